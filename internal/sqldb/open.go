@@ -1,0 +1,193 @@
+// Package sqldb opens the two supported databases and migrates their schemas.
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/uptrace/bun"
+	"github.com/uptrace/bun/dialect"
+	"github.com/uptrace/bun/dialect/pgdialect"
+	"github.com/uptrace/bun/dialect/sqlitedialect"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	postgresConns  = 16
+	connectTimeout = 10 * time.Second
+	busyTimeout    = 10 * time.Second
+)
+
+// Check reports whether Open understands rawURL, without connecting. Its
+// errors never repeat the URL, which may hold a password.
+func Check(rawURL string) error {
+	if path, ok := SQLitePath(rawURL); ok {
+		if path == "" || path == ":memory:" {
+			return errors.New("a SQLite URL needs a file, as in sqlite:data/outbox.db")
+		}
+		return nil
+	}
+	_, err := postgresConfig(rawURL)
+	return err
+}
+
+// SQLitePath returns the file that a sqlite:<path> or sqlite://<path> URL names.
+func SQLitePath(rawURL string) (path string, ok bool) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(rawURL), ":")
+	if !strings.EqualFold(scheme, "sqlite") {
+		return "", false
+	}
+	return strings.TrimPrefix(rest, "//"), true
+}
+
+// Open connects to postgres://…, postgresql://… or sqlite:<path>.
+//
+// A SQLite pool has one connection, so code that holds a transaction or open
+// rows must not use the pool until it has let go of them.
+func Open(ctx context.Context, rawURL string) (*sql.DB, error) {
+	if err := Check(rawURL); err != nil {
+		return nil, err
+	}
+	if path, ok := SQLitePath(rawURL); ok {
+		return openSQLite(ctx, path)
+	}
+	return openPostgres(ctx, rawURL)
+}
+
+func postgresConfig(rawURL string) (*pgx.ConnConfig, error) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(rawURL), "://")
+	if scheme = strings.ToLower(scheme); scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("a database URL starts with postgres://, postgresql:// or sqlite: and then names the database")
+	}
+	cfg, err := pgx.ParseConfig(scheme + "://" + rest)
+	if err != nil {
+		// pgx quotes the URL, and can miss the password in a malformed one.
+		return nil, errors.New("the Postgres URL is malformed: expected postgres://user:password@host:port/database")
+	}
+	return cfg, nil
+}
+
+func openPostgres(ctx context.Context, rawURL string) (*sql.DB, error) {
+	cfg, err := postgresConfig(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.ConnectTimeout == 0 {
+		cfg.ConnectTimeout = connectTimeout
+	}
+	db := stdlib.OpenDB(*cfg)
+	db.SetMaxOpenConns(postgresConns)
+	db.SetMaxIdleConns(postgresConns)
+	db.SetConnMaxIdleTime(5 * time.Minute)
+	if err := db.PingContext(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("connect to Postgres: %w", err), db.Close())
+	}
+	return db, nil
+}
+
+func openSQLite(ctx context.Context, path string) (*sql.DB, error) {
+	if err := createPrivate(path); err != nil {
+		return nil, fmt.Errorf("open SQLite: %w", err)
+	}
+	options := url.Values{
+		"_txlock": {"immediate"},
+		"_pragma": {
+			fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()),
+			"synchronous(FULL)",
+			"foreign_keys(ON)",
+		},
+	}
+	file := &url.URL{Path: filepath.ToSlash(path)}
+	db, err := sql.Open("sqlite", "file:"+file.EscapedPath()+"?"+options.Encode())
+	if err != nil {
+		return nil, fmt.Errorf("open SQLite %s: %w", path, err)
+	}
+	db.SetMaxOpenConns(1)
+	if err := enableWAL(ctx, db); err != nil {
+		return nil, errors.Join(fmt.Errorf("open SQLite %s: %w", path, err), db.Close())
+	}
+	return db, nil
+}
+
+// createPrivate makes a missing database readable by its owner alone; SQLite
+// gives the side files the same mode. It must not open a file that exists:
+// closing any descriptor drops the POSIX locks that this process holds on it.
+func createPrivate(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(filepath.Clean(path), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// enableWAL retries by itself because SQLite does not always apply the busy
+// timeout when two processes change the journal mode at once.
+func enableWAL(ctx context.Context, db *sql.DB) error {
+	for deadline := time.Now().Add(busyTimeout); ; {
+		_, err := db.ExecContext(ctx, "PRAGMA journal_mode=WAL")
+		failure, ok := errors.AsType[*sqlite.Error](err)
+		if !ok || failure.Code()&0xff != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// Wrap returns db as a bun database of the right dialect. It asks a database
+// whose driver it does not know, so that instrumented drivers work too.
+func Wrap(ctx context.Context, db *sql.DB) (*bun.DB, error) {
+	if db == nil {
+		return nil, errors.New("the database is nil")
+	}
+	switch db.Driver().(type) {
+	case *stdlib.Driver:
+		return bun.NewDB(db, pgdialect.New()), nil
+	case *sqlite.Driver:
+		return bun.NewDB(db, sqlitedialect.New()), nil
+	}
+	var version string
+	err := db.QueryRowContext(ctx, "SELECT version()").Scan(&version)
+	if err == nil && strings.HasPrefix(version, "PostgreSQL") {
+		return bun.NewDB(db, pgdialect.New()), nil
+	}
+	if db.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version) == nil {
+		return bun.NewDB(db, sqlitedialect.New()), nil
+	}
+	return nil, errors.Join(errors.New("the database answers as neither Postgres nor SQLite"), err)
+}
+
+// IsPostgres reports whether db is Postgres rather than SQLite.
+func IsPostgres(db bun.IDB) bool { return db.Dialect().Name() == dialect.PG }
+
+// NowMicros is an SQL expression for the database's clock, in microseconds since 1970.
+func NowMicros(db bun.IDB) bun.Safe {
+	if IsPostgres(db) {
+		return "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint"
+	}
+	return "CAST(unixepoch('subsec') * 1000000 AS INTEGER)"
+}
+
+// Changed reports whether a statement touched any row. It takes the results of ExecContext.
+func Changed(res sql.Result, err error) (bool, error) {
+	if err != nil {
+		return false, err
+	}
+	n, err := res.RowsAffected()
+	return n > 0, err
+}
