@@ -1,0 +1,46 @@
+# To add a part, give it test-<part> and lint-<part> targets and list them in
+# TESTS and LINTS. A "## text" after a target is its line in `make help`.
+TESTS := test-go
+LINTS := lint-go lint-mod
+
+GO          ?= go
+PKGS        ?= ./...
+GOTESTFLAGS ?=
+
+TOOLS            := .tools
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+.DEFAULT_GOAL := help
+.PHONY: help build run test lint clean $(TESTS) $(LINTS)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/ (needs only Go)
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/...
+
+run: build ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
+	bin/patrolsync demo
+
+test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS narrow it)
+	$(GO) build -o $(TOOLS)/ ./internal/cmd/withservices
+	$(TOOLS)/withservices $(MAKE) --no-print-directory $(TESTS)
+
+test-go:
+	$(GO) test $(GOTESTFLAGS) $(PKGS)
+
+lint: $(LINTS) ## Run the linters
+
+lint-go: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run $(PKGS)
+
+lint-mod:
+	$(GO) mod tidy -diff
+
+$(TOOLS)/golangci-lint-%/golangci-lint:
+	@echo "Installing golangci-lint $* into $(@D), which takes a few minutes the first time."
+	GOBIN="$(abspath $(@D))" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+clean: ## Delete built programs and installed tools
+	rm -rf bin dist $(TOOLS)

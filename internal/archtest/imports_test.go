@@ -1,0 +1,169 @@
+package archtest
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"maps"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	root   = "../.."
+	module = "github.com/patrolsync/patrolsync/"
+)
+
+var (
+	frameworks = []string{"go.uber.org/fx", "github.com/danielgtaylor/huma"}
+	heavy      = append([]string{
+		"github.com/jackc", "modernc.org", "github.com/uptrace", "github.com/redis",
+		"github.com/prometheus", "cloud.google.com",
+	}, frameworks...)
+	osm = []string{"osmclient", "ratelimit", "patrolcache", "credentials", "outbox/scoresync"}
+	// light packages define an interface, or implement one in memory.
+	light = append([]string{
+		"outbox", "outbox/memstore", "outbox/event", "outbox/forward", "outbox/publish", "outbox/dedupe",
+		"osmclient/osmtest", "internal/kv", "internal/kv/memkv",
+	}, osm...)
+	// relay is the relay and the packages below server that it is built from.
+	relay = []string{"server/cmd/outbox-relay", "server/internal/ops", "server/internal/logging", "server/internal/settings"}
+)
+
+// source maps each package, named from the root, to its files other than tests.
+// It is parsed here and not by `go list`, so that the test cache sees each file.
+type source map[string][]*ast.File
+
+func load(t *testing.T) source {
+	t.Helper()
+	packages := source{}
+	require.NoError(t, filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != root && (entry.Name()[0] == '.' || entry.Name() == "node_modules"):
+			return fs.SkipDir
+		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
+		pkg := path.Dir(strings.TrimPrefix(filepath.ToSlash(name), root+"/"))
+		packages[pkg] = append(packages[pkg], file)
+		return err
+	}))
+	require.Contains(t, packages.links("internal/kv/sqlkv"), "modernc.org/sqlite", "indirect imports must be seen")
+	return packages
+}
+
+// links returns what pkg imports, itself or through this module's packages.
+func (s source) links(pkg string) []string {
+	seen := map[string]bool{}
+	for queue := []string{pkg}; len(queue) > 0; queue = queue[1:] {
+		for _, file := range s[queue[0]] {
+			for _, spec := range file.Imports {
+				name, _ := strconv.Unquote(spec.Path.Value)
+				if name = strings.TrimPrefix(name, module); !seen[name] {
+					seen[name] = true
+					queue = append(queue, name)
+				}
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(seen))
+}
+
+func under(pkg string, trees ...string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") })
+}
+
+func TestImportRules(t *testing.T) {
+	packages := load(t)
+	for pkg := range packages {
+		forbid := func(rule string, trees ...string) {
+			for _, name := range packages.links(pkg) {
+				assert.False(t, under(name, trees...), "%s links %s, but %s", pkg, name, rule)
+			}
+		}
+		forbid("the module uses no cgo", "C")
+		if slices.Contains(light, pkg) {
+			forbid("drivers belong in the backends below it", heavy...)
+		}
+		if !under(pkg, "server") {
+			forbid("only the server uses fx and huma", frameworks...)
+		}
+		if !under(pkg, "server", "examples", "internal/bench") {
+			forbid("the libraries do not depend on the server", "server")
+		}
+		if under(pkg, "outbox") && !under(pkg, "outbox/scoresync") || under(pkg, relay...) {
+			forbid("the outbox and the relay know nothing of OSM", osm...)
+		}
+		if under(pkg, "examples") {
+			for _, file := range packages[pkg] {
+				for _, spec := range file.Imports {
+					assert.NotContains(t, spec.Path.Value, module+"internal", "%s must use the public packages alone", pkg)
+				}
+			}
+		}
+	}
+}
+
+func (s source) inspect(visit func(pkg string, node ast.Node)) {
+	for pkg, files := range s {
+		for _, file := range files {
+			ast.Inspect(file, func(node ast.Node) bool { visit(pkg, node); return true })
+		}
+	}
+}
+
+func TestLibrariesReadNoEnvironmentAndHaveNoInit(t *testing.T) {
+	load(t).inspect(func(pkg string, node ast.Node) {
+		if under(pkg, "server", "examples", "internal/testenv", "internal/services", "internal/cmd", "internal/bench") {
+			return
+		}
+		switch node := node.(type) {
+		case *ast.SelectorExpr:
+			if x, ok := node.X.(*ast.Ident); ok && x.Name == "os" {
+				assert.NotContains(t, []string{"Getenv", "LookupEnv", "Environ", "ExpandEnv"}, node.Sel.Name, "%s reads the environment", pkg)
+			}
+		case *ast.FuncDecl:
+			assert.False(t, node.Recv == nil && node.Name.Name == "init", "%s has an init function", pkg)
+		}
+	})
+}
+
+func TestServerHasNoSQLAboutAwardsOrMessages(t *testing.T) {
+	tables := regexp.MustCompile(`\b(FROM|INTO|UPDATE|JOIN)\s+\w*(outbox|award|score|submission|ledger)`)
+	load(t).inspect(func(pkg string, node ast.Node) {
+		if literal, ok := node.(*ast.BasicLit); ok && under(pkg, "server") {
+			assert.NotRegexp(t, tables, literal.Value, "in %s", pkg)
+		}
+	})
+}
+
+func TestTopLevelIsFixed(t *testing.T) {
+	allowed := []string{
+		"outbox", "osmclient", "ratelimit", "patrolcache", "credentials", "server", "examples", "client-python",
+		"internal", "docs", "Makefile", "go.mod", "go.sum", "README.md",
+		// These are made by building and running, and git ignores them.
+		"bin", "data", "dist",
+	}
+	names, err := filepath.Glob(root + "/[^.]*")
+	require.NoError(t, err)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		if !slices.Contains(allowed, filepath.Base(name)) {
+			// A developer's own files are none of this test's business.
+			assert.NoError(t, exec.Command("git", "check-ignore", "-q", name).Run(), "%s does not belong at the top level", filepath.Base(name))
+		}
+	}
+}

@@ -1,0 +1,67 @@
+// Command withservices runs a command with TEST_DATABASE_URL and TEST_REDIS_URL
+// set. For each that is not set already it starts a private server, and removes
+// it when the command ends.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/services"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 && errors.Is(err, errCommand) {
+		os.Exit(exit.ExitCode())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "withservices:", err)
+		os.Exit(1)
+	}
+}
+
+var errCommand = errors.New("the command failed")
+
+func run(ctx context.Context, command []string) (err error) {
+	if len(command) == 0 {
+		return errors.New("usage: withservices COMMAND [ARGUMENT...]")
+	}
+	env := os.Environ()
+	for _, need := range []struct {
+		name, variable string
+		start          func(context.Context, io.Writer, ...string) (*services.Server, error)
+	}{
+		{"Postgres", "TEST_DATABASE_URL", services.StartPostgres},
+		{"Redis", "TEST_REDIS_URL", services.StartRedis},
+	} {
+		if os.Getenv(need.variable) != "" {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "Starting a private %s, since %s is not set.\n", need.name, need.variable)
+		server, startErr := need.start(ctx, os.Stderr)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, server.Close()) }()
+		env = append(env, need.variable+"="+server.URL)
+	}
+
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 10 * time.Second
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%w: %w", errCommand, err)
+	}
+	return nil
+}
