@@ -1,0 +1,124 @@
+package osmclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+)
+
+// ProductionURL is the address of the real OSM.
+const ProductionURL = "https://www.onlinescoutmanager.co.uk"
+
+// Config configures [New].
+type Config struct {
+	// BaseURL is [ProductionURL] or a fake's address. It is required, so that a
+	// test that forgets it cannot reach the real service.
+	BaseURL string
+	// ClientID and ClientSecret identify the application. Both are required.
+	ClientID     string
+	ClientSecret Secret
+	// RedirectURL is where OSM sends a leader after sign-in, as registered there.
+	RedirectURL string
+	// Timeout bounds each call, from dialling to the reply's last byte. The default is 10 s.
+	Timeout time.Duration
+	// Transport carries requests, and must not retry them. The default is http.DefaultTransport.
+	Transport http.RoundTripper
+	// UserAgent should name the application. The default names patrolsync.
+	UserAgent string
+	// Now is the clock. The default is time.Now.
+	Now func() time.Time
+}
+
+// HTTP is the [Client] that calls OSM. It never follows a redirect and never
+// retries a write. It is safe for concurrent use.
+type HTTP struct {
+	cfg   Config
+	oauth oauth2.Config
+}
+
+var _ Client = (*HTTP)(nil)
+
+// New checks cfg and returns a client. It makes no request.
+func New(cfg Config) (*HTTP, error) {
+	cfg.BaseURL = strings.TrimRight(strings.TrimSpace(cfg.BaseURL), "/")
+	base, err := url.Parse(cfg.BaseURL)
+	switch {
+	case err != nil || base.Host == "" || base.User != nil || strings.ContainsAny(cfg.BaseURL, "?#") ||
+		(base.Scheme != "https" && base.Scheme != "http"):
+		return nil, errors.New("osmclient: BaseURL must be an http or https address with no user or query, such as " + ProductionURL)
+	case cfg.ClientID == "" || cfg.ClientSecret.IsZero():
+		return nil, errors.New("osmclient: ClientID and ClientSecret are required")
+	case cfg.Timeout < 0:
+		return nil, errors.New("osmclient: Timeout must not be negative")
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)
+	cfg.UserAgent = cmp.Or(cfg.UserAgent, "patrolsync (+https://github.com/patrolsync/patrolsync)")
+	if cfg.Transport == nil {
+		cfg.Transport = http.DefaultTransport
+	}
+	if cfg.Now == nil {
+		cfg.Now = time.Now
+	}
+	return &HTTP{cfg: cfg, oauth: oauthConfig(cfg)}, nil
+}
+
+// Profile implements [Client].
+func (c *HTTP) Profile(ctx context.Context, auth Auth) (Profile, Meta, error) {
+	r, err := c.call(ctx, EndpointProfile, auth, "/oauth/resource", "")
+	if err != nil {
+		return Profile{}, r.meta, err
+	}
+	profile, err := parseProfile(r.fields["data"])
+	return profile, r.meta, r.misread(err)
+}
+
+// Patrols implements [Client].
+func (c *HTTP) Patrols(ctx context.Context, auth Auth, sectionID, termID int64) ([]Patrol, Meta, error) {
+	if sectionID <= 0 || termID <= 0 {
+		return nil, Meta{}, invalid(EndpointPatrols, "the ids of the section and the term must be positive")
+	}
+	r, err := c.call(ctx, EndpointPatrols, auth, fmt.Sprintf(
+		"/ext/members/patrols/?action=getPatrolsWithPeople&sectionid=%d&termid=%d&include_no_patrol=y", sectionID, termID), "")
+	if err != nil {
+		return nil, r.meta, err
+	}
+	patrols, err := parsePatrols(r.fields)
+	return patrols, r.meta, r.misread(err)
+}
+
+// SetPoints implements [Client].
+func (c *HTTP) SetPoints(ctx context.Context, auth Auth, sectionID, patrolID, total int64) (Meta, error) {
+	if sectionID <= 0 || patrolID <= 0 {
+		return Meta{}, invalid(EndpointSetPoints, "the ids of the section and the patrol must be positive")
+	}
+	r, err := c.call(ctx, EndpointSetPoints, auth,
+		fmt.Sprintf("/ext/members/patrols/?action=updatePatrolPoints&sectionid=%d", sectionID),
+		fmt.Sprintf("patrolid=%d&points=%d", patrolID, total))
+	if err == nil && len(r.fields) > 0 {
+		err = r.misread(errors.New("$ is not empty"))
+	}
+	return r.meta, err
+}
+
+// call returns a reply that is a JSON object and not one of OSM's errors.
+func (c *HTTP) call(ctx context.Context, endpoint Endpoint, auth Auth, path, form string) (reply, error) {
+	if auth.AccessToken.IsZero() {
+		return reply{}, invalid(endpoint, "the access token is empty")
+	}
+	r, err := c.send(ctx, endpoint, c.cfg.BaseURL+path, auth.AccessToken, form)
+	if err != nil {
+		return r, err
+	}
+	return r, r.failure()
+}
+
+func invalid(endpoint Endpoint, detail string) error {
+	return &Error{Endpoint: endpoint, Kind: ErrInvalidRequest, Unsent: true, Detail: detail}
+}

@@ -1,0 +1,107 @@
+package osmclient
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"golang.org/x/oauth2"
+)
+
+// usualTokenLife is assumed when a reply does not say how long a token lasts.
+const usualTokenLife = time.Hour
+
+func oauthConfig(cfg Config) oauth2.Config {
+	return oauth2.Config{
+		ClientID:     cfg.ClientID,
+		ClientSecret: cfg.ClientSecret.Reveal(),
+		RedirectURL:  cfg.RedirectURL,
+		Scopes:       []string{"section:member:write"}, // which includes read
+		Endpoint: oauth2.Endpoint{
+			AuthURL:  cfg.BaseURL + "/oauth/authorize",
+			TokenURL: cfg.BaseURL + "/oauth/token",
+			// Left to guess the style, x/oauth2 sends a refused request twice.
+			AuthStyle: oauth2.AuthStyleInParams,
+		},
+	}
+}
+
+// NewVerifier returns a random PKCE verifier, for one sign-in.
+func NewVerifier() string { return oauth2.GenerateVerifier() }
+
+// AuthCodeURL is the page of OSM at which a leader signs in. OSM sends them
+// back to the RedirectURL with state, and a code for Exchange.
+func (c *HTTP) AuthCodeURL(state, verifier string) string {
+	return c.oauth.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier))
+}
+
+// Exchange implements [Client].
+func (c *HTTP) Exchange(ctx context.Context, code, verifier string) (Token, Meta, error) {
+	if code == "" || verifier == "" {
+		return Token{}, Meta{}, invalid(EndpointToken, "the code or the verifier is empty")
+	}
+	return c.token(ctx, func(ctx context.Context) (*oauth2.Token, error) {
+		return c.oauth.Exchange(ctx, code, oauth2.VerifierOption(verifier))
+	})
+}
+
+// Refresh implements [Client].
+func (c *HTTP) Refresh(ctx context.Context, _ int64, refresh Secret) (Token, Meta, error) {
+	if refresh.IsZero() {
+		return Token{}, Meta{}, invalid(EndpointToken, "the refresh token is empty")
+	}
+	return c.token(ctx, func(ctx context.Context) (*oauth2.Token, error) {
+		return c.oauth.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh.Reveal()}).Token()
+	})
+}
+
+// token lets x/oauth2 write the request and read the pair, but judges the reply
+// itself: the library hides headers, and its errors quote the body.
+func (c *HTTP) token(ctx context.Context, retrieve func(context.Context) (*oauth2.Token, error)) (Token, Meta, error) {
+	trip := &tokenTrip{client: c}
+	got, err := retrieve(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: trip}))
+	r := trip.reply
+	if trip.err != nil {
+		return Token{}, r.meta, trip.err
+	}
+	failure := r.failure()
+	var token Token
+	switch {
+	case err == nil && got.RefreshToken != "":
+		life := time.Duration(got.ExpiresIn) * time.Second
+		if life <= 0 {
+			life = usualTokenLife
+		}
+		token = Token{NewSecret(got.AccessToken), NewSecret(got.RefreshToken), r.at.Add(life)}
+	case failure == nil:
+		failure = r.misread(errors.New("$ is not a pair of tokens"))
+	}
+	return token, r.meta, failure
+}
+
+// tokenTrip carries one request of x/oauth2, and keeps what came of it.
+type tokenTrip struct {
+	client *HTTP
+	reply  reply
+	err    error
+}
+
+func (t *tokenTrip) RoundTrip(req *http.Request) (*http.Response, error) {
+	form, err := io.ReadAll(req.Body)
+	if t.err = errors.Join(err, req.Body.Close()); t.err != nil {
+		return nil, t.err
+	}
+	t.reply, t.err = t.client.send(req.Context(), EndpointToken, req.URL.String(), Secret{}, string(form))
+	if t.err != nil {
+		return nil, t.err
+	}
+	// With no headers there is no redirect to follow, and the body is read as JSON.
+	return &http.Response{
+		StatusCode: t.reply.meta.Status,
+		Header:     http.Header{},
+		Body:       io.NopCloser(bytes.NewReader(t.reply.body)),
+	}, nil
+}

@@ -1,0 +1,102 @@
+package osmclient
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+)
+
+// send makes one request: a POST of form, or a GET if that is empty. It returns
+// an error only if no reply came.
+//
+// It goes to the transport, not an http.Client, so no redirect is followed. A
+// POST has no GetBody, without which net/http cannot send it again.
+func (c *HTTP) send(ctx context.Context, endpoint Endpoint, url string, bearer Secret, form string) (reply, error) {
+	if err := ctx.Err(); err != nil {
+		return reply{}, noReply(endpoint, err, true)
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return reply{}, noReply(endpoint, err, true)
+	}
+	req.Header.Set("Accept", "application/json")
+	req.Header.Set("User-Agent", c.cfg.UserAgent)
+	if !bearer.IsZero() {
+		req.Header.Set("Authorization", "Bearer "+bearer.Reveal())
+	}
+	var body *watchedBody
+	if form != "" {
+		body = &watchedBody{form: strings.NewReader(form)}
+		req.Method, req.Body, req.ContentLength = http.MethodPost, body, int64(len(form))
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+
+	resp, err := c.cfg.Transport.RoundTrip(req)
+	if err != nil {
+		return reply{}, noReply(endpoint, err, body != nil && body.withdraw())
+	}
+	defer func() { _ = resp.Body.Close() }()
+	return readReply(endpoint, resp, c.cfg.Now()), nil
+}
+
+// watchedBody proves that a POST never left, whatever the transport and its
+// error: all that a write says is in its body, so one that nobody has read, and
+// nobody can read any more, has changed nothing.
+type watchedBody struct {
+	mu        sync.Mutex
+	form      io.Reader
+	read      bool
+	withdrawn bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.withdrawn {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	b.read = true
+	return b.form.Read(p)
+}
+
+func (b *watchedBody) Close() error { return nil }
+
+// withdraw stops all further reading, and reports whether there was none so far.
+func (b *watchedBody) withdraw() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.withdrawn = true
+	return !b.read
+}
+
+func noReply(endpoint Endpoint, cause error, unsent bool) error {
+	return &Error{Endpoint: endpoint, Kind: ErrUnavailable, Unsent: unsent, Detail: describe(cause), Cause: cause}
+}
+
+// describe repeats only errors that are known to be safe, since net/http quotes
+// a reply that it cannot parse.
+func describe(err error) string {
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return network.Error()
+	}
+	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return certificate.Error()
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return "timed out"
+	case errors.Is(err, context.Canceled):
+		return "canceled"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "the connection was closed"
+	default:
+		return "the connection failed"
+	}
+}
