@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// Client is the part of OSM's API that keeps patrol scores. Each method makes
-// at most one request, and returns the reply's [Meta] with an error too.
-// Errors are of type [*Error].
+// Client is the part of OSM's API that keeps patrol scores. No method retries,
+// and each returns the reply's [Meta] with an error too. Errors are of type
+// [*Error].
 type Client interface {
 	// Exchange trades the code of a sign-in, with its PKCE verifier, for a token.
 	Exchange(ctx context.Context, code, verifier string) (Token, Meta, error)

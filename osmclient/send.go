@@ -33,7 +33,7 @@ func (c *HTTP) send(ctx context.Context, endpoint Endpoint, url string, bearer S
 	}
 	var body *watchedBody
 	if form != "" {
-		body = &watchedBody{form: strings.NewReader(form)}
+		body = &watchedBody{form: form, unread: strings.NewReader(form)}
 		req.Method, req.Body, req.ContentLength = http.MethodPost, body, int64(len(form))
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
@@ -51,7 +51,8 @@ func (c *HTTP) send(ctx context.Context, endpoint Endpoint, url string, bearer S
 // nobody can read any more, has changed nothing.
 type watchedBody struct {
 	mu        sync.Mutex
-	form      io.Reader
+	form      string
+	unread    io.Reader
 	read      bool
 	withdrawn bool
 }
@@ -63,10 +64,13 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	b.read = true
-	return b.form.Read(p)
+	return b.unread.Read(p)
 }
 
 func (b *watchedBody) Close() error { return nil }
+
+// Peek lets osmtest see what a request says before it chooses to be unreachable.
+func (b *watchedBody) Peek() string { return b.form }
 
 // withdraw stops all further reading, and reports whether there was none so far.
 func (b *watchedBody) withdraw() bool {
