@@ -1,0 +1,20 @@
+// Package outbox delivers messages that were stored in the same transaction as
+// the change that caused them.
+//
+// A program enqueues a [Message] in a store. A [Worker] claims batches of one
+// topic under a lease and gives them to a [Handler], whose error decides what
+// becomes of each message:
+//
+//	nil                  acked
+//	any error, a panic   retried after a [Backoff]; dead once its attempts are spent
+//	[Permanent]          dead at once
+//	[Defer], [Pause]     pending until a time, with no attempt spent
+//	[Hold]               held until [Admin.Release], with no attempt spent
+//	[Results]            one of the above for each message
+//
+// Delivery is at least once, so a handler must be idempotent. The messages of
+// one key are never in two hands at once, across all workers of a store.
+//
+// The stores are in the packages memstore and sqlstore. Package outboxtest has
+// the suites that every [Store] and [Locker] must pass.
+package outbox

@@ -1,0 +1,121 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Status is where a message stands.
+type Status string
+
+// The statuses, as the table's status column holds them.
+const (
+	StatusPending Status = "pending"
+	StatusClaimed Status = "claimed"
+	StatusAcked   Status = "acked"
+	StatusHeld    Status = "held"
+	StatusDead    Status = "dlq"
+)
+
+// Why a message is dead, as [Entry.Reason] and the dlq_reason column give it.
+const (
+	// ReasonPermanent means that its handler returned [Permanent].
+	ReasonPermanent = "permanent"
+	// ReasonExhausted means that its last attempt failed.
+	ReasonExhausted = "attempts_exhausted"
+	// ReasonLeaseExpired means that its last attempt never ended, as when it
+	// kills its process. It is also the error code of every such attempt.
+	ReasonLeaseExpired = "lease_expired"
+)
+
+// ErrLeaseLost means that a lease is no longer its holder's. It is also the
+// [context.Cause] of a handler's context that was cancelled for that reason.
+var ErrLeaseLost = errors.New("the lease was lost")
+
+// Enqueuer is what a producer needs of a store.
+type Enqueuer interface {
+	// Enqueue stores the messages, in order and atomically. If one is invalid it
+	// stores none. It leaves out those whose ids are taken, and reports them in
+	// a [*DuplicateError].
+	Enqueue(ctx context.Context, messages ...Message) error
+}
+
+// Store is what a [Worker] needs of a store. Leases and delays run on the
+// store's clock. Programs call these methods only through a Worker.
+type Store interface {
+	// Claim frees the topic's expired leases, then leases one batch.
+	Claim(ctx context.Context, req ClaimRequest) (Claim, error)
+	// Renew makes the lease last for ttl from now, or returns [ErrLeaseLost].
+	Renew(ctx context.Context, lease Lease, ttl time.Duration) error
+	// Finish ends the lease and records outcomes[i] for lease.Entries[i], or
+	// records nothing and returns [ErrLeaseLost].
+	Finish(ctx context.Context, lease Lease, outcomes []Outcome) error
+	// Watch calls wake, which must not block, once it has begun to watch and then
+	// whenever the topic may have new messages. It may miss some, since the worker
+	// polls too. It returns when ctx ends or it can watch no longer.
+	Watch(ctx context.Context, topic string, wake func()) error
+}
+
+// ClaimRequest describes the batch that a worker wants.
+type ClaimRequest struct {
+	// Topic is the topic to claim from.
+	Topic string
+	// Owner is shown as [Entry.ClaimedBy]. It need not be unique.
+	Owner string
+	// Limit is the most messages to claim.
+	Limit int
+	// TTL is how long the lease lasts unless it is renewed.
+	TTL time.Duration
+	// MaxAttempts is how many attempts a message has, should this lease expire.
+	MaxAttempts int
+	// PerKey claims the messages of one key, or one message that has no key.
+	PerKey bool
+	// Ordered claims a key's messages oldest first, and stops at the first that
+	// is delayed, held or dead.
+	Ordered bool
+	// Idle says that the worker is running no handler, so that it can take a
+	// message that must run alone.
+	Idle bool
+}
+
+// Claim is a store's answer to a [ClaimRequest].
+type Claim struct {
+	// Lease has no entries if nothing was claimed.
+	Lease Lease
+	// Alone says that the next message has outlived two leases and may be killing
+	// its process. If the request was Idle, Lease holds just that message, and the
+	// worker runs nothing beside it. Otherwise nothing was claimed.
+	Alone bool
+	// NextDue, if nothing was claimed, is the time until a delay or a lease of the
+	// topic next ends. It is 0 if there is none.
+	NextDue time.Duration
+}
+
+// Lease is the sole right to a batch of messages, and to their keys.
+type Lease struct {
+	// Topic is the topic of the messages.
+	Topic string
+	// Token is unique to this lease, and fences out its earlier holders.
+	Token string
+	// Entries are the messages in the order of delivery, those of a key together.
+	// A store need fill in only Message, Attempts and EnqueuedAt.
+	Entries []Entry
+}
+
+// Outcome is what becomes of one claimed message.
+type Outcome struct {
+	// Status is the next status: anything but [StatusClaimed].
+	Status Status
+	// Spent says that the delivery used up an attempt.
+	Spent bool
+	// Delay is how long a pending message waits.
+	Delay time.Duration
+	// Reason is why a message is held or dead.
+	Reason string
+	// Error is the text of the handler's error, cut to 1 KiB. If it is empty, the
+	// message keeps its last error and code.
+	Error string
+	// Code is the code given to [WithCode].
+	Code string
+}

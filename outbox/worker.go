@@ -1,0 +1,198 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+var errStopped = errors.New("the worker stopped")
+
+// Worker delivers the messages of one topic. Any number of workers, in any
+// number of processes, may share a topic.
+type Worker struct {
+	store Store
+	cfg   Config
+	log   *slog.Logger
+	wake  chan struct{}
+	busy  atomic.Bool
+
+	mu          sync.Mutex
+	pausedUntil time.Time
+}
+
+// NewWorker returns a worker that does nothing until [Worker.Run] or [Worker.Drain].
+func NewWorker(store Store, cfg Config) (*Worker, error) {
+	if store == nil {
+		return nil, errors.New("outbox worker: the store is nil")
+	}
+	if err := cfg.validate(); err != nil {
+		return nil, fmt.Errorf("outbox worker: %w", err)
+	}
+	cfg = cfg.withDefaults()
+	log := cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
+	return &Worker{store: store, cfg: cfg, log: log, wake: make(chan struct{}, 1)}, nil
+}
+
+// Wake makes a running worker look for messages now. It does not end a [Pause].
+func (w *Worker) Wake() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run delivers messages until ctx ends, and rides out failures of the store.
+// Then it lets running handlers finish for [Config.Grace], cancels the rest,
+// gives their messages back with no attempt spent, and returns nil. It waits
+// one more second for a cancelled handler, and then leaves it behind.
+func (w *Worker) Run(ctx context.Context) error {
+	if !w.busy.CompareAndSwap(false, true) {
+		return errors.New("outbox worker: Run was called while it is running")
+	}
+	defer w.busy.Store(false)
+
+	work, release := outlast(ctx, w.cfg.Grace)
+	defer release()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { w.watch(ctx) })
+	w.dispatch(ctx, work, &wg)
+	return nil
+}
+
+// Drain delivers what is due now, one batch after another, and returns when
+// nothing is or the worker is paused. It never waits for a delay, so it suits
+// tests and scheduled jobs. Its error is that of the store or of ctx, never
+// that of the handler.
+func (w *Worker) Drain(ctx context.Context) error {
+	if !w.busy.CompareAndSwap(false, true) {
+		return errors.New("outbox worker: Drain was called while it is running")
+	}
+	defer w.busy.Store(false)
+
+	for ctx.Err() == nil && w.pauseLeft() <= 0 {
+		b, err := w.claim(ctx, true)
+		if err != nil || b.empty() {
+			return err
+		}
+		if err := w.process(ctx, b); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// dispatch claims a batch for each free slot until ctx ends. Claims and
+// handlers run under work, so that a stop does not orphan a claim in flight.
+func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
+	var (
+		running atomic.Int64
+		alone   bool // No claim until every handler has returned.
+	)
+	for ctx.Err() == nil {
+		n := int(running.Load())
+		if left := w.pauseLeft(); left > 0 {
+			w.idle(ctx, left)
+			continue
+		}
+		if n >= w.cfg.Concurrency || alone && n > 0 {
+			w.idle(ctx, 0)
+			continue
+		}
+		b, err := w.claim(work, n == 0)
+		alone = b.Alone
+		switch {
+		case err != nil:
+			w.log.ErrorContext(ctx, "cannot claim messages", "event", "claim_failed", "error", err)
+			sleep(ctx, min(w.cfg.PollInterval, time.Second))
+		case b.empty():
+			w.idle(ctx, b.NextDue)
+		case ctx.Err() != nil || w.pauseLeft() > 0:
+			w.giveBack(work, b)
+		default:
+			running.Add(1)
+			wg.Go(func() {
+				defer w.Wake()
+				defer running.Add(-1)
+				_ = w.process(work, b) // It has logged the error, and the lease will expire.
+			})
+		}
+	}
+}
+
+// idle waits for a wake, the next poll, or due if that is set and sooner.
+func (w *Worker) idle(ctx context.Context, due time.Duration) {
+	timer := time.NewTimer(min(w.cfg.PollInterval, positiveOr(due, w.cfg.PollInterval)))
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-w.wake:
+	case <-timer.C:
+	}
+}
+
+func (w *Worker) claim(ctx context.Context, idle bool) (batch, error) {
+	// This claim answers every wake so far.
+	select {
+	case <-w.wake:
+	default:
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
+	defer cancel()
+	claim, err := w.store.Claim(ctx, ClaimRequest{
+		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: w.cfg.BatchSize, TTL: w.cfg.Lease,
+		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle,
+	})
+	return batch{Claim: claim, began: began}, err
+}
+
+func (w *Worker) watch(ctx context.Context) {
+	for {
+		err := w.store.Watch(ctx, w.cfg.Topic, w.Wake)
+		if ctx.Err() != nil {
+			return
+		}
+		w.log.WarnContext(ctx, "cannot watch for messages, so polling", "event", "watch_failed", "error", err)
+		sleep(ctx, time.Second)
+	}
+}
+
+func (w *Worker) pause(delay time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if until := w.cfg.Now().Add(delay); until.After(w.pausedUntil) {
+		w.pausedUntil = until
+	}
+}
+
+func (w *Worker) pauseLeft() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pausedUntil.Sub(w.cfg.Now())
+}
+
+// outlast returns a context that ends, with errStopped, extra after ctx does.
+func outlast(ctx context.Context, extra time.Duration) (context.Context, func()) {
+	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		sleep(later, extra)
+		cancel(errStopped)
+	})
+	return later, func() {
+		stop()
+		cancel(errStopped)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
