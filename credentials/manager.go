@@ -1,0 +1,249 @@
+package credentials
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// useGrain is how old UsedAt may grow before a use is written down.
+const useGrain = time.Hour
+
+// Config configures a [Manager].
+type Config struct {
+	// Store is required.
+	Store Store
+	// Client is required, and should be behind a ratelimit.Guard.
+	Client osmclient.Client
+	// Keys are encryption keys of [KeySize] bytes; at least one is required. The
+	// first encrypts, and any of them decrypts. See [Manager.Reencrypt].
+	Keys [][]byte
+	// Locker makes replicas take turns to refresh. One process needs none. While
+	// it fails, refreshes go on without it.
+	Locker outbox.Locker
+	// RefreshAhead is how long before its expiry a token is refreshed, up to
+	// half of its life. The default is 5 minutes.
+	RefreshAhead time.Duration
+	// OnNewToken runs after a sign-in or a refresh has been saved: the moment to
+	// release work that was held for a revoked login. If it fails it is run
+	// again, so it must be safe to repeat. It is optional.
+	OnNewToken func(ctx context.Context, userID int64) error
+	// Logger defaults to none.
+	Logger *slog.Logger
+	// Now is the clock. The default is time.Now.
+	Now func() time.Time
+}
+
+// Manager keeps users' logins. It is safe for concurrent use, and any number of
+// managers may share a store.
+type Manager struct {
+	store      Store
+	client     osmclient.Client
+	keys       keyring
+	locker     outbox.Locker
+	ahead      time.Duration
+	onNewToken func(context.Context, int64) error
+	log        *slog.Logger
+	now        func() time.Time
+
+	mu          sync.Mutex
+	refreshing  map[int64]chan struct{} // closed when that user's refresh ends
+	unsaved     map[int64]rotation
+	unannounced map[int64]bool // users for whom onNewToken failed
+}
+
+// New returns a manager. It starts nothing.
+func New(cfg Config) (*Manager, error) {
+	switch {
+	case cfg.Store == nil || cfg.Client == nil || len(cfg.Keys) == 0:
+		return nil, errors.New("credentials: Store, Client and Keys are required")
+	case cfg.RefreshAhead < 0:
+		return nil, errors.New("credentials: RefreshAhead must not be negative")
+	}
+	keys, err := newKeyring(cfg.Keys)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	if cfg.Now == nil {
+		cfg.Now = time.Now
+	}
+	return &Manager{
+		store: cfg.Store, client: cfg.Client, keys: keys, locker: cfg.Locker,
+		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), onNewToken: cfg.OnNewToken,
+		log: cfg.Logger.With("component", "credentials"), now: cfg.Now,
+		refreshing: map[int64]chan struct{}{}, unsaved: map[int64]rotation{}, unannounced: map[int64]bool{},
+	}, nil
+}
+
+// SignIn stores the token of a sign-in and the profile that was read with it,
+// in place of whatever the user had. It ends a revocation.
+func (m *Manager) SignIn(ctx context.Context, token osmclient.Token, profile osmclient.Profile) error {
+	if profile.UserID <= 0 || token.AccessToken.IsZero() || token.RefreshToken.IsZero() {
+		return errors.New("credentials: a sign-in needs a user id, an access token and a refresh token")
+	}
+	now := m.now()
+	next := Record{
+		Account: Account{Profile: profile, ReadAt: now, UsedAt: now},
+		Sealed:  m.keys.seal(profile.UserID, m.schedule(token)),
+	}
+	for saved := false; !saved; {
+		old, err := m.store.Get(ctx, profile.UserID)
+		if err == nil || errors.Is(err, ErrNotFound) {
+			saved, err = m.put(ctx, next, old.Version)
+		}
+		if err != nil {
+			return fmt.Errorf("save the login of user %d: %w", profile.UserID, err)
+		}
+	}
+	m.announce(ctx, profile.UserID)
+	return nil
+}
+
+// Auth returns a token to call OSM with, refreshed first if it is about to
+// expire. If that refresh fails for a passing reason, the old token serves for
+// as long as it lasts.
+//
+// The error is osmclient.ErrRevoked if the user must sign in, because their
+// login was revoked or, and then it is [ErrNotFound] too, none is stored.
+func (m *Manager) Auth(ctx context.Context, userID int64) (osmclient.Auth, error) {
+	current, err := m.load(ctx, userID)
+	if err != nil {
+		return osmclient.Auth{}, err
+	}
+	auth := osmclient.Auth{UserID: userID, AccessToken: current.AccessToken}
+	if m.now().Before(current.refreshAt) {
+		return auth, nil
+	}
+	fresh, err := m.Renew(ctx, auth)
+	if err != nil && !errors.Is(err, osmclient.ErrRevoked) && m.now().Before(current.Expiry) {
+		return auth, nil
+	}
+	return fresh, err
+}
+
+// Do calls use with the user's token. If that fails with osmclient.ErrTokenDead
+// it renews the token and calls use once more. That is safe for one write too,
+// since OSM does not apply a write whose token it calls dead.
+func (m *Manager) Do(ctx context.Context, userID int64, use func(osmclient.Auth) error) error {
+	auth, err := m.Auth(ctx, userID)
+	if err != nil {
+		return err
+	}
+	if err = use(auth); !errors.Is(err, osmclient.ErrTokenDead) {
+		return err
+	}
+	if auth, err = m.Renew(ctx, auth); err != nil {
+		return err
+	}
+	return use(auth)
+}
+
+// Account returns what is stored of a user, revoked or not, or [ErrNotFound].
+// It makes no call to OSM.
+func (m *Manager) Account(ctx context.Context, userID int64) (Account, error) {
+	record, err := m.store.Get(ctx, userID)
+	return record.Account, err
+}
+
+// NeedsSignIn reports whether the user's login is revoked, missing or cannot be
+// decrypted. It makes no call to OSM.
+func (m *Manager) NeedsSignIn(ctx context.Context, userID int64) (bool, error) {
+	record, err := m.store.Get(ctx, userID)
+	if errors.Is(err, ErrNotFound) {
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	_, err = m.keys.open(record)
+	return record.Revoked || err != nil, nil
+}
+
+// ReadProfile reads the user's profile from OSM, stores it, and returns the account.
+func (m *Manager) ReadProfile(ctx context.Context, userID int64) (Account, error) {
+	var profile osmclient.Profile
+	var began time.Time
+	err := m.Do(ctx, userID, func(auth osmclient.Auth) (err error) {
+		began = m.now()
+		profile, _, err = m.client.Profile(ctx, auth)
+		return err
+	})
+	if err != nil {
+		return Account{}, err
+	}
+	if profile.UserID != userID {
+		return Account{}, &osmclient.Error{
+			Endpoint: osmclient.EndpointProfile, Kind: osmclient.ErrBadReply, Detail: "the profile is another user's",
+		}
+	}
+	record, err := m.update(ctx, userID, func(r *Record) bool {
+		if r.ReadAt.After(began) {
+			return false // A slow read must not bring back rights that a later one took away.
+		}
+		r.Profile, r.ReadAt = profile, began
+		return true
+	})
+	return record.Account, err
+}
+
+// load returns the tokens of a login that is not revoked, and notes the use.
+func (m *Manager) load(ctx context.Context, userID int64) (pair, error) {
+	if err := m.saveRotation(ctx, userID); err != nil {
+		return pair{}, err
+	}
+	record, err := m.update(ctx, userID, func(r *Record) bool {
+		now := m.now()
+		if r.Revoked || now.Sub(r.UsedAt) < useGrain {
+			return false
+		}
+		r.UsedAt = now
+		return true
+	})
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return pair{}, fmt.Errorf("user %d: %w: %w", userID, ErrNotFound, osmclient.ErrRevoked)
+	case err != nil:
+		return pair{}, fmt.Errorf("load the login of user %d: %w", userID, err)
+	case record.Revoked:
+		return pair{}, fmt.Errorf("user %d: %w", userID, osmclient.ErrRevoked)
+	}
+	return m.keys.open(record)
+}
+
+// update stores what change makes of the user's record, unless it returns
+// false, and returns the record. change runs again if a writer got in between.
+func (m *Manager) update(ctx context.Context, userID int64, change func(*Record) bool) (Record, error) {
+	for {
+		record, err := m.store.Get(ctx, userID)
+		if err != nil || !change(&record) {
+			return record, err
+		}
+		if saved, err := m.put(ctx, record, record.Version); saved || err != nil {
+			return record, err
+		}
+	}
+}
+
+// put takes versions from the clock, so that a record that was deleted and made
+// again does not repeat one.
+func (m *Manager) put(ctx context.Context, record Record, oldVersion int64) (bool, error) {
+	record.Version = max(oldVersion+1, m.now().UnixMicro())
+	return m.store.Put(ctx, record, oldVersion)
+}
+
+// schedule holds back at most half of a token's life, or a short-lived one
+// would be refreshed for every call.
+func (m *Manager) schedule(token osmclient.Token) pair {
+	life := max(token.Expiry.Sub(m.now()), 0)
+	return pair{token, token.Expiry.Add(-min(m.ahead, life/2))}
+}

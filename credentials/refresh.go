@@ -1,0 +1,194 @@
+package credentials
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/persist"
+	"github.com/patrolsync/patrolsync/osmclient"
+)
+
+const (
+	lockTTL = 30 * time.Second
+	// refreshTimeout bounds a refresh, which its caller cannot cancel, for a
+	// client that has no timeout of its own.
+	refreshTimeout = time.Minute
+	// savePatience is how long a failing save is retried under the lock.
+	savePatience = 10 * time.Second
+	// hookPatience is how long a failing OnNewToken keeps its caller waiting.
+	hookPatience = 2 * time.Second
+)
+
+// rotation is a refresh that OSM has granted.
+type rotation struct {
+	spent osmclient.Secret
+	next  pair
+}
+
+// Renew returns a token in place of one that OSM has called dead. It refreshes
+// only if nobody has replaced that token already. Its errors are those of
+// [Manager.Auth] and of the client's Refresh.
+//
+// Once the request has left, Renew waits for the reply and saves it even if ctx
+// ends, since the old refresh token is spent by then.
+func (m *Manager) Renew(ctx context.Context, dead osmclient.Auth) (osmclient.Auth, error) {
+	unlock, err := m.lock(ctx, dead.UserID)
+	if err != nil {
+		return osmclient.Auth{}, err
+	}
+	defer unlock()
+	current, err := m.load(ctx, dead.UserID)
+	if err == nil && (current.AccessToken == dead.AccessToken || !m.now().Before(current.Expiry)) {
+		if err = m.refresh(ctx, dead.UserID, current.RefreshToken); err == nil {
+			// The record decides: a sign-in may have overtaken the refresh.
+			current, err = m.load(ctx, dead.UserID)
+		}
+	}
+	if err != nil {
+		return osmclient.Auth{}, err
+	}
+	return osmclient.Auth{UserID: dead.UserID, AccessToken: current.AccessToken}, nil
+}
+
+// refresh spends a refresh token, and records the new pair or the refusal.
+func (m *Manager) refresh(ctx context.Context, userID int64, spent osmclient.Secret) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
+	defer cancel()
+	token, _, err := m.client.Refresh(ctx, userID, spent)
+	switch {
+	case !token.RefreshToken.IsZero(): // even beside an error
+		m.mu.Lock()
+		m.unsaved[userID] = rotation{spent, m.schedule(token)}
+		m.mu.Unlock()
+		saveErr := persist.Retry(ctx, savePatience, func(ctx context.Context) error { return m.saveRotation(ctx, userID) })
+		if saveErr != nil {
+			m.log.ErrorContext(ctx, "a refreshed login could not be saved; until it is, only this process has it",
+				"event", "save_failed", "user_id", userID, "error", saveErr)
+		}
+		return errors.Join(err, saveErr)
+	case errors.Is(err, osmclient.ErrRevoked):
+		return m.revoke(ctx, userID, spent)
+	default:
+		return err
+	}
+}
+
+// saveRotation stores the user's unsaved pair, if there is one, unless a
+// sign-in has replaced the pair that it came from.
+func (m *Manager) saveRotation(ctx context.Context, userID int64) error {
+	m.mu.Lock()
+	rot, ok := m.unsaved[userID]
+	m.mu.Unlock()
+	if !ok {
+		return nil
+	}
+	var stored bool
+	_, err := m.update(ctx, userID, func(r *Record) bool {
+		if !m.holds(*r, rot.spent) {
+			stored = m.holds(*r, rot.next.RefreshToken) // by a save that reported an error
+			return false
+		}
+		r.Sealed, r.Revoked, stored = m.keys.seal(userID, rot.next), false, true
+		return true
+	})
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("save the refreshed login of user %d: %w", userID, err)
+	}
+	m.mu.Lock()
+	if m.unsaved[userID] == rot {
+		delete(m.unsaved, userID)
+	}
+	m.mu.Unlock()
+	if stored && err == nil {
+		m.log.DebugContext(ctx, "a login was refreshed", "event", "refreshed", "user_id", userID)
+		m.announce(ctx, userID)
+	}
+	return nil
+}
+
+// revoke keeps the refused token in the record. If it was refused because
+// another replica had just spent it, that replica's save still finds its place.
+func (m *Manager) revoke(ctx context.Context, userID int64, refused osmclient.Secret) error {
+	record, err := m.update(ctx, userID, func(r *Record) bool {
+		if r.Revoked || !m.holds(*r, refused) {
+			return false
+		}
+		r.Revoked = true
+		return true
+	})
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("record the revocation of user %d: %w", userID, err)
+	}
+	if record.Revoked {
+		m.log.WarnContext(ctx, "OSM refused a refresh token; the leader must sign in again", "event", "revoked", "user_id", userID)
+	}
+	return nil
+}
+
+func (m *Manager) holds(r Record, refreshToken osmclient.Secret) bool {
+	current, err := m.keys.open(r)
+	return err == nil && current.RefreshToken == refreshToken
+}
+
+// announce runs OnNewToken, and leaves it to [Manager.Run] if it keeps failing.
+func (m *Manager) announce(ctx context.Context, userID int64) {
+	if m.onNewToken == nil {
+		return
+	}
+	m.mu.Lock()
+	delete(m.unannounced, userID)
+	m.mu.Unlock()
+	if err := persist.Retry(ctx, hookPatience, func(ctx context.Context) error { return m.onNewToken(ctx, userID) }); err != nil {
+		m.log.ErrorContext(ctx, "the hook for a new token failed", "event", "hook_failed", "user_id", userID, "error", err)
+		m.mu.Lock()
+		m.unannounced[userID] = true
+		m.mu.Unlock()
+	}
+}
+
+// lock waits for the user's turn in this process, and then among replicas.
+func (m *Manager) lock(ctx context.Context, userID int64) (unlock func(), err error) {
+	endTurn, err := m.takeTurn(ctx, userID)
+	if err != nil || m.locker == nil {
+		return endTurn, err
+	}
+	_, release, err := m.locker.Lock(ctx, "credentials:"+strconv.FormatInt(userID, 10), lockTTL)
+	switch {
+	case err == nil:
+		return func() { release(); endTurn() }, nil
+	case ctx.Err() != nil:
+		endTurn()
+		return nil, ctx.Err()
+	default:
+		m.log.WarnContext(ctx, "the lock failed; refreshing without it", "event", "lock_failed", "user_id", userID, "error", err)
+		return endTurn, nil
+	}
+}
+
+func (m *Manager) takeTurn(ctx context.Context, userID int64) (end func(), err error) {
+	for {
+		m.mu.Lock()
+		done, taken := m.refreshing[userID]
+		if !taken {
+			done = make(chan struct{})
+			m.refreshing[userID] = done
+		}
+		m.mu.Unlock()
+		if !taken {
+			return func() {
+				m.mu.Lock()
+				defer m.mu.Unlock()
+				delete(m.refreshing, userID)
+				close(done)
+			}, nil
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

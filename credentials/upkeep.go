@@ -1,0 +1,108 @@
+package credentials
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/persist"
+)
+
+const pageSize = 100
+
+// Run retries failed saves of refreshed logins and failed calls of OnNewToken,
+// every 5 s until ctx ends and once more then. Without it they wait for the
+// user's next token, and held work may never ask for one.
+func (m *Manager) Run(ctx context.Context) {
+	persist.Watch(ctx, func(ctx context.Context) {
+		m.mu.Lock()
+		unsaved, unannounced := slices.Sorted(maps.Keys(m.unsaved)), slices.Sorted(maps.Keys(m.unannounced))
+		m.mu.Unlock()
+		for _, userID := range unsaved {
+			_ = m.saveRotation(ctx, userID) // It stays unsaved, and refresh has logged why.
+		}
+		for _, userID := range unannounced {
+			if ctx.Err() == nil {
+				m.announce(ctx, userID)
+			}
+		}
+	})
+}
+
+// CountActive returns the number of logins that are not revoked.
+func (m *Manager) CountActive(ctx context.Context) (int, error) { return m.store.CountActive(ctx) }
+
+// DeleteIdle deletes the records that have gone unused for idle, but for those
+// of the users that keep, which may be nil, still needs. A record that is used
+// meanwhile stays. It returns how many it deleted, with an error too.
+func (m *Manager) DeleteIdle(
+	ctx context.Context, idle time.Duration, keep func(ctx context.Context, userID int64) (bool, error),
+) (int, error) {
+	// The last use may be up to useGrain later than UsedAt says.
+	cutoff := m.now().Add(-idle - useGrain)
+	return m.each(ctx, func(r Record) (bool, error) {
+		if r.UsedAt.After(cutoff) {
+			return false, nil
+		}
+		if keep != nil {
+			if needed, err := keep(ctx, r.Profile.UserID); needed || err != nil {
+				return false, err
+			}
+		}
+		return m.store.Delete(ctx, r.Profile.UserID, r.Version)
+	})
+}
+
+// Reencrypt puts every record under the first key, and returns how many it
+// changed. It goes on past records that no key opens, and then returns
+// [ErrUndecryptable]. Once every replica lists the new key first and Reencrypt
+// has succeeded, the other keys can be dropped.
+func (m *Manager) Reencrypt(ctx context.Context) (int, error) {
+	var unreadable int
+	n, err := m.each(ctx, func(listed Record) (changed bool, err error) {
+		_, err = m.update(ctx, listed.Profile.UserID, func(r *Record) bool {
+			changed = false
+			if _, err := m.keys[:1].open(*r); err == nil {
+				return false
+			}
+			current, err := m.keys.open(*r)
+			if err != nil {
+				unreadable++
+				return false
+			}
+			r.Sealed, changed = m.keys.seal(r.Profile.UserID, current), true
+			return true
+		})
+		if errors.Is(err, ErrNotFound) {
+			return false, nil
+		}
+		return changed, err
+	})
+	if err == nil && unreadable > 0 {
+		err = fmt.Errorf("%w, for %d of the users", ErrUndecryptable, unreadable)
+	}
+	return n, err
+}
+
+// each visits every record, and counts those for which visit returns true.
+func (m *Manager) each(ctx context.Context, visit func(Record) (bool, error)) (n int, err error) {
+	for after := int64(0); ; {
+		page, err := m.store.List(ctx, after, pageSize)
+		if err != nil || len(page) == 0 {
+			return n, err
+		}
+		for _, record := range page {
+			counts, err := visit(record)
+			if err != nil {
+				return n, err
+			}
+			if counts {
+				n++
+			}
+			after = record.Profile.UserID
+		}
+	}
+}
