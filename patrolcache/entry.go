@@ -1,0 +1,84 @@
+package patrolcache
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/kv"
+	"github.com/patrolsync/patrolsync/osmclient"
+)
+
+// Store keeps opaque values that expire. Losing them loses nothing that OSM
+// cannot supply again.
+type Store interface {
+	// Get returns the value, or nil if there is none or it has expired.
+	Get(ctx context.Context, key string) ([]byte, error)
+	// CompareAndSwap stores next for ttl if the key holds old, and reports
+	// whether it did. A nil old stands for no value.
+	CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error)
+}
+
+// entry is the stored format: all that is known of a section.
+type entry struct {
+	Snapshot   *Snapshot `json:"snapshot,omitempty"`
+	FreshUntil time.Time `json:"freshUntil,omitzero"`
+	Terms      terms     `json:"terms,omitzero"`
+	Outage     outage    `json:"outage,omitzero"`
+	// RefreshedAt is when a leader last asked for a read.
+	RefreshedAt time.Time `json:"refreshedAt,omitzero"`
+	// Refused has when OSM last refused a user the patrols.
+	Refused map[int64]time.Time `json:"refused,omitempty"`
+}
+
+// outage is a run of failed reads, which all readers back off from together.
+type outage struct {
+	Failures int       `json:"failures"`
+	RetryAt  time.Time `json:"retryAt"`
+	BadReply bool      `json:"badReply,omitempty"`
+}
+
+func (o outage) err() error {
+	kind := osmclient.ErrUnavailable
+	if o.BadReply {
+		kind = osmclient.ErrBadReply
+	}
+	return &osmclient.Error{Endpoint: osmclient.EndpointPatrols, Kind: kind, Unsent: true, Detail: "the last read failed and the next is not due"}
+}
+
+func key(sectionID int64) string { return "patrols:" + strconv.FormatInt(sectionID, 10) }
+
+// load never fails: without its Store the cache works for this process alone.
+func (c *Cache) load(ctx context.Context, sectionID int64) entry {
+	e, err := kv.GetJSON[entry](ctx, c.cfg.Store, key(sectionID))
+	if err != nil {
+		c.log.DebugContext(ctx, "using this process's copy", "event", "store_failed", "section_id", sectionID, "error", err)
+		e, _ = kv.GetJSON[entry](context.WithoutCancel(ctx), c.local, key(sectionID))
+	}
+	if e.Snapshot != nil && c.cfg.Now().Sub(e.Snapshot.FetchedAt) >= c.cfg.FallbackTTL {
+		e.Snapshot = nil
+	}
+	return e
+}
+
+// update changes the entry in the Store and copies the result, or changes the copy alone.
+func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)) error {
+	apply := func(e entry) (entry, time.Duration) {
+		change(&e)
+		return e, c.cfg.FallbackTTL
+	}
+	stored, err := kv.UpdateJSON(ctx, c.cfg.Store, key(sectionID), apply)
+	if err == nil {
+		apply = func(entry) (entry, time.Duration) { return stored, c.cfg.FallbackTTL }
+	}
+	_, localErr := kv.UpdateJSON(context.WithoutCancel(ctx), c.local, key(sectionID), apply)
+	return errors.Join(err, localErr)
+}
+
+// remember is update for a caller that goes on either way.
+func (c *Cache) remember(ctx context.Context, sectionID int64, change func(*entry)) {
+	if err := c.update(ctx, sectionID, change); err != nil {
+		c.log.WarnContext(ctx, "caching in this process only", "event", "store_failed", "section_id", sectionID, "error", err)
+	}
+}

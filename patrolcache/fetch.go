@@ -1,0 +1,159 @@
+package patrolcache
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+)
+
+// The backoff after a failed read doubles from a twentieth of the TTL (15 s by
+// default) up to the TTL.
+const firstBackoffShare = 20
+
+// Read reads the section from OSM now, whatever is cached, and keeps the result
+// as its snapshot. It is for a caller that is about to write, so unlike a
+// snapshot its totals are never older ones.
+func (c *Cache) Read(ctx context.Context, userID, sectionID int64, versions Versions) ([]osmclient.Patrol, error) {
+	account, err := c.Authorize(ctx, userID, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	known := c.load(ctx, sectionID).Terms.merge(account, sectionID)
+	f := c.fetch(ctx, Request{UserID: userID, SectionID: sectionID}, known, versions)
+	if errors.Is(f.err, ErrNotInTerm) {
+		// An award is waiting for a term to be added, so look again next time.
+		c.remember(ctx, sectionID, func(e *entry) { e.Terms.DroppedAt = c.cfg.Now().Add(time.Nanosecond) })
+	}
+	return f.patrols, f.err
+}
+
+// fetched is the result of one visit to OSM.
+type fetched struct {
+	err     error
+	terms   terms
+	patrols []osmclient.Patrol
+	// snapshot and freshFor are set if err is nil.
+	snapshot Snapshot
+	freshFor time.Duration
+	// entry is the section's entry afterwards.
+	entry entry
+}
+
+// fetch reads the section from OSM and records the result, good or bad.
+func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Versions) fetched {
+	var f fetched
+	if f.terms, f.err = c.currentTerms(ctx, known, req); f.err == nil {
+		f.err = c.readPatrols(ctx, req, versions, &f)
+	}
+	c.remember(context.WithoutCancel(ctx), req.SectionID, func(e *entry) {
+		if !f.terms.ReadAt.Before(e.Terms.ReadAt) {
+			e.Terms = f.terms
+		}
+		if req.Refresh {
+			e.RefreshedAt = c.cfg.Now()
+		}
+		if f.err == nil {
+			e.succeed(req.UserID, f)
+		} else if ctx.Err() == nil {
+			c.fail(e, req.UserID, f.err)
+		}
+		f.entry = *e
+	})
+
+	if observe := c.cfg.Observer.Fetched; observe != nil {
+		observe(req.SectionID, f.err)
+	}
+	if _, ends, ok := f.terms.section().CurrentTerm(c.cfg.Now(), c.cfg.Zone); ok && c.cfg.Observer.InTerm != nil {
+		c.cfg.Observer.InTerm(req.SectionID, ends)
+	}
+	return f
+}
+
+func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions, f *fetched) error {
+	termID, err := c.termID(f.terms, req.InTermOnly)
+	if err != nil {
+		return err
+	}
+	return c.cfg.Credentials.Do(ctx, req.UserID, func(auth osmclient.Auth) error {
+		var noted map[int64]int64
+		if versions != nil {
+			if noted, err = versions(ctx); err != nil {
+				return err
+			}
+		}
+		f.snapshot = Snapshot{TermID: termID, FetchedAt: c.cfg.Now()}
+		patrols, _, err := c.cfg.OSM.Patrols(ctx, auth, req.SectionID, termID)
+		if err != nil {
+			return err
+		}
+		// State's error is about the service block, which has no bearing on the slowdown.
+		state, _ := c.cfg.OSM.State(ctx, req.UserID)
+		f.patrols, f.freshFor = patrols, c.cfg.TTL*time.Duration(state.Slowdown)
+		for _, p := range patrols {
+			f.snapshot.Patrols = append(f.snapshot.Patrols, Patrol{Patrol: p, Version: noted[p.ID]})
+		}
+		return nil
+	})
+}
+
+func (e *entry) succeed(userID int64, f fetched) {
+	e.Outage = outage{}
+	delete(e.Refused, userID)
+	next := f.snapshot
+	if e.Snapshot != nil {
+		if e.Snapshot.FetchedAt.After(next.FetchedAt) {
+			return // A read that began later has already come back.
+		}
+		next.Patrols = keepReadable(next.Patrols, e.Snapshot.Patrols)
+	}
+	e.Snapshot, e.FreshUntil = &next, next.FetchedAt.Add(f.freshFor)
+}
+
+// keepReadable gives each patrol whose total is unreadable the one it had before.
+func keepReadable(patrols, previous []Patrol) []Patrol {
+	patrols = slices.Clone(patrols)
+	for i, p := range patrols {
+		if !p.PointsUnreadable {
+			continue
+		}
+		if j := slices.IndexFunc(previous, func(old Patrol) bool { return old.ID == p.ID }); j >= 0 {
+			old := previous[j]
+			patrols[i].Points, patrols[i].PointsUnreadable, patrols[i].Version = old.Points, old.PointsUnreadable, old.Version
+		}
+	}
+	return patrols
+}
+
+// fail records what will keep the next caller from repeating a failed read.
+// Limits, blocks and revocations need no record: they are refused locally.
+func (c *Cache) fail(e *entry, userID int64, err error) {
+	now := c.cfg.Now()
+	switch {
+	case !fromOSM(err) || refusedLocally(err):
+		return
+	case errors.Is(err, osmclient.ErrForbidden):
+		maps.DeleteFunc(e.Refused, func(_ int64, at time.Time) bool { return now.Sub(at) > c.cfg.FallbackTTL })
+		if e.Refused == nil {
+			e.Refused = map[int64]time.Time{}
+		}
+		e.Refused[userID] = now
+	default:
+		backoff := min(c.cfg.TTL/firstBackoffShare<<min(e.Outage.Failures, 5), c.cfg.TTL)
+		e.Outage = outage{Failures: e.Outage.Failures + 1, RetryAt: now.Add(backoff), BadReply: errors.Is(err, osmclient.ErrBadReply)}
+	}
+	// The term may be what OSM objected to. The nanosecond puts this after a profile read at the same instant.
+	e.Terms.DroppedAt = now.Add(time.Nanosecond)
+}
+
+func fromOSM(err error) bool {
+	_, ok := errors.AsType[*osmclient.Error](err)
+	return ok || errors.Is(err, osmclient.ErrRevoked)
+}
+
+func refusedLocally(err error) bool {
+	return errors.Is(err, osmclient.ErrRateLimited) || errors.Is(err, osmclient.ErrBlocked) || errors.Is(err, osmclient.ErrRevoked)
+}
