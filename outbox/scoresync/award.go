@@ -1,0 +1,102 @@
+package scoresync
+
+import "time"
+
+// Award is one leader's change of one patrol's points. Awards are never merged:
+// together they are the audit trail.
+type Award struct {
+	ID string
+	// BatchID is shared by the awards of one submission.
+	BatchID   string
+	SectionID int64
+	PatrolID  int64
+	// PatrolName is empty until the patrol has been seen in OSM.
+	PatrolName string
+	Points     int64
+	Note       string
+	UserID     int64
+	UserName   string
+	CreatedAt  time.Time
+
+	Status Status
+	// Reason says why the award is not applied. It is empty for one that
+	// simply waits its turn.
+	Reason Reason
+	// NextTry is when a pending award is next looked at, if that is known. The
+	// Service fills it in; a Ledger does not store it.
+	NextTry time.Time
+	// Before and After are the patrol's totals around an applied award. For a
+	// conflict, Before is the total that the doubtful write started from.
+	Before, After *int64
+	AppliedAt     time.Time
+
+	// WriteID names the write that a pending award is bound to, or that a
+	// conflict is about.
+	WriteID string
+	// Target and Seen are the total that a conflict's write sent and the total
+	// that OSM showed afterwards, where those are known.
+	Target, Seen *int64
+	// Resolution is the last answer that a leader gave about the award.
+	Resolution Resolution
+
+	// The remaining fields are the ledger's bookkeeping.
+
+	// Seq orders the awards of a ledger. Ledger.Accept assigns it.
+	Seq int64
+	// Revision counts changes, for Ledger.Commit to compare.
+	Revision int64
+	// MessageID is the outbox message that wakes the worker for this award.
+	MessageID string
+	// MessageDead is set once that message has gone to the dead letters, so
+	// that its next delivery is known to be an operator's redrive.
+	MessageDead bool
+}
+
+// Status is where an award stands.
+type Status string
+
+// The statuses of an award.
+const (
+	// StatusPending is on its way to OSM and needs nobody.
+	StatusPending Status = "pending"
+	// StatusAuthRevoked goes on by itself once its leader signs in again.
+	StatusAuthRevoked Status = "auth_revoked"
+	// StatusApplied is in OSM's total.
+	StatusApplied Status = "applied"
+	// StatusConflict may or may not be in OSM's total. A leader must say which.
+	StatusConflict Status = "conflict"
+	// StatusFailed is not in OSM's total. A leader can retry or discard it.
+	StatusFailed Status = "failed"
+	// StatusDiscarded failed, and a leader let it go.
+	StatusDiscarded Status = "discarded"
+)
+
+// Owed reports whether the award will reach OSM with no decision by a leader.
+// These are the awards that a shown total includes as pending.
+func (s Status) Owed() bool { return s == StatusPending || s == StatusAuthRevoked }
+
+func owedStatuses() []Status { return []Status{StatusPending, StatusAuthRevoked} }
+
+func attentionStatuses() []Status { return []Status{StatusConflict, StatusFailed} }
+
+// bound reports whether the award is part of an open write. Nothing but the
+// closing of that write may change it.
+func (a Award) bound() bool { return a.Status.Owed() && a.WriteID != "" }
+
+// free reports whether the award is owed and can be put in a write.
+func (a Award) free() bool { return a.Status.Owed() && a.WriteID == "" }
+
+// moveTo sets the status and forgets what belonged to the last one.
+func (a *Award) moveTo(status Status, reason Reason) {
+	a.Status, a.Reason, a.WriteID = status, reason, ""
+	a.Before, a.After, a.Target, a.Seen = nil, nil, nil, nil
+}
+
+func filter[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,17 @@
+// Package scoresync takes leaders' awards to Online Scout Manager exactly once,
+// or shows a person why it could not.
+//
+// OSM can only overwrite a total, so a write whose reply is lost cannot simply
+// be repeated. Three rules make up for that:
+//
+//   - The [Ledger] alone says what is owed. An outbox message only wakes the
+//     worker, so delivering one twice does no harm.
+//   - The intent to write is committed, by compare-and-set on the patrol's
+//     version, before the write is sent. It is sent once.
+//   - A write that is not confirmed stays open, and holds its patrol, until a
+//     read of OSM decides it. If no read can, its awards become a conflict for
+//     a leader to settle.
+//
+// Build a [Service] with [New], keep [Service.Run] going, and call
+// [Service.Submit].
+package scoresync

@@ -1,0 +1,82 @@
+package scoresync
+
+import (
+	"cmp"
+	"context"
+	"time"
+)
+
+const (
+	// undecidedAfter is how long a write may stay open past its SettleAt.
+	undecidedAfter = 24 * time.Hour
+	// firstCheck and lastCheck bound the pause between looks at an open write.
+	firstCheck, lastCheck = time.Second, time.Minute
+)
+
+// decide closes a patrol's open write if what OSM showed is proof of its result.
+// Before SettleAt only the target is proof, since the request may yet land.
+func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
+	patrol := r.patrol(patrolID)
+	if patrol.Open == nil {
+		return nil
+	}
+	write, before := *patrol.Open, patrol.LastTotal
+	awards := filter(r.awards, func(a *Award) bool { return a.bound() && a.WriteID == write.ID })
+	if len(awards) == 0 {
+		return nil // Another worker opened it after this run began.
+	}
+	seen, listed := r.totals[patrolID]
+	known := listed && !seen.PointsUnreadable
+	// The ledger's clock was read before OSM was, so this is when the read began at the earliest.
+	overdue := r.ledger.Now.Sub(write.SettleAt)
+
+	switch {
+	case known && seen.Points == write.Target:
+		return r.closeApplied(ctx, awards, before, write.Target)
+	case read && !listed:
+		return r.closeConflict(ctx, awards, ReasonPatrolGone, nil)
+	case overdue < 0:
+		return nil
+	case known && seen.Points == before:
+		cause := errLost
+		if write.Refused {
+			cause = errRefused
+		}
+		for _, a := range awards {
+			r.awardErr[a.ID] = cause
+		}
+		return r.closeNotApplied(ctx, awards, cause)
+	case known:
+		return r.closeConflict(ctx, awards, ReasonEdited, &seen.Points)
+	case overdue >= undecidedAfter:
+		return r.closeConflict(ctx, awards, ReasonUndecided, nil)
+	}
+	return nil
+}
+
+// closeConflict hands the open write to the leaders, and frees the patrol.
+func (r *run) closeConflict(ctx context.Context, awards []*Award, reason Reason, seen *int64) error {
+	patrol := r.patrol(awards[0].PatrolID)
+	write, before := *patrol.Open, patrol.LastTotal
+	return r.change(ctx, patrol.next(*cmp.Or(seen, &before), nil), awards, func(awards []Award) {
+		for i := range awards {
+			a := &awards[i]
+			a.moveTo(StatusConflict, reason)
+			a.WriteID, a.Before, a.Target, a.Seen = write.ID, &before, &write.Target, seen
+		}
+	})
+}
+
+// nextCheck returns how long to leave the patrol's open write: a moment after
+// sending it, then until it has settled, then ever longer while OSM cannot be read.
+func (r *run) nextCheck(patrolID int64) time.Duration {
+	soon := min(firstCheck, r.cfg.Settle/4)
+	write := r.patrol(patrolID).Open
+	if write == nil || r.sent[write.ID] {
+		return soon
+	}
+	if r.ledger.Now.Before(write.SettleAt) {
+		return max(0, write.SettleAt.Sub(r.ledger.Now)-r.cfg.Now().Sub(r.notedAt))
+	}
+	return min(max(r.ledger.Now.Sub(write.SettleAt), soon), lastCheck)
+}

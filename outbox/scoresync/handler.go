@@ -1,0 +1,196 @@
+package scoresync
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+const (
+	// blockedPause spaces the looks at the service block, which cost no call to OSM.
+	blockedPause = 5 * time.Second
+	// racePause follows a pass that another worker or a leader got ahead of.
+	racePause = 250 * time.Millisecond
+)
+
+// handle is the outbox handler. The messages only say which section to sync;
+// afterwards each takes its outcome from where its award stands.
+func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
+	sectionID, err := strconv.ParseInt(batch[0].Key, 10, 64)
+	if err != nil {
+		return outbox.Permanent(errors.New("the message's key is not a section id"))
+	}
+	awards, err := s.awardsOf(ctx, batch)
+	if err != nil {
+		return err
+	}
+	if err := s.revive(ctx, awards); err != nil {
+		return err
+	}
+	r, err := s.newRun(ctx, sectionID)
+	if err != nil {
+		return err
+	}
+
+	delivered := r.match(awards)
+	// A message that outlived its award must not cut short the backoff or the linger of others.
+	if r.inDoubt() || slices.ContainsFunc(awards, func(a Award) bool { return a.Status.Owed() }) {
+		started := s.cfg.Now()
+		r.sync(ctx)
+		if synced := s.cfg.Observer.Synced; synced != nil {
+			synced(sectionID, s.cfg.Now().Sub(started))
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := r.conclude(ctx, batch, delivered); err != nil {
+		r.log.WarnContext(ctx, "could not record why awards are stuck", "event", "conclude_failed", "error", err)
+	}
+	return r.results(batch, delivered)
+}
+
+// revive makes pending again, in place, the failed awards whose dead messages an operator has redriven.
+func (s *Service) revive(ctx context.Context, awards []Award) error {
+	var revived []Award
+	for i := range awards {
+		if a := &awards[i]; a.Status == StatusFailed && a.MessageDead {
+			a.moveTo(StatusPending, "")
+			a.MessageDead = false
+			revived = append(revived, *a)
+		}
+	}
+	return s.commit(ctx, Change{Awards: revived})
+}
+
+// match returns the awards by message id. Those that the run works on are its
+// own copies, so that they show what it goes on to do.
+func (r *run) match(awards []Award) map[string]*Award {
+	delivered := make(map[string]*Award, len(awards))
+	for i := range awards {
+		delivered[awards[i].MessageID] = &awards[i]
+	}
+	for _, a := range r.awards {
+		if delivered[a.MessageID] != nil {
+			delivered[a.MessageID] = a
+		}
+	}
+	return delivered
+}
+
+// conclude records in the ledger the awards that now need a person.
+func (r *run) conclude(ctx context.Context, batch []outbox.Delivery, delivered map[string]*Award) error {
+	lastAttempt := map[string]bool{}
+	for _, d := range batch {
+		lastAttempt[d.ID] = d.LastAttempt
+	}
+	verdict := func(a *Award) (Status, Reason) {
+		switch response, reason := classify(r.obstacle(a)); {
+		case response == hold:
+			return StatusAuthRevoked, reason
+		case response == fail, response == retry && lastAttempt[a.MessageID]:
+			return StatusFailed, reason
+		}
+		return a.Status, a.Reason
+	}
+	stuck := filter(r.awards, func(a *Award) bool {
+		status, _ := verdict(a)
+		return a.free() && status != a.Status
+	})
+	err := r.change(ctx, nil, stuck, func(next []Award) {
+		for i, a := range stuck {
+			next[i].moveTo(verdict(a))
+		}
+	})
+	if err != nil {
+		return err
+	}
+
+	var dying []Award
+	for _, d := range batch {
+		if a := delivered[d.ID]; a != nil && a.Status == StatusFailed {
+			dying = append(dying, *a)
+			dying[len(dying)-1].MessageDead = true
+		}
+	}
+	return r.store(ctx, Change{Awards: dying})
+}
+
+// results gives each message its outcome.
+func (r *run) results(batch []outbox.Delivery, delivered map[string]*Award) outbox.Results {
+	results := outbox.Results{}
+	for _, d := range batch {
+		if a := delivered[d.ID]; a != nil {
+			results[d.ID] = r.outcome(a)
+		}
+	}
+
+	// An open write must be looked at again even if its own messages are far off
+	// in a backoff, so a message that would be acked stays behind for it.
+	for _, patrolID := range r.patrolIDs() {
+		watched := slices.ContainsFunc(r.awards, func(a *Award) bool {
+			return a.PatrolID == patrolID && a.bound() && delivered[a.MessageID] != nil
+		})
+		if r.patrol(patrolID).Open == nil || watched {
+			continue
+		}
+		if i := slices.IndexFunc(batch, func(d outbox.Delivery) bool { return results[d.ID] == nil }); i >= 0 {
+			results[batch[i].ID] = outbox.Defer(r.nextCheck(patrolID), errOpenWrite)
+		}
+	}
+	return results
+}
+
+func (r *run) outcome(a *Award) error {
+	if a.Status == StatusFailed {
+		return outbox.WithCode(string(a.Reason), outbox.Permanent(errors.New(a.Reason.Message())))
+	}
+	if !a.Status.Owed() {
+		return nil
+	}
+	cause := r.obstacle(a)
+	response, reason := classify(cause)
+	switch {
+	case response == hold && a.Status == StatusAuthRevoked:
+		cause = outbox.Hold(holdReason(a.UserID), cause)
+	case response == wait:
+		cause = r.deferral(a, reason, cause)
+	}
+	return outbox.WithCode(string(reason), cause)
+}
+
+func (r *run) deferral(a *Award, reason Reason, cause error) error {
+	if until, limited := osmclient.RetryAt(cause); limited {
+		return outbox.DeferUntil(until, cause)
+	}
+	switch reason {
+	case ReasonConfirming:
+		return outbox.Defer(r.nextCheck(a.PatrolID), cause)
+	case ReasonServiceBlocked:
+		return outbox.Defer(blockedPause, cause)
+	}
+	return outbox.Defer(racePause, cause)
+}
+
+// afterBatch runs once the outcomes are in the outbox.
+func (s *Service) afterBatch(ctx context.Context, report outbox.Report) {
+	held := filter(report.Outcomes, func(o outbox.Outcome) bool { return o.Status == outbox.StatusHeld })
+	// A sign-in between the look at the login and the hold had nothing to release.
+	for _, userID := range distinct(held, func(o outbox.Outcome) int64 { return heldFor(o.Reason) }) {
+		if err := s.Resume(ctx, userID); err != nil {
+			s.log.WarnContext(ctx, "the sweep will look at held awards", "event", "resume_failed", "user_id", userID, "error", err)
+		}
+	}
+	retried := filter(report.Outcomes, func(o outbox.Outcome) bool { return o.Spent && o.Status == outbox.StatusPending })
+	if len(retried) > 0 && report.Err == nil {
+		notify(s.cfg.Observer.Retried, len(retried))
+	}
+	if sectionID, err := strconv.ParseInt(report.Batch[0].Key, 10, 64); err == nil {
+		s.runs.fire(sectionID)
+	}
+}

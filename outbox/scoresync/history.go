@@ -1,0 +1,161 @@
+package scoresync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+)
+
+// ErrNotFound means that no award has the id.
+var ErrNotFound = errors.New("scoresync: no such award")
+
+// MaxPageSize is the most awards in one page of history.
+const MaxPageSize = 500
+
+const defaultPageSize = 50
+
+// HistoryRequest asks for a page of a section's awards.
+type HistoryRequest struct {
+	// UserID is who asks. The page has every leader's awards.
+	UserID    int64
+	SectionID int64
+	// Statuses, if any, keeps only the awards that have one of them.
+	Statuses []Status
+	// Limit is the size of the page. The default is 50.
+	Limit int
+	// Cursor is the Next of the page before, or empty for the first.
+	Cursor string
+}
+
+// Page is awards, newest first.
+type Page struct {
+	Awards []Award
+	// Next is the cursor of the following page. It is empty on the last.
+	Next string
+}
+
+// History returns a page of a section's audit trail.
+func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error) {
+	if req.Limit < 0 || req.Limit > MaxPageSize {
+		return Page{}, invalid("limit", "must be between 1 and %d", MaxPageSize)
+	}
+	limit := cmp.Or(req.Limit, defaultPageSize)
+	before, err := parseCursor(req.Cursor)
+	if err != nil {
+		return Page{}, err
+	}
+	if _, err := s.cfg.Cache.Authorize(ctx, req.UserID, req.SectionID); err != nil {
+		return Page{}, err
+	}
+	awards, err := s.explained(ctx, Filter{SectionIDs: []int64{req.SectionID}, Statuses: req.Statuses, BeforeSeq: before, Limit: limit + 1})
+	if err != nil || len(awards) <= limit {
+		return Page{Awards: awards}, err
+	}
+	return Page{Awards: awards[:limit], Next: strconv.FormatInt(awards[limit-1].Seq, 10)}, nil
+}
+
+func parseCursor(cursor string) (seq int64, err error) {
+	if cursor == "" {
+		return 0, nil
+	}
+	if seq, err = strconv.ParseInt(cursor, 10, 64); err != nil || seq <= 0 {
+		return 0, invalid("cursor", "must be the next value of an earlier page")
+	}
+	return seq, nil
+}
+
+// Backlog is what a leader should be told is unfinished.
+type Backlog struct {
+	// Owed counts the leader's own awards that are on their way.
+	Owed int
+	// Wait explains the one of the newest hundred that will take longest.
+	Wait Wait
+	// NeedsAttention counts the conflicts and failures, whoever made the awards.
+	NeedsAttention int
+}
+
+// Backlog sums up a leader's owed awards, and what needs an answer in the
+// given sections, which the caller takes from the leader's profile.
+func (s *Service) Backlog(ctx context.Context, userID int64, sectionIDs []int64) (Backlog, error) {
+	own := Filter{UserID: userID, Statuses: owedStatuses(), Limit: 100}
+	newest, err := s.explained(ctx, own)
+	if err != nil {
+		return Backlog{}, err
+	}
+	backlog := Backlog{Owed: len(newest), Wait: longestWait(newest)}
+	if backlog.Owed == own.Limit {
+		if backlog.Owed, err = s.cfg.Ledger.Count(ctx, own); err != nil {
+			return Backlog{}, err
+		}
+	}
+	if len(sectionIDs) > 0 {
+		backlog.NeedsAttention, err = s.cfg.Ledger.Count(ctx, Filter{SectionIDs: sectionIDs, Statuses: attentionStatuses()})
+	}
+	return backlog, err
+}
+
+// Wait says why an award is not applied, and until when.
+type Wait struct {
+	Reason Reason
+	// Until is the next try. It is zero if that is now, or depends on a person.
+	Until time.Time
+}
+
+// longestWait prefers a wait for a person, then the latest time.
+func longestWait(awards []Award) (longest Wait) {
+	for _, a := range awards {
+		if a.Status != StatusPending || a.Reason == ReasonServiceBlocked {
+			return Wait{Reason: a.Reason}
+		}
+		if a.NextTry.After(longest.Until) || longest == (Wait{}) {
+			longest = Wait{Reason: a.Reason, Until: a.NextTry}
+		}
+	}
+	return longest
+}
+
+// explained reads awards, and adds to pending ones what their messages know.
+func (s *Service) explained(ctx context.Context, f Filter) ([]Award, error) {
+	awards, err := s.cfg.Ledger.Awards(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := s.messagesOf(ctx, filter(awards, func(a Award) bool { return a.Status == StatusPending }))
+	if err != nil {
+		return nil, err
+	}
+	for i, a := range awards {
+		if entry, ok := entries[a.MessageID]; ok {
+			awards[i].Reason, awards[i].NextTry = waitOf(entry, s.now())
+		}
+		if a.bound() {
+			awards[i].Reason = ReasonConfirming
+		}
+	}
+	return awards, nil
+}
+
+func (s *Service) award(ctx context.Context, id string) (Award, error) {
+	if !text.Storable(id) {
+		return Award{}, ErrNotFound
+	}
+	awards, err := s.explained(ctx, Filter{IDs: []string{id}})
+	if err != nil {
+		return Award{}, err
+	}
+	if len(awards) == 0 {
+		return Award{}, ErrNotFound
+	}
+	return awards[0], nil
+}
+
+func (s *Service) oldestFirst(ctx context.Context, f Filter) ([]Award, error) {
+	awards, err := s.cfg.Ledger.Awards(ctx, f)
+	slices.Reverse(awards)
+	return awards, err
+}

@@ -1,0 +1,101 @@
+package scoresync
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// ErrStale is returned by Ledger.Commit when someone else changed a record first.
+var ErrStale = errors.New("scoresync: the ledger changed meanwhile")
+
+// Ledger stores what is owed to OSM. It holds no rules: it reads records, and
+// changes them by compare-and-set together with the outbox that it was built
+// on. The packages memledger and sqlledger implement it.
+type Ledger interface {
+	// Accept stores a batch with its awards and messages, all or nothing, and
+	// returns it. If the user has used the key before, it stores nothing and
+	// returns the earlier batch.
+	Accept(ctx context.Context, batch Batch, awards []Award, messages []outbox.Message) (Batch, error)
+	// Section returns a section's state as it was at one instant.
+	Section(ctx context.Context, sectionID int64) (SectionState, error)
+	// Awards returns the awards that match, newest first.
+	Awards(ctx context.Context, filter Filter) ([]Award, error)
+	// Count returns how many awards match, whatever the filter's limit.
+	Count(ctx context.Context, filter Filter) (int, error)
+	// Commit makes the whole change, or none of it and returns ErrStale.
+	Commit(ctx context.Context, change Change) error
+	// Prune deletes the batches made before a time whose awards are all applied
+	// or discarded, and returns how many.
+	Prune(ctx context.Context, before time.Time) (int, error)
+}
+
+// Batch is the record of one submission, which makes its key idempotent.
+type Batch struct {
+	ID     string
+	UserID int64
+	// Key is unique for the user, and compared byte for byte.
+	Key string
+	// Fingerprint tells a replay from another use of the key.
+	Fingerprint string
+	CreatedAt   time.Time
+}
+
+// SectionState is what the ledger knows of a section's patrols.
+type SectionState struct {
+	// Now is the ledger's clock, which all replicas share.
+	Now time.Time
+	// Patrols has, by id, each patrol that has been written to.
+	Patrols map[int64]PatrolState
+	// Owed has the sum of the owed awards of each patrol that has any.
+	Owed map[int64]int64
+}
+
+// PatrolState is the record that serialises the writes to a patrol.
+type PatrolState struct {
+	SectionID, PatrolID int64
+	// Version counts changes. It is 0 for a patrol with no record.
+	Version int64
+	// LastTotal is the total last written or seen. While a write is open, it
+	// is the total that the write started from.
+	LastTotal int64
+	// Open is the write whose outcome is not known yet, if any.
+	Open *Write
+}
+
+// Write is the intent to set a total, recorded before the request is sent.
+type Write struct {
+	ID     string
+	Target int64
+	// SettleAt is the time, on the ledger's clock, after which the request is
+	// taken to have landed or to be lost.
+	SettleAt time.Time
+	// Refused is set when OSM answered with an error that proves nothing by
+	// itself. If the write turns out not applied, it is not tried again.
+	Refused bool
+}
+
+// Filter selects the awards that match all of its non-zero fields.
+type Filter struct {
+	IDs        []string
+	BatchID    string
+	WriteID    string
+	SectionIDs []int64
+	UserID     int64
+	Statuses   []Status
+	// BeforeSeq keeps the awards whose Seq is lower.
+	BeforeSeq int64
+	Limit     int
+}
+
+// Change is one transaction on the ledger.
+type Change struct {
+	// Patrol replaces the record whose Version is one lower.
+	Patrol *PatrolState
+	// Awards each replace the award of their ID whose Revision is one lower.
+	Awards []Award
+	// Messages are enqueued.
+	Messages []outbox.Message
+}

@@ -1,0 +1,174 @@
+// Package memledger keeps the ledger of package scoresync in memory, for tests
+// and examples. What it holds is lost with the process.
+package memledger
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+type (
+	batchKey struct {
+		userID int64
+		key    string
+	}
+	patrolKey struct{ sectionID, patrolID int64 }
+)
+
+// Ledger is a scoresync.Ledger. It is safe for concurrent use.
+type Ledger struct {
+	store *memstore.Store
+	now   func() time.Time
+
+	mu      sync.Mutex
+	seq     int64
+	batches map[batchKey]scoresync.Batch
+	awards  map[string]scoresync.Award
+	patrols map[patrolKey]scoresync.PatrolState
+}
+
+var _ scoresync.Ledger = (*Ledger)(nil)
+
+// New returns an empty ledger that enqueues in store. Its clock is now, or
+// time.Now if that is nil.
+func New(store *memstore.Store, now func() time.Time) *Ledger {
+	if now == nil {
+		now = time.Now
+	}
+	return &Ledger{
+		store:   store,
+		now:     now,
+		batches: map[batchKey]scoresync.Batch{},
+		awards:  map[string]scoresync.Award{},
+		patrols: map[patrolKey]scoresync.PatrolState{},
+	}
+}
+
+// Accept implements scoresync.Ledger.
+func (l *Ledger) Accept(ctx context.Context, batch scoresync.Batch, awards []scoresync.Award, messages []outbox.Message) (scoresync.Batch, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := batchKey{batch.UserID, batch.Key}
+	if first, ok := l.batches[key]; ok {
+		return first, nil
+	}
+	if err := l.store.Enqueue(ctx, messages...); err != nil {
+		return scoresync.Batch{}, err
+	}
+	l.batches[key] = batch
+	for _, a := range awards {
+		l.seq++
+		a.Seq = l.seq
+		l.awards[a.ID] = a
+	}
+	return batch, nil
+}
+
+// Section implements scoresync.Ledger.
+func (l *Ledger) Section(_ context.Context, sectionID int64) (scoresync.SectionState, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	state := scoresync.SectionState{Now: l.now(), Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
+	for key, patrol := range l.patrols {
+		if key.sectionID == sectionID {
+			state.Patrols[key.patrolID] = patrol
+		}
+	}
+	for _, a := range l.awards {
+		if a.SectionID == sectionID && a.Status.Owed() {
+			state.Owed[a.PatrolID] += a.Points
+		}
+	}
+	return state, nil
+}
+
+// Awards implements scoresync.Ledger.
+func (l *Ledger) Awards(_ context.Context, filter scoresync.Filter) ([]scoresync.Award, error) {
+	awards := l.matching(filter)
+	slices.SortFunc(awards, func(a, b scoresync.Award) int { return cmp.Compare(b.Seq, a.Seq) })
+	if filter.Limit > 0 {
+		awards = awards[:min(filter.Limit, len(awards))]
+	}
+	return awards, nil
+}
+
+// Count implements scoresync.Ledger.
+func (l *Ledger) Count(_ context.Context, filter scoresync.Filter) (int, error) {
+	return len(l.matching(filter)), nil
+}
+
+func (l *Ledger) matching(f scoresync.Filter) (awards []scoresync.Award) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	ids := maps.Keys(l.awards)
+	if len(f.IDs) > 0 {
+		ids = slices.Values(slices.Compact(slices.Sorted(slices.Values(f.IDs))))
+	}
+	for id := range ids {
+		if a, ok := l.awards[id]; ok && matches(f, a) {
+			awards = append(awards, a)
+		}
+	}
+	return awards
+}
+
+func matches(f scoresync.Filter, a scoresync.Award) bool {
+	return (f.BatchID == "" || a.BatchID == f.BatchID) &&
+		(f.WriteID == "" || a.WriteID == f.WriteID) &&
+		(len(f.SectionIDs) == 0 || slices.Contains(f.SectionIDs, a.SectionID)) &&
+		(f.UserID == 0 || a.UserID == f.UserID) &&
+		(len(f.Statuses) == 0 || slices.Contains(f.Statuses, a.Status)) &&
+		(f.BeforeSeq == 0 || a.Seq < f.BeforeSeq)
+}
+
+// Commit implements scoresync.Ledger.
+func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := change.Patrol; p != nil && l.patrols[patrolKey{p.SectionID, p.PatrolID}].Version != p.Version-1 {
+		return scoresync.ErrStale
+	}
+	for _, a := range change.Awards {
+		if stored, ok := l.awards[a.ID]; !ok || stored.Revision != a.Revision-1 {
+			return scoresync.ErrStale
+		}
+	}
+	if err := l.store.Enqueue(ctx, change.Messages...); err != nil {
+		return err
+	}
+	if p := change.Patrol; p != nil {
+		l.patrols[patrolKey{p.SectionID, p.PatrolID}] = *p
+	}
+	for _, a := range change.Awards {
+		l.awards[a.ID] = a
+	}
+	return nil
+}
+
+// Prune implements scoresync.Ledger.
+func (l *Ledger) Prune(_ context.Context, before time.Time) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	unsynced, pruned := map[string]bool{}, map[string]bool{}
+	for _, a := range l.awards {
+		if a.Status != scoresync.StatusApplied && a.Status != scoresync.StatusDiscarded {
+			unsynced[a.BatchID] = true
+		}
+	}
+	for key, batch := range l.batches {
+		if batch.CreatedAt.Before(before) && !unsynced[batch.ID] {
+			pruned[batch.ID] = true
+			delete(l.batches, key)
+		}
+	}
+	maps.DeleteFunc(l.awards, func(_ string, a scoresync.Award) bool { return pruned[a.BatchID] })
+	return len(pruned), nil
+}

@@ -1,0 +1,70 @@
+package scoresync
+
+// Reason is a stable code for why an award is not applied.
+type Reason string
+
+// Why an award waits.
+const (
+	ReasonConfirming     Reason = "confirming"
+	ReasonRateLimited    Reason = "rate_limited"
+	ReasonServiceBlocked Reason = "service_blocked"
+	ReasonAuthRevoked    Reason = "auth_revoked"
+	ReasonUnavailable    Reason = "osm_unavailable"
+	ReasonUnreadable     Reason = "points_unreadable"
+	ReasonNoTerm         Reason = "no_term"
+	ReasonInternal       Reason = "internal_error"
+)
+
+// Why an award failed. One that used up its attempts keeps the reason of its last.
+const (
+	ReasonForbidden  Reason = "forbidden"
+	ReasonPatrolGone Reason = "patrol_gone"
+	ReasonRefused    Reason = "refused"
+	ReasonAbandoned  Reason = "abandoned"
+)
+
+// Why an award is in conflict. ReasonPatrolGone is one too.
+const (
+	ReasonEdited    Reason = "edited_in_osm"
+	ReasonUndecided Reason = "undecided"
+	ReasonRestored  Reason = "restored"
+)
+
+// Message explains the reason in a leader's words.
+func (r Reason) Message() string {
+	switch r {
+	case "":
+		return "Saved, and on its way to OSM."
+	case ReasonConfirming:
+		return "OSM did not confirm a change to this patrol, so its total is being checked."
+	case ReasonRateLimited:
+		return "OSM is limiting this leader's requests."
+	case ReasonServiceBlocked:
+		return "OSM has blocked this application. Awards are kept until whoever runs it lifts the block."
+	case ReasonAuthRevoked:
+		return "OSM has ended this leader's login. The award goes on when they sign in again."
+	case ReasonUnavailable:
+		return "OSM was not answering properly."
+	case ReasonUnreadable:
+		return "OSM has no readable total for this patrol. Set its points in OSM."
+	case ReasonNoTerm:
+		return "No term has started for this section. Add one in OSM."
+	case ReasonInternal:
+		return "This server had a fault while sending the award."
+	case ReasonForbidden:
+		return "OSM does not let this leader change the section's points."
+	case ReasonPatrolGone:
+		return "The patrol is no longer in OSM."
+	case ReasonRefused:
+		return "OSM refused the change."
+	case ReasonAbandoned:
+		return "The award could not be sent to OSM, and is no longer being tried."
+	case ReasonEdited:
+		return "The total was changed in OSM while this award was unconfirmed. Check whether it was counted."
+	case ReasonUndecided:
+		return "OSM could not be checked for a day after this award was sent. Check whether it was counted."
+	case ReasonRestored:
+		return "This server was restored from a backup. Check whether the award was counted."
+	}
+	return string(r)
+}

@@ -1,0 +1,209 @@
+package scoresync
+
+import (
+	"cmp"
+	"context"
+
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/osmclient"
+)
+
+// recentAwards is how far back a run looks for a login to decide a write with.
+const recentAwards = 200
+
+// run is one pass of the worker over a section: read OSM, decide the open
+// writes, write what is owed. Its view of the ledger may be out of date at any
+// moment, which is safe because every change is a compare-and-set.
+type run struct {
+	*Service
+	sectionID int64
+	log       *slog.Logger
+
+	// awards are those that were owed at the start, oldest first.
+	awards []*Award
+	// ledger was read between askedAt and notedAt, before totals.
+	ledger           SectionState
+	askedAt, notedAt time.Time
+	// totals is what OSM showed at readAt, and what this run has written since.
+	totals map[int64]osmclient.Patrol
+	readAt time.Time
+	// sent has the ids of the writes that this run made.
+	sent map[string]bool
+
+	// What keeps the whole section, a leader or an award from going further in this run.
+	sectionErr error
+	leaderErr  map[int64]error
+	awardErr   map[string]error
+}
+
+func (s *Service) newRun(ctx context.Context, sectionID int64) (*run, error) {
+	r := &run{
+		Service: s, sectionID: sectionID, log: s.log.With("section_id", sectionID),
+		sent: map[string]bool{}, leaderErr: map[int64]error{}, awardErr: map[string]error{},
+	}
+	if _, err := r.noteVersions(ctx); err != nil {
+		return nil, err
+	}
+	owed, err := s.oldestFirst(ctx, Filter{SectionIDs: []int64{sectionID}, Statuses: owedStatuses()})
+	for i := range owed {
+		r.awards = append(r.awards, &owed[i])
+	}
+	return r, err
+}
+
+func (r *run) noteVersions(ctx context.Context) (map[int64]int64, error) {
+	askedAt := r.cfg.Now()
+	ledger, err := r.cfg.Ledger.Section(ctx, r.sectionID)
+	if err != nil {
+		return nil, err
+	}
+	r.ledger, r.askedAt, r.notedAt = ledger, askedAt, r.cfg.Now()
+	return ledger.versions(), nil
+}
+
+// sync does all that can be done for the section now.
+func (r *run) sync(ctx context.Context) {
+	read := r.read(ctx)
+	for _, patrolID := range r.patrolIDs() {
+		if err := r.decide(ctx, patrolID, read); err != nil {
+			r.log.WarnContext(ctx, "an open write stays open", "event", "close_failed", "patrol_id", patrolID, "error", err)
+		}
+	}
+	if !read {
+		return
+	}
+	for _, patrolID := range r.patrolIDs() {
+		r.apply(ctx, patrolID)
+	}
+}
+
+// read notes the versions and then reads the section, with the first login
+// that OSM accepts. It reports whether it did; if not, totals is empty.
+func (r *run) read(ctx context.Context) bool {
+	r.totals = nil
+	for _, userID := range r.readers(ctx) {
+		if !r.ready(ctx, userID, osmclient.EndpointPatrols) {
+			continue
+		}
+		patrols, err := r.cfg.Cache.Read(ctx, userID, r.sectionID, r.noteVersions)
+		if personal(err) {
+			r.leaderErr[userID] = err
+			continue
+		}
+		if err != nil {
+			r.sectionErr = err
+			return false
+		}
+		r.totals, r.readAt = make(map[int64]osmclient.Patrol, len(patrols)), r.cfg.Now()
+		for _, p := range patrols {
+			r.totals[p.ID] = p
+		}
+		return true
+	}
+	return false
+}
+
+// readers lists the leaders who are owed something. An open write adds those
+// who awarded lately, so that one absent leader cannot hold up a patrol.
+func (r *run) readers(ctx context.Context) []int64 {
+	userIDs := distinct(r.awards, func(a *Award) int64 { return a.UserID })
+	if !r.inDoubt() {
+		return userIDs
+	}
+	recent, err := r.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{r.sectionID}, Limit: recentAwards})
+	if err != nil {
+		r.log.WarnContext(ctx, "could not look for other leaders", "event", "history_failed", "error", err)
+	}
+	for _, a := range recent {
+		if !slices.Contains(userIDs, a.UserID) {
+			userIDs = append(userIDs, a.UserID)
+		}
+	}
+	return userIDs
+}
+
+// ready reports whether a call with the leader's login would go out now.
+func (r *run) ready(ctx context.Context, userID int64, endpoint osmclient.Endpoint) bool {
+	if r.leaderErr[userID] != nil {
+		return false
+	}
+	err := r.cfg.OSM.Check(ctx, userID, endpoint)
+	if err == nil {
+		_, err = r.cfg.Credentials.Auth(ctx, userID)
+	}
+	r.leaderErr[userID] = err
+	return err == nil
+}
+
+// obstacle returns what keeps an owed award from being applied in this run.
+func (r *run) obstacle(a *Award) error {
+	if a.bound() {
+		return errOpenWrite
+	}
+	err := cmp.Or(r.awardErr[a.ID], r.leaderErr[a.UserID], r.sectionErr)
+	if r.patrol(a.PatrolID).Open != nil && r.awardErr[a.ID] == nil {
+		// It could not have been written anyway, so it spends no attempt.
+		if response, _ := classify(err); err == nil || response == retry {
+			return errOpenWrite
+		}
+	}
+	// With no error of its own, the award was not reached or changed under the run.
+	return cmp.Or(err, ErrStale)
+}
+
+// inDoubt reports whether the section has an open write.
+func (r *run) inDoubt() bool { return slices.ContainsFunc(r.awards, (*Award).bound) }
+
+func (r *run) patrolIDs() []int64 {
+	return distinct(r.awards, func(a *Award) int64 { return a.PatrolID })
+}
+
+func (r *run) patrol(id int64) PatrolState {
+	p := r.ledger.Patrols[id]
+	p.SectionID, p.PatrolID = r.sectionID, id
+	return p
+}
+
+// change commits an edit of awards, with the next state of their patrol if
+// that is not nil. The run's own view changes only if the commit succeeds.
+func (r *run) change(ctx context.Context, patrol *PatrolState, awards []*Award, edit func([]Award)) error {
+	next := make([]Award, len(awards))
+	for i, a := range awards {
+		next[i] = *a
+		if seen, ok := r.totals[a.PatrolID]; ok {
+			next[i].PatrolName = text.Clean(seen.Name, maxNameBytes)
+		}
+	}
+	edit(next)
+	if err := r.commit(ctx, Change{Patrol: patrol, Awards: next}); err != nil {
+		return err
+	}
+	for i, a := range awards {
+		*a = next[i]
+	}
+	if patrol != nil {
+		r.ledger.Patrols[patrol.PatrolID] = *patrol
+	}
+	return nil
+}
+
+// next returns the state that follows p.
+func (p PatrolState) next(lastTotal int64, open *Write) *PatrolState {
+	p.Version, p.LastTotal, p.Open = p.Version+1, lastTotal, open
+	return &p
+}
+
+// distinct returns the keys of items in the order in which they first appear.
+func distinct[T any](items []T, key func(T) int64) (keys []int64) {
+	seen := map[int64]bool{}
+	for _, item := range items {
+		if k := key(item); !seen[k] {
+			seen[k], keys = true, append(keys, k)
+		}
+	}
+	return keys
+}

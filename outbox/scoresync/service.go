@@ -1,0 +1,129 @@
+package scoresync
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// maxNameBytes bounds the names from OSM that an award keeps.
+const maxNameBytes = 255
+
+// Service accepts awards, syncs them and reports on them. Any number of
+// replicas may share a ledger. It is safe for concurrent use.
+type Service struct {
+	cfg    Config
+	log    *slog.Logger
+	worker *outbox.Worker
+	runs   signals
+}
+
+// New checks cfg and returns a service, which syncs nothing until Run.
+func New(cfg Config) (*Service, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{cfg: cfg, log: cfg.Logger.With("component", "scoresync")}
+
+	worker := cfg.Worker
+	worker.Topic, worker.PerKey, worker.Ordered = Topic, true, false
+	worker.Handler, worker.AfterBatch = outbox.HandlerFunc(s.handle), s.afterBatch
+	worker.Logger, worker.Now = cfg.Logger, cfg.Now
+	if s.worker, err = outbox.NewWorker(cfg.Outbox, worker); err != nil {
+		return nil, fmt.Errorf("scoresync: %w", err)
+	}
+	return s, nil
+}
+
+// Run syncs awards and sweeps until ctx ends, then stops as outbox.Worker.Run
+// does. A replica that only accepts awards need not call it.
+func (s *Service) Run(ctx context.Context) error {
+	var sweeper sync.WaitGroup
+	defer sweeper.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sweeper.Go(func() { s.keepSweeping(ctx) })
+	return s.worker.Run(ctx)
+}
+
+// Wake makes a running service look for due awards now.
+func (s *Service) Wake() { s.worker.Wake() }
+
+// now is the time as the ledger stores it.
+func (s *Service) now() time.Time { return s.cfg.Now().UTC().Truncate(time.Microsecond) }
+
+// commit stores a change of status and tells the observer.
+func (s *Service) commit(ctx context.Context, change Change) error {
+	if err := s.store(ctx, change); err != nil {
+		return err
+	}
+	for _, a := range change.Awards {
+		if a.Status != StatusPending {
+			s.log.Log(ctx, levelOf(a.Status), "an award is now "+string(a.Status), "event", "award_"+string(a.Status),
+				"award_id", a.ID, "section_id", a.SectionID, "patrol_id", a.PatrolID, "user_id", a.UserID, "reason", string(a.Reason))
+			notify(s.cfg.Observer.Moved, a)
+		}
+	}
+	// Binding an award to a write changes nothing that is shown.
+	shown := filter(change.Awards, func(a Award) bool { return !a.bound() })
+	for _, sectionID := range distinct(shown, func(a Award) int64 { return a.SectionID }) {
+		s.announce(ctx, sectionID)
+	}
+	return nil
+}
+
+// store raises the revisions of the change's awards, in place, and commits it.
+func (s *Service) store(ctx context.Context, change Change) error {
+	if change.Patrol == nil && len(change.Awards) == 0 && len(change.Messages) == 0 {
+		return nil
+	}
+	for i := range change.Awards {
+		change.Awards[i].Revision++
+	}
+	return s.cfg.Ledger.Commit(ctx, change)
+}
+
+func levelOf(status Status) slog.Level {
+	if status == StatusApplied || status == StatusDiscarded {
+		return slog.LevelInfo
+	}
+	return slog.LevelWarn
+}
+
+func (s *Service) announce(ctx context.Context, sectionID int64) {
+	if changed := s.cfg.Observer.Changed; changed != nil {
+		changed(ctx, sectionID)
+	}
+}
+
+// signals tells waiting submissions that this process has finished a pass over their section.
+type signals struct {
+	mu      sync.Mutex
+	waiting map[int64]chan struct{}
+}
+
+func (s *signals) next(sectionID int64) <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting == nil {
+		s.waiting = map[int64]chan struct{}{}
+	}
+	if s.waiting[sectionID] == nil {
+		s.waiting[sectionID] = make(chan struct{})
+	}
+	return s.waiting[sectionID]
+}
+
+func (s *signals) fire(sectionID int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if waiting := s.waiting[sectionID]; waiting != nil {
+		close(waiting)
+		delete(s.waiting, sectionID)
+	}
+}
