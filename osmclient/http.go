@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"golang.org/x/oauth2"
 )
 
 // ProductionURL is the address of the real OSM.
@@ -38,10 +36,7 @@ type Config struct {
 
 // HTTP is the [Client] that calls OSM. It never follows a redirect and never
 // retries a write. It is safe for concurrent use.
-type HTTP struct {
-	cfg   Config
-	oauth oauth2.Config
-}
+type HTTP struct{ cfg Config }
 
 var _ Client = (*HTTP)(nil)
 
@@ -66,7 +61,7 @@ func New(cfg Config) (*HTTP, error) {
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}
-	return &HTTP{cfg: cfg, oauth: oauthConfig(cfg)}, nil
+	return &HTTP{cfg: cfg}, nil
 }
 
 // Profile implements [Client].

@@ -14,15 +14,16 @@ import (
 // usualTokenLife is assumed when a reply does not say how long a token lasts.
 const usualTokenLife = time.Hour
 
-func oauthConfig(cfg Config) oauth2.Config {
-	return oauth2.Config{
-		ClientID:     cfg.ClientID,
-		ClientSecret: cfg.ClientSecret.Reveal(),
-		RedirectURL:  cfg.RedirectURL,
+// oauth is not kept in a field, where fmt could print the secret.
+func (c *HTTP) oauth() *oauth2.Config {
+	return &oauth2.Config{
+		ClientID:     c.cfg.ClientID,
+		ClientSecret: c.cfg.ClientSecret.Reveal(),
+		RedirectURL:  c.cfg.RedirectURL,
 		Scopes:       []string{"section:member:write"}, // which includes read
 		Endpoint: oauth2.Endpoint{
-			AuthURL:  cfg.BaseURL + "/oauth/authorize",
-			TokenURL: cfg.BaseURL + "/oauth/token",
+			AuthURL:  c.cfg.BaseURL + "/oauth/authorize",
+			TokenURL: c.cfg.BaseURL + "/oauth/token",
 			// Left to guess the style, x/oauth2 sends a refused request twice.
 			AuthStyle: oauth2.AuthStyleInParams,
 		},
@@ -35,7 +36,7 @@ func NewVerifier() string { return oauth2.GenerateVerifier() }
 // AuthCodeURL is the page of OSM at which a leader signs in. OSM sends them
 // back to the RedirectURL with state, and a code for Exchange.
 func (c *HTTP) AuthCodeURL(state, verifier string) string {
-	return c.oauth.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier))
+	return c.oauth().AuthCodeURL(state, oauth2.S256ChallengeOption(verifier))
 }
 
 // Exchange implements [Client].
@@ -44,7 +45,7 @@ func (c *HTTP) Exchange(ctx context.Context, code, verifier string) (Token, Meta
 		return Token{}, Meta{}, invalid(EndpointToken, "the code or the verifier is empty")
 	}
 	return c.token(ctx, func(ctx context.Context) (*oauth2.Token, error) {
-		return c.oauth.Exchange(ctx, code, oauth2.VerifierOption(verifier))
+		return c.oauth().Exchange(ctx, code, oauth2.VerifierOption(verifier))
 	})
 }
 
@@ -54,7 +55,7 @@ func (c *HTTP) Refresh(ctx context.Context, _ int64, refresh Secret) (Token, Met
 		return Token{}, Meta{}, invalid(EndpointToken, "the refresh token is empty")
 	}
 	return c.token(ctx, func(ctx context.Context) (*oauth2.Token, error) {
-		return c.oauth.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh.Reveal()}).Token()
+		return c.oauth().TokenSource(ctx, &oauth2.Token{RefreshToken: refresh.Reveal()}).Token()
 	})
 }
 
