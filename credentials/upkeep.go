@@ -58,8 +58,10 @@ func (m *Manager) DeleteIdle(
 
 // Reencrypt puts every record under the first key, and returns how many it
 // changed. It goes on past records that no key opens, and then returns
-// [ErrUndecryptable]. Once every replica lists the new key first and Reencrypt
-// has succeeded, the other keys can be dropped.
+// [ErrUndecryptable].
+//
+// To rotate a key with no replica ever meeting one that it lacks: list the new
+// key last everywhere, then first everywhere, call Reencrypt, and drop the old.
 func (m *Manager) Reencrypt(ctx context.Context) (int, error) {
 	var unreadable int
 	n, err := m.each(ctx, func(listed Record) (changed bool, err error) {
