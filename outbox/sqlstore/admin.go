@@ -1,0 +1,122 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/backend"
+)
+
+const deleteWhere = "DELETE FROM outbox_messages WHERE "
+
+// reviveWhere needs no lock and no unparking: a ready message makes its key due.
+func (s *Store) reviveWhere() string {
+	return `UPDATE outbox_messages SET attempt_count = CASE WHEN status = 'dlq' THEN 0 ELSE attempt_count END,
+		status = 'pending', gate = 'ready', due_at = NULL, dlq_reason = NULL, hold_reason = NULL,
+		changed_at = ` + s.dialect.now + " WHERE "
+}
+
+// Release implements [outbox.Admin].
+func (s *Store) Release(ctx context.Context, topic, reason string) (int, error) {
+	if !text.Storable(reason) {
+		return 0, nil
+	}
+	return s.change(ctx, topic, func() (int, error) {
+		return s.walk(ctx, topic, outbox.StatusHeld, 0, s.reviveWhere()+s.format("hold_reason = ?", reason)+" AND ")
+	})
+}
+
+// Redrive implements [outbox.Admin].
+func (s *Store) Redrive(ctx context.Context, topic string, ids ...string) (int, error) {
+	return s.change(ctx, topic, func() (int, error) { return s.onDead(ctx, topic, ids, s.reviveWhere()) })
+}
+
+// RedriveAll implements [outbox.Admin].
+func (s *Store) RedriveAll(ctx context.Context, topic string) (int, error) {
+	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.reviveWhere()) })
+}
+
+// Discard implements [outbox.Admin].
+func (s *Store) Discard(ctx context.Context, topic string, ids ...string) (int, error) {
+	return s.change(ctx, topic, func() (int, error) { return s.onDead(ctx, topic, ids, deleteWhere) })
+}
+
+// UnclaimStuck implements [outbox.Admin].
+func (s *Store) UnclaimStuck(ctx context.Context, topic string, olderThan time.Duration) (int, error) {
+	return s.change(ctx, topic, func() (int, error) { return s.engine.expire(ctx, topic, max(0, olderThan)) })
+}
+
+// Cleanup implements [outbox.Admin].
+func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention) (int, error) {
+	return s.change(ctx, topic, func() (total int, err error) {
+		for _, status := range backend.Statuses {
+			age := backend.MaxAge(keep, status)
+			if age == 0 {
+				continue
+			}
+			n, err := s.walk(ctx, topic, status, age, deleteWhere+s.format("changed_at <= ? AND ", s.dialect.ago(age)))
+			if total += n; err != nil {
+				return total, err
+			}
+		}
+		return total, nil
+	})
+}
+
+// change runs f, which counts the messages that it changed, and wakes the workers.
+func (s *Store) change(ctx context.Context, topic string, f func() (int, error)) (int, error) {
+	if err := checkTopic(topic); err != nil {
+		return 0, err
+	}
+	count, err := f()
+	if count > 0 {
+		s.watchers.Signal(topic)
+		s.engine.notify(ctx, topic)
+	}
+	if err != nil {
+		return count, fmt.Errorf("change messages of %s: %w", topic, err)
+	}
+	return count, nil
+}
+
+// onDead runs a statement, given up to its last condition, on those of ids that are dead.
+func (s *Store) onDead(ctx context.Context, topic string, ids []string, statement string) (total int, err error) {
+	for _, ids := range idChunks(ids) {
+		n, err := s.engine.exec(ctx, statement+s.format(byID+" AND status = 'dlq'", bun.List(ids), topic))
+		if total += n; err != nil {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
+// walk runs a statement, given up to its last condition, on each chunk of the
+// messages in a status, oldest first. If minAge is set, it stops at the first
+// chunk in which none was even enqueued that long ago.
+func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, minAge time.Duration, statement string) (total int, err error) {
+	for after := int64(0); ; {
+		var (
+			last sql.NullInt64
+			old  sql.NullBool
+			size int
+		)
+		rest := s.format("topic = ? AND status = ? AND seq > ?", topic, status, after)
+		err := s.engine.query(ctx, s.format(
+			"SELECT max(seq), min(created_at) <= ?, count(*) FROM (SELECT seq, created_at FROM ? WHERE ? ORDER BY seq LIMIT ?) AS next",
+			s.dialect.ago(minAge), bun.Safe(s.dialect.messages("outbox_by_status")), bun.Safe(rest), chunk,
+		), func(rows *sql.Rows) error { return rows.Scan(&last, &old, &size) })
+		if err != nil || size == 0 || minAge > 0 && !old.Bool {
+			return total, err
+		}
+		n, err := s.engine.exec(ctx, statement+rest+s.format(" AND seq <= ?", last.Int64))
+		if total, after = total+n, last.Int64; err != nil || size < chunk {
+			return total, err
+		}
+	}
+}

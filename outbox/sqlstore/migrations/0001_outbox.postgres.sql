@@ -1,0 +1,408 @@
+CREATE TABLE outbox_messages (
+    -- Content. Any program may insert these; only topic and payload are required.
+    id            text COLLATE "C" PRIMARY KEY DEFAULT gen_random_uuid()::text,
+    topic         text COLLATE "C" NOT NULL,
+    payload       json NOT NULL,
+    partition_key text COLLATE "C",
+    event_type    text COLLATE "C",
+    tenant_id     text,
+    headers       json,
+    priority      integer NOT NULL DEFAULT 0,
+    occurred_at   timestamptz NOT NULL DEFAULT statement_timestamp(),
+    available_at  timestamptz NOT NULL DEFAULT statement_timestamp(),
+    linger_micros bigint NOT NULL DEFAULT 0,
+
+    -- Delivery state.
+    seq             bigint GENERATED ALWAYS AS IDENTITY,
+    created_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
+    changed_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
+    due_at          timestamptz,
+    acked_at        timestamptz,
+    attempt_count   integer NOT NULL DEFAULT 0,
+    expiry_count    integer NOT NULL DEFAULT 0,
+    status          text COLLATE "C" NOT NULL DEFAULT 'pending',
+    -- The gate keeps a pending message that cannot be claimed out of a claim's way:
+    --   ready    it makes its key due
+    --   timed    it waits for due_at
+    --   linger   likewise, but a claim of its key sweeps it along
+    --   parked   it is due, and its key was in hand
+    --   blocked  it is due, behind an earlier message of its key that is not
+    -- One claimed message of each key has the gate lead.
+    gate            text COLLATE "C" NOT NULL DEFAULT 'ready',
+    last_error      text,
+    last_error_code text,
+    dlq_reason      text,
+    hold_reason     text,
+    claimed_by      text,
+    lease_token     text COLLATE "C",
+
+    CONSTRAINT payload_must_be_at_most_1_mib CHECK (octet_length(payload::text) <= 1048576),
+    CONSTRAINT headers_must_be_a_json_object_of_at_most_1_mib
+        CHECK (json_typeof(headers) = 'object' AND octet_length(headers::text) <= 1048576),
+    CONSTRAINT id_and_topic_must_be_1_to_512_bytes
+        CHECK (id <> '' AND topic <> '' AND greatest(octet_length(id), octet_length(topic)) <= 512),
+    CONSTRAINT key_type_and_tenant_must_be_at_most_512_bytes
+        CHECK (greatest(octet_length(partition_key), octet_length(event_type), octet_length(tenant_id)) <= 512),
+    CONSTRAINT times_must_lie_in_the_years_1_to_9999
+        CHECK (least(occurred_at, available_at) >= '0001-01-01Z' AND greatest(occurred_at, available_at) < '10000-01-01Z')
+);
+
+-- A message with no key and no type is in the primary key, in the first index,
+-- and while it is pending in one more.
+CREATE INDEX outbox_by_status ON outbox_messages (topic, status, seq);
+CREATE INDEX outbox_by_type ON outbox_messages (topic, event_type, seq) WHERE event_type <> '';
+CREATE INDEX outbox_ready ON outbox_messages (topic, priority DESC, seq)
+    WHERE status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = '';
+CREATE INDEX outbox_ready_keyed ON outbox_messages (topic, priority DESC, seq)
+    WHERE status = 'pending' AND gate = 'ready' AND partition_key <> '';
+CREATE INDEX outbox_timers ON outbox_messages (topic, due_at) WHERE status = 'pending' AND gate IN ('timed', 'linger');
+CREATE INDEX outbox_blocked ON outbox_messages (topic, changed_at) WHERE status = 'pending' AND gate = 'blocked';
+CREATE INDEX outbox_key_due ON outbox_messages (topic, partition_key, priority DESC, seq)
+    WHERE status = 'pending' AND gate <> 'timed' AND partition_key <> '';
+CREATE INDEX outbox_key_open ON outbox_messages (topic, partition_key, seq) WHERE status <> 'acked' AND partition_key <> '';
+CREATE INDEX outbox_key_acked ON outbox_messages (topic, partition_key, seq) WHERE status = 'acked' AND partition_key <> '';
+CREATE UNIQUE INDEX outbox_one_lease_per_key ON outbox_messages (topic, partition_key) WHERE gate = 'lead';
+
+-- One row for each batch in hand, so that renewing writes one row.
+CREATE TABLE outbox_leases (
+    token        text COLLATE "C" PRIMARY KEY,
+    topic        text COLLATE "C" NOT NULL,
+    expires_at   timestamptz NOT NULL,
+    alone        boolean NOT NULL,
+    max_attempts integer NOT NULL,
+    message_ids  text[] COLLATE "C" NOT NULL
+);
+ALTER TABLE outbox_leases ALTER message_ids SET STORAGE EXTERNAL; -- Not worth compressing.
+CREATE INDEX outbox_leases_by_expiry ON outbox_leases (topic, expires_at);
+
+CREATE TABLE outbox_topics (
+    topic           text COLLATE "C" PRIMARY KEY,
+    last_success_at timestamptz,
+    last_error_at   timestamptz
+);
+
+CREATE FUNCTION outbox_micros(micros bigint) RETURNS interval LANGUAGE sql IMMUTABLE
+AS 'SELECT micros * interval ''1 microsecond''';
+
+CREATE FUNCTION outbox_schedule() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.available_at > NEW.created_at THEN
+        NEW.gate := 'timed';
+        NEW.due_at := NEW.available_at;
+    ELSE
+        NEW.gate := 'linger';
+        NEW.due_at := NEW.created_at + NEW.linger_micros * interval '1 microsecond';
+    END IF;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER outbox_schedule BEFORE INSERT ON outbox_messages FOR EACH ROW
+WHEN (NEW.available_at > NEW.created_at OR NEW.linger_micros > 0) EXECUTE FUNCTION outbox_schedule();
+
+-- Claims and finishes are functions, so that each is one round trip and holds
+-- no lock while it waits for its client. Their settings pin each statement to
+-- the index that gives its order: a queue's statistics are always out of date.
+
+-- outbox_lock orders the parking of a topic's keyed messages against their
+-- unparking. Claims take it alone, finishes share it, and producers never take it.
+CREATE FUNCTION outbox_lock(p_topic text, p_shared boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'the outbox needs READ COMMITTED here, to see what the last holder of its lock did';
+    ELSIF p_shared THEN
+        PERFORM pg_advisory_xact_lock_shared('outbox_messages'::regclass::oid::integer, hashtext(p_topic));
+    ELSE
+        PERFORM pg_advisory_xact_lock('outbox_messages'::regclass::oid::integer, hashtext(p_topic));
+    END IF;
+END $$;
+
+-- outbox_unpark makes keys compete for a claim again. The best message of each
+-- is enough, since claiming it sweeps the others along. It needs outbox_lock.
+CREATE FUNCTION outbox_unpark(p_topic text, p_keys text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE outbox_messages SET gate = 'ready' WHERE id = ANY (ARRAY(
+        SELECT best.id FROM unnest(p_keys) AS k (key), LATERAL (
+            SELECT id, gate FROM outbox_messages
+            WHERE topic = p_topic AND partition_key = k.key COLLATE "C" AND partition_key <> ''
+              AND status = 'pending' AND gate <> 'timed' AND gate <> 'linger'
+            ORDER BY priority DESC, seq LIMIT 1) best
+        WHERE best.gate <> 'ready'));
+END $$;
+
+-- A trigger, so that deleting a dead message by hand frees its key too.
+CREATE FUNCTION outbox_deleted() RETURNS trigger LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    PERFORM outbox_lock(OLD.topic, false);
+    PERFORM outbox_unpark(OLD.topic, ARRAY[OLD.partition_key]);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER outbox_deleted AFTER DELETE ON outbox_messages FOR EACH ROW
+WHEN (OLD.status <> 'acked' AND OLD.partition_key <> '') EXECUTE FUNCTION outbox_deleted();
+
+-- outbox_expire frees the leases that ended p_age ago, and counts their messages.
+CREATE FUNCTION outbox_expire(p_topic text, p_age bigint, p_error text) RETURNS integer LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    v_lease outbox_leases;
+    v_keys  text[];
+    v_count integer;
+    v_total integer := 0;
+BEGIN
+    PERFORM outbox_lock(p_topic, false);
+    FOR v_lease IN
+        SELECT * FROM outbox_leases
+        WHERE topic = p_topic AND expires_at <= statement_timestamp() - outbox_micros(p_age) FOR UPDATE SKIP LOCKED
+    LOOP
+        DELETE FROM outbox_leases WHERE token = v_lease.token;
+        WITH freed AS (
+            UPDATE outbox_messages SET
+                status = CASE WHEN v_lease.alone AND attempt_count + 1 >= v_lease.max_attempts THEN 'dlq' ELSE 'pending' END,
+                dlq_reason = CASE WHEN v_lease.alone AND attempt_count + 1 >= v_lease.max_attempts THEN 'lease_expired' END,
+                attempt_count = attempt_count + v_lease.alone::integer,
+                last_error = CASE WHEN v_lease.alone THEN p_error ELSE last_error END,
+                last_error_code = CASE WHEN v_lease.alone THEN 'lease_expired' ELSE last_error_code END,
+                expiry_count = expiry_count + 1, gate = 'ready', lease_token = NULL, changed_at = statement_timestamp()
+            WHERE id = ANY (v_lease.message_ids) AND lease_token = v_lease.token
+            RETURNING partition_key)
+        SELECT count(*), array_agg(DISTINCT partition_key) FILTER (WHERE partition_key <> '') INTO v_count, v_keys FROM freed;
+        PERFORM outbox_unpark(p_topic, v_keys);
+        v_total := v_total + v_count;
+    END LOOP;
+    RETURN v_total;
+END $$;
+
+-- outbox_promote opens the gates of up to p_chunk messages whose time has come,
+-- and of as many blocked ones if order no longer matters. It needs outbox_lock.
+CREATE FUNCTION outbox_promote(p_topic text, p_ordered boolean, p_chunk integer) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    v_now  timestamptz := statement_timestamp();
+    v_keys text[];
+    v_any  boolean;
+BEGIN
+    WITH promoted AS (
+        UPDATE outbox_messages SET
+            gate = CASE WHEN gate = 'timed' AND claimed_by IS NULL AND due_at + outbox_micros(linger_micros) > v_now
+                THEN 'linger' ELSE 'ready' END,
+            due_at = due_at + outbox_micros(CASE WHEN gate = 'timed' AND claimed_by IS NULL THEN linger_micros ELSE 0 END)
+        WHERE id = ANY (ARRAY(
+            SELECT id FROM outbox_messages
+            WHERE topic = p_topic AND status = 'pending' AND gate IN ('timed', 'linger') AND due_at <= v_now
+            ORDER BY due_at LIMIT p_chunk FOR UPDATE SKIP LOCKED))
+        RETURNING partition_key)
+    SELECT count(*) > 0, array_agg(DISTINCT partition_key) FILTER (WHERE partition_key <> '') INTO v_any, v_keys FROM promoted;
+    PERFORM outbox_unpark(p_topic, v_keys);
+    IF NOT p_ordered THEN
+        UPDATE outbox_messages SET gate = 'ready' WHERE id = ANY (ARRAY(
+            SELECT id FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate = 'blocked'
+            ORDER BY changed_at LIMIT p_chunk));
+        v_any := v_any OR FOUND;
+    END IF;
+    RETURN v_any;
+END $$;
+
+-- outbox_pick chooses a batch when some ready messages have keys, and parks up
+-- to p_chunk that it cannot take. It needs outbox_lock.
+CREATE FUNCTION outbox_pick(p_topic text, p_limit integer, p_per_key boolean, p_ordered boolean, p_chunk integer,
+    OUT ids text[], OUT expiries integer[], OUT leads text[], OUT parked boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    v_next    record;
+    v_row     record;
+    v_before  integer;
+    v_taken   text[] := '{}';
+    v_parked  text[] := '{}';
+    v_blocked text[] := '{}';
+BEGIN
+    ids := '{}';
+    FOR v_next IN
+        (SELECT * FROM (
+            SELECT id, NULL::text COLLATE "C" AS key, expiry_count, priority, seq FROM outbox_messages
+            WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = ''
+            ORDER BY priority DESC, seq LIMIT CASE WHEN p_per_key THEN 1 ELSE p_limit END FOR UPDATE SKIP LOCKED) keyless)
+        UNION ALL
+        (SELECT id, partition_key, expiry_count, priority, seq FROM outbox_messages
+         WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND partition_key <> ''
+         ORDER BY priority DESC, seq LIMIT p_limit + p_chunk)
+        ORDER BY priority DESC, seq LIMIT p_limit + p_chunk
+    LOOP
+        v_before := cardinality(ids);
+        IF v_next.key IS NULL THEN
+            ids := ids || v_next.id;
+            expiries := expiries || v_next.expiry_count;
+        ELSIF v_next.key = ANY (v_taken) THEN
+            CONTINUE;
+        ELSIF EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead') THEN
+            v_parked := v_parked || v_next.id;
+        ELSE
+            IF p_ordered THEN
+                FOR v_row IN
+                    SELECT id, expiry_count, status = 'pending' AND gate <> 'timed' AS due FROM outbox_messages
+                    WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> '' AND status <> 'acked'
+                    ORDER BY seq LIMIT p_limit - v_before
+                LOOP
+                    EXIT WHEN NOT v_row.due;
+                    ids := ids || v_row.id;
+                    expiries := expiries || v_row.expiry_count;
+                END LOOP;
+            ELSE
+                FOR v_row IN
+                    SELECT id, expiry_count FROM outbox_messages
+                    WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> ''
+                      AND status = 'pending' AND gate <> 'timed'
+                    ORDER BY priority DESC, seq LIMIT p_limit - v_before
+                LOOP
+                    ids := ids || v_row.id;
+                    expiries := expiries || v_row.expiry_count;
+                END LOOP;
+            END IF;
+            IF cardinality(ids) = v_before THEN
+                v_blocked := v_blocked || v_next.id;
+            ELSE
+                v_taken := v_taken || v_next.key;
+                leads := leads || ids[v_before + 1];
+            END IF;
+        END IF;
+        EXIT WHEN cardinality(ids) >= CASE WHEN p_per_key THEN 1 ELSE p_limit END;
+    END LOOP;
+
+    parked := cardinality(v_parked) + cardinality(v_blocked) > 0;
+    IF parked THEN
+        UPDATE outbox_messages SET gate = 'parked' WHERE id = ANY (v_parked);
+        UPDATE outbox_messages SET gate = 'blocked' WHERE id = ANY (v_blocked);
+    END IF;
+END $$;
+
+-- outbox_claim returns a row for each message that it leased, or else one row
+-- with the place 0. In that row, again asks for another call at once.
+CREATE FUNCTION outbox_claim(p_topic text, p_token text, p_owner text, p_limit integer, p_ttl bigint, p_max_attempts integer,
+    p_per_key boolean, p_ordered boolean, p_idle boolean, p_alone_after integer, p_chunk integer, p_error text)
+RETURNS TABLE (place integer, alone boolean, again boolean, next_due bigint,
+    id text, partition_key text, payload text, event_type text, tenant_id text, headers text, priority integer,
+    occurred_at timestamptz, available_at timestamptz, linger_micros bigint, created_at timestamptz, attempt_count integer)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+DECLARE
+    v_now      timestamptz := statement_timestamp();
+    v_expiry   timestamptz;
+    v_timer    timestamptz;
+    v_keyed    boolean;
+    v_blocked  boolean;
+    v_parked   boolean := false;
+    v_alone    boolean := false;
+    v_ids      text[];
+    v_leads    text[];
+    v_expiries integer[];
+    v_inline   integer;
+BEGIN
+    SELECT (SELECT expires_at FROM outbox_leases WHERE topic = p_topic ORDER BY expires_at LIMIT 1),
+           (SELECT due_at FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate IN ('timed', 'linger')
+            ORDER BY due_at LIMIT 1),
+           (SELECT true FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND partition_key <> ''
+            ORDER BY priority DESC, seq LIMIT 1),
+           (SELECT true FROM outbox_messages WHERE NOT p_ordered AND topic = p_topic AND status = 'pending' AND gate = 'blocked'
+            ORDER BY changed_at LIMIT 1)
+    INTO v_expiry, v_timer, v_keyed, v_blocked;
+
+    again := false;
+    IF v_keyed OR v_blocked OR v_expiry <= v_now OR v_timer <= v_now THEN
+        PERFORM outbox_lock(p_topic, false);
+        IF v_expiry <= v_now THEN
+            again := outbox_expire(p_topic, 0, p_error) > 0;
+        END IF;
+        IF v_blocked OR v_timer <= v_now THEN
+            again := outbox_promote(p_topic, p_ordered, p_chunk) OR again;
+        END IF;
+        SELECT * INTO v_ids, v_expiries, v_leads, v_parked FROM outbox_pick(p_topic, p_limit, p_per_key, p_ordered, p_chunk);
+    ELSE
+        SELECT coalesce(array_agg(id), '{}'), array_agg(expiry_count) INTO v_ids, v_expiries FROM (
+            SELECT id, expiry_count FROM outbox_messages
+            WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = ''
+            ORDER BY priority DESC, seq LIMIT CASE WHEN p_per_key THEN 1 ELSE p_limit END FOR UPDATE SKIP LOCKED) keyless;
+    END IF;
+
+    -- A batch ends before a message that must run alone, unless that comes first.
+    IF p_alone_after <= ANY (v_expiries) THEN
+        FOR i IN 1 .. cardinality(v_ids) LOOP
+            CONTINUE WHEN v_expiries[i] < p_alone_after;
+            v_alone := i = 1;
+            v_ids := v_ids[1 : CASE WHEN v_alone THEN p_idle::integer ELSE i - 1 END];
+            EXIT;
+        END LOOP;
+    END IF;
+
+    IF cardinality(v_ids) = 0 THEN
+        place := 0;
+        alone := v_alone;
+        again := (again OR v_parked) AND NOT v_alone;
+        next_due := extract(epoch FROM least(v_expiry, v_timer) - v_now) * 1000000;
+        RETURN NEXT;
+        RETURN;
+    END IF;
+
+    INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, message_ids)
+    VALUES (p_token, p_topic, v_now + outbox_micros(p_ttl), v_alone, p_max_attempts, v_ids);
+
+    -- The rows are sent before the commit. Large contents are left for the client
+    -- to fetch, or one that stopped reading would keep the topic's lock.
+    v_inline := 131072 / cardinality(v_ids);
+    RETURN QUERY
+    UPDATE outbox_messages m SET status = 'claimed', gate = CASE WHEN m.id = ANY (v_leads) THEN 'lead' ELSE 'ready' END,
+        lease_token = p_token, claimed_by = p_owner, changed_at = v_now, due_at = NULL
+    FROM unnest(v_ids) WITH ORDINALITY AS picked (id, place)
+    WHERE m.id = picked.id COLLATE "C"
+    RETURNING picked.place::integer, v_alone, false, NULL::bigint, m.id, m.partition_key,
+        CASE WHEN octet_length(m.payload::text) + coalesce(octet_length(m.headers::text), 0) <= v_inline THEN m.payload::text END,
+        m.event_type, m.tenant_id, CASE WHEN octet_length(m.headers::text) <= v_inline THEN m.headers::text END,
+        m.priority, m.occurred_at, m.available_at, m.linger_micros, m.created_at, m.attempt_count;
+END $$;
+
+-- outbox_finish records the outcomes in p_unacked and acks the rest of the
+-- lease. It returns false, and records nothing, if the lease is lost.
+CREATE FUNCTION outbox_finish(p_topic text, p_token text, p_unacked json, p_keys text[], p_acked boolean, p_failed boolean)
+RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    v_now timestamptz := statement_timestamp();
+    v_ids text[];
+BEGIN
+    DELETE FROM outbox_leases WHERE token = p_token RETURNING message_ids INTO v_ids;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    IF p_unacked IS NOT NULL THEN
+        UPDATE outbox_messages m SET status = o.status, attempt_count = m.attempt_count + o.spent::integer,
+            gate = CASE WHEN o.delay > 0 THEN 'timed' ELSE 'ready' END,
+            due_at = CASE WHEN o.delay > 0 THEN v_now + outbox_micros(o.delay) END,
+            dlq_reason = CASE WHEN o.status = 'dlq' THEN o.reason END,
+            hold_reason = CASE WHEN o.status = 'held' THEN o.reason END,
+            last_error = CASE WHEN o.error <> '' THEN o.error ELSE m.last_error END,
+            last_error_code = CASE WHEN o.error <> '' THEN nullif(o.code, '') ELSE m.last_error_code END,
+            lease_token = NULL, changed_at = v_now
+        FROM json_to_recordset(p_unacked) AS o (id text, status text, spent boolean, delay bigint, reason text, error text, code text)
+        WHERE m.id = o.id COLLATE "C" AND m.lease_token = p_token;
+    END IF;
+    IF p_acked THEN
+        UPDATE outbox_messages SET status = 'acked', gate = 'ready', lease_token = NULL, changed_at = v_now, acked_at = v_now
+        WHERE id = ANY (v_ids) AND lease_token = p_token;
+    END IF;
+    IF cardinality(p_keys) > 0 THEN
+        PERFORM outbox_lock(p_topic, true);
+        PERFORM outbox_unpark(p_topic, p_keys);
+    END IF;
+
+    -- At most once a second, or every finish would queue for this row.
+    IF (p_acked OR p_failed) AND NOT EXISTS (
+        SELECT FROM outbox_topics WHERE topic = p_topic
+        AND (NOT p_acked OR last_success_at > v_now - interval '1 second')
+        AND (NOT p_failed OR last_error_at > v_now - interval '1 second'))
+    THEN
+        INSERT INTO outbox_topics AS t VALUES (p_topic, CASE WHEN p_acked THEN v_now END, CASE WHEN p_failed THEN v_now END)
+        ON CONFLICT (topic) DO UPDATE SET last_success_at = greatest(t.last_success_at, excluded.last_success_at),
+            last_error_at = greatest(t.last_error_at, excluded.last_error_at);
+    END IF;
+    RETURN true;
+END $$;

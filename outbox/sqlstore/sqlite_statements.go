@@ -1,0 +1,102 @@
+package sqlstore
+
+// A statement of the SQLite engine. Each names its index, so that no statistics
+// can lead the planner into a scan.
+type statement int
+
+const (
+	stmtLock statement = iota
+	stmtNow
+	stmtInsert
+	stmtTimes
+	stmtDropExpired
+	stmtFreeExpired
+	stmtPromote
+	stmtUnblock
+	stmtUnpark
+	stmtReady
+	stmtKeyBusy
+	stmtKeyInOrder
+	stmtKeyDue
+	stmtPark
+	stmtAddLease
+	stmtClaim
+	stmtContent
+	stmtRenew
+	stmtDropLease
+	stmtRecord
+	stmtAck
+	stmtTouchTopic
+	statementCount
+)
+
+const (
+	sqliteNow     = "(CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000)"
+	sqliteNowText = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
+	sqliteInsert  = insertInto + `VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
+		coalesce(?9, ` + sqliteNowText + `), coalesce(?10, ` + sqliteNowText + `), ?11) ON CONFLICT (id) DO NOTHING`
+	sqliteTimers = `outbox_messages INDEXED BY outbox_timers
+		WHERE topic = ?1 AND status = 'pending' AND gate IN ('timed', 'linger')`
+	sqliteBlocked = `outbox_messages INDEXED BY outbox_blocked WHERE topic = ?1 AND gate = 'blocked' AND status = 'pending'`
+	sqliteKeyDue  = `outbox_messages INDEXED BY outbox_key_due
+		WHERE topic = ?1 AND partition_key = ?2 AND partition_key <> '' AND status = 'pending' AND gate <> 'timed'`
+	sqliteLeased = "topic = ?1 AND status = 'claimed' AND lease_token = ?2"
+)
+
+func sqliteStatements() [statementCount]string {
+	return [...]string{
+		// It changes nothing, but takes the write lock in a pool whose transactions are deferred.
+		stmtLock:   "DELETE FROM outbox_topics WHERE 0",
+		stmtNow:    "SELECT " + sqliteNow,
+		stmtInsert: sqliteInsert,
+		stmtTimes: `SELECT (SELECT min(expires_at) FROM outbox_leases WHERE topic = ?1),
+			(SELECT due_at FROM ` + sqliteTimers + ` ORDER BY due_at LIMIT 1), EXISTS (SELECT 1 FROM ` + sqliteBlocked + `)`,
+
+		stmtDropExpired: "DELETE FROM outbox_leases WHERE topic = ?1 AND expires_at <= ?2 RETURNING token, alone, max_attempts",
+		stmtFreeExpired: `UPDATE outbox_messages INDEXED BY outbox_by_status SET
+			status = iif(?3 AND attempt_count + 1 >= ?4, 'dlq', 'pending'),
+			dlq_reason = iif(?3 AND attempt_count + 1 >= ?4, 'lease_expired', NULL),
+			attempt_count = attempt_count + ?3, last_error = iif(?3, ?5, last_error),
+			last_error_code = iif(?3, 'lease_expired', last_error_code),
+			expiry_count = expiry_count + 1, gate = 'ready', lease_token = NULL, changed_at = ?6
+			WHERE ` + sqliteLeased + ` RETURNING partition_key`,
+		stmtPromote: `UPDATE outbox_messages SET
+			gate = iif(gate = 'timed' AND claimed_by IS NULL AND due_at + linger_micros > ?2, 'linger', 'ready'),
+			due_at = due_at + iif(gate = 'timed' AND claimed_by IS NULL, linger_micros, 0)
+			WHERE seq IN (SELECT seq FROM ` + sqliteTimers + ` AND due_at <= ?2 ORDER BY due_at LIMIT ?3)
+			RETURNING partition_key`,
+		stmtUnblock: "UPDATE outbox_messages SET gate = 'ready' WHERE seq IN (SELECT seq FROM " + sqliteBlocked + " LIMIT ?2)",
+		stmtUnpark: `UPDATE outbox_messages SET gate = 'ready' WHERE gate <> 'ready' AND seq = (
+			SELECT seq FROM ` + sqliteKeyDue + ` AND gate <> 'linger' ORDER BY priority DESC, seq LIMIT 1)`,
+
+		stmtReady: `SELECT seq, expiry_count, partition_key FROM outbox_messages INDEXED BY outbox_ready
+			WHERE topic = ?1 AND status = 'pending' AND gate = 'ready' ORDER BY priority DESC, seq`,
+		stmtKeyBusy: `SELECT EXISTS (SELECT 1 FROM outbox_messages INDEXED BY outbox_one_lease_per_key
+			WHERE topic = ?1 AND partition_key = ?2 AND gate = 'lead')`,
+		stmtKeyInOrder: `SELECT seq, expiry_count, status = 'pending' AND gate <> 'timed'
+			FROM outbox_messages INDEXED BY outbox_key_open
+			WHERE topic = ?1 AND partition_key = ?2 AND partition_key <> '' AND status <> 'acked' ORDER BY seq`,
+		stmtKeyDue: "SELECT seq, expiry_count, 1 FROM " + sqliteKeyDue + " ORDER BY priority DESC, seq",
+		stmtPark:   "UPDATE outbox_messages SET gate = ?2 WHERE seq IN (SELECT value FROM json_each(?1))",
+
+		stmtAddLease: "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts) VALUES (?1, ?2, ?3, ?4, ?5)",
+		stmtClaim: `UPDATE outbox_messages SET status = 'claimed', lease_token = ?3, claimed_by = ?4, changed_at = ?5,
+			due_at = NULL, gate = iif(seq IN (SELECT value FROM json_each(?2)), 'lead', 'ready')
+			WHERE seq IN (SELECT value FROM json_each(?1))`,
+		stmtContent: "SELECT " + sqliteDialect.content + ` FROM (SELECT key AS place, value FROM json_each(?1)) AS picked
+			CROSS JOIN outbox_messages ON seq = picked.value ORDER BY picked.place`,
+
+		stmtRenew:     "UPDATE outbox_leases SET expires_at = " + sqliteNow + " + ?2 WHERE token = ?1",
+		stmtDropLease: "DELETE FROM outbox_leases WHERE token = ?1",
+		// The clock ticks in milliseconds, so one is added to keep a delay from ending early.
+		stmtRecord: `UPDATE outbox_messages SET status = ?3, attempt_count = attempt_count + ?4,
+			gate = iif(?5 > 0, 'timed', 'ready'), due_at = iif(?5 > 0, ?9 + ?5 + 1000, NULL),
+			dlq_reason = iif(?3 = 'dlq', ?6, NULL), hold_reason = iif(?3 = 'held', ?6, NULL),
+			last_error = iif(?7 <> '', ?7, last_error), last_error_code = iif(?7 <> '', nullif(?8, ''), last_error_code),
+			lease_token = NULL, changed_at = ?9 WHERE id = ?1 AND lease_token = ?2`,
+		stmtAck: `UPDATE outbox_messages INDEXED BY outbox_by_status SET status = 'acked', gate = 'ready',
+			lease_token = NULL, changed_at = ?3, acked_at = ?4 WHERE ` + sqliteLeased,
+		stmtTouchTopic: `INSERT INTO outbox_topics VALUES (?1, iif(?2, ?4, NULL), iif(?3, ?4, NULL))
+			ON CONFLICT (topic) DO UPDATE SET last_success_at = iif(?2, ?4, last_success_at), last_error_at = iif(?3, ?4, last_error_at)`,
+	}
+}
