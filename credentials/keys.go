@@ -98,7 +98,7 @@ func (k keyring) seal(userID int64, p pair) []byte {
 func (k keyring) open(r Record) (pair, error) {
 	for _, key := range k {
 		var p plaintext
-		if plain, err := key.Open(nil, nil, r.Sealed, binding(r.Profile.UserID)); err == nil && json.Unmarshal(plain, &p) == nil {
+		if plain, err := key.Open(nil, nil, r.Sealed, binding(r.UserID)); err == nil && json.Unmarshal(plain, &p) == nil {
 			return pair{osmclient.Token{
 				AccessToken:  osmclient.NewSecret(p.Access),
 				RefreshToken: osmclient.NewSecret(p.Refresh),
@@ -106,5 +106,5 @@ func (k keyring) open(r Record) (pair, error) {
 			}, time.UnixMicro(p.RefreshAt)}, nil
 		}
 	}
-	return pair{}, fmt.Errorf("user %d: %w", r.Profile.UserID, ErrUndecryptable)
+	return pair{}, fmt.Errorf("user %d: %w", r.UserID, ErrUndecryptable)
 }

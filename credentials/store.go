@@ -23,7 +23,7 @@ type Account struct {
 	UsedAt time.Time
 }
 
-// Record is what a [Store] keeps under Profile.UserID.
+// Record is what a [Store] keeps under its UserID.
 type Record struct {
 	Account
 	// Version is positive, and higher after every change.

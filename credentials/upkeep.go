@@ -48,11 +48,11 @@ func (m *Manager) DeleteIdle(
 			return false, nil
 		}
 		if keep != nil {
-			if needed, err := keep(ctx, r.Profile.UserID); needed || err != nil {
+			if needed, err := keep(ctx, r.UserID); needed || err != nil {
 				return false, err
 			}
 		}
-		return m.store.Delete(ctx, r.Profile.UserID, r.Version)
+		return m.store.Delete(ctx, r.UserID, r.Version)
 	})
 }
 
@@ -65,7 +65,7 @@ func (m *Manager) DeleteIdle(
 func (m *Manager) Reencrypt(ctx context.Context) (int, error) {
 	var unreadable int
 	n, err := m.each(ctx, func(listed Record) (changed bool, err error) {
-		_, err = m.update(ctx, listed.Profile.UserID, func(r *Record) bool {
+		_, err = m.update(ctx, listed.UserID, func(r *Record) bool {
 			changed = false
 			if _, err := m.keys[:1].open(*r); err == nil {
 				return false
@@ -75,7 +75,7 @@ func (m *Manager) Reencrypt(ctx context.Context) (int, error) {
 				unreadable++
 				return false
 			}
-			r.Sealed, changed = m.keys.seal(r.Profile.UserID, current), true
+			r.Sealed, changed = m.keys.seal(r.UserID, current), true
 			return true
 		})
 		if errors.Is(err, ErrNotFound) {
@@ -104,7 +104,7 @@ func (m *Manager) each(ctx context.Context, visit func(Record) (bool, error)) (n
 			if counts {
 				n++
 			}
-			after = record.Profile.UserID
+			after = record.UserID
 		}
 	}
 }

@@ -39,10 +39,10 @@ func (s *Store) Get(ctx context.Context, userID int64) (credentials.Record, erro
 func (s *Store) Put(ctx context.Context, record credentials.Record, oldVersion int64) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := ctx.Err(); err != nil || s.records[record.Profile.UserID].Version != oldVersion {
+	if err := ctx.Err(); err != nil || s.records[record.UserID].Version != oldVersion {
 		return false, err
 	}
-	s.records[record.Profile.UserID] = clone(record)
+	s.records[record.UserID] = clone(record)
 	return true, nil
 }
 
@@ -86,9 +86,9 @@ func (s *Store) CountActive(ctx context.Context) (int, error) {
 
 func clone(r credentials.Record) credentials.Record {
 	r.Sealed = slices.Clone(r.Sealed)
-	r.Profile.Sections = slices.Clone(r.Profile.Sections)
-	for i, section := range r.Profile.Sections {
-		r.Profile.Sections[i].Terms = slices.Clone(section.Terms)
+	r.Sections = slices.Clone(r.Sections)
+	for i, section := range r.Sections {
+		r.Sections[i].Terms = slices.Clone(section.Terms)
 	}
 	return r
 }

@@ -60,7 +60,7 @@ func (r row) record() (credentials.Record, error) {
 		return credentials.Record{}, fmt.Errorf("decode the profile of user %d: %w", r.UserID, err)
 	}
 	// The tokens are bound to the key of the row, not to what its JSON claims.
-	record.Profile.UserID = r.UserID
+	record.UserID = r.UserID
 	return record, nil
 }
 
@@ -84,7 +84,7 @@ func (s *Store) Put(ctx context.Context, record credentials.Record, oldVersion i
 		return false, err
 	}
 	r := &row{
-		UserID: record.Profile.UserID, Version: record.Version, Sealed: record.Sealed, Revoked: record.Revoked,
+		UserID: record.UserID, Version: record.Version, Sealed: record.Sealed, Revoked: record.Revoked,
 		Profile: string(profile), ProfileAt: record.ReadAt.UnixMicro(), UsedAt: record.UsedAt.UnixMicro(),
 	}
 	if oldVersion == 0 {

@@ -122,6 +122,7 @@ func TestRights(t *testing.T) {
 		_, _, err = fake.Client().Patrols(t.Context(), auth, osmtest.Scouts, osmtest.ScoutsTerm)
 		require.Equal(t, want, []any{len(profile.Sections), osmclient.Reason(err), write(fake, auth, osmtest.Owls, 1)})
 	}
+	fake.SetRight(osmtest.OtherLeader, osmtest.Scouts, osmtest.Full)
 	fake.RemovePatrol(osmtest.Scouts, osmtest.Owls)
 	require.Equal(t, "refused", write(fake, auth, osmtest.Owls, 1))
 }

@@ -59,7 +59,7 @@ const (
 	InvalidGrant         Effect = "invalid_grant"           // 400 invalid_grant, for the token endpoint
 )
 
-// Always, as a fault's Times, keeps it until it is removed.
+// Always is the Times of a fault that stays until it is removed.
 const Always = -1
 
 // Fault is a failure on demand. A call meets the oldest fault that matches it.
