@@ -1,0 +1,53 @@
+package memstore_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newClock() (now func() time.Time, advance func(time.Duration)) {
+	var ahead atomic.Int64
+	return func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) },
+		func(d time.Duration) { ahead.Add(int64(d)) }
+}
+
+func TestStore(t *testing.T) {
+	t.Parallel()
+	outboxtest.TestStore(t, func(*testing.T) (outboxtest.Store, func(time.Duration)) {
+		now, advance := newClock()
+		return memstore.New(memstore.Config{Now: now}), advance
+	})
+}
+
+func TestLocker(t *testing.T) {
+	t.Parallel()
+	outboxtest.TestLocker(t, func(*testing.T) (outbox.Locker, func(time.Duration)) {
+		now, advance := newClock()
+		return memstore.NewLocker(now), advance
+	})
+}
+
+func Example() {
+	ctx, store := context.Background(), memstore.New(memstore.Config{})
+	message := outbox.Message{ID: "order-42", Topic: "orders", Payload: []byte(`{}`)}
+	fmt.Println(store.Enqueue(ctx, message))
+	fmt.Println(store.Enqueue(ctx, message))
+
+	stats, err := store.Stats(ctx, "orders")
+	fmt.Println(stats.Pending, err)
+	// Output:
+	// <nil>
+	// repeated message id: order-42
+	// 1 <nil>
+}
