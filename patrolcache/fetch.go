@@ -14,13 +14,19 @@ import (
 // default) up to the TTL.
 const firstBackoffShare = 20
 
+// Reading is one reply of OSM.
+type Reading struct {
+	Patrols   []osmclient.Patrol
+	RepliedAt time.Time
+}
+
 // Read reads the section from OSM now, whatever is cached, and keeps the result
 // as its snapshot. It is for a caller that is about to write, so unlike a
 // snapshot its totals are never older ones.
-func (c *Cache) Read(ctx context.Context, userID, sectionID int64, versions Versions) ([]osmclient.Patrol, error) {
+func (c *Cache) Read(ctx context.Context, userID, sectionID int64, versions Versions) (Reading, error) {
 	account, err := c.Authorize(ctx, userID, sectionID)
 	if err != nil {
-		return nil, err
+		return Reading{}, err
 	}
 	known := c.load(ctx, sectionID).Terms.merge(account, sectionID)
 	f := c.fetch(ctx, Request{UserID: userID, SectionID: sectionID}, known, versions)
@@ -28,15 +34,15 @@ func (c *Cache) Read(ctx context.Context, userID, sectionID int64, versions Vers
 		// An award is waiting for a term to be added, so look again next time.
 		c.remember(ctx, sectionID, func(e *entry) { e.Terms.DroppedAt = c.cfg.Now().Add(time.Nanosecond) })
 	}
-	return f.patrols, f.err
+	return f.reading, f.err
 }
 
 // fetched is the result of one visit to OSM.
 type fetched struct {
-	err     error
-	terms   terms
-	patrols []osmclient.Patrol
-	// snapshot and freshFor are set if err is nil.
+	err   error
+	terms terms
+	// reading, snapshot and freshFor are set if err is nil.
+	reading  Reading
 	snapshot Snapshot
 	freshFor time.Duration
 	// entry is the section's entry afterwards.
@@ -90,9 +96,10 @@ func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions,
 		if err != nil {
 			return err
 		}
+		f.reading = Reading{Patrols: patrols, RepliedAt: c.cfg.Now()}
 		// State's error is about the service block, which has no bearing on the slowdown.
 		state, _ := c.cfg.OSM.State(ctx, req.UserID)
-		f.patrols, f.freshFor = patrols, c.cfg.TTL*time.Duration(state.Slowdown)
+		f.freshFor = c.cfg.TTL * time.Duration(state.Slowdown)
 		for _, p := range patrols {
 			f.snapshot.Patrols = append(f.snapshot.Patrols, Patrol{Patrol: p, Version: noted[p.ID]})
 		}

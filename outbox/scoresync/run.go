@@ -89,7 +89,7 @@ func (r *run) read(ctx context.Context) bool {
 		if !r.ready(ctx, userID, osmclient.EndpointPatrols) {
 			continue
 		}
-		patrols, err := r.cfg.Cache.Read(ctx, userID, r.sectionID, r.noteVersions)
+		reading, err := r.cfg.Cache.Read(ctx, userID, r.sectionID, r.noteVersions)
 		if personal(err) {
 			r.leaderErr[userID] = err
 			continue
@@ -98,8 +98,8 @@ func (r *run) read(ctx context.Context) bool {
 			r.sectionErr = err
 			return false
 		}
-		r.totals, r.readAt = make(map[int64]osmclient.Patrol, len(patrols)), r.cfg.Now()
-		for _, p := range patrols {
+		r.totals, r.readAt = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt
+		for _, p := range reading.Patrols {
 			r.totals[p.ID] = p
 		}
 		return true

@@ -1,0 +1,110 @@
+package scoresync_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+var noon = time.Date(2026, 1, 8, 12, 0, 0, 123000, time.UTC)
+
+// accept stores a batch of n pending awards of one point to the Eagles.
+func accept(t *testing.T, ledger scoresync.Ledger, id string, n int) []scoresync.Award {
+	t.Helper()
+	awards := make([]scoresync.Award, n)
+	for i := range awards {
+		awards[i] = scoresync.Award{
+			ID: id + strconv.Itoa(i), BatchID: id, SectionID: scouts, PatrolID: eagles, Points: 1,
+			Note: `it's "?" \ ŵ`, UserID: leader, UserName: "Leader", CreatedAt: noon, Status: scoresync.StatusPending,
+		}
+	}
+	_, err := ledger.Accept(t.Context(), scoresync.Batch{ID: id, UserID: leader, Key: id, CreatedAt: noon}, awards, nil)
+	require.NoError(t, err)
+	stored, err := ledger.Awards(t.Context(), scoresync.Filter{BatchID: id})
+	require.NoError(t, err)
+	require.Equal(t, awards[0].Note, stored[0].Note)
+	return stored
+}
+
+func TestLedgerKeepsEveryField(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		awards := accept(t, w.Ledger, "a", 2)
+		a := &awards[0]
+		a.PatrolName, a.Status, a.Reason, a.AppliedAt = "Eagles?", scoresync.StatusConflict, scoresync.ReasonEdited, noon
+		a.Before, a.After, a.Target, a.Seen = new(int64(0)), new(int64(-1)), new(int64(1<<40)), new(int64(3))
+		a.WriteID, a.Revision, a.MessageID, a.MessageDead = "w", 1, "m", true
+		a.Resolution = scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: "v", UserID: 2, UserName: "Other"}
+		patrol := scoresync.PatrolState{
+			SectionID: scouts, PatrolID: eagles, Version: 1, LastTotal: -4,
+			Open: &scoresync.Write{ID: "x", Target: 0, SettleAt: noon, Refused: true},
+		}
+		require.NoError(t, w.Ledger.Commit(t.Context(), scoresync.Change{Patrol: &patrol, Awards: awards[:1]}))
+
+		stored, err := w.Ledger.Awards(t.Context(), scoresync.Filter{})
+		require.NoError(t, err)
+		require.Equal(t, awards, stored)
+		state, err := w.Ledger.Section(t.Context(), scouts)
+		require.NoError(t, err)
+		require.Equal(t, map[int64]scoresync.PatrolState{eagles: patrol}, state.Patrols)
+		require.Equal(t, map[int64]int64{eagles: 1}, state.Owed)
+		require.WithinDuration(t, time.Now(), state.Now, time.Hour)
+	})
+}
+
+func TestLedgerCommitsAllOrNothing(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		awards := accept(t, w.Ledger, "a", 501)
+		for i := range awards {
+			awards[i].Status, awards[i].Revision = scoresync.StatusApplied, 1
+		}
+		patrol := scoresync.PatrolState{SectionID: scouts, PatrolID: eagles, Version: 2}
+		change := scoresync.Change{
+			Patrol: &patrol, Awards: awards,
+			Messages: []outbox.Message{{ID: "m", Topic: scoresync.Topic, Payload: []byte("{}")}},
+		}
+		require.ErrorIs(t, w.Ledger.Commit(t.Context(), change), scoresync.ErrStale)
+		patrol.Version, awards[500].Revision = 1, 2
+		require.ErrorIs(t, w.Ledger.Commit(t.Context(), change), scoresync.ErrStale)
+		require.Zero(t, w.count(scoresync.StatusApplied))
+
+		awards[500].Revision = 1
+		require.NoError(t, w.Ledger.Commit(t.Context(), change), "the refused commits left no patrol and no message")
+		require.Equal(t, 501, w.count(scoresync.StatusApplied))
+		require.ErrorIs(t, w.Ledger.Commit(t.Context(), scoresync.Change{Patrol: &patrol}), scoresync.ErrStale)
+	})
+}
+
+func TestLedgerAcceptsNothingIfAMessageIsRefused(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		_, err := w.Ledger.Accept(t.Context(), scoresync.Batch{ID: "b", UserID: leader, Key: "a"},
+			[]scoresync.Award{{ID: "lost", BatchID: "b"}}, []outbox.Message{{Topic: scoresync.Topic}})
+		require.ErrorIs(t, err, outbox.ErrInvalidMessage)
+		accept(t, w.Ledger, "a", 1)
+		require.Equal(t, 1, w.count())
+	})
+}
+
+func TestLedgerPrunesOnlyFinishedBatches(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		for _, status := range []scoresync.Status{
+			scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed, scoresync.StatusDiscarded,
+		} {
+			awards := accept(t, w.Ledger, string(status), 2)
+			awards[0].Status, awards[0].Revision = status, 1
+			awards[1].Status, awards[1].Revision = scoresync.StatusApplied, 1
+			require.NoError(t, w.Ledger.Commit(t.Context(), scoresync.Change{Awards: awards}))
+		}
+		for want, before := range []time.Time{noon, noon.Add(time.Second)} {
+			pruned, err := w.Ledger.Prune(t.Context(), before)
+			require.NoError(t, err)
+			require.Equal(t, want, pruned)
+		}
+		require.Equal(t, 8, w.count())
+		require.Zero(t, w.count(scoresync.StatusDiscarded))
+	})
+}

@@ -1,0 +1,93 @@
+package sqlledger
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+// sectionQuery is one statement, so that an award is never seen both in a
+// total and as owed. Its rows are patrol records, sums of owed awards, and one
+// with neither that brings the clock for a section that has no others.
+const sectionQuery = `
+	SELECT ?0 AS now, NULL AS owed, patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused
+	FROM score_patrols WHERE section_id = ?1
+	UNION ALL
+	SELECT ?0, sum(points), patrol_id, 0, 0, NULL, NULL, NULL, NULL
+	FROM score_awards WHERE status IN ('pending', 'auth_revoked') AND section_id = ?1 GROUP BY patrol_id
+	UNION ALL
+	SELECT ?0, NULL, 0, 0, 0, NULL, NULL, NULL, NULL`
+
+// Section implements scoresync.Ledger.
+func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
+	var rows []struct {
+		patrolRow
+		Now  int64
+		Owed *int64
+	}
+	if err := l.db.NewRaw(sectionQuery, sqldb.NowMicros(l.db), sectionID).Scan(ctx, &rows); err != nil {
+		return scoresync.SectionState{}, fmt.Errorf("read the ledger of section %d: %w", sectionID, err)
+	}
+	state := scoresync.SectionState{Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
+	for _, row := range rows {
+		state.Now, row.SectionID = fromMicros(row.Now), sectionID
+		if row.Owed != nil {
+			state.Owed[row.PatrolID] = *row.Owed
+		} else if row.Version > 0 {
+			state.Patrols[row.PatrolID] = row.state()
+		}
+	}
+	return state, nil
+}
+
+// Awards implements scoresync.Ledger.
+func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresync.Award, error) {
+	var rows []awardRow
+	query := l.matching(filter).Model(&rows)
+	// Without a limit the sort is done here: ORDER BY would tempt SQLite to
+	// walk a section's whole history in search of a few owed awards.
+	if filter.Limit > 0 {
+		query = query.Order("seq DESC").Limit(int64(filter.Limit))
+	}
+	if err := query.Scan(ctx); err != nil {
+		return nil, fmt.Errorf("read awards: %w", err)
+	}
+	awards := make([]scoresync.Award, len(rows))
+	for i := range rows {
+		awards[i] = rows[i].award()
+	}
+	slices.SortFunc(awards, func(a, b scoresync.Award) int { return cmp.Compare(b.Seq, a.Seq) })
+	return awards, nil
+}
+
+// Count implements scoresync.Ledger.
+func (l *Ledger) Count(ctx context.Context, filter scoresync.Filter) (int, error) {
+	n, err := l.matching(filter).Model((*awardRow)(nil)).Count(ctx)
+	if err != nil {
+		return 0, fmt.Errorf("count awards: %w", err)
+	}
+	return int(n), nil
+}
+
+func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
+	query := l.db.NewSelect()
+	where := func(set bool, condition string, value any) {
+		if set {
+			query = query.Where(condition, value)
+		}
+	}
+	where(len(f.IDs) > 0, "id IN (?)", bun.List(f.IDs))
+	where(f.BatchID != "", "batch_id = ?", f.BatchID)
+	where(f.WriteID != "", "write_id = ?", f.WriteID)
+	where(len(f.SectionIDs) > 0, "section_id IN (?)", bun.List(f.SectionIDs))
+	where(f.UserID != 0, "user_id = ?", f.UserID)
+	where(len(f.Statuses) > 0, "status IN (?)", bun.List(f.Statuses))
+	where(f.BeforeSeq > 0, "seq < ?", f.BeforeSeq)
+	return query
+}

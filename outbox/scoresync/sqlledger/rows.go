@@ -1,0 +1,125 @@
+package sqlledger
+
+import (
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+type batchRow struct {
+	bun.BaseModel `bun:"table:score_batches,alias:batch"`
+
+	ID             string `bun:",pk"`
+	UserID         int64
+	IdempotencyKey string
+	Fingerprint    string
+	CreatedAt      int64
+}
+
+func newBatchRow(b scoresync.Batch) *batchRow {
+	return &batchRow{ID: b.ID, UserID: b.UserID, IdempotencyKey: b.Key, Fingerprint: b.Fingerprint, CreatedAt: b.CreatedAt.UnixMicro()}
+}
+
+func (r *batchRow) batch() scoresync.Batch {
+	return scoresync.Batch{ID: r.ID, UserID: r.UserID, Key: r.IdempotencyKey, Fingerprint: r.Fingerprint, CreatedAt: fromMicros(r.CreatedAt)}
+}
+
+type awardRow struct {
+	bun.BaseModel `bun:"table:score_awards,alias:award"`
+
+	Seq              int64
+	ID               string `bun:",pk"`
+	BatchID          string
+	SectionID        int64
+	PatrolID         int64
+	PatrolName       string
+	Points           int64
+	Note             string
+	UserID           int64
+	UserName         string
+	CreatedAt        int64
+	Status           scoresync.Status
+	Reason           scoresync.Reason
+	TotalBefore      *int64
+	TotalAfter       *int64
+	AppliedAt        *int64
+	WriteID          string
+	TotalTarget      *int64
+	TotalSeen        *int64
+	ResolvedAction   scoresync.Action
+	ResolvedWriteID  string
+	ResolvedUserID   int64
+	ResolvedUserName string
+	Revision         int64
+	MessageID        string
+	MessageDead      bool
+}
+
+func newAwardRows(awards []scoresync.Award) *[]awardRow {
+	rows := make([]awardRow, len(awards))
+	for i, a := range awards {
+		rows[i] = awardRow{
+			ID: a.ID, BatchID: a.BatchID, SectionID: a.SectionID, PatrolID: a.PatrolID, PatrolName: a.PatrolName,
+			Points: a.Points, Note: a.Note, UserID: a.UserID, UserName: a.UserName, CreatedAt: a.CreatedAt.UnixMicro(),
+			Status: a.Status, Reason: a.Reason, TotalBefore: a.Before, TotalAfter: a.After,
+			WriteID: a.WriteID, TotalTarget: a.Target, TotalSeen: a.Seen,
+			ResolvedAction: a.Resolution.Action, ResolvedWriteID: a.Resolution.WriteID,
+			ResolvedUserID: a.Resolution.UserID, ResolvedUserName: a.Resolution.UserName,
+			Revision: a.Revision, MessageID: a.MessageID, MessageDead: a.MessageDead,
+		}
+		if !a.AppliedAt.IsZero() {
+			rows[i].AppliedAt = new(a.AppliedAt.UnixMicro())
+		}
+	}
+	return &rows
+}
+
+func (r *awardRow) award() scoresync.Award {
+	a := scoresync.Award{
+		ID: r.ID, BatchID: r.BatchID, SectionID: r.SectionID, PatrolID: r.PatrolID, PatrolName: r.PatrolName,
+		Points: r.Points, Note: r.Note, UserID: r.UserID, UserName: r.UserName, CreatedAt: fromMicros(r.CreatedAt),
+		Status: r.Status, Reason: r.Reason, Before: r.TotalBefore, After: r.TotalAfter,
+		WriteID: r.WriteID, Target: r.TotalTarget, Seen: r.TotalSeen,
+		Resolution: scoresync.Resolution{
+			Action: r.ResolvedAction, WriteID: r.ResolvedWriteID, UserID: r.ResolvedUserID, UserName: r.ResolvedUserName,
+		},
+		Seq: r.Seq, Revision: r.Revision, MessageID: r.MessageID, MessageDead: r.MessageDead,
+	}
+	if r.AppliedAt != nil {
+		a.AppliedAt = fromMicros(*r.AppliedAt)
+	}
+	return a
+}
+
+type patrolRow struct {
+	bun.BaseModel `bun:"table:score_patrols,alias:patrol"`
+
+	SectionID     int64 `bun:",pk"`
+	PatrolID      int64 `bun:",pk"`
+	Version       int64
+	LastTotal     int64
+	WriteID       *string
+	WriteTarget   *int64
+	WriteSettleAt *int64
+	WriteRefused  *bool
+}
+
+func newPatrolRow(p scoresync.PatrolState) *patrolRow {
+	row := &patrolRow{SectionID: p.SectionID, PatrolID: p.PatrolID, Version: p.Version, LastTotal: p.LastTotal}
+	if w := p.Open; w != nil {
+		row.WriteID, row.WriteTarget, row.WriteSettleAt, row.WriteRefused = &w.ID, &w.Target, new(w.SettleAt.UnixMicro()), &w.Refused
+	}
+	return row
+}
+
+func (r *patrolRow) state() scoresync.PatrolState {
+	p := scoresync.PatrolState{SectionID: r.SectionID, PatrolID: r.PatrolID, Version: r.Version, LastTotal: r.LastTotal}
+	if r.WriteID != nil {
+		p.Open = &scoresync.Write{ID: *r.WriteID, Target: *r.WriteTarget, SettleAt: fromMicros(*r.WriteSettleAt), Refused: *r.WriteRefused}
+	}
+	return p
+}
+
+func fromMicros(micros int64) time.Time { return time.UnixMicro(micros).UTC() }

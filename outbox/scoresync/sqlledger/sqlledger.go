@@ -1,0 +1,153 @@
+// Package sqlledger keeps the ledger of package scoresync on Postgres or
+// SQLite, in the same database and the same transactions as its outbox.
+package sqlledger
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// chunk is the most rows that one statement changes.
+const chunk = 500
+
+// Migrate creates or upgrades the ledger's tables. Replicas may call it at once.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	return sqldb.Schema{Name: "ledger", Files: migrations}.Migrate(ctx, db)
+}
+
+// Ledger is a scoresync.Ledger. It is safe for concurrent use.
+type Ledger struct {
+	db    *bun.DB
+	store *sqlstore.Store
+}
+
+var _ scoresync.Ledger = (*Ledger)(nil)
+
+// New returns the ledger in db, which must be the database of store.
+func New(ctx context.Context, db *sql.DB, store *sqlstore.Store) (*Ledger, error) {
+	wrapped, err := sqldb.Wrap(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	return &Ledger{db: wrapped, store: store}, nil
+}
+
+// Accept implements scoresync.Ledger. The unique index on user and key decides a race.
+func (l *Ledger) Accept(ctx context.Context, batch scoresync.Batch, awards []scoresync.Award, messages []outbox.Message) (scoresync.Batch, error) {
+	row := newBatchRow(batch)
+	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		first, err := sqldb.Changed(tx.NewInsert().Model(row).On("CONFLICT (user_id, idempotency_key) DO NOTHING").Exec(ctx))
+		if err != nil {
+			return err
+		}
+		if !first {
+			return tx.NewSelect().Model(row).Where("user_id = ? AND idempotency_key = ?", batch.UserID, batch.Key).Scan(ctx)
+		}
+		if _, err := tx.NewInsert().Model(newAwardRows(awards)).ExcludeColumn("seq").Returning("NULL").Exec(ctx); err != nil {
+			return err
+		}
+		return l.store.EnqueueTx(ctx, tx, messages...)
+	})
+	if err != nil {
+		return scoresync.Batch{}, fmt.Errorf("store a submission: %w", err)
+	}
+	return row.batch(), nil
+}
+
+// Commit implements scoresync.Ledger.
+func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
+	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		if change.Patrol != nil {
+			if err := replacePatrol(ctx, tx, *change.Patrol); err != nil {
+				return err
+			}
+		}
+		for awards := range slices.Chunk(change.Awards, chunk) {
+			if err := replaceAwards(ctx, tx, awards); err != nil {
+				return err
+			}
+		}
+		if len(change.Messages) == 0 {
+			return nil
+		}
+		return l.store.EnqueueTx(ctx, tx, change.Messages...)
+	})
+	if err != nil {
+		return fmt.Errorf("change the ledger: %w", err)
+	}
+	return nil
+}
+
+func replacePatrol(ctx context.Context, tx bun.Tx, patrol scoresync.PatrolState) error {
+	row := newPatrolRow(patrol)
+	if patrol.Version == 1 {
+		return expect(1)(tx.NewInsert().Model(row).On("CONFLICT DO NOTHING").Returning("NULL").Exec(ctx))
+	}
+	return expect(1)(tx.NewUpdate().Model(row).WherePK().Where("version = ?", patrol.Version-1).Exec(ctx))
+}
+
+func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) error {
+	return expect(len(awards))(tx.NewUpdate().Model(newAwardRows(awards)).
+		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "points", "note", "user_id", "user_name", "created_at").
+		Bulk().Where("award.revision = _data.revision - 1").Exec(ctx))
+}
+
+// expect turns a statement that changed fewer than n rows into ErrStale.
+func expect(n int) func(sql.Result, error) error {
+	return func(res sql.Result, err error) error {
+		if err != nil {
+			return err
+		}
+		changed, err := res.RowsAffected()
+		if err == nil && changed != int64(n) {
+			return scoresync.ErrStale
+		}
+		return err
+	}
+}
+
+// Prune implements scoresync.Ledger.
+func (l *Ledger) Prune(ctx context.Context, before time.Time) (int, error) {
+	for total := 0; ; {
+		n, err := l.pruneChunk(ctx, before)
+		if total += n; err != nil || n < chunk {
+			return total, err
+		}
+	}
+}
+
+func (l *Ledger) pruneChunk(ctx context.Context, before time.Time) (int, error) {
+	var ids []string
+	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		err := tx.NewRaw(`
+			SELECT id FROM score_batches AS batch WHERE created_at < ? AND NOT EXISTS (
+				SELECT 1 FROM score_awards WHERE batch_id = batch.id AND status NOT IN ('applied', 'discarded'))
+			LIMIT ?`, before.UnixMicro(), chunk).Scan(ctx, &ids)
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, "DELETE FROM score_awards WHERE batch_id IN (?)", bun.List(ids)); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, "DELETE FROM score_batches WHERE id IN (?)", bun.List(ids))
+		return err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("prune the history: %w", err)
+	}
+	return len(ids), nil
+}
