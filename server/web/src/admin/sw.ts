@@ -1,0 +1,3 @@
+import { keepShell } from "../shared/shell.ts";
+
+keepShell("/admin/");
