@@ -13,11 +13,18 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/internal/backend"
 )
 
-const deleteWhere = "DELETE FROM outbox_messages WHERE "
+// action returns a statement on a table, up to its last condition.
+type action func(table string) string
 
-// reviveWhere needs no lock and no unparking: a ready message makes its key due.
-func (s *Store) reviveWhere() string {
-	return `UPDATE outbox_messages SET attempt_count = CASE WHEN status = 'dlq' THEN 0 ELSE attempt_count END,
+func deleteFrom(table string) string { return "DELETE FROM " + table + " WHERE " }
+
+func (a action) where(condition string) action {
+	return func(table string) string { return a(table) + condition + " AND " }
+}
+
+// revive needs no lock and no unparking: a ready message makes its key due.
+func (s *Store) revive(table string) string {
+	return "UPDATE " + table + ` SET attempt_count = CASE WHEN status = 'dlq' THEN 0 ELSE attempt_count END,
 		status = 'pending', gate = 'ready', due_at = NULL, dlq_reason = NULL, hold_reason = NULL,
 		changed_at = ` + s.dialect.now + " WHERE "
 }
@@ -28,23 +35,23 @@ func (s *Store) Release(ctx context.Context, topic, reason string) (int, error) 
 		return 0, nil
 	}
 	return s.change(ctx, topic, func() (int, error) {
-		return s.walk(ctx, topic, outbox.StatusHeld, 0, s.reviveWhere()+s.format("hold_reason = ?", reason)+" AND ")
+		return s.walk(ctx, topic, outbox.StatusHeld, 0, action(s.revive).where(s.format("hold_reason = ?", reason)))
 	})
 }
 
 // Redrive implements [outbox.Admin].
 func (s *Store) Redrive(ctx context.Context, topic string, ids ...string) (int, error) {
-	return s.change(ctx, topic, func() (int, error) { return s.onDead(ctx, topic, ids, s.reviveWhere()) })
+	return s.change(ctx, topic, func() (int, error) { return s.onDead(ctx, topic, ids, s.revive) })
 }
 
 // RedriveAll implements [outbox.Admin].
 func (s *Store) RedriveAll(ctx context.Context, topic string) (int, error) {
-	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.reviveWhere()) })
+	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.revive) })
 }
 
 // Discard implements [outbox.Admin].
 func (s *Store) Discard(ctx context.Context, topic string, ids ...string) (int, error) {
-	return s.change(ctx, topic, func() (int, error) { return s.onDead(ctx, topic, ids, deleteWhere) })
+	return s.change(ctx, topic, func() (int, error) { return s.onDead(ctx, topic, ids, deleteFrom) })
 }
 
 // UnclaimStuck implements [outbox.Admin].
@@ -60,7 +67,7 @@ func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention
 			if age == 0 {
 				continue
 			}
-			n, err := s.walk(ctx, topic, status, age, deleteWhere+s.format("changed_at <= ? AND ", s.dialect.ago(age)))
+			n, err := s.walk(ctx, topic, status, age, action(deleteFrom).where(s.format("changed_at <= ?", s.dialect.ago(age))))
 			if total += n; err != nil {
 				return total, err
 			}
@@ -85,10 +92,10 @@ func (s *Store) change(ctx context.Context, topic string, f func() (int, error))
 	return count, nil
 }
 
-// onDead runs a statement, given up to its last condition, on those of ids that are dead.
-func (s *Store) onDead(ctx context.Context, topic string, ids []string, statement string) (total int, err error) {
+// onDead runs an action on those of ids that are dead.
+func (s *Store) onDead(ctx context.Context, topic string, ids []string, act action) (total int, err error) {
 	for _, ids := range idChunks(ids) {
-		n, err := s.engine.exec(ctx, statement+s.format(byID+" AND status = 'dlq'", bun.List(ids), topic))
+		n, err := s.engine.exec(ctx, act(s.dialect.messages("outbox_by_id"))+s.format(byID+" AND status = 'dlq'", bun.List(ids), topic))
 		if total += n; err != nil {
 			return total, err
 		}
@@ -96,10 +103,10 @@ func (s *Store) onDead(ctx context.Context, topic string, ids []string, statemen
 	return total, nil
 }
 
-// walk runs a statement, given up to its last condition, on each chunk of the
-// messages in a status, oldest first. If minAge is set, it stops at the first
-// chunk in which none was even enqueued that long ago.
-func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, minAge time.Duration, statement string) (total int, err error) {
+// walk runs an action on each chunk of the messages in a status, oldest first. If
+// minAge is set, it stops at the first chunk in which none was even enqueued that long ago.
+func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, minAge time.Duration, act action) (total int, err error) {
+	table := s.dialect.messages("outbox_by_status")
 	for after := int64(0); ; {
 		var (
 			last sql.NullInt64
@@ -109,12 +116,12 @@ func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, mi
 		rest := s.format("topic = ? AND status = ? AND seq > ?", topic, status, after)
 		err := s.engine.query(ctx, s.format(
 			"SELECT max(seq), min(created_at) <= ?, count(*) FROM (SELECT seq, created_at FROM ? WHERE ? ORDER BY seq LIMIT ?) AS next",
-			s.dialect.ago(minAge), bun.Safe(s.dialect.messages("outbox_by_status")), bun.Safe(rest), chunk,
+			s.dialect.ago(minAge), bun.Safe(table), bun.Safe(rest), chunk,
 		), func(rows *sql.Rows) error { return rows.Scan(&last, &old, &size) })
 		if err != nil || size == 0 || minAge > 0 && !old.Bool {
 			return total, err
 		}
-		n, err := s.engine.exec(ctx, statement+rest+s.format(" AND seq <= ?", last.Int64))
+		n, err := s.engine.exec(ctx, act(table)+rest+s.format(" AND seq <= ?", last.Int64))
 		if total, after = total+n, last.Int64; err != nil || size < chunk {
 			return total, err
 		}

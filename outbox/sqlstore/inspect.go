@@ -70,7 +70,7 @@ func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[st
 	}
 	entries := make(map[string]outbox.Entry, len(ids))
 	for _, ids := range idChunks(ids) {
-		query := s.format("SELECT ? FROM outbox_messages WHERE "+byID, bun.Safe(s.dialect.entry()), bun.List(ids), topic)
+		query := s.format("SELECT ? FROM ? WHERE "+byID, bun.Safe(s.dialect.entry()), bun.Safe(s.dialect.messages("outbox_by_id")), bun.List(ids), topic)
 		err := s.engine.query(ctx, query, func(rows *sql.Rows) error {
 			e, _, err := scanEntry(rows, topic)
 			entries[e.ID] = e

@@ -77,14 +77,18 @@ func (p *postgres) renew(ctx context.Context, token string, ttl time.Duration) (
 }
 
 func (p *postgres) finish(ctx context.Context, lease outbox.Lease, r result) (held bool, err error) {
-	var unacked []byte
+	var encoded []byte
 	if len(r.unacked) > 0 {
-		if unacked, err = json.Marshal(r.unacked); err != nil {
+		outcomes := make(map[string]unacked, len(r.unacked))
+		for _, o := range r.unacked {
+			outcomes[o.ID] = o
+		}
+		if encoded, err = json.Marshal(outcomes); err != nil {
 			return false, err
 		}
 	}
 	err = p.scalar(ctx, &held, "SELECT outbox_finish($1, $2, $3, $4, $5, $6)",
-		lease.Topic, lease.Token, nullable(string(unacked)), arrayOf(r.keys), r.acked, r.failed)
+		lease.Topic, lease.Token, nullable(string(encoded)), arrayOf(r.keys), r.acked, r.failed)
 	return held, err
 }
 

@@ -165,7 +165,7 @@ type result struct {
 }
 
 type unacked struct {
-	ID     string        `json:"id"`
+	ID     string        `json:"-"`
 	Status outbox.Status `json:"status"`
 	Spent  bool          `json:"spent"`
 	Delay  int64         `json:"delay"`

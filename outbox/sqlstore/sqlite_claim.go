@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"strconv"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/internal/backend"
@@ -12,11 +11,30 @@ import (
 type candidate struct {
 	seq      int64
 	expiries int
+	lead     bool // It is the first of its key in the batch.
+}
+
+// span is messages with consecutive numbers, of which only the first may be a lead.
+type span struct {
+	first, last int64
+	lead        bool
+}
+
+// spans lets one statement cover many messages: a batch is often a single span.
+func spans(candidates []candidate) (all []span) {
+	for _, c := range candidates {
+		if n := len(all); n > 0 && all[n-1].last+1 == c.seq && !c.lead {
+			all[n-1].last++
+		} else {
+			all = append(all, span{first: c.seq, last: c.seq, lead: c.lead})
+		}
+	}
+	return all
 }
 
 // selection is what a claim makes of the ready messages that it meets.
 type selection struct {
-	batch, leads, parked, blocked []candidate
+	batch, parked, blocked []candidate
 }
 
 func (s *sqlite) claim(ctx context.Context, req outbox.ClaimRequest, token string) (claim outbox.Claim, again bool, err error) {
@@ -35,7 +53,7 @@ func (s *sqlite) claim(ctx context.Context, req outbox.ClaimRequest, token strin
 			claim.NextDue = nextDue(wait)
 			return nil
 		}
-		claim.Lease.Entries, err = t.lease(ctx, req, token, picked, claim.Alone)
+		claim.Lease.Entries, err = t.lease(ctx, req, token, picked.batch, claim.Alone)
 		return err
 	})
 	return claim, again, err
@@ -57,17 +75,55 @@ func (t *sqliteTx) catchUp(ctx context.Context, ordered bool) (wait sql.NullInt6
 	}
 	if err == nil && timer.Valid && timer.Int64 <= t.now {
 		changed = true
-		_, err = t.updateAndUnpark(ctx, stmtPromote, t.topic, t.now, chunk)
+		err = t.promote(ctx)
 	}
 	if err == nil && blocked && !ordered {
 		changed = true
-		_, err = t.exec(ctx, stmtUnblock, t.topic, chunk)
+		err = t.unblock(ctx)
 	}
 	if wait = expiry; !wait.Valid || timer.Valid && timer.Int64 < wait.Int64 {
 		wait = timer
 	}
 	wait.Int64 -= t.now
 	return wait, changed, err
+}
+
+func (t *sqliteTx) candidates(ctx context.Context, name statement, args ...any) (found []candidate, err error) {
+	err = t.each(ctx, name, args...)(func(rows *sql.Rows) error {
+		found = append(found, candidate{})
+		return rows.Scan(&found[len(found)-1].seq)
+	})
+	return found, err
+}
+
+func (t *sqliteTx) promote(ctx context.Context) error {
+	due, err := t.candidates(ctx, stmtDueTimers, t.topic, t.now, chunk)
+	if err != nil {
+		return err
+	}
+	for _, s := range spans(due) {
+		if _, err := t.updateAndUnpark(ctx, stmtPromote, s.first, s.last, t.now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *sqliteTx) unblock(ctx context.Context) error {
+	blocked, err := t.candidates(ctx, stmtBlocked, t.topic, chunk)
+	if err != nil {
+		return err
+	}
+	return t.setGate(ctx, blocked, "ready")
+}
+
+func (t *sqliteTx) setGate(ctx context.Context, messages []candidate, gate string) error {
+	for _, s := range spans(messages) {
+		if _, err := t.exec(ctx, stmtSetGate, s.first, s.last, gate); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // pick chooses a batch, and parks about a chunk of the messages that it cannot take.
@@ -93,11 +149,11 @@ func (t *sqliteTx) pick(ctx context.Context, req outbox.ClaimRequest) (s selecti
 		}
 		return nil
 	})
-	if err == nil && len(s.parked) > 0 {
-		_, err = t.exec(ctx, stmtPark, jsonArray(s.parked), "parked")
+	if err == nil {
+		err = t.setGate(ctx, s.parked, "parked")
 	}
-	if err == nil && len(s.blocked) > 0 {
-		_, err = t.exec(ctx, stmtPark, jsonArray(s.blocked), "blocked")
+	if err == nil {
+		err = t.setGate(ctx, s.blocked, "blocked")
 	}
 	return s, err
 }
@@ -131,36 +187,29 @@ func (t *sqliteTx) takeKey(ctx context.Context, req outbox.ClaimRequest, key str
 		s.blocked = append(s.blocked, next)
 		return false, err
 	}
-	s.leads = append(s.leads, s.batch[before])
+	s.batch[before].lead = true
 	return true, err
 }
 
-func (t *sqliteTx) lease(ctx context.Context, req outbox.ClaimRequest, token string, s selection, alone bool) ([]outbox.Entry, error) {
+func (t *sqliteTx) lease(ctx context.Context, req outbox.ClaimRequest, token string, batch []candidate, alone bool) ([]outbox.Entry, error) {
 	if _, err := t.exec(ctx, stmtAddLease, token, t.topic, t.now+micros(req.TTL), alone, req.MaxAttempts); err != nil {
 		return nil, err
 	}
-	batch := jsonArray(s.batch)
-	if _, err := t.exec(ctx, stmtClaim, batch, jsonArray(s.leads), token, req.Owner, t.now); err != nil {
-		return nil, err
-	}
 	var entry outbox.Entry
-	entries, targets := make([]outbox.Entry, 0, len(s.batch)), contentTargets(&entry)
-	err := t.each(ctx, stmtContent, batch)(func(rows *sql.Rows) error {
-		entry = outbox.Entry{Message: outbox.Message{Topic: t.topic}}
-		err := rows.Scan(targets...)
-		entries = append(entries, entry)
-		return err
-	})
-	return entries, err
-}
-
-func jsonArray(candidates []candidate) string {
-	text := []byte{'['}
-	for i, c := range candidates {
-		if i > 0 {
-			text = append(text, ',')
+	entries, targets := make([]outbox.Entry, 0, len(batch)), contentTargets(&entry)
+	for _, s := range spans(batch) {
+		if _, err := t.exec(ctx, stmtClaim, s.first, s.last, token, req.Owner, t.now, s.lead); err != nil {
+			return nil, err
 		}
-		text = strconv.AppendInt(text, c.seq, 10)
+		err := t.each(ctx, stmtContent, s.first, s.last)(func(rows *sql.Rows) error {
+			entry = outbox.Entry{Message: outbox.Message{Topic: t.topic}}
+			err := rows.Scan(targets...)
+			entries = append(entries, entry)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return string(append(text, ']'))
+	return entries, nil
 }

@@ -1,7 +1,7 @@
 package sqlstore
 
-// A statement of the SQLite engine. Each names its index, so that no statistics
-// can lead the planner into a scan.
+// A statement of the SQLite engine. Each names its index or a range of rows, so
+// that no statistics can lead the planner into a scan, as they can with IN.
 type statement int
 
 const (
@@ -11,14 +11,15 @@ const (
 	stmtTimes
 	stmtDropExpired
 	stmtFreeExpired
+	stmtDueTimers
 	stmtPromote
-	stmtUnblock
+	stmtBlocked
 	stmtUnpark
 	stmtReady
 	stmtKeyBusy
 	stmtKeyInOrder
 	stmtKeyDue
-	stmtPark
+	stmtSetGate
 	stmtAddLease
 	stmtClaim
 	stmtContent
@@ -60,12 +61,12 @@ func sqliteStatements() [statementCount]string {
 			last_error_code = iif(?3, 'lease_expired', last_error_code),
 			expiry_count = expiry_count + 1, gate = 'ready', lease_token = NULL, changed_at = ?6
 			WHERE ` + sqliteLeased + ` RETURNING partition_key`,
+		stmtDueTimers: "SELECT seq FROM " + sqliteTimers + " AND due_at <= ?2 ORDER BY due_at LIMIT ?3",
 		stmtPromote: `UPDATE outbox_messages SET
-			gate = iif(gate = 'timed' AND claimed_by IS NULL AND due_at + linger_micros > ?2, 'linger', 'ready'),
+			gate = iif(gate = 'timed' AND claimed_by IS NULL AND due_at + linger_micros > ?3, 'linger', 'ready'),
 			due_at = due_at + iif(gate = 'timed' AND claimed_by IS NULL, linger_micros, 0)
-			WHERE seq IN (SELECT seq FROM ` + sqliteTimers + ` AND due_at <= ?2 ORDER BY due_at LIMIT ?3)
-			RETURNING partition_key`,
-		stmtUnblock: "UPDATE outbox_messages SET gate = 'ready' WHERE seq IN (SELECT seq FROM " + sqliteBlocked + " LIMIT ?2)",
+			WHERE seq BETWEEN ?1 AND ?2 RETURNING partition_key`,
+		stmtBlocked: "SELECT seq FROM " + sqliteBlocked + " LIMIT ?2",
 		stmtUnpark: `UPDATE outbox_messages SET gate = 'ready' WHERE gate <> 'ready' AND seq = (
 			SELECT seq FROM ` + sqliteKeyDue + ` AND gate <> 'linger' ORDER BY priority DESC, seq LIMIT 1)`,
 
@@ -76,15 +77,13 @@ func sqliteStatements() [statementCount]string {
 		stmtKeyInOrder: `SELECT seq, expiry_count, status = 'pending' AND gate <> 'timed'
 			FROM outbox_messages INDEXED BY outbox_key_open
 			WHERE topic = ?1 AND partition_key = ?2 AND partition_key <> '' AND status <> 'acked' ORDER BY seq`,
-		stmtKeyDue: "SELECT seq, expiry_count, 1 FROM " + sqliteKeyDue + " ORDER BY priority DESC, seq",
-		stmtPark:   "UPDATE outbox_messages SET gate = ?2 WHERE seq IN (SELECT value FROM json_each(?1))",
+		stmtKeyDue:  "SELECT seq, expiry_count, 1 FROM " + sqliteKeyDue + " ORDER BY priority DESC, seq",
+		stmtSetGate: "UPDATE outbox_messages SET gate = ?3 WHERE seq BETWEEN ?1 AND ?2",
 
 		stmtAddLease: "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts) VALUES (?1, ?2, ?3, ?4, ?5)",
 		stmtClaim: `UPDATE outbox_messages SET status = 'claimed', lease_token = ?3, claimed_by = ?4, changed_at = ?5,
-			due_at = NULL, gate = iif(seq IN (SELECT value FROM json_each(?2)), 'lead', 'ready')
-			WHERE seq IN (SELECT value FROM json_each(?1))`,
-		stmtContent: "SELECT " + sqliteDialect.content + ` FROM (SELECT key AS place, value FROM json_each(?1)) AS picked
-			CROSS JOIN outbox_messages ON seq = picked.value ORDER BY picked.place`,
+			due_at = NULL, gate = iif(?6 AND seq = ?1, 'lead', 'ready') WHERE seq BETWEEN ?1 AND ?2`,
+		stmtContent: "SELECT " + sqliteDialect.content + " FROM outbox_messages WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq",
 
 		stmtRenew:     "UPDATE outbox_leases SET expires_at = " + sqliteNow + " + ?2 WHERE token = ?1",
 		stmtDropLease: "DELETE FROM outbox_leases WHERE token = ?1",

@@ -102,6 +102,8 @@ WHEN (NEW.available_at > NEW.created_at OR NEW.linger_micros > 0) EXECUTE FUNCTI
 -- Claims and finishes are functions, so that each is one round trip and holds
 -- no lock while it waits for its client. Their settings pin each statement to
 -- the index that gives its order: a queue's statistics are always out of date.
+-- For the same reason no statement joins the table, since a plan that was made
+-- while it was small would scan it once for each message.
 
 -- outbox_lock orders the parking of a topic's keyed messages against their
 -- unparking. Claims take it alone, finishes share it, and producers never take it.
@@ -210,6 +212,8 @@ DECLARE
     v_next    record;
     v_row     record;
     v_before  integer;
+    v_busy    text; -- The last key found to be so, since such messages come in runs.
+    v_stuck   text;
     v_taken   text[] := '{}';
     v_parked  text[] := '{}';
     v_blocked text[] := '{}';
@@ -232,7 +236,12 @@ BEGIN
             expiries := expiries || v_next.expiry_count;
         ELSIF v_next.key = ANY (v_taken) THEN
             CONTINUE;
-        ELSIF EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead') THEN
+        ELSIF v_next.key = v_stuck THEN
+            v_blocked := v_blocked || v_next.id;
+        ELSIF v_next.key = v_busy
+            OR EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead')
+        THEN
+            v_busy := v_next.key;
             v_parked := v_parked || v_next.id;
         ELSE
             IF p_ordered THEN
@@ -257,6 +266,7 @@ BEGIN
                 END LOOP;
             END IF;
             IF cardinality(ids) = v_before THEN
+                v_stuck := v_next.key;
                 v_blocked := v_blocked || v_next.id;
             ELSE
                 v_taken := v_taken || v_next.key;
@@ -281,7 +291,7 @@ RETURNS TABLE (place integer, alone boolean, again boolean, next_due bigint,
     id text, partition_key text, payload text, event_type text, tenant_id text, headers text, priority integer,
     occurred_at timestamptz, available_at timestamptz, linger_micros bigint, created_at timestamptz, attempt_count integer)
 LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
@@ -295,6 +305,7 @@ DECLARE
     v_ids      text[];
     v_leads    text[];
     v_expiries integer[];
+    v_places   jsonb;
     v_inline   integer;
 BEGIN
     SELECT (SELECT expires_at FROM outbox_leases WHERE topic = p_topic ORDER BY expires_at LIMIT 1),
@@ -348,22 +359,22 @@ BEGIN
     -- The rows are sent before the commit. Large contents are left for the client
     -- to fetch, or one that stopped reading would keep the topic's lock.
     v_inline := 131072 / cardinality(v_ids);
+    SELECT jsonb_object_agg(id, place) INTO v_places FROM unnest(v_ids) WITH ORDINALITY AS picked (id, place);
     RETURN QUERY
     UPDATE outbox_messages m SET status = 'claimed', gate = CASE WHEN m.id = ANY (v_leads) THEN 'lead' ELSE 'ready' END,
         lease_token = p_token, claimed_by = p_owner, changed_at = v_now, due_at = NULL
-    FROM unnest(v_ids) WITH ORDINALITY AS picked (id, place)
-    WHERE m.id = picked.id COLLATE "C"
-    RETURNING picked.place::integer, v_alone, false, NULL::bigint, m.id, m.partition_key,
+    WHERE m.id = ANY (v_ids)
+    RETURNING (v_places -> m.id)::integer, v_alone, false, NULL::bigint, m.id, m.partition_key,
         CASE WHEN octet_length(m.payload::text) + coalesce(octet_length(m.headers::text), 0) <= v_inline THEN m.payload::text END,
         m.event_type, m.tenant_id, CASE WHEN octet_length(m.headers::text) <= v_inline THEN m.headers::text END,
         m.priority, m.occurred_at, m.available_at, m.linger_micros, m.created_at, m.attempt_count;
 END $$;
 
--- outbox_finish records the outcomes in p_unacked and acks the rest of the
--- lease. It returns false, and records nothing, if the lease is lost.
-CREATE FUNCTION outbox_finish(p_topic text, p_token text, p_unacked json, p_keys text[], p_acked boolean, p_failed boolean)
+-- outbox_finish records the outcomes in p_unacked, by id, and acks the rest of
+-- the lease. It returns false, and records nothing, if the lease is lost.
+CREATE FUNCTION outbox_finish(p_topic text, p_token text, p_unacked jsonb, p_keys text[], p_acked boolean, p_failed boolean)
 RETURNS boolean LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_now timestamptz := statement_timestamp();
@@ -374,16 +385,18 @@ BEGIN
         RETURN false;
     END IF;
     IF p_unacked IS NOT NULL THEN
-        UPDATE outbox_messages m SET status = o.status, attempt_count = m.attempt_count + o.spent::integer,
-            gate = CASE WHEN o.delay > 0 THEN 'timed' ELSE 'ready' END,
-            due_at = CASE WHEN o.delay > 0 THEN v_now + outbox_micros(o.delay) END,
-            dlq_reason = CASE WHEN o.status = 'dlq' THEN o.reason END,
-            hold_reason = CASE WHEN o.status = 'held' THEN o.reason END,
-            last_error = CASE WHEN o.error <> '' THEN o.error ELSE m.last_error END,
-            last_error_code = CASE WHEN o.error <> '' THEN nullif(o.code, '') ELSE m.last_error_code END,
-            lease_token = NULL, changed_at = v_now
-        FROM json_to_recordset(p_unacked) AS o (id text, status text, spent boolean, delay bigint, reason text, error text, code text)
-        WHERE m.id = o.id COLLATE "C" AND m.lease_token = p_token;
+        UPDATE outbox_messages m SET lease_token = NULL, changed_at = v_now,
+            (status, attempt_count, gate, due_at, dlq_reason, hold_reason, last_error, last_error_code) = (
+                SELECT o.status, m.attempt_count + o.spent::integer,
+                    CASE WHEN o.delay > 0 THEN 'timed' ELSE 'ready' END,
+                    CASE WHEN o.delay > 0 THEN v_now + outbox_micros(o.delay) END,
+                    CASE WHEN o.status = 'dlq' THEN o.reason END,
+                    CASE WHEN o.status = 'held' THEN o.reason END,
+                    CASE WHEN o.error <> '' THEN o.error ELSE m.last_error END,
+                    CASE WHEN o.error <> '' THEN nullif(o.code, '') ELSE m.last_error_code END
+                FROM jsonb_to_record(p_unacked -> m.id)
+                    AS o (status text, spent boolean, delay bigint, reason text, error text, code text))
+        WHERE m.id = ANY (v_ids) AND m.lease_token = p_token AND p_unacked ? m.id;
     END IF;
     IF p_acked THEN
         UPDATE outbox_messages SET status = 'acked', gate = 'ready', lease_token = NULL, changed_at = v_now, acked_at = v_now

@@ -29,7 +29,7 @@ CREATE TABLE outbox_messages (
 
     -- Content. Any program may insert these; only topic and payload are required.
     -- Times are ISO 8601 text, in UTC unless they give an offset.
-    id            TEXT NOT NULL UNIQUE DEFAULT (lower(
+    id            TEXT NOT NULL DEFAULT (lower(
         hex(randomblob(4)) || '-' || hex(randomblob(2)) || '-4' || substr(hex(randomblob(2)), 2) || '-' ||
         substr('89ab', 1 + (random() & 3), 1) || substr(hex(randomblob(2)), 2) || '-' || hex(randomblob(6)))),
     topic         TEXT NOT NULL,
@@ -64,6 +64,7 @@ CREATE TABLE outbox_messages (
 );
 
 -- Every index ends in seq by itself.
+CREATE UNIQUE INDEX outbox_by_id ON outbox_messages (id);
 CREATE INDEX outbox_by_status ON outbox_messages (topic, status);
 CREATE INDEX outbox_by_type ON outbox_messages (topic, event_type) WHERE event_type <> '';
 CREATE INDEX outbox_ready ON outbox_messages (topic, priority DESC) WHERE status = 'pending' AND gate = 'ready';

@@ -1,0 +1,97 @@
+package sqlstore_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/testenv"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
+)
+
+func TestPlainSQL(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d := open(t, url)
+		d.exec(`INSERT INTO outbox_messages (topic, payload) VALUES ('t', '{"reading":  21.50}')`)
+		d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers, priority, occurred_at, available_at)
+			VALUES ('full', 't', '[]', 'k', 'made', 'acme', '{"a": "b", "n": 1, "o": {"x": null}}', 1,
+				'2020-01-02 04:04:05.25+01:00', '2020-01-02T03:04:05Z')`)
+		d.exec("INSERT INTO outbox_messages (id, topic, payload, available_at) VALUES ('later', 't', '1', $1)",
+			time.Now().Add(time.Hour).In(time.FixedZone("", -8*3600)).Format(time.RFC3339))
+		d.exec("INSERT INTO outbox_messages (id, topic, payload, partition_key) VALUES ('e1', 't', '1', ''), ('e2', 't', '1', '')")
+
+		req := request()
+		req.Limit = 3
+		entries := d.claim(req).Entries
+		require.Equal(t, outbox.Message{
+			ID: "full", Topic: "t", Payload: []byte("[]"), Key: "k", Type: "made", Tenant: "acme", Priority: 1,
+			Headers:    map[string]string{"a": "b", "n": "1", "o": `{"x": null}`},
+			OccurredAt: time.Date(2020, 1, 2, 3, 4, 5, 250e6, time.UTC), AvailableAt: time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC),
+		}, entries[0].Message)
+		require.NoError(t, uuid.Validate(entries[1].ID))
+		require.Equal(t, `{"reading":  21.50}`, string(entries[1].Payload)) //nolint:testifylint // Byte for byte.
+		require.WithinDuration(t, time.Now(), entries[1].OccurredAt, time.Minute)
+
+		require.Equal(t, []string{"e2"}, ids(d.claim(req).Entries), "an empty key is no key")
+		d.advance(time.Hour + time.Second)
+		require.Contains(t, ids(d.claim(request()).Entries), "later")
+	})
+}
+
+func TestTheTableRefusesBadRows(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d := open(t, url)
+		for _, c := range []struct{ column, value, cause string }{
+			{"payload", `"` + strings.Repeat("é", outbox.MaxPayloadSize/2-1) + `x"`, "payload_must_be_at_most_1_mib"},
+			{"payload", `{"a":`, "payload_must_be_valid_json|invalid input syntax for type json"},
+			{"payload", `{a: 1}`, "payload_must_be_valid_json|invalid input syntax for type json"},
+			{"payload", "", "payload_must_be_valid_json|invalid input syntax for type json"},
+			{"payload", "{}\x00x", "payload_must_be_valid_json|0x00"},
+			{"headers", "[]", "headers_must_be_a_json_object"},
+			{"id", "", "id_and_topic_must_be_1_to_512_bytes"},
+			{"partition_key", strings.Repeat("k", 513), "key_type_and_tenant_must_be_at_most_512_bytes"},
+			{"priority", "high", "priority_and_linger_must_be_integers|type integer"},
+			{"available_at", "infinity", "times_must"},
+			{"occurred_at", "1700000000", "times_must|date/time field"},
+		} {
+			query := "INSERT INTO outbox_messages (topic, payload, " + c.column + ") VALUES ('t', '1', $1)"
+			if c.column == "payload" {
+				query = "INSERT INTO outbox_messages (topic, payload) VALUES ('t', $1)"
+			}
+			_, err := d.ExecContext(t.Context(), query, c.value)
+			require.Error(t, err, c.cause)
+			require.Regexp(t, c.cause, err.Error())
+		}
+		require.Empty(t, outboxtest.Enqueued(t, d.store, "t"))
+	})
+}
+
+func TestTheDatabaseRefusesASecondLeaseOnAKey(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d := open(t, url)
+		d.exec("INSERT INTO outbox_messages (id, topic, payload, partition_key) VALUES ('a', 't', '1', 'k'), ('b', 't', '1', 'k')")
+		req := request()
+		req.Limit = 1
+		require.Equal(t, []string{"a"}, ids(d.claim(req).Entries))
+		_, err := d.ExecContext(t.Context(), "UPDATE outbox_messages SET status = 'claimed', gate = 'lead' WHERE id = 'b'")
+		require.Error(t, err)
+		require.Regexp(t, "(?i)unique constraint", err.Error())
+	})
+}
+
+func TestDeletingADeadHeadByHandFreesItsKey(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d := open(t, url)
+		d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, status)
+			VALUES ('a', 't', '1', 'k', 'dlq'), ('b', 't', '1', 'k', 'pending')`)
+		req := request()
+		req.Ordered = true
+		require.Empty(t, d.claim(req).Entries)
+		d.exec("DELETE FROM outbox_messages WHERE status = 'dlq'")
+		require.Equal(t, []string{"b"}, ids(d.claim(req).Entries))
+	})
+}
