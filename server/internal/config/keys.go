@@ -1,23 +1,20 @@
 package config
 
 import (
-	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/credentials"
 )
-
-const keySize = 32
 
 // Keys returns the keys that encrypt OSM tokens, the current one first. With
 // no ENCRYPTION_KEY they are those of the key file, which is made if missing.
 func (s Storage) Keys() ([][]byte, error) {
 	if s.EncryptionKey != "" {
-		return parseKeys(s.EncryptionKey)
+		return credentials.ParseKeys(s.EncryptionKey)
 	}
 	path := filepath.Join(s.DataDir, "encryption.key")
 	content, err := os.ReadFile(path)
@@ -29,23 +26,9 @@ func (s Storage) Keys() ([][]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key file in DATA_DIR: %w", err)
 	}
-	keys, err := parseKeys(string(content))
+	keys, err := credentials.ParseKeys(string(content))
 	if err != nil {
 		return nil, fmt.Errorf("%s is damaged (%w): restore it, or delete it and have leaders sign in again", path, err)
-	}
-	return keys, nil
-}
-
-func parseKeys(list string) (keys [][]byte, err error) {
-	for i, encoded := range settings.List(list) {
-		key, err := base64.StdEncoding.DecodeString(encoded)
-		if err != nil || len(key) != keySize {
-			return nil, fmt.Errorf("key %d is not %d bytes in base64", i+1, keySize)
-		}
-		keys = append(keys, key)
-	}
-	if len(keys) == 0 {
-		return nil, errors.New("it holds no key")
 	}
 	return keys, nil
 }
@@ -61,9 +44,7 @@ func createKeyFile(path string) error {
 		return err
 	}
 	defer os.Remove(draft.Name())
-	key := make([]byte, keySize)
-	_, _ = rand.Read(key) // It never fails.
-	_, err = fmt.Fprintln(draft, base64.StdEncoding.EncodeToString(key))
+	_, err = fmt.Fprintln(draft, base64.StdEncoding.EncodeToString(credentials.NewKey()))
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/settings"
 )
@@ -44,7 +45,7 @@ func (s *Storage) check(p *settings.Problems) {
 	const makeOne = "make one with `openssl rand -base64 32`"
 	_, sqlite := sqldb.SQLitePath(s.DatabaseURL)
 	if s.EncryptionKey != "" {
-		if _, err := parseKeys(s.EncryptionKey); err != nil {
+		if _, err := credentials.ParseKeys(s.EncryptionKey); err != nil {
 			p.Add("ENCRYPTION_KEY", "is wrong: %v; %s", err, makeOne)
 		}
 	} else if !sqlite && sqldb.Check(s.DatabaseURL) == nil {

@@ -125,8 +125,14 @@ func JSON[T any](doc *huma.OpenAPI) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{"application/json": {Schema: doc.Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}}
 }
 
-// Body is the input or output of an operation that has only a body.
-type Body[T any] struct{ Body T }
-
-// Reply returns an operation's output.
-func Reply[T any](body T) *Body[T] { return &Body[T]{Body: body} }
+// Guard is a middleware that answers with check's error, if it has one.
+func Guard(check func(http.ResponseWriter, *http.Request) *Error) func(huma.Context, func(huma.Context)) {
+	return func(ctx huma.Context, next func(huma.Context)) {
+		r, w := humago.Unwrap(ctx)
+		if refusal := check(w, r); refusal != nil {
+			refusal.Write(w)
+			return
+		}
+		next(ctx)
+	}
+}

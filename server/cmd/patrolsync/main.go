@@ -1,0 +1,51 @@
+// Command patrolsync is the reference server: leaders award points to patrols,
+// and each award reaches Online Scout Manager exactly once.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/patrolsync/patrolsync/server/internal/settings"
+)
+
+type commands struct {
+	Demo    demoCommand    `cmd:"" help:"Run the server against a fake OSM, on loopback, with no settings."`
+	Serve   serveCommand   `cmd:"" help:"Run the server."`
+	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, as serve does when it starts."`
+	OpenAPI openAPICommand `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
+	Unblock unblockCommand `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
+}
+
+// console is where a command writes: results to out, and logs to log.
+type console struct{ out, log io.Writer }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal then ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, os.Args[1:], os.Getenv, console{out: os.Stdout, log: os.Stderr}); err != nil {
+		fmt.Fprintln(os.Stderr, "patrolsync:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, getenv func(string) string, c console) error {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := settings.Program{
+		Name: "patrolsync", Grammar: &commands{}, Getenv: getenv, Stdout: c.out,
+		Description: "Takes leaders' patrol points to Online Scout Manager (OSM), exactly once. " +
+			"Each setting is a flag, or the environment variable named in brackets.",
+	}.Parse(args)
+	if command == nil || err != nil {
+		return err
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run(c)
+}

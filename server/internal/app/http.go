@@ -1,0 +1,119 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/apidoc"
+	"github.com/patrolsync/patrolsync/server/internal/auth"
+	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/sessions"
+	"github.com/patrolsync/patrolsync/server/web"
+)
+
+// drainMargin is what a stopping server allows a request beyond its wait for OSM.
+const drainMargin = 5 * time.Second
+
+var httpModule = fx.Options(
+	fx.Provide(listen, newAuth, newLeaders, newChecks),
+	fx.Invoke(serveOps, servePublic),
+)
+
+type listeners struct{ public, ops net.Listener }
+
+func listen(cfg config.Config, p *parts) (l listeners, addresses Addresses, err error) {
+	if l.public, err = httpapi.Listen("LISTEN_ADDR", cfg.HTTP.ListenAddr); err != nil {
+		return l, addresses, err
+	}
+	p.onClose(func() { _ = l.public.Close() })
+	if l.ops, err = httpapi.Listen("OPS_ADDR", cfg.Ops.OpsAddr); err != nil {
+		return l, addresses, err
+	}
+	p.onClose(func() { _ = l.ops.Close() })
+	local := fmt.Sprintf("http://localhost:%d", l.public.Addr().(*net.TCPAddr).Port)
+	return l, Addresses{PublicURL: cmp.Or(cfg.HTTP.PublicURL, local), Listen: l.public.Addr(), Ops: l.ops.Addr()}, nil
+}
+
+func newAuth(cfg config.Config, addresses Addresses, client *osmclient.HTTP, guard *ratelimit.Guard,
+	logins *credentials.Manager, store *sessions.Store, log *slog.Logger,
+) *auth.Service {
+	return auth.New(auth.Config{
+		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, OSM: guard, Logins: logins, Sessions: store,
+		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Logger: log,
+	})
+}
+
+func newLeaders(cfg config.Config, service *scoresync.Service, logins *credentials.Manager, log *slog.Logger) leaders.Routes {
+	return leaders.Routes{Scores: leaders.Synced{Service: service, Logger: log}, Sync: service, Logins: logins, Zone: cfg.OSM.Zone}
+}
+
+// newChecks leaves out OSM and Redis: awards are accepted without either.
+func newChecks(db *sql.DB) []ops.Check { return []ops.Check{{Name: "database", Ping: db.PingContext}} }
+
+// routes is what LISTEN_ADDR serves.
+type routes struct {
+	fx.In
+	Auth    *auth.Service
+	Leaders leaders.Routes
+	Checks  []ops.Check
+	Logger  *slog.Logger
+}
+
+func (r routes) register(mux *http.ServeMux) *huma.OpenAPI {
+	api := httpapi.New(mux, huma.Info{
+		Title: "patrolsync API", Version: "1",
+		Description: "Leaders award points to patrols, and each award reaches Online Scout Manager (OSM) exactly once.",
+	})
+	ops.RegisterHealth(api, r.Checks, r.Logger)
+	r.Auth.Register(mux, api)
+	r.Leaders.Register(r.Auth.SignedIn(api))
+	web.Register(mux)
+	return api.OpenAPI()
+}
+
+// OpenAPI returns the OpenAPI document. It needs no settings and no database.
+func OpenAPI() ([]byte, error) {
+	return apidoc.JSON(routes{Auth: auth.New(auth.Config{})}.register(http.NewServeMux()))
+}
+
+func servePublic(p *parts, cfg config.Config, l listeners, r routes) error {
+	mux := http.NewServeMux()
+	if err := apidoc.Register(mux, r.register(mux)); err != nil {
+		return err
+	}
+	// The slowest reply waits for a token, a profile and a read, or for a sync.
+	replyTimeout := 30*time.Second + 3*cfg.OSM.Timeout + cfg.Sync.InteractiveWait
+	p.run(func(ctx context.Context) error {
+		return httpapi.Serve(ctx, l.public, httpapi.Handler(mux, r.Logger), r.Logger, replyTimeout, cfg.Sync.InteractiveWait+drainMargin)
+	})
+	return nil
+}
+
+func serveOps(p *parts, cfg config.Config, l listeners, store *sqlstore.Store, service *scoresync.Service,
+	guard *ratelimit.Guard, checks []ops.Check, registry *prometheus.Registry, log *slog.Logger,
+) {
+	api := ops.New(ops.Config{
+		Settings: cfg.Ops, Addr: l.ops.Addr(), Store: store, Topic: scoresync.Topic, Wake: service.Wake,
+		Checks: checks, Gatherer: registry, Logger: log,
+	})
+	registerBlock(api, guard, service)
+	p.run(func(ctx context.Context) error { return httpapi.Serve(ctx, l.ops, api, log, time.Minute, time.Second) })
+}

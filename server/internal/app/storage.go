@@ -1,0 +1,101 @@
+package app
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/redis/rueidis"
+	"go.uber.org/fx"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/redislock"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/patrolcache/rediscache"
+	"github.com/patrolsync/patrolsync/patrolcache/sqlcache"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
+	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
+	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/sessions"
+)
+
+const redisDialTimeout = 2 * time.Second
+
+var storageModule = fx.Provide(
+	openDatabase,
+	sqlstore.New,
+	sessions.New,
+	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger))),
+	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
+	// Always in SQL, so that the block survives an emptied Redis.
+	fx.Annotate(sqllimit.NewBlocks, fx.As(new(ratelimit.BlockStore))),
+	openShared,
+)
+
+// OpenDatabase connects, and brings the schema up to date.
+func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
+	db, err := sqldb.Open(ctx, url)
+	if err != nil {
+		return nil, fmt.Errorf("%w (check DATABASE_URL and DATA_DIR)", err)
+	}
+	for _, migrate := range []func(context.Context, *sql.DB) error{
+		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, sessions.Migrate,
+	} {
+		if err := migrate(ctx, db); err != nil {
+			return nil, errors.Join(err, db.Close())
+		}
+	}
+	return db, nil
+}
+
+func openDatabase(ctx context.Context, cfg config.Config, p *parts) (*sql.DB, error) {
+	db, err := OpenDatabase(ctx, cfg.Storage.DatabaseURL)
+	if err == nil {
+		p.onClose(func() { _ = db.Close() })
+	}
+	return db, err
+}
+
+// shared is what replicas share but could lose: in Redis if there is one, else in SQL.
+type shared struct {
+	fx.Out
+	Locker  outbox.Locker
+	Budgets ratelimit.Cache
+	Scores  patrolcache.Store
+}
+
+func openShared(ctx context.Context, cfg config.Config, db *sql.DB, log *slog.Logger, p *parts) (shared, error) {
+	if cfg.Storage.Redis == nil {
+		locker, lockerErr := sqlstore.NewLocker(ctx, db)
+		budgets, budgetsErr := sqllimit.New(ctx, db)
+		scores, scoresErr := sqlcache.New(ctx, db)
+		return shared{Locker: locker, Budgets: budgets, Scores: scores}, errors.Join(lockerErr, budgetsErr, scoresErr)
+	}
+	options := *cfg.Storage.Redis
+	// Only a single client can be made while Redis is down; it connects when it
+	// can. Retries would make each request wait out its timeout meanwhile.
+	options.ForceSingleClient, options.DisableRetry, options.DisableCache = true, true, true
+	if options.Dialer.Timeout == 0 {
+		options.Dialer.Timeout = redisDialTimeout
+	}
+	client, err := rueidis.NewClient(options)
+	if client == nil {
+		return shared{}, fmt.Errorf("connect to Redis: %w (check REDIS_URL)", err)
+	}
+	if err != nil {
+		log.Warn("Redis does not answer, so starting without it", "component", "server", "event", "redis_down", "error", err)
+	}
+	p.onClose(client.Close)
+	prefix := cfg.Storage.RedisPrefix
+	return shared{Locker: redislock.New(client, prefix), Budgets: redislimit.New(client, prefix), Scores: rediscache.New(client, prefix)}, nil
+}

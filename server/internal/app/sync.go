@@ -1,0 +1,141 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/auth"
+	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/metrics"
+	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/sessions"
+)
+
+const cleanupEvery = 6 * time.Hour
+
+var syncModule = fx.Options(
+	fx.Provide(
+		ops.NewRegistry,
+		func(registry *prometheus.Registry) metrics.Metrics { return metrics.Metrics{Registry: registry} },
+		newOSMClient, newGuard, newSync,
+	),
+	fx.Invoke(runWorker),
+)
+
+func newOSMClient(cfg config.Config, addresses Addresses) (*osmclient.HTTP, error) {
+	return osmclient.New(osmclient.Config{
+		BaseURL: cfg.OSM.BaseURL, ClientID: cfg.OSM.ClientID, ClientSecret: osmclient.NewSecret(cfg.OSM.ClientSecret),
+		RedirectURL: addresses.PublicURL + auth.CallbackPath, Timeout: cfg.OSM.Timeout,
+	})
+}
+
+func newGuard(cfg config.Config, client *osmclient.HTTP, budgets ratelimit.Cache, blocks ratelimit.BlockStore, m metrics.Metrics, log *slog.Logger) (*ratelimit.Guard, error) {
+	return ratelimit.New(ratelimit.Config{
+		Client: client, Cache: budgets, Blocks: blocks, Logger: log, Observer: m.Guard(),
+		Policy: ratelimit.Policy{Caution: cfg.Cache.Caution, Warning: cfg.Cache.Warning, Critical: cfg.Cache.Critical},
+	})
+}
+
+type syncNeeds struct {
+	fx.In
+	Config  config.Config
+	Guard   *ratelimit.Guard
+	Outbox  *sqlstore.Store
+	Ledger  scoresync.Ledger
+	Logins  credentials.Store
+	Locker  outbox.Locker
+	Scores  patrolcache.Store
+	Metrics metrics.Metrics
+	Logger  *slog.Logger
+}
+
+// newSync builds both, since a new login resumes awards and syncing uses logins.
+func newSync(in syncNeeds) (logins *credentials.Manager, service *scoresync.Service, err error) {
+	cfg := in.Config
+	keys, err := cfg.Storage.Keys()
+	if err != nil {
+		return nil, nil, err
+	}
+	logins, err = credentials.New(credentials.Config{
+		Store: in.Logins, Client: in.Guard, Keys: keys, Locker: in.Locker, Logger: in.Logger,
+		OnNewToken: func(ctx context.Context, userID int64) error { return service.Resume(ctx, userID) },
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	cache, err := patrolcache.New(patrolcache.Config{
+		Store: in.Scores, Locker: in.Locker, OSM: in.Guard, Credentials: logins,
+		TTL: cfg.Cache.TTL, FallbackTTL: cfg.Cache.FallbackTTL, Zone: cfg.OSM.Zone, Observer: in.Metrics.Cache(), Logger: in.Logger,
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	in.Metrics.Block(in.Guard)
+	in.Metrics.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
+
+	backoff := scoresync.DefaultBackoff()
+	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
+	service, err = scoresync.New(scoresync.Config{
+		Ledger: in.Ledger, Outbox: in.Outbox, OSM: in.Guard, Credentials: logins, Cache: cache,
+		// A setting of 0 means no wait, which the library would take for its default.
+		Debounce: max(cfg.Sync.Debounce, time.Nanosecond), InteractiveWait: max(cfg.Sync.InteractiveWait, time.Nanosecond),
+		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
+		Worker: outbox.Config{
+			ID: cfg.Ops.InstanceID, Concurrency: cfg.Sync.Concurrency, MaxAttempts: cfg.Sync.MaxAttempts, Backoff: backoff.Delay,
+			Lease:        time.Duration(cfg.Sync.LeaseSeconds) * time.Second,
+			PollInterval: time.Duration(cfg.Sync.IntervalMS) * time.Millisecond,
+			Observer:     ops.OutboxMetrics(in.Metrics.Registry, in.Outbox, scoresync.Topic),
+		},
+		Observer: in.Metrics.Sync(in.Ledger), Logger: in.Logger,
+	})
+	return logins, service, err
+}
+
+func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *credentials.Manager, service *scoresync.Service,
+	locker outbox.Locker, store *sessions.Store, log *slog.Logger,
+) {
+	// These two stop after the worker, to save a block or a token that it met last.
+	p.run(func(ctx context.Context) error { guard.Run(ctx); return nil })
+	p.run(func(ctx context.Context) error { logins.Run(ctx); return nil })
+	if cfg.Sync.Concurrency == 0 {
+		return
+	}
+	p.run(service.Run)
+	p.run(func(ctx context.Context) error {
+		keepClean(ctx, locker, log, func(ctx context.Context) error {
+			return errors.Join(service.Cleanup(ctx, cfg.Sync.HistoryRetention), store.DeleteExpired(ctx))
+		})
+		return nil
+	})
+}
+
+// keepClean cleans at start-up too, for a server that never stays up for long.
+func keepClean(ctx context.Context, locker outbox.Locker, log *slog.Logger, clean func(context.Context) error) {
+	for {
+		held, unlock, err := locker.TryLock(ctx, "cleanup", time.Minute)
+		if err == nil {
+			err = clean(held)
+			unlock()
+		}
+		if err != nil && !errors.Is(err, outbox.ErrLocked) && ctx.Err() == nil {
+			log.Warn("the cleanup did not finish", "component", "server", "event", "cleanup_failed", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(cleanupEvery):
+		}
+	}
+}

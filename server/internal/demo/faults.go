@@ -1,0 +1,79 @@
+package demo
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+)
+
+// breakage is one way to break the fake.
+type breakage struct {
+	Name, Title string
+	// Broken and Mended say what to expect after each.
+	Broken, Mended string
+
+	// fault is injected until it is mended or, with a Times of 0, met once.
+	fault  osmtest.Fault
+	remove func()
+	on     atomic.Bool
+}
+
+// On reports whether the fake is broken in this way now.
+func (b *breakage) On() bool { return b.on.Load() }
+
+func breakages() []*breakage {
+	return []*breakage{
+		{
+			Name: "lose-reply", Title: "Lose a reply", fault: osmtest.Fault{Effect: osmtest.LostReply, Endpoint: osmclient.EndpointSetPoints},
+			Broken: "The next write is applied, and its reply is lost. The server reads the total back, and counts it once.",
+			Mended: "The next write gets its reply.",
+		},
+		{
+			Name: "lose-request", Title: "Lose a request", fault: osmtest.Fault{Effect: osmtest.LostRequest, Endpoint: osmclient.EndpointSetPoints},
+			Broken: "The next write never arrives. The server makes sure for 10 s, then writes again. Edit that total meanwhile to get a conflict.",
+			Mended: "The next write arrives.",
+		},
+		{
+			Name: "rate-limit", Title: "Rate-limit", fault: osmtest.Fault{Effect: osmtest.RateLimited, RetryAfter: 15 * time.Second, Times: osmtest.Always},
+			Broken: "Every call gets a 429 that asks for a wait of 15 s. Awards are kept.",
+			Mended: "Calls are answered again. The server waits out the last 429, then goes on.",
+		},
+		{
+			Name: "revoke", Title: "Revoke the logins",
+			Broken: "Both leaders' logins have ended. Their awards are kept.",
+			Mended: "A leader's awards go on once that leader signs in again.",
+		},
+		{
+			Name: "block", Title: "Block the application", fault: osmtest.Fault{Effect: osmtest.BlockHeader, Times: osmtest.Always},
+			Broken: "The next call is told that the application is blocked, and the server then makes no more. Awards are kept.",
+			Mended: "OSM has lifted the block, and so has the server's operator. Awards go on shortly.",
+		},
+	}
+}
+
+func (b *breakage) apply(fake *osmtest.Fake) {
+	b.mend()
+	b.on.Store(true)
+	fault := b.fault
+	if fault.Effect == "" {
+		for _, user := range fake.Users() {
+			fake.Revoke(user.UserID)
+		}
+		return
+	}
+	if fault.Times != osmtest.Always {
+		fault.Before = func(context.Context, osmtest.Call) { b.on.Store(false) }
+	}
+	b.remove = fake.Inject(fault)
+}
+
+func (b *breakage) mend() {
+	if b.remove != nil {
+		b.remove()
+	}
+	b.remove = nil
+	b.on.Store(false)
+}

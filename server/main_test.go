@@ -1,0 +1,33 @@
+package server_test
+
+import (
+	"testing"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/server/internal/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/servertest"
+)
+
+func TestMain(m *testing.M) { servertest.Main(m) }
+
+const (
+	eagles, foxes, hawks = osmtest.Eagles, osmtest.Foxes, osmtest.Hawks
+	writes, reads        = osmclient.EndpointSetPoints, osmclient.EndpointPatrols
+
+	// noWait makes an interactive submission return at once.
+	noWait = "SYNC_INTERACTIVE_WAIT=0s"
+	// httpOnly makes a replica that syncs nothing.
+	httpOnly = "SYNC_CONCURRENCY=0"
+)
+
+func receipt(reply servertest.Reply, status int) leaders.Receipt {
+	return servertest.Decode[leaders.Receipt](reply.Want(status))
+}
+
+func each(points int64, patrols ...int64) (awards []servertest.Points) {
+	for _, patrol := range patrols {
+		awards = append(awards, servertest.Points{Patrol: patrol, Points: points})
+	}
+	return awards
+}
