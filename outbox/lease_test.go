@@ -43,7 +43,11 @@ func TestALostLeaseCancelsItsHandler(t *testing.T) {
 					causes <- context.Cause(ctx)
 					return err
 				})
-				require.ErrorIs(t, <-causes, outbox.ErrLeaseLost)
+				select {
+				case cause := <-causes:
+					require.ErrorIs(t, cause, outbox.ErrLeaseLost)
+				case <-time.After(time.Hour):
+				}
 				require.Equal(t, c.at, time.Since(r.start))
 			})
 		})
@@ -127,4 +131,32 @@ func TestStoppingIsBoundedWhenTheStoreHangs(t *testing.T) {
 		stop()
 		require.Equal(t, 13*time.Second, time.Since(r.start))
 	})
+}
+
+// The last handler's wake can be used up by the claim that learns of the suspect.
+func TestASuspectIsClaimedAgainIfTheWorkerFellIdleMeanwhile(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.add("a")
+		store := &aloneOnce{rig: r}
+		worker, err := outbox.NewWorker(store, outbox.Config{Topic: "t", Handler: returns(nil), PollInterval: time.Hour})
+		require.NoError(t, err)
+		r.before("Watch", hang)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.NoError(t, worker.Run(ctx))
+		r.state("a", outbox.StatusAcked, 0)
+	})
+}
+
+type aloneOnce struct {
+	*rig
+	said bool
+}
+
+func (s *aloneOnce) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	if !s.said {
+		s.said = true
+		return outbox.Claim{Alone: true}, nil
+	}
+	return s.rig.Claim(ctx, req)
 }

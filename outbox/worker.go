@@ -110,6 +110,8 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 		case err != nil:
 			w.log.ErrorContext(ctx, "cannot claim messages", "event", "claim_failed", "error", err)
 			sleep(ctx, min(w.cfg.PollInterval, time.Second))
+		case b.empty() && alone:
+			// The check above waits, unless the last handler has returned meanwhile.
 		case b.empty():
 			w.idle(ctx, b.NextDue)
 		case ctx.Err() != nil || w.pauseLeft() > 0:

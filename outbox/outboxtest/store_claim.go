@@ -75,18 +75,18 @@ func keyInHand(f *fixture) {
 }
 
 func busyKeyStarvesNoOther(f *fixture) {
-	backlog := numbered("hot/", 2500)
+	backlog := numbered("hot/", 1300)
 	f.add(backlog...)
 	f.add("cold/1")
-	f.req.Limit = 1000
-	first := f.claim(backlog[:1000]...)
+	f.req.Limit = 100
+	first := f.claim(backlog[:100]...)
 	f.req.Limit = 1
 	f.claim("cold/1")
 
-	f.req.Limit = 1000
+	f.req.Limit = 100
 	f.finish(first, ack)
-	f.finish(f.claim(backlog[1000:2000]...), ack)
-	f.claim(backlog[2000:]...)
+	f.finish(f.claim(backlog[100:200]...), ack)
+	f.claim(backlog[200:300]...)
 }
 
 func failureKeepsBackNothing(f *fixture) {

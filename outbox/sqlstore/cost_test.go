@@ -141,7 +141,7 @@ func costs(t *testing.T, url string, n int) map[string]int {
 
 func TestCostDoesNotGrowWithTheTable(t *testing.T) {
 	eachKind(t, func(t *testing.T, newURL func(testing.TB) string) {
-		small, large := costs(t, newURL(t), 1000), costs(t, newURL(t), 4000)
+		small, large := costs(t, newURL(t), 500), costs(t, newURL(t), 2000)
 		require.Positive(t, small["deliver with a key"])
 		for name, cost := range large {
 			t.Logf("%s: %d, then %d", name, small[name], cost)

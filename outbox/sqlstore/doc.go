@@ -12,6 +12,6 @@
 // On Postgres a commit wakes the workers by LISTEN and NOTIFY, for which each
 // worker opens one connection beside the pool. That needs the pgx driver; with
 // another, and for plain SQL, workers find new messages at their next poll.
-// Claims of messages with keys take turns within a topic. Other claims, handlers
-// and producers never wait for each other.
+// Claims of messages with keys or delays take turns within a topic. Other claims
+// run side by side, and neither a handler nor a producer makes any claim wait.
 package sqlstore

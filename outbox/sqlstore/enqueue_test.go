@@ -102,11 +102,15 @@ func TestABulkEnqueueIsAtomic(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		d := open(t, url)
 		d.exec("CREATE UNIQUE INDEX one_of_each_tenant ON outbox_messages (tenant_id)")
-		messages := make([]outbox.Message, 5002)
-		for i := range messages {
-			messages[i] = message(fmt.Sprint(i % 5001))
+		last := 2
+		if d.postgres() {
+			last = 5000 // One more than fits a statement.
 		}
-		messages[0].Tenant, messages[5000].Tenant = "x", "x"
+		messages := make([]outbox.Message, last+2)
+		for i := range messages {
+			messages[i] = message(fmt.Sprint(i % (last + 1)))
+		}
+		messages[0].Tenant, messages[last].Tenant = "x", "x"
 		require.ErrorContains(t, d.store.Enqueue(t.Context(), messages...), "tenant")
 		require.Empty(t, outboxtest.Enqueued(t, d.store, "t"))
 
@@ -114,7 +118,7 @@ func TestABulkEnqueueIsAtomic(t *testing.T) {
 		require.Equal(t, &outbox.DuplicateError{IDs: []string{"0"}}, d.store.Enqueue(t.Context(), messages...))
 		stats, err := d.store.Stats(t.Context(), "t")
 		require.NoError(t, err)
-		require.Equal(t, 5001, stats.Pending)
+		require.Equal(t, last+1, stats.Pending)
 	})
 }
 

@@ -54,7 +54,8 @@ func TestTheTableRefusesBadRows(t *testing.T) {
 			{"headers", "[]", "headers_must_be_a_json_object"},
 			{"id", "", "id_and_topic_must_be_1_to_512_bytes"},
 			{"partition_key", strings.Repeat("k", 513), "key_type_and_tenant_must_be_at_most_512_bytes"},
-			{"priority", "high", "priority_and_linger_must_be_integers|type integer"},
+			{"priority", "high", "priority_must_be_a_32_bit_integer|type integer"},
+			{"linger_micros", "9000000000000000000", "linger"},
 			{"available_at", "infinity", "times_must"},
 			{"occurred_at", "1700000000", "times_must|date/time field"},
 		} {

@@ -86,7 +86,9 @@ AS 'SELECT micros * interval ''1 microsecond''';
 
 CREATE FUNCTION outbox_schedule() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF NEW.available_at > NEW.created_at THEN
+    IF NEW.linger_micros >= 1e16 THEN
+        RAISE check_violation USING MESSAGE = 'linger_micros must be under 1e16';
+    ELSIF NEW.available_at > NEW.created_at THEN
         NEW.gate := 'timed';
         NEW.due_at := NEW.available_at;
     ELSE

@@ -55,9 +55,9 @@ CREATE TABLE outbox_messages (
         CHECK (length(CAST(id AS BLOB)) BETWEEN 1 AND 512 AND length(CAST(topic AS BLOB)) BETWEEN 1 AND 512),
     CONSTRAINT key_type_and_tenant_must_be_at_most_512_bytes CHECK (length(CAST(partition_key AS BLOB)) <= 512
         AND length(CAST(event_type AS BLOB)) <= 512 AND length(CAST(tenant_id AS BLOB)) <= 512),
-    CONSTRAINT priority_and_linger_must_be_integers CHECK (
-        typeof(priority) = 'integer' AND priority BETWEEN -2147483648 AND 2147483647
-        AND typeof(linger_micros) = 'integer' AND linger_micros < 1e16),
+    CONSTRAINT priority_must_be_a_32_bit_integer CHECK (
+        typeof(priority) = 'integer' AND priority BETWEEN -2147483648 AND 2147483647),
+    CONSTRAINT linger_micros_must_be_an_integer_under_1e16 CHECK (typeof(linger_micros) = 'integer' AND linger_micros < 1e16),
     CONSTRAINT times_must_be_iso_8601_text CHECK (
         occurred_at GLOB '????-??-??*' AND julianday(occurred_at) IS NOT NULL
         AND available_at GLOB '????-??-??*' AND julianday(available_at) IS NOT NULL)
