@@ -15,6 +15,10 @@ import (
 func Start(ctx context.Context, began time.Time, ttl time.Duration,
 	renew func(context.Context) (bool, error), lost func(),
 ) (stop func()) {
+	if time.Since(began) >= ttl {
+		lost()
+		return func() {}
+	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	expiry := time.AfterFunc(ttl-time.Since(began), func() {
 		lost()
@@ -24,7 +28,7 @@ func Start(ctx context.Context, began time.Time, ttl time.Duration,
 	go func() {
 		defer close(done)
 		defer expiry.Stop()
-		for wait := ttl/3 - time.Since(began); ; {
+		for wait := ttl/3 - time.Since(began); ctx.Err() == nil; {
 			select {
 			case <-ctx.Done():
 				return

@@ -19,6 +19,9 @@ type lock struct {
 
 // Lock waits for the key until ctx ends.
 func (m *Mutex[K]) Lock(ctx context.Context, key K) (unlock func(), err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	l := m.join(key)
 	select {
 	case l.held <- struct{}{}:

@@ -98,7 +98,7 @@ func (s *Service) await(ctx context.Context, sectionID int64, receipt *Receipt) 
 	for poll := firstPoll; ; poll = min(2*poll, lastPoll) {
 		finished := s.runs.next(sectionID)
 		// Not under ctx, whose end would cost the database a connection.
-		if s.review(context.WithoutCancel(ctx), receipt) != nil || !receipt.mayChangeBefore(deadline) {
+		if s.review(context.WithoutCancel(ctx), receipt) != nil || !receipt.mayChangeBefore(deadline) || ctx.Err() != nil {
 			return
 		}
 		select {
