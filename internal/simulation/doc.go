@@ -1,0 +1,10 @@
+// Package simulation runs the real score sync, worker, guard, credentials and
+// cache on the in-memory backends, under virtual time and seeded faults, and
+// checks them against a model of what OSM should hold. It is all tests.
+//
+// Every call that a replica makes to a store or to OSM stops at a gate. The
+// scheduler lets one through at a time, chosen by the seed, and may instead fail
+// it, pause its replica or crash it. So a seed is one exact interleaving:
+//
+//	go test ./internal/simulation -run Seeds -seed 1234 -v
+package simulation

@@ -1,0 +1,167 @@
+package simulation
+
+import (
+	"fmt"
+	"math/bits"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/kv/memkv"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/ratelimit/memlimit"
+)
+
+var leaders = []int64{osmtest.Leader, osmtest.OtherLeader}
+
+// plan scatters what people do over the storm, in clusters so that it collides.
+func (s *sim) plan() {
+	moments := []time.Duration{s.between(0, storm/2), s.between(0, storm/2)}
+	scatter := func(least, most int, label string, act func()) {
+		for i := range least + s.rand.IntN(most-least+1) {
+			spread := oneOf(s, 50*time.Millisecond, 5*time.Second, storm/2)
+			s.after(oneOf(s, moments...)+s.between(0, spread), fmt.Sprint(label, i), act)
+		}
+	}
+	scatter(3, 7, "award", s.award)
+	scatter(1, 3, "view", s.view)
+	scatter(0, 2, "edit", s.edit)
+	scatter(0, 2, "mishap", s.mishap)
+	scatter(0, 3, "mend", s.mend)
+	s.after(storm, "finish", s.finish)
+}
+
+func (s *sim) anyLeaderOf(sectionID int64) int64 {
+	if sectionID == osmtest.Cubs {
+		return osmtest.Leader
+	}
+	return oneOf(s, leaders...)
+}
+
+// award makes a submission, which the phone may send more than once at a time.
+func (s *sim) award() {
+	sectionID := oneOf(s, s.patrols...).sectionID
+	s.submissions++
+	sub := scoresync.Submission{UserID: s.anyLeaderOf(sectionID), SectionID: sectionID, Key: fmt.Sprint(s.submissions), Background: s.chance(0.3)}
+	for len(sub.Updates) == 0 {
+		for _, p := range s.patrols {
+			if p.sectionID == sectionID && s.rand.IntN(3) > 0 {
+				bit := int64(1) << bits.Len64(uint64(p.offered))
+				p.offered |= bit
+				sub.Updates = append(sub.Updates, scoresync.Update{PatrolID: p.id, Points: p.sign * bit, Note: fmt.Sprintf("%d/%b", p.id, bit)})
+			}
+		}
+	}
+	for i := range oneOf(s, 1, 1, 2) {
+		s.sending++
+		label := fmt.Sprint("send ", sub.Key, ".", i)
+		s.after(s.between(0, oneOf(s, time.Millisecond, 5*time.Second)), label, func() { s.send(sub, label) })
+	}
+}
+
+// send tries replicas until one that is still alive has accepted the submission.
+func (s *sim) send(sub scoresync.Submission, label string) {
+	for {
+		n, pause := oneOf(s, s.nodes...), s.between(time.Second, 10*time.Second)
+		receipt, err := n.Submit(n.on(label), sub)
+		if !s.turn(0, label) {
+			return
+		}
+		if err == nil && !n.dead.Load() {
+			if first, ok := s.batches[sub.Key]; ok && first != receipt.BatchID {
+				s.fail("key %s got the batches %s and %s", sub.Key, first, receipt.BatchID)
+			}
+			s.batches[sub.Key] = receipt.BatchID
+			s.sending--
+			return
+		}
+		if !s.turn(pause, label) {
+			return
+		}
+	}
+}
+
+func (s *sim) view() {
+	n, sectionID, since := oneOf(s, s.nodes...), oneOf(s, s.patrols...).sectionID, s.marks()
+	label := fmt.Sprint("view ", s.elapsed())
+	scores, err := n.Scores(n.on(label), patrolcache.Request{UserID: s.anyLeaderOf(sectionID), SectionID: sectionID, Refresh: s.chance(0.5)})
+	if s.turn(0, label) && err == nil {
+		s.checkShown(scores.Patrols, since)
+	}
+}
+
+// edit changes a total on OSM's own site. It never lands on a total that a
+// write started from or sent, which the guarantee admits it cannot see.
+func (s *sim) edit() {
+	p := oneOf(s, s.patrols...)
+	s.note("someone edits patrol %d in OSM", p.id)
+	s.osm.SetTotal(p.sectionID, p.id, s.osm.Total(p.sectionID, p.id)+editSize)
+	p.edits, p.exposed = p.edits+1, p.offered
+}
+
+func (s *sim) mishap() {
+	switch userID := oneOf(s, leaders...); s.rand.IntN(4) {
+	case 0:
+		s.note("user %d is revoked", userID)
+		s.osm.Revoke(userID)
+	case 1:
+		s.note("the tokens of user %d die", userID)
+		s.osm.ExpireTokens(userID)
+	case 2:
+		s.note("user %d has nearly no budget left", userID)
+		s.osm.SetRemaining(userID, s.rand.IntN(3))
+	default:
+		s.note("the caches and locks are emptied")
+		*s.values, s.limits = volatile{memkv.New(nil)}, memlimit.New(nil)
+	}
+}
+
+// mend does what only a person can: lift the block, sign in, and answer truthfully.
+func (s *sim) mend() {
+	n := oneOf(s, s.nodes...)
+	var chores []func()
+	if _, blocked, _ := s.blocks.Get(s.ctx); blocked {
+		s.note("the operator lifts the block")
+		_ = s.blocks.Clear(s.ctx)
+		for _, n := range s.nodes {
+			n.blockedSince = time.Time{}
+		}
+	}
+	if s.chance(0.3) {
+		s.note("the operator redrives %d messages", must(s.outbox.RedriveAll(s.ctx, scoresync.Topic)))
+	}
+	for _, userID := range leaders {
+		if must(s.logins.Get(s.ctx, userID)).Revoked {
+			token, profile := s.osm.Token(userID), s.osm.Profile(userID)
+			chores = append(chores, func() { _ = n.logins.SignIn(n.ctx, token, profile) })
+		}
+	}
+	for _, a := range s.awards(scoresync.StatusConflict, scoresync.StatusFailed) {
+		answer := scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: a.WriteID, UserID: s.anyLeaderOf(a.SectionID)}
+		if s.counted(a) {
+			answer.Action = scoresync.ActionCounted
+		} else if a.Status == scoresync.StatusFailed {
+			answer.Action = oneOf(s, scoresync.ActionRetry, scoresync.ActionDiscard)
+		}
+		chores = append(chores, func() { _, _ = n.Resolve(n.on("answer "+a.ID), a.ID, answer) })
+	}
+	for i, chore := range chores {
+		s.after(s.between(1, time.Second), fmt.Sprint("chore ", i), chore)
+	}
+}
+
+// finish keeps mending after the storm until every award has come to rest.
+func (s *sim) finish() {
+	for s.sending > 0 || len(s.awards(scoresync.StatusApplied, scoresync.StatusDiscarded)) < len(s.awards()) || s.elapsed() < s.lastLanding {
+		if s.elapsed() > storm+time.Hour {
+			s.fail("an hour after the last fault, %d awards are still owed", len(s.awards(scoresync.StatusPending, scoresync.StatusAuthRevoked)))
+			return
+		}
+		s.mend()
+		if !s.turn(s.between(10*time.Second, 30*time.Second), "finish") {
+			return
+		}
+	}
+	s.checkEnd()
+	s.finished = true
+}

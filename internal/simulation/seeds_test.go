@@ -1,0 +1,80 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+var (
+	seeds   = flag.Uint64("seeds", 200, "how many seeds to run, from 1")
+	oneSeed = flag.Uint64("seed", 0, "run only this seed, and print its trace")
+)
+
+func unchanged(ledger scoresync.Ledger) scoresync.Ledger { return ledger }
+
+func (r result) lines() []string {
+	lines := make([]string, len(r.trace))
+	for i, e := range r.trace {
+		lines[i] = e.String()
+	}
+	return lines
+}
+
+func TestSeeds(t *testing.T) {
+	if *oneSeed != 0 {
+		r := simulate(t, *oneSeed, unchanged)
+		t.Log("\n" + strings.Join(r.lines(), "\n"))
+		require.NoError(t, r.failure)
+		return
+	}
+
+	var mu sync.Mutex
+	reached, steps := map[string]int{}, 0
+	shards := uint64(runtime.GOMAXPROCS(0))
+	t.Run("shard", func(t *testing.T) {
+		for shard := range shards {
+			t.Run(fmt.Sprint(shard), func(t *testing.T) {
+				t.Parallel()
+				for seed := 1 + shard; seed <= *seeds; seed += shards {
+					r := simulate(t, seed, unchanged)
+					require.NoError(t, r.failure, "replay it with: go test ./internal/simulation -run Seeds -v -seed %d", seed)
+					mu.Lock()
+					steps += len(r.trace)
+					for what := range r.reached {
+						reached[what]++
+					}
+					mu.Unlock()
+				}
+			})
+		}
+	})
+
+	delete(reached, "")
+	t.Logf("%d seeds, %d steps; the seeds that reached each status and fault:", *seeds, steps)
+	for _, what := range slices.Sorted(maps.Keys(reached)) {
+		t.Logf("%8d %s", reached[what], what)
+	}
+	for _, what := range []any{
+		scoresync.StatusConflict, scoresync.StatusFailed, scoresync.StatusAuthRevoked,
+		osmtest.LateWrite, osmtest.LostReply, osmtest.RateLimited, osmtest.BlockPage,
+	} {
+		require.NotZero(t, reached[fmt.Sprint(what)], "no seed reached %s", what)
+	}
+}
+
+func TestASeedReplays(t *testing.T) {
+	for seed := uint64(1); seed <= *seeds/10; seed++ {
+		require.Equal(t, simulate(t, seed, unchanged).lines(), simulate(t, seed, unchanged).lines(), "seed %d", seed)
+	}
+}
