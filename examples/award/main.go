@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -28,7 +29,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, out io.Writer) error {
+func run(ctx context.Context, out io.Writer) (err error) {
 	osm := osmtest.New(osmtest.Config{}).AddSample()
 	osm.SetTotal(osmtest.Scouts, osmtest.Eagles, 32)
 
@@ -39,7 +40,10 @@ func run(ctx context.Context, out io.Writer) error {
 	ctx, stop := context.WithCancel(ctx)
 	stopped := make(chan error)
 	go func() { stopped <- scores.Run(ctx) }()
-	defer func() { stop(); <-stopped }()
+	defer func() {
+		stop()
+		err = errors.Join(err, <-stopped)
+	}()
 
 	// A real program gets the token and the profile from OSM's sign-in.
 	if err := logins.SignIn(ctx, osm.Token(osmtest.Leader), osm.Profile(osmtest.Leader)); err != nil {

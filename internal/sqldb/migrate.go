@@ -41,7 +41,7 @@ func (s Schema) Migrate(ctx context.Context, pool *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	err = db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error { return s.migrate(ctx, tx) })
+	err = db.RunInTx(ctx, nil, s.migrate)
 	if err != nil {
 		return fmt.Errorf("migrate %s: %w", s.Name, err)
 	}

@@ -141,7 +141,7 @@ func TestBadAnswersAreRefused(t *testing.T) {
 }
 
 func TestAnotherLeadersLoginDecidesAWrite(t *testing.T) {
-	eachBackend(t, func(t *testing.T, w *world) {
+	eachBackend(t, func(_ *testing.T, w *world) {
 		r := w.start()
 		r.award(otherLeader, owls, 1)
 		w.breakWrite(osmtest.Fault{Effect: osmtest.LostReply, After: func(context.Context, osmtest.Call) { w.osm.Revoke(leader) }})
@@ -252,7 +252,7 @@ func TestAnIntentOnAnOldReadIsRefused(t *testing.T) {
 }
 
 func TestAnOldReadIsTakenAgainBeforeAWrite(t *testing.T) {
-	inMemory(t, func(t *testing.T, w *world) {
+	inMemory(t, func(_ *testing.T, w *world) {
 		w.breakWrite(osmtest.Fault{Times: 2, After: func(context.Context, osmtest.Call) {
 			time.Sleep(6 * time.Second)
 			w.osm.SetTotal(scouts, owls, 50)

@@ -79,7 +79,7 @@ func TestARevokedLeadersAwardsResumeAtSignIn(t *testing.T) {
 }
 
 func TestASignInJustBeforeTheHoldIsNotMissed(t *testing.T) {
-	inMemory(t, func(t *testing.T, w *world) {
+	inMemory(t, func(_ *testing.T, w *world) {
 		w.cfg.SweepInterval = 24 * time.Hour
 		var r *replica
 		w.hookCommits(func(change scoresync.Change, commit func() error) error {

@@ -1,0 +1,28 @@
+package scoresync
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzCursor(f *testing.F) {
+	for _, seed := range []string{"", "1", "0", "-1", "+7", "9223372036854775808", "1 OR 1=1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, cursor string) {
+		seq, err := parseCursor(cursor)
+		if err != nil {
+			var invalid *InvalidError
+			require.ErrorAs(t, err, &invalid)
+			return
+		}
+		require.Equal(t, cursor == "", seq == 0, "only the empty cursor starts from the top")
+		if cursor != "" {
+			again, err := parseCursor(strconv.FormatInt(seq, 10))
+			require.NoError(t, err)
+			require.Equal(t, seq, again)
+		}
+	})
+}
