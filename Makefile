@@ -12,7 +12,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: simulate help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,9 @@ test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS n
 
 test-go:
 	$(GO) test $(GOTESTFLAGS) $(PKGS)
+
+simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number)
+	GOGC=400 $(GO) test ./internal/simulation -v -count=1 -timeout=0 -run 'Seeds|Catches' -seeds $(or $(SEEDS),100000)
 
 lint: $(LINTS) ## Run the linters
 
