@@ -2,6 +2,7 @@ package services
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,6 +24,13 @@ func PostgresInstalled() bool { return postgresProgram.find() != "" }
 
 // RedisInstalled reports whether StartRedis would install nothing.
 func RedisInstalled() bool { return redisProgram.find() != "" }
+
+// Install installs whichever of Postgres and Redis is missing, saying so on out first.
+func Install(ctx context.Context, out io.Writer) error {
+	_, postgresErr := postgresProgram.ensure(ctx, out)
+	_, redisErr := redisProgram.ensure(ctx, out)
+	return errors.Join(postgresErr, redisErr)
+}
 
 // find returns the binary's path, or "".
 func (p program) find() string {

@@ -55,6 +55,10 @@ func run(ctx context.Context, command []string) (err error) {
 		defer func() { err = errors.Join(err, server.Close()) }()
 		env = append(env, need.variable+"="+server.URL)
 	}
+	// A server that was named is not ours to restart, so those tests start their own.
+	if err := services.Install(ctx, os.Stderr); err != nil {
+		fmt.Fprintf(os.Stderr, "The tests that restart a server will be skipped: %v\n", err)
+	}
 
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, os.Stdin, os.Stdout, os.Stderr

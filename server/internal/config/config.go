@@ -39,7 +39,7 @@ type HTTP struct {
 	ListenAddr     string `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
 	PublicURL      string `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
 	TrustedProxies string `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
-	RequestLimits  bool   `setting:"REQUEST_LIMITS" default:"true" help:"false lifts the limits on request rates, for benchmarks."`
+	RequestLimits  bool   `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
 
 	Proxies []netip.Prefix `kong:"-"`
 }

@@ -44,6 +44,8 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 		log.Warn("cutting off the requests still under way", "component", "http", "event", "requests_cut_off")
 		_ = server.Close() // Shutdown has closed the listener, whose error is all that this reports.
 	}
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }

@@ -14,7 +14,9 @@ func TestBurstThenRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limiter := New[string](true, time.Second, 3)
 		allowed := func(key string) bool { _, ok := limiter.Take(key); return ok }
-		require.True(t, allowed("a") && allowed("a") && allowed("a"))
+		for range 3 {
+			require.True(t, allowed("a"))
+		}
 		wait, ok := limiter.Take("a")
 		require.False(t, ok)
 		require.Equal(t, time.Second, wait)
