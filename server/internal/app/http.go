@@ -21,7 +21,9 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/apidoc"
 	"github.com/patrolsync/patrolsync/server/internal/auth"
+	"github.com/patrolsync/patrolsync/server/internal/bus"
 	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/games"
 	"github.com/patrolsync/patrolsync/server/internal/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/leaders"
 	"github.com/patrolsync/patrolsync/server/internal/ops"
@@ -33,7 +35,7 @@ import (
 const drainMargin = 5 * time.Second
 
 var httpModule = fx.Options(
-	fx.Provide(listen, newAuth, newLeaders, newChecks),
+	fx.Provide(listen, newAuth, newScorekeeper, newLeaders, newChecks),
 	fx.Invoke(serveOps, servePublic),
 )
 
@@ -53,16 +55,21 @@ func listen(cfg config.Config, p *parts) (l listeners, addresses Addresses, err 
 }
 
 func newAuth(cfg config.Config, addresses Addresses, client *osmclient.HTTP, guard *ratelimit.Guard,
-	logins *credentials.Manager, store *sessions.Store, log *slog.Logger,
+	logins *credentials.Manager, store *sessions.Store, events *bus.Bus, log *slog.Logger,
 ) *auth.Service {
 	return auth.New(auth.Config{
 		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, OSM: guard, Logins: logins, Sessions: store,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Logger: log,
+		OnSession: func(userID int64) { events.Publish(bus.Event{Kind: bus.Session, UserID: userID}) },
 	})
 }
 
-func newLeaders(cfg config.Config, service *scoresync.Service, logins *credentials.Manager, log *slog.Logger) leaders.Routes {
-	return leaders.Routes{Scores: leaders.Synced{Service: service, Logger: log}, Sync: service, Logins: logins, Zone: cfg.OSM.Zone}
+func newScorekeeper(service *scoresync.Service, teams *games.Service, log *slog.Logger) leaders.Scorekeeper {
+	return leaders.Split{OSM: leaders.Synced{Service: service, Logger: log}, Games: teams}
+}
+
+func newLeaders(cfg config.Config, scores leaders.Scorekeeper, service *scoresync.Service, logins *credentials.Manager) leaders.Routes {
+	return leaders.Routes{Scores: scores, Sync: service, Logins: logins, Zone: cfg.OSM.Zone}
 }
 
 // newChecks leaves out OSM and Redis: awards are accepted without either.
@@ -73,6 +80,7 @@ type routes struct {
 	fx.In
 	Auth    *auth.Service
 	Leaders leaders.Routes
+	Boards  boardRoutes
 	Checks  []ops.Check
 	Logger  *slog.Logger
 }
@@ -84,7 +92,9 @@ func (r routes) register(mux *http.ServeMux) *huma.OpenAPI {
 	})
 	ops.RegisterHealth(api, r.Checks, r.Logger)
 	r.Auth.Register(mux, api)
-	r.Leaders.Register(r.Auth.SignedIn(api))
+	signedIn := r.Auth.SignedIn(api)
+	r.Leaders.Register(signedIn)
+	r.Boards.register(mux, api, signedIn)
 	web.Register(mux)
 	return api.OpenAPI()
 }

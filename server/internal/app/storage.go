@@ -25,7 +25,11 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
 	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
+	"github.com/patrolsync/patrolsync/server/internal/boards"
 	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/games"
+	"github.com/patrolsync/patrolsync/server/internal/pairing"
+	"github.com/patrolsync/patrolsync/server/internal/sections"
 	"github.com/patrolsync/patrolsync/server/internal/sessions"
 )
 
@@ -50,6 +54,7 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 	}
 	for _, migrate := range []func(context.Context, *sql.DB) error{
 		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, sessions.Migrate,
+		boards.Migrate, pairing.Migrate, sections.Migrate, games.Migrate,
 	} {
 		if err := migrate(ctx, db); err != nil {
 			return nil, errors.Join(err, db.Close())

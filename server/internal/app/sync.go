@@ -17,9 +17,12 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/auth"
+	"github.com/patrolsync/patrolsync/server/internal/bus"
 	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/games"
 	"github.com/patrolsync/patrolsync/server/internal/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/pairing"
 	"github.com/patrolsync/patrolsync/server/internal/sessions"
 )
 
@@ -57,6 +60,7 @@ type syncNeeds struct {
 	Logins  credentials.Store
 	Locker  outbox.Locker
 	Scores  patrolcache.Store
+	Events  *bus.Bus
 	Metrics metrics.Metrics
 	Logger  *slog.Logger
 }
@@ -85,6 +89,10 @@ func newSync(in syncNeeds) (logins *credentials.Manager, service *scoresync.Serv
 	in.Metrics.Block(in.Guard)
 	in.Metrics.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
 
+	observer := in.Metrics.Sync(in.Ledger)
+	observer.Changed = func(_ context.Context, sectionID int64) {
+		in.Events.Publish(bus.Event{Kind: bus.Scores, Scope: bus.Scope{SectionID: sectionID}})
+	}
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
 	service, err = scoresync.New(scoresync.Config{
@@ -98,13 +106,13 @@ func newSync(in syncNeeds) (logins *credentials.Manager, service *scoresync.Serv
 			PollInterval: time.Duration(cfg.Sync.IntervalMS) * time.Millisecond,
 			Observer:     ops.OutboxMetrics(in.Metrics.Registry, in.Outbox, scoresync.Topic),
 		},
-		Observer: in.Metrics.Sync(in.Ledger), Logger: in.Logger,
+		Observer: observer, Logger: in.Logger,
 	})
 	return logins, service, err
 }
 
 func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *credentials.Manager, service *scoresync.Service,
-	locker outbox.Locker, store *sessions.Store, log *slog.Logger,
+	locker outbox.Locker, store *sessions.Store, codes *pairing.Service, teams *games.Service, log *slog.Logger,
 ) {
 	// These two stop after the worker, to save a block or a token that it met last.
 	p.run(func(ctx context.Context) error { guard.Run(ctx); return nil })
@@ -115,7 +123,8 @@ func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *cred
 	p.run(service.Run)
 	p.run(func(ctx context.Context) error {
 		keepClean(ctx, locker, log, func(ctx context.Context) error {
-			return errors.Join(service.Cleanup(ctx, cfg.Sync.HistoryRetention), store.DeleteExpired(ctx))
+			return errors.Join(service.Cleanup(ctx, cfg.Sync.HistoryRetention), store.DeleteExpired(ctx),
+				codes.DeleteExpired(ctx), teams.DeleteHistory(ctx, cfg.Sync.HistoryRetention))
 		})
 		return nil
 	})

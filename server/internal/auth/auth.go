@@ -30,6 +30,8 @@ type Config struct {
 	OSM         osmclient.Client
 	Logins      *credentials.Manager
 	Sessions    *sessions.Store
+	// OnSession is called after a user has signed in or out.
+	OnSession func(userID int64)
 	// Limits turns on the limits on request rates.
 	Limits  bool
 	Proxies limits.Proxies

@@ -116,6 +116,7 @@ func (s *Service) signIn(w http.ResponseWriter, r *http.Request, verifier string
 		return httpapi.Internal(ctx, err)
 	}
 	http.SetCookie(w, s.cookie(sessionCookie, "/", token, sessions.Lifetime))
+	s.cfg.OnSession(userID)
 	s.log().InfoContext(ctx, "a leader signed in", "event", "signed_in", "user_id", userID)
 	return nil
 }
@@ -156,6 +157,7 @@ func (s *Service) logout(ctx context.Context, _ *struct{}) (*loggedOut, error) {
 	if err := s.cfg.Sessions.End(ctx, leader.sessionToken); err != nil {
 		return nil, err
 	}
+	s.cfg.OnSession(leader.UserID)
 	s.log().InfoContext(ctx, "a leader signed out", "event", "signed_out", "user_id", leader.UserID)
 	return &loggedOut{Cookie: s.cookie(sessionCookie, "/", "", -time.Second).String()}, nil
 }

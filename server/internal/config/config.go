@@ -29,17 +29,18 @@ type OSM struct {
 	ClientSecret string        `setting:"OSM_CLIENT_SECRET" help:"Its secret. Required."`
 	BaseURL      string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is."`
 	Timeout      time.Duration `setting:"OSM_TIMEOUT" default:"10s" min:"1ms" max:"5m" help:"The longest that one call may take."`
-	Timezone     string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms."`
+	Timezone     string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, and of boards' schedules."`
 
 	Zone *time.Location `kong:"-"`
 }
 
 // HTTP says how leaders reach the server.
 type HTTP struct {
-	ListenAddr     string `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
-	PublicURL      string `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
-	TrustedProxies string `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
-	RequestLimits  bool   `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
+	ListenAddr      string `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
+	PublicURL       string `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
+	TrustedProxies  string `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
+	DeviceClientIDs string `setting:"DEVICE_CLIENT_IDS" help:"The client_ids of the boards that may pair, with commas between. The default is any."`
+	RequestLimits   bool   `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
 
 	Proxies []netip.Prefix `kong:"-"`
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/server/internal/auth"
 	"github.com/patrolsync/patrolsync/server/internal/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/sections"
 )
 
 // How the operations document their usual errors.
@@ -24,7 +25,7 @@ func explain(err error) error {
 	}
 	switch {
 	case errors.Is(err, patrolcache.ErrNoAccess):
-		return httpapi.Errorf(http.StatusForbidden, "forbidden", "This section is not one of yours in OSM. If that has just changed, sign in again.")
+		return sections.Forbidden()
 	case errors.Is(err, patrolcache.ErrNotInTerm):
 		return httpapi.Errorf(http.StatusConflict, "not_in_term", "%s", scoresync.ReasonNoTerm.Message())
 	case errors.Is(err, scoresync.ErrKeyReused):

@@ -59,9 +59,10 @@ func (r Routes) Register(signedIn huma.API) {
 	r.registerScores(api)
 	r.registerSubmit(api)
 	r.registerAwards(api)
+	r.registerExport(api)
 }
 
 // InSection is the path of a section's routes.
 type InSection struct {
-	SectionID int64 `path:"sectionId" doc:"The section's id in OSM." example:"9001"`
+	SectionID int64 `path:"sectionId" doc:"The section's id in OSM, or 0 for the leader's game teams." example:"9001"`
 }

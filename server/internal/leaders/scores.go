@@ -12,6 +12,7 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/server/internal/auth"
 	"github.com/patrolsync/patrolsync/server/internal/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/sections"
 )
 
 // Scores is a section's patrols.
@@ -31,7 +32,8 @@ type Patrol struct {
 	HasPending   bool   `json:"hasPending" doc:"Whether any award is on its way, also when they sum to 0."`
 }
 
-func toPatrol(s scoresync.Score) Patrol {
+// ToPatrol returns a score as leaders and boards get it.
+func ToPatrol(s scoresync.Score) Patrol {
 	return Patrol{ID: strconv.FormatInt(s.PatrolID, 10), Name: s.Name, Score: s.Score, PendingDelta: s.PendingDelta, HasPending: s.HasPending}
 }
 
@@ -62,9 +64,9 @@ func (r Routes) scores(refresh bool) func(context.Context, *InSection) (*httpapi
 		if err != nil {
 			return nil, explain(err)
 		}
-		section, _ := leader.Section(in.SectionID)
+		section, _ := sections.Find(leader.Account, in.SectionID)
 		return httpapi.Reply(Scores{
-			Section: toSection(section), Patrols: httpapi.List(scores.Patrols, toPatrol),
+			Section: toSection(section), Patrols: httpapi.List(scores.Patrols, ToPatrol),
 			FetchedAt: scores.FetchedAt.UTC(), Stale: scores.Stale,
 		}), nil
 	}

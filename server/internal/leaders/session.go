@@ -53,7 +53,7 @@ func (r Routes) registerSession(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "listSections", Method: http.MethodGet, Path: "/sections", Tags: []string{"Session"},
 		Summary: "List the leader's sections",
-	}, sections)
+	}, listSections)
 }
 
 func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session], error) {
@@ -70,7 +70,7 @@ func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session
 	}), err
 }
 
-func sections(ctx context.Context, _ *struct{}) (*httpapi.Body[SectionList], error) {
+func listSections(ctx context.Context, _ *struct{}) (*httpapi.Body[SectionList], error) {
 	list := SectionList{Sections: httpapi.List(auth.LeaderOf(ctx).Sections, toSection)}
 	if len(list.Sections) == 0 {
 		list.Message = "OSM lists only the sections in which you may both read and change members. Ask for that permission, then sign in again."

@@ -137,7 +137,7 @@ func (r Routes) submit(ctx context.Context, in *submitInput) (*submitOutput, err
 	}
 	out := &submitOutput{Status: http.StatusOK, Body: Receipt{
 		Success: true, Status: "applied", BatchID: receipt.BatchID, EntriesCreated: len(receipt.Awards),
-		Patrols: httpapi.List(scores, toPatrol), Pending: r.pending(receipt.Unapplied, receipt.Wait),
+		Patrols: httpapi.List(scores, ToPatrol), Pending: r.pending(receipt.Unapplied, receipt.Wait),
 	}}
 	if receipt.Unapplied > 0 {
 		out.Status, out.Body.Status = http.StatusAccepted, "accepted"

@@ -36,6 +36,14 @@ func (c Client) With(header ...string) Client {
 	return c
 }
 
+func (c Client) addHeaders(header http.Header) {
+	for i := 0; i < len(c.header); i += 2 {
+		if header.Del(c.header[i]); c.header[i+1] != "" {
+			header.Set(c.header[i], c.header[i+1])
+		}
+	}
+}
+
 // closeIdle spares a stopping server its wait for connections that never sent a request.
 func (c Client) closeIdle() {
 	if c.http != nil {
@@ -59,11 +67,7 @@ func (c Client) Try(method, path string, body io.Reader) (Reply, error) {
 	if err != nil {
 		return reply, err
 	}
-	for i := 0; i < len(c.header); i += 2 {
-		if request.Header.Del(c.header[i]); c.header[i+1] != "" {
-			request.Header.Set(c.header[i], c.header[i+1])
-		}
-	}
+	c.addHeaders(request.Header)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return reply, err

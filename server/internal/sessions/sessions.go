@@ -62,18 +62,28 @@ func (s *Store) Start(ctx context.Context, userID int64) (token string, err erro
 // session now lasts a whole Lifetime again, so its cookie should too.
 func (s *Store) Use(ctx context.Context, token string) (userID int64, extended bool, err error) {
 	now, key := s.now(), hash(token)
-	var expires int64
-	err = s.db.QueryRowContext(ctx, "SELECT user_id, expires_at FROM patrolsync_sessions WHERE token_hash = ? AND expires_at > ?",
-		key, now.UnixMicro()).Scan(&userID, &expires)
-	if errors.Is(err, sql.ErrNoRows) {
-		return 0, false, ErrNone
-	}
+	userID, expires, err := s.find(ctx, key, now)
 	if err != nil || time.UnixMicro(expires).Sub(now) > Lifetime-slideEvery {
 		return userID, false, err
 	}
 	extended, err = sqldb.Changed(s.db.ExecContext(ctx,
 		"UPDATE patrolsync_sessions SET expires_at = ? WHERE token_hash = ?", now.Add(Lifetime).UnixMicro(), key))
 	return userID, extended, err
+}
+
+// Check returns ErrNone if a token's session has ended. It does not count as a use.
+func (s *Store) Check(ctx context.Context, token string) error {
+	_, _, err := s.find(ctx, hash(token), s.now())
+	return err
+}
+
+func (s *Store) find(ctx context.Context, key string, now time.Time) (userID, expires int64, err error) {
+	err = s.db.QueryRowContext(ctx, "SELECT user_id, expires_at FROM patrolsync_sessions WHERE token_hash = ? AND expires_at > ?",
+		key, now.UnixMicro()).Scan(&userID, &expires)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = ErrNone
+	}
+	return userID, expires, err
 }
 
 // End ends the session of a token, if it has one.

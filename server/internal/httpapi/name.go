@@ -1,0 +1,22 @@
+package httpapi
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxName is the most characters in a name that a leader gives to something.
+const MaxName = 60
+
+// Name returns what a leader typed as a name, on one line and with no spare space.
+func Name(field, typed string) (string, error) {
+	name := strings.Join(strings.Fields(typed), " ")
+	if n := utf8.RuneCountInString(name); n == 0 || n > MaxName {
+		return "", Invalid("%s must have 1 to %d characters", field, MaxName)
+	}
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return "", Invalid("%s must be text with no control characters", field)
+	}
+	return name, nil
+}
