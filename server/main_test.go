@@ -1,7 +1,10 @@
 package server_test
 
 import (
+	"os"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
@@ -10,6 +13,14 @@ import (
 )
 
 func TestMain(m *testing.M) { servertest.Main(m) }
+
+// TestTheProgramIsHere also makes the test cache notice a change to the
+// program's main package, which these tests build but do not import.
+func TestTheProgramIsHere(t *testing.T) {
+	files, err := os.ReadDir("cmd/patrolsync")
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+}
 
 const (
 	eagles, foxes, hawks = osmtest.Eagles, osmtest.Foxes, osmtest.Hawks
