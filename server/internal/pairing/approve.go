@@ -66,10 +66,14 @@ func (s *Service) find(ctx context.Context, userID int64, typed string) (req req
 		s.note(ctx, "wrong_code", "user_id", userID)
 		return req, errWrongCode
 	}
-	if err == nil && s.cfg.Limits {
+	return req, errors.Join(err, s.forgiveGuess(ctx, userID))
+}
+
+func (s *Service) forgiveGuess(ctx context.Context, userID int64) (err error) {
+	if s.cfg.Limits {
 		_, err = s.db.ExecContext(ctx, "UPDATE patrolsync_pairing_guesses SET guesses = guesses - 1 WHERE user_id = ? AND guesses > 0", userID)
 	}
-	return req, err
+	return err
 }
 
 // countGuess counts in the database, so that more replicas allow no more guesses.
@@ -86,7 +90,8 @@ func (s *Service) countGuess(ctx context.Context, userID int64) error {
 			expires_at = CASE WHEN g.expires_at <= ?1 OR g.guesses = 0 THEN ?2 ELSE g.expires_at END
 		RETURNING guesses, expires_at`, userID, now.UnixMicro(), now.Add(guessWindow).UnixMicro()).Scan(&guesses, &ends)
 	if err == nil && guesses > maxGuesses {
-		return httpapi.RateLimited("You have entered too many wrong codes.", time.UnixMicro(ends).Sub(now))
+		// A code that was not looked at was no guess.
+		return cmp.Or(s.forgiveGuess(ctx, userID), error(httpapi.RateLimited("You have entered too many wrong codes.", time.UnixMicro(ends).Sub(now))))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/boards"
 	"github.com/patrolsync/patrolsync/server/internal/devices"
 	"github.com/patrolsync/patrolsync/server/internal/pairing"
@@ -145,4 +146,16 @@ func (s *Socket) Closed() websocket.StatusCode {
 	s.t.Helper()
 	s.Until("")
 	return websocket.CloseStatus(s.ended)
+}
+
+// StartTwo starts two replicas. SQLite serves only one, which it returns twice.
+func (c *Cluster) StartTwo() (a, b *Replica) {
+	c.t.Helper()
+	a = c.Start()
+	if _, single := sqldb.SQLitePath(c.Settings["DATABASE_URL"]); single {
+		return a, a
+	}
+	b = c.Start()
+	Await(c.t, "the replicas to hear each other", func() bool { return len(c.Logs.Find("event", "bus_listening")) >= 2 })
+	return a, b
 }
