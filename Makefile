@@ -1,7 +1,7 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go
-LINTS := lint-go lint-mod
+TESTS := test-go test-python
+LINTS := lint-go lint-mod lint-python
 
 GO          ?= go
 PKGS        ?= ./...
@@ -40,6 +40,12 @@ lint-go: $(GOLANGCI_LINT)
 
 lint-mod:
 	$(GO) mod tidy -diff
+
+test-python:
+	client-python/check.sh test
+
+lint-python:
+	client-python/check.sh lint
 
 $(TOOLS)/golangci-lint-%/golangci-lint:
 	@echo "Installing golangci-lint $* into $(@D), which takes a few minutes the first time."

@@ -1,0 +1,92 @@
+"""The files that outlast a reboot: token.json and scores.json."""
+
+import json
+import logging
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .api import TOKEN
+from .scores import Scores, parse_scores
+
+VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+class StoreError(Exception):
+    """The directory cannot be used, and a person must mend it."""
+
+
+class Store:
+    """Each file names its server, so that a token is never sent to another.
+
+    Once open, it logs a failure to write and goes on: a full or worn-out card must not stop the board.
+    """
+
+    def __init__(self, directory: Path, server: str) -> None:
+        self._directory = directory
+        self._server = server
+        try:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._files = {name: self._read(name) for name in ("token", "scores")}
+        except OSError as error:
+            raise StoreError(f"cannot keep files in {directory}: {error}") from error
+
+    def token(self) -> str | None:
+        token = self._files["token"]
+        return token if isinstance(token, str) and TOKEN.fullmatch(token) else None
+
+    def scores(self) -> Scores | None:
+        try:
+            return parse_scores(self._files["scores"])
+        except ValueError:
+            return None
+
+    def save_token(self, token: str | None) -> None:
+        self._write("token", token)
+
+    def save_scores(self, body: dict[str, Any] | None) -> None:
+        # Leaving out the times spares the SD card a write on every poll.
+        self._write("scores", body and {key: body.get(key) for key in ("patrols", "settings")})
+
+    def _read(self, name: str) -> object:
+        path = self._directory / f"{name}.json"
+        try:
+            content = json.loads(path.read_bytes())
+            if content["version"] > VERSION:
+                raise StoreError(f"{path} is from a newer patrolsync-board: upgrade, or delete the file")
+            return content[name] if content["server"] == self._server else None
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            log.warning("Ignoring %s, which is damaged", path)
+            return None
+
+    def _write(self, name: str, value: object) -> None:
+        if value == self._files[name]:
+            return
+        path = self._directory / f"{name}.json"
+        try:
+            if value is None:
+                path.unlink(missing_ok=True)
+            else:
+                _replace(path, json.dumps({"version": VERSION, "server": self._server, name: value}))
+        except OSError as error:
+            log.warning("Could not save %s: %s", path, error)
+        else:
+            self._files[name] = value
+
+
+def _replace(path: Path, text: str) -> None:
+    """Leave the old file or the new, whenever the plug is pulled. Only this user can read it."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)

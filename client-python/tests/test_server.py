@@ -1,0 +1,102 @@
+"""The command against the real server, judged by the frames that it draws."""
+
+import json
+import re
+
+import pytest
+from PIL import Image
+from rig import scan, until
+
+from patrolsync_board.render import PAGE_SECONDS, render
+from patrolsync_board.scores import Patrol, Scores
+from patrolsync_board.timer import Reading
+from patrolsync_board.view import View
+
+LEVEL = Scores(tuple(Patrol(f"{name} Six", 0, False, name.lower()) for name in ("Blue", "Green", "Red")))
+
+
+def red_ahead(total, pending=False):
+    return Scores((Patrol("Red Six", total, pending, "red"), *LEVEL.patrols[:2]))
+
+
+class Hall:
+    def __init__(self, leader, link, start_board, tmp_path):
+        self._leader, self._png = leader, tmp_path / "board.png"
+        self._start = lambda: start_board("--server", link.url, "--png", self._png)
+        self.board = self._start()
+        self.pair()
+        self.shows(View(scores=LEVEL))
+
+    def pair(self):
+        """Reads the code off the frame, as a leader's phone would."""
+        uri = until(lambda: self._png.exists() and scan(self._png))
+        code = re.fullmatch(rf"{self._leader.server}/d/([A-Z0-9-]+)", uri)[1]
+        self._leader.call("POST", "/scoreboards", {"userCode": code, "sectionId": 9002, "name": "Hall"})
+        (board,) = self._leader.call("GET", "/scoreboards")["scoreboards"]
+        self.path = f"/scoreboards/{board['id']}"
+
+    def reboot(self):
+        assert self.board.stop() == 0
+        self._png.unlink()
+        self.board = self._start()
+
+    def shows(self, *views, seconds=60):
+        frames = [render(view, now).tobytes() for view in views for now in (0, PAGE_SECONDS)]
+        until(lambda: self._png.exists() and self._frame() in frames, seconds)
+
+    def _frame(self):
+        with Image.open(self._png) as image:
+            return image.resize((64, 32), Image.Resampling.NEAREST).tobytes()
+
+
+@pytest.fixture
+def hall(leader, link, start_board, tmp_path):
+    return Hall(leader, link, start_board, tmp_path)
+
+
+def test_an_award_is_pushed_with_its_dot_and_the_dot_clears(hall, leader):
+    leader.tell_osm("/break/lose-request")
+    leader.award("603", 5)
+    # Sooner than a poll, for which the demo's cache lasts 30 s.
+    hall.shows(View(scores=red_ahead(5, pending=True)), seconds=10)
+    hall.shows(View(scores=red_ahead(5)))
+
+
+def test_scores_outlast_the_network_and_a_reboot_and_then_catch_up(hall, leader, link):
+    leader.award("603", 7)
+    hall.shows(View(scores=red_ahead(7)))
+    link.cut()
+    hall.shows(View(scores=red_ahead(7), offline=True))
+    hall.reboot()
+    hall.shows(View(scores=red_ahead(7), offline=True))
+    leader.award("603", 1)
+    link.mend()
+    hall.shows(View(scores=red_ahead(8)))
+
+
+def test_a_reconnect_brings_the_timer_up_to_date(hall, leader, link):
+    def timer(command, **more):
+        return leader.call("POST", hall.path + "/timer", {"command": command, **more})["timer"]["remaining"]
+
+    timer("start", duration=300)
+    hall.shows(*(View(scores=LEVEL, timer=Reading(left)) for left in range(270, 299)))
+    link.cut()
+    left = timer("pause")
+    link.mend()
+    hall.shows(View(scores=LEVEL, timer=Reading(left, paused=True)))
+    link.cut()
+    timer("reset")
+    link.mend()
+    hall.shows(View(scores=LEVEL))
+
+
+def test_an_unpaired_board_forgets_everything_and_pairs_again(hall, leader, tmp_path):
+    file = tmp_path / "state" / "token.json"
+    token = json.loads(file.read_text())["token"]
+    assert file.stat().st_mode & 0o777 == 0o600
+    leader.call("DELETE", hall.path)
+    until(lambda: not list(file.parent.iterdir()))
+    hall.pair()
+    hall.shows(View(scores=LEVEL))
+    assert json.loads(file.read_text())["token"] != token
+    assert token not in hall.board.output()
