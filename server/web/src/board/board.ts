@@ -1,0 +1,127 @@
+import { authorize, fetchScores, fetchToken, type Failure, type Grant } from "./api.ts";
+import { Pushes } from "./socket.ts";
+import { forget, load, save, type Kept, type Snapshot } from "./storage.ts";
+import { timerAfter, type Timer } from "./timer.ts";
+import { Alarm, Backoff, sleep } from "./waiting.ts";
+
+/** What the board has to show. */
+export interface View {
+  pairing?: { code: string; uri: string };
+  snapshot?: Snapshot;
+  /** Why the snapshot is old, or why there is none. */
+  trouble?: { title: string; advice?: string };
+  timer?: Timer;
+}
+
+type Show = (view: View) => void;
+
+/** Asking this often is how a page notices a dead network. The server answers from its cache. */
+const longestWait = 30_000;
+const shortestWait = 5000;
+/** A burst of pushes makes one request in this time. */
+const fetchGap = 250;
+
+/** With these, the last scores are no longer the ones to show. */
+const noScores = new Map([
+  ["not_in_term", "Between terms"],
+  ["section_not_configured", "No section yet"],
+  ["section_not_found", "Section not found"],
+]);
+
+function explain({ code, message }: Failure): View["trouble"] {
+  if (!code) return { title: "Offline", advice: "The server cannot be reached. This screen will keep trying." };
+  return { title: noScores.get(code) ?? (code === "blocked" ? "A leader must sign in again" : "Waiting for the server"), advice: message };
+}
+
+/** Pairs, shows scores until unpaired, and so on for ever. */
+export async function runBoard(show: Show): Promise<never> {
+  const alarm = new Alarm();
+  addEventListener("online", alarm.ring);
+  addEventListener("offline", alarm.ring);
+  for (;;) {
+    const kept = load() ?? { token: await pair(show, alarm) };
+    save(kept);
+    await follow(kept, show, alarm);
+    forget(kept.token);
+  }
+}
+
+async function pair(show: Show, alarm: Alarm): Promise<string> {
+  const backoff = new Backoff();
+  show({});
+  for (;;) {
+    const grant = await authorize();
+    if (grant.ok) {
+      backoff.reset();
+      show({ pairing: { code: grant.userCode, uri: grant.uri } });
+      const token = await awaitApproval(grant);
+      if (token) return token;
+    } else {
+      show({ trouble: explain(grant) });
+      await alarm.sleep(grant.retryAfter + backoff.next());
+    }
+  }
+}
+
+/** Returns the token, or undefined once the code is of no more use. */
+async function awaitApproval(grant: Grant): Promise<string | undefined> {
+  const expiresAt = performance.now() + grant.expiresIn;
+  let interval = grant.interval;
+  while (performance.now() < expiresAt) {
+    await sleep(interval);
+    const reply = await fetchToken(grant);
+    if (reply.ok) return reply.token;
+    if (reply.code === "access_denied" || reply.code === "expired_token") break;
+    if (reply.code === "slow_down") interval += 5000; // RFC 8628, section 3.5
+  }
+  return undefined;
+}
+
+/** Shows scores and the timer. Returns when the board is unpaired. */
+async function follow({ token, snapshot }: Kept, show: Show, alarm: Alarm): Promise<void> {
+  let view: View = {};
+  const update = (change: View) => show((view = { ...view, ...change }));
+  update({ snapshot, trouble: snapshot && { title: "Connecting" } });
+
+  const pushes = new Pushes(
+    token,
+    (event) => {
+      if (event.type === "refresh-scores" || event.type === "disconnect") alarm.ring();
+      else update({ timer: timerAfter(view.timer, event, performance.now()) });
+    },
+    alarm.ring,
+  );
+  // performance.now() may stand still while a tablet sleeps, and a new socket gets the timer again.
+  const onShown = () => document.hidden || pushes.connect();
+  document.addEventListener("visibilitychange", onShown);
+  pushes.connect();
+
+  const backoff = new Backoff();
+  let wasOffline = false;
+  for (;;) {
+    const reply = await fetchScores(token);
+    let wait: number;
+    if (reply.ok) {
+      const trouble = reply.stale ? { title: "Waiting for OSM" } : undefined;
+      update({ snapshot: { scores: reply.scores, asOf: Date.now() - reply.age }, trouble });
+      backoff.reset();
+      wait = Math.min(Math.max(reply.freshFor + 1000, shortestWait), longestWait);
+    } else if (reply.code === "unauthorized") {
+      break;
+    } else {
+      update({ snapshot: noScores.has(reply.code) ? undefined : view.snapshot, trouble: explain(reply) });
+      wait = Math.min(reply.retryAfter, 3_600_000) + backoff.next();
+    }
+    save({ token, snapshot: view.snapshot });
+
+    const offline = !reply.ok && !reply.code;
+    // The old socket may be dead without knowing it, or in the middle of a long backoff.
+    if (wasOffline && !offline) pushes.connect();
+    else pushes.probe();
+    wasOffline = offline;
+    await sleep(fetchGap);
+    await alarm.sleep(wait);
+  }
+  document.removeEventListener("visibilitychange", onShown);
+  pushes.close();
+}

@@ -1,0 +1,64 @@
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { standings, type Scores, type Standing } from "../scores.ts";
+import { layOut, measure, nameSize, type Layout } from "./layout.ts";
+
+const signed = (points: number) => String(points).replace("-", "−");
+
+export function Ranking({ scores }: { scores: Scores }) {
+  const list = useRef<HTMLOListElement>(null);
+  const [box, setBox] = useState<{ width: number; height: number }>();
+  useLayoutEffect(() => {
+    const element = list.current;
+    if (!element) return;
+    const remeasure = () => setBox({ width: element.clientWidth, height: element.clientHeight });
+    const observer = new ResizeObserver(remeasure);
+    observer.observe(element);
+    // Names change width when their font arrives. Safari does not always send "loadingdone".
+    void document.fonts.load("600 1em Lexend", "aŵ").then(remeasure, () => undefined);
+    return () => observer.disconnect();
+  }, []);
+
+  const patrols = standings(scores);
+  const names = patrols.map(({ name }) => measure(name));
+  const totalWidth = Math.max(...patrols.map(({ total }) => measure(signed(total).replace(/\d/g, "0"))));
+  const layout = box && layOut(box.width, box.height, names, totalWidth);
+  // Rows keep their order in the document, since moving one would cut its slide short.
+  return (
+    <ol class="ranking" ref={list} aria-label="Patrols">
+      {layout && patrols.map((patrol, i) => <Row key={patrol.id} patrol={patrol} layout={layout} nameWidth={names[i] ?? 0} />)}
+    </ol>
+  );
+}
+
+function Row({ patrol, layout, nameWidth }: { patrol: Standing; layout: Layout; nameWidth: number }) {
+  const change = useChange(patrol.total);
+  const x = Math.floor(patrol.position / layout.rows) * (layout.rowWidth + layout.gap);
+  const y = (patrol.position % layout.rows) * (layout.rowHeight + layout.gap);
+  const px = (length: number) => `${length}px`;
+  return (
+    <li
+      class={`patrol ${patrol.colour}${change ? " changed" : ""}`}
+      style={{ width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: px(layout.fontSize), transform: `translate(${x}px, ${y}px)` }}
+    >
+      <span class="place">{patrol.place}</span>
+      <bdi class="name" style={{ fontSize: `${nameSize(nameWidth, layout)}em` }}>
+        {patrol.name}
+      </bdi>
+      <span class="dot-room">{patrol.pending && <span class="dot" role="img" aria-label="Has points on their way to OSM" />}</span>
+      <span class="total" key={patrol.total}>
+        {signed(patrol.total)}
+        {change !== 0 && <span class="change" aria-hidden="true" data-change={change > 0 ? `+${change}` : signed(change)} />}
+      </span>
+    </li>
+  );
+}
+
+/** Returns by how much the total has changed, for a few seconds after it does. */
+function useChange(total: number): number {
+  const [settled, setSettled] = useState(total);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(total), 4000);
+    return () => clearTimeout(timer);
+  }, [total]);
+  return total - settled;
+}

@@ -1,0 +1,99 @@
+import { useEffect, useState } from "preact/hooks";
+import type { View } from "../board.ts";
+import { secondsLeft } from "../timer.ts";
+import { Ranking } from "./Ranking.tsx";
+
+export function Screen({ view }: { view: View }) {
+  const { pairing, snapshot, trouble, timer } = view;
+  const seconds = secondsLeft(timer, performance.now());
+  useRedraw(seconds === undefined ? 10_000 : 200);
+  if (pairing) return <Pairing key={pairing.code} {...pairing} />;
+
+  const scores = snapshot?.scores;
+  return (
+    <main class="screen">
+      <header>
+        <h1>{scores?.section.name ?? "Scoreboard"}</h1>
+        <p class="status" role="status">
+          {snapshot && trouble && `${trouble.title}. Scores from ${ago(Date.now() - snapshot.asOf)}.`}
+        </p>
+        <FullScreen />
+      </header>
+      {seconds !== undefined && <Countdown seconds={seconds} paused={timer?.pausedAt !== undefined} />}
+      {scores?.patrols.length ? (
+        <Ranking key={scores.section.id} scores={scores} />
+      ) : (
+        <div class="notice">
+          <h2>{scores ? "No patrols yet" : (trouble?.title ?? "Connecting")}</h2>
+          {!scores && <p>{trouble?.advice}</p>}
+        </div>
+      )}
+    </main>
+  );
+}
+
+function Pairing({ code, uri }: { code: string; uri: string }) {
+  const [tries, setTries] = useState(0);
+  return (
+    <main class="pairing">
+      <img
+        key={tries}
+        src={`/device/qr?code=${encodeURIComponent(code)}`}
+        alt="QR code for pairing"
+        onError={() => setTimeout(() => setTries(tries + 1), 5000)}
+      />
+      <div>
+        <h1>Pair this scoreboard</h1>
+        <p>
+          Leaders: scan the code, or go to <strong>{uri.replace(/^https:\/\//, "")}</strong> and enter
+        </p>
+        <p class="code">{code}</p>
+      </div>
+    </main>
+  );
+}
+
+function Countdown({ seconds, paused }: { seconds: number; paused: boolean }) {
+  const two = (n: number) => String(n % 60).padStart(2, "0");
+  const minutes = Math.floor(seconds / 60);
+  const text = `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes)}`}:${two(seconds)}`;
+  const state = paused ? "paused" : seconds === 0 ? "finished" : seconds <= 10 ? "ending" : "running";
+  return (
+    <div class={`timer ${state}${minutes < 60 ? "" : " hours"}`} role="timer">
+      {paused && <span class="pause" role="img" aria-label="Paused" />}
+      {text.split("").map((sign, i) => (
+        <span key={i} class={sign === ":" ? undefined : "digit"}>
+          {sign}
+        </span>
+      ))}
+    </div>
+  );
+}
+
+function FullScreen() {
+  if (!document.fullscreenEnabled) return null;
+  return (
+    <button class="full-screen" aria-label="Full screen" onClick={() => void document.documentElement.requestFullscreen().catch(() => undefined)}>
+      <svg viewBox="0 0 16 16" aria-hidden="true">
+        <path d="M2 6V2h4m4 0h4v4m0 4v4h-4m-4 0H2v-4" />
+      </svg>
+    </button>
+  );
+}
+
+function useRedraw(every: number): void {
+  const [, setTick] = useState(0);
+  useEffect(() => {
+    const ticker = setInterval(() => setTick((tick) => tick + 1), every);
+    return () => clearInterval(ticker);
+  }, [every]);
+}
+
+function ago(ms: number): string {
+  // A television's clock may have gone back since, as when it starts with no network.
+  if (ms < -1000) return "earlier";
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 1) return "under a minute ago";
+  const [count, unit] = minutes < 120 ? [minutes, "minute"] : minutes < 2880 ? [Math.floor(minutes / 60), "hour"] : [Math.floor(minutes / 1440), "day"];
+  return `${count} ${unit}${count === 1 ? "" : "s"} ago`;
+}
