@@ -12,7 +12,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: simulate help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,10 +28,13 @@ test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS n
 	$(TOOLS)/withservices $(MAKE) --no-print-directory $(TESTS)
 
 test-go:
-	$(GO) test $(GOTESTFLAGS) $(PKGS)
+	$(GO) test $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
 
 simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number)
 	GOGC=400 $(GO) test ./internal/simulation -v -count=1 -timeout=0 -run 'Seeds|Catches' -seeds $(or $(SEEDS),100000)
+
+chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/chaos GOTESTFLAGS="-v -count=1 -timeout=0" GOTESTARGS="-awards 10000 -rounds 4"
 
 lint: $(LINTS) ## Run the linters
 
