@@ -81,7 +81,7 @@ func (b Board) Connect() *Socket {
 type Socket struct {
 	*websocket.Conn
 
-	t        *testing.T
+	t        testing.TB
 	messages chan string
 	// ended is set before messages is closed.
 	ended error

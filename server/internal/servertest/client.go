@@ -16,13 +16,13 @@ import (
 type Client struct {
 	URL string
 
-	t      *testing.T
+	t      testing.TB
 	http   *http.Client
 	header []string
 }
 
 // NewClient returns a client of the listener at url.
-func NewClient(t *testing.T, url string) Client {
+func NewClient(t testing.TB, url string) Client {
 	return Client{URL: url, t: t, http: &http.Client{
 		Transport: &http.Transport{}, Timeout: patience,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -57,7 +57,7 @@ type Reply struct {
 	Header http.Header
 	Body   string
 
-	t *testing.T
+	t testing.TB
 }
 
 // Try sends a request and returns any error of the connection.

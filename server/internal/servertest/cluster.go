@@ -46,7 +46,7 @@ type Cluster struct {
 	// Redis is nil unless the backend has one.
 	Redis *testenv.Redis
 
-	t *testing.T
+	t testing.TB
 
 	mu      sync.Mutex
 	secrets []string
@@ -67,7 +67,7 @@ func Each(t *testing.T, test func(*testing.T, *Cluster)) {
 
 // New returns a cluster with no replica yet. Its waits are short, but for the
 // interactive one, so that a busy machine does not turn a 200 into a 202.
-func New(t *testing.T, backend Backend) *Cluster {
+func New(t testing.TB, backend Backend) *Cluster {
 	t.Helper()
 	c := &Cluster{
 		t: t, OSM: osmtest.NewT(t, osmtest.Config{}).AddSample(), Logs: &Logs{}, sent: map[sentKey]*sentAwards{},
@@ -118,7 +118,7 @@ func (c *Cluster) with(settings []string) map[string]string {
 }
 
 // Await waits until done is true. It calls done on the test's own goroutine.
-func Await(t *testing.T, what string, done func() bool) {
+func Await(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "gave up waiting for %s", what)

@@ -45,7 +45,7 @@ func build(dir string) (string, error) {
 }
 
 // Command returns a run of the real program whose whole environment is settings.
-func Command(t *testing.T, settings map[string]string, args ...string) *exec.Cmd {
+func Command(t testing.TB, settings map[string]string, args ...string) *exec.Cmd {
 	t.Helper()
 	require.NotNil(t, program, "TestMain must call servertest.Main")
 	path, err := program()
