@@ -1,0 +1,11 @@
+// Package dedupe makes a consumer idempotent: it remembers which events each
+// consumer has processed, so that a second delivery has no second effect.
+//
+// There are three ways, which differ in what a crash does:
+//
+//	sqldedupe's OnceTx and MarkTx      nothing, for effects in that database
+//	[Deduper.Once]                     between the effect and the mark, it repeats the effect
+//	[Deduper.CheckAndMarkProcessed]    between the mark and the effect, it loses the effect
+//
+// The stores are in the packages memdedupe, sqldedupe and redisdedupe.
+package dedupe

@@ -1,0 +1,13 @@
+// Package memdedupe keeps a consumer's marks in memory, for tests and for a
+// single process whose effects end when it does.
+package memdedupe
+
+import (
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/kv/memkv"
+	"github.com/patrolsync/patrolsync/outbox/dedupe"
+)
+
+// New returns an empty store on the clock now, or on [time.Now] if that is nil.
+func New(now func() time.Time) dedupe.Store { return memkv.New(now) }

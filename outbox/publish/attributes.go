@@ -1,0 +1,46 @@
+package publish
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+func attributes(d outbox.Delivery) map[string]string {
+	all := make(map[string]string, len(d.Headers)+5)
+	for name, value := range d.Headers {
+		all[valid(name)] = valid(value)
+	}
+	aggregateType, aggregateID, ok := strings.Cut(valid(d.Key), "/")
+	if !ok {
+		aggregateType, aggregateID = "", aggregateType
+	}
+	all["event_id"], all["event_type"] = valid(d.ID), valid(d.Type)
+	all["aggregate_type"], all["aggregate_id"] = aggregateType, aggregateID
+	all["created_at"] = d.EnqueuedAt.UTC().Format(time.RFC3339Nano)
+	return all
+}
+
+// valid mends text that plain SQL put into SQLite. gRPC's refusal to encode it
+// would look like an outage, which never ends.
+func valid(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
+
+// log writes a line for each message published, and one for a batch that failed.
+func (p *Publisher) log(ctx context.Context, batch Batch, err error) {
+	about := func(m Message, more ...any) []any {
+		for _, name := range []string{"event_id", "event_type", "aggregate_type", "aggregate_id"} {
+			more = append(more, name, m.Attributes[name])
+		}
+		return append(more, "destination", batch.Destination)
+	}
+	if err != nil {
+		p.cfg.Logger.WarnContext(ctx, "cannot publish", about(batch.Messages[0], "event", "publish_failed", "messages", len(batch.Messages), "error", err)...)
+	} else if p.cfg.Logger.Enabled(ctx, slog.LevelInfo) {
+		for _, m := range batch.Messages {
+			p.cfg.Logger.InfoContext(ctx, "published", about(m, "event", "published")...)
+		}
+	}
+}

@@ -1,0 +1,57 @@
+package gcppubsub_test
+
+import (
+	"errors"
+	"testing"
+
+	"cloud.google.com/go/pubsub/v2/pstest"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/patrolsync/patrolsync/outbox/publish"
+	"github.com/patrolsync/patrolsync/outbox/publish/gcppubsub"
+)
+
+func start(t *testing.T, options ...pstest.ServerReactorOption) (*pstest.Server, *gcppubsub.Broker) {
+	fake := pstest.NewServer(options...)
+	client := connect(t.Context(), fake)
+	t.Cleanup(func() { _, _ = client.Close(), fake.Close() })
+	return fake, gcppubsub.New(client)
+}
+
+func to(topic string) publish.Batch {
+	return publish.Batch{Destination: topic, OrderingKey: "k", Messages: []publish.Message{{Body: []byte("1")}, {Body: []byte("2")}}}
+}
+
+func TestTopics(t *testing.T) {
+	fake, broker := start(t)
+	for _, topic := range []string{"orders", "projects/shop/topics/orders"} {
+		require.NoError(t, broker.Ping(t.Context(), topic))
+		require.NoError(t, broker.Publish(t.Context(), to(topic)))
+	}
+	for _, topic := range []string{"missing", "a b", "google"} {
+		require.ErrorIs(t, broker.Ping(t.Context(), topic), publish.ErrDestination)
+		require.ErrorIs(t, broker.Publish(t.Context(), to(topic)), publish.ErrDestination)
+	}
+	got := ""
+	for _, m := range fake.Messages() {
+		got += m.OrderingKey + string(m.Data)
+	}
+	require.Equal(t, "k1k2k1k2", got)
+}
+
+func TestErrors(t *testing.T) {
+	for code, want := range map[codes.Code]error{
+		codes.InvalidArgument: publish.ErrRejected, codes.PermissionDenied: publish.ErrDestination,
+		codes.Unavailable: nil, codes.ResourceExhausted: nil, codes.Unauthenticated: nil,
+	} {
+		_, broker := start(t, pstest.WithErrorInjection("Publish", code, "no"), pstest.WithErrorInjection("GetTopic", code, "no"))
+		err := broker.Publish(t.Context(), to("orders"))
+		require.Equal(t, code, status.Code(err))
+		for _, kind := range []error{publish.ErrRejected, publish.ErrDestination} {
+			require.Equal(t, errors.Is(want, kind), errors.Is(err, kind), code)
+		}
+		require.Equal(t, code == codes.PermissionDenied, broker.Ping(t.Context(), "orders") == nil, code)
+	}
+}
