@@ -1,0 +1,82 @@
+package main
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/testenv"
+)
+
+func containsAll(s string, parts ...string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(s, part) })
+}
+
+func TestBadInputGetsAClearErrorAndStopsNothing(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, url string) {
+		r := newRig(t, url, "INTERNAL_ADMIN_ENABLED=true")
+		r.newCloud(acceptAll)
+		relay := r.start("forward")
+		for payload, want := range map[string]string{`"` + strings.Repeat("x", 1<<20) + `"`: "payload_must_be_at_most_1_mib", `{"a": `: "json"} {
+			_, err := r.db.ExecContext(t.Context(), "INSERT INTO outbox_messages (topic, payload) VALUES ('forward', $1)", payload)
+			require.ErrorContains(t, err, want)
+		}
+		require.Contains(t, r.fails("enqueue", "forward", `{"a": `), "the payload is not valid JSON")
+		require.Regexp(t, "^400 .*either ids or allDlq", relay.call("POST", "/api/v1/sync/redrive", "{}"))
+		require.Regexp(t, "^400 ", relay.call("POST", "/api/v1/sync/redrive", "{"))
+		require.Regexp(t, "^400 .*status", relay.call("GET", "/api/v1/sync/outbox?status=lost", ""))
+		require.Contains(t, r.fails("redrive"), "either ids or --all")
+
+		r.must("enqueue", "forward", "1")
+		r.await(1, "status = 'acked'")
+		require.Regexp(t, `^200 .*"pending_count":0.*"last_success_at":"20`, relay.call("GET", "/api/v1/sync/state", ""))
+	})
+}
+
+func TestWrongSettingsAreNamedTogether(t *testing.T) {
+	t.Parallel()
+	r := &rig{t: t, env: []string{"BE_THE_RELAY=1", "OUTBOX_BATCH_SIZE=0"}}
+	require.Regexp(t, `(?s)CLOUD_INGESTION_URL is required.*DATABASE_URL is required.*OUTBOX_BATCH_SIZE is "0"`, r.fails("forward"))
+	for url, want := range map[string]string{
+		"":                                      "must be gcppubsub://",
+		"kafka://user:s3cret@127.0.0.1":         "must be gcppubsub://",
+		"redis://user:s3cret@127.0.0.1":         "needs a stream",
+		"redis://:s3cret@127.0.0.1/x?stream=a":  "must be like redis://",
+		"redis://127.0.0.1?stream=a&maxlen=-1":  "has a maxlen",
+		"gcppubsub://projects/shop/topics/1abc": `is wrong: the destination cannot be used: the topic "1abc"`,
+	} {
+		out := r.fails("publish", "--publish-url", url)
+		require.Contains(t, out, "PUBLISH_URL "+want)
+		require.NotContains(t, out, "s3cret")
+	}
+	missing := filepath.Join(t.TempDir(), "mistyped.db")
+	require.Contains(t, r.fails("status", "--database-url", "sqlite:"+missing), "check DATABASE_URL")
+	require.NoFileExists(t, missing)
+}
+
+func TestTheSchemaWorksAsPlainSQL(t *testing.T) {
+	eachDatabase(t, func(t *testing.T, url string) {
+		r := &rig{t: t, db: testenv.Open(t, url), env: []string{"BE_THE_RELAY=1", "DATABASE_URL=" + url}}
+		dialect, _, _ := strings.Cut(strings.Replace(url, "postgresql", "postgres", 1), ":")
+		_, err := r.db.ExecContext(t.Context(), r.must("schema", dialect))
+		require.NoError(t, err)
+		r.must("enqueue", "forward", "1")
+		r.must("migrate")
+		require.Regexp(t, `\nforward +1 `, r.must("status"))
+	})
+}
+
+func TestTheDemosPrintWhatArrivesAndLeaveARealOutboxAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.SQLiteURL(t))
+	for _, mode := range []string{"forward", "publish"} {
+		r.insert(mode, 1, "NULL", "0")
+		demo := r.start("demo", mode)
+		r.must("enqueue", "--database-url", "sqlite:"+filepath.Join(demo.cmd.Dir, "data", "outbox-demo.db"), mode, `{"reading": 21.5}`)
+		eventually(t, "both messages", func() bool { return containsAll(demo.log(), ` greeting {"hello": "outbox"}`, ` - {"reading": 21.5}`) })
+	}
+	require.Equal(t, 2, r.count("status = 'pending'"))
+}

@@ -1,0 +1,40 @@
+// Command outbox-relay delivers the messages that any program inserts into an
+// outbox table: to an HTTP endpoint, to Google Pub/Sub or to Redis Streams.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/patrolsync/patrolsync/server/internal/relay"
+	"github.com/patrolsync/patrolsync/server/internal/settings"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal then ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "outbox-relay:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	command, err := settings.Program{
+		Name: "outbox-relay", Grammar: &relay.Commands{}, Getenv: os.Getenv, Stdout: os.Stdout,
+		Description: "Delivers the messages of an outbox table, at least once. " +
+			"Each setting is a flag, or the environment variable named in brackets.",
+	}.Parse(args)
+	if command == nil || err != nil {
+		return err
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run(relay.Console{Out: os.Stdout, Log: os.Stderr})
+}

@@ -1,0 +1,64 @@
+package relay
+
+import (
+	"context"
+	"database/sql"
+	"log"
+	"net/http/httptest"
+	"os"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/dedupe"
+	"github.com/patrolsync/patrolsync/outbox/dedupe/memdedupe"
+	"github.com/patrolsync/patrolsync/outbox/forward"
+	"github.com/patrolsync/patrolsync/outbox/publish"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/server/internal/settings"
+)
+
+// demoCommand ignores DATABASE_URL, since it would print real messages and ack them.
+type demoCommand struct {
+	Mode   string `arg:"" enum:"forward,publish" help:"forward or publish."`
+	File   string `default:"data/outbox-demo.db" help:"The SQLite file."`
+	Worker Worker `embed:""`
+}
+
+func (c *demoCommand) Check(p *settings.Problems) { c.Worker.check(p, c.Mode) }
+
+func (c *demoCommand) Run(ctx context.Context, console Console) error {
+	url, out := "sqlite:"+c.File, log.New(console.Out, "", 0)
+	err := withStore(ctx, url, true, func(_ *sql.DB, store *sqlstore.Store) error {
+		return store.Enqueue(ctx, outbox.Message{Topic: c.Worker.Topic, Type: "greeting", Key: "demo/1", Payload: []byte(`{"hello": "outbox"}`)})
+	})
+	if err != nil {
+		return err
+	}
+	out.Printf("One message is waiting. To send another:\n  %s enqueue --database-url %q %s '{\"reading\": 21.5}'\n\n", os.Args[0], url, c.Worker.Topic)
+	show := func(id, eventType string, payload []byte) {
+		out.Printf("received %s %s %s", printable(id), orDash(printable(eventType)), printable(string(payload)))
+	}
+
+	if c.Mode == forwardTopic {
+		receiver, err := forward.NewReceiver(forward.ReceiverConfig{
+			Deduper: dedupe.New(memdedupe.New(nil), dedupe.Config{}),
+			Apply:   func(_ context.Context, e forward.Event) error { show(e.ID, e.Type, e.Payload); return nil },
+		})
+		if err != nil {
+			return err
+		}
+		endpoint := httptest.NewServer(receiver)
+		defer endpoint.Close()
+		return (&forwardCommand{Database: Database{url}, URL: endpoint.URL, Worker: c.Worker}).Run(ctx, console)
+	}
+	logger := c.Worker.logger(console.Log)
+	publisher, err := publish.New(publish.BrokerFunc(func(_ context.Context, batch publish.Batch) error {
+		for _, m := range batch.Messages {
+			show(m.Attributes["event_id"], m.Attributes["event_type"], m.Body)
+		}
+		return nil
+	}), publish.Config{Destination: "demo", Ordered: c.Worker.Ordered, Logger: logger})
+	if err != nil {
+		return err
+	}
+	return c.Worker.deliver(ctx, url, logger, publisher)
+}

@@ -1,0 +1,54 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/patrolsync/patrolsync/outbox/publish"
+	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/settings"
+)
+
+type publishCommand struct {
+	Database Database `embed:""`
+	URL      string   `setting:"PUBLISH_URL" help:"gcppubsub://<project>/<topic> or redis://host:port?stream=<name>. The name may hold {event_type}. Required."`
+	Worker   Worker   `embed:""`
+
+	target target
+}
+
+func (c *publishCommand) Check(p *settings.Problems) {
+	c.Database.Check(p)
+	c.Worker.check(p, publishTopic)
+	var err error
+	if c.target, err = parseTarget(c.URL); err != nil {
+		p.Add("PUBLISH_URL", "%v", err)
+	}
+}
+
+func (c *publishCommand) Run(ctx context.Context, console Console) error {
+	broker, release, err := c.target.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	log := c.Worker.logger(console.Log)
+	publisher, err := publish.New(broker, publish.Config{Destination: c.target.destination, Ordered: c.Worker.Ordered, Logger: log})
+	if err != nil {
+		return err
+	}
+	return c.Worker.deliver(ctx, c.Database.DatabaseURL, log, publisher, ops.Check{Name: "broker", Ping: func(ctx context.Context) error {
+		probe := sampleDestination(c.target.destination)
+		err := broker.Ping(ctx, probe)
+		if probe != c.target.destination && errors.Is(err, publish.ErrDestination) {
+			return nil // The broker has answered, about a name that is made up.
+		}
+		return err
+	}})
+}
+
+// sampleDestination fills in an event type, if destination asks for one.
+func sampleDestination(destination string) string {
+	return strings.ReplaceAll(destination, publish.EventType, "sample")
+}

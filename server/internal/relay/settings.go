@@ -1,0 +1,72 @@
+package relay
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/server/internal/logging"
+	"github.com/patrolsync/patrolsync/server/internal/settings"
+)
+
+// Database says where the outbox is.
+type Database struct {
+	DatabaseURL string `setting:"DATABASE_URL" help:"postgres://… or sqlite:<path>. Required."`
+}
+
+// Check implements settings.Checker.
+func (d *Database) Check(p *settings.Problems) {
+	if d.DatabaseURL == "" {
+		p.Add("DATABASE_URL", "is required: postgres://… or sqlite:<path>")
+	} else if err := sqldb.Check(d.DatabaseURL); err != nil {
+		p.Add("DATABASE_URL", "is wrong: %v", err)
+	}
+}
+
+// Worker is the settings of the commands that deliver.
+type Worker struct {
+	Topic            string        `setting:"OUTBOX_TOPIC" help:"The topic to deliver. The default is the command's name."`
+	BatchSize        int           `setting:"OUTBOX_BATCH_SIZE" default:"100" min:"1" max:"10000" help:"The most messages in a batch."`
+	Concurrency      int           `setting:"OUTBOX_CONCURRENCY" default:"4" min:"1" max:"1000" help:"The most batches in hand at once."`
+	Ordered          bool          `setting:"OUTBOX_ORDERED" default:"false" help:"Deliver each key's messages in order. Give every replica the same value."`
+	LeaseSeconds     int           `setting:"OUTBOX_LEASE_SECONDS" default:"30" min:"1" max:"86400" help:"The longest that a crash delays a message."`
+	MaxAttempts      int           `setting:"OUTBOX_MAX_ATTEMPTS" default:"10" min:"1" max:"1000000000" help:"How many failures make a message dead."`
+	BackoffInitialMS int           `setting:"OUTBOX_BACKOFF_INITIAL_MS" default:"1000" min:"1" max:"86400000" help:"The wait after a first failure, which then doubles."`
+	BackoffCap       int           `setting:"OUTBOX_BACKOFF_CAP_SECONDS" default:"300" min:"1" max:"86400" help:"The longest wait after a failure."`
+	PollMS           int           `setting:"SYNC_INTERVAL_MS" default:"1000" min:"1" max:"86400000" help:"How often to look for messages inserted by plain SQL."`
+	Retention        time.Duration `setting:"OUTBOX_RETENTION" default:"24h" help:"How long acked messages are kept. 0 keeps them for ever."`
+	Ops              settings.Ops  `embed:""`
+	Log              settings.Log  `embed:""`
+}
+
+func (w *Worker) check(p *settings.Problems, usualTopic string) {
+	w.Ops.Check(p)
+	w.Topic = cmp.Or(w.Topic, usualTopic)
+	checkTopic(p, w.Topic)
+}
+
+func checkTopic(p *settings.Problems, topic string) {
+	if len(topic) > outbox.MaxNameSize || !text.Storable(topic) {
+		p.Add("OUTBOX_TOPIC", "must be text of at most %d bytes", outbox.MaxNameSize)
+	}
+}
+
+func (w Worker) logger(out io.Writer) *slog.Logger {
+	return logging.New(out, w.Log).With("instance", w.Ops.InstanceID)
+}
+
+func (w Worker) config() outbox.Config {
+	return outbox.Config{
+		Topic: w.Topic, ID: w.Ops.InstanceID, BatchSize: w.BatchSize, Concurrency: w.Concurrency, Ordered: w.Ordered,
+		MaxAttempts:  w.MaxAttempts,
+		Lease:        time.Duration(w.LeaseSeconds) * time.Second,
+		PollInterval: time.Duration(w.PollMS) * time.Millisecond,
+		Backoff: outbox.Exponential{
+			Initial: time.Duration(w.BackoffInitialMS) * time.Millisecond, Cap: time.Duration(w.BackoffCap) * time.Second,
+		}.Delay,
+	}
+}

@@ -1,0 +1,45 @@
+package relay
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+)
+
+// table is rows of cells, the first of them headings.
+type table [][]any
+
+func (t table) print(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range t {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if at, ok := cell.(time.Time); !ok {
+				cells[i] = printable(fmt.Sprint(cell))
+			} else if !at.IsZero() {
+				cells[i] = at.UTC().Format(time.RFC3339)
+			}
+			cells[i] = orDash(cells[i])
+		}
+		if _, err := fmt.Fprintln(w, strings.Join(cells, "\t")); err != nil {
+			return err
+		}
+	}
+	return w.Flush()
+}
+
+// printable keeps stored text from breaking a line or steering the terminal.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, s)
+}
+
+func orDash(s string) string { return cmp.Or(s, "-") }
