@@ -1,0 +1,69 @@
+// Command pgx stores a message in a pgx transaction. It creates the outbox's
+// tables in the Postgres that TEST_DATABASE_URL names. This runs it on a private one:
+//
+//	go run ./internal/cmd/withservices go run ./examples/pgx
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+)
+
+func main() {
+	if err := run(context.Background(), os.Getenv("TEST_DATABASE_URL"), os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, url string, out io.Writer) error {
+	if url == "" {
+		return errors.New("set TEST_DATABASE_URL, or: go run ./internal/cmd/withservices go run ./examples/pgx")
+	}
+	pool, err := pgxpool.New(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	db := stdlib.OpenDBFromPool(pool) // The store shares the application's pool.
+	defer db.Close()
+	if err := sqlstore.Migrate(ctx, db); err != nil {
+		return err
+	}
+	store, err := sqlstore.New(ctx, db)
+	if err != nil {
+		return err
+	}
+
+	err = pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+		// Your own statements go in the same transaction.
+		return store.EnqueueTx(ctx, tx, outbox.Message{Topic: "pgx-example", Payload: []byte(`{"from": "pgx"}`)})
+	})
+	if err != nil {
+		return err
+	}
+
+	worker, err := outbox.NewWorker(store, outbox.Config{
+		Topic: "pgx-example",
+		Handler: outbox.HandlerFunc(func(_ context.Context, batch []outbox.Delivery) error {
+			for _, d := range batch {
+				fmt.Fprintf(out, "delivered %s\n", d.Payload)
+			}
+			return nil
+		}),
+	})
+	if err != nil {
+		return err
+	}
+	return worker.Drain(ctx)
+}
