@@ -1,7 +1,7 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go test-python
-LINTS := lint-go lint-mod lint-python
+TESTS := test-go test-python test-gorm
+LINTS := lint-go lint-mod lint-python lint-gorm
 
 GO          ?= go
 PKGS        ?= ./...
@@ -12,16 +12,24 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/ (needs only Go)
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/...
 
 run: build ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
 	bin/patrolsync demo
+
+run-outbox-forwarder: ## Start the relay on SQLite, forwarding to an endpoint that prints (needs only Go)
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/outbox-relay
+	bin/outbox-relay demo forward
+
+run-outbox-publisher: ## Start the relay on SQLite, publishing to a broker that prints (needs only Go)
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/outbox-relay
+	bin/outbox-relay demo publish
 
 test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS narrow it)
 	$(GO) build -o $(TOOLS)/ ./internal/cmd/withservices
@@ -36,10 +44,17 @@ simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number
 chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/chaos GOTESTFLAGS="-v -count=1 -timeout=0" GOTESTARGS="-awards 10000 -rounds 4"
 
+# GORM's example is a module apart, which ./... does not reach.
+test-gorm:
+	$(GO) test -C examples/gorm $(GOTESTFLAGS) ./...
+
 lint: $(LINTS) ## Run the linters
 
 lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run $(PKGS)
+
+lint-gorm: $(GOLANGCI_LINT)
+	cd examples/gorm && $(GO) mod tidy -diff && $(if $(findstring /,$(GOLANGCI_LINT)),$(abspath $(GOLANGCI_LINT)),$(GOLANGCI_LINT)) run ./...
 
 lint-mod:
 	$(GO) mod tidy -diff
