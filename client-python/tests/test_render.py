@@ -36,7 +36,7 @@ def test_ranks_by_score_plus_pending_and_finds_colours():
         Patrol("Red Six", 13, True, "red"),
         Patrol("Eagles", 10, False, "cyan"),
         Patrol("Tigers (blue)", -1, True, "blue"),
-        Patrol("Bored", -2, False, "yellow"),
+        Patrol("Bored", -2, False, "green"),
     )
 
 

@@ -1,5 +1,6 @@
 """A section's scores, as the server sends them."""
 
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -48,15 +49,21 @@ def parse_scores(body: object) -> Scores:
             name=field(row, "name", str),
             total=field(row, "score", int) + field(row, "pendingDelta", int, 0),
             pending=field(row, "hasPending", bool, False),
-            colour=_colour(row, position, chosen),
+            colour=colour,
         )
-        for position, row in enumerate(rows)
+        for row, colour in zip(rows, _colours(rows, chosen), strict=True)
     ]
     patrols.sort(key=lambda patrol: (-patrol.total, patrol.name.casefold()))
     return Scores(tuple(patrols), field(body, "rate_limit_state", str, "NONE"), field(body, "stale", bool, False))
 
 
-def _colour(row: object, position: int, chosen: Mapping[str, Any]) -> str:
-    """The leaders' choice, else the colour in a name like "Red Six", else one by position."""
-    candidates = [chosen.get(field(row, "id", str)), *re.findall(r"\w+", field(row, "name", str).lower())]
-    return next((str(colour) for colour in candidates if colour in COLOURS), COLOURS[position % len(COLOURS)])
+def _colours(rows: list[object], chosen: Mapping[str, Any]) -> list[str]:
+    """The leaders' choice, else the colour in a name like "Red Six", else one that is spare. /board agrees."""
+
+    def own_colour(row: object) -> str | None:
+        candidates = [chosen.get(field(row, "id", str)), *re.findall(r"[^\W_]+", field(row, "name", str).lower())]
+        return next((colour for colour in candidates if colour in COLOURS), None)
+
+    own = [own_colour(row) for row in rows]
+    spare = itertools.cycle([colour for colour in COLOURS if colour not in own] or ["white"])
+    return [colour or next(spare) for colour in own]

@@ -34,7 +34,8 @@ const instructions = `
 patrolsync is running against a fake OSM. Ctrl-C stops it and deletes its data.
 
   The server      %[1]s/admin/
-  Its API         %[1]s/docs
+  A scoreboard    %[1]s/board
+  The API         %[1]s/docs
   The fake OSM    %[2]s/   (its totals, and ways to break it)
   For operators   %[3]s/metrics
 

@@ -37,13 +37,21 @@ export function isScores(value: unknown): value is Scores {
   );
 }
 
+/** The leaders' choice, else the colour in a name like "Red Six", else one that is spare. The Pi's board agrees. */
+function patrolColours({ patrols, settings }: Scores): (string | undefined)[] {
+  const own = patrols.map(({ id, name }) =>
+    [settings.patrolColors?.[id] ?? "", ...name.toLowerCase().split(/[^\p{L}\p{N}]+/u)].find((word) => colours.includes(word)),
+  );
+  const spare = colours.filter((colour) => !own.includes(colour));
+  let next = 0;
+  return own.map((colour) => colour ?? spare[next++ % spare.length]);
+}
+
 /** Ranks the patrols, and returns them in the server's order, which an award does not change. */
-export function standings({ patrols, settings }: Scores): Standing[] {
-  const all = patrols.map(({ id, name, score, pendingDelta, hasPending }, index) => {
-    // The leaders' choice, else the colour in a name like "Red Six", else one by position.
-    const candidates = [settings.patrolColors?.[id] ?? "", ...name.toLowerCase().split(/[^\p{L}\p{N}]+/u)];
-    const colour = candidates.find((word) => colours.includes(word)) ?? colours[index % colours.length] ?? "white";
-    return { id, name, total: score + pendingDelta, pending: hasPending, colour, place: 0, position: 0 };
+export function standings(scores: Scores): Standing[] {
+  const painted = patrolColours(scores);
+  const all = scores.patrols.map(({ id, name, score, pendingDelta, hasPending }, index) => {
+    return { id, name, total: score + pendingDelta, pending: hasPending, colour: painted[index] ?? "white", place: 0, position: 0 };
   });
   let above: Standing | undefined;
   for (const [position, patrol] of [...all].sort((a, b) => b.total - a.total).entries()) {

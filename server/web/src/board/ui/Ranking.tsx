@@ -32,8 +32,9 @@ export function Ranking({ scores }: { scores: Scores }) {
 
 function Row({ patrol, layout, nameWidth }: { patrol: Standing; layout: Layout; nameWidth: number }) {
   const change = useChange(patrol.total);
+  const changeText = change > 0 ? `+${change}` : signed(change);
   const x = Math.floor(patrol.position / layout.rows) * (layout.rowWidth + layout.gap);
-  const y = (patrol.position % layout.rows) * (layout.rowHeight + layout.gap);
+  const y = layout.top + (patrol.position % layout.rows) * (layout.rowHeight + layout.gap);
   const px = (length: number) => `${length}px`;
   return (
     <li
@@ -41,13 +42,17 @@ function Row({ patrol, layout, nameWidth }: { patrol: Standing; layout: Layout; 
       style={{ width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: px(layout.fontSize), transform: `translate(${x}px, ${y}px)` }}
     >
       <span class="place">{patrol.place}</span>
+      {change !== 0 && (
+        <span class="change" aria-hidden="true">
+          <span style={{ fontSize: `${Math.min(1, 1.6 / measure(changeText))}em` }}>{changeText}</span>
+        </span>
+      )}
       <bdi class="name" style={{ fontSize: `${nameSize(nameWidth, layout)}em` }}>
         {patrol.name}
       </bdi>
       <span class="dot-room">{patrol.pending && <span class="dot" role="img" aria-label="Has points on their way to OSM" />}</span>
       <span class="total" key={patrol.total}>
         {signed(patrol.total)}
-        {change !== 0 && <span class="change" aria-hidden="true" data-change={change > 0 ? `+${change}` : signed(change)} />}
       </span>
     </li>
   );

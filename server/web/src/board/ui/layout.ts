@@ -1,6 +1,8 @@
 /** Sizes are in pixels. */
 export interface Layout {
   rows: number;
+  /** The room above the first row. */
+  top: number;
   rowWidth: number;
   rowHeight: number;
   gap: number;
@@ -32,11 +34,13 @@ export function layOut(width: number, height: number, names: number[], total: nu
     const gap = Math.min(height / rows / 10, width / 50);
     const rowWidth = (width - gap * (columns - 1)) / columns;
     const tallest = (height - gap * (rows - 1)) / rows;
-    const fontSize = Math.min(tallest * 0.66, rowWidth / wanted);
-    return { rows, rowWidth, rowHeight: Math.min(tallest, fontSize * 2.6), gap, fontSize, nameRoom: rowWidth / fontSize - furniture - total };
+    const fontSize = Math.min(tallest * 0.7, rowWidth / wanted);
+    const rowHeight = Math.min(tallest, fontSize * 3);
+    const top = (rows * (tallest - rowHeight)) / 2;
+    return { rows, top, rowWidth, rowHeight, gap, fontSize, nameRoom: rowWidth / fontSize - furniture - total };
   };
   // One list is easier to read as a ranking, so another column has to be worth it.
-  return [2, 3, 4].map(inColumns).reduce((best, next) => (next.fontSize > best.fontSize * 1.2 ? next : best), inColumns(1));
+  return [2, 3, 4].map(inColumns).reduce((best, next) => (next.fontSize > best.fontSize * 1.1 ? next : best), inColumns(1));
 }
 
 /** Returns the size of a name, in ems. At the smallest, it may take two lines. */
