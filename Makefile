@@ -54,7 +54,7 @@ lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run $(PKGS)
 
 lint-gorm: $(GOLANGCI_LINT)
-	cd examples/gorm && $(GO) mod tidy -diff && $(if $(findstring /,$(GOLANGCI_LINT)),$(abspath $(GOLANGCI_LINT)),$(GOLANGCI_LINT)) run ./...
+	cd examples/gorm && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
 
 lint-mod:
 	$(GO) mod tidy -diff

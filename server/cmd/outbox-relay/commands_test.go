@@ -20,7 +20,7 @@ func TestBadInputGetsAClearErrorAndStopsNothing(t *testing.T) {
 		r := newRig(t, url, "INTERNAL_ADMIN_ENABLED=true")
 		r.newCloud(acceptAll)
 		relay := r.start("forward")
-		for payload, want := range map[string]string{`"` + strings.Repeat("x", 1<<20) + `"`: "payload_must_be_at_most_1_mib", `{"a": `: "json"} {
+		for payload, want := range map[string]string{`"` + strings.Repeat("x", 1<<20) + `"`: "payload_must_be_at_most_1_mib", `{"a":`: "json"} {
 			_, err := r.db.ExecContext(t.Context(), "INSERT INTO outbox_messages (topic, payload) VALUES ('forward', $1)", payload)
 			require.ErrorContains(t, err, want)
 		}
