@@ -94,7 +94,7 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 			}
 		}
 	}
-	assert.Contains(t, public.Get("/admin/").Want(200).Body, "/admin/login")
+	assert.Contains(t, public.Get("/admin/").Want(200).Body, "/admin/assets/")
 }
 
 func readDoc(t *testing.T, name string) string {

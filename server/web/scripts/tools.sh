@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs what the web targets need and is missing: the npm packages
+# and, with the argument "chromium", the browser.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if ! command -v npm >/dev/null; then
+  echo "The web apps' checks need Node.js 20.19 or later, with npm. Install it, or name other parts: make test TESTS=test-go" >&2
+  exit 1
+fi
+
+if ! cmp -s package-lock.json node_modules/.installed; then
+  echo "Installing the npm packages into server/web/node_modules with npm ci."
+  npm ci --ignore-scripts
+  cp package-lock.json node_modules/.installed
+fi
+
+if [[ ${1:-} == chromium && -z ${CHROMIUM:-} ]] && ! command -v chromium chromium-browser google-chrome >/dev/null; then
+  if ! command -v apt-get >/dev/null; then
+    echo "Chromium is not on PATH. Install it, or set CHROMIUM to the path of Chromium or Chrome." >&2
+    exit 1
+  fi
+  root=(env)
+  ((EUID == 0)) || root=(sudo env)
+  echo "Installing Chromium with: ${root[*]} apt-get install chromium fonts-dejavu-core"
+  "${root[@]}" apt-get update -q
+  "${root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium fonts-dejavu-core
+fi
