@@ -92,3 +92,18 @@ func TestChangesAtOnceAreAllKept(t *testing.T) {
 		assert.Equal(t, []any{"Den", int64(9002), 1, "running"}, []any{got.Name, *got.SectionID, len(got.Schedule), got.Timer.State})
 	})
 }
+
+func TestTheBoardsOfADeadReplicaGoOffline(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		leader := c.Start().SignIn(osmtest.Leader)
+		leader.Pair(osmtest.Scouts)
+		db := testenv.Open(t, c.Settings["DATABASE_URL"])
+		_, err := db.Exec("INSERT INTO patrolsync_board_sockets SELECT id, 'dead', created_at FROM patrolsync_boards")
+		require.NoError(t, err)
+		assert.True(t, leader.Boards()[0].Online)
+		_, err = db.Exec("UPDATE patrolsync_board_sockets SET seen_at = seen_at - 75000000")
+		require.NoError(t, err)
+		assert.False(t, leader.Boards()[0].Online)
+		assert.NotNil(t, leader.Boards()[0].LastSeenAt)
+	})
+}

@@ -3,6 +3,7 @@ package games_test
 import (
 	"encoding/csv"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -113,7 +114,8 @@ func TestFiftyTeamsAreTheLimit(t *testing.T) {
 
 func TestTheExportOpensCleanlyInASpreadsheet(t *testing.T) {
 	t.Parallel()
-	leader := servertest.New(t, servertest.SQLite).Start().SignIn(osmtest.Leader)
+	c := servertest.New(t, servertest.SQLite)
+	leader := c.Start().SignIn(osmtest.Leader)
 	export := func(section string) [][]string {
 		reply := leader.Get(section + "/awards.csv").Want(http.StatusOK)
 		assert.Equal(t, "text/csv; charset=utf-8", reply.Header.Get("Content-Type"))
@@ -142,4 +144,9 @@ func TestTheExportOpensCleanlyInASpreadsheet(t *testing.T) {
 
 	leader.Award(osmtest.Eagles, -3).Want(http.StatusOK)
 	assert.Equal(t, []string{"Eagles", "-3", "", "Test Leader", "applied", "", "0", "-3"}, export("/api/admin/sections/9001")[1][1:9])
+
+	_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_game_entries SET points = 'unreadable' WHERE seq = 1")
+	require.NoError(t, err)
+	_, err = leader.Try(http.MethodGet, section+"/awards.csv", nil)
+	assert.ErrorIs(t, err, io.ErrUnexpectedEOF, "a failure on the second page must not look like the end")
 }

@@ -41,8 +41,8 @@ type page struct {
 type asking struct {
 	ClientID, Address string
 	Minutes           int
-	// Nearby is true if the board and the leader reach the server from one address.
-	Nearby bool
+	// Elsewhere is true if the leader's address is another. The same one proves nothing: it may be a proxy's.
+	Elsewhere bool
 }
 
 func pageFor(code string) string {
@@ -120,7 +120,7 @@ func (s *Service) advance(r *http.Request, p *page) error {
 		return err
 	}
 	p.Asking = &asking{
-		ClientID: req.ClientID, Address: req.Address, Nearby: req.Address == s.cfg.Proxies.Caller(r).String(),
+		ClientID: req.ClientID, Address: req.Address, Elsewhere: req.Address != s.cfg.Proxies.Caller(r).String(),
 		Minutes: int(time.Since(time.UnixMicro(req.CreatedAt)).Minutes()),
 	}
 	var outcome string

@@ -171,7 +171,7 @@ func TestThePage(t *testing.T) {
 	browser = leader.With("X-CSRF-Token", "", "Content-Type", "application/x-www-form-urlencoded")
 	csrf := leader.Session().CSRFToken
 	html := browser.Get(page + "&action=approve&section_id=9002&csrf_token=" + csrf).Want(http.StatusOK).Body
-	for _, want := range []string{code.UserCode, "&lt;script&gt;alert(1)", "Cubs", "the same network", csrf} {
+	for _, want := range []string{code.UserCode, "&lt;script&gt;alert(1)", "Cubs", "127.0.0.1.", csrf} {
 		assert.Contains(t, html, want)
 	}
 	assert.NotContains(t, html, "<script")
