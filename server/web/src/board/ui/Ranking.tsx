@@ -1,4 +1,5 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { fontReady } from "../font.ts";
 import { standings, type Scores, type Standing } from "../scores.ts";
 import { layOut, measure, nameSize, type Layout } from "./layout.ts";
 
@@ -13,8 +14,7 @@ export function Ranking({ scores }: { scores: Scores }) {
     const remeasure = () => setBox({ width: element.clientWidth, height: element.clientHeight });
     const observer = new ResizeObserver(remeasure);
     observer.observe(element);
-    // Names change width when their font arrives. Safari does not always send "loadingdone".
-    void document.fonts.load("600 1em Lexend", "aŵ").then(remeasure, () => undefined);
+    void fontReady.then(remeasure);
     return () => observer.disconnect();
   }, []);
 
