@@ -11,9 +11,10 @@ import (
 )
 
 // OwnPostgres starts a Postgres that the test may stop, crash and restart.
-func OwnPostgres(tb testing.TB) *services.Server {
+// Each of settings is name=value.
+func OwnPostgres(tb testing.TB, settings ...string) *services.Server {
 	tb.Helper()
-	return own(tb, "the Postgres server's programs", services.PostgresInstalled(), services.StartPostgres)
+	return own(tb, "the Postgres server's programs", services.PostgresInstalled(), services.StartPostgres, settings...)
 }
 
 // OwnRedis starts a Redis that the test may stop, flush and restart.
@@ -23,12 +24,12 @@ func OwnRedis(tb testing.TB) *services.Server {
 }
 
 // own installs nothing: that is for `make test` to do, where it can be seen.
-func own(tb testing.TB, what string, installed bool, start func(context.Context, io.Writer, ...string) (*services.Server, error)) *services.Server {
+func own(tb testing.TB, what string, installed bool, start func(context.Context, io.Writer, ...string) (*services.Server, error), settings ...string) *services.Server {
 	tb.Helper()
 	if !installed {
 		Missing(tb, what)
 	}
-	server, err := start(tb.Context(), tb.Output())
+	server, err := start(tb.Context(), tb.Output(), settings...)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, server.Close()) })
 	return server

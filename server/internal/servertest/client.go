@@ -24,7 +24,7 @@ type Client struct {
 // NewClient returns a client of the listener at url.
 func NewClient(t testing.TB, url string) Client {
 	return Client{URL: url, t: t, http: &http.Client{
-		Transport: &http.Transport{}, Timeout: patience,
+		Transport: &http.Transport{MaxIdleConnsPerHost: 32}, Timeout: patience,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }

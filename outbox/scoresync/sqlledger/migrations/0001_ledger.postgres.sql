@@ -39,7 +39,8 @@ CREATE TABLE score_awards (
     message_dead boolean NOT NULL
 );
 CREATE INDEX score_awards_history ON score_awards (section_id, seq);
-CREATE INDEX score_awards_status ON score_awards (status, section_id);
+-- With the patrol and points, so that what is owed is summed from the index alone.
+CREATE INDEX score_awards_status ON score_awards (status, section_id, patrol_id, points);
 CREATE INDEX score_awards_batch ON score_awards (batch_id);
 
 -- The open write lives in its patrol's row, so a patrol cannot have two.
