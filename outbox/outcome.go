@@ -18,9 +18,10 @@ const (
 func (w *Worker) outcomes(entries []Entry, err error, interrupted bool) []Outcome {
 	outcomes := make([]Outcome, len(entries))
 	failedKeys := map[string]bool{}
+	backoff := w.cfg.Backoff.drawnOnce()
 	for i, err := range splitError(entries, err) {
 		key := entries[i].Key
-		outcomes[i] = w.outcome(entries[i].Attempts+1, err, interrupted)
+		outcomes[i] = w.outcome(entries[i].Attempts+1, err, interrupted, backoff)
 		if failedKeys[key] {
 			outcomes[i] = Outcome{Status: StatusPending}
 		} else if err != nil && w.cfg.Ordered && key != "" {
@@ -28,6 +29,18 @@ func (w *Worker) outcomes(entries []Entry, err error, interrupted bool) []Outcom
 		}
 	}
 	return outcomes
+}
+
+// drawnOnce gives one delay for each attempt number. Jitter should spread batches
+// apart, and not break a failed batch into as many retries as it has messages.
+func (b Backoff) drawnOnce() Backoff {
+	drawn := map[int]time.Duration{}
+	return func(attempt int) time.Duration {
+		if _, ok := drawn[attempt]; !ok {
+			drawn[attempt] = b(attempt)
+		}
+		return drawn[attempt]
+	}
 }
 
 // splitError returns the error of each entry.
@@ -66,7 +79,7 @@ func asResults(err error) (Results, bool) {
 	return nil, false
 }
 
-func (w *Worker) outcome(attempt int, err error, interrupted bool) Outcome {
+func (w *Worker) outcome(attempt int, err error, interrupted bool, backoff Backoff) Outcome {
 	if err == nil {
 		return Outcome{Status: StatusAcked}
 	}
@@ -88,7 +101,7 @@ func (w *Worker) outcome(attempt int, err error, interrupted bool) Outcome {
 	case attempt >= w.cfg.MaxAttempts:
 		o.Status, o.Reason, o.Spent = StatusDead, ReasonExhausted, true
 	default:
-		o.Spent, o.Delay = true, max(0, w.cfg.Backoff(attempt))
+		o.Spent, o.Delay = true, max(0, backoff(attempt))
 	}
 	return o
 }
