@@ -56,7 +56,8 @@ type Manager struct {
 	mu          sync.Mutex
 	refreshing  map[int64]chan struct{} // closed when that user's refresh ends
 	unsaved     map[int64]rotation
-	unannounced map[int64]bool // users for whom onNewToken failed
+	earlyAfter  map[int64]time.Time // when a failed refresh of a token that still works may be tried again
+	unannounced map[int64]bool      // users for whom onNewToken failed
 }
 
 // New returns a manager. It starts nothing.
@@ -82,6 +83,7 @@ func New(cfg Config) (*Manager, error) {
 		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), onNewToken: cfg.OnNewToken,
 		log: cfg.Logger.With("component", "credentials"), now: cfg.Now,
 		refreshing: map[int64]chan struct{}{}, unsaved: map[int64]rotation{}, unannounced: map[int64]bool{},
+		earlyAfter: map[int64]time.Time{},
 	}, nil
 }
 
@@ -111,7 +113,7 @@ func (m *Manager) SignIn(ctx context.Context, token osmclient.Token, profile osm
 
 // Auth returns a token to call OSM with, refreshed first if it is about to
 // expire. If that refresh fails for a passing reason, the old token serves for
-// as long as it lasts.
+// as long as it lasts, and the refresh is tried again every 30 s.
 //
 // The error is osmclient.ErrRevoked if the user must sign in, because their
 // login was revoked or, and then it is [ErrNotFound] too, none is stored.
@@ -121,11 +123,17 @@ func (m *Manager) Auth(ctx context.Context, userID int64) (osmclient.Auth, error
 		return osmclient.Auth{}, err
 	}
 	auth := osmclient.Auth{UserID: userID, AccessToken: current.AccessToken}
-	if m.now().Before(current.refreshAt) {
+	m.mu.Lock()
+	resting := m.now().Before(m.earlyAfter[userID]) && m.now().Before(current.Expiry)
+	m.mu.Unlock()
+	if resting || m.now().Before(current.refreshAt) {
 		return auth, nil
 	}
 	fresh, err := m.Renew(ctx, auth)
 	if err != nil && !errors.Is(err, osmclient.ErrRevoked) && m.now().Before(current.Expiry) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.earlyAfter[userID] = m.now().Add(earlyRetry)
 		return auth, nil
 	}
 	return fresh, err

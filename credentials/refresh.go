@@ -13,6 +13,8 @@ import (
 
 const (
 	lockTTL = 30 * time.Second
+	// earlyRetry spaces failing refreshes of a token that has not expired yet.
+	earlyRetry = 30 * time.Second
 	// refreshTimeout bounds a refresh, which its caller cannot cancel, for a
 	// client that has no timeout of its own.
 	refreshTimeout = time.Minute

@@ -34,6 +34,20 @@ func TestATokenIsRefreshedFiveMinutesEarly(t *testing.T) {
 	})
 }
 
+func TestAFailingEarlyRefreshIsNotRepeatedForEveryCall(t *testing.T) {
+	inBubble(t, func(_ context.Context, t *testing.T, r rig) {
+		first := r.auth()
+		time.Sleep(55 * time.Minute)
+		r.Inject(osmtest.Fault{Effect: osmtest.BadGateway})
+		for range 30 {
+			require.True(t, first == r.auth())
+			time.Sleep(time.Second)
+		}
+		require.False(t, first == r.auth())
+		require.Equal(t, 2, r.refreshes())
+	})
+}
+
 func TestAShortLivedTokenIsNotRefreshedForEveryCall(t *testing.T) {
 	inBubble(t, func(ctx context.Context, t *testing.T, r rig) {
 		token := r.Token(leader)

@@ -38,7 +38,7 @@ func (g *Guard) Unblock(ctx context.Context) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	clear(g.goneUntil)
+	clear(g.gone)
 	return nil
 }
 

@@ -7,7 +7,8 @@
 //   - A user block, after a 429, until its Retry-After.
 //   - The service block, after a sign that OSM has blocked the application. It
 //     stops every call until an operator lifts it.
-//   - An endpoint that answered 410, which this process leaves alone for an hour.
+//   - An endpoint that answered 410 three times running, which this process
+//     leaves alone for an hour.
 //
 // Budgets and user blocks are shared through a [Cache], and the service block
 // through a [BlockStore]. Packages memlimit, sqllimit and redislimit have backends.

@@ -10,9 +10,9 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient"
 )
 
-// goneFor is how long an endpoint is left alone after a 410. It is not for
-// ever, so that one stray 410 does not need a restart.
-const goneFor = time.Hour
+// An endpoint is left alone for goneFor once it has answered 410 goneAfter times
+// running. One 410 may be about a single section, and must not stop the others.
+const goneAfter, goneFor = 3, time.Hour
 
 // Config configures a [Guard].
 type Config struct {
@@ -43,7 +43,7 @@ type Guard struct {
 	service *service
 
 	mu         sync.Mutex
-	goneUntil  map[osmclient.Endpoint]time.Time
+	gone       map[osmclient.Endpoint]removal
 	deprecated map[osmclient.Endpoint]string
 }
 
@@ -69,7 +69,7 @@ func New(cfg Config) (*Guard, error) {
 		client: cfg.Client, policy: cfg.Policy, log: log, observe: cfg.Observer, now: cfg.Now,
 		users:      &users{cache: cfg.Cache, policy: cfg.Policy, log: log, observe: cfg.Observer, now: cfg.Now, known: map[int64]user{}},
 		service:    &service{store: cfg.Blocks, log: log, observe: cfg.Observer},
-		goneUntil:  map[osmclient.Endpoint]time.Time{},
+		gone:       map[osmclient.Endpoint]removal{},
 		deprecated: map[osmclient.Endpoint]string{},
 	}, nil
 }
@@ -180,14 +180,12 @@ func guarded[T any](
 
 func (g *Guard) noteFailure(ctx context.Context, endpoint osmclient.Endpoint, userID int64, err error) {
 	var message string
+	removed := g.noteGone(endpoint, err)
 	switch {
 	case errors.Is(err, osmclient.ErrBlocked):
 		g.service.set(ctx, Block{Since: g.now(), Reason: err.Error()})
 		return
-	case errors.Is(err, osmclient.ErrGone):
-		g.mu.Lock()
-		g.goneUntil[endpoint] = g.now().Add(goneFor)
-		g.mu.Unlock()
+	case removed:
 		message = "OSM has removed an endpoint; it will not be called for an hour"
 	case errors.Is(err, osmclient.ErrInvalidClient):
 		message = "OSM refuses the client id and secret; no login can start or be renewed until they are corrected"
@@ -199,10 +197,32 @@ func (g *Guard) noteFailure(ctx context.Context, endpoint osmclient.Endpoint, us
 	g.log.ErrorContext(ctx, message, "event", "osm_"+osmclient.Reason(err), "user_id", userID, "error", err)
 }
 
+// removal is a run of 410s from one endpoint.
+type removal struct {
+	replies int
+	until   time.Time
+}
+
+// noteGone reports whether the endpoint is now taken as removed.
+func (g *Guard) noteGone(endpoint osmclient.Endpoint, err error) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !errors.Is(err, osmclient.ErrGone) {
+		delete(g.gone, endpoint)
+		return false
+	}
+	run := g.gone[endpoint]
+	if run.replies++; run.replies >= goneAfter {
+		run.until = g.now().Add(goneFor)
+	}
+	g.gone[endpoint] = run
+	return run.replies >= goneAfter
+}
+
 func (g *Guard) isGone(endpoint osmclient.Endpoint) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.now().Before(g.goneUntil[endpoint])
+	return g.now().Before(g.gone[endpoint].until)
 }
 
 func (g *Guard) noteDeprecation(ctx context.Context, endpoint osmclient.Endpoint, date string) {

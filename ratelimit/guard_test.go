@@ -243,14 +243,21 @@ func TestWithoutTheCacheLimitsHoldInProcess(t *testing.T) {
 
 func TestARemovedEndpointIsLeftAlone(t *testing.T) {
 	inBubble(t, ratelimit.Config{}, func(ctx context.Context, t *testing.T, r rig) {
-		r.Inject(osmtest.Fault{Effect: osmtest.Gone, Times: 2, Endpoint: osmclient.EndpointSetPoints})
+		r.Inject(osmtest.Fault{Effect: osmtest.Gone})
 		require.ErrorIs(t, r.write(ctx), osmclient.ErrGone)
+		require.NoError(t, r.write(ctx), "one 410 stops nothing else")
+
+		r.ResetCalls()
+		r.Inject(osmtest.Fault{Effect: osmtest.Gone, Times: 4, Endpoint: osmclient.EndpointSetPoints})
+		for range 3 {
+			require.ErrorIs(t, r.write(ctx), osmclient.ErrGone)
+		}
 		time.Sleep(59 * time.Minute)
 		r.requireRefused(r.write(ctx), osmclient.ErrGone)
 		require.NoError(t, r.read(ctx, osmtest.Leader))
 		time.Sleep(time.Minute)
 		require.ErrorIs(t, r.write(ctx), osmclient.ErrGone)
-		require.Equal(t, 2, r.Count(osmclient.EndpointSetPoints))
+		require.Equal(t, 4, r.Count(osmclient.EndpointSetPoints))
 		require.NoError(t, r.guard.Unblock(ctx))
 		require.NoError(t, r.write(ctx))
 	})
