@@ -92,6 +92,32 @@ func TestProfilesAreReadAgainDaily(t *testing.T) {
 	c.OSM.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Hidden)
 	leader.Get(servertest.AwardsPath).Want(200)
 
+	ageProfile(t, c)
+	c.OSM.ResetCalls()
+	leader.Award(eagles, 1).Want(202)
+	assert.Zero(t, c.OSM.Count(), "accepting never calls OSM")
+	leader.Get(servertest.AwardsPath).WantError(403, "forbidden", "section")
+	assert.Equal(t, 1, c.OSM.Count())
+}
+
+func TestARevokedLeaderKeepsTheSectionForADayAtMost(t *testing.T) {
+	t.Parallel()
+	c := servertest.New(t, servertest.SQLite)
+	leader := c.Start(httpOnly, noWait).SignIn(osmtest.Leader)
+	board := leader.Pair(osmtest.Scouts)
+	c.OSM.Revoke(osmtest.Leader)
+	ageProfile(t, c)
+
+	leader.Do("DELETE", board.Path, "").WantError(403, "auth_revoked", "Sign in")
+	leader.Get(servertest.AwardsPath).WantError(403, "auth_revoked", "Sign in")
+	leader.Award(eagles, 1).Want(202)
+	assert.True(t, leader.Session().NeedsLogin)
+	leader.Post("/admin/logout", "").Want(204)
+}
+
+// ageProfile makes the first leader's stored profile over a day old.
+func ageProfile(t *testing.T, c *servertest.Cluster) {
+	t.Helper()
 	store, err := sqlcreds.New(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]))
 	require.NoError(t, err)
 	record, err := store.Get(t.Context(), osmtest.Leader)
@@ -99,10 +125,4 @@ func TestProfilesAreReadAgainDaily(t *testing.T) {
 	record.ReadAt, record.Version = record.ReadAt.Add(-25*time.Hour), record.Version+1
 	stored, err := store.Put(t.Context(), record, record.Version-1)
 	require.True(t, stored, err)
-
-	c.OSM.ResetCalls()
-	leader.Award(eagles, 1).Want(202)
-	assert.Zero(t, c.OSM.Count(), "accepting never calls OSM")
-	leader.Get(servertest.AwardsPath).WantError(403, "forbidden", "section")
-	assert.Equal(t, 1, c.OSM.Count())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/sessions"
 )
@@ -33,7 +34,7 @@ func (s *Service) SignedIn(api huma.API) huma.API {
 	group.UseSimpleModifier(func(op *huma.Operation) { document(api, op) })
 	group.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		leader, refusal := s.Admit(w, r)
+		leader, refusal := s.admit(w, r, ctx.Operation().Metadata[anyProfile] != nil)
 		if refusal != nil {
 			refusal.Write(w)
 			return
@@ -50,6 +51,9 @@ func document(api huma.API, op *huma.Operation) {
 		op.Security[0]["csrf"] = []string{}
 		errs[403] = "`csrf_invalid`: get the session again, and resend."
 	}
+	if op.Metadata[anyProfile] == nil {
+		errs[403] = strings.TrimSpace(errs[403] + " `auth_revoked`: OSM has ended the login, and its profile is over a day old.")
+	}
 	for status, response := range errs.Responses(api) {
 		// huma runs a modifier twice for each operation.
 		if own := op.Responses[status]; own == nil {
@@ -60,8 +64,18 @@ func document(api huma.API, op *huma.Operation) {
 	}
 }
 
+const anyProfile = "anyProfile"
+
+// AnyProfile is the Metadata of an operation that works however old the leader's
+// profile is. If it writes, it never waits for OSM either.
+func AnyProfile() map[string]any { return map[string]any{anyProfile: true} }
+
 // Admit returns the leader who sent r, or the reply that refuses it.
 func (s *Service) Admit(w http.ResponseWriter, r *http.Request) (Leader, *httpapi.Error) {
+	return s.admit(w, r, false)
+}
+
+func (s *Service) admit(w http.ResponseWriter, r *http.Request, anyProfile bool) (Leader, *httpapi.Error) {
 	leader, err := s.identify(w, r)
 	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, sessions.ErrNone) || errors.Is(err, credentials.ErrNotFound) {
 		return Leader{}, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.")
@@ -76,9 +90,12 @@ func (s *Service) Admit(w http.ResponseWriter, r *http.Request) (Leader, *httpap
 	if wait, ok := s.requests.Take(leader.UserID); !ok {
 		return Leader{}, httpapi.RateLimited("You are sending more than 20 requests a second.", wait)
 	}
-	// Never for a write: accepting an award must not wait for OSM.
-	if reading {
+	if reading || !anyProfile {
 		leader.Account = s.current(r.Context(), leader.Account)
+	}
+	// A revoked login cannot show that its sections are still the leader's.
+	if !anyProfile && leader.Revoked && time.Since(leader.ReadAt) >= profileLife {
+		return Leader{}, ExplainOSM(osmclient.ErrRevoked)
 	}
 	return leader, nil
 }
@@ -112,6 +129,7 @@ func (s *Service) current(ctx context.Context, account credentials.Account) cred
 	fresh, err := s.cfg.Logins.ReadProfile(ctx, account.UserID)
 	if err != nil {
 		s.log().WarnContext(ctx, "keeping a profile that is over a day old", "event", "profile_failed", "user_id", account.UserID, "error", err)
+		account.Revoked = errors.Is(err, osmclient.ErrRevoked)
 		return account
 	}
 	return fresh

@@ -44,7 +44,7 @@ func (s *Service) Register(mux *http.ServeMux, api huma.API) {
 		})
 	}
 	huma.Register(s.SignedIn(api), huma.Operation{
-		OperationID: "logout", Method: http.MethodPost, Path: "/admin/logout", Tags: []string{"Session"},
+		OperationID: "logout", Method: http.MethodPost, Path: "/admin/logout", Metadata: AnyProfile(), Tags: []string{"Session"},
 		Summary: "End this session", Description: "The leader's other sessions go on, and their awards still reach OSM.",
 	}, s.logout)
 }

@@ -47,11 +47,11 @@ func toSection(s osmclient.Section) Section {
 
 func (r Routes) registerSession(api huma.API) {
 	huma.Register(api, huma.Operation{
-		OperationID: "getSession", Method: http.MethodGet, Path: "/session", Tags: []string{"Session"},
+		OperationID: "getSession", Method: http.MethodGet, Path: "/session", Metadata: auth.AnyProfile(), Tags: []string{"Session"},
 		Summary: "Say who is signed in, and what is unfinished",
 	}, r.session)
 	huma.Register(api, huma.Operation{
-		OperationID: "listSections", Method: http.MethodGet, Path: "/sections", Tags: []string{"Session"},
+		OperationID: "listSections", Method: http.MethodGet, Path: "/sections", Metadata: auth.AnyProfile(), Tags: []string{"Session"},
 		Summary: "List the leader's sections",
 	}, listSections)
 }

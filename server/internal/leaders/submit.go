@@ -98,7 +98,7 @@ func (r Routes) registerSubmit(api huma.API) {
 	responses["202"] = &huma.Response{Description: "The awards are stored, and not all are in OSM yet.", Content: httpapi.JSON[Receipt](api.OpenAPI())}
 	huma.Register(api, huma.Operation{
 		OperationID: "submitAwards", Method: http.MethodPost, Path: "/sections/{sectionId}/scores", Tags: []string{"Scores"},
-		Summary: "Award points", Responses: responses,
+		Summary: "Award points", Metadata: auth.AnyProfile(), Responses: responses,
 		Description: "After a 200 or a 202 each award reaches OSM exactly once, or the history says why not. " +
 			"After no reply, a 408, a 429 or a 5xx, send it again with the same key.",
 		// The mode is checked by hand, in any case of letters.
