@@ -99,6 +99,8 @@ type Snapshot struct {
 	// Patrols are in name order, empty ones too.
 	Patrols []Patrol `json:"patrols"`
 	TermID  int64    `json:"termId"`
+	// ReadBy is the leader whose login read it.
+	ReadBy int64 `json:"readBy"`
 	// FetchedAt is when the read began.
 	FetchedAt time.Time `json:"fetchedAt"`
 }

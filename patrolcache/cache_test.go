@@ -289,3 +289,14 @@ func TestWithoutItsStoreAProcessStillCaches(t *testing.T) {
 		require.Equal(t, 1, f.reads())
 	})
 }
+
+func TestOneLeadersDeadLoginHoldsUpNoOther(t *testing.T) {
+	inMemory(t, func(t *testing.T, f fixture) {
+		f.osm.Inject(osmtest.Fault{Effect: osmtest.TokenDead, Endpoint: osmclient.EndpointPatrols, UserID: osmtest.Leader, Times: osmtest.Always})
+		f.refuses(leader, osmclient.ErrTokenDead)
+		f.osm.ResetCalls()
+		f.refuses(leader, osmclient.ErrUnavailable)
+		require.Zero(t, f.osm.Count())
+		require.False(t, f.get(other).Stale)
+	})
+}

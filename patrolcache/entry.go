@@ -25,14 +25,23 @@ type entry struct {
 	Snapshot   *Snapshot `json:"snapshot,omitempty"`
 	FreshUntil time.Time `json:"freshUntil,omitzero"`
 	Terms      terms     `json:"terms,omitzero"`
-	Outage     outage    `json:"outage,omitzero"`
+	// Outages has those of single users' logins by user id, and under 0 that of OSM.
+	Outages map[int64]outage `json:"outages,omitempty"`
 	// RefreshedAt is when a leader last asked for a read.
 	RefreshedAt time.Time `json:"refreshedAt,omitzero"`
 	// Refused has when OSM last refused a user the patrols.
 	Refused map[int64]time.Time `json:"refused,omitempty"`
 }
 
-// outage is a run of failed reads, which all readers back off from together.
+// outageFor returns the outage that the user must wait out, which may be over.
+func (e entry) outageFor(userID int64) outage {
+	if own := e.Outages[userID]; own.RetryAt.After(e.Outages[0].RetryAt) {
+		return own
+	}
+	return e.Outages[0]
+}
+
+// outage is a run of failed reads, which their readers back off from together.
 type outage struct {
 	Failures int       `json:"failures"`
 	RetryAt  time.Time `json:"retryAt"`
@@ -56,6 +65,11 @@ func (c *Cache) load(ctx context.Context, sectionID int64) entry {
 		c.log.DebugContext(ctx, "using this process's copy", "event", "store_failed", "section_id", sectionID, "error", err)
 		e, _ = kv.GetJSON[entry](context.WithoutCancel(ctx), c.local, key(sectionID))
 	}
+	return c.unexpired(e)
+}
+
+// unexpired drops a snapshot that is past FallbackTTL, since failed reads keep its entry alive.
+func (c *Cache) unexpired(e entry) entry {
 	if e.Snapshot != nil && c.cfg.Now().Sub(e.Snapshot.FetchedAt) >= c.cfg.FallbackTTL {
 		e.Snapshot = nil
 	}
@@ -65,6 +79,7 @@ func (c *Cache) load(ctx context.Context, sectionID int64) entry {
 // update changes the entry in the Store and copies the result, or changes the copy alone.
 func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)) error {
 	apply := func(e entry) (entry, time.Duration) {
+		e = c.unexpired(e)
 		change(&e)
 		return e, c.cfg.FallbackTTL
 	}

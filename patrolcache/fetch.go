@@ -55,6 +55,9 @@ func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Ve
 	if f.terms, f.err = c.currentTerms(ctx, known, req); f.err == nil {
 		f.err = c.readPatrols(ctx, req, versions, &f)
 	}
+	if errors.Is(f.err, osmclient.ErrInvalidRequest) && f.terms.ReadAt.Equal(known.ReadAt) {
+		c.retryInNewTerm(ctx, req, versions, &f)
+	}
 	c.remember(context.WithoutCancel(ctx), req.SectionID, func(e *entry) {
 		if !f.terms.ReadAt.Before(e.Terms.ReadAt) {
 			e.Terms = f.terms
@@ -79,6 +82,20 @@ func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Ve
 	return f
 }
 
+// retryInNewTerm reads again if the request that OSM refused had a term that is no longer the one.
+func (c *Cache) retryInNewTerm(ctx context.Context, req Request, versions Versions, f *fetched) {
+	req.Refresh = true
+	fresh, err := c.currentTerms(ctx, f.terms, req)
+	if err != nil {
+		f.err = err
+		return
+	}
+	f.terms = fresh
+	if termID, _ := c.termID(fresh, req.InTermOnly); termID != f.snapshot.TermID {
+		f.err = c.readPatrols(ctx, req, versions, f)
+	}
+}
+
 func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions, f *fetched) error {
 	termID, err := c.termID(f.terms, req.InTermOnly)
 	if err != nil {
@@ -91,7 +108,7 @@ func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions,
 				return err
 			}
 		}
-		f.snapshot = Snapshot{TermID: termID, FetchedAt: c.cfg.Now()}
+		f.snapshot = Snapshot{TermID: termID, ReadBy: req.UserID, FetchedAt: c.cfg.Now()}
 		patrols, _, err := c.cfg.OSM.Patrols(ctx, auth, req.SectionID, termID)
 		if err != nil {
 			return err
@@ -108,7 +125,8 @@ func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions,
 }
 
 func (e *entry) succeed(userID int64, f fetched) {
-	e.Outage = outage{}
+	delete(e.Outages, 0)
+	delete(e.Outages, userID)
 	delete(e.Refused, userID)
 	next := f.snapshot
 	if e.Snapshot != nil {
@@ -149,8 +167,19 @@ func (c *Cache) fail(e *entry, userID int64, err error) {
 		}
 		e.Refused[userID] = now
 	default:
-		backoff := min(c.cfg.TTL/firstBackoffShare<<min(e.Outage.Failures, 5), c.cfg.TTL)
-		e.Outage = outage{Failures: e.Outage.Failures + 1, RetryAt: now.Add(backoff), BadReply: errors.Is(err, osmclient.ErrBadReply)}
+		whose := int64(0)
+		if ofLogin(err) {
+			whose = userID
+		}
+		if e.Outages == nil {
+			e.Outages = map[int64]outage{}
+		}
+		failures := e.Outages[whose].Failures
+		backoff := min(c.cfg.TTL/firstBackoffShare<<min(failures, 5), c.cfg.TTL)
+		e.Outages[whose] = outage{Failures: failures + 1, RetryAt: now.Add(backoff), BadReply: errors.Is(err, osmclient.ErrBadReply)}
+	}
+	if failedAt(err, osmclient.EndpointProfile) {
+		e.Terms.ExcusedUntil = now.Add(c.cfg.TTL)
 	}
 	// The term may be what OSM objected to. The nanosecond puts this after a profile read at the same instant.
 	e.Terms.DroppedAt = now.Add(time.Nanosecond)
@@ -159,6 +188,16 @@ func (c *Cache) fail(e *entry, userID int64, err error) {
 func fromOSM(err error) bool {
 	_, ok := errors.AsType[*osmclient.Error](err)
 	return ok || errors.Is(err, osmclient.ErrRevoked)
+}
+
+func failedAt(err error, endpoint osmclient.Endpoint) bool {
+	failure, ok := errors.AsType[*osmclient.Error](err)
+	return ok && failure.Endpoint == endpoint
+}
+
+// ofLogin reports whether another leader's login might not meet err.
+func ofLogin(err error) bool {
+	return errors.Is(err, osmclient.ErrTokenDead) || failedAt(err, osmclient.EndpointToken)
 }
 
 func refusedLocally(err error) bool {

@@ -152,19 +152,19 @@ func (v view) answer(ctx context.Context) (result Result, done bool, err error) 
 			return Result{}, true, ErrNoAccess
 		}
 		termID, err := v.termID(v.Terms, v.req.InTermOnly)
-		if err != nil && now.Before(v.Terms.validUntil(v.cfg.Zone)) {
+		if err != nil && v.Terms.valid(now, v.cfg.Zone) {
 			return Result{}, true, err
 		}
 		if err == nil && !refused && v.fresh(termID) {
 			return v.serve(v.FreshUntil), true, nil
 		}
-		if now.Before(v.Outage.RetryAt) {
-			result, err := v.fallback(v.Outage.err())
+		if outage := v.outageFor(v.req.UserID); now.Before(outage.RetryAt) {
+			result, err := v.fallback(outage.err())
 			return result, true, err
 		}
 	}
 	err = v.cfg.OSM.Check(ctx, v.req.UserID, osmclient.EndpointPatrols)
-	if v.account.Revoked {
+	if absent, _ := v.cfg.Credentials.NeedsSignIn(ctx, v.req.UserID); absent {
 		err = osmclient.ErrRevoked
 	}
 	if err != nil {
@@ -193,7 +193,7 @@ func (v view) fallback(cause error) (Result, error) {
 	now := v.cfg.Now()
 	retryAt, limited := osmclient.RetryAt(cause)
 	if !limited {
-		retryAt = v.Outage.RetryAt
+		retryAt = v.outageFor(v.req.UserID).RetryAt
 	}
 	if !retryAt.After(now) {
 		retryAt = now.Add(v.cfg.TTL / 5)

@@ -18,6 +18,8 @@ type terms struct {
 	ReadAt time.Time        `json:"readAt"`
 	// DroppedAt is when they last came into doubt.
 	DroppedAt time.Time `json:"droppedAt,omitzero"`
+	// ExcusedUntil keeps them in use while OSM fails to give newer ones, since its patrols may still be readable.
+	ExcusedUntil time.Time `json:"excusedUntil,omitzero"`
 }
 
 func (t terms) section() osmclient.Section { return osmclient.Section{Terms: t.List} }
@@ -30,17 +32,14 @@ func (t terms) merge(account credentials.Account, sectionID int64) terms {
 	return t
 }
 
-// validUntil is a day after the terms were read, or the end of the term that
-// was then running, since the next may have been added at the last minute.
-func (t terms) validUntil(zone *time.Location) time.Time {
-	if t.DroppedAt.After(t.ReadAt) {
-		return time.Time{}
-	}
+// valid holds for a day after the terms were read, and not past the end of the
+// term that was then running, since the next may have been added at the last minute.
+func (t terms) valid(now time.Time, zone *time.Location) bool {
 	until := t.ReadAt.Add(termsTTL)
 	if _, ends, ok := t.section().CurrentTerm(t.ReadAt, zone); ok {
-		return earliest(until, ends)
+		until = earliest(until, ends)
 	}
-	return until
+	return now.Before(t.ExcusedUntil) || now.Before(until) && !t.DroppedAt.After(t.ReadAt)
 }
 
 // termID picks the term to read with: the running one, or else the latest that has started.
@@ -57,7 +56,7 @@ func (c *Cache) termID(t terms, inTermOnly bool) (int64, error) {
 
 // currentTerms returns t if it is still valid and not forced, and otherwise reads the user's profile again.
 func (c *Cache) currentTerms(ctx context.Context, t terms, req Request) (terms, error) {
-	if !req.Refresh && c.cfg.Now().Before(t.validUntil(c.cfg.Zone)) {
+	if !req.Refresh && t.valid(c.cfg.Now(), c.cfg.Zone) {
 		return t, nil
 	}
 	account, err := c.cfg.Credentials.ReadProfile(ctx, req.UserID)

@@ -35,6 +35,9 @@ func (r *run) apply(ctx context.Context, patrolID int64) {
 			for _, a := range awards {
 				r.awardErr[a.ID] = err
 			}
+			if errors.Is(err, osmclient.ErrUnavailable) {
+				r.writeErr = err
+			}
 		}
 	}
 }

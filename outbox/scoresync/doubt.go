@@ -70,13 +70,19 @@ func (r *run) closeConflict(ctx context.Context, awards []*Award, reason Reason,
 // nextCheck returns how long to leave the patrol's open write: a moment after
 // sending it, then until it has settled, then ever longer while OSM cannot be read.
 func (r *run) nextCheck(patrolID int64) time.Duration {
-	soon := min(firstCheck, r.cfg.Settle/4)
+	soon := min(firstCheck, r.cfg.Settle/4+1)
 	write := r.patrol(patrolID).Open
 	if write == nil || r.sent[write.ID] {
 		return soon
 	}
-	if r.ledger.Now.Before(write.SettleAt) {
-		return max(0, write.SettleAt.Sub(r.ledger.Now)-r.cfg.Now().Sub(r.notedAt))
+	next := write.SettleAt
+	if overdue := r.ledger.Now.Sub(write.SettleAt); overdue >= 0 {
+		// On a grid of the clock, so that awards which began to wait at different times share one look.
+		step := soon
+		for step < min(overdue, lastCheck) {
+			step = min(2*step, lastCheck)
+		}
+		next = r.ledger.Now.Truncate(step).Add(step)
 	}
-	return min(max(r.ledger.Now.Sub(write.SettleAt), soon), lastCheck)
+	return max(0, next.Sub(r.ledger.Now)-r.cfg.Now().Sub(r.notedAt))
 }

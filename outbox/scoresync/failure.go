@@ -54,6 +54,8 @@ func classify(err error) (response, Reason) {
 		return fail, ReasonForbidden
 	case is(errRefused):
 		return fail, ReasonRefused
+	case is(osmclient.ErrInvalidClient):
+		return retry, ReasonMisconfigured
 	case is(errLost):
 		return retry, ReasonUnavailable
 	}

@@ -110,7 +110,7 @@ func TestABlockStopsAllCallsUntilItIsLifted(t *testing.T) {
 
 		require.NoError(t, r.guard.Unblock(t.Context()))
 		w.settlesAt(eagles, 5)
-		require.Equal(t, []int64{1, 2}, w.totalsSent())
+		require.ElementsMatch(t, []int64{1, 2}, w.totalsSent())
 	})
 }
 

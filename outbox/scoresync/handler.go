@@ -37,11 +37,13 @@ func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
 		return err
 	}
 
-	delivered := r.match(awards)
+	r.match(awards)
 	// A message that outlived its award must not cut short the backoff or the linger of others.
-	if r.inDoubt() || slices.ContainsFunc(awards, func(a Award) bool { return a.Status.Owed() }) {
+	due := r.inDoubt() || slices.ContainsFunc(awards, func(a Award) bool { return a.Status.Owed() })
+	if due && !r.repeatSetback(batch) {
 		started := s.cfg.Now()
 		r.sync(ctx)
+		r.rememberSetback()
 		if synced := s.cfg.Observer.Synced; synced != nil {
 			synced(sectionID, s.cfg.Now().Sub(started))
 		}
@@ -49,10 +51,10 @@ func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := r.conclude(ctx, batch, delivered); err != nil {
+	if err := r.conclude(ctx, batch); err != nil {
 		r.log.WarnContext(ctx, "could not record why awards are stuck", "event", "conclude_failed", "error", err)
 	}
-	return r.results(batch, delivered)
+	return r.results(batch)
 }
 
 // revive makes pending again, in place, the failed awards whose dead messages an operator has redriven.
@@ -68,23 +70,22 @@ func (s *Service) revive(ctx context.Context, awards []Award) error {
 	return s.commit(ctx, Change{Awards: revived})
 }
 
-// match returns the awards by message id. Those that the run works on are its
-// own copies, so that they show what it goes on to do.
-func (r *run) match(awards []Award) map[string]*Award {
-	delivered := make(map[string]*Award, len(awards))
+// match fills in delivered. The awards that the run works on are its own
+// copies, so that they show what it goes on to do.
+func (r *run) match(awards []Award) {
+	r.delivered = make(map[string]*Award, len(awards))
 	for i := range awards {
-		delivered[awards[i].MessageID] = &awards[i]
+		r.delivered[awards[i].MessageID] = &awards[i]
 	}
 	for _, a := range r.awards {
-		if delivered[a.MessageID] != nil {
-			delivered[a.MessageID] = a
+		if r.delivered[a.MessageID] != nil {
+			r.delivered[a.MessageID] = a
 		}
 	}
-	return delivered
 }
 
 // conclude records in the ledger the awards that now need a person.
-func (r *run) conclude(ctx context.Context, batch []outbox.Delivery, delivered map[string]*Award) error {
+func (r *run) conclude(ctx context.Context, batch []outbox.Delivery) error {
 	lastAttempt := map[string]bool{}
 	for _, d := range batch {
 		lastAttempt[d.ID] = d.LastAttempt
@@ -113,7 +114,7 @@ func (r *run) conclude(ctx context.Context, batch []outbox.Delivery, delivered m
 
 	var dying []Award
 	for _, d := range batch {
-		if a := delivered[d.ID]; a != nil && a.Status == StatusFailed {
+		if a := r.delivered[d.ID]; a != nil && a.Status == StatusFailed {
 			dying = append(dying, *a)
 			dying[len(dying)-1].MessageDead = true
 		}
@@ -122,10 +123,10 @@ func (r *run) conclude(ctx context.Context, batch []outbox.Delivery, delivered m
 }
 
 // results gives each message its outcome.
-func (r *run) results(batch []outbox.Delivery, delivered map[string]*Award) outbox.Results {
+func (r *run) results(batch []outbox.Delivery) outbox.Results {
 	results := outbox.Results{}
 	for _, d := range batch {
-		if a := delivered[d.ID]; a != nil {
+		if a := r.delivered[d.ID]; a != nil {
 			results[d.ID] = r.outcome(a)
 		}
 	}
@@ -134,7 +135,7 @@ func (r *run) results(batch []outbox.Delivery, delivered map[string]*Award) outb
 	// in a backoff, so a message that would be acked stays behind for it.
 	for _, patrolID := range r.patrolIDs() {
 		watched := slices.ContainsFunc(r.awards, func(a *Award) bool {
-			return a.PatrolID == patrolID && a.bound() && delivered[a.MessageID] != nil
+			return a.PatrolID == patrolID && a.bound() && r.delivered[a.MessageID] != nil
 		})
 		if r.patrol(patrolID).Open == nil || watched {
 			continue

@@ -133,7 +133,7 @@ func (s *Service) explained(ctx context.Context, f Filter) ([]Award, error) {
 		if entry, ok := entries[a.MessageID]; ok {
 			awards[i].Reason, awards[i].NextTry = waitOf(entry, s.now())
 		}
-		if a.bound() {
+		if a.bound() && awards[i].Reason != ReasonServiceBlocked {
 			awards[i].Reason = ReasonConfirming
 		}
 	}

@@ -12,6 +12,7 @@ const (
 	ReasonUnavailable    Reason = "osm_unavailable"
 	ReasonUnreadable     Reason = "points_unreadable"
 	ReasonNoTerm         Reason = "no_term"
+	ReasonMisconfigured  Reason = "misconfigured"
 	ReasonInternal       Reason = "internal_error"
 )
 
@@ -49,6 +50,8 @@ func (r Reason) Message() string {
 		return "OSM has no readable total for this patrol. Set its points in OSM."
 	case ReasonNoTerm:
 		return "No term has started for this section. Add one in OSM."
+	case ReasonMisconfigured:
+		return "OSM does not accept this server's client id and secret. Whoever runs it must correct them."
 	case ReasonInternal:
 		return "This server had a fault while sending the award."
 	case ReasonForbidden:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -25,6 +26,8 @@ type run struct {
 
 	// awards are those that were owed at the start, oldest first.
 	awards []*Award
+	// delivered has, by message id, the awards that the batch is about.
+	delivered map[string]*Award
 	// ledger was read between askedAt and notedAt, before totals.
 	ledger           SectionState
 	askedAt, notedAt time.Time
@@ -38,6 +41,8 @@ type run struct {
 	sectionErr error
 	leaderErr  map[int64]error
 	awardErr   map[string]error
+	// writeErr is the last outage that a write met.
+	writeErr error
 }
 
 func (s *Service) newRun(ctx context.Context, sectionID int64) (*run, error) {
@@ -76,10 +81,22 @@ func (r *run) sync(ctx context.Context) {
 	if !read {
 		return
 	}
+	// The batch's own patrols each get a try. The others are only swept along,
+	// which stops once a write has failed in a way that theirs might too.
+	own := distinct(filter(r.awards, func(a *Award) bool { return r.delivered[a.MessageID] != nil }), patrolOf)
+	for _, patrolID := range own {
+		r.apply(ctx, patrolID)
+	}
 	for _, patrolID := range r.patrolIDs() {
+		if r.writeErr != nil {
+			r.sectionErr = cmp.Or(r.sectionErr, r.writeErr)
+			return
+		}
 		r.apply(ctx, patrolID)
 	}
 }
+
+func patrolOf(a *Award) int64 { return a.PatrolID }
 
 // read notes the versions and then reads the section, with the first login
 // that OSM accepts. It reports whether it did; if not, totals is empty.
@@ -108,7 +125,7 @@ func (r *run) read(ctx context.Context) bool {
 }
 
 // readers lists the leaders who are owed something. An open write adds those
-// who awarded lately, so that one absent leader cannot hold up a patrol.
+// who awarded or looked lately, so that one absent leader cannot hold up a patrol.
 func (r *run) readers(ctx context.Context) []int64 {
 	userIDs := distinct(r.awards, func(a *Award) int64 { return a.UserID })
 	if !r.inDoubt() {
@@ -118,12 +135,13 @@ func (r *run) readers(ctx context.Context) []int64 {
 	if err != nil {
 		r.log.WarnContext(ctx, "could not look for other leaders", "event", "history_failed", "error", err)
 	}
-	for _, a := range recent {
-		if !slices.Contains(userIDs, a.UserID) {
-			userIDs = append(userIDs, a.UserID)
-		}
+	if snapshot, ok := r.peek(ctx, r.sectionID); ok {
+		userIDs = append(userIDs, snapshot.ReadBy)
 	}
-	return userIDs
+	for _, a := range recent {
+		userIDs = append(userIDs, a.UserID)
+	}
+	return distinct(userIDs, func(id int64) int64 { return id })
 }
 
 // ready reports whether a call with the leader's login would go out now.
@@ -141,10 +159,10 @@ func (r *run) ready(ctx context.Context, userID int64, endpoint osmclient.Endpoi
 
 // obstacle returns what keeps an owed award from being applied in this run.
 func (r *run) obstacle(a *Award) error {
-	if a.bound() {
+	err := cmp.Or(r.awardErr[a.ID], r.leaderErr[a.UserID], r.sectionErr)
+	if a.bound() && !errors.Is(err, osmclient.ErrBlocked) {
 		return errOpenWrite
 	}
-	err := cmp.Or(r.awardErr[a.ID], r.leaderErr[a.UserID], r.sectionErr)
 	if r.patrol(a.PatrolID).Open != nil && r.awardErr[a.ID] == nil {
 		// It could not have been written anyway, so it spends no attempt.
 		if response, _ := classify(err); err == nil || response == retry {
@@ -159,7 +177,7 @@ func (r *run) obstacle(a *Award) error {
 func (r *run) inDoubt() bool { return slices.ContainsFunc(r.awards, (*Award).bound) }
 
 func (r *run) patrolIDs() []int64 {
-	return distinct(r.awards, func(a *Award) int64 { return a.PatrolID })
+	return distinct(r.awards, patrolOf)
 }
 
 func (r *run) patrol(id int64) PatrolState {

@@ -16,10 +16,11 @@ const maxNameBytes = 255
 // Service accepts awards, syncs them and reports on them. Any number of
 // replicas may share a ledger. It is safe for concurrent use.
 type Service struct {
-	cfg    Config
-	log    *slog.Logger
-	worker *outbox.Worker
-	runs   signals
+	cfg      Config
+	log      *slog.Logger
+	worker   *outbox.Worker
+	runs     signals
+	setbacks setbacks
 }
 
 // New checks cfg and returns a service, which syncs nothing until Run.
@@ -28,7 +29,7 @@ func New(cfg Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{cfg: cfg, log: cfg.Logger.With("component", "scoresync")}
+	s := &Service{cfg: cfg, log: cfg.Logger.With("component", "scoresync"), setbacks: setbacks{bySection: map[int64]setback{}}}
 
 	worker := cfg.Worker
 	worker.Topic, worker.PerKey, worker.Ordered = Topic, true, false
