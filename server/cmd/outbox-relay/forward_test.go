@@ -37,14 +37,15 @@ func (r *rig) startThree() (relays []*process) {
 func TestThreeRelaysDeliverEachRowOnce(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, url string) {
 		r := newRig(t, url)
+		rows := r.scaled(10_000)
 		wait, open := gate(t)
 		c := r.newCloud(func(*cloud, []int) int { wait(); return 0 })
-		r.insert("forward", 10_000, "NULL", "0")
+		r.insert("forward", rows, "NULL", "0")
 		r.startThree()
 		open()
-		r.await(10_000, "status = 'acked'")
+		r.await(rows, "status = 'acked'")
 		arrived, _ := c.seen()
-		requireEachOnce(t, 10_000, arrived)
+		requireEachOnce(t, rows, arrived)
 	})
 }
 
@@ -169,9 +170,10 @@ func TestAMessageThatKillsItsProcessDiesAlone(t *testing.T) {
 
 func TestOrderSurvivesThreeReplicasAndFailures(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, url string) {
-		const rows, keys = 1000, 20
+		const keys = 20
 		r := newRig(t, url, "OUTBOX_ORDERED=true", "OUTBOX_BATCH_SIZE=7", "OUTBOX_CONCURRENCY=2", "OUTBOX_LEASE_SECONDS=2",
 			"OUTBOX_MAX_ATTEMPTS=100", "OUTBOX_BACKOFF_CAP_SECONDS=1")
+		rows := r.scaled(2000)
 		wait, open := gate(t)
 		var requests atomic.Int32
 		c := r.newCloud(func(*cloud, []int) int {

@@ -88,11 +88,24 @@ func (r *rig) fails(args ...string) string {
 	return string(out)
 }
 
+func (r *rig) onSQLite() bool {
+	return strings.Contains(strings.Join(r.env, " "), "DATABASE_URL=sqlite:")
+}
+
+// scaled gives SQLite a tenth of the rows. It is pure Go, which the race
+// detector slows until replicas starve for its one write lock.
+func (r *rig) scaled(rows int) int {
+	if r.onSQLite() {
+		return rows / 10
+	}
+	return rows
+}
+
 // insert adds n rows by plain SQL. Their payloads count from 1, as does i in key and priority.
 func (r *rig) insert(topic string, n int, key, priority string) {
 	r.t.Helper()
 	payload := "to_json(i)"
-	if strings.Contains(strings.Join(r.env, " "), "DATABASE_URL=sqlite:") {
+	if r.onSQLite() {
 		payload = "i"
 	}
 	_, err := r.db.ExecContext(r.t.Context(), fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
