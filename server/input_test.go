@@ -138,3 +138,11 @@ func TestRequestsAreLimitedForEachUser(t *testing.T) {
 	assert.GreaterOrEqual(t, sent, 499)
 	other.Session()
 }
+
+func TestABodySavedOnWindowsIsAccepted(t *testing.T) {
+	t.Parallel()
+	c := servertest.New(t, servertest.SQLite)
+	body := "\uFEFF{\r\n\"updates\": [{\"patrolId\": 501, \"points\": 5}]\r\n}\r\n"
+	c.Start().SignIn(osmtest.Leader).With("X-Idempotency-Key", "k").Post(servertest.ScoresPath, body).Want(200)
+	assert.EqualValues(t, 5, c.Total(eagles))
+}

@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -129,12 +130,12 @@ func (s *Service) readScores(ctx context.Context, key viewKey) (reply BoardScore
 	state := ratelimit.State{Level: ratelimit.LevelNone}
 	if key.sectionID != bus.GameTeams {
 		// After the scores, whose read may be what finds the login revoked.
-		var accountErr error
+		absent, accountErr := s.cfg.Logins.NeedsSignIn(ctx, key.userID)
+		if absent || accountErr != nil {
+			return reply, cmp.Or(accountErr, osmclient.ErrRevoked)
+		}
 		if account, accountErr = s.cfg.Logins.Account(ctx, key.userID); accountErr != nil {
 			return reply, accountErr
-		}
-		if account.Revoked {
-			return reply, osmclient.ErrRevoked
 		}
 		if err == nil {
 			state, err = s.cfg.Guard.State(ctx, key.userID)

@@ -2,6 +2,7 @@ package devices_test
 
 import (
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -237,4 +238,15 @@ func TestARevokedLoginBlocksABoardUntilTheNextSignIn(t *testing.T) {
 	c.OSM.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Hidden)
 	r.SignIn(osmtest.Leader)
 	board.Get(path).WantError(http.StatusBadRequest, "section_not_found", "")
+}
+
+func TestABoardWhoseLoginNoKeyOpensAsksForASignIn(t *testing.T) {
+	t.Parallel()
+	c := servertest.New(t, servertest.SQLite)
+	first := c.Start()
+	board := first.SignIn(osmtest.Leader).Pair(osmtest.Scouts)
+	board.Scores()
+	first.Stop()
+	rekeyed := c.Start("ENCRYPTION_KEY=" + strings.Repeat("A", 43))
+	board.On(rekeyed).Get(servertest.PatrolsPath).WantError(403, "blocked", "sign in")
 }

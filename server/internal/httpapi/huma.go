@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -54,7 +55,8 @@ func (jsonOnly) Unmarshal(_ string, data []byte, v any) error {
 	if !utf8.Valid(data) {
 		return errors.New("is not UTF-8")
 	}
-	err := json.Unmarshal(data, v)
+	// Windows tools start a UTF-8 file with a byte order mark.
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("has a value of the wrong form or size in %q", wrong.Field)
 	}
