@@ -58,7 +58,8 @@ func (s Schema) migrate(ctx context.Context, tx bun.Tx) error {
 			return err
 		}
 	}
-	have, err := s.version(ctx, tx)
+	all, err := versions(ctx, tx)
+	have := all[s.Name]
 	switch {
 	case err != nil:
 		return err
@@ -73,21 +74,37 @@ func (s Schema) migrate(ctx context.Context, tx bun.Tx) error {
 	return err
 }
 
-// version only reads, so a role without the right to create tables can start
+// Versions returns the version of each Schema that a database has, by name.
+func Versions(ctx context.Context, pool *sql.DB) (map[string]int, error) {
+	db, err := Wrap(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	return versions(ctx, db)
+}
+
+// versions only reads, so a role without the right to create tables can start
 // on a schema that is up to date.
-func (s Schema) version(ctx context.Context, tx bun.Tx) (int, error) {
+func versions(ctx context.Context, db bun.IDB) (map[string]int, error) {
 	query := "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'patrolsync_schema'"
-	if IsPostgres(tx) {
+	if IsPostgres(db) {
 		query = "SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'patrolsync_schema' AND schemaname = current_schema()"
 	}
 	var exists bool
-	if err := tx.QueryRowContext(ctx, query).Scan(&exists); err != nil || !exists {
-		return 0, err
+	if err := db.QueryRowContext(ctx, query).Scan(&exists); err != nil || !exists {
+		return nil, err
 	}
-	var version int
-	err := tx.QueryRowContext(ctx,
-		"SELECT coalesce(max(version), 0) FROM patrolsync_schema WHERE component = ?", s.Name).Scan(&version)
-	return version, err
+	var names []string
+	var numbers []int
+	err := db.NewRaw("SELECT component, version FROM patrolsync_schema").Scan(ctx, &names, &numbers)
+	if err != nil {
+		return nil, err
+	}
+	all := make(map[string]int, len(names))
+	for i, name := range names {
+		all[name] = numbers[i]
+	}
+	return all, nil
 }
 
 // Script returns the SQL that Migrate runs on an empty database.

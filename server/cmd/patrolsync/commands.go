@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"time"
 
-	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/config"
 	"github.com/patrolsync/patrolsync/server/internal/demo"
@@ -52,33 +49,5 @@ func (openAPICommand) Run(c console) error {
 		return err
 	}
 	_, err = c.out.Write(document)
-	return err
-}
-
-type unblockCommand struct {
-	config.Database `embed:""`
-}
-
-func (u *unblockCommand) Run(ctx context.Context, c console) error {
-	// Making a new database here would report "not blocked" about the wrong one.
-	if path, ok := sqldb.SQLitePath(u.DatabaseURL); ok {
-		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("%w: give the server's DATA_DIR or DATABASE_URL", err)
-		}
-	}
-	db, err := app.OpenDatabase(ctx, u.DatabaseURL)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	block, was, err := app.Unblock(ctx, db)
-	if err != nil {
-		return err
-	}
-	message := "There was no block to lift."
-	if was {
-		message = fmt.Sprintf("Lifted the block of %s (%s). Waiting awards go on shortly.", block.Since.UTC().Format(time.RFC3339), block.Reason)
-	}
-	_, err = fmt.Fprintln(c.out, message)
 	return err
 }

@@ -11,14 +11,20 @@ import (
 	"syscall"
 
 	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/version"
 )
 
 type commands struct {
-	Demo    demoCommand    `cmd:"" help:"Run the server against a fake OSM, on loopback, with no settings."`
-	Serve   serveCommand   `cmd:"" help:"Run the server."`
-	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, as serve does when it starts."`
-	OpenAPI openAPICommand `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
-	Unblock unblockCommand `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
+	Version version.Flag `help:"Print the version."`
+
+	Demo     demoCommand     `cmd:"" help:"Run the server against a fake OSM, on loopback, with no settings."`
+	Serve    serveCommand    `cmd:"" help:"Run the server."`
+	Migrate  migrateCommand  `cmd:"" help:"Bring the database's schema up to date, as serve does when it starts."`
+	OpenAPI  openAPICommand  `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
+	Doctor   doctorCommand   `cmd:"" help:"Check the settings, the database, Redis and OSM's block, and print the redirect URI."`
+	Backup   backupCommand   `cmd:"" help:"Copy the SQLite database, also while the server runs."`
+	Restored restoredCommand `cmd:"" help:"Mark a database that was restored from any other backup. Run it before serve."`
+	Unblock  unblockCommand  `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
 }
 
 // console is where a command writes: results to out, and logs to log.

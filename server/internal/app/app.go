@@ -40,7 +40,7 @@ func Run(ctx context.Context, cfg config.Config, log *slog.Logger, ready func(Ad
 		fx.Supply(cfg, log, parts),
 		fx.Provide(func() context.Context { return ctx }),
 		fx.Invoke(func(lifecycle fx.Lifecycle, bound Addresses) { parts.lifecycle, addresses = lifecycle, bound }),
-		fx.Options(storageModule, syncModule, boardsModule, httpModule),
+		fx.Options(storageModule, syncModule, upkeepModule, boardsModule, httpModule),
 	)
 	if err := app.Err(); err != nil {
 		if ctx.Err() != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/redis/rueidis"
 	"go.uber.org/fx"
@@ -29,11 +28,10 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/config"
 	"github.com/patrolsync/patrolsync/server/internal/games"
 	"github.com/patrolsync/patrolsync/server/internal/pairing"
+	"github.com/patrolsync/patrolsync/server/internal/restore"
 	"github.com/patrolsync/patrolsync/server/internal/sections"
 	"github.com/patrolsync/patrolsync/server/internal/sessions"
 )
-
-const redisDialTimeout = 2 * time.Second
 
 var storageModule = fx.Provide(
 	openDatabase,
@@ -52,15 +50,23 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w (check DATABASE_URL and DATA_DIR)", err)
 	}
-	for _, migrate := range []func(context.Context, *sql.DB) error{
-		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, sessions.Migrate,
-		boards.Migrate, pairing.Migrate, sections.Migrate, games.Migrate,
-	} {
-		if err := migrate(ctx, db); err != nil {
-			return nil, errors.Join(err, db.Close())
-		}
+	if err := Migrate(ctx, db); err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
+}
+
+// Migrate brings the schema up to date.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	for _, migrate := range []func(context.Context, *sql.DB) error{
+		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, sessions.Migrate,
+		boards.Migrate, pairing.Migrate, sections.Migrate, games.Migrate, restore.Migrate,
+	} {
+		if err := migrate(ctx, db); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func openDatabase(ctx context.Context, cfg config.Config, p *parts) (*sql.DB, error) {
@@ -86,14 +92,7 @@ func openShared(ctx context.Context, cfg config.Config, db *sql.DB, log *slog.Lo
 		scores, scoresErr := sqlcache.New(ctx, db)
 		return shared{Locker: locker, Budgets: budgets, Scores: scores}, errors.Join(lockerErr, budgetsErr, scoresErr)
 	}
-	options := *cfg.Storage.Redis
-	// Only a single client can be made while Redis is down; it connects when it
-	// can. Retries would make each request wait out its timeout meanwhile.
-	options.ForceSingleClient, options.DisableRetry, options.DisableCache = true, true, true
-	if options.Dialer.Timeout == 0 {
-		options.Dialer.Timeout = redisDialTimeout
-	}
-	client, err := rueidis.NewClient(options)
+	client, err := rueidis.NewClient(cfg.Storage.RedisOptions())
 	if client == nil {
 		return shared{}, fmt.Errorf("connect to Redis: %w (check REDIS_URL)", err)
 	}
@@ -102,5 +101,12 @@ func openShared(ctx context.Context, cfg config.Config, db *sql.DB, log *slog.Lo
 	}
 	p.onClose(client.Close)
 	prefix := cfg.Storage.RedisPrefix
-	return shared{Locker: redislock.New(client, prefix), Budgets: redislimit.New(client, prefix), Scores: rediscache.New(client, prefix)}, nil
+	// Redis outlives a restore, and may hold sections that the backup never knew
+	// and so cannot drop. Each restore therefore starts a cache of its own.
+	restored, err := restore.Read(ctx, db)
+	scoresPrefix := prefix
+	if restored.ID != "" {
+		scoresPrefix += ":" + restored.ID
+	}
+	return shared{Locker: redislock.New(client, prefix), Budgets: redislimit.New(client, prefix), Scores: rediscache.New(client, scoresPrefix)}, err
 }

@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
@@ -19,14 +18,9 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/auth"
 	"github.com/patrolsync/patrolsync/server/internal/bus"
 	"github.com/patrolsync/patrolsync/server/internal/config"
-	"github.com/patrolsync/patrolsync/server/internal/games"
 	"github.com/patrolsync/patrolsync/server/internal/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/ops"
-	"github.com/patrolsync/patrolsync/server/internal/pairing"
-	"github.com/patrolsync/patrolsync/server/internal/sessions"
 )
-
-const cleanupEvery = 6 * time.Hour
 
 var syncModule = fx.Options(
 	fx.Provide(
@@ -65,26 +59,26 @@ type syncNeeds struct {
 	Logger  *slog.Logger
 }
 
-// newSync builds both, since a new login resumes awards and syncing uses logins.
-func newSync(in syncNeeds) (logins *credentials.Manager, service *scoresync.Service, err error) {
+// newSync builds all three, since a new login resumes awards and syncing uses logins.
+func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cache, service *scoresync.Service, err error) {
 	cfg := in.Config
 	keys, err := cfg.Storage.Keys()
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	logins, err = credentials.New(credentials.Config{
 		Store: in.Logins, Client: in.Guard, Keys: keys, Locker: in.Locker, Logger: in.Logger,
 		OnNewToken: func(ctx context.Context, userID int64) error { return service.Resume(ctx, userID) },
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	cache, err := patrolcache.New(patrolcache.Config{
+	cache, err = patrolcache.New(patrolcache.Config{
 		Store: in.Scores, Locker: in.Locker, OSM: in.Guard, Credentials: logins,
 		TTL: cfg.Cache.TTL, FallbackTTL: cfg.Cache.FallbackTTL, Zone: cfg.OSM.Zone, Observer: in.Metrics.Cache(), Logger: in.Logger,
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	in.Metrics.Block(in.Guard)
 	in.Metrics.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
@@ -96,7 +90,7 @@ func newSync(in syncNeeds) (logins *credentials.Manager, service *scoresync.Serv
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
 	service, err = scoresync.New(scoresync.Config{
-		Ledger: in.Ledger, Outbox: in.Outbox, OSM: in.Guard, Credentials: logins, Cache: cache,
+		Ledger: in.Metrics.Ledger(in.Ledger), Outbox: in.Outbox, OSM: in.Guard, Credentials: logins, Cache: cache,
 		// A setting of 0 means no wait, which the library would take for its default.
 		Debounce: max(cfg.Sync.Debounce, time.Nanosecond), InteractiveWait: max(cfg.Sync.InteractiveWait, time.Nanosecond),
 		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
@@ -108,43 +102,14 @@ func newSync(in syncNeeds) (logins *credentials.Manager, service *scoresync.Serv
 		},
 		Observer: observer, Logger: in.Logger,
 	})
-	return logins, service, err
+	return logins, cache, service, err
 }
 
-func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *credentials.Manager, service *scoresync.Service,
-	locker outbox.Locker, store *sessions.Store, codes *pairing.Service, teams *games.Service, log *slog.Logger,
-) {
+func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *credentials.Manager, service *scoresync.Service) {
 	// These two stop after the worker, to save a block or a token that it met last.
 	p.run(func(ctx context.Context) error { guard.Run(ctx); return nil })
 	p.run(func(ctx context.Context) error { logins.Run(ctx); return nil })
-	if cfg.Sync.Concurrency == 0 {
-		return
-	}
-	p.run(service.Run)
-	p.run(func(ctx context.Context) error {
-		keepClean(ctx, locker, log, func(ctx context.Context) error {
-			return errors.Join(service.Cleanup(ctx, cfg.Sync.HistoryRetention), store.DeleteExpired(ctx),
-				codes.DeleteExpired(ctx), teams.DeleteHistory(ctx, cfg.Sync.HistoryRetention))
-		})
-		return nil
-	})
-}
-
-// keepClean cleans at start-up too, for a server that never stays up for long.
-func keepClean(ctx context.Context, locker outbox.Locker, log *slog.Logger, clean func(context.Context) error) {
-	for {
-		held, unlock, err := locker.TryLock(ctx, "cleanup", time.Minute)
-		if err == nil {
-			err = clean(held)
-			unlock()
-		}
-		if err != nil && !errors.Is(err, outbox.ErrLocked) && ctx.Err() == nil {
-			log.Warn("the cleanup did not finish", "component", "server", "event", "cleanup_failed", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(cleanupEvery):
-		}
+	if cfg.Sync.Concurrency > 0 {
+		p.run(service.Run)
 	}
 }

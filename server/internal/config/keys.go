@@ -6,27 +6,38 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/patrolsync/patrolsync/credentials"
 )
 
+// KeyFile is where the keys are when ENCRYPTION_KEY is not set.
+func (d Database) KeyFile() string { return filepath.Join(d.DataDir, "encryption.key") }
+
 // Keys returns the keys that encrypt OSM tokens, the current one first. With
 // no ENCRYPTION_KEY they are those of the key file, which is made if missing.
 func (s Storage) Keys() ([][]byte, error) {
+	if keys, err := s.ExistingKeys(); !errors.Is(err, os.ErrNotExist) {
+		return keys, err
+	}
+	if err := createKeyFile(s.KeyFile()); err != nil {
+		return nil, fmt.Errorf("the key file in DATA_DIR: %w", err)
+	}
+	return s.ExistingKeys()
+}
+
+// ExistingKeys is Keys that returns os.ErrNotExist rather than make a file.
+func (s Storage) ExistingKeys() ([][]byte, error) {
 	if s.EncryptionKey != "" {
 		return credentials.ParseKeys(s.EncryptionKey)
 	}
-	path := filepath.Join(s.DataDir, "encryption.key")
+	path := s.KeyFile()
 	content, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		if err = createKeyFile(path); err == nil {
-			content, err = os.ReadFile(path)
-		}
-	}
 	if err != nil {
 		return nil, fmt.Errorf("the key file in DATA_DIR: %w", err)
 	}
-	keys, err := credentials.ParseKeys(string(content))
+	// In a file, a line for each key is as natural as commas.
+	keys, err := credentials.ParseKeys(strings.ReplaceAll(string(content), "\n", ","))
 	if err != nil {
 		return nil, fmt.Errorf("%s is damaged (%w): restore it, or delete it and have leaders sign in again", path, err)
 	}

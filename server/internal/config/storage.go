@@ -3,6 +3,7 @@ package config
 import (
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/redis/rueidis"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/settings"
 )
+
+const redisDialTimeout = 2 * time.Second
 
 // Database is all the settings of the commands that only use the database.
 type Database struct {
@@ -59,4 +62,16 @@ func (s *Storage) check(p *settings.Problems) {
 		}
 		s.Redis = &options
 	}
+}
+
+// RedisOptions returns how to connect to Redis, which must be set.
+func (s Storage) RedisOptions() rueidis.ClientOption {
+	options := *s.Redis
+	// Only a single client can be made while Redis is down; it connects when it
+	// can. Retries would make each request wait out its timeout meanwhile.
+	options.ForceSingleClient, options.DisableRetry, options.DisableCache = true, true, true
+	if options.Dialer.Timeout == 0 {
+		options.Dialer.Timeout = redisDialTimeout
+	}
+	return options
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -67,11 +68,37 @@ func (m Metrics) Sync(ledger scoresync.Ledger) scoresync.Observer {
 	}
 }
 
+// Ledger returns a ledger that counts the submissions that it could not store.
+// A full disk shows here, since it fails no read and so no probe.
+func (m Metrics) Ledger(ledger scoresync.Ledger) scoresync.Ledger {
+	return countingLedger{ledger, m.counter("score_outbox_store_errors_total", "Submissions that the database did not store.")}
+}
+
+type countingLedger struct {
+	scoresync.Ledger
+	failures prometheus.Counter
+}
+
+func (l countingLedger) Accept(ctx context.Context, batch scoresync.Batch, awards []scoresync.Award, messages []outbox.Message) (scoresync.Batch, error) {
+	stored, err := l.Ledger.Accept(ctx, batch, awards, messages)
+	if err != nil && ctx.Err() == nil {
+		l.failures.Inc()
+	}
+	return stored, err
+}
+
+// Cleanup returns what to call when the cleanup has deleted logins, and when it has failed.
+func (m Metrics) Cleanup() (loginsDeleted func(n int), failed func()) {
+	deleted := m.counter("user_credentials_cleaned_total", "Stored OSM logins that were deleted for lack of use.")
+	return func(n int) { deleted.Add(float64(n)) }, m.counter("cleanup_failures_total", "Cleanups that did not finish.").Inc
+}
+
 // Guard returns the observer of calls to OSM.
 func (m Metrics) Guard() ratelimit.Observer {
 	duration := m.histogram("osm_api_request_duration_seconds", "How long calls to OSM took. The status is 0 if no reply came.",
 		prometheus.DefBuckets, "endpoint", "status_code")
-	failures := m.counterBy("osm_api_errors_total", "Calls to OSM that failed.", "type", "unavailable", "rate_limited")
+	failures := m.counterBy("osm_api_errors_total", "Calls to OSM that failed.", "type",
+		"blocked", "rate_limited", "token_dead", "revoked", "invalid_client", "forbidden", "refused", "invalid_request", "gone", "unavailable", "bad_reply", "other")
 	refused := m.counterBy("osm_api_refused_total", "Calls that were not made, to keep within OSM's limits.", "type", "blocked", "rate_limited")
 	blocks := m.counter("osm_block_events_total", "Replies that said that the application is blocked.")
 	changes := m.counterBy("osm_rate_limit_state_changes_total", "Times that a user's rate-limit state changed.", "state", "NONE", "DEGRADED", "BLOCKED")

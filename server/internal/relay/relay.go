@@ -16,6 +16,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/version"
 )
 
 // The topics that the two commands deliver unless OUTBOX_TOPIC says otherwise.
@@ -26,6 +27,8 @@ const (
 
 // Commands is the grammar of the command line.
 type Commands struct {
+	Version version.Flag `help:"Print the version."`
+
 	Forward forwardCommand `cmd:"" help:"Post the messages of the topic forward to an HTTP endpoint."`
 	Publish publishCommand `cmd:"" help:"Send the messages of the topic publish to Google Pub/Sub or Redis Streams."`
 	Demo    demoCommand    `cmd:"" help:"Run forward or publish on a SQLite file, to a destination that prints what arrives."`

@@ -86,6 +86,13 @@ func (s *Store) find(ctx context.Context, key string, now time.Time) (userID, ex
 	return userID, expires, err
 }
 
+// HasSession reports whether a user is signed in anywhere.
+func (s *Store) HasSession(ctx context.Context, userID int64) (has bool, err error) {
+	err = s.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM patrolsync_sessions WHERE user_id = ? AND expires_at > ?)",
+		userID, s.now().UnixMicro()).Scan(&has)
+	return has, err
+}
+
 // End ends the session of a token, if it has one.
 func (s *Store) End(ctx context.Context, token string) error {
 	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE token_hash = ?", hash(token))

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/server/internal/app"
+	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/doctor"
+	"github.com/patrolsync/patrolsync/server/internal/restore"
+	"github.com/patrolsync/patrolsync/server/internal/stored"
+)
+
+type doctorCommand struct {
+	config.Config `embed:""`
+}
+
+func (d *doctorCommand) Run(ctx context.Context, c console) error {
+	return doctor.Run(ctx, d.Config, c.out)
+}
+
+type unblockCommand struct {
+	config.Database `embed:""`
+}
+
+func (u *unblockCommand) Run(ctx context.Context, c console) error {
+	db, err := stored.Open(ctx, u.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := app.Migrate(ctx, db); err != nil {
+		return err
+	}
+	block, was, err := app.Unblock(ctx, db)
+	if err != nil {
+		return err
+	}
+	message := "There was no block to lift."
+	if was {
+		message = fmt.Sprintf("Lifted the block of %s (%s). Waiting awards go on shortly.", block.Since.UTC().Format(time.RFC3339), block.Reason)
+	}
+	_, err = fmt.Fprintln(c.out, message)
+	return err
+}
+
+type backupCommand struct {
+	File            string `arg:"" help:"The file to write, which must not exist."`
+	config.Database `embed:""`
+}
+
+func (b *backupCommand) Run(ctx context.Context, c console) error {
+	if _, sqlite := sqldb.SQLitePath(b.DatabaseURL); !sqlite {
+		return errors.New("backup copies SQLite only: use pg_dump for Postgres, and run `patrolsync restored` after restoring it")
+	}
+	if b.File == "" {
+		return errors.New("the name of the backup's file is empty")
+	}
+	db, err := stored.Open(ctx, b.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if err := restore.Backup(ctx, db, b.File); err != nil {
+		return err
+	}
+	key := "ENCRYPTION_KEY"
+	if _, err := os.Stat(b.KeyFile()); err == nil {
+		key = b.KeyFile() + " (or ENCRYPTION_KEY, if you set it)"
+	}
+	_, err = fmt.Fprintf(c.out, "Wrote %s.\nIt does not hold the key to leaders' logins: keep a copy of %s apart from it.\n", b.File, key)
+	return err
+}
+
+type restoredCommand struct {
+	config.Database `embed:""`
+}
+
+func (r *restoredCommand) Run(ctx context.Context, c console) error {
+	db, err := stored.Open(ctx, r.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(restore.Mark(ctx, db), db.Close()); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(c.out, "Marked the database as restored. The next start makes its unsynced awards conflicts, for leaders to settle.\n"+
+		"A server that is already running does not see the mark: stop it now.")
+	return err
+}
