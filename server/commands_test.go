@@ -105,15 +105,9 @@ func readDoc(t *testing.T, name string) string {
 
 func TestHelpAndTheManualListTheSameSettings(t *testing.T) {
 	t.Parallel()
-	names := func(pattern, text string) (names []string) {
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-			names = append(names, match[1])
-		}
-		return names
-	}
-	inHelp := names(`\[([A-Z_]+)\]`, run(t, 0, nil, "serve", "--help"))
+	inHelp := captures(`\[([A-Z_]+)\]`, run(t, 0, nil, "serve", "--help"))
 	require.Contains(t, inHelp, "OSM_CLIENT_ID")
-	assert.ElementsMatch(t, inHelp, names("(?m)^\\| `([A-Z_]+)` \\|", readDoc(t, "settings.md")))
+	assert.ElementsMatch(t, inHelp, captures("(?m)^\\| `([A-Z_]+)` \\|", readDoc(t, "settings.md")))
 }
 
 func TestDemoDoesWhatItPrints(t *testing.T) {
