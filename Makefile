@@ -1,6 +1,6 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go test-python test-gorm
+TESTS := test-go test-alerts test-python test-gorm
 LINTS := lint-go lint-mod lint-python lint-gorm
 
 GO          ?= go
@@ -12,13 +12,16 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/ (needs only Go)
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/...
+
+dist: ## Build release archives and their checksums into dist/ (VERSION names them)
+	$(GO) run ./internal/cmd/dist -version "$(VERSION)"
 
 run: build ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
 	bin/patrolsync demo
@@ -37,6 +40,9 @@ test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS n
 
 test-go:
 	$(GO) test $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
+
+test-alerts: ## Check and test the Prometheus alerts alone
+	server/deploy/monitoring/check.sh
 
 simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number)
 	GOGC=400 $(GO) test ./internal/simulation -v -count=1 -timeout=0 -run 'Seeds|Catches' -seeds $(or $(SEEDS),100000)
