@@ -1,3 +1,11 @@
 import { render } from "preact";
+import { install } from "./install.ts";
+import { start } from "./sync.ts";
+import { App } from "./ui/app.tsx";
+import "./styles/base.css";
+import "./styles/frame.css";
+import "./styles/screens.css";
 
-render(<h1>patrolsync</h1>, document.body);
+render(<App />, document.body.appendChild(document.createElement("div")));
+void start();
+install();

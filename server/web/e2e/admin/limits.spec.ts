@@ -1,0 +1,29 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "@playwright/test";
+import type { Tap } from "../../src/admin/data/db.ts";
+import { pack } from "../../src/admin/data/pack.ts";
+
+const taps = (n: number, change: Partial<Tap>): Tap[] =>
+  Array.from({ length: n }, (_, i) => ({ id: String(i), userId: 1, userName: "", sectionId: 9001, at: i, patrolId: "501", patrolName: "Eagles", points: 5, note: "", ...change }));
+
+test("all of the app's JS and CSS are within 40 kB gzipped", () => {
+  const assets = join(import.meta.dirname, "../../built/admin/assets");
+  const bytes = readdirSync(assets).reduce((sum, name) => sum + gzipSync(readFileSync(join(assets, name))).length, 0);
+  expect(bytes).toBeGreaterThan(0);
+  expect(bytes).toBeLessThanOrEqual(40_000);
+});
+
+test("taps add up only as far as the limit on an award", () => {
+  expect(pack(taps(201, {})).map(({ changes }) => changes.map(({ points }) => points))).toEqual([[1000, 5]]);
+  expect(pack([...taps(1, { points: 1 }), ...taps(1, { points: -1 })])).toEqual([]);
+});
+
+test("a submission stays within the server's limits, and has one leader and one section", () => {
+  expect(pack(taps(250, { note: "Knots" })).map(({ changes }) => changes.length)).toEqual([100, 100, 50]);
+  const long = pack(taps(100, { note: "🦉".repeat(200) }));
+  expect(long.flatMap(({ changes }) => changes)).toHaveLength(100);
+  for (const { changes } of long) expect(Buffer.byteLength(JSON.stringify({ updates: changes }))).toBeLessThan(64 * 1024);
+  expect(pack([...taps(1, {}), ...taps(1, { userId: 2 }), ...taps(1, { sectionId: 9002 })])).toHaveLength(3);
+});

@@ -1,0 +1,80 @@
+// Copies of what the server has, from which the app opens.
+//
+// What is shown is a snapshot plus this phone's own awards, so a snapshot must
+// hold none of those. Once an entry has been tried, nobody can tell whether the
+// server's totals hold it. Its section therefore takes no new totals until the
+// server answers for that entry, and then takes them in the transaction that deletes it.
+import type { Scores, Session } from "../types.ts";
+import { read, write, type Account, type Entry, type Snapshot, type Transaction } from "./db.ts";
+
+type AnyTransaction = Transaction | Transaction<"readonly">;
+
+export const accountIn = (tx: AnyTransaction): Promise<Account | undefined> => tx.objectStore("account").get("current");
+
+export async function snapshotIn(tx: AnyTransaction, sectionId: number): Promise<Snapshot> {
+  return (await tx.objectStore("snapshots").get(sectionId)) ?? { sectionId, revision: 0 };
+}
+
+/** Returns a leader's entries that the server may or may not have. */
+export async function inDoubt(tx: Transaction, userId: number): Promise<Entry[]> {
+  return (await tx.objectStore("client-outbox").getAll()).filter((entry) => entry.userId === userId && entry.tries > 0 && !entry.refusal);
+}
+
+async function clear(tx: Transaction): Promise<void> {
+  await Promise.all((["account", "snapshots", "replies"] as const).map((store) => tx.objectStore(store).clear()));
+}
+
+/** Forgets the leader, but not their unsent awards. */
+export const forgetAccount = (): Promise<void> => write(clear);
+
+export function saveSession(session: Session): Promise<Account> {
+  return write(async (tx) => {
+    const { user, csrfToken, pendingWrites, pending, needsAttention, needsLogin } = session;
+    let old = await accountIn(tx);
+    if (old && old.userId !== user.osmUserId) {
+      await clear(tx);
+      old = undefined;
+    }
+    // The count of what the server holds could include an entry in doubt, too.
+    const counts = (await inDoubt(tx, user.osmUserId)).length > 0 ? {} : { pendingWrites, pending };
+    const account = { pendingWrites: 0, ...old, ...counts, userId: user.osmUserId, name: user.name, csrfToken, needsAttention, needsLogin };
+    await tx.objectStore("account").put(account, "current");
+    return account;
+  }, "relaxed");
+}
+
+/** Writes nothing if another leader has signed in since the request for the data. */
+function writeFor<T>(userId: number, work: (tx: Transaction, account: Account) => Promise<T>): Promise<T | undefined> {
+  return write(async (tx) => {
+    const account = await accountIn(tx);
+    return account?.userId === userId ? work(tx, account) : undefined;
+  }, "relaxed");
+}
+
+export async function updateAccount(userId: number, change: Partial<Account>): Promise<void> {
+  await writeFor(userId, (tx, account) => tx.objectStore("account").put({ ...account, ...change }, "current"));
+}
+
+export async function saveSettings(userId: number, sectionId: number, settings: Snapshot["settings"]): Promise<void> {
+  await writeFor(userId, async (tx) => tx.objectStore("snapshots").put({ ...(await snapshotIn(tx, sectionId)), settings }));
+}
+
+/** Fetches a section's totals and keeps them if it safely can. It reports whether newer ones overtook them. */
+export async function renewScores(userId: number, sectionId: number, fetchScores: () => Promise<Scores>): Promise<boolean> {
+  const { revision } = await read((tx) => snapshotIn(tx, sectionId));
+  const { patrols, fetchedAt, stale } = await fetchScores();
+  const overtaken = await writeFor(userId, async (tx) => {
+    const snapshot = await snapshotIn(tx, sectionId);
+    if (snapshot.revision !== revision) return true;
+    if ((await inDoubt(tx, userId)).some((entry) => entry.sectionId === sectionId)) return false;
+    await tx.objectStore("snapshots").put({ ...snapshot, patrols, fetchedAt, stale, revision: revision + 1 });
+    return false;
+  });
+  return overtaken ?? false;
+}
+
+export async function saveReply(userId: number, path: string, reply: unknown): Promise<void> {
+  await writeFor(userId, (tx) => tx.objectStore("replies").put(reply, path));
+}
+
+export const loadReply = (path: string): Promise<unknown> => read((tx) => tx.objectStore("replies").get(path));

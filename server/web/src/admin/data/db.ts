@@ -1,0 +1,138 @@
+// The stored format. A phone can come back after weeks with awards in it, so a
+// later version must upgrade this database in place, and never drop a queue.
+import { openDB, type DBSchema, type IDBPDatabase, type IDBPTransaction } from "idb";
+import type { Patrol, Pending, Section, Settings } from "../types.ts";
+
+/** Whose an award is, and where it goes. */
+interface Origin {
+  userId: number;
+  userName: string;
+  sectionId: number;
+  /** When it was made, by this phone's clock. */
+  at: number;
+}
+
+export interface Change {
+  patrolId: string;
+  patrolName: string;
+  points: number;
+  note: string;
+}
+
+/** An award that can still be taken back. */
+export interface Tap extends Origin, Change {
+  id: string;
+}
+
+/** A submission. Its key and changes are fixed, since the server may already have them. */
+export interface Entry extends Origin {
+  /** Its place in the queue, which IndexedDB assigns. */
+  seq?: number;
+  key: string;
+  changes: Change[];
+  /** Counted before each request, so that 0 proves that the server has not seen it. */
+  tries: number;
+  /** It has had to wait, so nobody is watching for its result. */
+  queued: boolean;
+  /** The server's reason for refusing it. It is then neither sent nor counted. */
+  refusal?: string;
+}
+
+/** The leader whom the server last named. */
+export interface Account {
+  userId: number;
+  name: string;
+  /** Good only with the cookie that it came with, so the server refuses it from any other leader. */
+  csrfToken: string;
+  pendingWrites: number;
+  pending?: Pending;
+  needsAttention: number;
+  needsLogin: boolean;
+  sections?: Section[];
+  /** Why there are no sections. */
+  sectionsMessage?: string;
+  lastSectionId?: number;
+}
+
+/** A section as the server last showed it. Its totals hold none of this phone's entries. */
+export interface Snapshot {
+  sectionId: number;
+  /** Raised by every change of the totals, so that a slow reply cannot replace a newer one. */
+  revision: number;
+  patrols?: Patrol[];
+  fetchedAt?: string;
+  stale?: boolean;
+  settings?: Settings;
+}
+
+interface Schema extends DBSchema {
+  "working-scores": { key: string; value: Tap };
+  "client-outbox": { key: number; value: Entry };
+  // The rest are copies of what the server has, for one leader at a time.
+  account: { key: "current"; value: Account };
+  snapshots: { key: number; value: Snapshot };
+  replies: { key: string; value: unknown };
+}
+
+const stores = ["working-scores", "client-outbox", "account", "snapshots", "replies"] as const;
+export type Transaction<Mode extends IDBTransactionMode = "readwrite"> = IDBPTransaction<Schema, typeof stores, Mode>;
+
+let connection: Promise<IDBPDatabase<Schema>> | undefined;
+
+function connect(): Promise<IDBPDatabase<Schema>> {
+  return (connection ??= openDB<Schema>("patrolsync", 1, {
+    upgrade(db) {
+      db.createObjectStore("working-scores", { keyPath: "id" });
+      db.createObjectStore("client-outbox", { keyPath: "seq", autoIncrement: true });
+      db.createObjectStore("account");
+      db.createObjectStore("snapshots", { keyPath: "sectionId" });
+      db.createObjectStore("replies");
+    },
+    // A newer version of the app is waiting to upgrade.
+    blocking: disconnect,
+  }));
+}
+
+function disconnect(): void {
+  connection?.then((db) => db.close()).catch(() => undefined);
+  connection = undefined;
+}
+
+async function transact<Mode extends IDBTransactionMode, T>(mode: Mode, durability: IDBTransactionDurability, work: (tx: Transaction<Mode>) => Promise<T>): Promise<T> {
+  const begin = async (): Promise<Transaction<Mode>> => (await connect()).transaction(stores, mode, { durability });
+  // Safari drops the connection of an app that has been in the background.
+  const tx = await begin().catch(() => (disconnect(), begin()));
+  try {
+    return (await Promise.all([work(tx), tx.done]))[0];
+  } catch (error) {
+    try {
+      tx.abort();
+    } catch {
+      // It has aborted itself.
+    }
+    disconnect();
+    throw error;
+  }
+}
+
+export const read = <T>(work: (tx: Transaction<"readonly">) => Promise<T>): Promise<T> => transact("readonly", "default", work);
+
+const channel = new BroadcastChannel("patrolsync");
+let listener: (() => Promise<void>) | undefined;
+
+/** Calls back after each write, whether by this tab, another, or the service worker. */
+export function onWrite(callback: () => Promise<void>): void {
+  listener = callback;
+  channel.onmessage = () => void callback();
+}
+
+/**
+ * Runs one transaction over every store. Tabs take turns at these, which is
+ * all the locking that the app has: Web Locks are absent on plain http.
+ */
+export async function write<T>(work: (tx: Transaction) => Promise<T>, durability: IDBTransactionDurability = "strict"): Promise<T> {
+  const result = await transact("readwrite", durability, work);
+  channel.postMessage(null);
+  await listener?.();
+  return result;
+}

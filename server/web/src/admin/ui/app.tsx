@@ -1,0 +1,78 @@
+import type { VNode } from "preact";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { chooseSection } from "../actions.ts";
+import { onChange, sectionsOf, state, type State } from "../state.ts";
+import { Boards } from "./boards.tsx";
+import { Dock, LeftBehind } from "./dock.tsx";
+import { History } from "./history.tsx";
+import { Icon, Missing, Problem, SectionOptions } from "./parts.tsx";
+import { Points } from "./points.tsx";
+import { SettingsScreen } from "./settings.tsx";
+import { Status } from "./status.tsx";
+
+const screens = [
+  { id: "points", title: "Points", Screen: Points },
+  { id: "history", title: "History", Screen: History },
+  { id: "boards", title: "Boards", Screen: Boards },
+  { id: "settings", title: "Settings", Screen: SettingsScreen },
+] as const;
+
+function Welcome({ s }: { s: State }): VNode {
+  const failure = s.storageFailure ?? s.linkFailure;
+  return (
+    <main class="welcome">
+      <img src="/admin/icon.svg" alt="" width="88" height="88" />
+      <h1>patrolsync</h1>
+      <p>Award points to patrols in one tap, with or without signal. They reach Online Scout Manager by themselves.</p>
+      {failure?.status === 401 ? (
+        <a class="button primary" href="/admin/login">
+          Sign in with OSM
+        </a>
+      ) : failure ? (
+        <Problem text={failure.message} />
+      ) : (
+        <p>Connecting…</p>
+      )}
+      <LeftBehind entries={s.othersEntries} />
+    </main>
+  );
+}
+
+export function App(): VNode | null {
+  const [s, setShown] = useState(state);
+  const [hash, setHash] = useState(location.hash);
+  useLayoutEffect(() => {
+    onChange(() => setShown(state));
+    addEventListener("hashchange", () => setHash(location.hash));
+  }, []);
+  const { id, title, Screen } = screens.find((screen) => `#${screen.id}` === hash) ?? screens[0];
+  useEffect(() => void (document.title = `${title} · patrolsync`), [title]);
+
+  if (!s.loaded) return null;
+  if (!s.account) return <Welcome s={s} />;
+  const { sectionId } = s;
+  return (
+    <div class="app">
+      <header>
+        <select aria-label="Section" value={sectionId} onChange={(event) => chooseSection(Number(event.currentTarget.value))}>
+          <SectionOptions sections={sectionsOf(s.account)} />
+        </select>
+        <span class="who">{s.account.name}</span>
+        <Status s={s} account={s.account} />
+      </header>
+      <main key={`${s.account.userId} ${sectionId ?? ""} ${id}`} class={id} tabIndex={0}>
+        <h1 class="unseen">{title}</h1>
+        {sectionId === undefined ? <Missing what="your sections" failure={s.linkFailure} /> : <Screen s={s} sectionId={sectionId} />}
+      </main>
+      <Dock s={s} awarding={id === "points"} />
+      <nav aria-label="Screens">
+        {screens.map((screen) => (
+          <a key={screen.id} href={`#${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>
+            <Icon name={screen.id} />
+            {screen.title}
+          </a>
+        ))}
+      </nav>
+    </div>
+  );
+}

@@ -1,0 +1,75 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { award } from "../actions.ts";
+import { maxNoteLength, maxPoints } from "../data/pack.ts";
+import type { Row } from "../rows.ts";
+import { count, signed } from "../words.ts";
+import { Problem, Sheet } from "./parts.tsx";
+
+const minus = /^\s*[-−–]/;
+
+/** Reads an amount as it is typed. Its points are 0 until it can be awarded. */
+function readAmount(text: string): { points: number; problem?: string } {
+  const digits = text.replace(minus, "").replace(/^\s*\+|\s|,(?=\d{3}\b)/g, "");
+  if (!/^\d*$/.test(digits)) return { points: 0, problem: "Points must be a whole number." };
+  if (Number(digits) > maxPoints) return { points: 0, problem: `One award can be at most ${maxPoints.toLocaleString("en")} points.` };
+  return { points: Number(digits) * (minus.test(text) ? -1 : 1) };
+}
+
+export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: string; onClose: () => void }): VNode {
+  const [ids, setIds] = useState(first ? [first] : []);
+  const [amount, setAmount] = useState("10");
+  const [note, setNote] = useState("");
+  const { points, problem } = readAmount(amount);
+  const chosen = rows.filter((row) => ids.includes(row.id));
+  const all = chosen.length === rows.length;
+  const ready = chosen.length > 0 && points !== 0;
+  const to = chosen.length === 1 ? chosen[0]?.name : count(chosen.length, "patrol");
+
+  function submit(): void {
+    if (!ready) return;
+    award(chosen.map(({ id, name }) => ({ patrolId: id, patrolName: name, points, note })));
+    onClose();
+  }
+
+  return (
+    <Sheet title="Award points" onClose={onClose} onSubmit={submit}>
+      <div class="chips" role="group" aria-label="Patrols">
+        {rows.map(({ id, name, colour }) => (
+          <label key={id} class={`chip ${colour}`}>
+            <input type="checkbox" checked={ids.includes(id)} onChange={() => setIds(ids.includes(id) ? ids.filter((other) => other !== id) : [...ids, id])} />
+            {name}
+          </label>
+        ))}
+        <button type="button" onClick={() => setIds(all ? [] : rows.map((row) => row.id))}>
+          {all ? "Choose none" : "Choose all"}
+        </button>
+      </div>
+      <div class="fields">
+        <label>
+          Points
+          <input
+            inputMode="numeric"
+            autocomplete="off"
+            value={amount}
+            aria-invalid={Boolean(problem)}
+            onFocus={(event) => event.currentTarget.select()}
+            onInput={(event) => setAmount(event.currentTarget.value)}
+          />
+        </label>
+        {/* A phone's number pad has no minus. */}
+        <button type="button" aria-pressed={minus.test(amount)} onClick={() => setAmount(minus.test(amount) ? amount.replace(minus, "") : `−${amount.replace("+", "")}`)}>
+          Take away
+        </button>
+      </div>
+      <Problem text={problem} />
+      <label>
+        Reason (optional)
+        <input maxLength={maxNoteLength} value={note} onInput={(event) => setNote(event.currentTarget.value)} />
+      </label>
+      <button class="primary" disabled={!ready}>
+        {ready ? `Award ${signed(points)} to ${to ?? ""}` : chosen.length > 0 ? "Enter the points" : "Choose a patrol"}
+      </button>
+    </Sheet>
+  );
+}

@@ -1,0 +1,140 @@
+import type { ComponentChildren, VNode } from "preact";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Failure } from "../api.ts";
+import type { Section } from "../types.ts";
+
+const icons = {
+  points: "M6 21V4m0 1 13 5-13 5",
+  history: "M12 7v5l3 2M21 12a9 9 0 1 1-18 0 9 9 0 0 1 18 0",
+  boards: "M3 5h18v12H3zM8 21h8",
+  settings: "M4 7h9m4 0h3M4 17h3m4 0h9M15 4v6M9 14v6",
+  phone: "M7 3h10v18H7zM11 17h2",
+  server: "M7 18a4 4 0 0 1-.5-8 6 6 0 0 1 11.5 1 3.5 3.5 0 0 1 0 7z",
+  done: "m5 13 4 4L19 7",
+  warning: "M12 4 2 20h20zM12 10v4m0 3v.01",
+  close: "M6 6l12 12M18 6 6 18",
+  more: "m9 6 6 6-6 6",
+};
+
+export type IconName = keyof typeof icons;
+
+export const Icon = ({ name }: { name: IconName }): VNode => (
+  <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
+    <path d={icons[name]} />
+  </svg>
+);
+
+interface SheetProps {
+  title: string;
+  onClose: () => void;
+  onSubmit: () => void;
+  children: ComponentChildren;
+}
+
+/** A modal form, which rises from the bottom of a phone. */
+export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const heading = useId();
+  useLayoutEffect(() => {
+    const [element, opener] = [dialog.current, document.activeElement];
+    element?.showModal();
+    return () => {
+      element?.close();
+      if (opener instanceof HTMLElement) opener.focus();
+    };
+  }, []);
+  return (
+    <dialog ref={dialog} aria-labelledby={heading} onClose={onClose}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          onSubmit();
+        }}
+      >
+        <div class="line">
+          <h2 id={heading}>{title}</h2>
+          <button type="button" class="plain" aria-label="Close" onClick={onClose}>
+            <Icon name="close" />
+          </button>
+        </div>
+        {children}
+      </form>
+    </dialog>
+  );
+}
+
+export const Problem = ({ text }: { text?: string }): VNode | null =>
+  text ? (
+    <p class="problem" role="alert">
+      <Icon name="warning" />
+      {text}
+    </p>
+  ) : null;
+
+export const Empty = ({ icon, title, children }: { icon: IconName; title: string; children?: ComponentChildren }): VNode => (
+  <div class="empty">
+    <Icon name={icon} />
+    <h2>{title}</h2>
+    {children}
+  </div>
+);
+
+export const explain = (failure: Failure): string => (failure.status === 401 ? "Sign in to bring this up to date." : failure.message);
+
+/** Stands in for data of which the phone has no copy yet. */
+export const Missing = ({ what, failure }: { what: string; failure?: Failure }): VNode =>
+  failure ? (
+    <Empty icon="warning" title={`Could not get ${what}`}>
+      <p>{explain(failure)} The app keeps trying.</p>
+    </Empty>
+  ) : (
+    <p class="empty">Getting {what}…</p>
+  );
+
+export function SectionOptions({ sections }: { sections: Section[] }): VNode {
+  const shared = ({ id, name }: Section): boolean => sections.some((other) => other.name === name && other.id !== id);
+  return (
+    <>
+      {sections.map((section) => (
+        <option key={section.id} value={section.id}>
+          {shared(section) && section.groupName ? `${section.name} (${section.groupName})` : section.name}
+        </option>
+      ))}
+    </>
+  );
+}
+
+export const NameField = ({ value, onChange }: { value: string; onChange: (name: string) => void }): VNode => (
+  <label>
+    Name
+    <input required maxLength={60} autocomplete="off" value={value} onInput={(event) => onChange(event.currentTarget.value)} />
+  </label>
+);
+
+/** A button for what cannot be undone. It asks first, with "Cancel" where a double tap would land. */
+export function Confirm({ text, question, onConfirm }: { text: string; question: string; onConfirm: () => void }): VNode {
+  const [asking, setAsking] = useState(false);
+  const yes = useRef<HTMLButtonElement>(null);
+  useLayoutEffect(() => void yes.current?.scrollIntoView({ block: "nearest" }), [asking]);
+  return (
+    <>
+      <button type="button" class={asking ? "" : "danger"} onClick={() => setAsking(!asking)}>
+        {asking ? "Cancel" : text}
+      </button>
+      {asking && <Problem text={question} />}
+      {asking && (
+        <button
+          type="button"
+          class="danger"
+          ref={yes}
+          onClick={() => {
+            setAsking(false);
+            onConfirm();
+          }}
+        >
+          Yes, {text.toLowerCase()}
+        </button>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,53 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { editSettings, signOut } from "../actions.ts";
+import { gameSection } from "../api.ts";
+import { onPhone, rowsOf } from "../rows.ts";
+import { snapshotOf, type ScreenProps } from "../state.ts";
+import { count } from "../words.ts";
+import { useAction } from "./hooks.ts";
+import { Confirm, Missing, Problem } from "./parts.tsx";
+import { Teams } from "./teams.tsx";
+
+function BetweenTerms({ on }: { on: boolean }): VNode {
+  const action = useAction();
+  const [wanted, setWanted] = useState(on);
+  function toggle(): void {
+    setWanted(!on);
+    action.run(() => editSettings(() => ({ showBetweenTerms: !on })));
+  }
+  return (
+    <section class="card">
+      <label class="check">
+        <input type="checkbox" checked={action.busy ? wanted : on} onChange={toggle} />
+        <span>
+          Show scores between terms <small>Boards keep last term's scores up in the holidays.</small>
+        </span>
+      </label>
+      <Problem text={action.error} />
+    </section>
+  );
+}
+
+export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
+  const leave = useAction();
+  const rows = rowsOf(s);
+  const settings = snapshotOf(s)?.settings;
+  const game = sectionId === gameSection;
+  const waiting = onPhone(s).length;
+  return (
+    <>
+      {rows ? <Teams rows={rows} game={game} /> : <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />}
+      {settings && !game && <BetweenTerms on={settings.showBetweenTerms} />}
+      <section class="card">
+        <h2>Signed in as {s.account?.name}</h2>
+        {waiting > 0 ? (
+          <Confirm text="Sign out" question={`This phone holds ${count(waiting, "unsent award")}. Nothing more is sent until you sign in here again.`} onConfirm={() => leave.run(signOut)} />
+        ) : (
+          <button onClick={() => leave.run(signOut)}>Sign out</button>
+        )}
+        <Problem text={leave.error && `You are still signed in. ${leave.error}`} />
+      </section>
+    </>
+  );
+}

@@ -1,0 +1,24 @@
+export const signed = (points: number): string => (points < 0 ? `−${-points}` : `+${points}`);
+
+export const figure = (total: number): string => String(total).replace("-", "−");
+
+export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1 ? "" : "s"}`;
+
+const clockFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
+const secondsFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+const dayFormat = new Intl.DateTimeFormat(undefined, { weekday: "short", day: "numeric", month: "short" });
+
+type Time = string | number;
+
+const isToday = (time: Time): boolean => new Date(time).toDateString() === new Date().toDateString();
+
+export const clock = (time: Time): string => clockFormat.format(new Date(time));
+
+export const day = (time: Time): string => (isToday(time) ? "Today" : dayFormat.format(new Date(time)));
+
+export const moment = (time: Time): string => (isToday(time) ? clock(time) : `${day(time)}, ${clock(time)}`);
+
+export const nextTry = (time: Time | undefined): string => (time ? ` Next try ${isToday(time) ? secondsFormat.format(new Date(time)) : moment(time)}.` : "");
+
+export const listChanges = (changes: { patrolName: string; points: number }[]): string =>
+  changes.map(({ patrolName, points }) => `${patrolName}\u00a0${signed(points)}`).join(", ");
