@@ -1,7 +1,7 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go test-alerts test-python test-gorm
-LINTS := lint-go lint-mod lint-python lint-gorm
+TESTS := test-go test-alerts test-python test-gorm test-web
+LINTS := lint-go lint-mod lint-python lint-gorm lint-web
 
 GO          ?= go
 PKGS        ?= ./...
@@ -12,7 +12,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -64,6 +64,19 @@ lint-gorm: $(GOLANGCI_LINT)
 
 lint-mod:
 	$(GO) mod tidy -diff
+
+web: ## Regenerate the web apps' API types and built files (needs Node.js)
+	server/web/scripts/tools.sh
+	GO=$(GO) server/web/scripts/build.sh
+
+test-web: build
+	server/web/scripts/tools.sh chromium
+	cd server/web && npm test
+
+lint-web:
+	server/web/scripts/tools.sh
+	GO=$(GO) server/web/scripts/build.sh check
+	cd server/web && npm run lint
 
 test-python:
 	client-python/check.sh test

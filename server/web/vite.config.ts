@@ -39,7 +39,7 @@ function serviceWorker(root: string, outDir: string, base: string): Plugin {
 
 export default defineConfig(({ mode }) => {
   const root = join(import.meta.dirname, "src", mode);
-  const outDir = join(import.meta.dirname, "built", mode);
+  const outDir = join(process.env.BUILT ?? join(import.meta.dirname, "built"), mode);
   const base = `/${mode}/`;
   return {
     root,

@@ -1,4 +1,5 @@
 // Whatever happens in an evening, the fake OSM ends at exactly the sum.
+import type { Route } from "@playwright/test";
 import { expect, ids } from "../demo.ts";
 import { gate, Phone, submitURL, test } from "./phone.ts";
 
@@ -95,7 +96,7 @@ test("an ended session is a banner, and signing in sends what waited", async ({ 
 
 test("replies that are not the server's own success keep the award", async ({ phone, page, demo }) => {
   const json = { error: "passing", message: "Later." };
-  const replies = [
+  const replies: Parameters<Route["fulfill"]>[0][] = [
     { contentType: "text/html", body: "<h1>Welcome to the hall's Wi-Fi</h1>" },
     { json: { success: true } },
     { status: 403, contentType: "text/html", body: "Log in first" },

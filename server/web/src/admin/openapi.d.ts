@@ -1136,6 +1136,15 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1198,7 +1207,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1256,7 +1265,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1315,7 +1324,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1398,7 +1407,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1481,7 +1490,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1566,6 +1575,15 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1628,7 +1646,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1687,7 +1705,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1770,7 +1788,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1853,7 +1871,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1988,7 +2006,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2058,7 +2076,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2128,7 +2146,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2225,7 +2243,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2432,7 +2450,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2506,7 +2524,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;

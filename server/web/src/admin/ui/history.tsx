@@ -1,8 +1,8 @@
 import { Fragment, type VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { award } from "../actions.ts";
 import { gameSection, request, sectionPath } from "../api.ts";
-import type { Change } from "../data/db.ts";
+import type { Change, Entry } from "../data/db.ts";
 import { onPhone, rowsOf, type Row } from "../rows.ts";
 import type { ScreenProps } from "../state.ts";
 import type { Award, AwardPage } from "../types.ts";
@@ -88,7 +88,11 @@ export function History({ s, sectionId }: ScreenProps): VNode {
     ...onPhone(s, sectionId).map((change, i): Item => ({ ...change, key: `${change.at} ${i}`, who, icon: "phone", where: "On this phone", counts: true })).reverse(),
     ...(page?.awards ?? []).map((a) => toItem(a, sectionId)),
   ];
-  const reversed = undone(items.filter((item) => item.counts));
+  // An undo leaves the phone before the list has it, and must not be offered again meanwhile.
+  const sinceList = useMemo(() => ({ data, entries: new Map<string, Entry>() }), [data]).entries;
+  for (const entry of s.entries) if (entry.sectionId === sectionId) sinceList.set(entry.key, entry);
+  const accepted = [...sinceList.values()].filter(({ key, refusal }) => !refusal && !s.entries.some((entry) => entry.key === key));
+  const reversed = undone([...accepted.flatMap(({ changes, at }) => changes.map((change) => ({ ...change, at }))), ...items.filter((item) => item.counts)]);
 
   async function loadOlder({ awards, next }: AwardPage): Promise<void> {
     const more = await request<AwardPage>(`${path}&cursor=${encodeURIComponent(next ?? "")}`, { expect: "awards" });

@@ -115,7 +115,7 @@ export const NameField = ({ value, onChange }: { value: string; onChange: (name:
 export function Confirm({ text, question, onConfirm }: { text: string; question: string; onConfirm: () => void }): VNode {
   const [asking, setAsking] = useState(false);
   const yes = useRef<HTMLButtonElement>(null);
-  useLayoutEffect(() => void yes.current?.scrollIntoView({ block: "nearest" }), [asking]);
+  useLayoutEffect(() => yes.current?.scrollIntoView({ block: "nearest" }), [asking]);
   return (
     <>
       <button type="button" class={asking ? "" : "danger"} onClick={() => setAsking(!asking)}>

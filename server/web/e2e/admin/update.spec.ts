@@ -1,0 +1,49 @@
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { expect } from "../demo.ts";
+import { test } from "./phone.ts";
+
+test("a new version loads once the page is hidden, and keeps the queue", async ({ phone, page, demo }) => {
+  // A proxy plays the upgrade, since the browser fetches a service worker out of Playwright's sight.
+  let [upgraded, taking] = [false, false];
+  const proxy = createServer((incoming, outgoing) => {
+    if (incoming.method === "POST" && !taking) {
+      outgoing.writeHead(502).end();
+      return;
+    }
+    const onward = request(demo.url + String(incoming.url), { method: incoming.method, headers: { ...incoming.headers, "accept-encoding": "", "if-none-match": "" } }, (reply) => {
+      void buffer(reply).then((body) => {
+        const version = reply.headers["x-shell-version"];
+        if (!upgraded || typeof version !== "string") return outgoing.writeHead(Number(reply.statusCode), reply.headers).end(body);
+        const next = body.toString("latin1").replaceAll(version, "new".repeat(4)).replace('lang="en-GB"', 'lang="en-NZ"');
+        return outgoing.writeHead(200, { ...reply.headers, "x-shell-version": "new".repeat(4) }).end(next, "latin1");
+      });
+    });
+    incoming.pipe(onward.on("error", () => outgoing.destroy()));
+  }).listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  const setHidden = (value: boolean) =>
+    page.evaluate((value) => Object.defineProperty(document, "hidden", { value, configurable: true }).dispatchEvent(new Event("visibilitychange")), value);
+  try {
+    await page.goto(`http://localhost:${(proxy.address() as AddressInfo).port}/admin/`);
+    await phone.choose("Scouts");
+    await phone.installed();
+    await phone.tap("+5 Eagles");
+
+    upgraded = true;
+    await page.evaluate(() => navigator.serviceWorker.addEventListener("controllerchange", () => (document.body.id = "updated")));
+    await expect.poll(() => setHidden(false).then(() => page.locator("#updated").count())).toBe(1);
+    await expect(page.locator("html")).toHaveAttribute("lang", "en-GB");
+    await setHidden(true);
+    await expect(page.locator("html")).toHaveAttribute("lang", "en-NZ");
+    await expect(phone.status).toContainText("1 award waiting");
+
+    taking = true;
+    await phone.endsAt(demo, { Eagles: 5 });
+  } finally {
+    await page.goto("about:blank");
+    proxy.close().closeAllConnections();
+  }
+});
