@@ -122,7 +122,7 @@ test("colours and game teams", async ({ phone, page, demo }) => {
   await expect(page.getByRole("button", { name: "Eagles orange" })).toBeVisible();
   await page.getByRole("checkbox").click();
   const other = await demo.leader(ids.otherLeader);
-  await expect.poll(async () => (await other("GET", `/sections/${ids.scouts}/settings`)).json()).toMatchObject({ patrolColors: { [ids.eagles]: "orange" }, showBetweenTerms: true });
+  await expect.poll(async () => (await other("GET", `/sections/${ids.scouts}/settings`)).json() as Promise<unknown>).toMatchObject({ patrolColors: { [ids.eagles]: "orange" }, showBetweenTerms: true });
   await inspect(page, "settings");
 
   await phone.choose("Game teams");
