@@ -13,4 +13,7 @@
 //	429 or 503 with Retry-After  the worker waits until then (a day at most), and no attempt is spent
 //	400, 413, 422                sent again in halves until the bad one stands alone, which is dead
 //	anything else                retried: 5xx, 401, a redirect, a timeout, a 200 with an HTML page
+//
+// After a 500 on its last attempt a batch is also sent in halves, so that an
+// event that breaks the endpoint does not make the others dead.
 package forward

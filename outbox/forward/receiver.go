@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"runtime/debug"
 	"strings"
 
 	"github.com/patrolsync/patrolsync/internal/text"
@@ -33,8 +34,8 @@ func (e Event) DedupeID() string { return fmt.Sprintf("%d:%s:%s", len(e.Tenant),
 // ReceiverConfig sets up a [Receiver]. Apply is required, and one of Deduper and Idempotent.
 type ReceiverConfig struct {
 	// Apply is called for each new event, in the order of the request. An error
-	// from [Reject] refuses that event. Any other ends the request with a 500, so
-	// that it is sent again; its text is logged, and not sent.
+	// from [Reject] refuses that event. Any other, or a panic, ends the request with
+	// a 500, so that it is sent again; its text is logged, and not sent.
 	Apply func(context.Context, Event) error
 	// Deduper keeps Apply from seeing a tenant's event again once it has succeeded.
 	Deduper *dedupe.Deduper
@@ -156,13 +157,19 @@ func decode(raw []byte) ([]Event, error) {
 	return request.Events, nil
 }
 
-func (rc *Receiver) apply(ctx context.Context, e Event) error {
+// apply recovers, since a sender takes a dropped connection for an outage.
+func (rc *Receiver) apply(ctx context.Context, e Event) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+		}
+	}()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if rc.cfg.Deduper == nil {
 		return rc.cfg.Apply(ctx, e)
 	}
-	_, err := rc.cfg.Deduper.Once(ctx, rc.cfg.Consumer, e.DedupeID(), func(ctx context.Context) error { return rc.cfg.Apply(ctx, e) })
+	_, err = rc.cfg.Deduper.Once(ctx, rc.cfg.Consumer, e.DedupeID(), func(ctx context.Context) error { return rc.cfg.Apply(ctx, e) })
 	return err
 }

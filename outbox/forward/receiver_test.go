@@ -113,3 +113,23 @@ func TestLargePayloadsFitTheReceiver(t *testing.T) {
 	require.Equal(t, outbox.StatusAcked, entries[8].Status)
 	require.Equal(t, 9, requests)
 }
+
+func TestAnEventThatBreaksTheEndpointDiesAlone(t *testing.T) {
+	for name, fail := range map[string]func() error{"error": func() error { return assert.AnError }, "panic": func() error { panic("oops") }} {
+		for _, bad := range []string{"m0", "m37", "m99"} {
+			receiver := newReceiver(t, forward.ReceiverConfig{}, func(e forward.Event) error {
+				if e.ID == bad {
+					return fail()
+				}
+				return nil
+			})
+			for _, e := range exhaust(t, receiver, numbered(100)) {
+				if e.ID == bad {
+					require.Equal(t, "dlq 3 attempts_exhausted http_500", fmt.Sprint(e.Status, " ", e.Attempts, " ", e.Reason, " ", e.ErrorCode))
+				} else {
+					require.Equal(t, outbox.StatusAcked, e.Status, "%s with %s in %s", e.ID, name, bad)
+				}
+			}
+		}
+	}
+}

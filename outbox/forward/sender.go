@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -68,7 +69,11 @@ func NewSender(cfg Config) (*Sender, error) {
 
 // Handle implements [outbox.Handler].
 func (s *Sender) Handle(ctx context.Context, batch []outbox.Delivery) error {
-	return parts.Err(parts.Send(batch, func(part []outbox.Delivery) error { return s.post(ctx, part) }))
+	post := func(part []outbox.Delivery) error { return s.post(ctx, part) }
+	if slices.ContainsFunc(batch, func(d outbox.Delivery) bool { return d.LastAttempt }) {
+		return parts.Err(sendLast(batch, post))
+	}
+	return parts.Err(parts.Send(batch, post))
 }
 
 func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
@@ -115,6 +120,8 @@ func (s *Sender) failure(res *http.Response, body []byte) error {
 	switch res.StatusCode {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return parts.RefusedError{Cause: fmt.Errorf("%w%s", err, s.quote(string(body)))}
+	case http.StatusInternalServerError:
+		return faultError{err}
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		if wait, ok := s.retryAfter(res.Header); ok {
 			// Never less than a second, since this spends no attempt.

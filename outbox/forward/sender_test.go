@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -141,5 +142,37 @@ func TestBadSettings(t *testing.T) {
 		_, err := forward.NewSender(cfg)
 		require.ErrorContains(t, err, "must be")
 		require.NotContains(t, err.Error(), "s3cret")
+	}
+}
+
+// exhaust forwards messages until each is acked or has used its three attempts.
+func exhaust(t *testing.T, endpoint http.Handler, messages []outbox.Message) []outbox.Entry {
+	t.Helper()
+	server := httptest.NewServer(endpoint)
+	defer server.Close()
+	sender, err := forward.NewSender(forward.Config{URL: server.URL})
+	require.NoError(t, err)
+	store := memstore.New(memstore.Config{})
+	require.NoError(t, store.Enqueue(t.Context(), messages...))
+	outboxtest.Drain(t, store, outbox.Config{Topic: "forward", Handler: sender, MaxAttempts: 3, Backoff: func(int) time.Duration { return 0 }})
+	return outboxtest.Enqueued(t, store, "forward")
+}
+
+func TestABrokenEndpointIsNotAskedAboutEachMessage(t *testing.T) {
+	for status, most := range map[int]int64{500: 20, 502: 3} {
+		for _, key := range []string{"", "one key"} {
+			var requests atomic.Int64
+			messages := numbered(100)
+			for i := range messages {
+				messages[i].Key = key
+			}
+			for _, e := range exhaust(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				requests.Add(1)
+				w.WriteHeader(status)
+			}), messages) {
+				require.Equal(t, "dlq 3 attempts_exhausted", fmt.Sprint(e.Status, " ", e.Attempts, " ", e.Reason))
+			}
+			require.LessOrEqual(t, requests.Load(), most, "%d with the key %q", status, key)
+		}
 	}
 }
