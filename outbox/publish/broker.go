@@ -11,6 +11,8 @@ var (
 	ErrRejected = errors.New("the broker rejects the message")
 	// ErrDestination is wrapped by a broker that answers, but whose topic or
 	// stream is missing or forbidden. Its messages wait; those of others go on.
+	// For a name that can never exist it wraps [ErrRejected] too. A message is then
+	// dead if the name came from its type or from [Config.Route].
 	ErrDestination = errors.New("the destination cannot be used")
 )
 

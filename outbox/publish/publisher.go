@@ -174,15 +174,18 @@ func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 	}
 	err := c.tryBroker(ctx, batch)
 	c.log(ctx, batch, err)
+	// No message is to blame for a destination that all of them share.
+	shared := errors.Is(err, ErrDestination) && c.cfg.Route == nil && batch.Destination == c.cfg.Destination
 	switch {
 	case err == nil:
 		c.outages.Store(0)
 		return nil
 	case ctx.Err() != nil, errors.Is(err, errPanicked):
 		return err
+	case shared:
 	case errors.Is(err, ErrRejected):
 		return parts.RefusedError{Cause: outbox.WithCode("rejected", err)}
-	case errors.Is(err, ErrDestination) && (c.cfg.Route != nil || batch.Destination != c.cfg.Destination):
+	case errors.Is(err, ErrDestination):
 		return outbox.Defer(longestWait, outbox.WithCode("bad_destination", err))
 	}
 	c.mu.Lock()

@@ -122,3 +122,17 @@ func TestABrokerThatPanicsSpendsAnAttempt(t *testing.T) {
 	require.Equal(t, 1, entries[0].Attempts)
 	require.Equal(t, "the broker panicked: oops", entries[0].LastError)
 }
+
+func TestANameThatCannotExistKillsOnlyTheMessageThatMadeIt(t *testing.T) {
+	broker := func(b publish.Batch) error {
+		if strings.Contains(b.Destination, " ") {
+			return fmt.Errorf("%w: %w", publish.ErrDestination, publish.ErrRejected)
+		}
+		return nil
+	}
+	messages := []outbox.Message{message("1", "", "order placed"), message("2", "", "made")}
+	for destination, want := range map[string]string{"shop.{event_type}": "dlq acked", "my shop": "pending pending"} {
+		entries := runFor(t, time.Minute, publish.Config{Destination: destination}, broker, messages...)
+		require.Equal(t, want, fmt.Sprint(entries[0].Status, " ", entries[1].Status), destination)
+	}
+}

@@ -47,7 +47,7 @@ func CheckTopic(topic string) error {
 func (b *Broker) Publish(ctx context.Context, batch publish.Batch) error {
 	// Pub/Sub would call a bad name an invalid argument, as it does a bad message.
 	if err := CheckTopic(batch.Destination); err != nil {
-		return err
+		return fmt.Errorf("%w: %w", publish.ErrRejected, err)
 	}
 	req := &pubsubpb.PublishRequest{Topic: b.name(batch.Destination)}
 	for _, m := range batch.Messages {

@@ -32,7 +32,9 @@ func TestTopics(t *testing.T) {
 	}
 	for _, topic := range []string{"missing", "a b", "google"} {
 		require.ErrorIs(t, broker.Ping(t.Context(), topic), publish.ErrDestination)
-		require.ErrorIs(t, broker.Publish(t.Context(), to(topic)), publish.ErrDestination)
+		err := broker.Publish(t.Context(), to(topic))
+		require.ErrorIs(t, err, publish.ErrDestination)
+		require.Equal(t, topic != "missing", errors.Is(err, publish.ErrRejected), "only a missing topic can be created")
 	}
 	got := ""
 	for _, m := range fake.Messages() {
