@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -122,4 +123,29 @@ func TestReadinessNamesWhatIsDown(t *testing.T) {
 	assert.JSONEq(t, `{"error": "not_ready", "message": "Not answering: broker."}`, body)
 	status, _ = call("GET /api/health", "")
 	assert.Equal(t, http.StatusOK, status)
+}
+
+type listing struct {
+	outbox.Admin
+	entries []outbox.Entry
+}
+
+func (l listing) List(context.Context, string, outbox.Query) (outbox.Page, error) {
+	return outbox.Page{Entries: l.entries}, nil
+}
+
+func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
+	deep := strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001)
+	call := newAPI(t, func(cfg *ops.Config) {
+		cfg.Store = listing{entries: []outbox.Entry{
+			{Message: outbox.Message{Payload: []byte(deep)}},
+			{Message: outbox.Message{Payload: []byte("[\"caf\xe9\"]")}},
+			{Message: outbox.Message{Payload: []byte("1"), OccurredAt: time.Date(-1, 12, 31, 23, 0, 0, 0, time.UTC)}},
+		}}
+	})
+	status, body := call("GET /api/v1/sync/outbox", "")
+	require.Equal(t, http.StatusOK, status)
+	for _, want := range []string{`"payload":"` + deep + `"`, "\"payload\":[\"caf\ufffd\"]", `"occurred_at":"-0001-12-31T23:00:00Z"`} {
+		assert.True(t, strings.Contains(body, want), "the page lacks %.50s", want) //nolint:testifylint // Contains would print the page.
+	}
 }

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -61,7 +62,7 @@ type entry struct {
 	DeadReason     string          `json:"dlq_reason,omitempty"`
 	HoldReason     string          `json:"hold_reason,omitempty"`
 	ClaimedBy      string          `json:"claimed_by,omitempty"`
-	OccurredAt     time.Time       `json:"occurred_at"`
+	OccurredAt     string          `json:"occurred_at"`
 	EnqueuedAt     time.Time       `json:"enqueued_at"`
 	ChangedAt      time.Time       `json:"changed_at"`
 	DueAt          time.Time       `json:"due_at,omitzero"`
@@ -70,9 +71,10 @@ type entry struct {
 
 func toEntry(e outbox.Entry) entry {
 	out := entry{
-		ID: e.ID, Topic: e.Topic, Key: e.Key, Type: e.Type, Tenant: e.Tenant, Payload: e.Payload, Priority: e.Priority,
+		ID: e.ID, Topic: e.Topic, Key: e.Key, Type: e.Type, Tenant: e.Tenant, Payload: showable(e.Payload), Priority: e.Priority,
 		Status: e.Status, Attempts: e.Attempts, LastError: e.LastError, ErrorCode: e.ErrorCode, ClaimedBy: e.ClaimedBy,
-		OccurredAt: e.OccurredAt.UTC(), EnqueuedAt: e.EnqueuedAt.UTC(), ChangedAt: e.ChangedAt.UTC(),
+		// As text, since package json refuses some years that SQLite takes.
+		OccurredAt: e.OccurredAt.UTC().Format(time.RFC3339Nano), EnqueuedAt: e.EnqueuedAt.UTC(), ChangedAt: e.ChangedAt.UTC(),
 		DueAt: e.DueAt.UTC(), LeaseExpiresAt: e.LeaseExpiresAt.UTC(),
 	}
 	if e.Status == outbox.StatusHeld {
@@ -81,6 +83,15 @@ func toEntry(e outbox.Entry) entry {
 		out.DeadReason = e.Reason
 	}
 	return out
+}
+
+// showable keeps a payload from spoiling its page. Plain SQL can store one that
+// is not UTF-8, or is nested deeper than package json goes: that one becomes a string.
+func showable(payload []byte) json.RawMessage {
+	if payload = bytes.ToValidUTF8(payload, []byte("\ufffd")); !json.Valid(payload) {
+		payload, _ = json.Marshal(string(payload)) //nolint:errchkjson // A string always encodes.
+	}
+	return payload
 }
 
 type entryPage struct {
