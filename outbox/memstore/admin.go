@@ -117,6 +117,7 @@ func (s *Store) revive(ctx context.Context, topic string, chosen func(*record) b
 				r.Attempts = 0
 			}
 			q.apply(r, outbox.Outcome{Status: outbox.StatusPending}, now)
+			q.unpark(r.key) // What it kept back may rank the key higher than it does.
 			count++
 		}
 		return count

@@ -11,6 +11,7 @@ import (
 func orderCases() []storeCase {
 	return []storeCase{
 		{"ordered: priority orders keys only", orderedPriority},
+		{"ordered: a redriven key ranks by its best message", orderedPriorityAfterRedrive},
 		{"ordered: a batch stops at a delayed message", orderedStopsAtDelay},
 		{"ordered: a lingering head is swept along", orderedLinger},
 		{"ordered: behind a retry", behind(retry, true, func(f *fixture) { f.advance(retry.Delay + time.Second) })},
@@ -35,6 +36,17 @@ func orderedPriority(f *fixture) {
 	for _, id := range []string{"b/1", "b/2", "a/1"} {
 		f.finish(f.claim(id), ack)
 	}
+}
+
+func orderedPriorityAfterRedrive(f *fixture) {
+	f.req.Ordered = true
+	f.add("b/1")
+	f.finish(f.claim("b/1"), kill)
+	f.addWith(priority(9), "b/2")
+	f.claim()
+	f.addWith(priority(5), "a/1")
+	f.count(f.store.RedriveAll(f.t.Context(), f.topic))
+	f.claim("b/1", "b/2", "a/1")
 }
 
 func orderedStopsAtDelay(f *fixture) {

@@ -22,11 +22,12 @@ func (a action) where(condition string) action {
 	return func(table string) string { return a(table) + condition + " AND " }
 }
 
-// revive needs no lock and no unparking: a ready message makes its key due.
+// revive takes no lock, so it cannot unpark. It gives a message with a key a
+// linger that has ended, and the claim that promotes it unparks the key.
 func (s *Store) revive(table string) string {
 	return "UPDATE " + table + ` SET attempt_count = CASE WHEN status = 'dlq' THEN 0 ELSE attempt_count END,
-		status = 'pending', gate = 'ready', due_at = NULL, dlq_reason = NULL, hold_reason = NULL,
-		changed_at = ` + s.dialect.now + " WHERE "
+		status = 'pending', gate = CASE WHEN partition_key <> '' THEN 'linger' ELSE 'ready' END,
+		dlq_reason = NULL, hold_reason = NULL, due_at = ` + s.dialect.now + ", changed_at = " + s.dialect.now + " WHERE "
 }
 
 // Release implements [outbox.Admin].
