@@ -93,7 +93,30 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 	var (
 		running atomic.Int64
 		alone   bool // No claim until every handler has returned.
+		// streak counts the claims in a row that came full. From two on, each slot
+		// makes its own, so that claims overlap. One says less: a hot key gives that.
+		streak atomic.Int64
 	)
+	claim := func(idle bool) (batch, error) {
+		b, err := w.claim(work, idle)
+		if err != nil {
+			w.log.ErrorContext(ctx, "cannot claim messages", "event", "claim_failed", "error", err)
+		}
+		if len(b.Lease.Entries) == w.cfg.BatchSize && !b.Alone {
+			streak.Add(1)
+		} else {
+			streak.Store(0)
+		}
+		return b, err
+	}
+	inSlot := func(f func()) {
+		running.Add(1)
+		wg.Go(func() {
+			defer w.Wake()
+			defer running.Add(-1)
+			f()
+		})
+	}
 	for ctx.Err() == nil {
 		n := int(running.Load())
 		if left := w.pauseLeft(); left > 0 {
@@ -104,26 +127,41 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 			w.idle(ctx, 0)
 			continue
 		}
-		b, err := w.claim(work, n == 0)
+		if streak.Load() >= 2 {
+			inSlot(func() {
+				b, _ := claim(false) // An error or a wait ends the streak, and then this loop meets it too.
+				w.deliver(ctx, work, b)
+			})
+			continue
+		}
+
+		select {
+		case <-w.wake: // This claim answers every wake so far.
+		default:
+		}
+		b, err := claim(n == 0)
 		alone = b.Alone
 		switch {
 		case err != nil:
-			w.log.ErrorContext(ctx, "cannot claim messages", "event", "claim_failed", "error", err)
 			sleep(ctx, min(w.cfg.PollInterval, time.Second))
 		case b.empty() && alone:
 			// The check above waits, unless the last handler has returned meanwhile.
 		case b.empty():
 			w.idle(ctx, b.NextDue)
-		case ctx.Err() != nil || w.pauseLeft() > 0:
-			w.giveBack(work, b)
 		default:
-			running.Add(1)
-			wg.Go(func() {
-				defer w.Wake()
-				defer running.Add(-1)
-				_ = w.process(work, b) // It has logged the error, and the lease will expire.
-			})
+			inSlot(func() { w.deliver(ctx, work, b) })
 		}
+	}
+}
+
+// deliver processes a batch, unless the worker has stopped or paused since it began the claim.
+func (w *Worker) deliver(ctx, work context.Context, b batch) {
+	switch {
+	case b.empty():
+	case ctx.Err() != nil || w.pauseLeft() > 0:
+		w.giveBack(work, b)
+	default:
+		_ = w.process(work, b) // It has logged the error, and the lease will expire.
 	}
 }
 
@@ -139,11 +177,6 @@ func (w *Worker) idle(ctx context.Context, due time.Duration) {
 }
 
 func (w *Worker) claim(ctx context.Context, idle bool) (batch, error) {
-	// This claim answers every wake so far.
-	select {
-	case <-w.wake:
-	default:
-	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
 	defer cancel()
@@ -151,7 +184,10 @@ func (w *Worker) claim(ctx context.Context, idle bool) (batch, error) {
 		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: w.cfg.BatchSize, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle,
 	})
-	return batch{Claim: claim, began: began}, err
+	if err != nil {
+		return batch{}, err
+	}
+	return batch{Claim: claim, began: began}, nil
 }
 
 func (w *Worker) watch(ctx context.Context) {

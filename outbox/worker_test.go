@@ -3,7 +3,9 @@ package outbox_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -165,4 +167,27 @@ func TestBadConfig(t *testing.T) {
 		_, err := outbox.NewWorker(memstore.New(memstore.Config{}), cfg)
 		require.ErrorContains(t, err, cause)
 	}
+}
+
+func TestClaimsOverlapOnlyWhileBatchesComeFull(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		var claims atomic.Int64
+		r.before("Claim", func(context.Context) error {
+			claims.Add(1)
+			time.Sleep(time.Second)
+			return nil
+		})
+		r.add("a", "b", "c", "d", "e")
+		r.run(outbox.Config{BatchSize: 1, Concurrency: 3}, returns(nil))
+		time.Sleep(3 * time.Second)
+		synctest.Wait()
+		stats, err := r.Stats(t.Context(), "t")
+		require.NoError(t, err)
+		require.Zero(t, stats.Pending, "two claims in turn, then three at once")
+
+		time.Sleep(time.Minute)
+		before := claims.Load()
+		time.Sleep(time.Hour)
+		require.Equal(t, before, claims.Load())
+	})
 }
