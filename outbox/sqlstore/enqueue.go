@@ -84,21 +84,24 @@ func topicsOf(messages []outbox.Message) []string {
 	return slices.Compact(topics)
 }
 
+// insertInto leaves its list of columns open.
 const insertInto = `INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers,
-	priority, occurred_at, available_at, linger_micros) `
-
-const insertColumns = 11
+	priority, occurred_at, available_at, linger_micros`
 
 // insertValues returns m as the columns of insertInto: each a string, an int64 or nil.
 func insertValues(m outbox.Message) []any {
-	var headers []byte
-	if len(m.Headers) > 0 {
-		headers, _ = json.Marshal(m.Headers) //nolint:errchkjson // A map of strings always encodes.
-	}
 	return []any{
-		m.ID, m.Topic, string(m.Payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(string(headers)),
-		int64(m.Priority), timestamp(m.OccurredAt), timestamp(m.AvailableAt), micros(m.Linger),
+		m.ID, m.Topic, string(m.Payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(headersJSON(m.Headers)),
+		int64(m.Priority), nullable(timestamp(m.OccurredAt)), nullable(timestamp(m.AvailableAt)), micros(m.Linger),
 	}
+}
+
+func headersJSON(headers map[string]string) string {
+	if len(headers) == 0 {
+		return ""
+	}
+	encoded, _ := json.Marshal(headers) //nolint:errchkjson // A map of strings always encodes.
+	return string(encoded)
 }
 
 func nullable(s string) any {
@@ -108,9 +111,9 @@ func nullable(s string) any {
 	return s
 }
 
-func timestamp(t time.Time) any {
+func timestamp(t time.Time) string {
 	if t.IsZero() {
-		return nil
+		return ""
 	}
 	return t.UTC().Format("2006-01-02T15:04:05.000000Z")
 }

@@ -45,27 +45,36 @@ func (p *postgres) claim(ctx context.Context, req outbox.ClaimRequest, token str
 		place   int
 		wait    sql.NullInt64
 		entry   outbox.Entry
+		entries []outbox.Entry
 		targets = append([]any{&place, &claim.Alone, &again, &wait}, contentTargets(&entry)...)
 	)
 	err = p.statement(ctx, func(q querier) error {
 		return eachRow(q.QueryContext(ctx,
-			"SELECT * FROM outbox_claim($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ORDER BY place",
+			"SELECT * FROM outbox_claim($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
 			req.Topic, token, req.Owner, req.Limit, micros(req.TTL), min(req.MaxAttempts, maxInt32),
 			req.PerKey, req.Ordered, req.Idle, backend.AloneAfter, chunk, backend.ExpiredAlone,
 		))(func(rows *sql.Rows) error {
 			entry = outbox.Entry{Message: outbox.Message{Topic: req.Topic}}
 			err := rows.Scan(targets...)
 			if place > 0 {
-				claim.Lease.Entries = append(claim.Lease.Entries, entry)
+				if entries == nil {
+					entries = make([]outbox.Entry, 0, min(req.Limit, usualBatch))
+				}
+				entries = append(entries, make([]outbox.Entry, max(0, place-len(entries)))...)
+				entries[place-1] = entry
 			}
 			return err
 		})
 	})
-	claim.NextDue = nextDue(wait)
+	claim.Lease.Entries, claim.NextDue = entries, nextDue(wait)
 	return claim, again, err
 }
 
-const maxInt32 = 1<<31 - 1
+const (
+	maxInt32 = 1<<31 - 1
+	// usualBatch is how many entries a claim makes room for at first.
+	usualBatch = 100
+)
 
 func (p *postgres) renew(ctx context.Context, token string, ttl time.Duration) (held bool, err error) {
 	err = p.scalar(ctx, &held, `UPDATE outbox_leases SET expires_at = statement_timestamp() + outbox_micros($2)

@@ -76,6 +76,10 @@ func contentTargets(e *outbox.Entry) []any {
 type nullText string
 
 func (t *nullText) Scan(src any) error {
+	if value, ok := src.(string); ok || src == nil {
+		*t = nullText(value)
+		return nil
+	}
 	var value sql.NullString
 	err := value.Scan(src)
 	*t = nullText(value.String)
@@ -138,6 +142,9 @@ func nextDue(wait sql.NullInt64) time.Duration {
 type headers map[string]string
 
 func (h *headers) Scan(src any) error {
+	if src == nil {
+		return nil
+	}
 	var (
 		raw    nullText
 		values map[string]json.RawMessage

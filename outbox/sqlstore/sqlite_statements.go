@@ -1,7 +1,8 @@
 package sqlstore
 
 // A statement of the SQLite engine. Each names its index or a range of rows, so
-// that no statistics can lead the planner into a scan, as they can with IN.
+// that no statistics can lead the planner into a scan, as they can with IN. OR FAIL
+// saves a journal for undoing one statement, since any error undoes the transaction.
 type statement int
 
 const (
@@ -34,7 +35,7 @@ const (
 const (
 	sqliteNow     = "(CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000)"
 	sqliteNowText = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
-	sqliteInsert  = insertInto + `VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
+	sqliteInsert  = insertInto + `) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
 		coalesce(?9, ` + sqliteNowText + `), coalesce(?10, ` + sqliteNowText + `), ?11) ON CONFLICT (id) DO NOTHING`
 	sqliteTimers = `outbox_messages INDEXED BY outbox_timers
 		WHERE topic = ?1 AND status = 'pending' AND gate IN ('timed', 'linger')`
@@ -78,10 +79,10 @@ func sqliteStatements() [statementCount]string {
 			FROM outbox_messages INDEXED BY outbox_key_open
 			WHERE topic = ?1 AND partition_key = ?2 AND partition_key <> '' AND status <> 'acked' ORDER BY seq`,
 		stmtKeyDue:  "SELECT seq, expiry_count, 1 FROM " + sqliteKeyDue + " ORDER BY priority DESC, seq",
-		stmtSetGate: "UPDATE outbox_messages SET gate = ?3 WHERE seq BETWEEN ?1 AND ?2",
+		stmtSetGate: "UPDATE OR FAIL outbox_messages SET gate = ?3 WHERE seq BETWEEN ?1 AND ?2",
 
 		stmtAddLease: "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts) VALUES (?1, ?2, ?3, ?4, ?5)",
-		stmtClaim: `UPDATE outbox_messages SET status = 'claimed', lease_token = ?3, claimed_by = ?4, changed_at = ?5,
+		stmtClaim: `UPDATE OR FAIL outbox_messages SET status = 'claimed', lease_token = ?3, claimed_by = ?4, changed_at = ?5,
 			due_at = NULL, gate = iif(?6 AND seq = ?1, 'lead', 'ready') WHERE seq BETWEEN ?1 AND ?2`,
 		stmtContent: "SELECT " + sqliteDialect.content + " FROM outbox_messages WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq",
 
@@ -93,7 +94,7 @@ func sqliteStatements() [statementCount]string {
 			dlq_reason = iif(?3 = 'dlq', ?6, NULL), hold_reason = iif(?3 = 'held', ?6, NULL),
 			last_error = iif(?7 <> '', ?7, last_error), last_error_code = iif(?7 <> '', nullif(?8, ''), last_error_code),
 			lease_token = NULL, changed_at = ?9 WHERE id = ?1 AND lease_token = ?2`,
-		stmtAck: `UPDATE outbox_messages INDEXED BY outbox_by_status SET status = 'acked', gate = 'ready',
+		stmtAck: `UPDATE OR FAIL outbox_messages INDEXED BY outbox_by_status SET status = 'acked', gate = 'ready',
 			lease_token = NULL, changed_at = ?3, acked_at = ?4 WHERE ` + sqliteLeased,
 		stmtTouchTopic: `INSERT INTO outbox_topics VALUES (?1, iif(?2, ?4, NULL), iif(?3, ?4, NULL))
 			ON CONFLICT (topic) DO UPDATE SET last_success_at = iif(?2, ?4, last_success_at), last_error_at = iif(?3, ?4, last_error_at)`,

@@ -96,3 +96,39 @@ func TestDeletingADeadHeadByHandFreesItsKey(t *testing.T) {
 		require.Equal(t, []string{"b"}, ids(d.claim(req).Entries))
 	})
 }
+
+func TestALeaseOutlivesARewriteOfTheTable(t *testing.T) {
+	d := open(t, testenv.PostgresURL(t))
+	require.NoError(t, d.store.Enqueue(t.Context(), message("a"), message("b"), message("c")))
+	req := request()
+	req.Limit = 2
+	lease, other := d.claim(req), d.claim(req)
+	d.exec("UPDATE outbox_messages SET last_error = 'moved'")
+	d.exec("VACUUM FULL outbox_messages")
+
+	require.NoError(t, d.store.Finish(t.Context(), lease, []outbox.Outcome{{Status: outbox.StatusAcked}, {Status: outbox.StatusHeld}}))
+	found, err := d.store.Lookup(t.Context(), "t", "a", "b", other.Entries[0].ID)
+	require.NoError(t, err)
+	require.Equal(t, []outbox.Status{outbox.StatusAcked, outbox.StatusHeld, outbox.StatusClaimed},
+		[]outbox.Status{found["a"].Status, found["b"].Status, found["c"].Status})
+}
+
+func TestOptionalFieldsStayWithTheirMessagesInABulkEnqueue(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d, at := open(t, url), time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)
+		full := outbox.Message{
+			ID: "b", Topic: "t", Payload: []byte(`"\u001e, \"NULL\""`), Key: "NULL", Type: `a"\,`, Tenant: " ", Priority: -1,
+			Headers: map[string]string{"h": "{}"}, OccurredAt: at, AvailableAt: at, Linger: time.Second,
+		}
+		require.NoError(t, d.store.Enqueue(t.Context(), message("a"), full, message("c")))
+		found, err := d.store.Lookup(t.Context(), "t", "a", "b", "c")
+		require.NoError(t, err)
+		require.Equal(t, full, found["b"].Message)
+		for _, id := range []string{"a", "c"} {
+			want := message(id)
+			want.OccurredAt, want.AvailableAt = found[id].OccurredAt, found[id].AvailableAt
+			require.Equal(t, want, found[id].Message)
+			require.WithinDuration(t, time.Now(), want.OccurredAt, time.Minute)
+		}
+	})
+}

@@ -1,25 +1,19 @@
+-- Any program may insert the columns marked as content; only topic and payload
+-- are required. The rest are delivery state. Fixed widths come first, then what
+-- the indexes read, because Postgres walks a row from its start.
 CREATE TABLE outbox_messages (
-    -- Content. Any program may insert these; only topic and payload are required.
-    id            text COLLATE "C" PRIMARY KEY DEFAULT gen_random_uuid()::text,
-    topic         text COLLATE "C" NOT NULL,
-    payload       json NOT NULL,
-    partition_key text COLLATE "C",
-    event_type    text COLLATE "C",
-    tenant_id     text,
-    headers       json,
-    priority      integer NOT NULL DEFAULT 0,
-    occurred_at   timestamptz NOT NULL DEFAULT statement_timestamp(),
-    available_at  timestamptz NOT NULL DEFAULT statement_timestamp(),
-    linger_micros bigint NOT NULL DEFAULT 0,
-
-    -- Delivery state.
     seq             bigint GENERATED ALWAYS AS IDENTITY,
+    occurred_at     timestamptz NOT NULL DEFAULT statement_timestamp(), -- content
+    available_at    timestamptz NOT NULL DEFAULT statement_timestamp(), -- content
+    linger_micros   bigint NOT NULL DEFAULT 0,                          -- content
     created_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
     changed_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
-    due_at          timestamptz,
-    acked_at        timestamptz,
+    priority        integer NOT NULL DEFAULT 0,                         -- content
     attempt_count   integer NOT NULL DEFAULT 0,
     expiry_count    integer NOT NULL DEFAULT 0,
+    -- The store sets this on a message that it has validated and that is due at once.
+    admitted        boolean NOT NULL DEFAULT false,
+    topic           text COLLATE "C" NOT NULL,                          -- content
     status          text COLLATE "C" NOT NULL DEFAULT 'pending',
     -- The gate keeps a pending message that cannot be claimed out of a claim's way:
     --   ready    it makes its key due
@@ -29,22 +23,20 @@ CREATE TABLE outbox_messages (
     --   blocked  it is due, behind an earlier message of its key that is not
     -- One claimed message of each key has the gate lead.
     gate            text COLLATE "C" NOT NULL DEFAULT 'ready',
+    id              text COLLATE "C" PRIMARY KEY DEFAULT gen_random_uuid()::text, -- content
+    partition_key   text COLLATE "C",                                   -- content
+    event_type      text COLLATE "C",                                   -- content
+    tenant_id       text,                                               -- content
+    headers         json,                                               -- content
+    payload         json NOT NULL,                                      -- content
+    due_at          timestamptz,
+    acked_at        timestamptz,
     last_error      text,
     last_error_code text,
     dlq_reason      text,
     hold_reason     text,
     claimed_by      text,
-    lease_token     text COLLATE "C",
-
-    CONSTRAINT payload_must_be_at_most_1_mib CHECK (octet_length(payload::text) <= 1048576),
-    CONSTRAINT headers_must_be_a_json_object_of_at_most_1_mib
-        CHECK (json_typeof(headers) = 'object' AND octet_length(headers::text) <= 1048576),
-    CONSTRAINT id_and_topic_must_be_1_to_512_bytes
-        CHECK (id <> '' AND topic <> '' AND greatest(octet_length(id), octet_length(topic)) <= 512),
-    CONSTRAINT key_type_and_tenant_must_be_at_most_512_bytes
-        CHECK (greatest(octet_length(partition_key), octet_length(event_type), octet_length(tenant_id)) <= 512),
-    CONSTRAINT times_must_lie_in_the_years_1_to_9999
-        CHECK (least(occurred_at, available_at) >= '0001-01-01Z' AND greatest(occurred_at, available_at) < '10000-01-01Z')
+    lease_token     text COLLATE "C"
 );
 
 -- A message with no key and no type is in the primary key, in the first index,
@@ -70,9 +62,9 @@ CREATE TABLE outbox_leases (
     expires_at   timestamptz NOT NULL,
     alone        boolean NOT NULL,
     max_attempts integer NOT NULL,
-    message_ids  text[] COLLATE "C" NOT NULL
+    -- Where the claim left its messages. It is a hint: their lease_token decides.
+    addresses    tid[] NOT NULL
 );
-ALTER TABLE outbox_leases ALTER message_ids SET STORAGE EXTERNAL; -- Not worth compressing.
 CREATE INDEX outbox_leases_by_expiry ON outbox_leases (topic, expires_at);
 
 CREATE TABLE outbox_topics (
@@ -84,28 +76,44 @@ CREATE TABLE outbox_topics (
 CREATE FUNCTION outbox_micros(micros bigint) RETURNS interval LANGUAGE sql IMMUTABLE
 AS 'SELECT micros * interval ''1 microsecond''';
 
-CREATE FUNCTION outbox_schedule() RETURNS trigger LANGUAGE plpgsql AS $$
+-- outbox_admit checks a new message and sets its gate. Content never changes, and
+-- CHECK constraints would be parsed and run again at each claim and each ack.
+CREATE FUNCTION outbox_admit() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    v_broken text := CASE
+        WHEN octet_length(NEW.payload::text) > 1048576 THEN 'payload_must_be_at_most_1_mib'
+        WHEN json_typeof(NEW.headers) <> 'object' OR octet_length(NEW.headers::text) > 1048576
+            THEN 'headers_must_be_a_json_object_of_at_most_1_mib'
+        WHEN NEW.id = '' OR NEW.topic = '' OR greatest(octet_length(NEW.id), octet_length(NEW.topic)) > 512
+            THEN 'id_and_topic_must_be_1_to_512_bytes'
+        WHEN greatest(octet_length(NEW.partition_key), octet_length(NEW.event_type), octet_length(NEW.tenant_id)) > 512
+            THEN 'key_type_and_tenant_must_be_at_most_512_bytes'
+        WHEN least(NEW.occurred_at, NEW.available_at) < '0001-01-01Z' OR greatest(NEW.occurred_at, NEW.available_at) >= '10000-01-01Z'
+            THEN 'times_must_lie_in_the_years_1_to_9999'
+        WHEN NEW.linger_micros >= 1e16::bigint THEN 'linger_micros_must_be_under_1e16'
+    END;
 BEGIN
-    IF NEW.linger_micros >= 1e16 THEN
-        RAISE check_violation USING MESSAGE = 'linger_micros must be under 1e16';
+    IF v_broken IS NOT NULL THEN
+        RAISE check_violation USING MESSAGE = 'new row for outbox_messages breaks the rule ' || v_broken,
+            CONSTRAINT = v_broken, TABLE = TG_TABLE_NAME, SCHEMA = TG_TABLE_SCHEMA;
     ELSIF NEW.available_at > NEW.created_at THEN
         NEW.gate := 'timed';
         NEW.due_at := NEW.available_at;
-    ELSE
+    ELSIF NEW.linger_micros > 0 THEN
         NEW.gate := 'linger';
         NEW.due_at := NEW.created_at + NEW.linger_micros * interval '1 microsecond';
     END IF;
     RETURN NEW;
 END $$;
 
-CREATE TRIGGER outbox_schedule BEFORE INSERT ON outbox_messages FOR EACH ROW
-WHEN (NEW.available_at > NEW.created_at OR NEW.linger_micros > 0) EXECUTE FUNCTION outbox_schedule();
+CREATE TRIGGER outbox_admit BEFORE INSERT ON outbox_messages FOR EACH ROW
+WHEN (NOT NEW.admitted) EXECUTE FUNCTION outbox_admit();
 
 -- Claims and finishes are functions, so that each is one round trip and holds
 -- no lock while it waits for its client. Their settings pin each statement to
 -- the index that gives its order: a queue's statistics are always out of date.
--- For the same reason no statement joins the table, since a plan that was made
--- while it was small would scan it once for each message.
+-- For the same reason no statement joins the table but by a row's address (ctid),
+-- since a plan that was made while it was small would scan it once for each message.
 
 -- outbox_lock orders the parking of a topic's keyed messages against their
 -- unparking. Claims take it alone, finishes share it, and producers never take it.
@@ -168,7 +176,7 @@ BEGIN
                 last_error = CASE WHEN v_lease.alone THEN p_error ELSE last_error END,
                 last_error_code = CASE WHEN v_lease.alone THEN 'lease_expired' ELSE last_error_code END,
                 expiry_count = expiry_count + 1, gate = 'ready', lease_token = NULL, changed_at = statement_timestamp()
-            WHERE id = ANY (v_lease.message_ids) AND lease_token = v_lease.token
+            WHERE topic = p_topic AND status = 'claimed' AND lease_token = v_lease.token
             RETURNING partition_key)
         SELECT count(*), array_agg(DISTINCT partition_key) FILTER (WHERE partition_key <> '') INTO v_count, v_keys FROM freed;
         PERFORM outbox_unpark(p_topic, v_keys);
@@ -209,7 +217,7 @@ END $$;
 -- outbox_pick chooses a batch when some ready messages have keys, and parks up
 -- to p_chunk that it cannot take. It needs outbox_lock.
 CREATE FUNCTION outbox_pick(p_topic text, p_limit integer, p_per_key boolean, p_ordered boolean, p_chunk integer,
-    OUT ids text[], OUT expiries integer[], OUT leads text[], OUT parked boolean) LANGUAGE plpgsql AS $$
+    OUT batch tid[], OUT expiries integer[], OUT leads boolean[], OUT parked boolean) LANGUAGE plpgsql AS $$
 DECLARE
     v_next    record;
     v_row     record;
@@ -217,71 +225,72 @@ DECLARE
     v_busy    text; -- The last key found to be so, since such messages come in runs.
     v_stuck   text;
     v_taken   text[] := '{}';
-    v_parked  text[] := '{}';
-    v_blocked text[] := '{}';
+    v_parked  tid[] := '{}';
+    v_blocked tid[] := '{}';
 BEGIN
-    ids := '{}';
+    batch := '{}';
+    leads := '{false}';
     FOR v_next IN
         (SELECT * FROM (
-            SELECT id, NULL::text COLLATE "C" AS key, expiry_count, priority, seq FROM outbox_messages
+            SELECT ctid, NULL::text COLLATE "C" AS key, expiry_count, priority, seq FROM outbox_messages
             WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = ''
             ORDER BY priority DESC, seq LIMIT CASE WHEN p_per_key THEN 1 ELSE p_limit END FOR UPDATE SKIP LOCKED) keyless)
         UNION ALL
-        (SELECT id, partition_key, expiry_count, priority, seq FROM outbox_messages
+        (SELECT ctid, partition_key, expiry_count, priority, seq FROM outbox_messages
          WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND partition_key <> ''
          ORDER BY priority DESC, seq LIMIT p_limit + p_chunk)
         ORDER BY priority DESC, seq LIMIT p_limit + p_chunk
     LOOP
-        v_before := cardinality(ids);
+        v_before := cardinality(batch);
         IF v_next.key IS NULL THEN
-            ids := ids || v_next.id;
+            batch := batch || v_next.ctid;
             expiries := expiries || v_next.expiry_count;
         ELSIF v_next.key = ANY (v_taken) THEN
             CONTINUE;
         ELSIF v_next.key = v_stuck THEN
-            v_blocked := v_blocked || v_next.id;
+            v_blocked := v_blocked || v_next.ctid;
         ELSIF v_next.key = v_busy
             OR EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead')
         THEN
             v_busy := v_next.key;
-            v_parked := v_parked || v_next.id;
+            v_parked := v_parked || v_next.ctid;
         ELSE
             IF p_ordered THEN
                 FOR v_row IN
-                    SELECT id, expiry_count, status = 'pending' AND gate <> 'timed' AS due FROM outbox_messages
+                    SELECT ctid, expiry_count, status = 'pending' AND gate <> 'timed' AS due FROM outbox_messages
                     WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> '' AND status <> 'acked'
                     ORDER BY seq LIMIT p_limit - v_before
                 LOOP
                     EXIT WHEN NOT v_row.due;
-                    ids := ids || v_row.id;
+                    batch := batch || v_row.ctid;
                     expiries := expiries || v_row.expiry_count;
                 END LOOP;
             ELSE
                 FOR v_row IN
-                    SELECT id, expiry_count FROM outbox_messages
+                    SELECT ctid, expiry_count FROM outbox_messages
                     WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> ''
                       AND status = 'pending' AND gate <> 'timed'
                     ORDER BY priority DESC, seq LIMIT p_limit - v_before
                 LOOP
-                    ids := ids || v_row.id;
+                    batch := batch || v_row.ctid;
                     expiries := expiries || v_row.expiry_count;
                 END LOOP;
             END IF;
-            IF cardinality(ids) = v_before THEN
+            IF cardinality(batch) = v_before THEN
                 v_stuck := v_next.key;
-                v_blocked := v_blocked || v_next.id;
+                v_blocked := v_blocked || v_next.ctid;
             ELSE
                 v_taken := v_taken || v_next.key;
-                leads := leads || ids[v_before + 1];
+                leads[v_before + 1] := true;
             END IF;
         END IF;
-        EXIT WHEN cardinality(ids) >= CASE WHEN p_per_key THEN 1 ELSE p_limit END;
+        EXIT WHEN cardinality(batch) >= CASE WHEN p_per_key THEN 1 ELSE p_limit END;
     END LOOP;
 
     parked := cardinality(v_parked) + cardinality(v_blocked) > 0;
     IF parked THEN
-        UPDATE outbox_messages SET gate = 'parked' WHERE id = ANY (v_parked);
-        UPDATE outbox_messages SET gate = 'blocked' WHERE id = ANY (v_blocked);
+        UPDATE outbox_messages SET gate = 'parked' WHERE ctid = ANY (v_parked);
+        UPDATE outbox_messages SET gate = 'blocked' WHERE ctid = ANY (v_blocked);
     END IF;
 END $$;
 
@@ -304,11 +313,11 @@ DECLARE
     v_blocked  boolean;
     v_parked   boolean := false;
     v_alone    boolean := false;
-    v_ids      text[];
-    v_leads    text[];
+    v_batch    tid[];
+    v_leads    boolean[];
     v_expiries integer[];
-    v_places   jsonb;
     v_inline   integer;
+    v_count    integer;
 BEGIN
     SELECT (SELECT expires_at FROM outbox_leases WHERE topic = p_topic ORDER BY expires_at LIMIT 1),
            (SELECT due_at FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate IN ('timed', 'linger')
@@ -328,25 +337,25 @@ BEGIN
         IF v_blocked OR v_timer <= v_now THEN
             again := outbox_promote(p_topic, p_ordered, p_chunk) OR again;
         END IF;
-        SELECT * INTO v_ids, v_expiries, v_leads, v_parked FROM outbox_pick(p_topic, p_limit, p_per_key, p_ordered, p_chunk);
+        SELECT * INTO v_batch, v_expiries, v_leads, v_parked FROM outbox_pick(p_topic, p_limit, p_per_key, p_ordered, p_chunk);
     ELSE
-        SELECT coalesce(array_agg(id), '{}'), array_agg(expiry_count) INTO v_ids, v_expiries FROM (
-            SELECT id, expiry_count FROM outbox_messages
+        SELECT coalesce(array_agg(ctid), '{}'), array_agg(expiry_count) INTO v_batch, v_expiries FROM (
+            SELECT ctid, expiry_count FROM outbox_messages
             WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = ''
             ORDER BY priority DESC, seq LIMIT CASE WHEN p_per_key THEN 1 ELSE p_limit END FOR UPDATE SKIP LOCKED) keyless;
     END IF;
 
     -- A batch ends before a message that must run alone, unless that comes first.
     IF p_alone_after <= ANY (v_expiries) THEN
-        FOR i IN 1 .. cardinality(v_ids) LOOP
+        FOR i IN 1 .. cardinality(v_batch) LOOP
             CONTINUE WHEN v_expiries[i] < p_alone_after;
             v_alone := i = 1;
-            v_ids := v_ids[1 : CASE WHEN v_alone THEN p_idle::integer ELSE i - 1 END];
+            v_batch := v_batch[1 : CASE WHEN v_alone THEN p_idle::integer ELSE i - 1 END];
             EXIT;
         END LOOP;
     END IF;
 
-    IF cardinality(v_ids) = 0 THEN
+    IF cardinality(v_batch) = 0 THEN
         place := 0;
         alone := v_alone;
         again := (again OR v_parked) AND NOT v_alone;
@@ -355,21 +364,29 @@ BEGIN
         RETURN;
     END IF;
 
-    INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, message_ids)
-    VALUES (p_token, p_topic, v_now + outbox_micros(p_ttl), v_alone, p_max_attempts, v_ids);
-
     -- The rows are sent before the commit. Large contents are left for the client
     -- to fetch, or one that stopped reading would keep the topic's lock.
-    v_inline := 131072 / cardinality(v_ids);
-    SELECT jsonb_object_agg(id, place) INTO v_places FROM unnest(v_ids) WITH ORDINALITY AS picked (id, place);
+    v_inline := 131072 / cardinality(v_batch);
     RETURN QUERY
-    UPDATE outbox_messages m SET status = 'claimed', gate = CASE WHEN m.id = ANY (v_leads) THEN 'lead' ELSE 'ready' END,
-        lease_token = p_token, claimed_by = p_owner, changed_at = v_now, due_at = NULL
-    WHERE m.id = ANY (v_ids)
-    RETURNING (v_places -> m.id)::integer, v_alone, false, NULL::bigint, m.id, m.partition_key,
-        CASE WHEN octet_length(m.payload::text) + coalesce(octet_length(m.headers::text), 0) <= v_inline THEN m.payload::text END,
-        m.event_type, m.tenant_id, CASE WHEN octet_length(m.headers::text) <= v_inline THEN m.headers::text END,
-        m.priority, m.occurred_at, m.available_at, m.linger_micros, m.created_at, m.attempt_count;
+    WITH claimed AS (
+        UPDATE outbox_messages m SET status = 'claimed', gate = CASE WHEN v_leads[picked.place] THEN 'lead' ELSE 'ready' END,
+            lease_token = p_token, claimed_by = p_owner, changed_at = v_now, due_at = NULL
+        FROM unnest(v_batch) WITH ORDINALITY AS picked (address, place) WHERE m.ctid = picked.address
+        RETURNING m.ctid AS address, picked.place::integer, m.id, m.partition_key,
+            CASE WHEN octet_length(m.payload::text) + coalesce(octet_length(m.headers::text), 0) <= v_inline THEN m.payload::text END AS payload,
+            m.event_type, m.tenant_id, CASE WHEN octet_length(m.headers::text) <= v_inline THEN m.headers::text END AS headers,
+            m.priority, m.occurred_at, m.available_at, m.linger_micros, m.created_at, m.attempt_count
+    ), lease AS (
+        INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, addresses)
+        VALUES (p_token, p_topic, v_now + outbox_micros(p_ttl), v_alone, p_max_attempts, ARRAY(SELECT address FROM claimed)))
+    SELECT place, v_alone, false, NULL::bigint, id, partition_key, payload, event_type, tenant_id, headers,
+        priority, occurred_at, available_at, linger_micros, created_at, attempt_count FROM claimed;
+
+    -- Messages with keys are not locked, so one that was edited by hand may have moved.
+    GET DIAGNOSTICS v_count = ROW_COUNT;
+    IF v_count < cardinality(v_batch) THEN
+        RAISE serialization_failure USING MESSAGE = 'a message was changed while it was being claimed';
+    END IF;
 END $$;
 
 -- outbox_finish records the outcomes in p_unacked, by id, and acks the rest of
@@ -379,10 +396,12 @@ RETURNS boolean LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    v_now timestamptz := statement_timestamp();
-    v_ids text[];
+    v_now       timestamptz := statement_timestamp();
+    v_addresses tid[];
+    v_unacked   integer := 0;
+    v_acked     integer;
 BEGIN
-    DELETE FROM outbox_leases WHERE token = p_token RETURNING message_ids INTO v_ids;
+    DELETE FROM outbox_leases WHERE token = p_token RETURNING addresses INTO v_addresses;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
@@ -398,11 +417,17 @@ BEGIN
                     CASE WHEN o.error <> '' THEN nullif(o.code, '') ELSE m.last_error_code END
                 FROM jsonb_to_record(p_unacked -> m.id)
                     AS o (status text, spent boolean, delay bigint, reason text, error text, code text))
-        WHERE m.id = ANY (v_ids) AND m.lease_token = p_token AND p_unacked ? m.id;
+        WHERE m.id = ANY (ARRAY(SELECT jsonb_object_keys(p_unacked))) AND m.lease_token = p_token;
+        GET DIAGNOSTICS v_unacked = ROW_COUNT;
     END IF;
     IF p_acked THEN
         UPDATE outbox_messages SET status = 'acked', gate = 'ready', lease_token = NULL, changed_at = v_now, acked_at = v_now
-        WHERE id = ANY (v_ids) AND lease_token = p_token;
+        WHERE ctid = ANY (v_addresses) AND lease_token = p_token;
+        GET DIAGNOSTICS v_acked = ROW_COUNT;
+        IF v_acked + v_unacked < cardinality(v_addresses) THEN -- Some have moved, as VACUUM FULL makes them.
+            UPDATE outbox_messages SET status = 'acked', gate = 'ready', lease_token = NULL, changed_at = v_now, acked_at = v_now
+            WHERE topic = p_topic AND status = 'claimed' AND lease_token = p_token;
+        END IF;
     END IF;
     IF cardinality(p_keys) > 0 THEN
         PERFORM outbox_lock(p_topic, true);
