@@ -1,7 +1,7 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go test-alerts test-python test-gorm test-web
-LINTS := lint-go lint-mod lint-python lint-gorm lint-web
+TESTS := test-go test-alerts test-python test-gorm test-web test-bench
+LINTS := lint-go lint-mod lint-python lint-gorm lint-web lint-bench
 
 GO          ?= go
 PKGS        ?= ./...
@@ -12,7 +12,7 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .DEFAULT_GOAL := help
-.PHONY: web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,6 +50,12 @@ simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number
 chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/chaos GOTESTFLAGS="-v -count=1 -timeout=0" GOTESTARGS="-awards 10000 -rounds 4"
 
+bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h lists the flags)
+	$(GO) run -C internal/bench . $(BENCHFLAGS)
+
+test-bench:
+	$(GO) test -C internal/bench $(GOTESTFLAGS) ./...
+
 # GORM's example is a module apart, which ./... does not reach.
 test-gorm:
 	$(GO) test -C examples/gorm $(GOTESTFLAGS) ./...
@@ -61,6 +67,9 @@ lint-go: $(GOLANGCI_LINT)
 
 lint-gorm: $(GOLANGCI_LINT)
 	cd examples/gorm && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
+
+lint-bench: $(GOLANGCI_LINT)
+	cd internal/bench && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
 
 lint-mod:
 	$(GO) mod tidy -diff

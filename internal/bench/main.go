@@ -1,0 +1,100 @@
+// Command bench measures the outbox beside River, Watermill and hand-written
+// SQL, on a Postgres of its own. It prints Markdown, and its progress on stderr.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"syscall"
+)
+
+type options struct {
+	only, systems *regexp.Regexp
+	rounds        int
+	scale         float64
+	chart         string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parse(args []string, log io.Writer) (o options, err error) {
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(log)
+	only := flags.String("only", "", "run the scenarios that match this `regexp`")
+	systems := flags.String("systems", "", "run the contenders that match this `regexp`")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each contender")
+	flags.Float64Var(&o.scale, "scale", 1, "multiply every number of messages by this")
+	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("%q is not a flag: pick scenarios with -only", flags.Arg(0))
+	}
+	if o.rounds < 1 || !(o.scale > 0 && o.scale <= 100) {
+		return o, errors.New("-rounds must be at least 1, and -scale above 0 and at most 100")
+	}
+	if o.only, err = regexp.Compile(*only); err != nil {
+		return o, err
+	}
+	o.systems, err = regexp.Compile(*systems)
+	return o, err
+}
+
+func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
+	o, err := parse(args, log)
+	if err != nil {
+		return err
+	}
+	var (
+		picked []scenario
+		names  []string
+	)
+	for _, s := range scenarios(o.scale) {
+		names = append(names, s.name)
+		s.contenders = slices.DeleteFunc(s.contenders, func(c contender) bool { return !o.systems.MatchString(c.name) })
+		if o.only.MatchString(s.name) && len(s.contenders) > 0 {
+			picked = append(picked, s)
+		}
+	}
+	if len(picked) == 0 {
+		return fmt.Errorf("-only and -systems match nothing: the scenarios are %v", names)
+	}
+
+	l, err := startLab(ctx, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.close()) }()
+	fmt.Fprintf(out, "%s. Medians of %d rounds.\n", l.describe(), o.rounds)
+
+	var results []result
+	for _, s := range picked {
+		r, err := s.measure(ctx, l, o.rounds, log)
+		if err != nil {
+			return err
+		}
+		r.print(out)
+		results = append(results, r)
+	}
+	printTargets(out, results)
+	if o.chart != "" {
+		return os.WriteFile(o.chart, chart(results), 0o644)
+	}
+	return nil
+}

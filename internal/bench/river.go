@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivermigrate"
+)
+
+// riverSettings is how a run departs from River's defaults.
+type riverSettings struct {
+	// workers has no default in River. Here it is 100, as in River's README.
+	workers        int
+	cooldown, poll time.Duration
+	// copy enqueues with InsertManyFast, which uses COPY.
+	copy bool
+}
+
+// tunedRiver has the settings of River's own benchmark.
+var tunedRiver = riverSettings{workers: 2000, cooldown: 2 * time.Millisecond, poll: 20 * time.Millisecond}
+
+// riverArgs is a payload that River need not encode or decode field by field.
+type riverArgs struct{ payload []byte }
+
+func (riverArgs) Kind() string                   { return topic }
+func (a riverArgs) MarshalJSON() ([]byte, error) { return a.payload, nil }
+
+type riverQueue struct {
+	riverSettings
+	d      *database
+	client *river.Client[pgx.Tx]
+	handle func([]byte)
+}
+
+func (s riverSettings) open(ctx context.Context, d *database) (queue, error) {
+	driver, quiet := riverpgxv5.New(d.Pool), slog.New(slog.DiscardHandler)
+	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: quiet})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+		return nil, err
+	}
+	q, workers := &riverQueue{riverSettings: s, d: d}, river.NewWorkers()
+	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
+		q.handle(job.EncodedArgs)
+		return nil
+	}))
+	q.client, err = river.NewClient(driver, &river.Config{
+		Logger: quiet, Workers: workers, FetchCooldown: s.cooldown, FetchPollInterval: s.poll,
+		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: max(s.workers, 100)}},
+	})
+	return q, err
+}
+
+func (q *riverQueue) table() string { return "river_job" }
+
+func (q *riverQueue) enqueue(ctx context.Context, tx pgx.Tx, payloads ...[]byte) (err error) {
+	if len(payloads) == 1 {
+		_, err = q.client.InsertTx(ctx, tx, riverArgs{payloads[0]}, nil)
+		return err
+	}
+	jobs := make([]river.InsertManyParams, len(payloads))
+	for i, payload := range payloads {
+		jobs[i].Args = riverArgs{payload}
+	}
+	if q.copy {
+		_, err = q.client.InsertManyFastTx(ctx, tx, jobs)
+	} else {
+		_, err = q.client.InsertManyTx(ctx, tx, jobs)
+	}
+	return err
+}
+
+func (q *riverQueue) consume(ctx context.Context, handle func([]byte)) error {
+	q.handle = handle
+	if err := q.client.Start(ctx); err != nil {
+		return err
+	}
+	<-q.client.Stopped()
+	return nil
+}
+
+func (q *riverQueue) drained(ctx context.Context) (bool, error) {
+	return q.d.ask(ctx, `SELECT (SELECT true FROM river_job WHERE state IN ('available', 'running', 'retryable', 'scheduled')
+		ORDER BY state LIMIT 1) IS NULL`)
+}
