@@ -17,7 +17,7 @@ func Example() {
 	ctx := context.Background()
 	fake := osmtest.New(osmtest.Config{}).AddSample()
 	client := fake.Client()
-	logins, err := credentials.New(credentials.Config{Store: memcreds.New(), Client: client, Keys: [][]byte{credentials.NewKey()}})
+	logins, err := credentials.New(credentials.Config{Store: memcreds.New(), OSM: client, Keys: [][]byte{credentials.NewKey()}})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -20,8 +20,8 @@ const useGrain = time.Hour
 type Config struct {
 	// Store is required.
 	Store Store
-	// Client is required, and should be behind a ratelimit.Guard.
-	Client osmclient.Client
+	// OSM is required, and should be a ratelimit.Guard.
+	OSM osmclient.Client
 	// Keys are encryption keys of [KeySize] bytes; at least one is required. The
 	// first encrypts, and any of them decrypts. See [Manager.Reencrypt].
 	Keys [][]byte
@@ -63,8 +63,8 @@ type Manager struct {
 // New returns a manager. It starts nothing.
 func New(cfg Config) (*Manager, error) {
 	switch {
-	case cfg.Store == nil || cfg.Client == nil || len(cfg.Keys) == 0:
-		return nil, errors.New("credentials: Store, Client and Keys are required")
+	case cfg.Store == nil || cfg.OSM == nil || len(cfg.Keys) == 0:
+		return nil, errors.New("credentials: Store, OSM and Keys are required")
 	case cfg.RefreshAhead < 0:
 		return nil, errors.New("credentials: RefreshAhead must not be negative")
 	}
@@ -79,7 +79,7 @@ func New(cfg Config) (*Manager, error) {
 		cfg.Now = time.Now
 	}
 	return &Manager{
-		store: cfg.Store, client: cfg.Client, keys: keys, locker: cfg.Locker,
+		store: cfg.Store, client: cfg.OSM, keys: keys, locker: cfg.Locker,
 		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), onNewToken: cfg.OnNewToken,
 		log: cfg.Logger.With("component", "credentials"), now: cfg.Now,
 		refreshing: map[int64]chan struct{}{}, unsaved: map[int64]rotation{}, unannounced: map[int64]bool{},
@@ -129,7 +129,7 @@ func (m *Manager) Auth(ctx context.Context, userID int64) (osmclient.Auth, error
 	if resting || m.now().Before(current.refreshAt) {
 		return auth, nil
 	}
-	fresh, err := m.Renew(ctx, auth)
+	fresh, err := m.renew(ctx, auth)
 	if err != nil && !errors.Is(err, osmclient.ErrRevoked) && m.now().Before(current.Expiry) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -150,7 +150,7 @@ func (m *Manager) Do(ctx context.Context, userID int64, use func(osmclient.Auth)
 	if err = use(auth); !errors.Is(err, osmclient.ErrTokenDead) {
 		return err
 	}
-	if auth, err = m.Renew(ctx, auth); err != nil {
+	if auth, err = m.renew(ctx, auth); err != nil {
 		return err
 	}
 	return use(auth)

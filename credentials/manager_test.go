@@ -57,7 +57,7 @@ func newRig(t *testing.T, store credentials.Store) rig {
 		require.NotContains(t, log.String(), osmtest.MemberName)
 	})
 	r.cfg = credentials.Config{
-		Store: r.store, Client: r.Client(), Keys: [][]byte{credentials.NewKey()},
+		Store: r.store, OSM: r.Client(), Keys: [][]byte{credentials.NewKey()},
 		Logger:     slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		OnNewToken: func(context.Context, int64) error { r.newTokens.Add(1); return nil },
 	}

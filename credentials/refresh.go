@@ -30,13 +30,13 @@ type rotation struct {
 	next  pair
 }
 
-// Renew returns a token in place of one that OSM has called dead. It refreshes
+// renew returns a token in place of one that OSM has called dead. It refreshes
 // only if nobody has replaced that token already. Its errors are those of
 // [Manager.Auth] and of the client's Refresh.
 //
-// Once the request has left, Renew waits for the reply and saves it even if ctx
+// Once the request has left, renew waits for the reply and saves it even if ctx
 // ends, since the old refresh token is spent by then.
-func (m *Manager) Renew(ctx context.Context, dead osmclient.Auth) (osmclient.Auth, error) {
+func (m *Manager) renew(ctx context.Context, dead osmclient.Auth) (osmclient.Auth, error) {
 	unlock, err := m.lock(ctx, dead.UserID)
 	if err != nil {
 		return osmclient.Auth{}, err

@@ -179,7 +179,7 @@ func TestAFailedSaveIsRetried(t *testing.T) {
 func TestANewPairOutlastsAnOutageOfTheStore(t *testing.T) {
 	for name, mend := range map[string]func(context.Context, rig){
 		"by the next use": func(_ context.Context, r rig) { r.auth() },
-		"by Run":          func(ctx context.Context, r rig) { go r.logins.Run(ctx); synctest.Wait() },
+		"by Run":          func(ctx context.Context, r rig) { go func() { _ = r.logins.Run(ctx) }(); synctest.Wait() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(ctx context.Context, t *testing.T, r rig) {
@@ -210,7 +210,7 @@ func TestAFailedHookIsRunAgain(t *testing.T) {
 			return nil
 		}
 		r = r.replica()
-		go r.logins.Run(ctx)
+		go func() { _ = r.logins.Run(ctx) }()
 		r.signIn(leader)
 		time.Sleep(2 * time.Minute)
 		require.EqualValues(t, 1, successes.Load())

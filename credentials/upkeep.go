@@ -16,7 +16,8 @@ const pageSize = 100
 // Run retries failed saves of refreshed logins and failed calls of OnNewToken,
 // every 5 s until ctx ends and once more then. Without it they wait for the
 // user's next token, and held work may never ask for one.
-func (m *Manager) Run(ctx context.Context) {
+// It rides out failures of the store, and returns nil.
+func (m *Manager) Run(ctx context.Context) error {
 	persist.Watch(ctx, func(ctx context.Context) {
 		m.mu.Lock()
 		unsaved, unannounced := slices.Sorted(maps.Keys(m.unsaved)), slices.Sorted(maps.Keys(m.unannounced))
@@ -30,6 +31,7 @@ func (m *Manager) Run(ctx context.Context) {
 			}
 		}
 	})
+	return nil
 }
 
 // CountActive returns the number of logins that are not revoked.

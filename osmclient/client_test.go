@@ -120,7 +120,7 @@ func TestEveryFaultOnEveryEndpoint(t *testing.T) {
 					if endpoint == osmclient.EndpointToken && row.atToken != "" {
 						want = row.atToken
 					}
-					require.Equal(t, want, osmclient.Reason(err), "%s: %v", endpoint, err)
+					require.Equal(t, want, osmclient.KindName(err), "%s: %v", endpoint, err)
 					require.Equal(t, row.status, meta.Status, endpoint)
 					require.Equal(t, 1, r.Count(), endpoint)
 					for e := err; e != nil; e = errors.Unwrap(e) {

@@ -55,6 +55,7 @@ type Error struct {
 	Cause error
 }
 
+// Error implements error.
 func (e *Error) Error() string {
 	text := fmt.Sprintf("osm %s: %v", e.Endpoint, e.Kind)
 	if !e.Until.IsZero() {
@@ -94,10 +95,10 @@ func RetryAt(err error) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// Reason names the kind of err for a log or a metric: blocked, rate_limited,
+// KindName names the kind of err for a log or a metric: blocked, rate_limited,
 // token_dead, revoked, invalid_client, forbidden, refused, invalid_request,
 // gone, unavailable, bad_reply, or other. It is empty for nil.
-func Reason(err error) string {
+func KindName(err error) string {
 	if err == nil {
 		return ""
 	}

@@ -80,7 +80,7 @@ func TestJudgingReplies(t *testing.T) {
 		{token, 200, `{"token_type":"Bearer"}`, nil, "bad_reply", false},
 	} {
 		_, err := answering(t, c.status, c.body, c.header...).call(t.Context(), c.endpoint)
-		require.Equal(t, c.reason, osmclient.Reason(err), "row %d: %v", i, err)
+		require.Equal(t, c.reason, osmclient.KindName(err), "row %d: %v", i, err)
 		require.Equal(t, c.notApplied, osmclient.NotApplied(err), "row %d", i)
 		require.NotContains(t, fmt.Sprint(err), "Privatechild", "row %d", i)
 	}
@@ -193,7 +193,7 @@ func FuzzReply(f *testing.F) {
 				require.EqualValues(t, 200, status)
 				continue
 			}
-			require.NotEqual(t, "other", osmclient.Reason(err))
+			require.NotEqual(t, "other", osmclient.KindName(err))
 			require.NotContains(t, err.Error(), "Private")
 			require.Equal(t, status/100 == 4 || errors.Is(err, osmclient.ErrTokenDead), osmclient.NotApplied(err))
 		}

@@ -53,21 +53,6 @@ func (s Section) LatestTerm(now time.Time, zone *time.Location) (term Term, ok b
 	return term, ok
 }
 
-// NextTermChange returns the first instant after now at which a term starts or
-// ends, so until which CurrentTerm and LatestTerm keep their answers. ok is
-// false if there is none.
-func (s Section) NextTermChange(now time.Time, zone *time.Location) (next time.Time, ok bool) {
-	for _, t := range s.Terms {
-		from, to, valid := t.Span(zone)
-		for _, edge := range []time.Time{from, to} {
-			if valid && edge.After(now) && (!ok || edge.Before(next)) {
-				next, ok = edge, true
-			}
-		}
-	}
-	return next, ok
-}
-
 // follows breaks ties too, so that the order of OSM's list never matters.
 func (t Term) follows(other Term) bool {
 	return cmp.Or(cmp.Compare(t.Start, other.Start), cmp.Compare(t.End, other.End), cmp.Compare(t.ID, other.ID)) > 0

@@ -15,8 +15,8 @@ import (
 type Store interface {
 	// Get returns the value, or nil if there is none or it has expired.
 	Get(ctx context.Context, key string) ([]byte, error)
-	// CompareAndSwap stores next for ttl if the key holds old, and reports
-	// whether it did. A nil old stands for no value.
+	// CompareAndSwap atomically stores next for ttl if the key holds old, and
+	// reports whether it did. A nil old stands for no value.
 	CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error)
 }
 

@@ -17,7 +17,7 @@ import (
 func Example() {
 	ctx, osm := context.Background(), osmtest.New(osmtest.Config{}).AddSample()
 	guard, _ := ratelimit.New(ratelimit.Config{Client: osm.Client(), Blocks: memlimit.NewBlocks()})
-	logins, _ := credentials.New(credentials.Config{Store: memcreds.New(), Client: guard, Keys: [][]byte{credentials.NewKey()}})
+	logins, _ := credentials.New(credentials.Config{Store: memcreds.New(), OSM: guard, Keys: [][]byte{credentials.NewKey()}})
 	_ = logins.SignIn(ctx, osm.Token(osmtest.Leader), osm.Profile(osmtest.Leader))
 
 	cache, _ := patrolcache.New(patrolcache.Config{Store: memcache.New(nil), OSM: guard, Credentials: logins})

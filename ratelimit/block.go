@@ -45,8 +45,10 @@ func (g *Guard) Unblock(ctx context.Context) error {
 // Run looks at the service block every 5 s until ctx ends, and once more then.
 // A guard works without it. With it, a block that could not be saved is saved,
 // and the observer hears of other replicas' changes, while no call is made.
-func (g *Guard) Run(ctx context.Context) {
+// It rides out failures of the store, and returns nil.
+func (g *Guard) Run(ctx context.Context) error {
 	persist.Watch(ctx, func(ctx context.Context) { _, _, _ = g.service.get(ctx) })
+	return nil
 }
 
 // service is the service block as one process sees it.

@@ -91,7 +91,7 @@ func TestSignsAreSavedAfterTheCallerHasGoneAndASaveHasFailed(t *testing.T) {
 
 func TestAnUnsavedBlockHoldsIsSavedLaterAndCanBeLifted(t *testing.T) {
 	withFlakyBlocks(t, func(ctx context.Context, t *testing.T, r rig, blocks *flakyBlocks) {
-		go r.guard.Run(ctx)
+		go func() { _ = r.guard.Run(ctx) }()
 		blocks.failedSets.Store(1 << 30)
 		r.Inject(osmtest.Fault{Effect: osmtest.BlockPage})
 		require.ErrorIs(t, r.write(ctx), osmclient.ErrBlocked)

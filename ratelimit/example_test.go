@@ -21,7 +21,7 @@ func Example() {
 	}
 	read := func() {
 		_, _, err := guard.Profile(ctx, fake.Auth(osmtest.Leader))
-		fmt.Printf("error %q, calls %d\n", osmclient.Reason(err), fake.Count())
+		fmt.Printf("error %q, calls %d\n", osmclient.KindName(err), fake.Count())
 	}
 
 	fake.Inject(osmtest.Fault{Effect: osmtest.BlockPage})

@@ -194,7 +194,7 @@ func (g *Guard) noteFailure(ctx context.Context, endpoint osmclient.Endpoint, us
 	default:
 		return
 	}
-	g.log.ErrorContext(ctx, message, "event", "osm_"+osmclient.Reason(err), "user_id", userID, "error", err)
+	g.log.ErrorContext(ctx, message, "event", "osm_"+osmclient.KindName(err), "user_id", userID, "error", err)
 }
 
 // removal is a run of 410s from one endpoint.

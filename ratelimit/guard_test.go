@@ -268,9 +268,9 @@ func TestObserver(t *testing.T) {
 	see := func(values ...any) { seen = append(seen, strings.TrimSpace(fmt.Sprintln(values...))) }
 	inBubble(t, ratelimit.Config{Observer: ratelimit.Observer{
 		Request: func(e osmclient.Endpoint, status int, took time.Duration, err error) {
-			see(e, status, took, osmclient.Reason(err))
+			see(e, status, took, osmclient.KindName(err))
 		},
-		Refused:        func(e osmclient.Endpoint, err error) { see("refused", e, osmclient.Reason(err)) },
+		Refused:        func(e osmclient.Endpoint, err error) { see("refused", e, osmclient.KindName(err)) },
 		Budget:         func(id int64, b osmclient.Budget) { see("budget", id, b.Limit, b.Remaining) },
 		UserBlocked:    func(id int64, until time.Time) { see("user", id, time.Until(until)) },
 		LevelChanged:   func(id int64, from, to ratelimit.Level) { see("level", id, from, to) },

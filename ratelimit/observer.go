@@ -14,7 +14,7 @@ const LogLevelCritical = slog.LevelError + 4
 // be called concurrently, and should return quickly.
 type Observer struct {
 	// Request follows each call that the guard let through. status is 0 if no
-	// reply came, and osmclient.Reason names err.
+	// reply came, and osmclient.KindName names err.
 	Request func(endpoint osmclient.Endpoint, status int, took time.Duration, err error)
 	// Refused follows each call that it did not.
 	Refused func(endpoint osmclient.Endpoint, err error)

@@ -74,7 +74,7 @@ func build(client osmclient.Client) (scores *scoresync.Service, logins *credenti
 		return nil, nil, err
 	}
 	logins, err = credentials.New(credentials.Config{
-		Store: memcreds.New(), Client: guard, Keys: [][]byte{credentials.NewKey()},
+		Store: memcreds.New(), OSM: guard, Keys: [][]byte{credentials.NewKey()},
 		OnNewToken: func(ctx context.Context, userID int64) error { return scores.Resume(ctx, userID) },
 	})
 	if err != nil {

@@ -61,7 +61,7 @@ func (s *sim) boot() *node {
 	guard := must(ratelimit.New(ratelimit.Config{Client: must(osmclient.New(client)), Cache: gatedLimits{n}, Blocks: gatedBlocks{s.blocks, n}}))
 	locker := kvlock.New(gatedValues{n})
 	n.logins = must(credentials.New(credentials.Config{
-		Store: gatedLogins{s.logins, n}, Client: guard, Keys: keys, Locker: locker,
+		Store: gatedLogins{s.logins, n}, OSM: guard, Keys: keys, Locker: locker,
 		OnNewToken: func(ctx context.Context, userID int64) error { return n.Resume(ctx, userID) },
 	}))
 
@@ -74,8 +74,8 @@ func (s *sim) boot() *node {
 
 	// Each starts at an instant of its own, so that their timers never tie.
 	s.after(s.between(1, time.Millisecond), n.id+" worker", func() { _ = n.Run(n.ctx) })
-	s.after(s.between(1, time.Millisecond), n.id+" guard", func() { guard.Run(n.ctx) })
-	s.after(s.between(1, time.Millisecond), n.id+" logins", func() { n.logins.Run(n.ctx) })
+	s.after(s.between(1, time.Millisecond), n.id+" guard", func() { _ = guard.Run(n.ctx) })
+	s.after(s.between(1, time.Millisecond), n.id+" logins", func() { _ = n.logins.Run(n.ctx) })
 	return n
 }
 

@@ -121,7 +121,7 @@ func newSim(seed uint64, mutate mutation) *sim {
 	}
 
 	guard := must(ratelimit.New(ratelimit.Config{Client: s.osm.Client(), Blocks: s.blocks}))
-	logins := must(credentials.New(credentials.Config{Store: s.logins, Client: guard, Keys: keys}))
+	logins := must(credentials.New(credentials.Config{Store: s.logins, OSM: guard, Keys: keys}))
 	for _, userID := range leaders {
 		must(userID, logins.SignIn(s.ctx, s.osm.Token(userID), s.osm.Profile(userID)))
 	}

@@ -20,7 +20,7 @@ import (
 
 func write(fake *osmtest.Fake, auth osmclient.Auth, patrolID, total int64) string {
 	_, err := fake.Client().SetPoints(context.Background(), auth, osmtest.Scouts, patrolID, total)
-	return osmclient.Reason(err)
+	return osmclient.KindName(err)
 }
 
 type recordingTB struct {
@@ -120,7 +120,7 @@ func TestRights(t *testing.T) {
 		profile, _, err := fake.Client().Profile(t.Context(), auth)
 		require.NoError(t, err)
 		_, _, err = fake.Client().Patrols(t.Context(), auth, osmtest.Scouts, osmtest.ScoutsTerm)
-		require.Equal(t, want, []any{len(profile.Sections), osmclient.Reason(err), write(fake, auth, osmtest.Owls, 1)})
+		require.Equal(t, want, []any{len(profile.Sections), osmclient.KindName(err), write(fake, auth, osmtest.Owls, 1)})
 	}
 	fake.SetRight(osmtest.OtherLeader, osmtest.Scouts, osmtest.Full)
 	fake.RemovePatrol(osmtest.Scouts, osmtest.Owls)

@@ -10,7 +10,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
-// New returns a locker whose keys are <prefix>:lock:<name>.
+// New returns a locker whose keys are <prefix>:lock:<name>. An empty prefix is "patrolsync".
 func New(client rueidis.Client, prefix string) outbox.Locker {
 	return kvlock.New(rediskv.New(client, prefix))
 }

@@ -23,7 +23,7 @@ func Example() {
 	osm.SetTotal(osmtest.Scouts, osmtest.Eagles, 32)
 
 	guard, _ := ratelimit.New(ratelimit.Config{Client: osm.Client(), Blocks: memlimit.NewBlocks()})
-	logins, _ := credentials.New(credentials.Config{Store: memcreds.New(), Client: guard, Keys: [][]byte{credentials.NewKey()}})
+	logins, _ := credentials.New(credentials.Config{Store: memcreds.New(), OSM: guard, Keys: [][]byte{credentials.NewKey()}})
 	cache, _ := patrolcache.New(patrolcache.Config{Store: memcache.New(nil), OSM: guard, Credentials: logins})
 	store := memstore.New(memstore.Config{})
 	service, _ := scoresync.New(scoresync.Config{

@@ -13,7 +13,12 @@ var ErrStale = errors.New("scoresync: the ledger changed meanwhile")
 
 // Ledger stores what is owed to OSM. It holds no rules: it reads records, and
 // changes them by compare-and-set together with the outbox that it was built
-// on. The packages memledger and sqlledger implement it.
+// on.
+//
+// Only the packages memledger and sqlledger implement it. A later release may
+// add a field to [Filter], [Award] or [Change] that a ledger must honour to
+// keep awards safe, so one written elsewhere could go wrong unnoticed. To log
+// or measure a ledger, embed it and pass the arguments on whole.
 type Ledger interface {
 	// Accept stores a batch with its awards and messages, all or nothing, and
 	// returns it. If the user has used the key before, it stores nothing and

@@ -67,7 +67,7 @@ func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cach
 		return nil, nil, nil, err
 	}
 	logins, err = credentials.New(credentials.Config{
-		Store: in.Logins, Client: in.Guard, Keys: keys, Locker: in.Locker, Logger: in.Logger,
+		Store: in.Logins, OSM: in.Guard, Keys: keys, Locker: in.Locker, Logger: in.Logger,
 		OnNewToken: func(ctx context.Context, userID int64) error { return service.Resume(ctx, userID) },
 	})
 	if err != nil {
@@ -107,8 +107,8 @@ func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cach
 
 func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *credentials.Manager, service *scoresync.Service) {
 	// These two stop after the worker, to save a block or a token that it met last.
-	p.run(func(ctx context.Context) error { guard.Run(ctx); return nil })
-	p.run(func(ctx context.Context) error { logins.Run(ctx); return nil })
+	p.run(guard.Run)
+	p.run(logins.Run)
 	if cfg.Sync.Concurrency > 0 {
 		p.run(service.Run)
 	}

@@ -54,8 +54,8 @@ func countLogins(ctx context.Context, db *sql.DB, keys [][]byte) (n logins, err 
 	if err != nil {
 		return n, err
 	}
-	withFirst, firstErr := credentials.New(credentials.Config{Store: store, Client: noClient{}, Keys: keys[:1]})
-	withAll, allErr := credentials.New(credentials.Config{Store: store, Client: noClient{}, Keys: keys})
+	withFirst, firstErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys[:1]})
+	withAll, allErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys})
 	if err := errors.Join(firstErr, allErr); err != nil {
 		return n, err
 	}

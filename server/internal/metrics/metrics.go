@@ -115,10 +115,10 @@ func (m Metrics) Guard() ratelimit.Observer {
 		Request: func(endpoint osmclient.Endpoint, status int, took time.Duration, err error) {
 			duration.WithLabelValues(string(endpoint), strconv.Itoa(status)).Observe(took.Seconds())
 			if err != nil {
-				failures.WithLabelValues(osmclient.Reason(err)).Inc()
+				failures.WithLabelValues(osmclient.KindName(err)).Inc()
 			}
 		},
-		Refused: func(_ osmclient.Endpoint, err error) { refused.WithLabelValues(osmclient.Reason(err)).Inc() },
+		Refused: func(_ osmclient.Endpoint, err error) { refused.WithLabelValues(osmclient.KindName(err)).Inc() },
 		Budget: func(userID int64, budget osmclient.Budget) {
 			if budget.Limit > 0 {
 				limit.set(userID, budget.Reset, constant(budget.Limit))
