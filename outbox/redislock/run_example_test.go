@@ -1,0 +1,13 @@
+package redislock_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/testenv"
+)
+
+func TestExample(t *testing.T) {
+	require.Equal(t, "the lock is held\n", testenv.RedisExample(t, Example))
+}

@@ -1,0 +1,34 @@
+package memcache_test
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/credentials/memcreds"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/patrolcache/memcache"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/ratelimit/memlimit"
+)
+
+// Two caches on one store share a read of OSM.
+func Example() {
+	ctx := context.Background()
+	store := memcache.New(nil)
+
+	// The other parts' errors are left out for brevity.
+	osm := osmtest.New(osmtest.Config{}).AddSample()
+	guard, _ := ratelimit.New(ratelimit.Config{Client: osm.Client(), Blocks: memlimit.NewBlocks()})
+	logins, _ := credentials.New(credentials.Config{Store: memcreds.New(), OSM: guard, Keys: [][]byte{credentials.NewKey()}})
+	_ = logins.SignIn(ctx, osm.Token(osmtest.Leader), osm.Profile(osmtest.Leader))
+	for range 2 {
+		cache, _ := patrolcache.New(patrolcache.Config{Store: store, OSM: guard, Credentials: logins})
+		result, err := cache.Get(ctx, patrolcache.Request{UserID: osmtest.Leader, SectionID: osmtest.Scouts}, nil)
+		fmt.Println("from the store:", result.FromCache, err)
+	}
+	// Output:
+	// from the store: false <nil>
+	// from the store: true <nil>
+}
