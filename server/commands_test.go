@@ -72,7 +72,8 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 	assert.Equal(t, served.Body, run(t, 0, map[string]string{"DATABASE_URL": "wrong"}, "openapi"))
 
 	page, manual := public.Get("/docs").Want(200).Body, readDoc(t, "api.md")
-	assert.NotContains(t, page, "://")
+	assert.NotRegexp(t, `(src|href)="(\w+:)?//`, page, "the page must load nothing from another host")
+	assert.Contains(t, page, "Example of idempotency_key_reused")
 	type operation struct {
 		OperationID string
 		Security    []map[string]any

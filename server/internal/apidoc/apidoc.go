@@ -31,7 +31,7 @@ func Register(mux *http.ServeMux, doc *huma.OpenAPI) error {
 		return err
 	}
 	var page bytes.Buffer
-	funcs := template.FuncMap{"operations": operations, "base": path.Base, "has": slices.Contains[[]string], "prose": prose}
+	funcs := template.FuncMap{"operations": operations, "base": path.Base, "has": slices.Contains[[]string], "prose": prose, "example": example}
 	if err := template.Must(template.New("").Funcs(funcs).Parse(pageSource)).Execute(&page, doc); err != nil {
 		return err
 	}
@@ -59,4 +59,13 @@ func prose(text string) template.HTML {
 		parts[i] = "<code>" + parts[i] + "</code>"
 	}
 	return template.HTML(strings.Join(parts, ""))
+}
+
+// example shows text as it is, and anything else as JSON.
+func example(value any) (string, error) {
+	if text, ok := value.(string); ok {
+		return text, nil
+	}
+	data, err := json.MarshalIndent(value, "", "  ")
+	return string(data), err
 }

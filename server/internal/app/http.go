@@ -85,7 +85,7 @@ type routes struct {
 	Logger  *slog.Logger
 }
 
-func (r routes) register(mux *http.ServeMux) *huma.OpenAPI {
+func (r routes) register(mux *http.ServeMux) (*huma.OpenAPI, error) {
 	api := httpapi.New(mux, huma.Info{
 		Title: "patrolsync API", Version: "1",
 		Description: "Leaders award points to patrols, and each award reaches Online Scout Manager (OSM) exactly once.",
@@ -96,17 +96,30 @@ func (r routes) register(mux *http.ServeMux) *huma.OpenAPI {
 	r.Leaders.Register(signedIn)
 	r.Boards.register(mux, api, signedIn)
 	web.Register(mux)
-	return api.OpenAPI()
+	return api.OpenAPI(), apidoc.Complete(api.OpenAPI())
 }
 
-// OpenAPI returns the OpenAPI document. It needs no settings and no database.
+// Document returns the OpenAPI document. It needs no settings and no database.
+func Document() (*huma.OpenAPI, error) {
+	return routes{Auth: auth.New(auth.Config{})}.register(http.NewServeMux())
+}
+
+// OpenAPI returns the document as JSON.
 func OpenAPI() ([]byte, error) {
-	return apidoc.JSON(routes{Auth: auth.New(auth.Config{})}.register(http.NewServeMux()))
+	doc, err := Document()
+	if err != nil {
+		return nil, err
+	}
+	return apidoc.JSON(doc)
 }
 
 func servePublic(p *parts, cfg config.Config, l listeners, r routes) error {
 	mux := http.NewServeMux()
-	if err := apidoc.Register(mux, r.register(mux)); err != nil {
+	doc, err := r.register(mux)
+	if err != nil {
+		return err
+	}
+	if err := apidoc.Register(mux, doc); err != nil {
 		return err
 	}
 	// The slowest reply waits for a token, a profile and a read, or for a sync.

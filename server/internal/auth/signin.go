@@ -27,20 +27,33 @@ var localPath = regexp.MustCompile(`^/([\w-][\w./-]{0,200})?(\?[\w%&=+.~-]{0,200
 
 // Register adds the routes that start and end a session.
 func (s *Service) Register(mux *http.ServeMux, api huma.API) {
+	text := &huma.Schema{Type: huma.TypeString}
 	for _, route := range []struct {
 		id, path, summary, leadsTo string
 		params                     []*huma.Param
+		errs                       httpapi.Errors
 		handler                    http.HandlerFunc
 	}{
 		{"login", "/admin/login", "Start signing in", "To OSM's sign-in page.", []*huma.Param{
-			{Name: "next", In: "query", Description: "The path on this server to end at. The default is `/admin/`.", Schema: &huma.Schema{Type: huma.TypeString}},
-		}, s.login},
-		{"finishLogin", CallbackPath, "Finish signing in, as OSM's redirect URI", "To `next`, with the session cookie.", nil, s.callback},
+			{Name: "next", In: "query", Description: "The path on this server to end at. The default is `/admin/`.", Schema: text},
+		}, httpapi.Errors{400: "`invalid_request`: next is not a path on this server."}, s.login},
+		{"finishLogin", CallbackPath, "Finish signing in, as OSM's redirect URI", "To `next`, with the session cookie.", []*huma.Param{
+			{Name: "code", In: "query", Description: "OSM's code. It is absent if the leader declined.", Schema: text},
+			{Name: "state", In: "query", Required: true, Description: "The state that the sign-in began with.", Schema: text},
+		}, httpapi.Errors{
+			400: "`invalid_request`: the sign-in was not begun in this browser, or has expired.",
+			403: "`access_denied`: the leader declined at OSM.",
+			429: "`rate_limited`: too many sign-ins from this address, or OSM is limiting the leader.",
+			502: "`upstream_error`: OSM failed.",
+			503: "`service_blocked`: OSM has blocked the application.",
+		}, s.callback},
 	} {
 		mux.HandleFunc("GET "+route.path, route.handler)
+		responses := route.errs.Responses(api)
+		responses["302"] = &huma.Response{Description: route.leadsTo, Headers: map[string]*huma.Param{"Set-Cookie": {Schema: text}}}
 		api.OpenAPI().AddOperation(&huma.Operation{
 			OperationID: route.id, Method: http.MethodGet, Path: route.path, Tags: []string{"Session"}, Summary: route.summary,
-			Parameters: route.params, Responses: map[string]*huma.Response{"302": {Description: route.leadsTo}},
+			Description: "A browser is shown an error as a page.", Parameters: route.params, Responses: responses,
 		})
 	}
 	huma.Register(s.SignedIn(api), huma.Operation{

@@ -115,7 +115,7 @@ func (e Errors) Responses(api huma.API) map[string]*huma.Response {
 }
 
 func addDefaultResponse(doc *huma.OpenAPI, op *huma.Operation) {
-	op.Responses["default"] = errorResponse(doc, "Any other error, such as 500 `internal_error`.")
+	op.Responses["default"] = errorResponse(doc, "Any other error, such as 500 `internal_error`: the server had a fault.")
 }
 
 func errorResponse(doc *huma.OpenAPI, description string) *huma.Response {

@@ -28,7 +28,11 @@ var exportColumns = []string{"Time", "Patrol", "Points", "Note", "Leader", "Stat
 
 func (r Routes) registerExport(api huma.API) {
 	responses := httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api)
-	responses["200"] = &huma.Response{Description: "The awards.", Content: map[string]*huma.MediaType{"text/csv": {Schema: &huma.Schema{Type: huma.TypeString}}}}
+	text := &huma.Schema{Type: huma.TypeString}
+	responses["200"] = &huma.Response{
+		Description: "The awards.", Content: map[string]*huma.MediaType{"text/csv": {Schema: text}},
+		Headers: map[string]*huma.Param{"Content-Disposition": {Description: "Names the file by its section and the date.", Schema: text}},
+	}
 	huma.Register(api, huma.Operation{
 		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
 		Summary: "Export all of a section's awards for a spreadsheet", Responses: responses,

@@ -86,7 +86,7 @@ func (s *Service) registerDevice(mux *http.ServeMux, api huma.API) {
 		429: "`rate_limited`: over 30 codes a minute for this address.",
 	}, s.authorize)
 	post("getDeviceToken", "/device/token", "Poll for the board's token", httpapi.JSON[DeviceToken](doc), httpapi.Errors{
-		400: "`authorization_pending` or `slow_down`: poll again. `access_denied` or `expired_token`: start again. `invalid_request`, `unsupported_grant_type`.",
+		400: "`authorization_pending` or `slow_down`: poll again. `access_denied` or `expired_token`: start again. `invalid_request` or `unsupported_grant_type`: mend the request.",
 	}, s.token)
 
 	responses := httpapi.Errors{400: "`invalid_request`: the code is malformed."}.Responses(api)

@@ -62,12 +62,12 @@ func (s *Service) registerPage(mux *http.ServeMux, api huma.API) {
 	code := &huma.Schema{Type: huma.TypeString}
 	api.OpenAPI().AddOperation(&huma.Operation{
 		OperationID: "showPairingPage", Method: http.MethodGet, Path: pagePath, Tags: []string{"Devices"},
-		Summary: "The page where a leader approves or denies a board", Parameters: []*huma.Param{{Name: "user_code", In: "query", Schema: code}},
+		Summary: "The page where a leader approves or denies a board", Parameters: []*huma.Param{{Name: "user_code", In: "query", Description: "The code that the board shows.", Schema: code}},
 		Responses: map[string]*huma.Response{"200": {Description: "The page."}, "302": {Description: "To sign in, and then back here."}},
 	})
 	api.OpenAPI().AddOperation(&huma.Operation{
 		OperationID: "followShortLink", Method: http.MethodGet, Path: "/d/{code}", Tags: []string{"Devices"},
-		Summary: "The short verification URI", Parameters: []*huma.Param{{Name: "code", In: "path", Required: true, Schema: code}},
+		Summary: "The short verification URI", Parameters: []*huma.Param{{Name: "code", In: "path", Required: true, Description: "The code that the board shows.", Schema: code}},
 		Responses: map[string]*huma.Response{"302": {Description: "To the page, with the code."}},
 	})
 }

@@ -11,7 +11,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Finish signing in, as OSM's redirect URI */
+        /**
+         * Finish signing in, as OSM's redirect URI
+         * @description A browser is shown an error as a page.
+         */
         get: operations["finishLogin"];
         put?: never;
         post?: never;
@@ -28,7 +31,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Start signing in */
+        /**
+         * Start signing in
+         * @description A browser is shown an error as a page.
+         */
         get: operations["login"];
         put?: never;
         post?: never;
@@ -997,7 +1003,18 @@ export type $defs = Record<string, never>;
 export interface operations {
     finishLogin: {
         parameters: {
-            query?: never;
+            query: {
+                /**
+                 * @description OSM's code. It is absent if the leader declined.
+                 * @example def50200a1b2
+                 */
+                code?: string;
+                /**
+                 * @description The state that the sign-in began with.
+                 * @example q1w9XkT3
+                 */
+                state: string;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -1007,11 +1024,62 @@ export interface operations {
             /** @description To `next`, with the session cookie. */
             302: {
                 headers: {
+                    /** @description Where to go. */
+                    Location?: string;
+                    /** @description Sets or clears a cookie. */
+                    "Set-Cookie"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description `invalid_request`: the sign-in was not begun in this browser, or has expired. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `access_denied`: the leader declined at OSM. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: too many sign-ins from this address, or OSM is limiting the leader. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `upstream_error`: OSM failed. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `service_blocked`: OSM has blocked the application. */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1025,7 +1093,10 @@ export interface operations {
     login: {
         parameters: {
             query?: {
-                /** @description The path on this server to end at. The default is `/admin/`. */
+                /**
+                 * @description The path on this server to end at. The default is `/admin/`.
+                 * @example /admin/
+                 */
                 next?: string;
             };
             header?: never;
@@ -1037,11 +1108,24 @@ export interface operations {
             /** @description To OSM's sign-in page. */
             302: {
                 headers: {
+                    /** @description Where to go. */
+                    Location?: string;
+                    /** @description Sets or clears a cookie. */
+                    "Set-Cookie"?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description `invalid_request`: next is not a path on this server. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1064,6 +1148,7 @@ export interface operations {
             /** @description No Content */
             204: {
                 headers: {
+                    /** @description Deletes the session cookie. */
                     "Set-Cookie"?: string;
                     [name: string]: unknown;
                 };
@@ -1098,7 +1183,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1124,6 +1209,18 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "patrols": [
+                     *         {
+                     *           "color": "red",
+                     *           "id": "731902447",
+                     *           "name": "Pirates",
+                     *           "score": 0
+                     *         }
+                     *       ]
+                     *     }
+                     */
                     "application/json": components["schemas"]["TeamList"];
                 };
             };
@@ -1156,7 +1253,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1176,6 +1273,12 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "color": "red",
+                 *       "name": "Pirates"
+                 *     }
+                 */
                 "application/json": components["schemas"]["NewTeam"];
             };
         };
@@ -1186,6 +1289,14 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "color": "red",
+                     *       "id": "731902447",
+                     *       "name": "Pirates",
+                     *       "score": 0
+                     *     }
+                     */
                     "application/json": components["schemas"]["Team"];
                 };
             };
@@ -1216,6 +1327,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1227,7 +1356,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1253,6 +1382,18 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "patrols": [
+                     *         {
+                     *           "color": "red",
+                     *           "id": "731902447",
+                     *           "name": "Pirates",
+                     *           "score": 0
+                     *         }
+                     *       ]
+                     *     }
+                     */
                     "application/json": components["schemas"]["TeamList"];
                 };
             };
@@ -1285,7 +1426,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1301,7 +1442,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The team's id. */
+                /**
+                 * @description The team's id.
+                 * @example 731902447
+                 */
                 patrolId: string;
             };
             cookie?: never;
@@ -1353,7 +1497,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1369,13 +1513,21 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The team's id. */
+                /**
+                 * @description The team's id.
+                 * @example 731902447
+                 */
                 patrolId: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "name": "Pirates"
+                 *     }
+                 */
                 "application/json": components["schemas"]["TeamChange"];
             };
         };
@@ -1386,6 +1538,14 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "color": "red",
+                     *       "id": "731902447",
+                     *       "name": "Pirates",
+                     *       "score": 0
+                     *     }
+                     */
                     "application/json": components["schemas"]["Team"];
                 };
             };
@@ -1425,6 +1585,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1436,7 +1614,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1452,13 +1630,22 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The award's id. */
+                /**
+                 * @description The award's id.
+                 * @example 0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10
+                 */
                 awardId: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "action": "retry",
+                 *       "writeId": "e7a3b915-0c4d-4e82-a6f1-58b2d9c0f473"
+                 *     }
+                 */
                 "application/json": components["schemas"]["Resolution"];
             };
         };
@@ -1469,6 +1656,25 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "after": null,
+                     *       "appliedAt": null,
+                     *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
+                     *       "before": null,
+                     *       "createdAt": "2026-01-08T19:30:00Z",
+                     *       "id": "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10",
+                     *       "note": "Inspection",
+                     *       "patrolId": "501",
+                     *       "patrolName": "Eagles",
+                     *       "points": 5,
+                     *       "reason": "",
+                     *       "resolvedBy": "Test Leader",
+                     *       "status": "pending",
+                     *       "userId": 4101,
+                     *       "userName": "Test Leader"
+                     *     }
+                     */
                     "application/json": components["schemas"]["Award"];
                 };
             };
@@ -1508,6 +1714,15 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `already_resolved`: the answer is stale, or opposes another. */
             409: {
                 headers: {
@@ -1537,7 +1752,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1563,6 +1778,32 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "scoreboards": [
+                     *         {
+                     *           "currentSectionId": 9001,
+                     *           "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
+                     *           "lastSeenAt": "2026-01-08T19:30:00Z",
+                     *           "name": "Main hall",
+                     *           "online": true,
+                     *           "schedule": [
+                     *             {
+                     *               "day": "tue",
+                     *               "end": "20:00",
+                     *               "sectionId": 9002,
+                     *               "start": "18:30"
+                     *             }
+                     *           ],
+                     *           "sectionId": 9001,
+                     *           "timer": {
+                     *             "remaining": 240,
+                     *             "state": "running"
+                     *           }
+                     *         }
+                     *       ]
+                     *     }
+                     */
                     "application/json": components["schemas"]["ScoreboardList"];
                 };
             };
@@ -1595,7 +1836,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1615,6 +1856,13 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "name": "Main hall",
+                 *       "sectionId": 9001,
+                 *       "userCode": "BDWP-HQTK"
+                 *     }
+                 */
                 "application/json": components["schemas"]["Pairing"];
             };
         };
@@ -1625,6 +1873,21 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "currentSectionId": 9001,
+                     *       "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
+                     *       "lastSeenAt": null,
+                     *       "name": "Main hall",
+                     *       "online": false,
+                     *       "schedule": [],
+                     *       "sectionId": 9001,
+                     *       "timer": {
+                     *         "remaining": 0,
+                     *         "state": "idle"
+                     *       }
+                     *     }
+                     */
                     "application/json": components["schemas"]["Scoreboard"];
                 };
             };
@@ -1655,6 +1918,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1666,7 +1947,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1682,7 +1963,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The board's id. */
+                /**
+                 * @description The board's id.
+                 * @example 5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62
+                 */
                 boardId: string;
             };
             cookie?: never;
@@ -1734,7 +2018,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1750,13 +2034,29 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The board's id. */
+                /**
+                 * @description The board's id.
+                 * @example 5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62
+                 */
                 boardId: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "name": "Main hall",
+                 *       "schedule": [
+                 *         {
+                 *           "day": "tue",
+                 *           "end": "20:00",
+                 *           "sectionId": 9002,
+                 *           "start": "18:30"
+                 *         }
+                 *       ]
+                 *     }
+                 */
                 "application/json": components["schemas"]["ScoreboardChange"];
             };
         };
@@ -1767,6 +2067,21 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "currentSectionId": 9001,
+                     *       "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
+                     *       "lastSeenAt": null,
+                     *       "name": "Main hall",
+                     *       "online": false,
+                     *       "schedule": [],
+                     *       "sectionId": 9001,
+                     *       "timer": {
+                     *         "remaining": 0,
+                     *         "state": "idle"
+                     *       }
+                     *     }
+                     */
                     "application/json": components["schemas"]["Scoreboard"];
                 };
             };
@@ -1806,6 +2121,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1817,7 +2150,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1833,13 +2166,22 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The board's id. */
+                /**
+                 * @description The board's id.
+                 * @example 5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62
+                 */
                 boardId: string;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "command": "start",
+                 *       "duration": 300
+                 *     }
+                 */
                 "application/json": components["schemas"]["TimerCommand"];
             };
         };
@@ -1850,6 +2192,15 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "online": true,
+                     *       "timer": {
+                     *         "remaining": 300,
+                     *         "state": "running"
+                     *       }
+                     *     }
+                     */
                     "application/json": components["schemas"]["TimerReply"];
                 };
             };
@@ -1889,6 +2240,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -1900,7 +2269,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1926,6 +2295,17 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "sections": [
+                     *         {
+                     *           "groupName": "1st Example",
+                     *           "id": 9001,
+                     *           "name": "Scouts"
+                     *         }
+                     *       ]
+                     *     }
+                     */
                     "application/json": components["schemas"]["SectionList"];
                 };
             };
@@ -1949,7 +2329,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -1963,16 +2343,31 @@ export interface operations {
     listAwards: {
         parameters: {
             query?: {
-                /** @description Only awards with one of these statuses, with commas between. */
+                /**
+                 * @description Only awards with one of these statuses, with commas between.
+                 * @example [
+                 *       "conflict",
+                 *       "failed"
+                 *     ]
+                 */
                 status?: ("pending" | "applied" | "auth_revoked" | "conflict" | "failed" | "discarded")[];
-                /** @description The size of the page. */
+                /**
+                 * @description The size of the page.
+                 * @example 50
+                 */
                 limit?: number;
-                /** @description The next of the page before. */
+                /**
+                 * @description The next of the page before.
+                 * @example 124
+                 */
                 cursor?: string;
             };
             header?: never;
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
@@ -1985,6 +2380,29 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "awards": [
+                     *         {
+                     *           "after": 37,
+                     *           "appliedAt": "2026-01-08T19:30:01Z",
+                     *           "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
+                     *           "before": 32,
+                     *           "createdAt": "2026-01-08T19:30:00Z",
+                     *           "id": "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10",
+                     *           "note": "Inspection",
+                     *           "patrolId": "501",
+                     *           "patrolName": "Eagles",
+                     *           "points": 5,
+                     *           "reason": "",
+                     *           "status": "applied",
+                     *           "userId": 4101,
+                     *           "userName": "Test Leader"
+                     *         }
+                     *       ],
+                     *       "next": null
+                     *     }
+                     */
                     "application/json": components["schemas"]["AwardPage"];
                 };
             };
@@ -2026,7 +2444,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2042,7 +2460,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
@@ -2052,9 +2473,15 @@ export interface operations {
             /** @description The awards. */
             200: {
                 headers: {
+                    /** @description Names the file by its section and the date. */
+                    "Content-Disposition"?: string;
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example Time,Patrol,Points,Note,Leader,Status,Reason,Before,After,Applied,Patrol id,Award id
+                     *     2026-01-08 19:30:00,Eagles,5,Inspection,Test Leader,applied,,32,37,2026-01-08 19:30:01,501,0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10
+                     */
                     "text/csv": string;
                 };
             };
@@ -2096,7 +2523,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2112,7 +2539,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
@@ -2125,6 +2555,26 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "fetchedAt": "2026-01-08T19:30:00Z",
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": true,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 5,
+                     *           "score": 32
+                     *         }
+                     *       ],
+                     *       "section": {
+                     *         "groupName": "1st Example",
+                     *         "id": 9001,
+                     *         "name": "Scouts"
+                     *       },
+                     *       "stale": false
+                     *     }
+                     */
                     "application/json": components["schemas"]["Scores"];
                 };
             };
@@ -2193,7 +2643,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2209,7 +2659,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
@@ -2222,6 +2675,26 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "fetchedAt": "2026-01-08T19:30:00Z",
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": true,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 5,
+                     *           "score": 32
+                     *         }
+                     *       ],
+                     *       "section": {
+                     *         "groupName": "1st Example",
+                     *         "id": 9001,
+                     *         "name": "Scouts"
+                     *       },
+                     *       "stale": false
+                     *     }
+                     */
                     "application/json": components["schemas"]["Scores"];
                 };
             };
@@ -2290,7 +2763,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2305,21 +2778,44 @@ export interface operations {
         parameters: {
             query?: never;
             header?: {
-                /** @description 1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next. */
+                /**
+                 * @description 1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next.
+                 * @example 7c1f0c52-inspection
+                 */
                 "X-Idempotency-Key"?: string;
-                /** @description Another name for X-Idempotency-Key. */
+                /**
+                 * @description Another name for X-Idempotency-Key.
+                 * @example 7c1f0c52-inspection
+                 */
                 "Idempotency-Key"?: string;
-                /** @description Whether to sync now and wait for the result, or to let more awards share the write. */
+                /**
+                 * @description Whether to sync now and wait for the result, or to let more awards share the write.
+                 * @example interactive
+                 */
                 "X-Sync-Mode"?: "interactive" | "background";
             };
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "updates": [
+                 *         {
+                 *           "note": "Inspection",
+                 *           "patrolId": "501",
+                 *           "points": 5
+                 *         }
+                 *       ]
+                 *     }
+                 */
                 "application/json": components["schemas"]["Submission"];
             };
         };
@@ -2327,20 +2823,62 @@ export interface operations {
             /** @description Every award is in OSM's total. */
             200: {
                 headers: {
+                    /** @description Sent, as true, if the key had been used for this submission before. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
+                     *       "entriesCreated": 1,
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": false,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 0,
+                     *           "score": 37
+                     *         }
+                     *       ],
+                     *       "status": "applied",
+                     *       "success": true
+                     *     }
+                     */
                     "application/json": components["schemas"]["Receipt"];
                 };
             };
             /** @description The awards are stored, and not all are in OSM yet. */
             202: {
                 headers: {
+                    /** @description Sent, as true, if the key had been used for this submission before. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
+                     *       "entriesCreated": 1,
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": true,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 5,
+                     *           "score": 32
+                     *         }
+                     *       ],
+                     *       "pending": {
+                     *         "count": 1,
+                     *         "message": "OSM is limiting requests.",
+                     *         "reason": "rate_limited",
+                     *         "until": "2026-01-08T19:31:00Z"
+                     *       },
+                     *       "status": "accepted",
+                     *       "success": true
+                     *     }
+                     */
                     "application/json": components["schemas"]["Receipt"];
                 };
             };
@@ -2364,6 +2902,15 @@ export interface operations {
             };
             /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2400,7 +2947,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2416,7 +2963,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
@@ -2429,6 +2979,14 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "patrolColors": {
+                     *         "501": "red"
+                     *       },
+                     *       "showBetweenTerms": false
+                     *     }
+                     */
                     "application/json": components["schemas"]["Settings"];
                 };
             };
@@ -2470,7 +3028,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2486,13 +3044,23 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description The section's id in OSM, or 0 for the leader's game teams. */
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
                 sectionId: number;
             };
             cookie?: never;
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "patrolColors": {
+                 *         "501": "red"
+                 *       }
+                 *     }
+                 */
                 "application/json": components["schemas"]["SettingsChange"];
             };
         };
@@ -2503,6 +3071,14 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "patrolColors": {
+                     *         "501": "red"
+                     *       },
+                     *       "showBetweenTerms": false
+                     *     }
+                     */
                     "application/json": components["schemas"]["Settings"];
                 };
             };
@@ -2533,6 +3109,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: wait for `Retry-After`. */
             429: {
                 headers: {
@@ -2544,7 +3138,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2570,6 +3164,19 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "authenticated": true,
+                     *       "csrfToken": "EXAMPLECSRFTOKEN",
+                     *       "needsAttention": 0,
+                     *       "needsLogin": false,
+                     *       "pendingWrites": 0,
+                     *       "user": {
+                     *         "name": "Test Leader",
+                     *         "osmUserId": 4101
+                     *       }
+                     *     }
+                     */
                     "application/json": components["schemas"]["Session"];
                 };
             };
@@ -2593,7 +3200,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2619,10 +3226,15 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "status": "ok"
+                     *     }
+                     */
                     "application/json": components["schemas"]["Health"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2648,6 +3260,11 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "status": "ok"
+                     *     }
+                     */
                     "application/json": components["schemas"]["Health"];
                 };
             };
@@ -2660,7 +3277,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2675,7 +3292,10 @@ export interface operations {
         parameters: {
             query?: never;
             header?: {
-                /** @description The ETag of an earlier reply. */
+                /**
+                 * @description The ETag of an earlier reply.
+                 * @example "9f86d081"
+                 */
                 "If-None-Match"?: string;
             };
             path?: never;
@@ -2686,10 +3306,41 @@ export interface operations {
             /** @description The scores. */
             200: {
                 headers: {
+                    /** @description Send it as `If-None-Match` to get a 304 while nothing has changed. */
                     ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "cache_expires_at": "2026-01-08T19:35:00Z",
+                     *       "cached_at": "2026-01-08T19:30:00Z",
+                     *       "from_cache": true,
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": true,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 5,
+                     *           "score": 32
+                     *         }
+                     *       ],
+                     *       "rate_limit_state": "NONE",
+                     *       "section": {
+                     *         "id": 9001,
+                     *         "name": "Scouts"
+                     *       },
+                     *       "settings": {
+                     *         "patrolColors": {
+                     *           "501": "red"
+                     *         }
+                     *       },
+                     *       "stale": false,
+                     *       "websocket": {
+                     *         "requested": true
+                     *       }
+                     *     }
+                     */
                     "application/json": components["schemas"]["BoardScores"];
                 };
             };
@@ -2765,7 +3416,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2781,6 +3432,10 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
+                /**
+                 * @description The code that the board shows.
+                 * @example BDWP-HQTK
+                 */
                 code: string;
             };
             cookie?: never;
@@ -2790,11 +3445,13 @@ export interface operations {
             /** @description To the page, with the code. */
             302: {
                 headers: {
+                    /** @description Where to go. */
+                    Location?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2808,6 +3465,10 @@ export interface operations {
     showPairingPage: {
         parameters: {
             query?: {
+                /**
+                 * @description The code that the board shows.
+                 * @example BDWP-HQTK
+                 */
                 user_code?: string;
             };
             header?: never;
@@ -2826,11 +3487,13 @@ export interface operations {
             /** @description To sign in, and then back here. */
             302: {
                 headers: {
+                    /** @description Where to go. */
+                    Location?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2850,7 +3513,17 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "client_id": "hall-board"
+                 *     }
+                 */
                 "application/json": components["schemas"]["DeviceRequest"];
+                /**
+                 * @example {
+                 *       "client_id": "hall-board"
+                 *     }
+                 */
                 "application/x-www-form-urlencoded": components["schemas"]["DeviceRequest"];
             };
         };
@@ -2861,6 +3534,17 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "device_code": "EXAMPLEDEVICECODE",
+                     *       "expires_in": 600,
+                     *       "interval": 5,
+                     *       "user_code": "BDWP-HQTK",
+                     *       "verification_uri": "https://scores.example.org/device",
+                     *       "verification_uri_complete": "https://scores.example.org/device?user_code=BDWP-HQTK",
+                     *       "verification_uri_short": "https://scores.example.org/d/BDWPHQTK"
+                     *     }
+                     */
                     "application/json": components["schemas"]["DeviceAuthorization"];
                 };
             };
@@ -2882,6 +3566,24 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
             /** @description `rate_limited`: over 30 codes a minute for this address. */
             429: {
                 headers: {
@@ -2893,7 +3595,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2907,7 +3609,10 @@ export interface operations {
     getDeviceQR: {
         parameters: {
             query: {
-                /** @description The user code. */
+                /**
+                 * @description The user code.
+                 * @example BDWP-HQTK
+                 */
                 code: string;
             };
             header?: never;
@@ -2934,7 +3639,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -2954,7 +3659,21 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "client_id": "hall-board",
+                 *       "device_code": "EXAMPLEDEVICECODE",
+                 *       "grant_type": "urn:ietf:params:oauth:grant-type:device_code"
+                 *     }
+                 */
                 "application/json": components["schemas"]["DeviceRequest"];
+                /**
+                 * @example {
+                 *       "client_id": "hall-board",
+                 *       "device_code": "EXAMPLEDEVICECODE",
+                 *       "grant_type": "urn:ietf:params:oauth:grant-type:device_code"
+                 *     }
+                 */
                 "application/x-www-form-urlencoded": components["schemas"]["DeviceRequest"];
             };
         };
@@ -2965,10 +3684,17 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
+                    /**
+                     * @example {
+                     *       "access_token": "EXAMPLEBOARDTOKEN",
+                     *       "expires_in": 630720000,
+                     *       "token_type": "Bearer"
+                     *     }
+                     */
                     "application/json": components["schemas"]["DeviceToken"];
                 };
             };
-            /** @description `authorization_pending` or `slow_down`: poll again. `access_denied` or `expired_token`: start again. `invalid_request`, `unsupported_grant_type`. */
+            /** @description `authorization_pending` or `slow_down`: poll again. `access_denied` or `expired_token`: start again. `invalid_request` or `unsupported_grant_type`: mend the request. */
             400: {
                 headers: {
                     [name: string]: unknown;
@@ -2977,7 +3703,25 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -3022,7 +3766,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
@@ -3069,7 +3813,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description Any other error, such as 500 `internal_error`. */
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
             default: {
                 headers: {
                     [name: string]: unknown;
