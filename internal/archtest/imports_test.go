@@ -82,6 +82,18 @@ func (s source) links(pkg string) []string {
 	return slices.Sorted(maps.Keys(seen))
 }
 
+// public returns the packages that users can import.
+func (s source) public() (names []string) {
+	for pkg, files := range s {
+		hasCode := slices.ContainsFunc(files, func(file *ast.File) bool { return len(file.Decls) > 0 })
+		if hasCode && files[0].Name.Name != "main" && !slices.Contains(strings.Split(pkg, "/"), "internal") {
+			names = append(names, pkg)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 func under(pkg string, trees ...string) bool {
 	return slices.ContainsFunc(trees, func(tree string) bool { return pkg == tree || strings.HasPrefix(pkg, tree+"/") })
 }
