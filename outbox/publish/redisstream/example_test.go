@@ -2,7 +2,10 @@ package redisstream_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log"
+	"os"
 
 	"github.com/redis/rueidis"
 
@@ -12,20 +15,31 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/publish/redisstream"
 )
 
-// This needs a Redis, so it is compiled and not run.
+// A message of the outbox becomes an entry of the stream.
 func Example() {
-	client, err := rueidis.NewClient(rueidis.MustParseURL("redis://localhost:6379"))
+	ctx := context.Background()
+	client, err := rueidis.NewClient(rueidis.MustParseURL(os.Getenv("REDIS_URL")))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
+	defer client.Close()
 	publisher, err := publish.New(redisstream.New(client, redisstream.Config{MaxLen: 1_000_000}), publish.Config{Destination: "events"})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
-	worker, err := outbox.NewWorker(memstore.New(memstore.Config{}), outbox.Config{Topic: "publish", Handler: publisher})
+	store := memstore.New(memstore.Config{})
+	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "publish", Handler: publisher})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
-	log.Println(worker.Run(context.Background()))
-	client.Close()
+
+	err = store.Enqueue(ctx, outbox.Message{Topic: "publish", Payload: []byte("42")})
+	if err := errors.Join(err, worker.Drain(ctx)); err != nil {
+		log.Panic(err)
+	}
+	entries, err := client.Do(ctx, client.B().Xrange().Key("events").Start("-").End("+").Build()).AsXRange()
+	if err != nil {
+		log.Panic(err)
+	}
+	fmt.Println(len(entries), "entry with the payload", entries[0].FieldValues["payload"])
 }

@@ -1,0 +1,13 @@
+package redisdedupe_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/testenv"
+)
+
+func TestExample(t *testing.T) {
+	require.Equal(t, "sending the receipt\n", testenv.RedisExample(t, Example))
+}

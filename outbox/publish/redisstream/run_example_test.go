@@ -1,0 +1,13 @@
+package redisstream_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/testenv"
+)
+
+func TestExample(t *testing.T) {
+	require.Equal(t, "1 entry with the payload 42\n", testenv.RedisExample(t, Example))
+}
