@@ -6,7 +6,7 @@ import pytest
 from rig import PACKAGE
 
 from patrolsync_board.scores import Patrol
-from patrolsync_board.store import Store, StoreError
+from patrolsync_board.store import VERSION, Store, StoreError
 
 SERVER = "https://scores.example.org"
 
@@ -57,3 +57,13 @@ def test_unchanged_scores_are_not_written_again(tmp_path):
     (tmp_path / "scores.json").unlink()
     store.save_scores({"patrols": [], "cached_at": "later"})
     assert not (tmp_path / "scores.json").exists()
+
+
+def test_this_build_writes_the_stored_files_of_its_version(tmp_path):
+    """A change of format needs a new VERSION, and a directory of its own beside the older ones."""
+    store = Store(tmp_path, SERVER)
+    store.save_token("not-a-real-token")
+    patrol = {"id": "501", "name": "Dŵr", "score": 32, "pendingDelta": 5, "hasPending": True}
+    store.save_scores({"patrols": [patrol], "settings": {"patrolColors": {"501": "cyan"}}, "stale": False})
+    kept = PACKAGE / f"tests/stored/v{VERSION}"
+    assert {f.name: f.read_text() for f in tmp_path.iterdir()} == {f.name: f.read_text() for f in kept.iterdir()}
