@@ -80,6 +80,20 @@ test("a conflict is resolved from the phone", async ({ phone, page, demo }) => {
   await phone.endsAt(demo, { Eagles: 45 });
 });
 
+test("a failed award is tried again, then discarded", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  const history = async () => ((await (await leader("GET", `/sections/${ids.scouts}/awards`)).json()) as { awards: { status: string; resolvedBy?: unknown }[] }).awards[0];
+  await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: "999", points: 5 }] });
+  await phone.open("Check 1");
+  await expect(page.getByRole("heading", { name: "Patrol 999 +5: not in OSM" })).toBeVisible();
+  await phone.tap("Try again");
+  await expect.poll(history).toMatchObject({ status: "failed", resolvedBy: expect.anything() });
+  await expect(page.getByRole("button", { name: "Discard" })).toBeEnabled();
+  await phone.tap("Discard");
+  await expect.poll(history).toMatchObject({ status: "discarded" });
+  await expect(page.getByRole("heading", { name: /not in OSM/ })).toBeHidden();
+});
+
 test("the header says why awards wait on the server, and until when", async ({ phone, page, demo }) => {
   await demo.break("rate-limit");
   await phone.tap("+5 Eagles");

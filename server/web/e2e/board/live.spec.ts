@@ -52,6 +52,7 @@ test("shows the right time after a reconnect", async ({ board, leader, wifi }) =
   };
 
   await timer("start", 300);
+  await expect(board.getByRole("timer")).toBeVisible();
   await whileCutOff(async () => {
     const shown = await secondsShown(board);
     await expect.poll(() => secondsShown(board), { message: "it counts on" }).toBeLessThan(shown - 2);

@@ -1,4 +1,4 @@
-const colours = ["red", "green", "blue", "yellow", "cyan", "magenta", "orange", "white"];
+import { colourPatrols } from "../shared/colours.ts";
 
 /** The part of GET /api/v1/patrols that is shown, and kept across a reload. */
 export interface Scores {
@@ -37,21 +37,10 @@ export function isScores(value: unknown): value is Scores {
   );
 }
 
-/** The leaders' choice, else the colour in a name like "Red Six", else one that is spare. The Pi's board agrees. */
-function patrolColours({ patrols, settings }: Scores): (string | undefined)[] {
-  const own = patrols.map(({ id, name }) =>
-    [settings.patrolColors?.[id] ?? "", ...name.toLowerCase().split(/[^\p{L}\p{N}]+/u)].find((word) => colours.includes(word)),
-  );
-  const spare = colours.filter((colour) => !own.includes(colour));
-  let next = 0;
-  return own.map((colour) => colour ?? spare[next++ % spare.length]);
-}
-
 /** Ranks the patrols, and returns them in the server's order, which an award does not change. */
 export function standings(scores: Scores): Standing[] {
-  const painted = patrolColours(scores);
-  const all = scores.patrols.map(({ id, name, score, pendingDelta, hasPending }, index) => {
-    return { id, name, total: score + pendingDelta, pending: hasPending, colour: painted[index] ?? "white", place: 0, position: 0 };
+  const all = colourPatrols(scores.patrols, scores.settings.patrolColors).map(({ id, name, score, pendingDelta, hasPending, colour }) => {
+    return { id, name, total: score + pendingDelta, pending: hasPending, colour, place: 0, position: 0 };
   });
   let above: Standing | undefined;
   for (const [position, patrol] of [...all].sort((a, b) => b.total - a.total).entries()) {
