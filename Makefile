@@ -1,7 +1,7 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
 TESTS := test-go test-alerts test-python test-gorm test-web test-bench
-LINTS := lint-go lint-mod lint-python lint-gorm lint-web lint-bench
+LINTS := lint-go lint-mod lint-generated lint-compat lint-python lint-gorm lint-web lint-bench
 
 GO          ?= go
 PKGS        ?= ./...
@@ -10,9 +10,12 @@ GOTESTFLAGS ?=
 TOOLS            := .tools
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+OAPI_CODEGEN     := $(TOOLS)/oapi-codegen-v2.9.0/oapi-codegen
+APIDIFF          := $(TOOLS)/apidiff-v0.0.0-20261121134650-e1094eeca1b5/apidiff
+OASDIFF          := $(TOOLS)/oasdiff-v1.39.0/oasdiff
 
 .DEFAULT_GOAL := help
-.PHONY: bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -87,15 +90,45 @@ lint-web:
 	GO=$(GO) server/web/scripts/build.sh check
 	cd server/web && npm run lint
 
+generate: $(OAPI_CODEGEN) ## Regenerate the OpenAPI document, its Go client and the web apps (needs Node.js)
+	GO=$(GO) server/apiclient/generate.sh $(OAPI_CODEGEN)
+	$(MAKE) --no-print-directory web
+
+lint-generated: $(OAPI_CODEGEN)
+	GO=$(GO) server/apiclient/generate.sh $(OAPI_CODEGEN) check
+
+lint-compat: $(APIDIFF) $(OASDIFF)
+	APIDIFF=$(APIDIFF) OASDIFF=$(OASDIFF) internal/compat/guard.sh check
+
+baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RELEASE=v2 names them)
+	@test -n "$(RELEASE)" || { echo "Name the release, as in: make baselines RELEASE=v2" >&2; exit 1; }
+	$(MAKE) --no-print-directory lint-generated
+	APIDIFF=$(APIDIFF) internal/compat/guard.sh record
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
+
 test-python:
 	client-python/check.sh test
 
 lint-python:
 	client-python/check.sh lint
 
+# Each tool's directory ends with its version, which is the stem of these rules.
+define install
+@echo "Installing $(@F) $* into $(@D), which can take a few minutes."
+GOBIN="$(abspath $(@D))" $(GO) install $(1)@$*
+endef
+
 $(TOOLS)/golangci-lint-%/golangci-lint:
-	@echo "Installing golangci-lint $* into $(@D), which takes a few minutes the first time."
-	GOBIN="$(abspath $(@D))" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+	$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+
+$(TOOLS)/oapi-codegen-%/oapi-codegen:
+	$(call install,github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen)
+
+$(TOOLS)/apidiff-%/apidiff:
+	$(call install,golang.org/x/exp/cmd/apidiff)
+
+$(TOOLS)/oasdiff-%/oasdiff:
+	$(call install,github.com/oasdiff/oasdiff)
 
 clean: ## Delete built programs and installed tools
 	rm -rf bin dist $(TOOLS)

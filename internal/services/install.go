@@ -22,6 +22,13 @@ type program struct {
 // PostgresInstalled reports whether StartPostgres would install nothing.
 func PostgresInstalled() bool { return postgresProgram.find() != "" }
 
+// PostgresTool returns the path of a program that comes with Postgres, or "".
+func PostgresTool(name string) string {
+	tool := postgresProgram
+	tool.binary = name
+	return tool.find()
+}
+
 // RedisInstalled reports whether StartRedis would install nothing.
 func RedisInstalled() bool { return redisProgram.find() != "" }
 
