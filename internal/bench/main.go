@@ -81,7 +81,7 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.close()) }()
-	fmt.Fprintf(out, "%s. Medians of %d rounds.\n", l.describe(), o.rounds)
+	fmt.Fprintf(out, "%s.\n", l.describe())
 
 	var results []result
 	for _, s := range picked {

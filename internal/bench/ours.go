@@ -108,6 +108,6 @@ func (q *ourQueue) consume(ctx context.Context, handle func([]byte)) error {
 }
 
 func (q *ourQueue) drained(ctx context.Context) (bool, error) {
-stats, err := q.producer.Stats(ctx, topic)
+	stats, err := q.producer.Stats(ctx, topic)
 	return stats.Pending+stats.Claimed+stats.Held+stats.Dead == 0, err
 }

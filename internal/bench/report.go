@@ -95,7 +95,7 @@ func (r result) print(out io.Writer) {
 	for _, c := range extras {
 		head = append(head, c.title)
 	}
-	fmt.Fprintf(out, "\n### %s\n\nScenario `%s`, load average %s at its end.\n\n", r.title, r.name, r.load)
+	fmt.Fprintf(out, "\n### %s\n\nScenario: `%s`. Rounds: %d. Load average at its end: %s.\n\n", r.title, r.name, len(r.samples[0]), r.load)
 	printHead(out, head...)
 	for i, c := range r.contenders {
 		cells := []string{

@@ -22,6 +22,9 @@ const (
 	nameMillDefault  = "Watermill, defaults"
 )
 
+// nameBacklog is the scenario that runs only one round, since that takes minutes.
+const nameBacklog = "backlog"
+
 // A scenario is one piece of work, done by each contender in turn.
 type scenario struct {
 	name, title string
@@ -94,9 +97,11 @@ func scenarios(scale float64) []scenario {
 			{"none, ordered", 0, beside(blockedRows, true)},
 			{"blocked, ordered", crowd, beside(blockedRows, true)},
 		}, []target{{"acked", "none", 1.5}, {"delayed", "none", 1.5}, {"blocked, ordered", "none, ordered", 1.5}}},
-		{"backlog", "Drain ten times the backlog", perSecond, []contender{
-			{"1×", backlog, onPostgres(ours{}.open, drainWeighed)},
-			{"10×", 10 * backlog, onPostgres(ours{}.open, drainWeighed)},
+		{nameBacklog, "Drain ten times the backlog", perSecond, []contender{
+			{"patrolsync, 1×", backlog, onPostgres(ours{}.open, drainWeighed)},
+			{"patrolsync, 10×", 10 * backlog, onPostgres(ours{}.open, drainWeighed)},
+			{"floor, 1×", backlog, onPostgres(openFloor, drainWeighed)},
+			{"floor, 10×", 10 * backlog, onPostgres(openFloor, drainWeighed)},
 		}, nil},
 		{"replicas", "Drain with replicas", perSecond, []contender{
 			{"1 replica", backlog / 2, onPostgres(ours{}.open, drain)},
@@ -118,6 +123,9 @@ func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer
 		}
 		defer release()
 		trials[i] = t
+	}
+	if s.name == nameBacklog {
+		rounds = 1
 	}
 	r := result{scenario: s, samples: make([][]sample, len(trials))}
 	for round := range rounds {

@@ -18,11 +18,14 @@ import (
 type sqlite struct {
 	db       *sql.DB
 	prepared [statementCount]*sql.Stmt
+	// writer is held during a write transaction, which takes more writes from waiting.
+	writer  chan struct{}
+	waiting chan sqliteWrite
 }
 
 // newSQLite prepares everything now, since later a transaction may hold the only connection.
 func newSQLite(ctx context.Context, db *sql.DB) (*sqlite, error) {
-	s := &sqlite{db: db}
+	s := &sqlite{db: db, writer: make(chan struct{}, 1), waiting: make(chan sqliteWrite)}
 	for i, query := range sqliteStatements() {
 		var err error
 		if s.prepared[i], err = db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // It closes with the pool.
@@ -32,26 +35,13 @@ func newSQLite(ctx context.Context, db *sql.DB) (*sqlite, error) {
 	return s, nil
 }
 
-// sqliteTx is a write transaction on one topic.
+// sqliteTx is a write transaction, with the topic and the time of the write that it is running.
 type sqliteTx struct {
 	engine *sqlite
 	tx     *sql.Tx
 	bound  [statementCount]*sql.Stmt
 	topic  string
 	now    int64
-}
-
-func (s *sqlite) write(ctx context.Context, topic string, f func(*sqliteTx) error) error {
-	return inTx(ctx, s.db, nil, func(tx *sql.Tx) error {
-		t := &sqliteTx{engine: s, tx: tx, topic: topic}
-		if _, err := t.exec(ctx, stmtLock); err != nil {
-			return err
-		}
-		if err := t.stmt(ctx, stmtNow).QueryRowContext(ctx).Scan(&t.now); err != nil {
-			return err
-		}
-		return f(t)
-	})
 }
 
 func (t *sqliteTx) stmt(ctx context.Context, name statement) *sql.Stmt {
@@ -103,8 +93,13 @@ func (s *sqlite) renew(ctx context.Context, token string, ttl time.Duration) (bo
 
 func (s *sqlite) finish(ctx context.Context, lease outbox.Lease, r result) (held bool, err error) {
 	err = s.write(ctx, lease.Topic, func(t *sqliteTx) error {
-		dropped, err := t.exec(ctx, stmtDropLease, lease.Token)
-		if held = dropped > 0; !held {
+		var first, last int64
+		held = false
+		err := t.each(ctx, stmtDropLease, lease.Token)(func(rows *sql.Rows) error {
+			held = true
+			return rows.Scan(&first, &last)
+		})
+		if err != nil || !held {
 			return err
 		}
 		for _, o := range r.unacked {
@@ -113,7 +108,7 @@ func (s *sqlite) finish(ctx context.Context, lease outbox.Lease, r result) (held
 				return err
 			}
 		}
-		if _, err := t.exec(ctx, stmtAck, t.topic, lease.Token, t.now, timestamp(time.UnixMicro(t.now))); err != nil {
+		if _, err := t.exec(ctx, stmtAck, t.topic, lease.Token, t.now, timestamp(time.UnixMicro(t.now)), first, last); err != nil {
 			return err
 		}
 		if _, err := t.exec(ctx, stmtTouchTopic, t.topic, r.acked, r.failed, t.now); err != nil {

@@ -39,6 +39,7 @@ type selection struct {
 
 func (s *sqlite) claim(ctx context.Context, req outbox.ClaimRequest, token string) (claim outbox.Claim, again bool, err error) {
 	err = s.write(ctx, req.Topic, func(t *sqliteTx) error {
+		claim, again = outbox.Claim{}, false
 		wait, changed, err := t.catchUp(ctx, req.Ordered)
 		if err != nil {
 			return err
@@ -192,7 +193,11 @@ func (t *sqliteTx) takeKey(ctx context.Context, req outbox.ClaimRequest, key str
 }
 
 func (t *sqliteTx) lease(ctx context.Context, req outbox.ClaimRequest, token string, batch []candidate, alone bool) ([]outbox.Entry, error) {
-	if _, err := t.exec(ctx, stmtAddLease, token, t.topic, t.now+micros(req.TTL), alone, req.MaxAttempts); err != nil {
+	first, last := batch[0].seq, batch[0].seq
+	for _, c := range batch {
+		first, last = min(first, c.seq), max(last, c.seq)
+	}
+	if _, err := t.exec(ctx, stmtAddLease, token, t.topic, t.now+micros(req.TTL), alone, req.MaxAttempts, first, last); err != nil {
 		return nil, err
 	}
 	var entry outbox.Entry

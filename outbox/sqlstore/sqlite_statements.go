@@ -81,13 +81,14 @@ func sqliteStatements() [statementCount]string {
 		stmtKeyDue:  "SELECT seq, expiry_count, 1 FROM " + sqliteKeyDue + " ORDER BY priority DESC, seq",
 		stmtSetGate: "UPDATE OR FAIL outbox_messages SET gate = ?3 WHERE seq BETWEEN ?1 AND ?2",
 
-		stmtAddLease: "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts) VALUES (?1, ?2, ?3, ?4, ?5)",
+		stmtAddLease: `INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, first_seq, last_seq)
+			VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)`,
 		stmtClaim: `UPDATE OR FAIL outbox_messages SET status = 'claimed', lease_token = ?3, claimed_by = ?4, changed_at = ?5,
 			due_at = NULL, gate = iif(?6 AND seq = ?1, 'lead', 'ready') WHERE seq BETWEEN ?1 AND ?2`,
 		stmtContent: "SELECT " + sqliteDialect.content + " FROM outbox_messages WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq",
 
 		stmtRenew:     "UPDATE outbox_leases SET expires_at = " + sqliteNow + " + ?2 WHERE token = ?1",
-		stmtDropLease: "DELETE FROM outbox_leases WHERE token = ?1",
+		stmtDropLease: "DELETE FROM outbox_leases WHERE token = ?1 RETURNING first_seq, last_seq",
 		// The clock ticks in milliseconds, so one is added to keep a delay from ending early.
 		stmtRecord: `UPDATE outbox_messages SET status = ?3, attempt_count = attempt_count + ?4,
 			gate = iif(?5 > 0, 'timed', 'ready'), due_at = iif(?5 > 0, ?9 + ?5 + 1000, NULL),
@@ -95,7 +96,7 @@ func sqliteStatements() [statementCount]string {
 			last_error = iif(?7 <> '', ?7, last_error), last_error_code = iif(?7 <> '', nullif(?8, ''), last_error_code),
 			lease_token = NULL, changed_at = ?9 WHERE id = ?1 AND lease_token = ?2`,
 		stmtAck: `UPDATE OR FAIL outbox_messages INDEXED BY outbox_by_status SET status = 'acked', gate = 'ready',
-			lease_token = NULL, changed_at = ?3, acked_at = ?4 WHERE ` + sqliteLeased,
+			lease_token = NULL, changed_at = ?3, acked_at = ?4 WHERE seq BETWEEN ?5 AND ?6 AND ` + sqliteLeased,
 		stmtTouchTopic: `INSERT INTO outbox_topics VALUES (?1, iif(?2, ?4, NULL), iif(?3, ?4, NULL))
 			ON CONFLICT (topic) DO UPDATE SET last_success_at = iif(?2, ?4, last_success_at), last_error_at = iif(?3, ?4, last_error_at)`,
 	}

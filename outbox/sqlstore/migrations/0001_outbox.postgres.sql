@@ -39,6 +39,10 @@ CREATE TABLE outbox_messages (
     lease_token     text COLLATE "C"
 );
 
+-- Until a vacuum, each claim steps over the index entries of the messages
+-- delivered before it. By default that would wait for a fifth of the table.
+ALTER TABLE outbox_messages SET (autovacuum_vacuum_scale_factor = 0.02);
+
 -- A message with no key and no type is in the primary key, in the first index,
 -- and while it is pending in one more.
 CREATE INDEX outbox_by_status ON outbox_messages (topic, status, seq);

@@ -82,7 +82,10 @@ CREATE TABLE outbox_leases (
     topic        TEXT NOT NULL,
     expires_at   INTEGER NOT NULL,
     alone        INTEGER NOT NULL,
-    max_attempts INTEGER NOT NULL
+    max_attempts INTEGER NOT NULL,
+    -- Its messages lie between these, so an ack need not read the other batches in hand.
+    first_seq    INTEGER NOT NULL,
+    last_seq     INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE outbox_topics (
