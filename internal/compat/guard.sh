@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: guard.sh check|record, with APIDIFF and OASDIFF naming those programs.
-# Compares the Go API and the OpenAPI document with the last release's, which
+# Compares the Go API and the OpenAPI documents with the last release's, which
 # are kept beside this script, or records today's in their place.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -25,7 +25,7 @@ if [[ $1 == record ]]; then
     GOFLAGS=-trimpath "$APIDIFF" -w "$tmp/api" "./$package"
     gzip -9n <"$tmp/api" >"$here/go-api/${package//\//.}.gz"
   done
-  cp docs/openapi.json $here/openapi.json
+  cp docs/openapi{,-operator}.json $here/
   exit
 fi
 
@@ -40,8 +40,10 @@ for baseline in "$here"/go-api/*.gz; do
     status=1
   fi
 done
-if ! "$OASDIFF" breaking --fail-on WARN $here/openapi.json docs/openapi.json; then
-  echo "The changes above break the released HTTP API (see docs/compatibility.md)." >&2
-  status=1
-fi
+for document in openapi{,-operator}.json; do
+  if ! "$OASDIFF" breaking --fail-on WARN $here/$document docs/$document; then
+    echo "The changes above break the released docs/$document (see docs/compatibility.md)." >&2
+    status=1
+  fi
+done
 exit $status

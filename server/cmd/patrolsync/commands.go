@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/patrolsync/patrolsync/server/internal/apidoc"
 	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/config"
 	"github.com/patrolsync/patrolsync/server/internal/demo"
@@ -41,10 +42,20 @@ func (m *migrateCommand) Run(ctx context.Context, c console) error {
 	return errors.Join(err, db.Close())
 }
 
-type openAPICommand struct{}
+type openAPICommand struct {
+	Operator bool `help:"Print that of the operator API."`
+}
 
-func (openAPICommand) Run(c console) error {
-	document, err := app.OpenAPI()
+func (o *openAPICommand) Run(c console) error {
+	describe := app.Document
+	if o.Operator {
+		describe = app.OperatorDocument
+	}
+	doc, err := describe()
+	if err != nil {
+		return err
+	}
+	document, err := apidoc.JSON(doc)
 	if err != nil {
 		return err
 	}

@@ -13,10 +13,15 @@ import (
 )
 
 func TestEveryOperationIsFullyDescribed(t *testing.T) {
-	doc, err := app.Document()
-	require.NoError(t, err)
-	require.Greater(t, len(doc.Paths), 20)
+	for _, describe := range []func() (*huma.OpenAPI, error){app.Document, app.OperatorDocument} {
+		doc, err := describe()
+		require.NoError(t, err)
+		require.Greater(t, len(doc.Paths), 10)
+		checkDocument(t, doc)
+	}
+}
 
+func checkDocument(t *testing.T, doc *huma.OpenAPI) {
 	for _, item := range doc.Paths {
 		for _, op := range []*huma.Operation{item.Get, item.Post, item.Put, item.Patch, item.Delete} {
 			if op != nil {

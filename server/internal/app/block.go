@@ -26,14 +26,14 @@ func registerBlock(api *ops.API, guard *ratelimit.Guard, service *scoresync.Serv
 		block, blocked, err := guard.Blocked(ctx)
 		return httpapi.Reply(osmState{Blocked: blocked, Since: httpapi.Time(block.Since), Reason: httpapi.OrNull(block.Reason)}), err
 	}
-	huma.Get(api.Operator, "/osm/state", state)
+	huma.Get(api.Operator, "/osm/state", state, ops.Named("getOSMState", "Say whether OSM has blocked the application (not in the relay)"))
 	huma.Post(api.Admin, "/osm/unblock", func(ctx context.Context, in *struct{}) (*httpapi.Body[osmState], error) {
 		if err := guard.Unblock(ctx); err != nil {
 			return nil, err
 		}
 		service.Wake()
 		return state(ctx, in)
-	})
+	}, ops.Named("unblockOSM", "Lift the service block on every replica (not in the relay)"))
 }
 
 // Unblock lifts the service block for every replica, and returns it if there was one.

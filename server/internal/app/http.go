@@ -99,20 +99,6 @@ func (r routes) register(mux *http.ServeMux) (*huma.OpenAPI, error) {
 	return api.OpenAPI(), apidoc.Complete(api.OpenAPI())
 }
 
-// Document returns the OpenAPI document. It needs no settings and no database.
-func Document() (*huma.OpenAPI, error) {
-	return routes{Auth: auth.New(auth.Config{})}.register(http.NewServeMux())
-}
-
-// OpenAPI returns the document as JSON.
-func OpenAPI() ([]byte, error) {
-	doc, err := Document()
-	if err != nil {
-		return nil, err
-	}
-	return apidoc.JSON(doc)
-}
-
 func servePublic(p *parts, cfg config.Config, l listeners, r routes) error {
 	mux := http.NewServeMux()
 	doc, err := r.register(mux)

@@ -64,6 +64,7 @@ func New(cfg Config) *API {
 		}
 		return nil
 	}))
+	documentGroups(operator, admin)
 	api := &API{Handler: httpapi.Handler(mux, cfg.Logger), Operator: operator, Admin: admin}
 	outboxRoutes{cfg}.register(api)
 	return api

@@ -19,13 +19,16 @@ import (
 type outboxRoutes struct{ Config }
 
 func (o outboxRoutes) register(api *API) {
-	huma.Get(api.Operator, "/sync/state", o.state)
-	huma.Get(api.Operator, "/sync/outbox", o.list)
-	huma.Register(api.Operator, huma.Operation{Method: http.MethodPost, Path: "/sync/trigger", DefaultStatus: http.StatusAccepted}, o.trigger)
-	huma.Get(api.Admin, "/sync/dlq", o.listDead)
-	huma.Post(api.Admin, "/sync/redrive", o.redrive)
-	huma.Post(api.Admin, "/sync/discard", o.discard)
-	huma.Post(api.Admin, "/sync/unclaim-stuck", o.unclaimStuck)
+	huma.Get(api.Operator, "/sync/state", o.state, Named("getSyncState", "Count the messages that are not acked"))
+	huma.Get(api.Operator, "/sync/outbox", o.list, Named("listMessages", "List messages, oldest first"))
+	huma.Register(api.Operator, huma.Operation{
+		OperationID: "triggerSync", Method: http.MethodPost, Path: "/sync/trigger", DefaultStatus: http.StatusAccepted,
+		Summary: "Make this replica's worker look for due messages now",
+	}, o.trigger)
+	huma.Get(api.Admin, "/sync/dlq", o.listDead, Named("listDeadMessages", "List dead messages, oldest first"))
+	huma.Post(api.Admin, "/sync/redrive", o.redrive, Named("redriveMessages", "Deliver dead messages again, by ids or all of them"))
+	huma.Post(api.Admin, "/sync/discard", o.discard, Named("discardMessages", "Delete dead messages"))
+	huma.Post(api.Admin, "/sync/unclaim-stuck", o.unclaimStuck, Named("unclaimStuck", "Free the leases that expired a while ago"))
 }
 
 type syncState struct {
@@ -101,14 +104,14 @@ type entryPage struct {
 
 // Listing is the query of a list of messages. huma needs it exported to embed it.
 type Listing struct {
-	Type   string `query:"type"`
-	Key    string `query:"key"`
-	Limit  int    `query:"limit" minimum:"1" maximum:"1000"`
-	Cursor string `query:"cursor"`
+	Type   string `query:"type" doc:"Only this event type."`
+	Key    string `query:"key" doc:"Only this partition key."`
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" doc:"The size of the page. The default is 100."`
+	Cursor string `query:"cursor" doc:"The next of the page before."`
 }
 
 func (o outboxRoutes) list(ctx context.Context, in *struct {
-	Status outbox.Status `query:"status" enum:"pending,claimed,acked,held,dlq"`
+	Status outbox.Status `query:"status" enum:"pending,claimed,acked,held,dlq" doc:"Only this status."`
 	Listing
 },
 ) (*httpapi.Body[entryPage], error) {
