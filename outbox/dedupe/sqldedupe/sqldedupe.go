@@ -29,8 +29,7 @@ func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Schema.Migrat
 // Store is a [dedupe.Store] that can also mark inside a transaction. It is safe
 // for concurrent use.
 type Store struct {
-	dedupe.Store
-
+	values        dedupe.Store
 	db            *sql.DB
 	insert, sweep string
 	marks         atomic.Uint64
@@ -54,7 +53,7 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 		lock = "FOR UPDATE SKIP LOCKED"
 	}
 	return &Store{
-		Store: values, db: db,
+		values: values, db: db,
 		insert: fmt.Sprintf(`INSERT INTO patrolsync_values (name, value, expires_at) VALUES ($1, $2, %[1]s + $3)
 			ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
 			WHERE patrolsync_values.expires_at <= %[1]s RETURNING value`, now),
@@ -79,6 +78,14 @@ func (s *Store) OnceTx(ctx context.Context, consumer, eventID string, fn func(tx
 		return false, err
 	}
 	return false, tx.Commit()
+}
+
+// Get implements [dedupe.Store].
+func (s *Store) Get(ctx context.Context, key string) ([]byte, error) { return s.values.Get(ctx, key) }
+
+// CompareAndSwap implements [dedupe.Store].
+func (s *Store) CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
+	return s.values.CompareAndSwap(ctx, key, old, next, ttl)
 }
 
 // MarkTx marks the event for ttl, or 168 h if that is 0, in the caller's
