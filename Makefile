@@ -105,6 +105,8 @@ baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RE
 	$(MAKE) --no-print-directory lint-generated
 	APIDIFF=$(APIDIFF) internal/compat/guard.sh record
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
+	server/web/scripts/tools.sh chromium
+	cd server/web && RELEASE=$(RELEASE) npm test -- stored.spec.ts -g "this build"
 
 test-python:
 	client-python/check.sh test

@@ -1,0 +1,111 @@
+// What each release left in a phone's IndexedDB is in stored/, and must still
+// reach OSM. With RELEASE set, this build's is saved there too.
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Page } from "@playwright/test";
+import { expect, test as fresh, type Demo } from "../demo.ts";
+import { Phone, submitURL, test } from "./phone.ts";
+
+const directory = join(import.meta.dirname, "stored");
+const refusal = "The server of that day refused this.";
+
+interface Dump {
+  version: number;
+  stores: Record<string, { keyPath: string | string[] | null; autoIncrement: boolean; keys: IDBValidKey[]; values: unknown[] }>;
+}
+
+function dump(page: Page): Promise<Dump> {
+  return page.evaluate(async () => {
+    const result = <T>(request: IDBRequest<T>): Promise<T> =>
+      new Promise((resolve, reject) => {
+        request.onsuccess = () => resolve(request.result);
+        request.onerror = () => reject(new Error(String(request.error)));
+      });
+    const db = await result(indexedDB.open("patrolsync"));
+    const tx = db.transaction([...db.objectStoreNames]);
+    const stores: Dump["stores"] = {};
+    for (const name of db.objectStoreNames) {
+      const store = tx.objectStore(name);
+      if (store.indexNames.length > 0) throw new Error("a dump must learn to keep indexes");
+      const { keyPath, autoIncrement } = store;
+      stores[name] = { keyPath, autoIncrement, keys: await result(store.getAllKeys()), values: await result(store.getAll()) };
+    }
+    db.close();
+    return { version: db.version, stores };
+  });
+}
+
+function restore(page: Page, saved: Dump): Promise<void> {
+  return page.evaluate(
+    (json) =>
+      new Promise<void>((resolve, reject) => {
+        const { version, stores } = JSON.parse(json) as Dump;
+        const request = indexedDB.open("patrolsync", version);
+        request.onupgradeneeded = () => {
+          for (const [name, { keyPath, autoIncrement, keys, values }] of Object.entries(stores)) {
+            const store = request.result.createObjectStore(name, { keyPath, autoIncrement });
+            values.forEach((value, i) => store.add(value, keyPath === null ? keys[i] : undefined));
+          }
+        };
+        request.onsuccess = () => {
+          request.result.close();
+          resolve();
+        };
+        request.onerror = () => reject(new Error(String(request.error)));
+      }),
+    JSON.stringify(saved),
+  );
+}
+
+/** Opens a dump in a browser that has not run the app: first with no server, then signed in. */
+async function opens(page: Page, demo: Demo, saved: Dump): Promise<void> {
+  await page.addInitScript("if (self.ServiceWorkerRegistration) delete ServiceWorkerRegistration.prototype.sync");
+  await page.goto(`${demo.url}/docs`);
+  await restore(page, saved);
+  const phone = new Phone(page);
+  await page.route("**/api/**", (route) => route.abort());
+  await page.goto(`${demo.url}/admin/`);
+  for (const [patrol, total] of Object.entries({ Eagles: "5", Foxes: "5", Hawks: "0", Owls: "1" })) await expect(phone.total(patrol)).toHaveText(total);
+
+  await page.unrouteAll();
+  await demo.signIn(page);
+  await expect.poll(() => demo.totals()).toMatchObject({ Foxes: 5, Owls: 1 });
+  await expect(page.getByText(refusal)).toBeVisible();
+  // The queued entry keeps its key, since the server may already have it.
+  expect(JSON.stringify(saved.stores["client-outbox"])).toContain(`"key":"${phone.sent[0]?.key}"`);
+  expect(await demo.totals()).not.toHaveProperty("Hawks");
+}
+
+test("this build opens what it stores", async ({ phone, page, context, browser, demo }) => {
+  await phone.tap("+5 Eagles");
+  await phone.endsAt(demo, { Eagles: 5 });
+  await page.route(submitURL, (route) =>
+    route.request().method() === "POST" ? route.fulfill({ status: 400, json: { error: "invalid_request", message: refusal } }) : route.continue(),
+  );
+  await phone.tap("+1 Hawks");
+  await expect(page.getByText(refusal)).toBeVisible();
+  await context.setOffline(true);
+  await page.unrouteAll();
+  await phone.tap("+5 Foxes");
+  await expect(phone.button("Undo")).toBeHidden();
+  // With the clock stopped, the last tap stays undoable.
+  await page.clock.setFixedTime(Date.now());
+  await phone.tap("+1 Owls");
+  await expect(phone.total("Owls")).toHaveText("1");
+  const saved = await dump(page);
+  await page.close();
+  expect(saved.stores["working-scores"]?.values).toHaveLength(1);
+  expect(saved.stores["client-outbox"]?.values).toHaveLength(2);
+
+  await opens(await (await browser.newContext()).newPage(), demo, saved);
+  if (process.env.RELEASE) {
+    mkdirSync(directory, { recursive: true });
+    writeFileSync(join(directory, `${process.env.RELEASE}.json`), JSON.stringify(saved, null, 2) + "\n");
+  }
+});
+
+fresh("every release has left a dump", () => expect(readdirSync(directory)).toContain("v1.json"));
+
+for (const name of readdirSync(directory)) {
+  fresh(`opens ${name}`, ({ page, demo }) => opens(page, demo, JSON.parse(readFileSync(join(directory, name), "utf8")) as Dump));
+}
