@@ -226,8 +226,8 @@ DECLARE
     v_next    record;
     v_row     record;
     v_before  integer;
-    v_busy    text; -- The last key found to be so, since such messages come in runs.
-    v_stuck   text;
+    v_busy    text[] := '{}'; -- The keys found to be so.
+    v_stuck   text[] := '{}';
     v_taken   text[] := '{}';
     v_parked  tid[] := '{}';
     v_blocked tid[] := '{}';
@@ -251,12 +251,12 @@ BEGIN
             expiries := expiries || v_next.expiry_count;
         ELSIF v_next.key = ANY (v_taken) THEN
             CONTINUE;
-        ELSIF v_next.key = v_stuck THEN
+        ELSIF v_next.key = ANY (v_stuck) THEN
             v_blocked := v_blocked || v_next.ctid;
-        ELSIF v_next.key = v_busy
-            OR EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead')
-        THEN
-            v_busy := v_next.key;
+        ELSIF v_next.key = ANY (v_busy) THEN
+            v_parked := v_parked || v_next.ctid;
+        ELSIF EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead') THEN
+            v_busy := v_busy || v_next.key;
             v_parked := v_parked || v_next.ctid;
         ELSE
             IF p_ordered THEN
@@ -281,7 +281,7 @@ BEGIN
                 END LOOP;
             END IF;
             IF cardinality(batch) = v_before THEN
-                v_stuck := v_next.key;
+                v_stuck := v_stuck || v_next.key;
                 v_blocked := v_blocked || v_next.ctid;
             ELSE
                 v_taken := v_taken || v_next.key;
