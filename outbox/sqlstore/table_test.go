@@ -57,6 +57,11 @@ func TestTheTableRefusesBadRows(t *testing.T) {
 			{"priority", "high", "priority_must_be_a_32_bit_integer|type integer"},
 			{"linger_micros", "9000000000000000000", "linger"},
 			{"available_at", "infinity", "times_must"},
+			{"status", "PENDING", "delivery_state_must"},
+			{"status", "claimed", "delivery_state_must"},
+			{"gate", "open", "delivery_state_must"},
+			{"created_at", "infinity", "delivery_state_must"},
+			{"attempt_count", "none", "delivery_state_must|type integer"},
 			{"occurred_at", "1700000000", "times_must|date/time field"},
 		} {
 			query := "INSERT INTO outbox_messages (topic, payload, " + c.column + ") VALUES ('t', '1', $1)"

@@ -95,6 +95,11 @@ DECLARE
         WHEN least(NEW.occurred_at, NEW.available_at) < '0001-01-01Z' OR greatest(NEW.occurred_at, NEW.available_at) >= '10000-01-01Z'
             THEN 'times_must_lie_in_the_years_1_to_9999'
         WHEN NEW.linger_micros >= 1e16::bigint THEN 'linger_micros_must_be_under_1e16'
+        -- No worker would find such a row, or be able to read it.
+        WHEN NEW.status NOT IN ('pending', 'held', 'dlq', 'acked')
+            OR NEW.gate NOT IN ('ready', 'timed', 'linger', 'parked', 'blocked')
+            OR NOT isfinite(NEW.created_at) OR NOT isfinite(NEW.changed_at)
+            THEN 'delivery_state_must_be_left_to_its_defaults'
     END;
 BEGIN
     IF v_broken IS NOT NULL THEN

@@ -94,6 +94,16 @@ CREATE TABLE outbox_topics (
     last_error_at   INTEGER
 ) WITHOUT ROWID;
 
+-- No worker would find such a row, or be able to read it. A CHECK would run again at each claim.
+CREATE TRIGGER outbox_admit BEFORE INSERT ON outbox_messages
+WHEN NEW.status <> 'pending' AND NEW.status NOT IN ('held', 'dlq', 'acked')
+    OR NEW.gate <> 'ready' AND NEW.gate NOT IN ('timed', 'linger', 'parked', 'blocked')
+    OR typeof(NEW.created_at) <> 'integer' OR typeof(NEW.changed_at) <> 'integer' OR typeof(coalesce(NEW.due_at, 0)) <> 'integer'
+    OR typeof(NEW.attempt_count) <> 'integer' OR typeof(NEW.expiry_count) <> 'integer'
+BEGIN
+    SELECT RAISE(ABORT, 'new row for outbox_messages breaks the rule delivery_state_must_be_left_to_its_defaults');
+END;
+
 -- The clock ticks in milliseconds, so one is added to keep a delay from ending early.
 CREATE TRIGGER outbox_schedule AFTER INSERT ON outbox_messages
 WHEN NEW.linger_micros > 0 OR julianday(NEW.available_at) > julianday('now')
