@@ -15,7 +15,7 @@ APIDIFF          := $(TOOLS)/apidiff-v0.0.0-20261121134650-e1094eeca1b5/apidiff
 OASDIFF          := $(TOOLS)/oasdiff-v1.39.0/oasdiff
 
 .DEFAULT_GOAL := help
-.PHONY: generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: bench-server generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -55,6 +55,9 @@ chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
 
 bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h lists the flags)
 	$(GO) run -C internal/bench . $(BENCHFLAGS)
+
+bench-server: ## Measure the whole server: boards' polls, submissions, sockets and idling
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/load GOTESTFLAGS="-run=None -bench=. -benchtime=1x -timeout=0"
 
 test-bench:
 	$(GO) test -C internal/bench $(GOTESTFLAGS) ./...
