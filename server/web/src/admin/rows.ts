@@ -2,7 +2,7 @@ import type { Change } from "./data/db.ts";
 import { merge } from "./data/pack.ts";
 import { snapshotOf, unsent, type State } from "./state.ts";
 import type { Colour, Patrol } from "./types.ts";
-import { colourPatrols } from "../shared/colours.ts";
+import { colourPatrols } from "../common/colours.ts";
 
 /** A patrol as the leader sees it. */
 export interface Row extends Patrol {

@@ -1,4 +1,4 @@
-import { keepShell } from "../shared/shell.ts";
+import { keepShell } from "../common/shell.ts";
 import { drain } from "./data/outbox.ts";
 
 keepShell("/admin/");

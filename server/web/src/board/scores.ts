@@ -1,4 +1,4 @@
-import { colourPatrols } from "../shared/colours.ts";
+import { colourPatrols } from "../common/colours.ts";
 
 /** The part of GET /api/v1/patrols that is shown, and kept across a reload. */
 export interface Scores {

@@ -1,4 +1,4 @@
 // Register it as "/board/sw.js" with the scope "/board".
-import { keepShell } from "../shared/shell.ts";
+import { keepShell } from "../common/shell.ts";
 
 keepShell("/board");

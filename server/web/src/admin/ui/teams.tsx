@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { colours } from "../../shared/colours.ts";
+import { colours } from "../../common/colours.ts";
 import { command, editSettings } from "../actions.ts";
 import type { Call } from "../api.ts";
 import type { Row } from "../rows.ts";
