@@ -44,7 +44,8 @@ func TestAnUnconfirmedWriteEndsAtTheRightTotal(t *testing.T) {
 
 func TestALateWriteCannotEraseANewerAward(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
-		w.cfg.InteractiveWait = time.Millisecond
+		// The write must land before it has settled, however busy the machine.
+		w.cfg.InteractiveWait, w.cfg.Settle = time.Millisecond, 11*time.Second
 		r := w.start()
 		w.watch(r)
 		w.osm.ResetCalls()

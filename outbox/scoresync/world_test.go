@@ -46,7 +46,7 @@ func newWorld(t *testing.T, b backendtest.Backends) *world {
 	w := &world{Backends: b, t: t, osm: b.NewOSM(t), cfg: scoresync.Config{Ledger: b.Ledger, Outbox: b.Outbox}}
 	if !b.Virtual {
 		// The databases keep real time, so the waits are as short as a loaded machine allows.
-		w.cfg.Timeout, w.cfg.Settle, w.cfg.InteractiveWait = 1500*time.Millisecond, 2*time.Second, 20*time.Second
+		w.cfg.Timeout, w.cfg.Settle, w.cfg.InteractiveWait = 3*time.Second, 4*time.Second, 20*time.Second
 		w.cfg.Worker.Backoff = outbox.Exponential{Initial: 50 * time.Millisecond}.Delay
 	}
 	return w
