@@ -103,10 +103,12 @@ func TestBadSubmissionsNameTheFieldAndStoreNothing(t *testing.T) {
 
 func TestTwoLeadersOnTwoReplicasLoseNothing(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
-		var leaders sync.WaitGroup
-		for _, userID := range []int64{leader, otherLeader} {
-			r := w.start()
+		replicas := map[int64]*replica{leader: w.start(), otherLeader: w.start()}
+		for _, r := range replicas {
 			w.watch(r)
+		}
+		var leaders sync.WaitGroup
+		for userID, r := range replicas {
 			leaders.Go(func() {
 				for range 10 {
 					r.award(userID, eagles, 3)

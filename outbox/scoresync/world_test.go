@@ -132,6 +132,7 @@ func (w *world) watch(r *replica) {
 		}
 		return sum
 	}
+	require.Zero(w.t, w.offered.Load(), "a watch must start before the first award")
 	start := total()
 	check := func() {
 		least := w.accepted.Load()
