@@ -12,8 +12,10 @@ import (
 
 const (
 	channel = "outbox_messages"
-	// notifyGap is the least time between a store's notifications for one topic.
-	notifyGap = 5 * time.Millisecond
+	// A quiet spell lasts a millisecond for each transaction in the one before,
+	// within these bounds. So it grows only above 1,000 transactions a second.
+	shortestSpell = 5 * time.Millisecond
+	longestSpell  = 25 * time.Millisecond
 	// slowestCheck bounds the time between two looks at a long transaction.
 	slowestCheck  = 100 * time.Millisecond
 	notifyTimeout = 5 * time.Second
@@ -47,7 +49,7 @@ func (n *notifier) admit(topics []string) (loud, quiet []string) {
 			continue
 		}
 		loud = append(loud, topic)
-		n.hush(topic)
+		n.hush(topic, shortestSpell)
 	}
 	return loud, quiet
 }
@@ -58,15 +60,15 @@ func (n *notifier) later(topics []string, xid string) {
 	defer n.mu.Unlock()
 	for _, topic := range topics {
 		if n.topics[topic] == nil {
-			n.hush(topic)
+			n.hush(topic, shortestSpell)
 		}
 		n.topics[topic].xids = append(n.topics[topic].xids, xid)
 	}
 }
 
-func (n *notifier) hush(topic string) {
+func (n *notifier) hush(topic string, spell time.Duration) {
 	n.topics[topic] = &quietTopic{}
-	time.AfterFunc(notifyGap, func() { n.flush(topic) })
+	time.AfterFunc(spell, func() { n.flush(topic) })
 }
 
 // flush ends the topic's quiet spell, and sees its transactions out. A long one
@@ -74,13 +76,14 @@ func (n *notifier) hush(topic string) {
 func (n *notifier) flush(topic string) {
 	n.mu.Lock()
 	xids := n.topics[topic].xids
+	spell := min(max(shortestSpell, time.Duration(len(xids))*time.Millisecond), longestSpell)
 	if delete(n.topics, topic); len(xids) > 0 {
-		n.hush(topic) // The burst may go on.
+		n.hush(topic, spell) // The burst may go on.
 	}
 	n.mu.Unlock()
 
 	open := arrayOf(xids)
-	for wait := time.Millisecond; open != "{}"; wait = min(2*wait, slowestCheck) {
+	for wait := spell / 5; open != "{}"; wait = min(2*wait, slowestCheck) {
 		var err error
 		if open, err = n.notifyEnded(topic, open); err != nil {
 			return // The workers' poll finds the messages.
