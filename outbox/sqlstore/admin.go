@@ -63,7 +63,7 @@ func (s *Store) UnclaimStuck(ctx context.Context, topic string, olderThan time.D
 // Cleanup implements [outbox.Admin].
 func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention) (int, error) {
 	return s.change(ctx, topic, func() (total int, err error) {
-		for _, status := range backend.Statuses {
+		for _, status := range resting {
 			age := backend.MaxAge(keep, status)
 			if age == 0 {
 				continue
@@ -104,25 +104,25 @@ func (s *Store) onDead(ctx context.Context, topic string, ids []string, act acti
 	return total, nil
 }
 
-// walk runs an action on each chunk of the messages in a status, oldest first. If
-// minAge is set, it stops at the first chunk in which none was even enqueued that long ago.
+// walk runs an action on each chunk of the messages in a resting status, oldest first.
+// If minAge is set, it stops at the first chunk in which none was even enqueued that long ago.
 func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, minAge time.Duration, act action) (total int, err error) {
-	table := s.dialect.messages("outbox_by_status")
+	shelf := s.dialect.shelvesOf(status)[0]
 	for after := int64(0); ; {
 		var (
 			last sql.NullInt64
 			old  sql.NullBool
 			size int
 		)
-		rest := s.format("topic = ? AND status = ? AND seq > ?", topic, status, after)
+		rest := shelf.where + s.format(" AND topic = ? AND seq > ?", topic, after)
 		err := s.engine.query(ctx, s.format(
 			"SELECT max(seq), min(created_at) <= ?, count(*) FROM (SELECT seq, created_at FROM ? WHERE ? ORDER BY seq LIMIT ?) AS next",
-			s.dialect.ago(minAge), bun.Safe(table), bun.Safe(rest), chunk,
+			s.dialect.ago(minAge), bun.Safe(shelf.from), bun.Safe(rest), chunk,
 		), func(rows *sql.Rows) error { return rows.Scan(&last, &old, &size) })
 		if err != nil || size == 0 || minAge > 0 && !old.Bool {
 			return total, err
 		}
-		n, err := s.engine.exec(ctx, act(table)+rest+s.format(" AND seq <= ?", last.Int64))
+		n, err := s.engine.exec(ctx, act(shelf.from)+rest+s.format(" AND seq <= ?", last.Int64))
 		if total, after = total+n, last.Int64; err != nil || size < chunk {
 			return total, err
 		}

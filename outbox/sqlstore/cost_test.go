@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"modernc.org/sqlite"
 
+	"github.com/patrolsync/patrolsync/internal/testenv"
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
@@ -110,6 +111,7 @@ func costs(t *testing.T, url string, n int) map[string]int {
 		{"claim nothing", func() { require.Empty(t, d.claim(req).Entries) }},
 		{"list", list(outbox.Query{})},
 		{"list by status", list(outbox.Query{Status: outbox.StatusHeld})},
+		{"list the pending", list(outbox.Query{Status: outbox.StatusPending})},
 		{"list by type", list(outbox.Query{Type: "rare"})},
 		{"list by common type", list(outbox.Query{Type: "noise"})},
 		{"list by absent type", list(outbox.Query{Type: "absent"})},
@@ -150,4 +152,37 @@ func TestCostDoesNotGrowWithTheTable(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAClaimsCostDoesNotGrowWithTheBatchesInHand(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d, req := open(t, url), request()
+		d.SetMaxOpenConns(1)
+		require.NoError(t, d.store.Enqueue(t.Context(), backlog(1000, 0)...))
+		costAfter := func(claims int) int {
+			for range claims {
+				d.claim(req)
+			}
+			d.outliveSnapshots()
+			d.claim(req) // It clears away the index entries of rows that have moved on.
+			before := d.work()
+			require.Len(t, d.claim(req).Entries, req.Limit)
+			return d.work() - before
+		}
+		few, many := costAfter(10), costAfter(60)
+		require.LessOrEqual(t, many, few*3/2)
+	})
+}
+
+func TestAClaimOnPostgresWritesIndexEntriesOnlyForLeads(t *testing.T) {
+	d, req := open(t, testenv.PostgresURL(t)), request()
+	d.SetMaxOpenConns(1)
+	require.NoError(t, d.store.Enqueue(t.Context(), slices.Concat(backlog(50, 0), backlog(50, 5))...))
+	req.Limit = 100
+	require.Len(t, d.claim(req).Entries, 100)
+
+	var heapOnly int
+	d.exec("SELECT pg_stat_force_next_flush()")
+	require.NoError(t, d.QueryRowContext(t.Context(), "SELECT pg_stat_get_tuples_hot_updated('outbox_messages'::regclass)").Scan(&heapOnly))
+	require.Equal(t, 95, heapOnly)
 }

@@ -18,6 +18,9 @@ type dialect struct {
 	available string
 	// indexedBy is a format that holds a query to the index that it names.
 	indexedBy string
+	// state is the column by which the indexes tell the acked from the rest.
+	state   string
+	shelves []shelf
 }
 
 var postgresDialect = dialect{
@@ -27,23 +30,32 @@ var postgresDialect = dialect{
 		occurred_at, available_at, linger_micros, created_at, attempt_count`,
 	available: "greatest(created_at, available_at)",
 	indexedBy: "/* %s */",
+	state:     "gate",
+	shelves:   postgresShelves(),
 }
 
 var sqliteDialect = dialect{
-	now:      sqliteNow,
-	interval: "%v",
-	content: "id, partition_key, payload, event_type, tenant_id, headers, priority, " +
-		sqliteMicros("occurred_at") + ", " + sqliteMicros("available_at") + ", linger_micros, created_at, attempt_count",
+	now:       sqliteNow,
+	interval:  "%v",
+	content:   sqliteContent("payload", "headers"),
 	available: "max(created_at, " + sqliteMicros("available_at") + ")",
 	indexedBy: "INDEXED BY %s",
+	state:     "status",
+	shelves:   sqliteShelves(),
+}
+
+func sqliteContent(payload, headers string) string {
+	return "id, partition_key, " + payload + ", event_type, tenant_id, " + headers + ", priority, " +
+		sqliteMicros("occurred_at") + ", " + sqliteMicros("available_at") + ", linger_micros, created_at, attempt_count"
 }
 
 // sqliteMicros reads a time in any form that SQLite knows. Its functions stop
 // at milliseconds, so the form that timestamp writes gives its own fraction.
+// The long number is 1970 in Julian milliseconds.
 func sqliteMicros(column string) string {
 	return fmt.Sprintf(`iif(length(%[1]s) = 27 AND substr(%[1]s, 27) = 'Z',
 		unixepoch(substr(%[1]s, 1, 19)) * 1000000 + CAST(substr(%[1]s, 21, 6) AS INTEGER),
-		CAST(round(unixepoch(%[1]s, 'subsec') * 1000) AS INTEGER) * 1000)`, column)
+		(CAST(julianday(%[1]s) * 86400000 + 0.5 AS INTEGER) - 210866760000000) * 1000)`, column)
 }
 
 func (d dialect) ago(age time.Duration) bun.Safe {

@@ -44,15 +44,24 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 	if err := checkTopic(topic); err != nil {
 		return stats, err
 	}
-	var now, oldest time.Time
-	err = s.engine.query(ctx, s.format(`SELECT ?1, pending.*,
-		(SELECT count(*) FROM ?2 WHERE topic = ?0 AND status = 'claimed'),
-		(SELECT count(*) FROM ?2 WHERE topic = ?0 AND status = 'held'),
-		(SELECT count(*) FROM ?2 WHERE topic = ?0 AND status = 'dlq'),
+	var (
+		now, oldest time.Time
+		parts       []string
+	)
+	for _, shelf := range s.dialect.shelvesOf(outbox.StatusPending, outbox.StatusClaimed, outbox.StatusHeld, outbox.StatusDead) {
+		columns := "status, created_at, available_at"
+		if status := shelf.holds[0]; status != outbox.StatusPending {
+			columns = s.format("?, NULL, NULL", status) // The index alone can then count them.
+		}
+		parts = append(parts, "SELECT "+columns+" FROM "+shelf.from+" WHERE "+shelf.where+s.format(" AND topic = ?", topic))
+	}
+	err = s.engine.query(ctx, s.format(`SELECT ?1, min(?2) FILTER (WHERE status = 'pending'),
+		count(*) FILTER (WHERE status = 'pending'), count(*) FILTER (WHERE status = 'claimed'),
+		count(*) FILTER (WHERE status = 'held'), count(*) FILTER (WHERE status = 'dlq'),
 		(SELECT last_success_at FROM outbox_topics WHERE topic = ?0),
 		(SELECT last_error_at FROM outbox_topics WHERE topic = ?0)
-		FROM (SELECT min(?3), count(*) FROM ?2 WHERE topic = ?0 AND status = 'pending') AS pending`,
-		topic, bun.Safe(s.dialect.now), bun.Safe(s.dialect.messages("outbox_by_status")), bun.Safe(s.dialect.available),
+		FROM (?3) AS unacked`,
+		topic, bun.Safe(s.dialect.now), bun.Safe(s.dialect.available), bun.Safe(strings.Join(parts, " UNION ALL ")),
 	), func(rows *sql.Rows) error {
 		return rows.Scan((*instant)(&now), (*instant)(&oldest), &stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead,
 			(*instant)(&stats.LastSuccessAt), (*instant)(&stats.LastErrorAt))
@@ -113,29 +122,29 @@ func (s *Store) listQuery(topic string, q outbox.Query, after int64, limit int) 
 	if q.Type != "" {
 		where += s.format(" AND event_type = ? AND event_type <> ''", q.Type)
 	}
+	statuses := backend.Statuses
 	if q.Status != "" {
 		where += s.format(" AND status = ?", q.Status)
+		statuses = []outbox.Status{q.Status}
 	}
 	var ranges []string
-	add := func(index, condition string) {
-		ranges = append(ranges, fmt.Sprintf("SELECT * FROM (SELECT id, seq FROM %s WHERE %s%s ORDER BY seq LIMIT %d) AS part",
-			s.dialect.messages(index), where, condition, limit))
+	add := func(from, condition string) {
+		ranges = append(ranges, fmt.Sprintf("SELECT * FROM (SELECT id, seq FROM %s WHERE %s AND %s ORDER BY seq LIMIT %d) AS part",
+			from, where, condition, limit))
 	}
 	switch {
 	case q.Key != "":
 		if q.Status != outbox.StatusAcked {
-			add("outbox_key_open", " AND status <> 'acked'")
+			add(s.dialect.messages("outbox_key_open"), s.dialect.state+" <> 'acked'")
 		}
 		if q.Status == outbox.StatusAcked || q.Status == "" {
-			add("outbox_key_acked", " AND status = 'acked'")
+			add(s.dialect.messages("outbox_key_acked"), s.dialect.state+" = 'acked'")
 		}
 	case q.Type != "" && (q.Status == outbox.StatusAcked || q.Status == ""):
-		add("outbox_by_type", "")
-	case q.Status != "":
-		add("outbox_by_status", "")
+		add(s.dialect.messages("outbox_by_type"), "true")
 	default:
-		for _, status := range backend.Statuses {
-			add("outbox_by_status", s.format(" AND status = ?", status))
+		for _, shelf := range s.dialect.shelvesOf(statuses...) {
+			add(shelf.from, shelf.where)
 		}
 	}
 	return fmt.Sprintf(`SELECT %s FROM (SELECT id AS picked, seq AS place FROM (%s) AS parts ORDER BY seq LIMIT %d) AS page

@@ -206,14 +206,29 @@ func (m *machine) operate(t *rapid.T) {
 }
 
 func (m *machine) compare(t *rapid.T) {
-	page, err := m.store.List(m.ctx, "t", outbox.Query{Limit: outbox.MaxPageSize})
-	require.NoError(t, err)
-	var got, want []string
-	for _, e := range page.Entries {
-		got = append(got, fmt.Sprintln(e.ID, e.Key, e.Priority, e.Status, e.Reason, e.Attempts))
+	only := oneOf(t, "status", outbox.StatusPending, outbox.StatusClaimed, outbox.StatusAcked, outbox.StatusHeld, outbox.StatusDead)
+	for _, status := range []outbox.Status{"", only} {
+		page, err := m.store.List(m.ctx, "t", outbox.Query{Status: status, Limit: outbox.MaxPageSize})
+		require.NoError(t, err)
+		var got, want []string
+		for _, e := range page.Entries {
+			got = append(got, fmt.Sprintln(e.ID, e.Key, e.Priority, e.Status, e.Reason, e.Attempts))
+		}
+		for _, r := range m.model.rows {
+			if status == "" || r.status == status {
+				want = append(want, fmt.Sprintln(r.id, r.key, r.priority, r.status, r.reason, r.attempts))
+			}
+		}
+		require.Equal(t, want, got, "list %q", status)
 	}
+
+	count := map[outbox.Status]int{}
 	for _, r := range m.model.rows {
-		want = append(want, fmt.Sprintln(r.id, r.key, r.priority, r.status, r.reason, r.attempts))
+		count[r.status]++
 	}
-	require.Equal(t, want, got)
+	stats, err := m.store.Stats(m.ctx, "t")
+	require.NoError(t, err)
+	require.Equal(t,
+		[]int{count[outbox.StatusPending], count[outbox.StatusClaimed], count[outbox.StatusHeld], count[outbox.StatusDead]},
+		[]int{stats.Pending, stats.Claimed, stats.Held, stats.Dead})
 }

@@ -51,12 +51,14 @@ func (t *sqliteTx) stmt(ctx context.Context, name statement) *sql.Stmt {
 	return t.bound[name]
 }
 
+// exec and each run to their end, since the driver starts a goroutine for each
+// statement that can be cancelled. The transaction has the lock, so none waits.
 func (t *sqliteTx) exec(ctx context.Context, name statement, args ...any) (int, error) {
-	return affected(t.stmt(ctx, name).ExecContext(ctx, args...))
+	return affected(t.stmt(ctx, name).ExecContext(context.WithoutCancel(ctx), args...))
 }
 
 func (t *sqliteTx) each(ctx context.Context, name statement, args ...any) func(func(*sql.Rows) error) error {
-	return eachRow(t.stmt(ctx, name).QueryContext(ctx, args...))
+	return eachRow(t.stmt(ctx, name).QueryContext(context.WithoutCancel(ctx), args...))
 }
 
 func (s *sqlite) insert(ctx context.Context, tx any, messages []outbox.Message, _ bool) (repeated []string, err error) {
@@ -93,11 +95,11 @@ func (s *sqlite) renew(ctx context.Context, token string, ttl time.Duration) (bo
 
 func (s *sqlite) finish(ctx context.Context, lease outbox.Lease, r result) (held bool, err error) {
 	err = s.write(ctx, lease.Topic, func(t *sqliteTx) error {
-		var first, last int64
+		var leased seqList
 		held = false
 		err := t.each(ctx, stmtDropLease, lease.Token)(func(rows *sql.Rows) error {
 			held = true
-			return rows.Scan(&first, &last)
+			return rows.Scan(&leased)
 		})
 		if err != nil || !held {
 			return err
@@ -108,8 +110,11 @@ func (s *sqlite) finish(ctx context.Context, lease outbox.Lease, r result) (held
 				return err
 			}
 		}
-		if _, err := t.exec(ctx, stmtAck, t.topic, lease.Token, t.now, timestamp(time.UnixMicro(t.now)), first, last); err != nil {
-			return err
+		ackedAt := timestamp(time.UnixMicro(t.now))
+		for _, s := range spans(leased) {
+			if _, err := t.exec(ctx, stmtAck, s.first, s.last, lease.Token, t.now, ackedAt); err != nil {
+				return err
+			}
 		}
 		if _, err := t.exec(ctx, stmtTouchTopic, t.topic, r.acked, r.failed, t.now); err != nil {
 			return err
@@ -161,11 +166,12 @@ func (t *sqliteTx) expire(ctx context.Context, age time.Duration) (freed int, er
 		token       string
 		alone       bool
 		maxAttempts int
+		leased      seqList
 	}
 	var leases []lease
 	err = t.each(ctx, stmtDropExpired, t.topic, t.now-micros(age))(func(rows *sql.Rows) error {
 		var l lease
-		err := rows.Scan(&l.token, &l.alone, &l.maxAttempts)
+		err := rows.Scan(&l.token, &l.alone, &l.maxAttempts, &l.leased)
 		leases = append(leases, l)
 		return err
 	})
@@ -173,11 +179,13 @@ func (t *sqliteTx) expire(ctx context.Context, age time.Duration) (freed int, er
 		return 0, err
 	}
 	for _, l := range leases {
-		n, err := t.updateAndUnpark(ctx, stmtFreeExpired, t.topic, l.token, l.alone, l.maxAttempts, backend.ExpiredAlone, t.now)
-		if err != nil {
-			return 0, err
+		for _, s := range spans(l.leased) {
+			n, err := t.updateAndUnpark(ctx, stmtFreeExpired, s.first, s.last, l.token, l.alone, l.maxAttempts, backend.ExpiredAlone, t.now)
+			if err != nil {
+				return 0, err
+			}
+			freed += n
 		}
-		freed += n
 	}
 	return freed, nil
 }

@@ -8,33 +8,31 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/internal/backend"
 )
 
-type candidate struct {
-	seq      int64
-	expiries int
-	lead     bool // It is the first of its key in the batch.
-}
-
-// span is messages with consecutive numbers, of which only the first may be a lead.
-type span struct {
-	first, last int64
-	lead        bool
-}
-
-// spans lets one statement cover many messages: a batch is often a single span.
-func spans(candidates []candidate) (all []span) {
-	for _, c := range candidates {
-		if n := len(all); n > 0 && all[n-1].last+1 == c.seq && !c.lead {
-			all[n-1].last++
-		} else {
-			all = append(all, span{first: c.seq, last: c.seq, lead: c.lead})
-		}
-	}
-	return all
-}
-
 // selection is what a claim makes of the ready messages that it meets.
 type selection struct {
 	batch, parked, blocked []candidate
+	// entries are the contents of batch.
+	entries []outbox.Entry
+}
+
+// offer scans the columns that sqliteOffer lists.
+type offer struct {
+	candidate
+	due     nullInt
+	entry   outbox.Entry
+	targets []any
+}
+
+func (o *offer) scan(rows *sql.Rows, topic string) error {
+	if o.targets == nil {
+		o.targets = append([]any{&o.seq, (*nullInt)(&o.expiries), &o.due}, contentTargets(&o.entry)...)
+	}
+	o.entry = outbox.Entry{Message: outbox.Message{Topic: topic}}
+	return rows.Scan(o.targets...)
+}
+
+func (s *selection) take(o *offer) {
+	s.batch, s.entries = append(s.batch, o.candidate), append(s.entries, o.entry)
 }
 
 func (s *sqlite) claim(ctx context.Context, req outbox.ClaimRequest, token string) (claim outbox.Claim, again bool, err error) {
@@ -54,8 +52,8 @@ func (s *sqlite) claim(ctx context.Context, req outbox.ClaimRequest, token strin
 			claim.NextDue = nextDue(wait)
 			return nil
 		}
-		claim.Lease.Entries, err = t.lease(ctx, req, token, picked.batch, claim.Alone)
-		return err
+		claim.Lease.Entries = picked.entries[:len(picked.batch)]
+		return t.lease(ctx, req, token, picked.batch, claim.Alone)
 	})
 	return claim, again, err
 }
@@ -129,19 +127,17 @@ func (t *sqliteTx) setGate(ctx context.Context, messages []candidate, gate strin
 
 // pick chooses a batch, and parks about a chunk of the messages that it cannot take.
 func (t *sqliteTx) pick(ctx context.Context, req outbox.ClaimRequest) (s selection, err error) {
-	met, taken := 0, map[nullText]bool{}
+	var next offer
+	met, taken := 0, map[string]bool{}
+	s.entries = make([]outbox.Entry, 0, min(req.Limit, usualBatch))
 	err = t.each(ctx, stmtReady, t.topic)(func(rows *sql.Rows) error {
-		var (
-			next candidate
-			key  nullText
-		)
-		if err := rows.Scan(&next.seq, &next.expiries, &key); err != nil {
+		if err := next.scan(rows, t.topic); err != nil {
 			return err
 		}
-		if key == "" {
-			s.batch = append(s.batch, next)
+		if key := next.entry.Key; key == "" {
+			s.take(&next)
 		} else if !taken[key] {
-			if taken[key], err = t.takeKey(ctx, req, string(key), next, &s); err != nil {
+			if taken[key], err = t.takeKey(ctx, req, key, next.candidate, &s); err != nil {
 				return err
 			}
 		}
@@ -170,18 +166,17 @@ func (t *sqliteTx) takeKey(ctx context.Context, req outbox.ClaimRequest, key str
 	if req.Ordered {
 		query = stmtKeyInOrder
 	}
+	var o offer
 	err := t.each(ctx, query, t.topic, key)(func(rows *sql.Rows) error {
-		var (
-			c   candidate
-			due bool
-		)
-		if err := rows.Scan(&c.seq, &c.expiries, &due); err != nil {
+		if err := o.scan(rows, t.topic); err != nil {
 			return err
 		}
-		if !due || len(s.batch) == req.Limit {
+		if o.due != 0 {
+			s.take(&o)
+		}
+		if o.due == 0 || len(s.batch) == req.Limit {
 			return errEnough
 		}
-		s.batch = append(s.batch, c)
 		return nil
 	})
 	if len(s.batch) == before {
@@ -192,29 +187,12 @@ func (t *sqliteTx) takeKey(ctx context.Context, req outbox.ClaimRequest, key str
 	return true, err
 }
 
-func (t *sqliteTx) lease(ctx context.Context, req outbox.ClaimRequest, token string, batch []candidate, alone bool) ([]outbox.Entry, error) {
-	first, last := batch[0].seq, batch[0].seq
-	for _, c := range batch {
-		first, last = min(first, c.seq), max(last, c.seq)
-	}
-	if _, err := t.exec(ctx, stmtAddLease, token, t.topic, t.now+micros(req.TTL), alone, req.MaxAttempts, first, last); err != nil {
-		return nil, err
-	}
-	var entry outbox.Entry
-	entries, targets := make([]outbox.Entry, 0, len(batch)), contentTargets(&entry)
+func (t *sqliteTx) lease(ctx context.Context, req outbox.ClaimRequest, token string, batch []candidate, alone bool) error {
 	for _, s := range spans(batch) {
 		if _, err := t.exec(ctx, stmtClaim, s.first, s.last, token, req.Owner, t.now, s.lead); err != nil {
-			return nil, err
-		}
-		err := t.each(ctx, stmtContent, s.first, s.last)(func(rows *sql.Rows) error {
-			entry = outbox.Entry{Message: outbox.Message{Topic: t.topic}}
-			err := rows.Scan(targets...)
-			entries = append(entries, entry)
 			return err
-		})
-		if err != nil {
-			return nil, err
 		}
 	}
-	return entries, nil
+	_, err := t.exec(ctx, stmtAddLease, token, t.topic, t.now+micros(req.TTL), alone, req.MaxAttempts, seqList(batch))
+	return err
 }

@@ -50,7 +50,7 @@ func (s *sqlite) commit(ctx context.Context, first sqliteWrite, waiting <-chan s
 	}()
 	err := inTx(ctx, s.db, nil, func(tx *sql.Tx) error {
 		t := &sqliteTx{engine: s, tx: tx}
-		if _, err := t.exec(ctx, stmtLock); err != nil {
+		if _, err := t.stmt(ctx, stmtLock).ExecContext(ctx); err != nil {
 			return err
 		}
 		for w := first; ; {

@@ -1,6 +1,7 @@
 package sqlstore_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -102,20 +103,43 @@ func TestDeletingADeadHeadByHandFreesItsKey(t *testing.T) {
 	})
 }
 
-func TestALeaseOutlivesARewriteOfTheTable(t *testing.T) {
-	d := open(t, testenv.PostgresURL(t))
-	require.NoError(t, d.store.Enqueue(t.Context(), message("a"), message("b"), message("c")))
-	req := request()
-	req.Limit = 2
-	lease, other := d.claim(req), d.claim(req)
+func TestAStatusChangedByHandTakesEffect(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d := open(t, url)
+		d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, status)
+			VALUES ('a', 't', '1', NULL, 'dlq'), ('b', 't', '1', 'k', 'held'), ('c', 't', '1', NULL, 'pending'), ('d', 't', '1', 'l', 'pending')`)
+		d.exec("UPDATE outbox_messages SET status = CASE status WHEN 'pending' THEN 'dlq' ELSE 'pending' END")
+		require.Equal(t, []string{"a", "b"}, ids(d.claim(request()).Entries))
+		redriven, err := d.store.RedriveAll(t.Context(), "t")
+		require.NoError(t, err)
+		require.Equal(t, 2, redriven)
+	})
+}
+
+// There are more leases than are claimed in place, and each has a lead, a follower and a message with no key.
+func TestLeasesOutliveARewriteOfTheTable(t *testing.T) {
+	d, req := open(t, testenv.PostgresURL(t)), request()
+	var leases []outbox.Lease
+	for key := range 12 {
+		keyed := message("")
+		keyed.Key = strconv.Itoa(key)
+		require.NoError(t, d.store.Enqueue(t.Context(), keyed, keyed, message("")))
+		leases = append(leases, d.claim(req))
+	}
 	d.exec("UPDATE outbox_messages SET last_error = 'moved'")
 	d.exec("VACUUM FULL outbox_messages")
 
-	require.NoError(t, d.store.Finish(t.Context(), lease, []outbox.Outcome{{Status: outbox.StatusAcked}, {Status: outbox.StatusHeld}}))
-	found, err := d.store.Lookup(t.Context(), "t", "a", "b", other.Entries[0].ID)
+	acked := outbox.Outcome{Status: outbox.StatusAcked}
+	require.NoError(t, d.store.Finish(t.Context(), leases[0], []outbox.Outcome{{Status: outbox.StatusHeld}, acked, acked}))
+	require.NoError(t, d.store.Finish(t.Context(), leases[11], []outbox.Outcome{acked, acked, acked}))
+	stats, err := d.store.Stats(t.Context(), "t")
 	require.NoError(t, err)
-	require.Equal(t, []outbox.Status{outbox.StatusAcked, outbox.StatusHeld, outbox.StatusClaimed},
-		[]outbox.Status{found["a"].Status, found["b"].Status, found["c"].Status})
+	require.Equal(t, []int{0, 30, 1}, []int{stats.Pending, stats.Claimed, stats.Held})
+
+	d.advance(2 * req.TTL)
+	freed, err := d.store.UnclaimStuck(t.Context(), "t", 0)
+	require.NoError(t, err)
+	require.Equal(t, 30, freed)
 }
 
 func TestOptionalFieldsStayWithTheirMessagesInABulkEnqueue(t *testing.T) {

@@ -15,15 +15,19 @@ CREATE TABLE outbox_messages (
     admitted        boolean NOT NULL DEFAULT false,
     topic           text COLLATE "C" NOT NULL,                          -- content
     status          text COLLATE "C" NOT NULL DEFAULT 'pending',
-    -- The gate keeps a pending message that cannot be claimed out of a claim's way:
-    --   ready    it makes its key due
+    -- The indexes go by the gate, and never by the status. While a message is pending:
+    --   ready    it is due, and has no key
+    --   keyed    it makes its key due
     --   timed    it waits for due_at
     --   linger   likewise, but a claim of its key sweeps it along
     --   parked   it is due, and its key was in hand
     --   blocked  it is due, behind an earlier message of its key that is not
-    -- One claimed message of each key has the gate lead.
+    -- While it is claimed:
+    --   lead     it is the first of its key in the batch
+    --   taken    it is any other, unless it was claimed in place and is still ready or keyed
+    -- The gate of any other message is its status.
     gate            text COLLATE "C" NOT NULL DEFAULT 'ready',
-    id              text COLLATE "C" PRIMARY KEY DEFAULT gen_random_uuid()::text, -- content
+    id              text COLLATE "C" DEFAULT gen_random_uuid()::text,   -- content
     partition_key   text COLLATE "C",                                   -- content
     event_type      text COLLATE "C",                                   -- content
     tenant_id       text,                                               -- content
@@ -36,27 +40,26 @@ CREATE TABLE outbox_messages (
     dlq_reason      text,
     hold_reason     text,
     claimed_by      text,
-    lease_token     text COLLATE "C"
+    lease_token     text COLLATE "C",
+    -- The room is for the second entry that each id gets at its ack.
+    PRIMARY KEY (id) WITH (fillfactor = 45)
 );
 
--- Until a vacuum, each claim steps over the index entries of the messages
--- delivered before it. By default that would wait for a fifth of the table.
-ALTER TABLE outbox_messages SET (autovacuum_vacuum_scale_factor = 0.02);
+-- The fillfactor leaves each page room for its rows' claimed versions. Until a
+-- vacuum, each claim steps over the index entries of the messages delivered
+-- before it, and by default a vacuum would wait for a fifth of the table.
+ALTER TABLE outbox_messages SET (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02);
 
--- A message with no key and no type is in the primary key, in the first index,
--- and while it is pending in one more.
-CREATE INDEX outbox_by_status ON outbox_messages (topic, status, seq);
+-- Each insert prepares all these conditions, so they are kept short. A message
+-- with no key, type or priority is in the primary key and in just one of these.
+CREATE INDEX outbox_by_gate ON outbox_messages (topic, gate, seq) WHERE gate <> 'ready' OR priority <> 0;
 CREATE INDEX outbox_by_type ON outbox_messages (topic, event_type, seq) WHERE event_type <> '';
-CREATE INDEX outbox_ready ON outbox_messages (topic, priority DESC, seq)
-    WHERE status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = '';
-CREATE INDEX outbox_ready_keyed ON outbox_messages (topic, priority DESC, seq)
-    WHERE status = 'pending' AND gate = 'ready' AND partition_key <> '';
-CREATE INDEX outbox_timers ON outbox_messages (topic, due_at) WHERE status = 'pending' AND gate IN ('timed', 'linger');
-CREATE INDEX outbox_blocked ON outbox_messages (topic, changed_at) WHERE status = 'pending' AND gate = 'blocked';
+CREATE INDEX outbox_ready ON outbox_messages (topic, gate, priority DESC, seq) WHERE gate IN ('ready', 'keyed');
+CREATE INDEX outbox_timers ON outbox_messages (topic, due_at) WHERE gate IN ('timed', 'linger');
 CREATE INDEX outbox_key_due ON outbox_messages (topic, partition_key, priority DESC, seq)
-    WHERE status = 'pending' AND gate <> 'timed' AND partition_key <> '';
-CREATE INDEX outbox_key_open ON outbox_messages (topic, partition_key, seq) WHERE status <> 'acked' AND partition_key <> '';
-CREATE INDEX outbox_key_acked ON outbox_messages (topic, partition_key, seq) WHERE status = 'acked' AND partition_key <> '';
+    WHERE partition_key <> '' AND gate IN ('keyed', 'linger', 'parked', 'blocked');
+CREATE INDEX outbox_key_open ON outbox_messages (topic, partition_key, seq) WHERE partition_key <> '' AND gate <> 'acked';
+CREATE INDEX outbox_key_acked ON outbox_messages (topic, partition_key, seq) WHERE partition_key <> '' AND gate = 'acked';
 CREATE UNIQUE INDEX outbox_one_lease_per_key ON outbox_messages (topic, partition_key) WHERE gate = 'lead';
 
 -- One row for each batch in hand, so that renewing writes one row.
@@ -80,6 +83,10 @@ CREATE TABLE outbox_topics (
 CREATE FUNCTION outbox_micros(micros bigint) RETURNS interval LANGUAGE sql IMMUTABLE
 AS 'SELECT micros * interval ''1 microsecond''';
 
+-- outbox_gate is the gate of a message that is not claimed and waits for no time.
+CREATE FUNCTION outbox_gate(status text, partition_key text) RETURNS text LANGUAGE sql IMMUTABLE
+AS $$ SELECT CASE WHEN status <> 'pending' THEN status WHEN partition_key <> '' THEN 'keyed' ELSE 'ready' END $$;
+
 -- outbox_admit checks a new message and sets its gate. Content never changes, and
 -- CHECK constraints would be parsed and run again at each claim and each ack.
 CREATE FUNCTION outbox_admit() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -97,7 +104,7 @@ DECLARE
         WHEN NEW.linger_micros >= 1e16::bigint THEN 'linger_micros_must_be_under_1e16'
         -- No worker would find such a row, or be able to read it.
         WHEN NEW.status NOT IN ('pending', 'held', 'dlq', 'acked')
-            OR NEW.gate NOT IN ('ready', 'timed', 'linger', 'parked', 'blocked')
+            OR NEW.gate NOT IN ('ready', 'keyed', 'timed', 'linger', 'parked', 'blocked', 'held', 'dlq', 'acked')
             OR NOT isfinite(NEW.created_at) OR NOT isfinite(NEW.changed_at)
             THEN 'delivery_state_must_be_left_to_its_defaults'
     END;
@@ -105,12 +112,16 @@ BEGIN
     IF v_broken IS NOT NULL THEN
         RAISE check_violation USING MESSAGE = 'new row for outbox_messages breaks the rule ' || v_broken,
             CONSTRAINT = v_broken, TABLE = TG_TABLE_NAME, SCHEMA = TG_TABLE_SCHEMA;
+    ELSIF NEW.status <> 'pending' THEN
+        NEW.gate := NEW.status;
     ELSIF NEW.available_at > NEW.created_at THEN
         NEW.gate := 'timed';
         NEW.due_at := NEW.available_at;
     ELSIF NEW.linger_micros > 0 THEN
         NEW.gate := 'linger';
         NEW.due_at := NEW.created_at + NEW.linger_micros * interval '1 microsecond';
+    ELSIF NEW.gate NOT IN ('timed', 'linger') OR NEW.due_at IS NULL THEN -- A copied row keeps its backoff.
+        NEW.gate := CASE WHEN NEW.partition_key <> '' THEN 'keyed' ELSE 'ready' END;
     END IF;
     RETURN NEW;
 END $$;
@@ -141,13 +152,13 @@ END $$;
 -- is enough, since claiming it sweeps the others along. It needs outbox_lock.
 CREATE FUNCTION outbox_unpark(p_topic text, p_keys text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE outbox_messages SET gate = 'ready' WHERE id = ANY (ARRAY(
+    UPDATE outbox_messages SET gate = 'keyed' WHERE id = ANY (ARRAY(
         SELECT best.id FROM unnest(p_keys) AS k (key), LATERAL (
             SELECT id, gate FROM outbox_messages
             WHERE topic = p_topic AND partition_key = k.key COLLATE "C" AND partition_key <> ''
-              AND status = 'pending' AND gate <> 'timed' AND gate <> 'linger'
+              AND gate IN ('keyed', 'parked', 'blocked') AND status = 'pending'
             ORDER BY priority DESC, seq LIMIT 1) best
-        WHERE best.gate <> 'ready'));
+        WHERE best.gate <> 'keyed'));
 END $$;
 
 -- A trigger, so that deleting a dead message by hand frees its key too.
@@ -162,11 +173,44 @@ END $$;
 CREATE TRIGGER outbox_deleted AFTER DELETE ON outbox_messages FOR EACH ROW
 WHEN (OLD.status <> 'acked' AND OLD.partition_key <> '') EXECUTE FUNCTION outbox_deleted();
 
+-- When a status is changed by hand, the gate follows it.
+CREATE FUNCTION outbox_edited() RETURNS trigger LANGUAGE plpgsql
+SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+BEGIN
+    UPDATE outbox_messages SET gate = outbox_gate(status, partition_key), lease_token = NULL WHERE id = NEW.id;
+    IF NEW.partition_key <> '' THEN
+        PERFORM outbox_lock(NEW.topic, false);
+        PERFORM outbox_unpark(NEW.topic, ARRAY[NEW.partition_key]);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER outbox_edited AFTER UPDATE OF status ON outbox_messages FOR EACH ROW
+WHEN (NEW.status <> NEW.gate AND NEW.status <> 'claimed'
+    AND (NEW.status <> 'pending' OR NEW.gate IN ('lead', 'taken', 'held', 'dlq', 'acked')))
+EXECUTE FUNCTION outbox_edited();
+
+-- outbox_leased returns the ids of the messages that a lease holds. It searches
+-- for them if they have left their addresses, as VACUUM FULL makes them.
+CREATE FUNCTION outbox_leased(p_topic text, p_token text, p_addresses tid[]) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_ids text[] := ARRAY(SELECT id FROM outbox_messages WHERE ctid = ANY (p_addresses) AND lease_token = p_token);
+BEGIN
+    IF cardinality(v_ids) = cardinality(p_addresses) THEN
+        RETURN v_ids;
+    END IF;
+    RETURN ARRAY(
+        SELECT id FROM outbox_messages WHERE topic = p_topic AND gate IN ('ready', 'keyed') AND lease_token = p_token
+        UNION ALL
+        SELECT id FROM outbox_messages WHERE topic = p_topic AND gate IN ('lead', 'taken') AND lease_token = p_token);
+END $$;
+
 -- outbox_expire frees the leases that ended p_age ago, and counts their messages.
 CREATE FUNCTION outbox_expire(p_topic text, p_age bigint, p_error text) RETURNS integer LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
     v_lease outbox_leases;
+    v_ids   text[];
     v_keys  text[];
     v_count integer;
     v_total integer := 0;
@@ -177,15 +221,18 @@ BEGIN
         WHERE topic = p_topic AND expires_at <= statement_timestamp() - outbox_micros(p_age) FOR UPDATE SKIP LOCKED
     LOOP
         DELETE FROM outbox_leases WHERE token = v_lease.token;
+        v_ids := outbox_leased(p_topic, v_lease.token, v_lease.addresses);
         WITH freed AS (
             UPDATE outbox_messages SET
                 status = CASE WHEN v_lease.alone AND attempt_count + 1 >= v_lease.max_attempts THEN 'dlq' ELSE 'pending' END,
+                gate = CASE WHEN v_lease.alone AND attempt_count + 1 >= v_lease.max_attempts THEN 'dlq'
+                    ELSE outbox_gate('pending', partition_key) END,
                 dlq_reason = CASE WHEN v_lease.alone AND attempt_count + 1 >= v_lease.max_attempts THEN 'lease_expired' END,
                 attempt_count = attempt_count + v_lease.alone::integer,
                 last_error = CASE WHEN v_lease.alone THEN p_error ELSE last_error END,
                 last_error_code = CASE WHEN v_lease.alone THEN 'lease_expired' ELSE last_error_code END,
-                expiry_count = expiry_count + 1, gate = 'ready', lease_token = NULL, changed_at = statement_timestamp()
-            WHERE topic = p_topic AND status = 'claimed' AND lease_token = v_lease.token
+                expiry_count = expiry_count + 1, lease_token = NULL, changed_at = statement_timestamp()
+            WHERE id = ANY (v_ids) AND lease_token = v_lease.token
             RETURNING partition_key)
         SELECT count(*), array_agg(DISTINCT partition_key) FILTER (WHERE partition_key <> '') INTO v_count, v_keys FROM freed;
         PERFORM outbox_unpark(p_topic, v_keys);
@@ -205,19 +252,18 @@ BEGIN
     WITH promoted AS (
         UPDATE outbox_messages SET
             gate = CASE WHEN gate = 'timed' AND claimed_by IS NULL AND due_at + outbox_micros(linger_micros) > v_now
-                THEN 'linger' ELSE 'ready' END,
+                THEN 'linger' ELSE outbox_gate(status, partition_key) END,
             due_at = due_at + outbox_micros(CASE WHEN gate = 'timed' AND claimed_by IS NULL THEN linger_micros ELSE 0 END)
         WHERE id = ANY (ARRAY(
             SELECT id FROM outbox_messages
-            WHERE topic = p_topic AND status = 'pending' AND gate IN ('timed', 'linger') AND due_at <= v_now
+            WHERE topic = p_topic AND gate IN ('timed', 'linger') AND due_at <= v_now
             ORDER BY due_at LIMIT p_chunk FOR UPDATE SKIP LOCKED))
         RETURNING partition_key)
     SELECT count(*) > 0, array_agg(DISTINCT partition_key) FILTER (WHERE partition_key <> '') INTO v_any, v_keys FROM promoted;
     PERFORM outbox_unpark(p_topic, v_keys);
     IF NOT p_ordered THEN
-        UPDATE outbox_messages SET gate = 'ready' WHERE id = ANY (ARRAY(
-            SELECT id FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate = 'blocked'
-            ORDER BY changed_at LIMIT p_chunk));
+        UPDATE outbox_messages SET gate = 'keyed' WHERE id = ANY (ARRAY(
+            SELECT id FROM outbox_messages WHERE topic = p_topic AND gate = 'blocked' ORDER BY seq LIMIT p_chunk));
         v_any := v_any OR FOUND;
     END IF;
     RETURN v_any;
@@ -242,11 +288,11 @@ BEGIN
     FOR v_next IN
         (SELECT * FROM (
             SELECT ctid, NULL::text COLLATE "C" AS key, expiry_count, priority, seq FROM outbox_messages
-            WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = ''
+            WHERE topic = p_topic AND gate = 'ready' AND status = 'pending'
             ORDER BY priority DESC, seq LIMIT CASE WHEN p_per_key THEN 1 ELSE p_limit END FOR UPDATE SKIP LOCKED) keyless)
         UNION ALL
         (SELECT ctid, partition_key, expiry_count, priority, seq FROM outbox_messages
-         WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND partition_key <> ''
+         WHERE topic = p_topic AND gate = 'keyed' AND status = 'pending'
          ORDER BY priority DESC, seq LIMIT p_limit + p_chunk)
         ORDER BY priority DESC, seq LIMIT p_limit + p_chunk
     LOOP
@@ -260,14 +306,15 @@ BEGIN
             v_blocked := v_blocked || v_next.ctid;
         ELSIF v_next.key = ANY (v_busy) THEN
             v_parked := v_parked || v_next.ctid;
-        ELSIF EXISTS (SELECT FROM outbox_messages WHERE topic = p_topic AND partition_key = v_next.key AND gate = 'lead') THEN
+        ELSIF (SELECT true FROM outbox_messages WHERE topic = p_topic AND gate = 'lead'
+               AND partition_key BETWEEN v_next.key AND v_next.key ORDER BY partition_key LIMIT 1) THEN -- The order picks the index.
             v_busy := v_busy || v_next.key;
             v_parked := v_parked || v_next.ctid;
         ELSE
             IF p_ordered THEN
                 FOR v_row IN
                     SELECT ctid, expiry_count, status = 'pending' AND gate <> 'timed' AS due FROM outbox_messages
-                    WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> '' AND status <> 'acked'
+                    WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> '' AND gate <> 'acked'
                     ORDER BY seq LIMIT p_limit - v_before
                 LOOP
                     EXIT WHEN NOT v_row.due;
@@ -278,7 +325,7 @@ BEGIN
                 FOR v_row IN
                     SELECT ctid, expiry_count FROM outbox_messages
                     WHERE topic = p_topic AND partition_key = v_next.key AND partition_key <> ''
-                      AND status = 'pending' AND gate <> 'timed'
+                      AND gate IN ('keyed', 'linger', 'parked', 'blocked') AND status = 'pending'
                     ORDER BY priority DESC, seq LIMIT p_limit - v_before
                 LOOP
                     batch := batch || v_row.ctid;
@@ -305,10 +352,14 @@ END $$;
 
 -- outbox_claim returns a row for each message that it leased, or else one row
 -- with the place 0. In that row, again asks for another call at once.
+--
+-- It claims most messages in place: no indexed column changes, so Postgres writes no
+-- index entry (a heap-only update). Later claims must step over those messages until
+-- they are finished, so it stops doing this while the topic has eight batches in hand.
 CREATE FUNCTION outbox_claim(p_topic text, p_token text, p_owner text, p_limit integer, p_ttl bigint, p_max_attempts integer,
     p_per_key boolean, p_ordered boolean, p_idle boolean, p_alone_after integer, p_chunk integer, p_error text)
 RETURNS TABLE (place integer, alone boolean, again boolean, next_due bigint,
-    id text, partition_key text, payload text, event_type text, tenant_id text, headers text, priority integer,
+    id text, partition_key text, payload json, event_type text, tenant_id text, headers json, priority integer,
     occurred_at timestamptz, available_at timestamptz, linger_micros bigint, created_at timestamptz, attempt_count integer)
 LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
@@ -317,6 +368,7 @@ SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_now      timestamptz := statement_timestamp();
     v_expiry   timestamptz;
+    v_in_place boolean;
     v_timer    timestamptz;
     v_keyed    boolean;
     v_blocked  boolean;
@@ -328,14 +380,13 @@ DECLARE
     v_inline   integer;
     v_count    integer;
 BEGIN
-    SELECT (SELECT expires_at FROM outbox_leases WHERE topic = p_topic ORDER BY expires_at LIMIT 1),
-           (SELECT due_at FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate IN ('timed', 'linger')
-            ORDER BY due_at LIMIT 1),
-           (SELECT true FROM outbox_messages WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND partition_key <> ''
-            ORDER BY priority DESC, seq LIMIT 1),
-           (SELECT true FROM outbox_messages WHERE NOT p_ordered AND topic = p_topic AND status = 'pending' AND gate = 'blocked'
-            ORDER BY changed_at LIMIT 1)
-    INTO v_expiry, v_timer, v_keyed, v_blocked;
+    SELECT min(expires_at), count(*) < 8,
+        (SELECT due_at FROM outbox_messages WHERE topic = p_topic AND gate IN ('timed', 'linger') ORDER BY due_at LIMIT 1),
+        (SELECT true FROM outbox_messages WHERE topic = p_topic AND gate = 'keyed' AND status = 'pending'
+         ORDER BY priority DESC, seq LIMIT 1),
+        (SELECT true FROM outbox_messages WHERE NOT p_ordered AND topic = p_topic AND gate = 'blocked' ORDER BY seq LIMIT 1)
+    INTO v_expiry, v_in_place, v_timer, v_keyed, v_blocked
+    FROM (SELECT expires_at FROM outbox_leases WHERE topic = p_topic ORDER BY expires_at LIMIT 8) in_hand;
 
     again := false;
     IF v_keyed OR v_blocked OR v_expiry <= v_now OR v_timer <= v_now THEN
@@ -350,7 +401,7 @@ BEGIN
     ELSE
         SELECT coalesce(array_agg(ctid), '{}'), array_agg(expiry_count) INTO v_batch, v_expiries FROM (
             SELECT ctid, expiry_count FROM outbox_messages
-            WHERE topic = p_topic AND status = 'pending' AND gate = 'ready' AND coalesce(partition_key, '') = ''
+            WHERE topic = p_topic AND gate = 'ready' AND status = 'pending'
             ORDER BY priority DESC, seq LIMIT CASE WHEN p_per_key THEN 1 ELSE p_limit END FOR UPDATE SKIP LOCKED) keyless;
     END IF;
 
@@ -378,12 +429,14 @@ BEGIN
     v_inline := 131072 / cardinality(v_batch);
     RETURN QUERY
     WITH claimed AS (
-        UPDATE outbox_messages m SET status = 'claimed', gate = CASE WHEN v_leads[picked.place] THEN 'lead' ELSE 'ready' END,
+        UPDATE outbox_messages m SET status = 'claimed',
+            gate = CASE WHEN v_leads[picked.place] THEN 'lead'
+                WHEN v_in_place AND m.gate IN ('ready', 'keyed') THEN m.gate ELSE 'taken' END,
             lease_token = p_token, claimed_by = p_owner, changed_at = v_now, due_at = NULL
         FROM unnest(v_batch) WITH ORDINALITY AS picked (address, place) WHERE m.ctid = picked.address
         RETURNING m.ctid AS address, picked.place::integer, m.id, m.partition_key,
-            CASE WHEN octet_length(m.payload::text) + coalesce(octet_length(m.headers::text), 0) <= v_inline THEN m.payload::text END AS payload,
-            m.event_type, m.tenant_id, CASE WHEN octet_length(m.headers::text) <= v_inline THEN m.headers::text END AS headers,
+            CASE WHEN octet_length(m.payload::text) + coalesce(octet_length(m.headers::text), 0) <= v_inline THEN m.payload END AS payload,
+            m.event_type, m.tenant_id, CASE WHEN octet_length(m.headers::text) <= v_inline THEN m.headers END AS headers,
             m.priority, m.occurred_at, m.available_at, m.linger_micros, m.created_at, m.attempt_count
     ), lease AS (
         INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, addresses)
@@ -407,6 +460,7 @@ SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     v_now       timestamptz := statement_timestamp();
     v_addresses tid[];
+    v_moved     text[];
     v_unacked   integer := 0;
     v_acked     integer;
 BEGIN
@@ -418,7 +472,7 @@ BEGIN
         UPDATE outbox_messages m SET lease_token = NULL, changed_at = v_now,
             (status, attempt_count, gate, due_at, dlq_reason, hold_reason, last_error, last_error_code) = (
                 SELECT o.status, m.attempt_count + o.spent::integer,
-                    CASE WHEN o.delay > 0 THEN 'timed' ELSE 'ready' END,
+                    CASE WHEN o.delay > 0 THEN 'timed' ELSE outbox_gate(o.status, m.partition_key) END,
                     CASE WHEN o.delay > 0 THEN v_now + outbox_micros(o.delay) END,
                     CASE WHEN o.status = 'dlq' THEN o.reason END,
                     CASE WHEN o.status = 'held' THEN o.reason END,
@@ -430,12 +484,13 @@ BEGIN
         GET DIAGNOSTICS v_unacked = ROW_COUNT;
     END IF;
     IF p_acked THEN
-        UPDATE outbox_messages SET status = 'acked', gate = 'ready', lease_token = NULL, changed_at = v_now, acked_at = v_now
+        UPDATE outbox_messages SET status = 'acked', gate = 'acked', lease_token = NULL, changed_at = v_now, acked_at = v_now
         WHERE ctid = ANY (v_addresses) AND lease_token = p_token;
         GET DIAGNOSTICS v_acked = ROW_COUNT;
-        IF v_acked + v_unacked < cardinality(v_addresses) THEN -- Some have moved, as VACUUM FULL makes them.
-            UPDATE outbox_messages SET status = 'acked', gate = 'ready', lease_token = NULL, changed_at = v_now, acked_at = v_now
-            WHERE topic = p_topic AND status = 'claimed' AND lease_token = p_token;
+        IF v_acked + v_unacked < cardinality(v_addresses) THEN
+            v_moved := outbox_leased(p_topic, p_token, v_addresses);
+            UPDATE outbox_messages SET status = 'acked', gate = 'acked', lease_token = NULL, changed_at = v_now, acked_at = v_now
+            WHERE id = ANY (v_moved) AND lease_token = p_token;
         END IF;
     END IF;
     IF cardinality(p_keys) > 0 THEN

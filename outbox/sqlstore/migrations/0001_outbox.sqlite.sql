@@ -65,10 +65,12 @@ CREATE TABLE outbox_messages (
 
 -- Every index ends in seq by itself.
 CREATE UNIQUE INDEX outbox_by_id ON outbox_messages (id);
-CREATE INDEX outbox_by_status ON outbox_messages (topic, status);
+-- This leaves out the usual message until it is finished: outbox_ready lists it, and then its lease does.
+CREATE INDEX outbox_by_status ON outbox_messages (topic, status)
+    WHERE status <> 'claimed' AND (status <> 'pending' OR gate <> 'ready' OR priority <> 0);
 CREATE INDEX outbox_by_type ON outbox_messages (topic, event_type) WHERE event_type <> '';
 CREATE INDEX outbox_ready ON outbox_messages (topic, priority DESC) WHERE status = 'pending' AND gate = 'ready';
-CREATE INDEX outbox_timers ON outbox_messages (topic, due_at) WHERE status = 'pending' AND gate IN ('timed', 'linger');
+CREATE INDEX outbox_timers ON outbox_messages (topic, due_at) WHERE gate IN ('timed', 'linger') AND status = 'pending';
 CREATE INDEX outbox_blocked ON outbox_messages (topic) WHERE gate = 'blocked' AND status = 'pending';
 CREATE INDEX outbox_key_due ON outbox_messages (topic, partition_key, priority DESC)
     WHERE partition_key <> '' AND status = 'pending' AND gate <> 'timed';
@@ -83,9 +85,8 @@ CREATE TABLE outbox_leases (
     expires_at   INTEGER NOT NULL,
     alone        INTEGER NOT NULL,
     max_attempts INTEGER NOT NULL,
-    -- Its messages lie between these, so an ack need not read the other batches in hand.
-    first_seq    INTEGER NOT NULL,
-    last_seq     INTEGER NOT NULL
+    -- Its messages, as a JSON array. No index holds the claimed.
+    seqs         TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE outbox_topics (
