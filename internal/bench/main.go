@@ -37,7 +37,7 @@ func parse(args []string, log io.Writer) (o options, err error) {
 	flags.SetOutput(log)
 	only := flags.String("only", "", "run the scenarios that match this `regexp`")
 	systems := flags.String("systems", "", "run the contenders that match this `regexp`")
-	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each contender")
+	flags.IntVar(&o.rounds, "rounds", 5, "how often to run each contender (three times that in the short scenarios)")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply every number of messages by this")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
 	if err := flags.Parse(args); err != nil {

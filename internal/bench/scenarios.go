@@ -22,9 +22,6 @@ const (
 	nameMillDefault  = "Watermill, defaults"
 )
 
-// nameBacklog is the scenario that runs only one round, since that takes minutes.
-const nameBacklog = "backlog"
-
 // A scenario is one piece of work, done by each contender in turn.
 type scenario struct {
 	name, title string
@@ -97,7 +94,7 @@ func scenarios(scale float64) []scenario {
 			{"none, ordered", 0, beside(blockedRows, true)},
 			{"blocked, ordered", crowd, beside(blockedRows, true)},
 		}, []target{{"acked", "none", 1.5}, {"delayed", "none", 1.5}, {"blocked, ordered", "none, ordered", 1.5}}},
-		{nameBacklog, "Drain ten times the backlog", perSecond, []contender{
+		{"backlog", "Drain ten times the backlog", perSecond, []contender{
 			{"patrolsync, 1×", backlog, onPostgres(ours{}.open, drainWeighed)},
 			{"patrolsync, 10×", 10 * backlog, onPostgres(ours{}.open, drainWeighed)},
 			{"floor, 1×", backlog, onPostgres(openFloor, drainWeighed)},
@@ -124,11 +121,8 @@ func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer
 		defer release()
 		trials[i] = t
 	}
-	if s.name == nameBacklog {
-		rounds = 1
-	}
 	r := result{scenario: s, samples: make([][]sample, len(trials))}
-	for round := range rounds {
+	for round := range s.rounds(rounds) {
 		for turn := range trials {
 			i := (round + turn) % len(trials)
 			got, err := trials[i](ctx)
@@ -141,6 +135,16 @@ func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer
 	}
 	r.load = loadAverage()
 	return r, nil
+}
+
+func (s scenario) rounds(asked int) int {
+	switch s.name {
+	case "backlog": // One takes minutes.
+		return 1
+	case "enqueue1", "enqueue8", "sqlite": // A trial is over in two seconds, so one slow spell can decide it.
+		return 3 * asked
+	}
+	return asked
 }
 
 func (s scenario) index(name string) int {

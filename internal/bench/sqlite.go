@@ -60,6 +60,7 @@ func openSQLiteFloor(ctx context.Context, db *sql.DB, messages int) (consumer, e
 }
 
 func (f sqliteFloor) consume(ctx context.Context, handle func([]byte)) error {
+	ctx = context.WithoutCancel(ctx) // As the outbox does, since the driver is then faster.
 	for {
 		ids, err := f.claimBatch(ctx, handle)
 		if err != nil || len(ids) == 0 {
