@@ -107,7 +107,7 @@ func (s *Store) onDead(ctx context.Context, topic string, ids []string, act acti
 // walk runs an action on each chunk of the messages in a resting status, oldest first.
 // If minAge is set, it stops at the first chunk in which none was even enqueued that long ago.
 func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, minAge time.Duration, act action) (total int, err error) {
-	shelf := s.dialect.shelvesOf(status)[0]
+	shelf := s.dialect.shelves[status][0]
 	for after := int64(0); ; {
 		var (
 			last sql.NullInt64

@@ -174,6 +174,20 @@ func TestAClaimsCostDoesNotGrowWithTheBatchesInHand(t *testing.T) {
 	})
 }
 
+func TestListingTheClaimedDoesNotReadTheBacklog(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		d := open(t, url)
+		d.SetMaxOpenConns(1)
+		require.NoError(t, d.store.Enqueue(t.Context(), slices.Concat(backlog(1000, 0), backlog(1000, 5))...))
+		lease := d.claim(request())
+		before := d.work()
+		page, err := d.store.List(t.Context(), "t", outbox.Query{Status: outbox.StatusClaimed})
+		require.NoError(t, err)
+		require.Equal(t, ids(lease.Entries), ids(page.Entries))
+		require.Less(t, d.work()-before, 100)
+	})
+}
+
 func TestAClaimOnPostgresWritesIndexEntriesOnlyForLeads(t *testing.T) {
 	d, req := open(t, testenv.PostgresURL(t)), request()
 	d.SetMaxOpenConns(1)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/outbox"
 )
 
 // dialect is the pieces of SQL that differ in the operator's queries.
@@ -20,7 +22,7 @@ type dialect struct {
 	indexedBy string
 	// state is the column by which the indexes tell the acked from the rest.
 	state   string
-	shelves []shelf
+	shelves map[outbox.Status][]shelf
 }
 
 var postgresDialect = dialect{

@@ -44,24 +44,22 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 	if err := checkTopic(topic); err != nil {
 		return stats, err
 	}
-	var (
-		now, oldest time.Time
-		parts       []string
-	)
-	for _, shelf := range s.dialect.shelvesOf(outbox.StatusPending, outbox.StatusClaimed, outbox.StatusHeld, outbox.StatusDead) {
-		columns := "status, created_at, available_at"
-		if status := shelf.holds[0]; status != outbox.StatusPending {
-			columns = s.format("?, NULL, NULL", status) // The index alone can then count them.
+	// shelved selects the columns of the topic's messages in a status.
+	shelved := func(status outbox.Status, columns string) bun.Safe {
+		var parts []string
+		for _, shelf := range s.dialect.shelves[status] {
+			parts = append(parts, "SELECT "+columns+" FROM "+shelf.from+" WHERE "+shelf.where+s.format(" AND topic = ?", topic))
 		}
-		parts = append(parts, "SELECT "+columns+" FROM "+shelf.from+" WHERE "+shelf.where+s.format(" AND topic = ?", topic))
+		return bun.Safe("(" + strings.Join(parts, " UNION ALL ") + ") AS shelved")
 	}
-	err = s.engine.query(ctx, s.format(`SELECT ?1, min(?2) FILTER (WHERE status = 'pending'),
-		count(*) FILTER (WHERE status = 'pending'), count(*) FILTER (WHERE status = 'claimed'),
-		count(*) FILTER (WHERE status = 'held'), count(*) FILTER (WHERE status = 'dlq'),
+	var now, oldest time.Time
+	err = s.engine.query(ctx, s.format(`SELECT ?1, pending.*,
+		(SELECT count(*) FROM ?3), (SELECT count(*) FROM ?4), (SELECT count(*) FROM ?5),
 		(SELECT last_success_at FROM outbox_topics WHERE topic = ?0),
 		(SELECT last_error_at FROM outbox_topics WHERE topic = ?0)
-		FROM (?3) AS unacked`,
-		topic, bun.Safe(s.dialect.now), bun.Safe(s.dialect.available), bun.Safe(strings.Join(parts, " UNION ALL ")),
+		FROM (SELECT min(since), count(*) FROM ?2) AS pending`,
+		topic, bun.Safe(s.dialect.now), shelved(outbox.StatusPending, s.dialect.available+" AS since"),
+		shelved(outbox.StatusClaimed, "1"), shelved(outbox.StatusHeld, "1"), shelved(outbox.StatusDead, "1"),
 	), func(rows *sql.Rows) error {
 		return rows.Scan((*instant)(&now), (*instant)(&oldest), &stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead,
 			(*instant)(&stats.LastSuccessAt), (*instant)(&stats.LastErrorAt))
@@ -143,8 +141,10 @@ func (s *Store) listQuery(topic string, q outbox.Query, after int64, limit int) 
 	case q.Type != "" && (q.Status == outbox.StatusAcked || q.Status == ""):
 		add(s.dialect.messages("outbox_by_type"), "true")
 	default:
-		for _, shelf := range s.dialect.shelvesOf(statuses...) {
-			add(shelf.from, shelf.where)
+		for _, status := range statuses {
+			for _, shelf := range s.dialect.shelves[status] {
+				add(shelf.from, shelf.where)
+			}
 		}
 	}
 	return fmt.Sprintf(`SELECT %s FROM (SELECT id AS picked, seq AS place FROM (%s) AS parts ORDER BY seq LIMIT %d) AS page

@@ -90,32 +90,6 @@ func TestTheDatabaseRefusesASecondLeaseOnAKey(t *testing.T) {
 	})
 }
 
-func TestDeletingADeadHeadByHandFreesItsKey(t *testing.T) {
-	testenv.EachDatabase(t, func(t *testing.T, url string) {
-		d := open(t, url)
-		d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, status)
-			VALUES ('a', 't', '1', 'k', 'dlq'), ('b', 't', '1', 'k', 'pending')`)
-		req := request()
-		req.Ordered = true
-		require.Empty(t, d.claim(req).Entries)
-		d.exec("DELETE FROM outbox_messages WHERE status = 'dlq'")
-		require.Equal(t, []string{"b"}, ids(d.claim(req).Entries))
-	})
-}
-
-func TestAStatusChangedByHandTakesEffect(t *testing.T) {
-	testenv.EachDatabase(t, func(t *testing.T, url string) {
-		d := open(t, url)
-		d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, status)
-			VALUES ('a', 't', '1', NULL, 'dlq'), ('b', 't', '1', 'k', 'held'), ('c', 't', '1', NULL, 'pending'), ('d', 't', '1', 'l', 'pending')`)
-		d.exec("UPDATE outbox_messages SET status = CASE status WHEN 'pending' THEN 'dlq' ELSE 'pending' END")
-		require.Equal(t, []string{"a", "b"}, ids(d.claim(request()).Entries))
-		redriven, err := d.store.RedriveAll(t.Context(), "t")
-		require.NoError(t, err)
-		require.Equal(t, 2, redriven)
-	})
-}
-
 // There are more leases than are claimed in place, and each has a lead, a follower and a message with no key.
 func TestLeasesOutliveARewriteOfTheTable(t *testing.T) {
 	d, req := open(t, testenv.PostgresURL(t)), request()

@@ -50,8 +50,8 @@ CREATE TABLE outbox_messages (
 -- before it, and by default a vacuum would wait for a fifth of the table.
 ALTER TABLE outbox_messages SET (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02);
 
--- Each insert prepares all these conditions, so they are kept short. A message
--- with no key, type or priority is in the primary key and in just one of these.
+-- Each insert prepares all these conditions, so they are kept short. A message with
+-- no key, type, priority or delay is in the primary key and in just one of these.
 CREATE INDEX outbox_by_gate ON outbox_messages (topic, gate, seq) WHERE gate <> 'ready' OR priority <> 0;
 CREATE INDEX outbox_by_type ON outbox_messages (topic, event_type, seq) WHERE event_type <> '';
 CREATE INDEX outbox_ready ON outbox_messages (topic, gate, priority DESC, seq) WHERE gate IN ('ready', 'keyed');
@@ -173,11 +173,19 @@ END $$;
 CREATE TRIGGER outbox_deleted AFTER DELETE ON outbox_messages FOR EACH ROW
 WHEN (OLD.status <> 'acked' AND OLD.partition_key <> '') EXECUTE FUNCTION outbox_deleted();
 
--- When a status is changed by hand, the gate follows it.
+-- When a status is changed by hand, the gate follows it, and the message leaves its lease.
 CREATE FUNCTION outbox_edited() RETURNS trigger LANGUAGE plpgsql
 SET search_path FROM CURRENT SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 BEGIN
-    UPDATE outbox_messages SET gate = outbox_gate(status, partition_key), lease_token = NULL WHERE id = NEW.id;
+    UPDATE outbox_messages SET lease_token = NULL,
+        gate = CASE WHEN status = 'pending' AND due_at > statement_timestamp() THEN 'timed' ELSE outbox_gate(status, partition_key) END
+    WHERE id = NEW.id;
+    IF OLD.gate = 'lead' THEN -- The rest of its key may still be in hand.
+        UPDATE outbox_messages SET gate = 'lead' WHERE id = (
+            SELECT id FROM outbox_messages
+            WHERE topic = NEW.topic AND partition_key = NEW.partition_key AND partition_key <> ''
+              AND gate <> 'acked' AND status = 'claimed' ORDER BY seq LIMIT 1);
+    END IF;
     IF NEW.partition_key <> '' THEN
         PERFORM outbox_lock(NEW.topic, false);
         PERFORM outbox_unpark(NEW.topic, ARRAY[NEW.partition_key]);
@@ -187,12 +195,13 @@ END $$;
 
 CREATE TRIGGER outbox_edited AFTER UPDATE OF status ON outbox_messages FOR EACH ROW
 WHEN (NEW.status <> NEW.gate AND NEW.status <> 'claimed'
-    AND (NEW.status <> 'pending' OR NEW.gate IN ('lead', 'taken', 'held', 'dlq', 'acked')))
+    AND (NEW.status <> 'pending' OR NEW.lease_token IS NOT NULL OR NEW.gate IN ('lead', 'taken', 'held', 'dlq', 'acked')
+        OR NEW.gate = 'ready' AND NEW.partition_key <> ''))
 EXECUTE FUNCTION outbox_edited();
 
 -- outbox_leased returns the ids of the messages that a lease holds. It searches
 -- for them if they have left their addresses, as VACUUM FULL makes them.
-CREATE FUNCTION outbox_leased(p_topic text, p_token text, p_addresses tid[]) RETURNS text[] LANGUAGE plpgsql AS $$
+CREATE FUNCTION outbox_leased(p_topic text, p_token text, p_addresses tid[]) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_ids text[] := ARRAY(SELECT id FROM outbox_messages WHERE ctid = ANY (p_addresses) AND lease_token = p_token);
 BEGIN

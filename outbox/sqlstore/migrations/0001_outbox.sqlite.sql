@@ -85,7 +85,7 @@ CREATE TABLE outbox_leases (
     expires_at   INTEGER NOT NULL,
     alone        INTEGER NOT NULL,
     max_attempts INTEGER NOT NULL,
-    -- Its messages, as a JSON array. No index holds the claimed.
+    -- Its messages, as a JSON array. No index lists a topic's claimed messages.
     seqs         TEXT NOT NULL
 ) WITHOUT ROWID;
 
