@@ -87,6 +87,7 @@ test("this build opens what it stores", async ({ phone, page, context, browser, 
   await context.setOffline(true);
   await page.unrouteAll();
   await phone.tap("+5 Foxes");
+  await expect(phone.total("Foxes")).toHaveText("5"); // Until the tap is shown, Undo is hidden too.
   await expect(phone.button("Undo")).toBeHidden();
   // With the clock stopped, the last tap stays undoable.
   await page.clock.setFixedTime(Date.now());
