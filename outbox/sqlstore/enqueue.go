@@ -84,18 +84,6 @@ func topicsOf(messages []outbox.Message) []string {
 	return slices.Compact(topics)
 }
 
-// insertInto leaves its list of columns open.
-const insertInto = `INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers,
-	priority, occurred_at, available_at, linger_micros`
-
-// insertValues returns m as the columns of insertInto: each a string, an int64 or nil.
-func insertValues(m outbox.Message) []any {
-	return []any{
-		m.ID, m.Topic, string(m.Payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(headersJSON(m.Headers)),
-		int64(m.Priority), nullable(timestamp(m.OccurredAt)), nullable(timestamp(m.AvailableAt)), micros(m.Linger),
-	}
-}
-
 func headersJSON(headers map[string]string) string {
 	if len(headers) == 0 {
 		return ""

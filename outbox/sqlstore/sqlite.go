@@ -89,6 +89,14 @@ func (s *sqlite) insert(ctx context.Context, tx any, messages []outbox.Message, 
 	return repeated, err
 }
 
+// insertValues returns m as the parameters of sqliteInsert.
+func insertValues(m outbox.Message) []any {
+	return []any{
+		m.ID, m.Topic, string(m.Payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(headersJSON(m.Headers)),
+		int64(m.Priority), nullable(timestamp(m.OccurredAt)), nullable(timestamp(m.AvailableAt)), micros(m.Linger),
+	}
+}
+
 func (s *sqlite) renew(ctx context.Context, token string, ttl time.Duration) (bool, error) {
 	return sqldb.Changed(s.prepared[stmtRenew].ExecContext(ctx, token, micros(ttl)))
 }

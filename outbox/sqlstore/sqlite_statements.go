@@ -34,7 +34,8 @@ const (
 const (
 	sqliteNow     = "(CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000)"
 	sqliteNowText = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"
-	sqliteInsert  = insertInto + `) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
+	sqliteInsert  = `INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers,
+		priority, occurred_at, available_at, linger_micros) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
 		coalesce(?9, ` + sqliteNowText + `), coalesce(?10, ` + sqliteNowText + `), ?11) ON CONFLICT (id) DO NOTHING`
 	sqliteTimers = `outbox_messages INDEXED BY outbox_timers
 		WHERE topic = ?1 AND status = 'pending' AND gate IN ('timed', 'linger')`
