@@ -24,7 +24,7 @@ build: ## Build the programs into bin/ (needs only Go)
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/...
 
 dist: ## Build release archives and their checksums into dist/ (VERSION names them)
-	$(GO) run ./internal/cmd/dist -version "$(VERSION)"
+	$(GO) run ./internal/dev/dist -version "$(VERSION)"
 
 run: build ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
 	bin/patrolsync demo
@@ -38,7 +38,7 @@ run-outbox-publisher: ## Start the relay on SQLite, publishing to a broker that 
 	bin/outbox-relay demo publish
 
 test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS narrow it)
-	$(GO) build -o $(TOOLS)/ ./internal/cmd/withservices
+	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
 	$(TOOLS)/withservices $(MAKE) --no-print-directory $(TESTS)
 
 test-go:
@@ -48,19 +48,19 @@ test-alerts: ## Check and test the Prometheus alerts alone
 	server/deploy/monitoring/check.sh
 
 simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number)
-	GOGC=400 $(GO) test ./internal/simulation -v -count=1 -timeout=0 -run 'Seeds|Catches' -seeds $(or $(SEEDS),100000)
+	GOGC=400 $(GO) test ./internal/dev/simulation -v -count=1 -timeout=0 -run 'Seeds|Catches' -seeds $(or $(SEEDS),100000)
 
 chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/chaos GOTESTFLAGS="-v -count=1 -timeout=0" GOTESTARGS="-awards 10000 -rounds 4"
 
 bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h lists the flags)
-	$(GO) run -C internal/bench . $(BENCHFLAGS)
+	$(GO) run -C internal/dev/bench . $(BENCHFLAGS)
 
 bench-server: ## Measure the whole server: boards' polls, submissions, sockets and idling
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/load GOTESTFLAGS="-run=None -bench=. -benchtime=1x -timeout=0"
 
 test-bench:
-	$(GO) test -C internal/bench $(GOTESTFLAGS) ./...
+	$(GO) test -C internal/dev/bench $(GOTESTFLAGS) ./...
 
 # GORM's example is a module apart, which ./... does not reach.
 test-gorm:
@@ -75,7 +75,7 @@ lint-gorm: $(GOLANGCI_LINT)
 	cd examples/gorm && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
 
 lint-bench: $(GOLANGCI_LINT)
-	cd internal/bench && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
+	cd internal/dev/bench && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
 
 lint-mod:
 	$(GO) mod tidy -diff
@@ -101,12 +101,12 @@ lint-generated: $(OAPI_CODEGEN)
 	GO=$(GO) server/apiclient/generate.sh $(OAPI_CODEGEN) check
 
 lint-compat: $(APIDIFF) $(OASDIFF)
-	APIDIFF=$(APIDIFF) OASDIFF=$(OASDIFF) internal/compat/guard.sh check
+	APIDIFF=$(APIDIFF) OASDIFF=$(OASDIFF) internal/dev/compat/guard.sh check
 
 baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RELEASE=v2 names them)
 	@test -n "$(RELEASE)" || { echo "Name the release, as in: make baselines RELEASE=v2" >&2; exit 1; }
 	$(MAKE) --no-print-directory lint-generated
-	APIDIFF=$(APIDIFF) internal/compat/guard.sh record
+	APIDIFF=$(APIDIFF) internal/dev/compat/guard.sh record
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
 	server/web/scripts/tools.sh chromium
 	cd server/web && RELEASE=$(RELEASE) npm test -- stored.spec.ts -g "this build"

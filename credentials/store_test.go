@@ -12,7 +12,7 @@ import (
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/memcreds"
 	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
-	"github.com/patrolsync/patrolsync/internal/testenv"
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient"
 )
 

@@ -1,7 +1,7 @@
 // Command pgx stores a message in a pgx transaction. It creates the outbox's
 // tables in the Postgres that TEST_DATABASE_URL names. This runs it on a private one:
 //
-//	go run ./internal/cmd/withservices go run ./examples/pgx
+//	go run ./internal/dev/withservices go run ./examples/pgx
 package main
 
 import (
@@ -28,7 +28,7 @@ func main() {
 
 func run(ctx context.Context, url string, out io.Writer) error {
 	if url == "" {
-		return errors.New("set TEST_DATABASE_URL, or: go run ./internal/cmd/withservices go run ./examples/pgx")
+		return errors.New("set TEST_DATABASE_URL, or: go run ./internal/dev/withservices go run ./examples/pgx")
 	}
 	pool, err := pgxpool.New(ctx, url)
 	if err != nil {

@@ -7,11 +7,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/internal/kv"
 	"github.com/patrolsync/patrolsync/internal/kv/memkv"
 	"github.com/patrolsync/patrolsync/internal/kv/rediskv"
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
-	"github.com/patrolsync/patrolsync/internal/testenv"
 )
 
 func eachStore(t *testing.T, test func(*testing.T, kv.Store)) {

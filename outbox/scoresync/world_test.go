@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/internal/backendtest"
+	"github.com/patrolsync/patrolsync/internal/dev/backendtest"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/patrolsync/patrolsync/internal/testenv"
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 )
 
 func TestWaitingWritesShareACommitButNotAFailure(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/internal/testenv"
 	"github.com/patrolsync/patrolsync/outbox/dedupe"
 	"github.com/patrolsync/patrolsync/outbox/dedupe/sqldedupe"
 )

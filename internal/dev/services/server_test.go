@@ -6,8 +6,8 @@ import (
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/internal/testenv"
 )
 
 func TestPostgresKeepsCommitsThroughACrash(t *testing.T) {

@@ -48,7 +48,7 @@ func TestSeeds(t *testing.T) {
 				t.Parallel()
 				for seed := 1 + shard; seed <= *seeds; seed += shards {
 					r := simulate(t, seed, unchanged)
-					require.NoError(t, r.failure, "replay it with: go test ./internal/simulation -run Seeds -v -seed %d", seed)
+					require.NoError(t, r.failure, "replay it with: go test ./internal/dev/simulation -run Seeds -v -seed %d", seed)
 					mu.Lock()
 					steps += len(r.trace)
 					for what := range r.reached {

@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/patrolsync/patrolsync/internal/services"
+	"github.com/patrolsync/patrolsync/internal/dev/services"
 )
 
 // poolSize is that of sqlstore.Open, and every contender gets the same.

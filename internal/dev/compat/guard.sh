@@ -3,8 +3,8 @@
 # Compares the Go API and the OpenAPI documents with the last release's, which
 # are kept beside this script, or records today's in their place.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
-here=internal/compat
+cd "$(dirname "$0")/../../.."
+here=internal/dev/compat
 module=github.com/patrolsync/patrolsync
 
 tmp=$(mktemp -d)

@@ -1,4 +1,4 @@
-module github.com/patrolsync/patrolsync/internal/bench
+module github.com/patrolsync/patrolsync/internal/dev/bench
 
 go 1.26.0
 
@@ -53,4 +53,4 @@ require (
 	modernc.org/sqlite v1.63.0 // indirect
 )
 
-replace github.com/patrolsync/patrolsync => ../..
+replace github.com/patrolsync/patrolsync => ../../..

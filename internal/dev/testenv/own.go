@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/patrolsync/patrolsync/internal/services"
+	"github.com/patrolsync/patrolsync/internal/dev/services"
 )
 
 // OwnPostgres starts a Postgres that the test may stop, crash and restart.

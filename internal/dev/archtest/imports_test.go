@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	root   = "../.."
+	root   = "../../.."
 	module = "github.com/patrolsync/patrolsync/"
 )
 
@@ -113,7 +113,7 @@ func TestImportRules(t *testing.T) {
 		if !under(pkg, "server") {
 			forbid("only the server uses fx and huma", frameworks...)
 		}
-		if !under(pkg, "server", "examples", "internal/bench") {
+		if !under(pkg, "server", "examples", "internal/dev/bench") {
 			forbid("the libraries do not depend on the server", "server")
 		}
 		if under(pkg, "outbox") && !under(pkg, "outbox/scoresync") || under(pkg, relay...) {
@@ -139,7 +139,7 @@ func (s source) inspect(visit func(pkg string, node ast.Node)) {
 
 func TestLibrariesReadNoEnvironmentAndHaveNoInit(t *testing.T) {
 	load(t).inspect(func(pkg string, node ast.Node) {
-		if under(pkg, "server", "examples", "internal/testenv", "internal/services", "internal/cmd", "internal/bench") {
+		if under(pkg, "server", "examples", "internal/dev") {
 			return
 		}
 		switch node := node.(type) {

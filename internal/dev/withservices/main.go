@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/services"
+	"github.com/patrolsync/patrolsync/internal/dev/services"
 )
 
 func main() {

@@ -6,5 +6,5 @@
 // scheduler lets one through at a time, chosen by the seed, and may instead fail
 // it, pause its replica or crash it. So a seed is one exact interleaving:
 //
-//	go test ./internal/simulation -run Seeds -seed 1234 -v
+//	go test ./internal/dev/simulation -run Seeds -seed 1234 -v
 package simulation
