@@ -7,6 +7,8 @@ export class Failure extends Error {
     readonly status = 0,
     /** How long the reply asked us to stay away. */
     readonly retryAfterMs = 0,
+    /** The field of the request that was wrong, if the server named one. */
+    readonly field?: string,
   ) {
     super(message);
   }
@@ -41,6 +43,14 @@ function parse(text: string): Record<string, unknown> | undefined {
   }
 }
 
+const answerListeners = new Set<() => void>();
+
+/** Calls back each time that a request succeeds, until the function that it returns is called. */
+export function onAnswer(listener: () => void): () => void {
+  answerListeners.add(listener);
+  return () => answerListeners.delete(listener);
+}
+
 /** Makes one request, and throws a Failure unless the server itself reports success. */
 export async function request<T>(path: string, call: Call<T>): Promise<T> {
   const abort = new AbortController();
@@ -62,10 +72,13 @@ export async function request<T>(path: string, call: Call<T>): Promise<T> {
   }
 
   const body = parse(text);
-  if (reply.ok && (call.expect ? body && call.expect in body : body || reply.status === 204)) return body as T;
+  if (reply.ok && (call.expect ? body && call.expect in body : body || reply.status === 204)) {
+    for (const listener of answerListeners) listener();
+    return body as T;
+  }
   const wait = Math.min(Number(reply.headers.get("Retry-After")) * 1000 || 0, longestRetryAfterMs);
   if (!reply.ok && typeof body?.error === "string" && /^[a-z_]+$/.test(body.error) && typeof body.message === "string") {
-    throw new Failure(body.error, body.message, reply.status, wait);
+    throw new Failure(body.error, body.message, reply.status, wait, typeof body.field === "string" ? body.field : undefined);
   }
   if (reply.status === 408 || reply.status === 429 || (reply.status >= 500 && reply.status !== 511)) {
     throw new Failure("gateway", "The server is not answering properly.", reply.status, wait);

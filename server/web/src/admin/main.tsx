@@ -1,11 +1,13 @@
 import { render } from "preact";
 import { install } from "./install.ts";
 import { start } from "./sync.ts";
+import { guardTaps } from "./tap-guard.ts";
 import { App } from "./ui/app.tsx";
 import "./styles/base.css";
 import "./styles/frame.css";
 import "./styles/screens.css";
 
+guardTaps();
 render(<App />, document.body.appendChild(document.createElement("div")));
 void start();
 install();

@@ -29,6 +29,8 @@ export interface State {
   boardsTick: number;
   /** A passing message. */
   toast?: string;
+  /** A message that stays until the leader dismisses it. */
+  notice?: string;
 }
 
 export let state: State = { loaded: false, snapshots: [], taps: [], entries: [], othersEntries: [], scoresTick: 0, boardsTick: 0 };
@@ -78,6 +80,8 @@ export function toast(message: string): void {
   toastTimer = setTimeout(() => update({ toast: undefined }), 6000);
   update({ toast: message });
 }
+
+export const notify = (notice?: string): void => update({ notice });
 
 export const unsent = (s: State): Entry[] => s.entries.filter((entry) => !entry.refusal);
 

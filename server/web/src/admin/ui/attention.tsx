@@ -6,7 +6,8 @@ import type { ScreenProps } from "../state.ts";
 import { reader } from "../sync.ts";
 import type { Award, AwardPage, Resolution } from "../types.ts";
 import { count, figure, listChanges, moment, signed } from "../words.ts";
-import { useAction, useRemote } from "./hooks.ts";
+import { useAction } from "./action.tsx";
+import { useRemote } from "./hooks.ts";
 import { Problem } from "./parts.tsx";
 
 export const nameOf = (award: Award): string => award.patrolName || `Patrol ${award.patrolId}`;

@@ -4,8 +4,8 @@ import { command } from "../actions.ts";
 import type { Call } from "../api.ts";
 import { state, update } from "../state.ts";
 import type { Scoreboard, ScoreboardChange, Section, Slot } from "../types.ts";
-import { useAction } from "./hooks.ts";
-import { Confirm, Icon, NameField, Problem, SectionOptions, Sheet } from "./parts.tsx";
+import { Confirm, useAction } from "./action.tsx";
+import { Icon, NameField, Problem, SectionOptions, Sheet } from "./parts.tsx";
 
 export const boardsPath = "/api/admin/scoreboards";
 export const days = { mon: "Monday", tue: "Tuesday", wed: "Wednesday", thu: "Thursday", fri: "Friday", sat: "Saturday", sun: "Sunday" };
@@ -106,7 +106,7 @@ export function BoardSheet({ board, sections, onClose }: { board: Scoreboard; se
       <button class="primary" aria-disabled={action.busy}>
         Save
       </button>
-      <Confirm text="Unpair" question="The board will show a new code, and need pairing again." onConfirm={() => send({ method: "DELETE" })} />
+      <Confirm action={action} text="Unpair" question="The board will show a new code, and need pairing again." onConfirm={() => send({ method: "DELETE" })} />
     </Sheet>
   );
 }

@@ -6,7 +6,7 @@ import type { Entry } from "../data/db.ts";
 import { dismissRefused, retryRefused } from "../data/outbox.ts";
 import { merge } from "../data/pack.ts";
 import { rowsOf } from "../rows.ts";
-import type { State } from "../state.ts";
+import { notify, type State } from "../state.ts";
 import { sender } from "../sync.ts";
 import { count, listChanges, moment } from "../words.ts";
 import { AwardSheet } from "./award.tsx";
@@ -49,6 +49,12 @@ export function Dock({ s, awarding }: { s: State; awarding: boolean }): VNode {
       <div class="notices">
         {s.entries.map((entry) => entry.refusal && <Refusal key={entry.key} entry={entry} />)}
         <LeftBehind entries={s.othersEntries} />
+        {s.notice && (
+          <div class="card warn line" role="alert">
+            <p>{s.notice}</p>
+            <button onClick={() => notify()}>OK</button>
+          </div>
+        )}
       </div>
       <div role="status">
         {s.toast && <p class="toast">{s.toast}</p>}

@@ -10,7 +10,8 @@ import { isUndo, opposite, undone } from "../undo.ts";
 import { clock, day, figure, moment, nextTry, signed } from "../words.ts";
 import { Attention, nameOf } from "./attention.tsx";
 import { Chart } from "./chart.tsx";
-import { useAction, useRemote } from "./hooks.ts";
+import { useAction } from "./action.tsx";
+import { useRemote } from "./hooks.ts";
 import { Empty, explain, Icon, Missing, Problem, type IconName } from "./parts.tsx";
 
 interface Item extends Change {

@@ -32,25 +32,3 @@ export function useRemote<T>(path: string, expect: keyof T & string, tick: numbe
   useEffect(() => void job.run(), [job, tick]);
   return remote;
 }
-
-export interface Action {
-  busy: boolean;
-  error?: string;
-  /** Starts the work, unless some is under way. */
-  run: (work: () => Promise<unknown>) => void;
-}
-
-export function useAction(): Action {
-  const [status, setStatus] = useState<Omit<Action, "run">>({ busy: false });
-  return {
-    ...status,
-    run(work) {
-      if (status.busy) return;
-      setStatus({ busy: true });
-      work().then(
-        () => setStatus({ busy: false }),
-        (error: unknown) => setStatus({ busy: false, error: asFailure(error).message }),
-      );
-    },
-  };
-}

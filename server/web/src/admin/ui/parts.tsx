@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import type { Failure } from "../api.ts";
 import type { Section } from "../types.ts";
 
@@ -63,9 +63,9 @@ export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode
   );
 }
 
-export const Problem = ({ text }: { text?: string }): VNode | null =>
+export const Problem = ({ text, id }: { text?: string; id?: string }): VNode | null =>
   text ? (
-    <p class="problem" role="alert">
+    <p id={id} class="problem" role="alert">
       <Icon name="warning" />
       {text}
     </p>
@@ -104,37 +104,29 @@ export function SectionOptions({ sections }: { sections: Section[] }): VNode {
   );
 }
 
-export const NameField = ({ value, onChange }: { value: string; onChange: (name: string) => void }): VNode => (
-  <label>
-    Name
-    <input required maxLength={60} autocomplete="off" value={value} onInput={(event) => onChange(event.currentTarget.value)} />
-  </label>
-);
+interface FieldProps {
+  label: string;
+  problem?: string;
+  /** Renders the input, with the attributes that mark it as wrong. */
+  children: (marks: { "aria-invalid": boolean; "aria-describedby"?: string }) => VNode;
+}
 
-/** A button for what cannot be undone. It asks first, with "Cancel" where a double tap would land. */
-export function Confirm({ text, question, onConfirm }: { text: string; question: string; onConfirm: () => void }): VNode {
-  const [asking, setAsking] = useState(false);
-  const yes = useRef<HTMLButtonElement>(null);
-  useLayoutEffect(() => yes.current?.scrollIntoView({ block: "nearest" }), [asking]);
+/** A labelled input, with what is wrong with it underneath. */
+export function Field({ label, problem, children }: FieldProps): VNode {
+  const id = useId();
   return (
-    <>
-      <button type="button" class={asking ? "" : "danger"} onClick={() => setAsking(!asking)}>
-        {asking ? "Cancel" : text}
-      </button>
-      {asking && <Problem text={question} />}
-      {asking && (
-        <button
-          type="button"
-          class="danger"
-          ref={yes}
-          onClick={() => {
-            setAsking(false);
-            onConfirm();
-          }}
-        >
-          Yes, {text.toLowerCase()}
-        </button>
-      )}
-    </>
+    <div class="field">
+      <label>
+        {label}
+        {children({ "aria-invalid": Boolean(problem), "aria-describedby": problem && id })}
+      </label>
+      <Problem id={id} text={problem} />
+    </div>
   );
 }
+
+export const NameField = ({ value, problem, onChange }: { value: string; problem?: string; onChange: (name: string) => void }): VNode => (
+  <Field label="Name" problem={problem}>
+    {(marks) => <input {...marks} required maxLength={60} autocomplete="off" value={value} onInput={(event) => onChange(event.currentTarget.value)} />}
+  </Field>
+);

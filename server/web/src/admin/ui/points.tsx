@@ -27,7 +27,7 @@ function Patrol({ row, onMore }: { row: Row; onMore: () => void }): VNode {
         </span>
       </button>
       {[-1, 1, 5].map((points) => (
-        <button key={points} class="give" aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
+        <button key={points} class="give" data-repeats aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
           {signed(points)}
         </button>
       ))}

@@ -5,8 +5,8 @@ import { gameSection } from "../api.ts";
 import { onPhone, rowsOf } from "../rows.ts";
 import { snapshotOf, type ScreenProps } from "../state.ts";
 import { count } from "../words.ts";
-import { useAction } from "./hooks.ts";
-import { Confirm, Missing, Problem } from "./parts.tsx";
+import { Confirm, useAction } from "./action.tsx";
+import { Missing, Problem } from "./parts.tsx";
 import { Teams } from "./teams.tsx";
 
 function BetweenTerms({ on }: { on: boolean }): VNode {
@@ -42,7 +42,7 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
       <section class="card">
         <h2>Signed in as {s.account?.name}</h2>
         {waiting > 0 ? (
-          <Confirm text="Sign out" question={`This phone holds ${count(waiting, "unsent award")}. Nothing more is sent until you sign in here again.`} onConfirm={() => leave.run(signOut)} />
+          <Confirm action={leave} text="Sign out" question={`This phone holds ${count(waiting, "unsent award")}. Nothing more is sent until you sign in here again.`} onConfirm={() => leave.run(signOut)} />
         ) : (
           <button onClick={() => leave.run(signOut)}>Sign out</button>
         )}

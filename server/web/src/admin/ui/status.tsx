@@ -9,7 +9,7 @@ import { opensOffline } from "../install.ts";
 import { onPhone } from "../rows.ts";
 import { signedOut, snapshotOf, unsent, type State } from "../state.ts";
 import { count, moment, nextTry } from "../words.ts";
-import { useAction } from "./hooks.ts";
+import { useAction } from "./action.tsx";
 import { Icon, Problem, Sheet, type IconName } from "./parts.tsx";
 
 const inBrief: Record<string, string> = {

@@ -6,8 +6,8 @@ import type { Call } from "../api.ts";
 import type { Row } from "../rows.ts";
 import { reader } from "../sync.ts";
 import type { Colour } from "../types.ts";
-import { useAction } from "./hooks.ts";
-import { Confirm, NameField, Problem, Sheet } from "./parts.tsx";
+import { Confirm, useAction } from "./action.tsx";
+import { NameField, Problem, Sheet } from "./parts.tsx";
 
 async function changeTeams(path: string, call: Call<{ id: string; patrols: unknown }>): Promise<void> {
   await command(`/api/admin/adhoc/patrols${path}`, call);
@@ -44,7 +44,7 @@ function PatrolSheet({ row, rows, game, onClose }: { row?: Row; rows: Row[]; gam
         Save
       </button>
       {game && row && (
-        <Confirm text="Delete" question="The team and its points will be gone." onConfirm={() => action.run(() => changeTeams(`/${row.id}`, { method: "DELETE" }).then(onClose))} />
+        <Confirm action={action} text="Delete" question="The team and its points will be gone." onConfirm={() => action.run(() => changeTeams(`/${row.id}`, { method: "DELETE" }).then(onClose))} />
       )}
     </Sheet>
   );
@@ -80,6 +80,7 @@ export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
       )}
       {game && rows.length > 0 && (
         <Confirm
+          action={reset}
           text="Reset scores"
           question={`Every team goes back to 0.${waiting ? " Points still on this phone will be added afterwards." : ""}`}
           onConfirm={() => reset.run(() => changeTeams("/reset", { expect: "patrols" }))}

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Scoreboard, TimerCommand, TimerReply } from "../types.ts";
 import { changeBoard } from "./board-forms.tsx";
-import { useAction } from "./hooks.ts";
+import { useAction } from "./action.tsx";
 import { Problem } from "./parts.tsx";
 
 const longestSeconds = 86_400;
