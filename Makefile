@@ -51,13 +51,13 @@ simulate: ## Run 100,000 seeds of the fault simulation (SEEDS changes the number
 	GOGC=400 $(GO) test ./internal/dev/simulation -v -count=1 -timeout=0 -run 'Seeds|Catches' -seeds $(or $(SEEDS),100000)
 
 chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
-	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/chaos GOTESTFLAGS="-v -count=1 -timeout=0" GOTESTARGS="-awards 10000 -rounds 4"
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/chaos GOTESTFLAGS="-v -count=1 -timeout=0" GOTESTARGS="-awards 10000 -rounds 4"
 
 bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h lists the flags)
 	$(GO) run -C internal/dev/bench . $(BENCHFLAGS)
 
 bench-server: ## Measure the whole server: boards' polls, submissions, sockets and idling
-	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/load GOTESTFLAGS="-run=None -bench=. -benchtime=1x -timeout=0"
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/load GOTESTFLAGS="-run=None -bench=. -benchtime=1x -timeout=0"
 
 test-bench:
 	$(GO) test -C internal/dev/bench $(GOTESTFLAGS) ./...
@@ -107,7 +107,7 @@ baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RE
 	@test -n "$(RELEASE)" || { echo "Name the release, as in: make baselines RELEASE=v2" >&2; exit 1; }
 	$(MAKE) --no-print-directory lint-generated
 	APIDIFF=$(APIDIFF) internal/dev/compat/guard.sh record
-	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
 	server/web/scripts/tools.sh chromium
 	cd server/web && RELEASE=$(RELEASE) npm test -- stored.spec.ts -g "this build"
 

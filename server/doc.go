@@ -1,4 +1,4 @@
 // Package server is the root of the reference server, whose program is
 // cmd/patrolsync. It exports nothing: build a server of your own from the
-// library packages. The tests here drive the whole server over HTTP.
+// library packages.
 package server

@@ -37,7 +37,7 @@ var (
 		"osmclient/osmtest", "internal/kv", "internal/kv/memkv",
 	}, osm...)
 	// relay is the relay and the packages below server that it is built from.
-	relay = []string{"server/cmd/outbox-relay", "server/internal/ops", "server/internal/logging", "server/internal/settings"}
+	relay = []string{"server/cmd/outbox-relay", "server/internal/platform/ops", "server/internal/platform/logging", "server/internal/platform/settings"}
 )
 
 // source maps each package, named from the root, to its files other than tests.

@@ -9,8 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 	"github.com/patrolsync/patrolsync/server/internal/relay"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
 )
 
 func main() {

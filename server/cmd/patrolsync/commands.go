@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/patrolsync/patrolsync/server/internal/apidoc"
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/app/config"
 	"github.com/patrolsync/patrolsync/server/internal/demo"
-	"github.com/patrolsync/patrolsync/server/internal/logging"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/apidoc"
+	"github.com/patrolsync/patrolsync/server/internal/platform/logging"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 type demoCommand struct {

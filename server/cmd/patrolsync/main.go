@@ -10,8 +10,8 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/patrolsync/patrolsync/server/internal/settings"
-	"github.com/patrolsync/patrolsync/server/internal/version"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/version"
 )
 
 type commands struct {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/config"
-	"github.com/patrolsync/patrolsync/server/internal/doctor"
-	"github.com/patrolsync/patrolsync/server/internal/restore"
-	"github.com/patrolsync/patrolsync/server/internal/stored"
+	"github.com/patrolsync/patrolsync/server/internal/app/config"
+	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
+	"github.com/patrolsync/patrolsync/server/internal/operate/restore"
+	"github.com/patrolsync/patrolsync/server/internal/operate/stored"
 )
 
 type doctorCommand struct {

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/dig"
 	"go.uber.org/fx"
 
-	"github.com/patrolsync/patrolsync/server/internal/config"
+	"github.com/patrolsync/patrolsync/server/internal/app/config"
 )
 
 // stopTimeout is a backstop: each part bounds its own stop.

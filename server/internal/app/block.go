@@ -10,8 +10,8 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
-	"github.com/patrolsync/patrolsync/server/internal/httpapi"
-	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 )
 
 type osmState struct {

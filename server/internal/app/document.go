@@ -6,9 +6,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patrolsync/patrolsync/server/internal/apidoc"
-	"github.com/patrolsync/patrolsync/server/internal/auth"
-	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/leader/auth"
+	"github.com/patrolsync/patrolsync/server/internal/platform/apidoc"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 )
 
 // Document returns the OpenAPI document of LISTEN_ADDR. It needs no settings and no database.

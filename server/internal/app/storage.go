@@ -24,13 +24,13 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
 	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
-	"github.com/patrolsync/patrolsync/server/internal/boards"
-	"github.com/patrolsync/patrolsync/server/internal/config"
-	"github.com/patrolsync/patrolsync/server/internal/games"
-	"github.com/patrolsync/patrolsync/server/internal/pairing"
-	"github.com/patrolsync/patrolsync/server/internal/restore"
-	"github.com/patrolsync/patrolsync/server/internal/sections"
-	"github.com/patrolsync/patrolsync/server/internal/sessions"
+	"github.com/patrolsync/patrolsync/server/internal/app/config"
+	"github.com/patrolsync/patrolsync/server/internal/board/boards"
+	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
+	"github.com/patrolsync/patrolsync/server/internal/leader/sessions"
+	"github.com/patrolsync/patrolsync/server/internal/operate/restore"
+	"github.com/patrolsync/patrolsync/server/internal/scores/games"
+	"github.com/patrolsync/patrolsync/server/internal/scores/sections"
 )
 
 var storageModule = fx.Provide(

@@ -15,11 +15,11 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/server/internal/auth"
-	"github.com/patrolsync/patrolsync/server/internal/bus"
-	"github.com/patrolsync/patrolsync/server/internal/config"
-	"github.com/patrolsync/patrolsync/server/internal/metrics"
-	"github.com/patrolsync/patrolsync/server/internal/ops"
+	"github.com/patrolsync/patrolsync/server/internal/app/config"
+	"github.com/patrolsync/patrolsync/server/internal/leader/auth"
+	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
+	"github.com/patrolsync/patrolsync/server/internal/push/bus"
 )
 
 var syncModule = fx.Options(

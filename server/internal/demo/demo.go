@@ -18,9 +18,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/config"
-	"github.com/patrolsync/patrolsync/server/internal/httpapi"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/app/config"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 // Ports are those that the demo would like. It takes a free one for any that is busy or 0.

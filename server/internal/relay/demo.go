@@ -13,7 +13,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/forward"
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 // demoCommand ignores DATABASE_URL, since it would print real messages and ack them.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/outbox/forward"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 type forwardCommand struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 // existing uses an outbox that is there already, so that a mistyped path is an

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/outbox/publish"
-	"github.com/patrolsync/patrolsync/server/internal/ops"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 type publishCommand struct {

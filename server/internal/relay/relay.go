@@ -14,9 +14,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
-	"github.com/patrolsync/patrolsync/server/internal/httpapi"
-	"github.com/patrolsync/patrolsync/server/internal/ops"
-	"github.com/patrolsync/patrolsync/server/internal/version"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
+	"github.com/patrolsync/patrolsync/server/internal/platform/version"
 )
 
 // The topics that the two commands deliver unless OUTBOX_TOPIC says otherwise.

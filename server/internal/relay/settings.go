@@ -9,8 +9,8 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/server/internal/logging"
-	"github.com/patrolsync/patrolsync/server/internal/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/logging"
+	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 // Database says where the outbox is.

@@ -1,0 +1,189 @@
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
+	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+)
+
+// backUp takes a backup as the manual says to, and returns the way back to it.
+func backUp(t *testing.T, c *servertest.Cluster) (restore func()) {
+	file := filepath.Join(t.TempDir(), "backup")
+	if strings.HasPrefix(c.Settings["DATABASE_URL"], "sqlite:") {
+		assert.Contains(t, run(t, 0, c.Settings, "backup", file), filepath.Join(c.Settings["DATA_DIR"], "encryption.key"))
+		return func() { c.Set("DATABASE_URL=sqlite:" + file) }
+	}
+	assert.Contains(t, run(t, 1, c.Settings, "backup", file), "pg_dump")
+	server, err := url.Parse(c.Settings["DATABASE_URL"])
+	require.NoError(t, err)
+	query := server.Query()
+	schema := query.Get("search_path")
+	query.Del("search_path")
+	server.RawQuery = query.Encode()
+	postgres := func(program string, args ...string) {
+		if _, err := exec.LookPath(program); err != nil {
+			testenv.Missing(t, program)
+		}
+		output, err := exec.Command(program, append([]string{"--dbname", server.String()}, args...)...).CombinedOutput()
+		require.NoError(t, err, string(output))
+	}
+	postgres("pg_dump", "--format=custom", "--schema", schema, "--file", file)
+	return func() {
+		postgres("pg_restore", "--clean", "--if-exists", "--single-transaction", file)
+		assert.Contains(t, run(t, 0, c.Settings, "restored"), "Marked")
+	}
+}
+
+// keepAwarding gives the Eagles a point at a time until stop is called.
+func keepAwarding(t *testing.T, leader servertest.Leader) (stop func() (accepted int64)) {
+	const limit = 400 // One page of history.
+	var stopped atomic.Bool
+	var accepted int64
+	var group sync.WaitGroup
+	group.Go(func() {
+		for ; accepted < limit && !stopped.Load(); accepted++ {
+			assert.Equal(t, 202, leader.InBackground().Award(eagles, 1).Status)
+			leader.History()
+		}
+	})
+	stop = func() int64 {
+		stopped.Store(true)
+		group.Wait()
+		return accepted
+	}
+	t.Cleanup(func() { stop() })
+	return stop
+}
+
+func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		replica := c.Set("SYNC_DEBOUNCE=50ms", "OUTBOX_LEASE_SECONDS=5", "OSM_TIMEOUT=60s", "SYNC_SETTLE=61s").StartProcess()
+		leader, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
+		leader.Award(foxes, 2).Want(200)
+
+		// The backup holds a write that has landed and is still open, and the awards behind it.
+		stalled, release := context.WithCancel(t.Context())
+		defer release()
+		c.OSM.Inject(osmtest.Fault{Endpoint: writes, PatrolID: hawks, After: func(context.Context, osmtest.Call) { <-stalled.Done() }})
+		leader.InBackground().Award(hawks, 7).Want(202)
+		servertest.Await(t, "the write", func() bool { return c.Total(hawks) == 7 })
+		leader.InBackground().Award(foxes, 3).Want(202)
+		stop := keepAwarding(t, leader)
+		restore := backUp(t, c)
+		release()
+
+		// This spends the refresh token that the backup holds.
+		c.OSM.ExpireTokens(osmtest.OtherLeader)
+		other.Award(foxes, 10).Want(200)
+		accepted := stop()
+		servertest.Await(t, "every award", func() bool { return leader.Session().PendingWrites == 0 })
+		totals := func() []int64 { return []int64{c.Total(eagles), c.Total(foxes), c.Total(hawks)} }
+		require.Equal(t, []int64{accepted, 15, 7}, totals())
+		replica.Stop()
+
+		restore()
+		c.OSM.ResetCalls()
+		assert.Contains(t, run(t, 0, c.Settings, "doctor"), "restored backup")
+		var replicas [3]*servertest.Replica
+		var starting sync.WaitGroup
+		for i := range replicas {
+			starting.Go(func() { replicas[i] = c.Start() })
+		}
+		starting.Wait()
+		require.False(t, t.Failed())
+		assert.Len(t, c.Logs.Find("event", "quarantined"), 1)
+
+		leader, other = leader.On(replicas[0]), other.On(replicas[1])
+		history := leader.History()
+		require.GreaterOrEqual(t, len(history), 3)
+		assert.Equal(t, scoresync.StatusApplied, history[len(history)-1].Status)
+		for _, award := range history[:len(history)-1] {
+			require.Equal(t, "conflict restored", fmt.Sprint(award.Status, " ", award.Reason))
+			leader.Post("/api/admin/awards/"+award.ID+"/resolve", `{"action": "counted", "writeId": "`+award.WriteID+`"}`).Want(200)
+		}
+		for i, patrol := range leader.Scores().Patrols[:3] {
+			assert.Equal(t, totals()[i], patrol.Score+patrol.PendingDelta, patrol.Name)
+		}
+		assert.Zero(t, c.OSM.Count(writes))
+
+		// The spent token costs its leader a sign-in, and no award.
+		assert.Contains(t, other.Award(hawks, 1).Want(202).Body, "auth_revoked")
+		replicas[2].SignIn(osmtest.OtherLeader)
+		leader.Award(eagles, 1).Want(200)
+		servertest.Await(t, "the held award", func() bool { return other.Session().PendingWrites == 0 })
+		assert.Equal(t, []int64{accepted + 1, 15, 8}, totals())
+	})
+}
+
+func TestARestoreDropsEverySnapshot(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		const cubs = "/api/admin/sections/9002/scores"
+		replica := c.Start("CACHE_TTL=1h")
+		scouts := replica.SignIn(osmtest.OtherLeader)
+		scouts.Scores()
+		restore := backUp(t, c)
+		// The backup does not know the Cubs, but a Redis will.
+		replica.SignIn(osmtest.Leader).Get(cubs).Want(200)
+		replica.Stop()
+		c.OSM.SetTotal(osmtest.Scouts, eagles, 40)
+		c.OSM.SetTotal(osmtest.Cubs, osmtest.BlueSix, 50)
+
+		restore()
+		replica = c.Start()
+		assert.EqualValues(t, 40, scouts.On(replica).Scores().Patrols[0].Score)
+		assert.EqualValues(t, 50, servertest.Decode[leaders.Scores](replica.SignIn(osmtest.Leader).Get(cubs).Want(200)).Patrols[0].Score)
+	})
+}
+
+func TestAnUnfinishedQuarantineServesNothingAndIsRepeated(t *testing.T) {
+	t.Parallel()
+	c := servertest.New(t, servertest.SQLite)
+	replica := c.Start(httpOnly)
+	leader := replica.SignIn(osmtest.Leader)
+	leader.InBackground().Award(eagles, 5).Want(202)
+	replica.Stop()
+	run(t, 0, c.Settings, "restored")
+
+	db := testenv.Open(t, c.Settings["DATABASE_URL"])
+	_, err := db.Exec("CREATE TRIGGER fault BEFORE UPDATE ON score_awards BEGIN SELECT RAISE(ABORT, 'a fault'); END")
+	require.NoError(t, err)
+	assert.Regexp(t, `^patrolsync: the database was restored from a backup.*a fault.*\n$`, run(t, 1, c.Settings, "serve"))
+	_, err = db.Exec("DROP TRIGGER fault")
+	require.NoError(t, err)
+
+	replica = c.Start(httpOnly)
+	leader.On(replica).InBackground().Award(eagles, 1).Want(202)
+	replica.Stop()
+	leader.On(c.Start("SYNC_DEBOUNCE=0s")).Award(eagles, 2).Want(200)
+	assert.EqualValues(t, 3, c.Total(eagles), "an award accepted after the quarantine is sound at the next start")
+}
+
+func TestCommandsRefuseADatabaseThatNoServerHasUsed(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		for _, command := range []string{"restored", "unblock"} {
+			assert.Regexp(t, "no patrolsync database.*DATA_DIR or DATABASE_URL", run(t, 1, c.Settings, command))
+		}
+		run(t, 1, c.Settings, "backup", filepath.Join(c.Settings["DATA_DIR"], "backup.db"))
+		assert.Contains(t, run(t, 0, c.Settings, "doctor"), "holds nothing yet")
+		made, err := os.ReadDir(c.Settings["DATA_DIR"])
+		require.NoError(t, err)
+		assert.Empty(t, made)
+		assert.Empty(t, c.Dump())
+	})
+}

@@ -1,0 +1,151 @@
+package ops_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
+)
+
+// newAPI serves a topic with three dead messages, a, b and c, and a pending one.
+func newAPI(t *testing.T, edit func(*ops.Config)) func(request, body string, header ...string) (int, string) {
+	store, registry := memstore.New(memstore.Config{}), ops.NewRegistry()
+	worker, err := outbox.NewWorker(store, outbox.Config{
+		Topic: "t", Observer: ops.OutboxMetrics(registry, store, "t"),
+		Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error { return outbox.Permanent(errors.New("refused")) }),
+	})
+	require.NoError(t, err)
+	for _, id := range []string{"a", "b", "c", "pending"} {
+		require.NoError(t, worker.Drain(t.Context()))
+		require.NoError(t, store.Enqueue(t.Context(), outbox.Message{ID: id, Topic: "t", Key: "key-" + id, Payload: []byte(`{"n":1}`)}))
+	}
+	cfg := ops.Config{
+		Addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}, Store: store, Topic: "t", Wake: worker.Wake,
+		Gatherer: registry, Logger: slog.New(slog.DiscardHandler),
+	}
+	edit(&cfg)
+	api := ops.New(cfg)
+	return func(request, body string, header ...string) (int, string) {
+		method, path, _ := strings.Cut(request, " ")
+		r, w := httptest.NewRequest(method, "http://localhost:9090"+path, strings.NewReader(body)), httptest.NewRecorder()
+		for i := 0; i < len(header); i += 2 {
+			r.Header.Set(header[i], header[i+1])
+		}
+		if host := r.Header.Get("Host"); host != "" {
+			r.Host = host
+		}
+		api.ServeHTTP(w, r)
+		return w.Code, w.Body.String()
+	}
+}
+
+func TestRoutes(t *testing.T) {
+	woken := 0
+	call := newAPI(t, func(cfg *ops.Config) { cfg.Settings.AdminEnabled, cfg.Wake = true, func() { woken++ } })
+	for _, step := range []struct {
+		request, body string
+		status        int
+		want          string
+	}{
+		{"POST /api/v1/sync/trigger", "", 202, "triggered"},
+		{"GET /api/v1/sync/state", "", 200, `"pending_count":1,"claimed_count":0,"held_count":0,"dlq_count":3,.*"last_success_at":null`},
+		{"GET /metrics", "", 200, `(?s)outbox_dlq_total 3\n.*outbox_pending_total 1\n.*sync_send_failure_total 3\n`},
+		{"GET /api/v1/sync/outbox?status=pending", "", 200, `^{"entries":\[{"id":"pending",.*"payload":{"n":1}.*"next":null}`},
+		{"GET /api/v1/sync/outbox?key=key-b", "", 200, `^{"entries":\[{"id":"b",.*"next":null}`},
+		{"GET /api/v1/sync/outbox?type=other", "", 200, `^{"entries":\[\],`},
+		{"GET /api/v1/sync/dlq?limit=1", "", 200, `"id":"a".*"last_error":"[^"]*refused","dlq_reason":"permanent".*"next":"`},
+		{"GET /api/v1/sync/outbox?status=lost", "", 400, `invalid_request.*status`},
+		{"GET /api/v1/sync/outbox?limit=1001", "", 400, `invalid_request.*limit`},
+		{"GET /api/v1/sync/outbox?cursor=x", "", 400, `invalid_request.*cursor`},
+		{"POST /api/v1/sync/redrive", `{}`, 400, `ids or allDlq`},
+		{"POST /api/v1/sync/redrive", `{"ids":["a"],"allDlq":true}`, 400, `ids or allDlq`},
+		{"POST /api/v1/sync/discard", `{"ids":["\u0000"]}`, 400, `ids\[0\]`},
+		{"POST /api/v1/sync/unclaim-stuck", `{"olderThanSeconds":-1}`, 400, `olderThanSeconds`},
+		{"POST /api/v1/sync/unclaim-stuck", `{"olderThanSeconds":0}`, 200, `{"count":0}`},
+		{"POST /api/v1/sync/discard", `{"ids":["a","pending"]}`, 200, `{"count":1}`},
+		{"POST /api/v1/sync/redrive", `{"ids":["a","b"]}`, 200, `{"count":1}`},
+		{"POST /api/v1/sync/redrive", `{"allDlq":true}`, 200, `{"count":1}`},
+		{"GET /api/v1/sync/state", "", 200, `"pending_count":3,.*"dlq_count":0`},
+		{"GET /api/v1/sync/trigger", "", 405, `method_not_allowed.*POST`},
+		{"GET /nothing", "", 404, `^{"error":"not_found","message":"[^"]+"}\n$`},
+	} {
+		status, body := call(step.request, step.body)
+		assert.Equal(t, step.status, status, step.request)
+		assert.Regexp(t, step.want, body, step.request)
+		assert.Positive(t, woken)
+	}
+}
+
+func TestWhoIsAdmitted(t *testing.T) {
+	const state = "GET /api/v1/sync/state"
+	public := func(cfg *ops.Config) { cfg.Addr = &net.TCPAddr{IP: net.IPv6zero} }
+	local, open := newAPI(t, func(*ops.Config) {}), newAPI(t, public)
+	locked := newAPI(t, func(cfg *ops.Config) { public(cfg); cfg.Settings.OpsToken, cfg.Settings.AdminEnabled = "sesame", true })
+	status := func(code int, _ string) int { return code }
+
+	assert.Equal(t, 200, status(local(state, "")))
+	assert.Equal(t, 200, status(local(state, "", "Host", "[::1]:9090", "Sec-Fetch-Site", "none")))
+	assert.Equal(t, 403, status(local(state, "", "Host", "other.example:9090")))
+	assert.Equal(t, 403, status(local(state, "", "Sec-Fetch-Site", "cross-site")))
+	assert.Equal(t, 403, status(local(state, "", "Origin", "http://other.example")))
+	for _, request := range []string{"GET /api/v1/sync/dlq", "POST /api/v1/sync/redrive", "POST /api/v1/sync/discard", "POST /api/v1/sync/unclaim-stuck"} {
+		assert.Equal(t, 404, status(local(request, "{}")), request)
+		assert.Equal(t, 401, status(locked(request, "{}")), request)
+	}
+	assert.Equal(t, 403, status(open(state, "")))
+	assert.Equal(t, 200, status(open("GET /metrics", "")))
+	assert.Equal(t, 401, status(locked(state, "", "Authorization", "Bearer sesam")))
+	assert.Equal(t, 200, status(locked(state, "", "Authorization", "bearer sesame", "Host", "other.example")))
+	assert.Equal(t, 200, status(locked("GET /api/ready", "")))
+}
+
+func TestReadinessNamesWhatIsDown(t *testing.T) {
+	call := newAPI(t, func(cfg *ops.Config) {
+		cfg.Checks = []ops.Check{
+			{Name: "database", Ping: func(context.Context) error { return nil }},
+			{Name: "broker", Ping: func(context.Context) error { return errors.New("private detail") }},
+		}
+	})
+	status, body := call("GET /api/ready", "")
+	assert.Equal(t, http.StatusServiceUnavailable, status)
+	assert.JSONEq(t, `{"error": "not_ready", "message": "Not answering: broker."}`, body)
+	status, _ = call("GET /api/health", "")
+	assert.Equal(t, http.StatusOK, status)
+}
+
+type listing struct {
+	outbox.Admin
+	entries []outbox.Entry
+}
+
+func (l listing) List(context.Context, string, outbox.Query) (outbox.Page, error) {
+	return outbox.Page{Entries: l.entries}, nil
+}
+
+func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
+	deep := strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001)
+	call := newAPI(t, func(cfg *ops.Config) {
+		cfg.Store = listing{entries: []outbox.Entry{
+			{Message: outbox.Message{Payload: []byte(deep)}},
+			{Message: outbox.Message{Payload: []byte("[\"caf\xe9\"]")}},
+			{Message: outbox.Message{Payload: []byte("1"), OccurredAt: time.Date(-1, 12, 31, 23, 0, 0, 0, time.UTC)}},
+		}}
+	})
+	status, body := call("GET /api/v1/sync/outbox", "")
+	require.Equal(t, http.StatusOK, status)
+	for _, want := range []string{`"payload":"` + deep + `"`, "\"payload\":[\"caf\ufffd\"]", `"occurred_at":"-0001-12-31T23:00:00Z"`} {
+		assert.True(t, strings.Contains(body, want), "the page lacks %.50s", want) //nolint:testifylint // Contains would print the page.
+	}
+}
