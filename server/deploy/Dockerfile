@@ -7,7 +7,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/patrolsync/patrolsync/server/internal/platform/version.release=$VERSION" \
+    -ldflags "-s -w -X github.com/patrolsync/patrolsync/server/internal/platform/cli.release=$VERSION" \
     -o /out/ ./server/cmd/...
 
 # Alpine has the root certificates, and a wget for health checks.

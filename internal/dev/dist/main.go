@@ -17,7 +17,7 @@ import (
 
 const (
 	programs        = "./server/cmd/..."
-	versionVariable = "github.com/patrolsync/patrolsync/server/internal/platform/version.release"
+	versionVariable = "github.com/patrolsync/patrolsync/server/internal/platform/cli.release"
 	allTargets      = "linux/amd64 linux/arm64 linux/armv7 darwin/amd64 darwin/arm64 windows/amd64"
 )
 

@@ -9,7 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/relay"
 )
 
@@ -27,7 +27,7 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := settings.Program{
+	command, err := cli.Program{
 		Name: "outbox-relay", Grammar: &relay.Commands{}, Getenv: os.Getenv, Stdout: os.Stdout,
 		Description: "Delivers the messages of an outbox table, at least once. " +
 			"Each setting is a flag, or the environment variable named in brackets.",

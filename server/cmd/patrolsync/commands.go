@@ -6,11 +6,9 @@ import (
 	"fmt"
 
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
 	"github.com/patrolsync/patrolsync/server/internal/demo"
-	"github.com/patrolsync/patrolsync/server/internal/platform/apidoc"
-	"github.com/patrolsync/patrolsync/server/internal/platform/logging"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 type demoCommand struct {
@@ -18,19 +16,19 @@ type demoCommand struct {
 }
 
 func (d *demoCommand) Run(ctx context.Context, c console) error {
-	return demo.Run(ctx, d.Ports, c.out, logging.New(c.log, settings.Log{Format: "text"}))
+	return demo.Run(ctx, d.Ports, c.out, cli.NewLogger(c.log, cli.Log{Format: "text"}))
 }
 
 type serveCommand struct {
-	config.Config `embed:""`
+	app.Config `embed:""`
 }
 
 func (s *serveCommand) Run(ctx context.Context, c console) error {
-	return app.Run(ctx, s.Config, logging.New(c.log, s.Log), nil)
+	return app.Run(ctx, s.Config, cli.NewLogger(c.log, s.Log), nil)
 }
 
 type migrateCommand struct {
-	config.Database `embed:""`
+	app.Database `embed:""`
 }
 
 func (m *migrateCommand) Run(ctx context.Context, c console) error {
@@ -55,7 +53,7 @@ func (o *openAPICommand) Run(c console) error {
 	if err != nil {
 		return err
 	}
-	document, err := apidoc.JSON(doc)
+	document, err := httpapi.DocumentJSON(doc)
 	if err != nil {
 		return err
 	}

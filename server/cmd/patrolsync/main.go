@@ -10,12 +10,11 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
-	"github.com/patrolsync/patrolsync/server/internal/platform/version"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 type commands struct {
-	Version version.Flag `help:"Print the version."`
+	Version cli.VersionFlag `help:"Print the version."`
 
 	Demo     demoCommand     `cmd:"" help:"Run the server against a fake OSM, on loopback, with no settings."`
 	Serve    serveCommand    `cmd:"" help:"Run the server."`
@@ -44,7 +43,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, c conso
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := settings.Program{
+	command, err := cli.Program{
 		Name: "patrolsync", Grammar: &commands{}, Getenv: getenv, Stdout: c.out,
 		Description: "Takes leaders' patrol points to Online Scout Manager (OSM), exactly once. " +
 			"Each setting is a flag, or the environment variable named in brackets.",

@@ -9,26 +9,23 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
-	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
-	"github.com/patrolsync/patrolsync/server/internal/operate/restore"
-	"github.com/patrolsync/patrolsync/server/internal/operate/stored"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
 
 type doctorCommand struct {
-	config.Config `embed:""`
+	app.Config `embed:""`
 }
 
 func (d *doctorCommand) Run(ctx context.Context, c console) error {
-	return doctor.Run(ctx, d.Config, c.out)
+	return operate.Doctor(ctx, d.Deployment(), c.out)
 }
 
 type unblockCommand struct {
-	config.Database `embed:""`
+	app.Database `embed:""`
 }
 
 func (u *unblockCommand) Run(ctx context.Context, c console) error {
-	db, err := stored.Open(ctx, u.DatabaseURL)
+	db, err := operate.OpenExisting(ctx, u.DatabaseURL)
 	if err != nil {
 		return err
 	}
@@ -36,7 +33,7 @@ func (u *unblockCommand) Run(ctx context.Context, c console) error {
 	if err := app.Migrate(ctx, db); err != nil {
 		return err
 	}
-	block, was, err := app.Unblock(ctx, db)
+	block, was, err := operate.Unblock(ctx, db)
 	if err != nil {
 		return err
 	}
@@ -49,8 +46,8 @@ func (u *unblockCommand) Run(ctx context.Context, c console) error {
 }
 
 type backupCommand struct {
-	File            string `arg:"" help:"The file to write, which must not exist."`
-	config.Database `embed:""`
+	File         string `arg:"" help:"The file to write, which must not exist."`
+	app.Database `embed:""`
 }
 
 func (b *backupCommand) Run(ctx context.Context, c console) error {
@@ -60,12 +57,12 @@ func (b *backupCommand) Run(ctx context.Context, c console) error {
 	if b.File == "" {
 		return errors.New("the name of the backup's file is empty")
 	}
-	db, err := stored.Open(ctx, b.DatabaseURL)
+	db, err := operate.OpenExisting(ctx, b.DatabaseURL)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	if err := restore.Backup(ctx, db, b.File); err != nil {
+	if err := operate.Backup(ctx, db, b.File); err != nil {
 		return err
 	}
 	key := "ENCRYPTION_KEY"
@@ -77,15 +74,15 @@ func (b *backupCommand) Run(ctx context.Context, c console) error {
 }
 
 type restoredCommand struct {
-	config.Database `embed:""`
+	app.Database `embed:""`
 }
 
 func (r *restoredCommand) Run(ctx context.Context, c console) error {
-	db, err := stored.Open(ctx, r.DatabaseURL)
+	db, err := operate.OpenExisting(ctx, r.DatabaseURL)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(restore.Mark(ctx, db), db.Close()); err != nil {
+	if err := errors.Join(operate.MarkRestored(ctx, db), db.Close()); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(c.out, "Marked the database as restored. The next start makes its unsynced awards conflicts, for leaders to settle.\n"+

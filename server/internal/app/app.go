@@ -1,21 +1,23 @@
-// Package app wires the libraries and the routes into one server, with fx.
+// Package app is the server as a whole: its settings (Config), the fx
+// constructors that make its parts, and the order in which they start and stop
+// (jobs).
 package app
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
-	"time"
 
 	"go.uber.org/dig"
 	"go.uber.org/fx"
 
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/push"
 )
-
-// stopTimeout is a backstop: each part bounds its own stop.
-const stopTimeout = 15 * time.Minute
 
 // Addresses says where a running server answers.
 type Addresses struct {
@@ -25,84 +27,78 @@ type Addresses struct {
 	Listen, Ops net.Addr
 }
 
-// Run serves until ctx ends or a part fails, and then stops gracefully: first
-// the listeners, then the worker, then the connections. It calls ready, which
-// may be nil, once the server answers.
-func Run(ctx context.Context, cfg config.Config, log *slog.Logger, ready func(Addresses)) error {
+// Run serves until ctx ends or a part fails, and then stops gracefully. It
+// calls ready, which may be nil, once the server answers.
+func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses)) error {
 	log = log.With("instance", cfg.Ops.InstanceID)
-	parts := &parts{failed: make(chan error, 1)}
-	defer parts.close()
+	var opened closers
+	defer opened.close()
 
-	var addresses Addresses
-	// Hooks stop in the reverse of this order.
-	app := fx.New(
+	var s server
+	err := fx.New(
 		fx.NopLogger,
-		fx.Supply(cfg, log, parts),
-		fx.Provide(func() context.Context { return ctx }),
-		fx.Invoke(func(lifecycle fx.Lifecycle, bound Addresses) { parts.lifecycle, addresses = lifecycle, bound }),
-		fx.Options(storageModule, syncModule, upkeepModule, boardsModule, httpModule),
-	)
-	if err := app.Err(); err != nil {
+		fx.Supply(cfg, log, &opened),
+		fx.Provide(func() context.Context { return ctx }, newUpkeep),
+		storageModule, syncModule, boardsModule, httpModule,
+		fx.Invoke(operate.Quarantine),
+		fx.Populate(&s),
+	).Err()
+	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return dig.RootCause(err)
 	}
-	running := context.WithoutCancel(ctx)
-	if err := app.Start(running); err != nil {
-		return err
-	}
-	log = log.With("component", "server")
-	log.Info("listening", "event", "listening", "public_url", addresses.PublicURL, "addr", addresses.Listen.String(), "ops_addr", addresses.Ops.String())
-	if ready != nil {
-		ready(addresses)
-	}
 
-	var failure error
+	failed, stop := start(s.jobs())
+	log = log.With("component", "server")
+	log.Info("listening", "event", "listening", "public_url", s.Addresses.PublicURL, "addr", s.Addresses.Listen.String(), "ops_addr", s.Addresses.Ops.String())
+	if ready != nil {
+		ready(s.Addresses)
+	}
 	select {
 	case <-ctx.Done():
-	case failure = <-parts.failed:
+	case err = <-failed:
 	}
 	log.Info("stopping", "event", "stopping")
-	stopping, cancel := context.WithTimeout(running, stopTimeout)
-	defer cancel()
-	return errors.Join(failure, app.Stop(stopping))
+	stop()
+	return err
 }
 
-// parts keeps what has to be undone when the server ends.
-type parts struct {
-	lifecycle fx.Lifecycle
-	failed    chan error
-	closers   []func()
+// server is the parts that run by themselves. Their constructors start nothing.
+type server struct {
+	fx.In
+	Config    Config
+	Addresses Addresses
+	Events    *push.Bus
+	Guard     *ratelimit.Guard
+	Logins    *credentials.Manager
+	Sync      *scoresync.Service
+	Upkeep    operate.Upkeep
+	Hub       *push.Hub
+	Devices   *board.Devices
+	Operator  operatorListener
+	Public    publicListener
 }
 
-// run keeps job going from start-up until its turn to stop. Its error stops the server.
-func (p *parts) run(job func(context.Context) error) {
-	// Not the hook's context, which ends when start-up does.
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	p.onClose(cancel)
-	p.lifecycle.Append(fx.StartStopHook(func() {
-		go func() {
-			defer close(done)
-			if err := job(ctx); err != nil {
-				select {
-				case p.failed <- err:
-				default: // The first failure is the one to report.
-				}
-			}
-		}()
-	}, func() {
-		cancel()
-		<-done
-	}))
-}
-
-// onClose releases what a constructor opened. A stop hook would not, if a later constructor failed.
-func (p *parts) onClose(closer func()) { p.closers = append(p.closers, closer) }
-
-func (p *parts) close() {
-	for i := len(p.closers) - 1; i >= 0; i-- {
-		p.closers[i]()
+// jobs is the order in which the parts start. They stop in the reverse order,
+// each once the one after it has ended.
+func (s server) jobs() []job {
+	jobs := []job{
+		// The last to stop, so that it announces the changes that the others made last.
+		s.Events.Run,
+		// These outlast the worker, to save a block or a token that its last call met.
+		s.Guard.Run, s.Logins.Run,
 	}
+	if s.Config.Sync.Concurrency > 0 {
+		jobs = append(jobs, s.Sync.Run)
+	}
+	return append(jobs,
+		s.Upkeep.Run,
+		s.Operator,
+		// Devices stops first, to mark all boards offline at once before the hub closes their sockets.
+		s.Hub.Run, s.Devices.Run,
+		// The first to stop, while the worker can still finish what its last requests wait for.
+		s.Public,
+	)
 }

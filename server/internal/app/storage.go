@@ -24,19 +24,16 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
 	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
-	"github.com/patrolsync/patrolsync/server/internal/board/boards"
-	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
-	"github.com/patrolsync/patrolsync/server/internal/leader/sessions"
-	"github.com/patrolsync/patrolsync/server/internal/operate/restore"
-	"github.com/patrolsync/patrolsync/server/internal/scores/games"
-	"github.com/patrolsync/patrolsync/server/internal/scores/sections"
+	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 var storageModule = fx.Provide(
 	openDatabase,
 	sqlstore.New,
-	sessions.New,
+	leader.NewSessions,
 	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
 	// Always in SQL, so that the block survives an emptied Redis.
@@ -59,8 +56,8 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 // Migrate brings the schema up to date.
 func Migrate(ctx context.Context, db *sql.DB) error {
 	for _, migrate := range []func(context.Context, *sql.DB) error{
-		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, sessions.Migrate,
-		boards.Migrate, pairing.Migrate, sections.Migrate, games.Migrate, restore.Migrate,
+		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, leader.Migrate,
+		board.MigrateBoards, board.MigratePairings, scores.MigrateSettings, scores.MigrateGames, operate.Migrate,
 	} {
 		if err := migrate(ctx, db); err != nil {
 			return err
@@ -69,10 +66,10 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 	return nil
 }
 
-func openDatabase(ctx context.Context, cfg config.Config, p *parts) (*sql.DB, error) {
+func openDatabase(ctx context.Context, cfg Config, opened *closers) (*sql.DB, error) {
 	db, err := OpenDatabase(ctx, cfg.Storage.DatabaseURL)
 	if err == nil {
-		p.onClose(func() { _ = db.Close() })
+		opened.add(func() { _ = db.Close() })
 	}
 	return db, err
 }
@@ -85,25 +82,25 @@ type shared struct {
 	Scores  patrolcache.Store
 }
 
-func openShared(ctx context.Context, cfg config.Config, db *sql.DB, log *slog.Logger, p *parts) (shared, error) {
+func openShared(ctx context.Context, cfg Config, db *sql.DB, log *slog.Logger, opened *closers) (shared, error) {
 	if cfg.Storage.Redis == nil {
 		locker, lockerErr := sqlstore.NewLocker(ctx, db)
 		budgets, budgetsErr := sqllimit.New(ctx, db)
 		scores, scoresErr := sqlcache.New(ctx, db)
 		return shared{Locker: locker, Budgets: budgets, Scores: scores}, errors.Join(lockerErr, budgetsErr, scoresErr)
 	}
-	client, err := rueidis.NewClient(cfg.Storage.RedisOptions())
+	client, err := rueidis.NewClient(*cfg.Storage.Redis)
 	if client == nil {
 		return shared{}, fmt.Errorf("connect to Redis: %w (check REDIS_URL)", err)
 	}
 	if err != nil {
 		log.Warn("Redis does not answer, so starting without it", "component", "server", "event", "redis_down", "error", err)
 	}
-	p.onClose(client.Close)
+	opened.add(client.Close)
 	prefix := cfg.Storage.RedisPrefix
 	// Redis outlives a restore, and may hold sections that the backup never knew
 	// and so cannot drop. Each restore therefore starts a cache of its own.
-	restored, err := restore.Read(ctx, db)
+	restored, err := operate.LastRestore(ctx, db)
 	scoresPrefix := prefix
 	if restored.ID != "" {
 		scoresPrefix += ":" + restored.ID

@@ -15,30 +15,28 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
-	"github.com/patrolsync/patrolsync/server/internal/leader/auth"
-	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
-	"github.com/patrolsync/patrolsync/server/internal/push/bus"
+	"github.com/patrolsync/patrolsync/server/internal/push"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-var syncModule = fx.Options(
-	fx.Provide(
-		ops.NewRegistry,
-		func(registry *prometheus.Registry) metrics.Metrics { return metrics.Metrics{Registry: registry} },
-		newOSMClient, newGuard, newSync,
-	),
-	fx.Invoke(runWorker),
+var syncModule = fx.Provide(
+	ops.NewRegistry,
+	func(registry *prometheus.Registry) operate.Metrics { return operate.Metrics{Registry: registry} },
+	newOSMClient, newGuard, newSync,
+	announceScores, scores.NewSettingsStore, scores.NewGames, newKeeper,
 )
 
-func newOSMClient(cfg config.Config, addresses Addresses) (*osmclient.HTTP, error) {
+func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 	return osmclient.New(osmclient.Config{
 		BaseURL: cfg.OSM.BaseURL, ClientID: cfg.OSM.ClientID, ClientSecret: osmclient.NewSecret(cfg.OSM.ClientSecret),
-		RedirectURL: addresses.PublicURL + auth.CallbackPath, Timeout: cfg.OSM.Timeout,
+		RedirectURL: addresses.PublicURL + leader.CallbackPath, Timeout: cfg.OSM.Timeout,
 	})
 }
 
-func newGuard(cfg config.Config, client *osmclient.HTTP, budgets ratelimit.Cache, blocks ratelimit.BlockStore, m metrics.Metrics, log *slog.Logger) (*ratelimit.Guard, error) {
+func newGuard(cfg Config, client *osmclient.HTTP, budgets ratelimit.Cache, blocks ratelimit.BlockStore, m operate.Metrics, log *slog.Logger) (*ratelimit.Guard, error) {
 	return ratelimit.New(ratelimit.Config{
 		Client: client, Cache: budgets, Blocks: blocks, Logger: log, Observer: m.Guard(),
 		Policy: ratelimit.Policy{Caution: cfg.Cache.Caution, Warning: cfg.Cache.Warning, Critical: cfg.Cache.Critical},
@@ -47,15 +45,15 @@ func newGuard(cfg config.Config, client *osmclient.HTTP, budgets ratelimit.Cache
 
 type syncNeeds struct {
 	fx.In
-	Config  config.Config
+	Config  Config
 	Guard   *ratelimit.Guard
 	Outbox  *sqlstore.Store
 	Ledger  scoresync.Ledger
 	Logins  credentials.Store
 	Locker  outbox.Locker
 	Scores  patrolcache.Store
-	Events  *bus.Bus
-	Metrics metrics.Metrics
+	Changed func(scores.Scope)
+	Metrics operate.Metrics
 	Logger  *slog.Logger
 }
 
@@ -84,9 +82,7 @@ func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cach
 	in.Metrics.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
 
 	observer := in.Metrics.Sync(in.Ledger)
-	observer.Changed = func(_ context.Context, sectionID int64) {
-		in.Events.Publish(bus.Event{Kind: bus.Scores, Scope: bus.Scope{SectionID: sectionID}})
-	}
+	observer.Changed = func(_ context.Context, sectionID int64) { in.Changed(scores.Scope{SectionID: sectionID}) }
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
 	service, err = scoresync.New(scoresync.Config{
@@ -105,11 +101,11 @@ func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cach
 	return logins, cache, service, err
 }
 
-func runWorker(p *parts, cfg config.Config, guard *ratelimit.Guard, logins *credentials.Manager, service *scoresync.Service) {
-	// These two stop after the worker, to save a block or a token that it met last.
-	p.run(guard.Run)
-	p.run(logins.Run)
-	if cfg.Sync.Concurrency > 0 {
-		p.run(service.Run)
-	}
+// announceScores returns what tells every screen that a section's scores, history or settings have changed.
+func announceScores(events *push.Bus) func(scores.Scope) {
+	return func(scope scores.Scope) { events.Publish(push.Event{Kind: push.ScoresChanged, Scope: scope}) }
+}
+
+func newKeeper(service *scoresync.Service, games *scores.Games, log *slog.Logger) scores.Keeper {
+	return scores.Keeper{OSM: service, Games: games, Logger: log}
 }

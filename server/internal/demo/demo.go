@@ -18,9 +18,8 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 // Ports are those that the demo would like. It takes a free one for any that is busy or 0.
@@ -64,8 +63,8 @@ func Run(ctx context.Context, ports Ports, out io.Writer, log *slog.Logger) erro
 	defer listener.Close()
 
 	// The environment is not read, so that no setting can lead the demo to real data.
-	var cfg config.Config
-	if err := settings.Load(&cfg, map[string]string{
+	var cfg app.Config
+	if err := cli.Load(&cfg, map[string]string{
 		"OSM_BASE_URL": localURL(listener.Addr()), "OSM_CLIENT_ID": osmtest.ClientID, "OSM_CLIENT_SECRET": osmtest.ClientSecret,
 		"LISTEN_ADDR": address(ports.Port), "OPS_ADDR": address(ports.OpsPort), "DATA_DIR": dir,
 		"INSTANCE_ID": "demo", "INTERNAL_ADMIN_ENABLED": "true",

@@ -11,45 +11,46 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 func TestAnAwardReachesOSM(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		c.OSM.SetTotal(osmtest.Scouts, eagles, 32)
-		leader := c.Start().SignIn(osmtest.Leader)
+		scouter := c.Start().SignIn(osmtest.Leader)
 		assert.JSONEq(t, `{"sections": [{"id": 9001, "name": "Scouts", "groupName": "1st Example"}, {"id": 9002, "name": "Cubs", "groupName": "1st Example"}]}`,
-			leader.Get("/api/admin/sections").Want(200).Body)
+			scouter.Get("/api/admin/sections").Want(200).Body)
 
 		const body = `{"updates": [{"patrolId": "501", "points": 5, "note": " Inspection\r\n"}, {"patrolId": 502, "points": 0}, {"patrolId": 501, "points": -2}]}`
-		reply := leader.With("Idempotency-Key", "k").Post(servertest.ScoresPath, body)
+		reply := scouter.With("Idempotency-Key", "k").Post(servertest.ScoresPath, body)
 		first := receipt(reply, 200)
 		assert.NotContains(t, reply.Header, "Idempotent-Replayed")
 		assert.Regexp(t, `^{"success":true,"status":"applied","batchId":"[^"]+","entriesCreated":2,`+
 			`"patrols":\[{"id":"501","name":"Eagles","score":35,"pendingDelta":0,"hasPending":false},.*\]}\n$`, reply.Body)
 		assert.EqualValues(t, 35, c.Total(eagles))
-		assert.Regexp(t, `^{"section":{"id":9001,"name":"Scouts".*"score":35,.*"fetchedAt":"[^"]+Z","stale":false}`, leader.Get(servertest.ScoresPath).Body)
+		assert.Regexp(t, `^{"section":{"id":9001,"name":"Scouts".*"score":35,.*"fetchedAt":"[^"]+Z","stale":false}`, scouter.Get(servertest.ScoresPath).Body)
 
-		reply = leader.With("X-Idempotency-Key", "k").Post(servertest.ScoresPath, body)
+		reply = scouter.With("X-Idempotency-Key", "k").Post(servertest.ScoresPath, body)
 		assert.Equal(t, first, receipt(reply, 200))
 		assert.Equal(t, "true", reply.Header.Get("Idempotent-Replayed"))
-		leader.Submit("k", each(1, eagles)...).WantError(422, "idempotency_key_reused", "key")
-		leader.With("X-Idempotency-Key", "k").Post("/api/admin/sections/9002/scores", body).WantError(422, "idempotency_key_reused", "key")
+		scouter.Submit("k", each(1, eagles)...).WantError(422, "idempotency_key_reused", "key")
+		scouter.With("X-Idempotency-Key", "k").Post("/api/admin/sections/9002/scores", body).WantError(422, "idempotency_key_reused", "key")
 
-		page := servertest.Decode[leaders.AwardPage](leader.Get(servertest.AwardsPath + "?limit=1").Want(200))
+		page := servertest.Decode[leader.AwardPage](scouter.Get(servertest.AwardsPath + "?limit=1").Want(200))
 		assert.EqualValues(t, -2, page.Awards[0].Points)
 		assert.Regexp(t, `^{"awards":\[{"id":"[^"]+","batchId":"`+first.BatchID+`","patrolId":"501","patrolName":"Eagles","points":5,"note":"Inspection",`+
 			`"userId":4101,"userName":"Test Leader","status":"applied","reason":"","before":32,"after":37,"createdAt":"[^"]+Z","appliedAt":"[^"]+Z"}\],"next":null}`,
-			leader.Get(servertest.AwardsPath+"?limit=1&cursor="+*page.Next).Body)
-		assert.JSONEq(t, `{"awards": [], "next": null}`, leader.Get(servertest.AwardsPath+"?status=failed,conflict").Body)
+			scouter.Get(servertest.AwardsPath+"?limit=1&cursor="+*page.Next).Body)
+		assert.JSONEq(t, `{"awards": [], "next": null}`, scouter.Get(servertest.AwardsPath+"?status=failed,conflict").Body)
 	})
 }
 
 func TestOneKeySentTwentyTimesCountsOnce(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		leader := c.Start().SignIn(osmtest.Leader)
-		tabs := []servertest.Leader{leader, leader.On(c.Start())}
-		leader.Watch()
+		scouter := c.Start().SignIn(osmtest.Leader)
+		tabs := []servertest.Leader{scouter, scouter.On(c.Start())}
+		scouter.Watch()
 		replies := make([]servertest.Reply, 20)
 		var group sync.WaitGroup
 		for i := range replies {
@@ -63,7 +64,7 @@ func TestOneKeySentTwentyTimesCountsOnce(t *testing.T) {
 			replays += len(reply.Header.Values("Idempotent-Replayed"))
 		}
 		assert.Equal(t, 19, replays)
-		assert.Len(t, leader.History(), 1)
+		assert.Len(t, scouter.History(), 1)
 		assert.EqualValues(t, 5, c.Total(eagles))
 	})
 }
@@ -72,13 +73,13 @@ func TestTwoLeadersOnTwoReplicasLoseNothing(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		both := []servertest.Leader{c.Start().SignIn(osmtest.Leader), c.Start().SignIn(osmtest.OtherLeader)}
 		var group sync.WaitGroup
-		for i, leader := range both {
-			leader.Watch()
+		for i, scouter := range both {
+			scouter.Watch()
 			for lane := range 2 {
 				group.Go(func() {
 					for n := range 5 {
 						// The leaders use the same keys, which belong to each alone.
-						assert.Equal(t, 200, leader.Submit(fmt.Sprint(lane, n), each(int64(1+99*i), eagles)...).Status)
+						assert.Equal(t, 200, scouter.Submit(fmt.Sprint(lane, n), each(int64(1+99*i), eagles)...).Status)
 					}
 				})
 			}
@@ -88,7 +89,7 @@ func TestTwoLeadersOnTwoReplicasLoseNothing(t *testing.T) {
 
 		history := both[0].History()
 		require.Len(t, history, 20)
-		slices.SortFunc(history, func(a, b leaders.Award) int { return int(*a.Before - *b.Before) })
+		slices.SortFunc(history, func(a, b leader.Award) int { return int(*a.Before - *b.Before) })
 		var total int64
 		for _, award := range history {
 			assert.Equal(t, total, *award.Before)
@@ -105,13 +106,13 @@ func TestBackgroundAwardsShareAWrite(t *testing.T) {
 				replica := c.Start("SYNC_DEBOUNCE=1h", "SYNC_COALESCE="+coalesce)
 				one, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 				one.Watch()
-				for _, leader := range []servertest.Leader{one, other, one, other} {
-					accepted := receipt(leader.InBackground().Award(eagles, 2), 202)
+				for _, scouter := range []servertest.Leader{one, other, one, other} {
+					accepted := receipt(scouter.InBackground().Award(eagles, 2), 202)
 					assert.Equal(t, "accepted", accepted.Status)
 					assert.Equal(t, 1, accepted.Pending.Count)
 					assert.Contains(t, accepted.Pending.Message, "Next try at")
 				}
-				assert.Equal(t, leaders.Patrol{ID: "501", Name: "Eagles", PendingDelta: 8, HasPending: true}, one.Scores().Patrols[0])
+				assert.Equal(t, scores.Patrol{ID: "501", Name: "Eagles", PendingDelta: 8, HasPending: true}, one.Scores().Patrols[0])
 				assert.Equal(t, 2, one.Session().PendingWrites)
 				assert.Zero(t, c.OSM.Count(writes))
 
@@ -127,11 +128,11 @@ func TestBackgroundAwardsShareAWrite(t *testing.T) {
 
 func TestSixPatrolsCostSevenCalls(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		leader := c.Start().SignIn(osmtest.Leader)
+		scouter := c.Start().SignIn(osmtest.Leader)
 		c.OSM.ResetCalls()
-		applied := receipt(leader.Submit("six", each(3, eagles, foxes, hawks, osmtest.Otters, osmtest.Owls, osmtest.Wolves)...), 200)
+		applied := receipt(scouter.Submit("six", each(3, eagles, foxes, hawks, osmtest.Otters, osmtest.Owls, osmtest.Wolves)...), 200)
 		require.Len(t, applied.Patrols, 6)
-		for _, patrol := range leader.Scores().Patrols {
+		for _, patrol := range scouter.Scores().Patrols {
 			assert.EqualValues(t, 3, patrol.Score)
 		}
 		assert.Equal(t, 7, c.OSM.Count())
@@ -141,10 +142,10 @@ func TestSixPatrolsCostSevenCalls(t *testing.T) {
 func TestAwardsSyncAfterLogout(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		front := c.Start(httpOnly, "SYNC_DEBOUNCE=200ms")
-		leader := front.SignIn(osmtest.Leader)
-		assert.Contains(t, leader.InBackground().Award(eagles, 5).Want(202).Body, `"patrols":[]`)
-		leader.Post("/admin/logout", "").Want(204)
-		leader.Get("/api/admin/session").WantError(401, "unauthorized", "/admin/login")
+		scouter := front.SignIn(osmtest.Leader)
+		assert.Contains(t, scouter.InBackground().Award(eagles, 5).Want(202).Body, `"patrols":[]`)
+		scouter.Post("/admin/logout", "").Want(204)
+		scouter.Get("/api/admin/session").WantError(401, "unauthorized", "/admin/login")
 
 		c.OSM.ExpireTokens(osmtest.Leader)
 		c.Start()
@@ -154,12 +155,12 @@ func TestAwardsSyncAfterLogout(t *testing.T) {
 
 func TestRefreshReadsOSMAtMostOnceInTenSeconds(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		leader := c.Start().SignIn(osmtest.Leader)
-		other := leader.On(c.Start())
-		leader.Scores()
+		scouter := c.Start().SignIn(osmtest.Leader)
+		other := scouter.On(c.Start())
+		scouter.Scores()
 		c.OSM.SetTotal(osmtest.Scouts, eagles, 40)
 		assert.Zero(t, other.Scores().Patrols[0].Score, "replicas share the cache")
-		for _, tab := range []servertest.Leader{leader, other} {
+		for _, tab := range []servertest.Leader{scouter, other} {
 			assert.Contains(t, tab.Post(servertest.RefreshPath, "").Want(200).Body, `"score":40`)
 		}
 		assert.Equal(t, 2, c.OSM.Count(reads))

@@ -10,17 +10,17 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
 func TestAnUnconfirmedWriteEndsAtTheRightTotal(t *testing.T) {
 	for effect, wantWrites := range map[osmtest.Effect]int{osmtest.LostReply: 1, osmtest.BadGatewayAfterWrite: 1, osmtest.LostRequest: 2} {
 		t.Run(string(effect), func(t *testing.T) {
 			servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-				leader := c.QuickSettle().Start().SignIn(osmtest.Leader)
-				leader.Watch()
+				scouter := c.QuickSettle().Start().SignIn(osmtest.Leader)
+				scouter.Watch()
 				c.OSM.Inject(osmtest.Fault{Effect: effect, Endpoint: writes})
-				leader.Award(eagles, 5).Want(200)
+				scouter.Award(eagles, 5).Want(200)
 				assert.EqualValues(t, 5, c.Total(eagles))
 				assert.Equal(t, wantWrites, c.OSM.Count(writes))
 			})
@@ -30,21 +30,21 @@ func TestAnUnconfirmedWriteEndsAtTheRightTotal(t *testing.T) {
 
 func TestALateWriteDoesNotEraseANewerAward(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		leader := c.Start(noWait).SignIn(osmtest.Leader)
-		leader.Watch()
+		scouter := c.Start(noWait).SignIn(osmtest.Leader)
+		scouter.Watch()
 		c.OSM.Inject(osmtest.Fault{Effect: osmtest.LateWrite, Endpoint: writes})
-		leader.Award(eagles, 5).Want(202)
+		scouter.Award(eagles, 5).Want(202)
 		servertest.Await(t, "the write", func() bool { return c.OSM.Count(writes) == 1 })
 
 		// Once the Foxes have their points, the worker has seen the newer award and kept it back.
-		leader.Submit("newer", each(3, eagles, foxes)...)
-		history := leader.AwaitStatuses("pending", "pending", "applied")
+		scouter.Submit("newer", each(3, eagles, foxes)...)
+		history := scouter.AwaitStatuses("pending", "pending", "applied")
 		assert.EqualValues(t, "confirming", history[2].Reason)
 		assert.Zero(t, c.Total(eagles))
 
 		require.Equal(t, 1, c.OSM.LandWrites())
-		leader.Award(hawks, 1)
-		leader.AwaitStatuses("applied", "applied", "applied", "applied")
+		scouter.Award(hawks, 1)
+		scouter.AwaitStatuses("applied", "applied", "applied", "applied")
 		assert.EqualValues(t, 8, c.Total(eagles))
 	})
 }
@@ -52,21 +52,21 @@ func TestALateWriteDoesNotEraseANewerAward(t *testing.T) {
 func TestKillBetweenOSMsWriteAndTheCommit(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		victim := c.StartProcess("OUTBOX_LEASE_SECONDS=2")
-		leader := c.Start(httpOnly, noWait).SignIn(osmtest.Leader)
-		leader.Watch()
+		scouter := c.Start(httpOnly, noWait).SignIn(osmtest.Leader)
+		scouter.Watch()
 		killed := make(chan struct{})
 		c.OSM.Inject(osmtest.Fault{Endpoint: writes, After: func(context.Context, osmtest.Call) {
 			victim.Kill()
 			close(killed)
 		}})
-		leader.Award(eagles, 5).Want(202)
+		scouter.Award(eagles, 5).Want(202)
 		servertest.Await(t, "the write", func() bool { return c.Total(eagles) == 5 })
 		<-killed
-		leader.Award(eagles, 3).Want(202)
-		leader.AwaitStatuses("pending", "pending")
+		scouter.Award(eagles, 3).Want(202)
+		scouter.AwaitStatuses("pending", "pending")
 
 		c.StartProcess()
-		leader.AwaitStatuses("applied", "applied")
+		scouter.AwaitStatuses("applied", "applied")
 		assert.EqualValues(t, 8, c.Total(eagles))
 		assert.Equal(t, 2, c.OSM.Count(writes))
 	})
@@ -75,17 +75,17 @@ func TestKillBetweenOSMsWriteAndTheCommit(t *testing.T) {
 func TestAnEditDuringDoubtIsAConflictForALeader(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.QuickSettle().Start()
-		leader, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
+		scouter, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 		c.OSM.Inject(osmtest.Fault{Effect: osmtest.LostReply, Endpoint: writes, Times: 2, After: func(_ context.Context, call osmtest.Call) {
 			c.OSM.SetTotal(call.SectionID, call.PatrolID, 50)
 		}})
-		assert.Contains(t, receipt(leader.Submit("k", each(5, eagles, foxes)...), 202).Pending.Message, "changed in OSM")
+		assert.Contains(t, receipt(scouter.Submit("k", each(5, eagles, foxes)...), 202).Pending.Message, "changed in OSM")
 		history := other.AwaitStatuses("conflict", "conflict")
 		ofFoxes, ofEagles := history[0], history[1]
 		assert.Equal(t, []int64{0, 5, 50}, []int64{*ofEagles.Before, *ofEagles.Target, *ofEagles.Seen})
 		assert.Equal(t, 2, other.Session().NeedsAttention)
 
-		resolve := func(award leaders.Award, action, writeID string) servertest.Reply {
+		resolve := func(award leader.Award, action, writeID string) servertest.Reply {
 			return other.Post("/api/admin/awards/"+award.ID+"/resolve", fmt.Sprintf(`{"action": %q, "writeId": %q}`, action, writeID))
 		}
 		resolve(ofEagles, "counted", "").WantError(400, "invalid_request", "writeId")

@@ -9,7 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
 func TestMain(m *testing.M) { servertest.Main(m) }
@@ -32,8 +32,8 @@ const (
 	httpOnly = "SYNC_CONCURRENCY=0"
 )
 
-func receipt(reply servertest.Reply, status int) leaders.Receipt {
-	return servertest.Decode[leaders.Receipt](reply.Want(status))
+func receipt(reply servertest.Reply, status int) leader.Receipt {
+	return servertest.Decode[leader.Receipt](reply.Want(status))
 }
 
 func each(points int64, patrols ...int64) (awards []servertest.Points) {

@@ -19,7 +19,7 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
 // backUp takes a backup as the manual says to, and returns the way back to it.
@@ -51,15 +51,15 @@ func backUp(t *testing.T, c *servertest.Cluster) (restore func()) {
 }
 
 // keepAwarding gives the Eagles a point at a time until stop is called.
-func keepAwarding(t *testing.T, leader servertest.Leader) (stop func() (accepted int64)) {
+func keepAwarding(t *testing.T, scouter servertest.Leader) (stop func() (accepted int64)) {
 	const limit = 400 // One page of history.
 	var stopped atomic.Bool
 	var accepted int64
 	var group sync.WaitGroup
 	group.Go(func() {
 		for ; accepted < limit && !stopped.Load(); accepted++ {
-			assert.Equal(t, 202, leader.InBackground().Award(eagles, 1).Status)
-			leader.History()
+			assert.Equal(t, 202, scouter.InBackground().Award(eagles, 1).Status)
+			scouter.History()
 		}
 	})
 	stop = func() int64 {
@@ -74,17 +74,17 @@ func keepAwarding(t *testing.T, leader servertest.Leader) (stop func() (accepted
 func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.Set("SYNC_DEBOUNCE=50ms", "OUTBOX_LEASE_SECONDS=5", "OSM_TIMEOUT=60s", "SYNC_SETTLE=61s").StartProcess()
-		leader, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
-		leader.Award(foxes, 2).Want(200)
+		scouter, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
+		scouter.Award(foxes, 2).Want(200)
 
 		// The backup holds a write that has landed and is still open, and the awards behind it.
 		stalled, release := context.WithCancel(t.Context())
 		defer release()
 		c.OSM.Inject(osmtest.Fault{Endpoint: writes, PatrolID: hawks, After: func(context.Context, osmtest.Call) { <-stalled.Done() }})
-		leader.InBackground().Award(hawks, 7).Want(202)
+		scouter.InBackground().Award(hawks, 7).Want(202)
 		servertest.Await(t, "the write", func() bool { return c.Total(hawks) == 7 })
-		leader.InBackground().Award(foxes, 3).Want(202)
-		stop := keepAwarding(t, leader)
+		scouter.InBackground().Award(foxes, 3).Want(202)
+		stop := keepAwarding(t, scouter)
 		restore := backUp(t, c)
 		release()
 
@@ -92,7 +92,7 @@ func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 		c.OSM.ExpireTokens(osmtest.OtherLeader)
 		other.Award(foxes, 10).Want(200)
 		accepted := stop()
-		servertest.Await(t, "every award", func() bool { return leader.Session().PendingWrites == 0 })
+		servertest.Await(t, "every award", func() bool { return scouter.Session().PendingWrites == 0 })
 		totals := func() []int64 { return []int64{c.Total(eagles), c.Total(foxes), c.Total(hawks)} }
 		require.Equal(t, []int64{accepted, 15, 7}, totals())
 		replica.Stop()
@@ -109,15 +109,15 @@ func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 		require.False(t, t.Failed())
 		assert.Len(t, c.Logs.Find("event", "quarantined"), 1)
 
-		leader, other = leader.On(replicas[0]), other.On(replicas[1])
-		history := leader.History()
+		scouter, other = scouter.On(replicas[0]), other.On(replicas[1])
+		history := scouter.History()
 		require.GreaterOrEqual(t, len(history), 3)
 		assert.Equal(t, scoresync.StatusApplied, history[len(history)-1].Status)
 		for _, award := range history[:len(history)-1] {
 			require.Equal(t, "conflict restored", fmt.Sprint(award.Status, " ", award.Reason))
-			leader.Post("/api/admin/awards/"+award.ID+"/resolve", `{"action": "counted", "writeId": "`+award.WriteID+`"}`).Want(200)
+			scouter.Post("/api/admin/awards/"+award.ID+"/resolve", `{"action": "counted", "writeId": "`+award.WriteID+`"}`).Want(200)
 		}
-		for i, patrol := range leader.Scores().Patrols[:3] {
+		for i, patrol := range scouter.Scores().Patrols[:3] {
 			assert.Equal(t, totals()[i], patrol.Score+patrol.PendingDelta, patrol.Name)
 		}
 		assert.Zero(t, c.OSM.Count(writes))
@@ -125,7 +125,7 @@ func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 		// The spent token costs its leader a sign-in, and no award.
 		assert.Contains(t, other.Award(hawks, 1).Want(202).Body, "auth_revoked")
 		replicas[2].SignIn(osmtest.OtherLeader)
-		leader.Award(eagles, 1).Want(200)
+		scouter.Award(eagles, 1).Want(200)
 		servertest.Await(t, "the held award", func() bool { return other.Session().PendingWrites == 0 })
 		assert.Equal(t, []int64{accepted + 1, 15, 8}, totals())
 	})
@@ -147,7 +147,7 @@ func TestARestoreDropsEverySnapshot(t *testing.T) {
 		restore()
 		replica = c.Start()
 		assert.EqualValues(t, 40, scouts.On(replica).Scores().Patrols[0].Score)
-		assert.EqualValues(t, 50, servertest.Decode[leaders.Scores](replica.SignIn(osmtest.Leader).Get(cubs).Want(200)).Patrols[0].Score)
+		assert.EqualValues(t, 50, servertest.Decode[leader.Scores](replica.SignIn(osmtest.Leader).Get(cubs).Want(200)).Patrols[0].Score)
 	})
 }
 
@@ -155,8 +155,8 @@ func TestAnUnfinishedQuarantineServesNothingAndIsRepeated(t *testing.T) {
 	t.Parallel()
 	c := servertest.New(t, servertest.SQLite)
 	replica := c.Start(httpOnly)
-	leader := replica.SignIn(osmtest.Leader)
-	leader.InBackground().Award(eagles, 5).Want(202)
+	scouter := replica.SignIn(osmtest.Leader)
+	scouter.InBackground().Award(eagles, 5).Want(202)
 	replica.Stop()
 	run(t, 0, c.Settings, "restored")
 
@@ -168,9 +168,9 @@ func TestAnUnfinishedQuarantineServesNothingAndIsRepeated(t *testing.T) {
 	require.NoError(t, err)
 
 	replica = c.Start(httpOnly)
-	leader.On(replica).InBackground().Award(eagles, 1).Want(202)
+	scouter.On(replica).InBackground().Award(eagles, 1).Want(202)
 	replica.Stop()
-	leader.On(c.Start("SYNC_DEBOUNCE=0s")).Award(eagles, 2).Want(200)
+	scouter.On(c.Start("SYNC_DEBOUNCE=0s")).Award(eagles, 2).Want(200)
 	assert.EqualValues(t, 3, c.Total(eagles), "an award accepted after the quarantine is sound at the next start")
 }
 

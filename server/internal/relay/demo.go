@@ -13,7 +13,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/forward"
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 // demoCommand ignores DATABASE_URL, since it would print real messages and ack them.
@@ -23,7 +23,7 @@ type demoCommand struct {
 	Worker Worker `embed:""`
 }
 
-func (c *demoCommand) Check(p *settings.Problems) { c.Worker.check(p, c.Mode) }
+func (c *demoCommand) Check(p *cli.Problems) { c.Worker.check(p, c.Mode) }
 
 func (c *demoCommand) Run(ctx context.Context, console Console) error {
 	url, out := "sqlite:"+c.File, log.New(console.Out, "", 0)

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/outbox/forward"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 type forwardCommand struct {
@@ -16,7 +16,7 @@ type forwardCommand struct {
 	Worker   Worker   `embed:""`
 }
 
-func (c *forwardCommand) Check(p *settings.Problems) {
+func (c *forwardCommand) Check(p *cli.Problems) {
 	c.Database.Check(p)
 	c.Worker.check(p, forwardTopic)
 	if c.URL == "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 // existing uses an outbox that is there already, so that a mistyped path is an
@@ -31,8 +31,8 @@ type Topics struct {
 	Topic    string   `setting:"OUTBOX_TOPIC" help:"The topic. The default is both forward and publish."`
 }
 
-// Check implements settings.Checker.
-func (t *Topics) Check(p *settings.Problems) {
+// Check implements cli.Checker.
+func (t *Topics) Check(p *cli.Problems) {
 	t.Database.Check(p)
 	checkTopic(p, t.Topic)
 }
@@ -74,7 +74,7 @@ type dlqCommand struct {
 	Limit  int `default:"100" help:"The most messages to list for each topic, oldest first."`
 }
 
-func (c *dlqCommand) Check(p *settings.Problems) {
+func (c *dlqCommand) Check(p *cli.Problems) {
 	c.Topics.Check(p)
 	if c.Limit < 1 {
 		p.Add("--limit", "must be at least 1")
@@ -114,7 +114,7 @@ type redriveCommand struct {
 	All    bool     `help:"Every dead message."`
 }
 
-func (c *redriveCommand) Check(p *settings.Problems) {
+func (c *redriveCommand) Check(p *cli.Problems) {
 	c.Topics.Check(p)
 	if c.All == (len(c.IDs) > 0) {
 		p.Add("redrive", "takes either ids or --all")

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/outbox/publish"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 type publishCommand struct {
@@ -18,7 +18,7 @@ type publishCommand struct {
 	target target
 }
 
-func (c *publishCommand) Check(p *settings.Problems) {
+func (c *publishCommand) Check(p *cli.Problems) {
 	c.Database.Check(p)
 	c.Worker.check(p, publishTopic)
 	var err error

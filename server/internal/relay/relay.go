@@ -14,9 +14,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
-	"github.com/patrolsync/patrolsync/server/internal/platform/version"
 )
 
 // The topics that the two commands deliver unless OUTBOX_TOPIC says otherwise.
@@ -27,7 +27,7 @@ const (
 
 // Commands is the grammar of the command line.
 type Commands struct {
-	Version version.Flag `help:"Print the version."`
+	Version cli.VersionFlag `help:"Print the version."`
 
 	Forward forwardCommand `cmd:"" help:"Post the messages of the topic forward to an HTTP endpoint."`
 	Publish publishCommand `cmd:"" help:"Send the messages of the topic publish to Google Pub/Sub or Redis Streams."`

@@ -9,8 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/server/internal/platform/logging"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 // Database says where the outbox is.
@@ -18,8 +17,8 @@ type Database struct {
 	DatabaseURL string `setting:"DATABASE_URL" help:"postgres://… or sqlite:<path>. Required."`
 }
 
-// Check implements settings.Checker.
-func (d *Database) Check(p *settings.Problems) {
+// Check implements cli.Checker.
+func (d *Database) Check(p *cli.Problems) {
 	if d.DatabaseURL == "" {
 		p.Add("DATABASE_URL", "is required: postgres://… or sqlite:<path>")
 	} else if err := sqldb.Check(d.DatabaseURL); err != nil {
@@ -39,24 +38,24 @@ type Worker struct {
 	BackoffCap       int           `setting:"OUTBOX_BACKOFF_CAP_SECONDS" default:"300" min:"1" max:"86400" help:"The longest wait after a failure."`
 	PollMS           int           `setting:"SYNC_INTERVAL_MS" default:"1000" min:"1" max:"86400000" help:"How often to look for messages inserted by plain SQL."`
 	Retention        time.Duration `setting:"OUTBOX_RETENTION" default:"24h" help:"How long acked messages are kept. 0 keeps them for ever."`
-	Ops              settings.Ops  `embed:""`
-	Log              settings.Log  `embed:""`
+	Ops              cli.Ops       `embed:""`
+	Log              cli.Log       `embed:""`
 }
 
-func (w *Worker) check(p *settings.Problems, usualTopic string) {
+func (w *Worker) check(p *cli.Problems, usualTopic string) {
 	w.Ops.Check(p)
 	w.Topic = cmp.Or(w.Topic, usualTopic)
 	checkTopic(p, w.Topic)
 }
 
-func checkTopic(p *settings.Problems, topic string) {
+func checkTopic(p *cli.Problems, topic string) {
 	if len(topic) > outbox.MaxNameSize || !text.Storable(topic) {
 		p.Add("OUTBOX_TOPIC", "must be text of at most %d bytes", outbox.MaxNameSize)
 	}
 }
 
 func (w Worker) logger(out io.Writer) *slog.Logger {
-	return logging.New(out, w.Log).With("instance", w.Ops.InstanceID)
+	return cli.NewLogger(out, w.Log).With("instance", w.Ops.InstanceID)
 }
 
 func (w Worker) config() outbox.Config {

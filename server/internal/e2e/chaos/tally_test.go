@@ -9,7 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
 type tally struct{ accepted, applied, lost, doubled int }
@@ -40,10 +40,10 @@ func (r *run) tally() tally {
 	return t
 }
 
-func (r *run) history(sectionID int64) (awards []leaders.Award) {
+func (r *run) history(sectionID int64) (awards []leader.Award) {
 	for cursor := ""; ; {
 		path := fmt.Sprintf("/api/admin/sections/%d/awards?limit=500&cursor=%s", sectionID, cursor)
-		page := servertest.Decode[leaders.AwardPage](r.leader(osmtest.Leader, 0).Get(path).Want(http.StatusOK))
+		page := servertest.Decode[leader.AwardPage](r.leader(osmtest.Leader, 0).Get(path).Want(http.StatusOK))
 		if awards = append(awards, page.Awards...); page.Next == nil {
 			return awards
 		}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/push/hub"
+	"github.com/patrolsync/patrolsync/server/internal/push"
 )
 
 // bareBody, in the environment, turns this test program into the floor.
@@ -91,7 +91,7 @@ func BenchmarkPatrols(b *testing.B) {
 			}
 			bare := startBare(b, boards[0].Get(servertest.PatrolsPath).Want(http.StatusOK).Body)
 			// The first read pushes too, and must not be taken for an award's.
-			time.Sleep(4 * hub.PushDelay)
+			time.Sleep(4 * push.Delay)
 			socket := boards[0].Connect()
 
 			var ours, floor, ratios []float64
@@ -104,7 +104,7 @@ func BenchmarkPatrols(b *testing.B) {
 					time.Sleep(300 * time.Millisecond)
 					leader.Award(osmtest.Eagles, 1).Want(http.StatusAccepted)
 					awarded++
-					socket.Until(hub.RefreshScores)
+					socket.Until(push.RefreshScores)
 					eagles := boards[0].Scores().Patrols[0]
 					require.Equal(b, awarded, eagles.Score+eagles.PendingDelta, "the reply after a push")
 				}

@@ -11,7 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/push/hub"
+	"github.com/patrolsync/patrolsync/server/internal/push"
 )
 
 // BenchmarkSockets has 5,000 boards of one section on one replica, and times
@@ -42,7 +42,7 @@ func BenchmarkSockets(b *testing.B) {
 		var listening sync.WaitGroup
 		for i, socket := range sockets {
 			listening.Go(func() {
-				socket.Until(hub.RefreshScores)
+				socket.Until(push.RefreshScores)
 				arrived[i] = time.Now()
 			})
 		}

@@ -11,9 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/server/internal/board/boards"
-	"github.com/patrolsync/patrolsync/server/internal/board/devices"
-	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
+	"github.com/patrolsync/patrolsync/server/internal/board"
 )
 
 // PatrolsPath is where a board gets its scores.
@@ -28,13 +26,13 @@ type Board struct {
 }
 
 // AskCode starts the pairing of a board.
-func (c Client) AskCode() pairing.DeviceAuthorization {
+func (c Client) AskCode() board.DeviceAuthorization {
 	c.t.Helper()
-	return Decode[pairing.DeviceAuthorization](c.Post("/device/authorize", `{"client_id": "test-board", "scope": "section:member:read"}`).Want(http.StatusOK))
+	return Decode[board.DeviceAuthorization](c.Post("/device/authorize", `{"client_id": "test-board", "scope": "section:member:read"}`).Want(http.StatusOK))
 }
 
 // Poll asks once for a board's token.
-func (c Client) Poll(code pairing.DeviceAuthorization) Reply {
+func (c Client) Poll(code board.DeviceAuthorization) Reply {
 	return c.Post("/device/token", `{"grant_type": "urn:ietf:params:oauth:grant-type:device_code", "client_id": "test-board", "device_code": "`+code.DeviceCode+`"}`)
 }
 
@@ -44,17 +42,17 @@ func (l Leader) Pair(section any) Board {
 	device := l.With("Cookie", "", "X-CSRF-Token", "")
 	code := device.AskCode()
 	body := fmt.Sprintf(`{"userCode": %q, "sectionId": %v, "name": "Hall"}`, code.UserCode, section)
-	paired := Decode[boards.Scoreboard](l.Post(boards.Path, body).Want(http.StatusCreated))
-	token := Decode[pairing.DeviceToken](device.Poll(code).Want(http.StatusOK)).AccessToken
+	paired := Decode[board.Scoreboard](l.Post(board.Path, body).Want(http.StatusCreated))
+	token := Decode[board.DeviceToken](device.Poll(code).Want(http.StatusOK)).AccessToken
 	l.cluster.addSecret(code.DeviceCode)
 	l.cluster.addSecret(token)
-	return Board{Client: device.With("Authorization", "Bearer "+token), Token: token, Path: boards.Path + "/" + paired.ID}
+	return Board{Client: device.With("Authorization", "Bearer "+token), Token: token, Path: board.Path + "/" + paired.ID}
 }
 
 // Boards returns the boards that the leader manages.
-func (l Leader) Boards() []boards.Scoreboard {
+func (l Leader) Boards() []board.Scoreboard {
 	l.t.Helper()
-	return Decode[boards.ScoreboardList](l.Get(boards.Path).Want(http.StatusOK)).Scoreboards
+	return Decode[board.ScoreboardList](l.Get(board.Path).Want(http.StatusOK)).Scoreboards
 }
 
 // On returns the same board, talking to another replica.
@@ -64,9 +62,9 @@ func (b Board) On(r *Replica) Board {
 }
 
 // Scores returns what the board shows.
-func (b Board) Scores() devices.BoardScores {
+func (b Board) Scores() board.BoardScores {
 	b.t.Helper()
-	return Decode[devices.BoardScores](b.Get(PatrolsPath).Want(http.StatusOK))
+	return Decode[board.BoardScores](b.Get(PatrolsPath).Want(http.StatusOK))
 }
 
 // Connect opens the board's socket, and waits for the refresh that every socket gets.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
 // The routes of the sample's Scouts, which Leader's methods use.
@@ -92,27 +92,27 @@ func (l Leader) Submit(key string, awards ...Points) Reply {
 }
 
 // Session returns the session.
-func (l Leader) Session() leaders.Session {
+func (l Leader) Session() leader.Session {
 	l.t.Helper()
-	return Decode[leaders.Session](l.Get("/api/admin/session").Want(http.StatusOK))
+	return Decode[leader.Session](l.Get("/api/admin/session").Want(http.StatusOK))
 }
 
 // Scores returns the Scouts' scores.
-func (l Leader) Scores() leaders.Scores {
+func (l Leader) Scores() leader.Scores {
 	l.t.Helper()
-	return Decode[leaders.Scores](l.Get(ScoresPath).Want(http.StatusOK))
+	return Decode[leader.Scores](l.Get(ScoresPath).Want(http.StatusOK))
 }
 
 // History returns the Scouts' awards, newest first.
-func (l Leader) History() []leaders.Award {
+func (l Leader) History() []leader.Award {
 	l.t.Helper()
-	return Decode[leaders.AwardPage](l.Get(AwardsPath + "?limit=500").Want(http.StatusOK)).Awards
+	return Decode[leader.AwardPage](l.Get(AwardsPath + "?limit=500").Want(http.StatusOK)).Awards
 }
 
 // AwaitStatuses waits until the Scouts' awards have these statuses, oldest first.
-func (l Leader) AwaitStatuses(statuses ...string) []leaders.Award {
+func (l Leader) AwaitStatuses(statuses ...string) []leader.Award {
 	l.t.Helper()
-	var history []leaders.Award
+	var history []leader.Award
 	Await(l.t, fmt.Sprint("awards that are ", statuses), func() bool {
 		history = l.History()
 		got := make([]string, len(history))

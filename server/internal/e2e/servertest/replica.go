@@ -11,9 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/app/config"
-	"github.com/patrolsync/patrolsync/server/internal/platform/logging"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 // Replica is a running server. It is stopped when the test ends.
@@ -34,12 +32,12 @@ type Replica struct {
 // Start runs a replica in this process. Each of extra is NAME=value, for it alone.
 func (c *Cluster) Start(extra ...string) *Replica {
 	c.t.Helper()
-	var cfg config.Config
-	require.NoError(c.t, settings.Load(&cfg, c.with(extra)))
+	var cfg app.Config
+	require.NoError(c.t, cli.Load(&cfg, c.with(extra)))
 	ctx, cancel := context.WithCancel(context.Background())
 	own := &Logs{}
 	r := &Replica{cluster: c, ask: cancel}
-	return r.launch(own, func() error { return app.Run(ctx, cfg, logging.New(io.MultiWriter(c.Logs, own), cfg.Log), nil) })
+	return r.launch(own, func() error { return app.Run(ctx, cfg, cli.NewLogger(io.MultiWriter(c.Logs, own), cfg.Log), nil) })
 }
 
 // StartProcess is Start with the real program. The tests' TestMain must call Main.

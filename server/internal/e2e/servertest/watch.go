@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/patrolsync/patrolsync/server/internal/leader/leaders"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
 type sentKey struct {
@@ -80,7 +80,7 @@ func (l Leader) totalsAreRight() bool {
 	least, _ := l.cluster.sums()
 	reply := l.Get(ScoresPath)
 	_, most := l.cluster.sums()
-	var scores leaders.Scores
+	var scores leader.Scores
 	right := assert.Equal(l.t, http.StatusOK, reply.Status, reply.Body) &&
 		assert.NoError(l.t, json.Unmarshal([]byte(reply.Body), &scores)) && assert.NotEmpty(l.t, scores.Patrols)
 	for _, p := range scores.Patrols {

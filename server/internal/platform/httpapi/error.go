@@ -1,5 +1,6 @@
 // Package httpapi is what every HTTP listener of the programs shares: the
-// error model, huma's set-up, the limit on bodies, and serving.
+// error model, huma's set-up, the limits on bodies and on callers' rates, the
+// OpenAPI document with its page, and serving.
 package httpapi
 
 import (

@@ -17,13 +17,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
-	"github.com/patrolsync/patrolsync/server/internal/platform/settings"
 )
 
 // Config configures New. Every field is required.
 type Config struct {
-	Settings settings.Ops
+	Settings cli.Ops
 	// Addr is the address that was bound for Settings.OpsAddr.
 	Addr  net.Addr
 	Store outbox.Admin

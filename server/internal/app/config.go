@@ -1,0 +1,138 @@
+package app
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+	_ "time/tzdata" // A container or a Windows machine may have no zone files.
+
+	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
+)
+
+// Config is the settings of `patrolsync serve`.
+type Config struct {
+	OSM     OSM     `embed:"" group:"Online Scout Manager"`
+	HTTP    HTTP    `embed:"" group:"HTTP"`
+	Storage Storage `embed:"" group:"Storage"`
+	Sync    Sync    `embed:"" group:"Syncing"`
+	Cache   Cache   `embed:"" group:"Cache and OSM's budget"`
+
+	Log cli.Log `embed:"" group:"Operations"`
+	Ops cli.Ops `embed:"" group:"Operations"`
+}
+
+// OSM says how to reach OSM.
+type OSM struct {
+	ClientID     string        `setting:"OSM_CLIENT_ID" help:"The id of the application registered with OSM. Required."`
+	ClientSecret string        `setting:"OSM_CLIENT_SECRET" help:"Its secret. Required."`
+	BaseURL      string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is."`
+	Timeout      time.Duration `setting:"OSM_TIMEOUT" default:"10s" min:"1ms" max:"5m" help:"The longest that one call may take."`
+	Timezone     string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, and of boards' schedules."`
+
+	Zone *time.Location `kong:"-"`
+}
+
+// HTTP says how leaders reach the server.
+type HTTP struct {
+	ListenAddr      string `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
+	PublicURL       string `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
+	TrustedProxies  string `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
+	DeviceClientIDs string `setting:"DEVICE_CLIENT_IDS" help:"The client_ids of the boards that may pair, with commas between. The default is any."`
+	RequestLimits   bool   `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
+
+	Proxies []netip.Prefix `kong:"-"`
+}
+
+// Sync tunes the worker.
+type Sync struct {
+	Debounce          time.Duration `setting:"SYNC_DEBOUNCE" default:"15s" max:"24h" help:"How long background awards wait for others to share their write."`
+	InteractiveWait   time.Duration `setting:"SYNC_INTERACTIVE_WAIT" default:"5s" max:"5m" help:"How long an interactive submission waits for OSM."`
+	Settle            time.Duration `setting:"SYNC_SETTLE" default:"60s" min:"1ms" max:"12h" help:"How long an unanswered write may still land. Must exceed OSM_TIMEOUT."`
+	Coalesce          string        `setting:"SYNC_COALESCE" default:"leader" oneof:"leader section" help:"Sum a patrol's awards for each leader, or for the section."`
+	Concurrency       int           `setting:"SYNC_CONCURRENCY" default:"4" max:"1000" help:"Sections synced at once. 0 serves HTTP only."`
+	IntervalMS        int           `setting:"SYNC_INTERVAL_MS" default:"5000" min:"1" max:"3600000" help:"The poll that backs up the worker's wake-ups."`
+	LeaseSeconds      int           `setting:"OUTBOX_LEASE_SECONDS" default:"30" min:"1" max:"86400" help:"How long a crash can delay a section."`
+	MaxAttempts       int           `setting:"OUTBOX_MAX_ATTEMPTS" default:"10" min:"1" max:"1000000" help:"Attempts before an award has failed."`
+	BackoffCapSeconds int           `setting:"OUTBOX_BACKOFF_CAP_SECONDS" default:"28800" min:"1" max:"31536000" help:"The longest wait between attempts."`
+	HistoryRetention  time.Duration `setting:"HISTORY_RETENTION" default:"9600h" min:"1h" help:"How long settled awards and their idempotency keys are kept."`
+}
+
+// Cache tunes how OSM's request budget is spent.
+type Cache struct {
+	TTL         time.Duration `setting:"CACHE_TTL" default:"5m" min:"1ms" max:"24h" help:"How long scores are fresh; 2, 3 or 6 times this as the budget runs low."`
+	FallbackTTL time.Duration `setting:"CACHE_FALLBACK_TTL" default:"192h" min:"1ms" help:"How long scores are kept to show while OSM fails."`
+	Caution     int           `setting:"RATE_LIMIT_CAUTION" default:"200" min:"1" help:"Requests left below which a user's budget is degraded."`
+	Warning     int           `setting:"RATE_LIMIT_WARNING" default:"100" min:"1" help:"Requests left below which a warning is logged."`
+	Critical    int           `setting:"RATE_LIMIT_CRITICAL" default:"20" min:"1" help:"Requests left below which an error is logged."`
+}
+
+// Check implements cli.Checker.
+func (c *Config) Check(p *cli.Problems) {
+	c.OSM.check(p)
+	c.HTTP.check(p)
+	c.Storage.check(p)
+	c.Ops.Check(p)
+	if c.Sync.Settle <= c.OSM.Timeout {
+		p.Add("SYNC_SETTLE", "is %s, and must exceed OSM_TIMEOUT, which is %s", c.Sync.Settle, c.OSM.Timeout)
+	}
+	if c.Cache.FallbackTTL < c.Cache.TTL {
+		p.Add("CACHE_FALLBACK_TTL", "is %s, and must be at least CACHE_TTL, which is %s", c.Cache.FallbackTTL, c.Cache.TTL)
+	}
+	if c.Cache.Warning > c.Cache.Caution {
+		p.Add("RATE_LIMIT_WARNING", "is %d, and must not exceed RATE_LIMIT_CAUTION, which is %d", c.Cache.Warning, c.Cache.Caution)
+	}
+	if c.Cache.Critical > c.Cache.Warning {
+		p.Add("RATE_LIMIT_CRITICAL", "is %d, and must not exceed RATE_LIMIT_WARNING, which is %d", c.Cache.Critical, c.Cache.Warning)
+	}
+}
+
+func (o *OSM) check(p *cli.Problems) {
+	const required = "is required: register an application with OSM, or try `patrolsync demo`"
+	if o.ClientID == "" {
+		p.Add("OSM_CLIENT_ID", required)
+	}
+	if o.ClientSecret == "" {
+		p.Add("OSM_CLIENT_SECRET", required)
+	}
+	o.BaseURL = p.Origin("OSM_BASE_URL", o.BaseURL)
+	var err error
+	if o.Zone, err = time.LoadLocation(o.Timezone); err != nil {
+		p.Add("OSM_TIMEZONE", "is %q, and must be a zone such as Europe/London", o.Timezone)
+	}
+}
+
+// check leaves a blank PublicURL blank: its default needs the port that was bound.
+func (h *HTTP) check(p *cli.Problems) {
+	source := "LISTEN_ADDR"
+	if h.ListenAddr == "" {
+		source, h.ListenAddr = "PORT", ":"+cmp.Or(strings.TrimSpace(p.Getenv("PORT")), "8080")
+	}
+	p.Address(source, h.ListenAddr)
+	if h.PublicURL != "" {
+		h.PublicURL = p.Origin("PUBLIC_URL", h.PublicURL)
+	}
+	for _, item := range cli.List(h.TrustedProxies) {
+		prefix, err := netip.ParsePrefix(item)
+		if addr, addrErr := netip.ParseAddr(item); addrErr == nil {
+			prefix, err = addr.Prefix(addr.BitLen())
+		}
+		if err != nil {
+			p.Add("TRUSTED_PROXIES", "has %q, which is not a CIDR such as 10.0.0.0/8", item)
+		}
+		h.Proxies = append(h.Proxies, prefix)
+	}
+}
+
+// Deployment returns the settings as the doctor command needs them.
+func (c Config) Deployment() operate.Deployment {
+	_, port, _ := net.SplitHostPort(c.HTTP.ListenAddr)
+	return operate.Deployment{
+		PublicURL: cmp.Or(c.HTTP.PublicURL, "http://localhost:"+port), CallbackPath: leader.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
+		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
+		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,
+	}
+}

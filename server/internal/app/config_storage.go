@@ -1,0 +1,70 @@
+package app
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
+)
+
+const redisDialTimeout = 2 * time.Second
+
+// Database is all the settings of the commands that only use the database.
+type Database struct {
+	DataDir     string `setting:"DATA_DIR" default:"./data" help:"Where the SQLite database and its key file are kept."`
+	DatabaseURL string `setting:"DATABASE_URL" help:"postgres://… or sqlite:<path>. The default is SQLite in DATA_DIR."`
+}
+
+// Check implements cli.Checker.
+func (d *Database) Check(p *cli.Problems) {
+	if d.DatabaseURL == "" {
+		d.DatabaseURL = "sqlite:" + filepath.Join(d.DataDir, "patrolsync.db")
+	}
+	if err := sqldb.Check(d.DatabaseURL); err != nil {
+		p.Add("DATABASE_URL", "is wrong: %v", err)
+	} else if _, sqlite := sqldb.SQLitePath(d.DatabaseURL); !sqlite && !strings.Contains(d.DatabaseURL, "?") {
+		d.DatabaseURL = strings.TrimRight(d.DatabaseURL, "/")
+	}
+}
+
+// Storage says where the server keeps things.
+type Storage struct {
+	Database      `embed:""`
+	RedisURL      string `setting:"REDIS_URL" help:"redis://… or rediss://…, to take locks, budgets and the cache off the database."`
+	RedisPrefix   string `setting:"REDIS_PREFIX" default:"patrolsync" help:"What this deployment's Redis keys start with."`
+	EncryptionKey string `setting:"ENCRYPTION_KEY" help:"32 bytes in base64, then any old keys after commas. Required with Postgres; with SQLite the default is a key file in DATA_DIR."`
+
+	// Redis is nil without REDIS_URL.
+	Redis *rueidis.ClientOption `kong:"-"`
+}
+
+func (s *Storage) check(p *cli.Problems) {
+	s.Check(p)
+	const makeOne = "make one with `openssl rand -base64 32`"
+	_, sqlite := sqldb.SQLitePath(s.DatabaseURL)
+	if s.EncryptionKey != "" {
+		if _, err := credentials.ParseKeys(s.EncryptionKey); err != nil {
+			p.Add("ENCRYPTION_KEY", "is wrong: %v; %s", err, makeOne)
+		}
+	} else if !sqlite && sqldb.Check(s.DatabaseURL) == nil {
+		p.Add("ENCRYPTION_KEY", "is required with Postgres: %s", makeOne)
+	}
+	if s.RedisURL != "" {
+		options, err := rueidis.ParseURL(strings.TrimRight(s.RedisURL, "/"))
+		if err != nil {
+			// The error can quote the URL, with its password.
+			p.Add("REDIS_URL", "must be like redis://user:password@host:6379/0, or rediss:// for TLS")
+		}
+		// Only a single client can be made while Redis is down; it connects when it
+		// can. Retries would make each request wait out its timeout meanwhile.
+		options.ForceSingleClient, options.DisableRetry, options.DisableCache = true, true, true
+		options.Dialer.Timeout = cmp.Or(options.Dialer.Timeout, redisDialTimeout)
+		s.Redis = &options
+	}
+}

@@ -1,0 +1,181 @@
+package board
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/internal/keyed"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/push"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+const (
+	// tokenLife is the longest that a replica which hears no event serves a changed or unpaired board as it was.
+	tokenLife = time.Second
+	// seenEvery spares most polls a write.
+	seenEvery = time.Minute
+)
+
+// DevicesConfig configures NewDevices.
+type DevicesConfig struct {
+	Boards   *Store
+	Scores   scores.Keeper
+	Settings *scores.SettingsStore
+	Logins   *credentials.Manager
+	Guard    *ratelimit.Guard
+	Hub      *push.Hub
+	Events   *push.Bus
+	// Zone is that of schedules.
+	Zone *time.Location
+	// Limits turns on the limit on a board's requests.
+	Limits   bool
+	Registry prometheus.Registerer
+	Logger   *slog.Logger
+}
+
+// Devices is safe for concurrent use. A nil one can be registered, to describe the routes.
+type Devices struct {
+	cfg      DevicesConfig
+	log      *slog.Logger
+	requests *httpapi.Limiter[string]
+	replies  *prometheus.CounterVec
+	served   prometheus.Counter
+
+	tokens memo[string, *Board]
+	views  memo[viewKey, *view]
+
+	// links has this replica's sockets, by board.
+	links push.Index[string, *link]
+	// recording orders the writes of one board's presence, and renewing orders them with Run's.
+	recording keyed.Mutex[string]
+	renewing  sync.RWMutex
+	stopped   bool
+
+	mu sync.Mutex
+	// changed has the boards that Run is to read again.
+	changed map[string]struct{}
+	wake    chan struct{}
+}
+
+// NewDevices returns a service, whose sockets follow their boards only while Run runs.
+func NewDevices(cfg DevicesConfig) *Devices {
+	s := &Devices{
+		cfg: cfg, log: cfg.Logger.With("component", "devices"), requests: httpapi.NewLimiter[string](cfg.Limits, time.Second/20, 500),
+		replies: promauto.With(cfg.Registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "board_requests_total", Help: "Boards' requests for scores, by ok or the error's code.",
+		}, []string{"result"}),
+		tokens:  memo[string, *Board]{life: tokenLife},
+		views:   memo[viewKey, *view]{life: push.Delay, onlyIfBusy: true},
+		changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
+	}
+	s.served = s.replies.WithLabelValues("ok")
+	cfg.Events.Subscribe(s.hear)
+	return s
+}
+
+// Register adds the routes. They are plain handlers, since huma would encode each reply anew.
+func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
+	api.OpenAPI().Components.SecuritySchemes["board"] = &huma.SecurityScheme{Type: "http", Scheme: "bearer", Description: "A board's token, from `/device/token`."}
+	add := func(op huma.Operation, errs httpapi.Errors, replies map[string]*huma.Response, handler http.HandlerFunc) {
+		errs[401] = "`unauthorized`: the token is unknown, or the board was unpaired."
+		op.Method, op.Tags, op.Security, op.Responses = http.MethodGet, []string{"Devices"}, []map[string][]string{{"board": {}}}, errs.Responses(api)
+		for status, reply := range replies {
+			op.Responses[status] = reply
+		}
+		api.OpenAPI().AddOperation(&op)
+		mux.HandleFunc("GET "+op.Path, handler)
+	}
+	text := &huma.Schema{Type: huma.TypeString}
+	add(huma.Operation{
+		OperationID: "getBoardScores", Path: "/api/v1/patrols", Summary: "Get what a board shows",
+		Parameters: []*huma.Param{{Name: "If-None-Match", In: "header", Description: "The ETag of an earlier reply.", Schema: text}},
+	}, httpapi.Errors{
+		400: "`section_not_configured`: no section is chosen. `section_not_found`: the board's leader no longer has it.",
+		403: "`blocked`: the leader's login was revoked. Signing in again mends it.",
+		409: "`not_in_term`: the section is between terms.",
+		429: "`rate_limited`: the board asks too often, or OSM is limiting its leader and there are no scores to fall back on.",
+		502: "`upstream_error`: OSM failed, and there are no scores to fall back on.",
+		503: "`service_blocked`: OSM has blocked the application, and there are no scores to fall back on.",
+	}, map[string]*huma.Response{
+		"200": {Description: "The scores.", Content: httpapi.JSON[BoardScores](api.OpenAPI()), Headers: map[string]*huma.Param{"ETag": {Schema: text}}},
+		"304": {Description: "The earlier reply still holds, its cache_expires_at too."},
+	}, s.servePatrols)
+	add(huma.Operation{
+		OperationID: "openBoardSocket", Path: "/ws/device", Summary: "Hear of changes and the timer, by WebSocket",
+		Description: "A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: " +
+			"`refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).",
+	}, httpapi.Errors{429: "`rate_limited`: the board asks too often."}, map[string]*huma.Response{"101": {Description: "The socket is open."}}, s.serveSocket)
+}
+
+func bearer(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+// admit returns the board that holds a token. Callers share it, and must not change it.
+func (s *Devices) admit(ctx context.Context, w http.ResponseWriter, token string) (*Board, error) {
+	b, err := s.tokens.get(ctx, token, s.readBoard)
+	if errors.Is(err, errNoBoard) {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		return nil, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This board is not paired. Pair it again.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if wait, ok := s.requests.Take(b.ID); !ok {
+		return nil, httpapi.RateLimited("This board is sending more than 20 requests a second.", wait)
+	}
+	return b, nil
+}
+
+func (s *Devices) readBoard(ctx context.Context, token string) (*Board, error) {
+	if token == "" {
+		return nil, errNoBoard
+	}
+	b, err := s.cfg.Boards.ByToken(ctx, token)
+	if err == nil && time.Since(b.LastSeenAt) > seenEvery {
+		s.warn("seen_failed", s.cfg.Boards.Seen(ctx, b.ID))
+	}
+	return &b, err
+}
+
+func (s *Devices) hear(e push.Event) {
+	switch e.Kind {
+	case push.ScoresChanged:
+		s.views.forget(func(key viewKey) bool { return scores.ScopeOf(key.userID, key.sectionID) == e.Scope })
+	case push.SessionChanged:
+		// A sign-in mends a revoked login, and may bring other sections.
+		s.views.forget(func(key viewKey) bool { return key.userID == e.UserID })
+		for _, l := range s.links.All() {
+			l.refreshIfOf(e.UserID)
+		}
+	case push.BoardChanged:
+		s.tokens.forgetAll()
+		s.readAgain(e.BoardID)
+	case push.Missed:
+		s.tokens.forgetAll()
+		s.readAgain(s.links.Keys()...)
+	}
+}
+
+// warn logs the failure of something that a later round makes good.
+func (s *Devices) warn(event string, err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		s.log.Warn("a board's state is behind for now", "event", event, "error", err)
+	}
+}

@@ -1,0 +1,164 @@
+package board
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/push"
+)
+
+const (
+	storeTimeout = 20 * time.Second
+	stopTimeout  = 3 * time.Second
+)
+
+// offeredToken finds a browser's token, since a browser can set no other header of a WebSocket.
+func offeredToken(r *http.Request) string {
+	for offer := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
+		if token, ok := strings.CutPrefix(strings.TrimSpace(offer), "bearer."); ok {
+			return token
+		}
+	}
+	return ""
+}
+
+// serveSocket takes any origin: a browser never adds the token by itself.
+func (s *Devices) serveSocket(w http.ResponseWriter, r *http.Request) {
+	b, err := s.admit(r.Context(), w, cmp.Or(bearer(r), offeredToken(r)))
+	if err != nil {
+		httpapi.AsError(r.Context(), err).Write(w)
+		return
+	}
+	s.cfg.Hub.Serve(w, r, push.Boards, func(socket *push.Socket) func() {
+		l := &link{peer: socket, zone: s.cfg.Zone}
+		s.links.Add(b.ID, l)
+		s.record(b)
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+		defer cancel()
+		// Read again now that the link hears of changes, so that none falls between.
+		if err := s.updateLinks(ctx, []string{b.ID}); err != nil {
+			s.warn("connect_failed", err)
+			socket.Close(websocket.StatusTryAgainLater, "the server had a fault")
+		}
+		return func() {
+			s.links.Remove(b.ID, l)
+			s.record(cmp.Or(l.close(), b))
+		}
+	})
+}
+
+// record stores whether this replica has a socket of the board.
+func (s *Devices) record(b *Board) {
+	s.renewing.RLock()
+	defer s.renewing.RUnlock()
+	if s.stopped {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
+	defer cancel()
+	unlock, err := s.recording.Lock(ctx, b.ID)
+	if err == nil {
+		defer unlock()
+		if s.answers(b.ID) {
+			err = s.cfg.Boards.Connected(ctx, b.ID)
+		} else {
+			err = s.cfg.Boards.Disconnected(ctx, b.ID)
+		}
+	}
+	s.warn("presence_failed", err)
+	s.cfg.Boards.Listed(*b)
+}
+
+func (s *Devices) answers(boardID string) bool {
+	return slices.ContainsFunc(s.links.Get(boardID), func(l *link) bool { return !l.peer.Quiet() })
+}
+
+// updateLinks reads boards, and tells their sockets what has changed.
+func (s *Devices) updateLinks(ctx context.Context, ids []string) error {
+	paired, err := s.cfg.Boards.ByIDs(ctx, ids)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		b, ok := paired[id]
+		for _, l := range s.links.Get(id) {
+			if ok {
+				l.update(b)
+			} else {
+				l.unpair()
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Devices) readAgain(ids ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, id := range ids {
+		if len(s.links.Get(id)) > 0 {
+			s.changed[id] = struct{}{}
+		}
+	}
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Devices) takeChanged() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer clear(s.changed)
+	return slices.Collect(maps.Keys(s.changed))
+}
+
+// Run keeps the sockets up with their boards, and the boards marked online,
+// until ctx ends. With no sockets it makes no queries.
+func (s *Devices) Run(ctx context.Context) error {
+	ticker := time.NewTicker(renewEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			s.stop()
+			return nil
+		case <-s.wake:
+			s.round(ctx, func(ctx context.Context) error { return s.updateLinks(ctx, s.takeChanged()) })
+		case <-ticker.C:
+			// Reading every board catches a change whose replica died before announcing it.
+			s.round(ctx, func(ctx context.Context) error { return errors.Join(s.renew(ctx), s.updateLinks(ctx, s.links.Keys())) })
+		}
+	}
+}
+
+func (s *Devices) round(ctx context.Context, work func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	s.warn("update_failed", work(ctx))
+}
+
+func (s *Devices) renew(ctx context.Context) error {
+	s.renewing.Lock()
+	defer s.renewing.Unlock()
+	return s.cfg.Boards.Connected(ctx, slices.DeleteFunc(s.links.Keys(), func(id string) bool { return !s.answers(id) })...)
+}
+
+// stop marks the boards offline together, rather than one by one as their sockets close.
+func (s *Devices) stop() {
+	s.renewing.Lock()
+	defer s.renewing.Unlock()
+	s.stopped = true
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	s.warn("presence_failed", s.cfg.Boards.Disconnected(ctx, s.links.Keys()...))
+}

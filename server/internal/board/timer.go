@@ -1,0 +1,92 @@
+package board
+
+import (
+	"fmt"
+	"time"
+)
+
+// The states of a timer. One that has run out is idle.
+const (
+	idle    = "idle"
+	running = "running"
+	paused  = "paused"
+)
+
+// The commands that a timer takes.
+const (
+	start  = "start"
+	pause  = "pause"
+	resume = "resume"
+	reset  = "reset"
+)
+
+// timerReset is the message that takes the timer off a board.
+const timerReset = `{"type":"timer-reset"}`
+
+// Timer is a board's countdown, as it is stored.
+type Timer struct {
+	// Step counts the commands that had an effect, of which Last is the latest.
+	Step int64  `json:"step,omitempty"`
+	Last string `json:"last,omitempty"`
+	// At is when that came, and Left the time that was then left.
+	At   time.Time     `json:"at,omitzero"`
+	Left time.Duration `json:"left,omitempty"`
+}
+
+// TimerState is a countdown at one instant.
+type TimerState struct {
+	State     string `json:"state" enum:"idle,running,paused" doc:"A timer that has run out is idle."`
+	Remaining int    `json:"remaining" doc:"In seconds, rounded up." example:"300"`
+}
+
+func (t Timer) left(now time.Time) time.Duration {
+	if t.Last == pause {
+		return t.Left
+	}
+	// A replica whose clock is behind must not add time.
+	return max(0, t.Left-max(0, now.Sub(t.At)))
+}
+
+func (t Timer) state(now time.Time) TimerState {
+	left := t.left(now)
+	state := TimerState{State: running, Remaining: int((left + time.Second - 1) / time.Second)}
+	if left == 0 {
+		state.State = idle
+	} else if t.Last == pause {
+		state.State = paused
+	}
+	return state
+}
+
+// after returns the timer after a command. A pause or a resume that does not fit changes nothing.
+func (t Timer) after(command string, duration time.Duration, now time.Time) Timer {
+	next := Timer{Step: t.Step + 1, Last: command, At: now.UTC()}
+	switch state := t.state(now).State; {
+	case command == start:
+		next.Left = duration
+	case command == pause && state == running, command == resume && state == paused:
+		next.Left = t.left(now)
+	case command != reset:
+		return t
+	}
+	return next
+}
+
+// Messages returns what brings a board up to date. shown is the timer that its
+// socket was last told of, or nil for a new socket.
+func (t Timer) Messages(shown *Timer, now time.Time) []string {
+	state, simple := t.state(now), fmt.Sprintf(`{"type":"timer-%s"}`, t.Last)
+	started := fmt.Sprintf(`{"type":"timer-start","duration":%d}`, state.Remaining)
+	switch {
+	case t.Step == 0, shown != nil && shown.Step == t.Step:
+		return nil
+	case state.State == idle:
+		// Also for a new socket: the board may still show a timer that ended while it was away.
+		return []string{timerReset}
+	case shown != nil && shown.Step+1 == t.Step && t.Last != start:
+		return []string{simple}
+	case state.State == paused:
+		return []string{started, simple}
+	}
+	return []string{started}
+}

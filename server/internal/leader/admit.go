@@ -1,0 +1,145 @@
+package leader
+
+import (
+	"context"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+const (
+	profileLife = 24 * time.Hour
+	// profileWait is how long a page waits for the daily read of a profile.
+	profileWait = 3 * time.Second
+)
+
+// SignedIn returns a part of api whose operations need a session and, unless
+// they are GETs, its CSRF token.
+func (s *Auth) SignedIn(api huma.API) huma.API {
+	schemes := api.OpenAPI().Components.SecuritySchemes
+	schemes["session"] = &huma.SecurityScheme{Type: "apiKey", In: "cookie", Name: sessionCookie, Description: "The session cookie, from `/admin/login`."}
+	schemes["csrf"] = &huma.SecurityScheme{Type: "apiKey", In: "header", Name: "X-CSRF-Token", Description: "The session's `csrfToken`, as `X-CSRF-Token`."}
+
+	group := huma.NewGroup(api)
+	group.UseSimpleModifier(func(op *huma.Operation) { document(api, op) })
+	group.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) {
+		r, w := humago.Unwrap(ctx)
+		leader, refusal := s.admit(w, r, ctx.Operation().Metadata[anyProfile] != nil)
+		if refusal != nil {
+			refusal.Write(w)
+			return
+		}
+		next(huma.WithContext(ctx, scores.WithLeader(ctx.Context(), leader)))
+	})
+	return group
+}
+
+func document(api huma.API, op *huma.Operation) {
+	op.Security = []map[string][]string{{"session": {}}}
+	errs := httpapi.Errors{401: "`unauthorized`: there is no session.", 429: "`rate_limited`: wait for `Retry-After`."}
+	if op.Method != http.MethodGet {
+		op.Security[0]["csrf"] = []string{}
+		errs[403] = "`csrf_invalid`: get the session again, and resend."
+	}
+	if op.Metadata[anyProfile] == nil {
+		errs[403] = strings.TrimSpace(errs[403] + " `auth_revoked`: OSM has ended the login, and its profile is over a day old.")
+	}
+	for status, response := range errs.Responses(api) {
+		// huma runs a modifier twice for each operation.
+		if own := op.Responses[status]; own == nil {
+			op.Responses[status] = response
+		} else if !strings.Contains(own.Description, response.Description) {
+			own.Description += " " + response.Description
+		}
+	}
+}
+
+const anyProfile = "anyProfile"
+
+// withAnyProfile is the Metadata of an operation that works however old the leader's
+// profile is. If it writes, it never waits for OSM either.
+func withAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
+
+// Admit returns the leader who sent r, or the reply that refuses it.
+func (s *Auth) Admit(w http.ResponseWriter, r *http.Request) (scores.Leader, *httpapi.Error) {
+	return s.admit(w, r, false)
+}
+
+func (s *Auth) admit(w http.ResponseWriter, r *http.Request, anyProfile bool) (scores.Leader, *httpapi.Error) {
+	leader, err := s.identify(w, r)
+	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) || errors.Is(err, credentials.ErrNotFound) {
+		return scores.Leader{}, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.")
+	}
+	if err != nil {
+		return scores.Leader{}, httpapi.Internal(r.Context(), err)
+	}
+	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
+	if !reading && subtle.ConstantTimeCompare([]byte(r.Header.Get("X-CSRF-Token")), []byte(leader.CSRFToken)) != 1 {
+		return scores.Leader{}, httpapi.Errorf(http.StatusForbidden, "csrf_invalid", "X-CSRF-Token is missing or not this session's. Take csrfToken from /api/admin/session.")
+	}
+	if wait, ok := s.requests.Take(leader.UserID); !ok {
+		return scores.Leader{}, httpapi.RateLimited("You are sending more than 20 requests a second.", wait)
+	}
+	if reading || !anyProfile {
+		leader.Account = s.current(r.Context(), leader.Account)
+	}
+	// A revoked login cannot show that its sections are still the leader's.
+	if !anyProfile && leader.Revoked && time.Since(leader.ReadAt) >= profileLife {
+		return scores.Leader{}, scores.ExplainOSM(osmclient.ErrRevoked)
+	}
+	return leader, nil
+}
+
+func (s *Auth) identify(w http.ResponseWriter, r *http.Request) (scores.Leader, error) {
+	cookie, err := r.Cookie(sessionCookie)
+	if err != nil {
+		return scores.Leader{}, err
+	}
+	userID, extended, err := s.cfg.Sessions.Use(r.Context(), cookie.Value)
+	if err != nil {
+		return scores.Leader{}, err
+	}
+	if extended {
+		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, sessionLifetime))
+	}
+	account, err := s.cfg.Logins.Account(r.Context(), userID)
+	return scores.Leader{Account: account, CSRFToken: derive("csrf", cookie.Value), Session: osmclient.NewSecret(cookie.Value)}, err
+}
+
+// current reads a profile again once it is a day old. The old one serves while OSM fails.
+func (s *Auth) current(ctx context.Context, account credentials.Account) credentials.Account {
+	if account.Revoked || time.Since(account.ReadAt) < profileLife {
+		return account
+	}
+	if _, due := s.profileReads.Take(account.UserID); !due {
+		return account
+	}
+	ctx, cancel := context.WithTimeout(ctx, profileWait)
+	defer cancel()
+	fresh, err := s.cfg.Logins.ReadProfile(ctx, account.UserID)
+	if err != nil {
+		s.log().WarnContext(ctx, "keeping a profile that is over a day old", "event", "profile_failed", "user_id", account.UserID, "error", err)
+		account.Revoked = errors.Is(err, osmclient.ErrRevoked)
+		return account
+	}
+	return fresh
+}
+
+// recheck returns an admitted leader as they now are, or errNoSession. It
+// is for a connection that outlasts its request, and does not prolong the session.
+func (s *Auth) recheck(ctx context.Context, leader scores.Leader) (_ scores.Leader, err error) {
+	if err = s.cfg.Sessions.Check(ctx, leader.Session.Reveal()); err == nil {
+		leader.Account, err = s.cfg.Logins.Account(ctx, leader.UserID)
+	}
+	return leader, err
+}

@@ -1,0 +1,71 @@
+package leader
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+)
+
+// CallbackPath follows PUBLIC_URL in the redirect URI that is registered with OSM.
+const CallbackPath = "/admin/callback"
+
+const sessionCookie = "patrolsync_session"
+
+// AuthConfig configures NewAuth. Its zero value serves only to describe the routes.
+type AuthConfig struct {
+	PublicURL string
+	// AuthCodeURL returns OSM's sign-in page.
+	AuthCodeURL func(state, verifier string) string
+	OSM         osmclient.Client
+	Logins      *credentials.Manager
+	Sessions    *Sessions
+	// OnSession is called after a user has signed in or out.
+	OnSession func(userID int64)
+	// Limits turns on the limits on request rates.
+	Limits  bool
+	Proxies httpapi.Proxies
+	Logger  *slog.Logger
+}
+
+// Auth is safe for concurrent use.
+type Auth struct {
+	cfg          AuthConfig
+	requests     *httpapi.Limiter[int64]
+	signIns      *httpapi.Limiter[netip.Addr]
+	profileReads *httpapi.Limiter[int64]
+}
+
+// NewAuth returns a service.
+func NewAuth(cfg AuthConfig) *Auth {
+	return &Auth{
+		cfg:          cfg,
+		requests:     httpapi.NewLimiter[int64](cfg.Limits, time.Second/20, 500),
+		signIns:      httpapi.NewLimiter[netip.Addr](cfg.Limits, time.Minute/30, 30),
+		profileReads: httpapi.NewLimiter[int64](true, 10*time.Minute, 1),
+	}
+}
+
+// derive makes a token for one purpose from a cookie's secret. It needs no
+// storage, is the same on every replica, and does not give the secret away.
+func derive(purpose, secret string) string {
+	sum := sha256.Sum256([]byte(purpose + "\x00" + secret))
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// cookie returns a cookie to set, or to delete if life is negative.
+func (s *Auth) cookie(name, path, value string, life time.Duration) *http.Cookie {
+	return &http.Cookie{
+		Name: name, Value: value, Path: path, MaxAge: int(life.Seconds()),
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(s.cfg.PublicURL, "https:"),
+	}
+}
+
+func (s *Auth) log() *slog.Logger { return s.cfg.Logger.With("component", "auth") }

@@ -1,0 +1,117 @@
+package leader
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// Award is one leader's change of one patrol's points.
+type Award struct {
+	ID         string           `json:"id"`
+	BatchID    string           `json:"batchId" doc:"Shared by the awards of one submission."`
+	PatrolID   string           `json:"patrolId" example:"501"`
+	PatrolName string           `json:"patrolName" doc:"Empty until the patrol has been seen in OSM." example:"Eagles"`
+	Points     int64            `json:"points" example:"5"`
+	Note       string           `json:"note" example:"Inspection"`
+	UserID     int64            `json:"userId" example:"4101"`
+	UserName   string           `json:"userName" example:"Test Leader"`
+	Status     scoresync.Status `json:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded"`
+	Reason     scoresync.Reason `json:"reason" doc:"A stable code for why the award is not applied. Empty if it is, or only waits its turn."`
+	Message    string           `json:"message,omitempty" doc:"The reason in a leader's words. Absent once the award is applied."`
+	NextTryAt  time.Time        `json:"nextTryAt,omitzero" doc:"When a pending award that has to wait is next tried."`
+	Before     *int64           `json:"before" doc:"The patrol's total before an applied award, or before a conflict's write."`
+	After      *int64           `json:"after" doc:"The patrol's total after an applied award."`
+	CreatedAt  time.Time        `json:"createdAt"`
+	AppliedAt  *time.Time       `json:"appliedAt"`
+
+	WriteID    string `json:"writeId,omitempty" doc:"For a conflict: its write, to quote when resolving it."`
+	Target     *int64 `json:"target,omitempty" doc:"For a conflict: the total that was sent."`
+	Seen       *int64 `json:"seen,omitempty" doc:"For a conflict: the total that OSM showed afterwards."`
+	ResolvedBy string `json:"resolvedBy,omitempty" doc:"The name of the leader who last resolved the award."`
+}
+
+func toAward(a scoresync.Award) Award {
+	award := Award{
+		ID: a.ID, BatchID: a.BatchID, PatrolID: strconv.FormatInt(a.PatrolID, 10), PatrolName: a.PatrolName,
+		Points: a.Points, Note: a.Note, UserID: a.UserID, UserName: a.UserName,
+		Status: a.Status, Reason: a.Reason, NextTryAt: a.NextTry.UTC(), Before: a.Before, After: a.After,
+		CreatedAt: a.CreatedAt.UTC(), AppliedAt: httpapi.Time(a.AppliedAt),
+		Target: a.Target, Seen: a.Seen, ResolvedBy: a.Resolution.UserName,
+	}
+	if a.Status != scoresync.StatusApplied {
+		award.Message = a.Reason.Message()
+	}
+	if a.Status == scoresync.StatusConflict {
+		award.WriteID = a.WriteID
+	}
+	return award
+}
+
+// AwardPage is part of a section's history.
+type AwardPage struct {
+	Awards []Award `json:"awards" doc:"Newest first."`
+	Next   *string `json:"next" doc:"The cursor of the next page, or null on the last."`
+}
+
+// Resolution is a leader's answer about a conflict or a failure.
+type Resolution struct {
+	Action  scoresync.Action `json:"action" enum:"counted,retry,discard" doc:"counted or retry for a conflict; retry or discard for a failure."`
+	WriteID string           `json:"writeId,omitempty" doc:"The conflict's writeId. Leave it out for a failure."`
+}
+
+type historyInput struct {
+	InSection
+	Statuses []scoresync.Status `query:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded" doc:"Only awards with one of these statuses, with commas between."`
+	Limit    int                `query:"limit" minimum:"1" maximum:"500" default:"50" doc:"The size of the page."`
+	Cursor   string             `query:"cursor" doc:"The next of the page before."`
+}
+
+type resolveInput struct {
+	AwardID string `path:"awardId" doc:"The award's id."`
+	Body    Resolution
+}
+
+func (r Routes) registerAwards(api huma.API) {
+	huma.Register(api, huma.Operation{
+		OperationID: "listAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards", Tags: []string{"History"},
+		Summary:   "List a section's awards",
+		Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
+	}, r.history)
+	huma.Register(api, huma.Operation{
+		OperationID: "resolveAward", Method: http.MethodPost, Path: "/awards/{awardId}/resolve", Tags: []string{"History"},
+		Summary:     "Settle a conflict or a failure",
+		Description: "An answer about a conflict covers all the awards of its write. The same answer twice counts once.",
+		Responses: httpapi.Errors{
+			400: docInvalid, 403: docForbidden, 404: "`not_found`: no award has this id.", 413: docTooLarge,
+			409: "`already_resolved`: the answer is stale, or opposes another.",
+		}.Responses(api),
+	}, r.resolve)
+}
+
+func (r Routes) history(ctx context.Context, in *historyInput) (*httpapi.Body[AwardPage], error) {
+	page, err := r.Scores.History(ctx, scoresync.HistoryRequest{
+		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Statuses: in.Statuses, Limit: in.Limit, Cursor: in.Cursor,
+	})
+	if err != nil {
+		return nil, explain(err)
+	}
+	return httpapi.Reply(AwardPage{Awards: httpapi.List(page.Awards, toAward), Next: httpapi.OrNull(page.Next)}), nil
+}
+
+func (r Routes) resolve(ctx context.Context, in *resolveInput) (*httpapi.Body[Award], error) {
+	award, err := r.Scores.OSM.Resolve(ctx, in.AwardID, scoresync.Resolution{
+		Action: in.Body.Action, WriteID: in.Body.WriteID, UserID: scores.LeaderOf(ctx).UserID,
+	})
+	if err != nil {
+		return nil, explain(err)
+	}
+	return httpapi.Reply(toAward(award)), nil
+}

@@ -1,0 +1,107 @@
+package leader
+
+import (
+	"context"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+const (
+	// byteOrderMark makes Excel read the file as UTF-8.
+	byteOrderMark = "\uFEFF"
+	pageTimeout   = time.Minute
+)
+
+var exportColumns = []string{"Time", "Patrol", "Points", "Note", "Leader", "Status", "Reason", "Before", "After", "Applied", "Patrol id", "Award id"}
+
+func (r Routes) registerExport(api huma.API) {
+	responses := httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api)
+	text := &huma.Schema{Type: huma.TypeString}
+	responses["200"] = &huma.Response{
+		Description: "The awards.", Content: map[string]*huma.MediaType{"text/csv": {Schema: text}},
+		Headers: map[string]*huma.Param{"Content-Disposition": {Description: "Names the file by its section and the date.", Schema: text}},
+	}
+	huma.Register(api, huma.Operation{
+		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
+		Summary: "Export all of a section's awards for a spreadsheet", Responses: responses,
+		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.",
+	}, r.export)
+}
+
+func (r Routes) export(ctx context.Context, in *InSection) (*huma.StreamResponse, error) {
+	req := scoresync.HistoryRequest{UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Limit: scoresync.MaxPageSize}
+	first, err := r.Scores.History(ctx, req)
+	if err != nil {
+		return nil, explain(err)
+	}
+	return &huma.StreamResponse{Body: func(stream huma.Context) {
+		_, w := humago.Unwrap(stream)
+		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="awards-%d-%s.csv"`, in.SectionID, time.Now().In(r.Zone).Format(time.DateOnly)))
+		if err := r.writePages(ctx, w, req, first); err != nil {
+			_ = httpapi.Internal(ctx, err) // Too late for a reply, but it is logged.
+			// Break the connection, so that part of the history cannot pass for all of it.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
+		}
+	}}, nil
+}
+
+func (r Routes) writePages(ctx context.Context, w http.ResponseWriter, req scoresync.HistoryRequest, page scoresync.Page) error {
+	if _, err := io.WriteString(w, byteOrderMark); err != nil {
+		return err
+	}
+	out := csv.NewWriter(w)
+	out.UseCRLF = true
+	for rows := [][]string{exportColumns}; ; rows = nil {
+		err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(pageTimeout))
+		if err == nil {
+			err = out.WriteAll(append(rows, httpapi.List(page.Awards, r.exportRow)...))
+		}
+		if err != nil || page.Next == "" {
+			return err
+		}
+		req.Cursor = page.Next
+		if page, err = r.Scores.History(ctx, req); err != nil {
+			return err
+		}
+	}
+}
+
+func (r Routes) exportRow(a scoresync.Award) []string {
+	number := func(n *int64) string {
+		if n == nil {
+			return ""
+		}
+		return strconv.FormatInt(*n, 10)
+	}
+	when := func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return t.In(r.Zone).Format(time.DateTime)
+	}
+	return []string{
+		when(a.CreatedAt), asText(a.PatrolName), number(&a.Points), asText(a.Note), asText(a.UserName), string(a.Status), toAward(a).Message,
+		number(a.Before), number(a.After), when(a.AppliedAt), number(&a.PatrolID), a.ID,
+	}
+}
+
+// asText keeps a spreadsheet from reading what a person typed as a formula.
+func asText(cell string) string {
+	if strings.IndexAny(strings.TrimLeft(cell, " \n"), "=+-@\t\r") == 0 {
+		return "'" + cell
+	}
+	return cell
+}

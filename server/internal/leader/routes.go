@@ -1,0 +1,36 @@
+package leader
+
+import (
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// Routes is what the operations need. Its zero value can be registered, to describe them.
+type Routes struct {
+	Scores   scores.Keeper
+	Settings *scores.SettingsStore
+	Logins   *credentials.Manager
+	// Zone is that of the times in messages for people.
+	Zone *time.Location
+}
+
+// Register adds the operations to an API that admits only signed-in leaders.
+func (r Routes) Register(signedIn huma.API) {
+	api := huma.NewGroup(signedIn, "/api/admin")
+	r.registerSession(api)
+	r.registerScores(api)
+	r.registerSubmit(api)
+	r.registerAwards(api)
+	r.registerExport(api)
+	r.registerSettings(api)
+	r.registerTeams(api)
+}
+
+// InSection is the path of a section's routes.
+type InSection struct {
+	SectionID int64 `path:"sectionId" doc:"The section's id in OSM, or 0 for the leader's game teams." example:"9001"`
+}

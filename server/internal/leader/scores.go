@@ -1,0 +1,56 @@
+package leader
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// Scores is a section's patrols.
+type Scores struct {
+	Section   Section         `json:"section"`
+	Patrols   []scores.Patrol `json:"patrols" doc:"In name order."`
+	FetchedAt time.Time       `json:"fetchedAt" doc:"When OSM was last read."`
+	Stale     bool            `json:"stale" doc:"OSM should have been read again by now, and could not be."`
+}
+
+func (r Routes) registerScores(api huma.API) {
+	errs := httpapi.Errors{
+		400: docInvalid,
+		403: docForbidden + " `auth_revoked`: there are no scores to fall back on, and the leader must sign in again.",
+		409: "`not_in_term`: no term has started for the section.",
+		502: "`upstream_error`: OSM failed, and there are no scores to fall back on.",
+		503: "`service_blocked`: OSM has blocked the application, and there are no scores to fall back on.",
+	}
+	huma.Register(api, huma.Operation{
+		OperationID: "getScores", Method: http.MethodGet, Path: "/sections/{sectionId}/scores", Tags: []string{"Scores"},
+		Summary: "Get a section's scores", Responses: errs.Responses(api),
+		Description: "They come from the cache while it is fresh, and while OSM fails.",
+	}, r.scores(false))
+	huma.Register(api, huma.Operation{
+		OperationID: "refreshScores", Method: http.MethodPost, Path: "/sections/{sectionId}/refresh", Tags: []string{"Scores"},
+		Summary: "Read a section's term and scores from OSM now", Responses: errs.Responses(api),
+		Description: "Within 10 seconds of the section's last refresh, the reply comes from the cache.",
+	}, r.scores(true))
+}
+
+func (r Routes) scores(refresh bool) func(context.Context, *InSection) (*httpapi.Body[Scores], error) {
+	return func(ctx context.Context, in *InSection) (*httpapi.Body[Scores], error) {
+		leader := scores.LeaderOf(ctx)
+		totals, err := r.Scores.Scores(ctx, patrolcache.Request{UserID: leader.UserID, SectionID: in.SectionID, Refresh: refresh})
+		if err != nil {
+			return nil, explain(err)
+		}
+		section, _ := scores.FindSection(leader.Account, in.SectionID)
+		return httpapi.Reply(Scores{
+			Section: toSection(section), Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
+			FetchedAt: totals.FetchedAt.UTC(), Stale: totals.Stale,
+		}), nil
+	}
+}

@@ -1,0 +1,105 @@
+package leader
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+)
+
+// sessionLifetime is how long a session lasts after its last use.
+const sessionLifetime = 7 * 24 * time.Hour
+
+// slideEvery spares most requests a write.
+const slideEvery = time.Hour
+
+// errNoSession means that a token's session has ended or never was.
+var errNoSession = errors.New("no such session")
+
+//go:embed migrations
+var migrations embed.FS
+
+// Migrate creates or updates the table.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	return sqldb.Schema{Name: "sessions", Files: migrations}.Migrate(ctx, db)
+}
+
+// Sessions is safe for concurrent use.
+type Sessions struct {
+	db  *bun.DB
+	now func() time.Time
+}
+
+// NewSessions returns a store on a migrated database.
+func NewSessions(ctx context.Context, pool *sql.DB) (*Sessions, error) {
+	db, err := sqldb.Wrap(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	return &Sessions{db: db, now: time.Now}, nil
+}
+
+func hashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+
+// Start begins a session and returns its token.
+func (s *Sessions) Start(ctx context.Context, userID int64) (token string, err error) {
+	token = rand.Text()
+	_, err = s.db.ExecContext(ctx, "INSERT INTO patrolsync_sessions (token_hash, user_id, expires_at) VALUES (?, ?, ?)",
+		hashToken(token), userID, s.now().Add(sessionLifetime).UnixMicro())
+	return token, err
+}
+
+// Use returns whose session a token is, or errNoSession. extended says that the
+// session now lasts a whole sessionLifetime again, so its cookie should too.
+func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extended bool, err error) {
+	now, key := s.now(), hashToken(token)
+	userID, expires, err := s.find(ctx, key, now)
+	if err != nil || time.UnixMicro(expires).Sub(now) > sessionLifetime-slideEvery {
+		return userID, false, err
+	}
+	extended, err = sqldb.Changed(s.db.ExecContext(ctx,
+		"UPDATE patrolsync_sessions SET expires_at = ? WHERE token_hash = ?", now.Add(sessionLifetime).UnixMicro(), key))
+	return userID, extended, err
+}
+
+// Check returns errNoSession if a token's session has ended. It does not count as a use.
+func (s *Sessions) Check(ctx context.Context, token string) error {
+	_, _, err := s.find(ctx, hashToken(token), s.now())
+	return err
+}
+
+func (s *Sessions) find(ctx context.Context, key string, now time.Time) (userID, expires int64, err error) {
+	err = s.db.QueryRowContext(ctx, "SELECT user_id, expires_at FROM patrolsync_sessions WHERE token_hash = ? AND expires_at > ?",
+		key, now.UnixMicro()).Scan(&userID, &expires)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = errNoSession
+	}
+	return userID, expires, err
+}
+
+// HasSession reports whether a user is signed in anywhere.
+func (s *Sessions) HasSession(ctx context.Context, userID int64) (has bool, err error) {
+	err = s.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM patrolsync_sessions WHERE user_id = ? AND expires_at > ?)",
+		userID, s.now().UnixMicro()).Scan(&has)
+	return has, err
+}
+
+// End ends the session of a token, if it has one.
+func (s *Sessions) End(ctx context.Context, token string) error {
+	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE token_hash = ?", hashToken(token))
+	return err
+}
+
+// DeleteExpired removes the sessions that have ended by themselves.
+func (s *Sessions) DeleteExpired(ctx context.Context) error {
+	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE expires_at <= ?", s.now().UnixMicro())
+	return err
+}

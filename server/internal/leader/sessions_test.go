@@ -1,0 +1,47 @@
+package leader
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+)
+
+func TestSessionsSlideAndExpire(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		ctx, db := t.Context(), testenv.Open(t, url)
+		require.NoError(t, Migrate(ctx, db))
+		store, err := NewSessions(ctx, db)
+		require.NoError(t, err)
+		now := time.Now()
+		store.now = func() time.Time { return now }
+
+		used, err := store.Start(ctx, 7)
+		require.NoError(t, err)
+		idle, err := store.Start(ctx, 7)
+		require.NoError(t, err)
+		for _, step := range []struct {
+			wait     time.Duration
+			extended bool
+		}{{time.Minute, false}, {6 * 24 * time.Hour, true}, {6 * 24 * time.Hour, true}} {
+			now = now.Add(step.wait)
+			user, extended, err := store.Use(ctx, used)
+			require.NoError(t, err)
+			require.EqualValues(t, 7, user)
+			require.Equal(t, step.extended, extended)
+		}
+		_, _, err = store.Use(ctx, idle)
+		require.ErrorIs(t, err, errNoSession)
+
+		require.NoError(t, store.DeleteExpired(ctx))
+		var left int
+		require.NoError(t, db.QueryRow("SELECT count(*) FROM patrolsync_sessions").Scan(&left))
+		require.Equal(t, 1, left)
+
+		now = now.Add(sessionLifetime)
+		_, _, err = store.Use(ctx, used)
+		require.ErrorIs(t, err, errNoSession)
+	})
+}

@@ -1,0 +1,54 @@
+package leader
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+type putSettingsInput struct {
+	InSection
+	Body scores.SettingsChange
+}
+
+func (r Routes) registerSettings(api huma.API) {
+	const path = "/sections/{sectionId}/settings"
+	errs := httpapi.Errors{400: "`invalid_request`: the message names the field.", 403: docForbidden}
+	huma.Register(api, huma.Operation{
+		OperationID: "getSettings", Method: http.MethodGet, Path: path, Tags: []string{"Settings"},
+		Summary: "Get how a section is shown", Responses: errs.Responses(api),
+	}, r.getSettings)
+	huma.Register(api, huma.Operation{
+		OperationID: "putSettings", Method: http.MethodPut, Path: path, Tags: []string{"Settings"},
+		Summary: "Set how a section is shown", Responses: errs.Responses(api),
+		Description: "The section's leaders share the settings. A field that is left out keeps its value.",
+	}, r.putSettings)
+}
+
+// scope returns what the caller means by the path's section, if it is one of theirs.
+func (in InSection) scope(ctx context.Context) (scores.Scope, error) {
+	leader := scores.LeaderOf(ctx)
+	return scores.ScopeOf(leader.UserID, in.SectionID), scores.CheckSections(leader.Account, in.SectionID)
+}
+
+func (r Routes) getSettings(ctx context.Context, in *InSection) (*httpapi.Body[scores.Settings], error) {
+	scope, err := in.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := r.Settings.Get(ctx, scope)
+	return httpapi.Reply(settings), err
+}
+
+func (r Routes) putSettings(ctx context.Context, in *putSettingsInput) (*httpapi.Body[scores.Settings], error) {
+	scope, err := in.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := r.Settings.Change(ctx, scope, in.Body)
+	return httpapi.Reply(settings), err
+}

@@ -1,0 +1,28 @@
+package leader_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
+)
+
+func TestASectionsLeadersShareItsSettings(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		const path, defaults = "/api/admin/sections/9001/settings", `{"patrolColors": {}, "showBetweenTerms": false}`
+		r := c.Start()
+		leader, other := r.SignIn(osmtest.Leader), r.SignIn(osmtest.OtherLeader)
+		assert.JSONEq(t, defaults, leader.Get(path).Body)
+		leader.Do(http.MethodPut, path, `{"patrolColors": {"501": "red", "502": "cyan"}}`).Want(http.StatusOK)
+		other.Do(http.MethodPut, path, `{"showBetweenTerms": true}`).Want(http.StatusOK)
+		for _, colors := range []string{`{"501": "pink"}`, `{"eagles": "red"}`, `{"0501": "red"}`, `{"501": null}`, `{"501": ""}`} {
+			leader.Do(http.MethodPut, path, `{"patrolColors": `+colors+`}`).WantError(http.StatusBadRequest, "invalid_request", "patrolColors")
+		}
+		assert.JSONEq(t, `{"patrolColors": {"501": "red", "502": "cyan"}, "showBetweenTerms": true}`, other.Get(path).Body)
+		assert.JSONEq(t, defaults, leader.Get("/api/admin/sections/9002/settings").Body)
+		assert.JSONEq(t, defaults, leader.Do(http.MethodPut, path, defaults).Body)
+	})
+}

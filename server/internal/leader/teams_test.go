@@ -1,0 +1,152 @@
+package leader_test
+
+import (
+	"encoding/csv"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/push"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+const teams, section = "/api/admin/adhoc/patrols", "/api/admin/sections/0"
+
+func create(l servertest.Leader, body string) scores.Team {
+	return servertest.Decode[scores.Team](l.Post(teams, body).Want(http.StatusCreated))
+}
+
+func list(l servertest.Leader) []scores.Team {
+	return servertest.Decode[leader.TeamList](l.Get(teams).Want(http.StatusOK)).Patrols
+}
+
+func update(team scores.Team, points int, note string) string {
+	return fmt.Sprintf(`{"patrolId": %q, "points": %d, "note": %q}`, team.ID, points, note)
+}
+
+func submit(l servertest.Leader, key string, updates ...string) servertest.Reply {
+	return l.With("X-Idempotency-Key", key).Post(section+"/scores", `{"updates": [`+strings.Join(updates, ",")+`]}`)
+}
+
+func history(l servertest.Leader, query string) leader.AwardPage {
+	return servertest.Decode[leader.AwardPage](l.Get(section + "/awards" + query).Want(http.StatusOK))
+}
+
+func TestAnEveningOfGames(t *testing.T) {
+	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		a, b := c.StartTwo()
+		scouter, other := a.SignIn(osmtest.Leader), a.SignIn(osmtest.OtherLeader)
+		c.OSM.ResetCalls()
+		pirates, ninjas := create(scouter, `{"name": " Pirates ", "color": "red"}`), create(scouter, `{"name": "ninjas ?0"}`)
+		board := scouter.Pair(0).On(b)
+		socket := board.Connect()
+
+		var sending sync.WaitGroup
+		for i := range 12 {
+			sending.Go(func() {
+				reply := submit(scouter.On([]*servertest.Replica{a, b}[i%2]), fmt.Sprint(i/4), update(pirates, 5, ""), update(pirates, -1, ""))
+				assert.Equal(t, http.StatusOK, reply.Status, reply.Body)
+			})
+		}
+		sending.Wait()
+		for socket.Until(push.RefreshScores); board.Scores().Patrols[1].Score != 12; {
+			socket.Until(push.RefreshScores)
+		}
+		assert.Equal(t, "Game teams", board.Scores().Section.Name)
+		assert.EqualValues(t, "red", board.Scores().Settings.PatrolColors[pirates.ID])
+		assert.Equal(t, "true", submit(scouter, "0", update(pirates, -1, ""), update(pirates, 5, "")).Header.Get("Idempotent-Replayed"))
+		submit(scouter, "0", update(pirates, 6, "")).WantError(422, "idempotency_key_reused", "")
+		submit(scouter, "new", update(pirates, 6, ""), update(scores.Team{ID: "1"}, 1, "")).WantError(400, "invalid_request", "patrolId")
+
+		assert.Empty(t, list(other))
+		assert.Empty(t, history(other, "").Awards)
+		assert.NotContains(t, other.Get(section+"/settings").Want(200).Body, "red")
+		submit(other, "0", update(pirates, 1, "")).WantError(400, "invalid_request", "patrolId")
+		other.Do("DELETE", teams+"/"+pirates.ID, "").WantError(404, "not_found", "team")
+		other.Post(teams+"/reset", "").Want(http.StatusOK)
+
+		scouter.Do("PATCH", teams+"/"+ninjas.ID, `{"color": "pink"}`).WantError(400, "invalid_request", "color")
+		scouter.Do("PATCH", teams+"/"+ninjas.ID, `{"color": "blue"}`).Want(http.StatusOK)
+		scouter.Do("PATCH", teams+"/"+ninjas.ID, `{"name": "Vikings"}`).Want(http.StatusOK)
+		assert.Equal(t, []scores.Team{{ID: pirates.ID, Name: "Pirates", Color: "red", Score: 12}, {ID: ninjas.ID, Name: "Vikings", Color: "blue"}}, list(scouter))
+
+		scouter.Post(teams+"/reset", "").Want(http.StatusOK)
+		assert.Zero(t, list(scouter)[0].Score)
+		scouter.Do("DELETE", teams+"/"+pirates.ID, "").Want(http.StatusNoContent)
+		submit(scouter, "1", update(pirates, 5, ""), update(pirates, -1, "")).Want(http.StatusOK)
+		assert.NotContains(t, scouter.Get(section+"/settings").Body, "red")
+		page := history(scouter, "?limit=5")
+		newest := page.Awards[0]
+		assert.Equal(t, []any{"Reset", "Pirates", "Test Leader", int64(12), int64(0)}, []any{newest.Note, newest.PatrolName, newest.UserName, *newest.Before, *newest.After})
+		assert.Len(t, history(scouter, "?cursor="+*page.Next).Awards, 2)
+		assert.Empty(t, history(scouter, "?status=conflict,failed").Awards)
+		assert.Zero(t, c.OSM.Count())
+
+		service, err := scores.NewGames(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]), nil, nil, nil)
+		require.NoError(t, err)
+		require.NoError(t, service.DeleteHistory(t.Context(), time.Hour))
+		assert.Len(t, history(scouter, "").Awards, 7)
+		require.NoError(t, service.DeleteHistory(t.Context(), 0))
+		assert.Empty(t, history(scouter, "").Awards)
+	})
+}
+
+func TestFiftyTeamsAreTheLimit(t *testing.T) {
+	t.Parallel()
+	scouter := servertest.New(t, servertest.SQLite).Start().SignIn(osmtest.Leader)
+	scouter.Post(teams, `{"name": "`+strings.Repeat("é", 61)+`"}`).WantError(400, "invalid_request", "name")
+	for range 50 {
+		create(scouter, `{"name": "`+strings.Repeat("é", 60)+`"}`)
+	}
+	scouter.Post(teams, `{"name": "More"}`).WantError(400, "invalid_request", "50")
+}
+
+func TestTheExportOpensCleanlyInASpreadsheet(t *testing.T) {
+	t.Parallel()
+	c := servertest.New(t, servertest.SQLite)
+	scouter := c.Start().SignIn(osmtest.Leader)
+	export := func(section string) [][]string {
+		reply := scouter.Get(section + "/awards.csv").Want(http.StatusOK)
+		assert.Equal(t, "text/csv; charset=utf-8", reply.Header.Get("Content-Type"))
+		body, marked := strings.CutPrefix(reply.Body, "\xef\xbb\xbf")
+		assert.True(t, marked)
+		assert.Equal(t, strings.Count(body, "\n"), strings.Count(body, "\r\n"))
+		rows, err := csv.NewReader(strings.NewReader(body)).ReadAll()
+		require.NoError(t, err)
+		return rows
+	}
+	assert.Len(t, export(section), 1)
+	team := create(scouter, `{"name": "=Dŵr"}`)
+	for i := range 6 {
+		submit(scouter, fmt.Sprint(i), strings.Repeat(update(team, 1, "")+",", 99)+update(team, 1, "")).Want(http.StatusOK)
+	}
+	notes := map[string]string{"=1+1": "'=1+1", "+44": "'+44", "-late": "'-late", "@hall": "'@hall", "a=b, \"c\"\nd": "a=b, \"c\"\nd"}
+	for note, want := range notes {
+		submit(scouter, "note "+note[:1], update(team, -5, note)).Want(http.StatusOK)
+		assert.Equal(t, []string{"'=Dŵr", "-5", want, "Test Leader", "applied"}, export(section)[1][1:6])
+	}
+	rows := export(section)
+	require.Len(t, rows, 1+600+len(notes))
+	for i := 2; i < len(rows); i++ {
+		require.Equal(t, rows[i][8], rows[i-1][7], "each award starts where the one before ended")
+	}
+
+	scouter.Award(osmtest.Eagles, -3).Want(http.StatusOK)
+	assert.Equal(t, []string{"Eagles", "-3", "", "Test Leader", "applied", "", "0", "-3"}, export("/api/admin/sections/9001")[1][1:9])
+
+	_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_game_entries SET points = 'unreadable' WHERE seq = 1")
+	require.NoError(t, err)
+	_, err = scouter.Try(http.MethodGet, section+"/awards.csv", nil)
+	assert.ErrorIs(t, err, io.ErrUnexpectedEOF, "a failure on the second page must not look like the end")
+}

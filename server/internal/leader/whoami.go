@@ -1,0 +1,79 @@
+package leader
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// Session is who is signed in, and what of theirs is unfinished.
+type Session struct {
+	Authenticated  bool     `json:"authenticated" doc:"Always true: with no session the reply is a 401."`
+	User           User     `json:"user"`
+	CSRFToken      string   `json:"csrfToken" doc:"Send it as X-CSRF-Token with every write."`
+	PendingWrites  int      `json:"pendingWrites" doc:"How many of this leader's awards are on their way to OSM."`
+	Pending        *Pending `json:"pending,omitempty" doc:"Why those wait. Absent if there are none."`
+	NeedsAttention int      `json:"needsAttention" doc:"How many awards in this leader's sections are in conflict or have failed."`
+	NeedsLogin     bool     `json:"needsLogin" doc:"OSM has ended this leader's login. Their awards are kept until they sign in again."`
+}
+
+// User is a leader.
+type User struct {
+	OSMUserID int64  `json:"osmUserId" example:"4101"`
+	Name      string `json:"name" example:"Test Leader"`
+}
+
+// SectionList is a leader's sections.
+type SectionList struct {
+	Sections []Section `json:"sections"`
+	Message  string    `json:"message,omitempty" doc:"Why the list is empty, if it is."`
+}
+
+// Section is one troop, pack or colony.
+type Section struct {
+	ID        int64  `json:"id" example:"9001"`
+	Name      string `json:"name" example:"Scouts"`
+	GroupName string `json:"groupName" example:"1st Example"`
+}
+
+func toSection(s osmclient.Section) Section {
+	return Section{ID: s.ID, Name: s.Name, GroupName: s.GroupName}
+}
+
+func (r Routes) registerSession(api huma.API) {
+	huma.Register(api, huma.Operation{
+		OperationID: "getSession", Method: http.MethodGet, Path: "/session", Metadata: withAnyProfile(), Tags: []string{"Session"},
+		Summary: "Say who is signed in, and what is unfinished",
+	}, r.session)
+	huma.Register(api, huma.Operation{
+		OperationID: "listSections", Method: http.MethodGet, Path: "/sections", Metadata: withAnyProfile(), Tags: []string{"Session"},
+		Summary: "List the leader's sections",
+	}, listSections)
+}
+
+func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session], error) {
+	leader := scores.LeaderOf(ctx)
+	backlog, err := r.Scores.OSM.Backlog(ctx, leader.UserID, httpapi.List(leader.Sections, func(s osmclient.Section) int64 { return s.ID }))
+	if err != nil {
+		return nil, err
+	}
+	needsLogin, err := r.Logins.NeedsSignIn(ctx, leader.UserID)
+	return httpapi.Reply(Session{
+		Authenticated: true, User: User{OSMUserID: leader.UserID, Name: leader.Name}, CSRFToken: leader.CSRFToken,
+		PendingWrites: backlog.Owed, Pending: r.pending(backlog.Owed, backlog.Wait),
+		NeedsAttention: backlog.NeedsAttention, NeedsLogin: needsLogin,
+	}), err
+}
+
+func listSections(ctx context.Context, _ *struct{}) (*httpapi.Body[SectionList], error) {
+	list := SectionList{Sections: httpapi.List(scores.LeaderOf(ctx).Sections, toSection)}
+	if len(list.Sections) == 0 {
+		list.Message = "OSM lists only the sections in which you may both read and change members. Ask for that permission, then sign in again."
+	}
+	return httpapi.Reply(list), nil
+}

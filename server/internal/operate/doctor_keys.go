@@ -1,0 +1,81 @@
+package operate
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"os"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/osmclient"
+)
+
+// noClient stands in for OSM, which NeedsSignIn never calls.
+type noClient struct{ osmclient.Client }
+
+// logins counts the stored logins by what opens them.
+type logins struct{ first, old, none, revoked int }
+
+func (d *doctor) checkKeys(ctx context.Context, db *sql.DB) error {
+	keys, err := d.cfg.Keys()
+	if errors.Is(err, os.ErrNotExist) {
+		d.warn("keys", "%s is missing: put it back before serve makes a new one, or every leader must sign in again", d.cfg.KeyFile)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	n, err := countLogins(ctx, db, keys)
+	if err != nil {
+		return err
+	}
+	if n.revoked > 0 {
+		d.warn("logins", "%d revoked by OSM: those leaders must sign in again", n.revoked)
+	}
+	if n.none > 0 {
+		d.fail("keys", "logins that no key opens: %d. List the missing key, or have those leaders sign in again", n.none)
+	}
+	switch {
+	case n.old > 0:
+		d.warn("keys", "logins that still need an old key: %d. A restart puts them under the first", n.old)
+	case n.none > 0:
+	case len(keys) > 1:
+		d.ok("keys", "the first key opens every login (%d), so the others are not needed", n.first)
+	default:
+		d.ok("keys", "the key opens every login (%d)", n.first)
+	}
+	return nil
+}
+
+func countLogins(ctx context.Context, db *sql.DB, keys [][]byte) (n logins, err error) {
+	store, err := sqlcreds.New(ctx, db)
+	if err != nil {
+		return n, err
+	}
+	withFirst, firstErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys[:1]})
+	withAll, allErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys})
+	if err := errors.Join(firstErr, allErr); err != nil {
+		return n, err
+	}
+	for record, err := range storedLogins(ctx, store) {
+		if err != nil {
+			return n, err
+		}
+		shutToFirst, firstErr := withFirst.NeedsSignIn(ctx, record.UserID)
+		shutToAll, allErr := withAll.NeedsSignIn(ctx, record.UserID)
+		switch err := errors.Join(firstErr, allErr); {
+		case err != nil:
+			return n, err
+		case record.Revoked:
+			n.revoked++
+		case shutToAll:
+			n.none++
+		case shutToFirst:
+			n.old++
+		default:
+			n.first++
+		}
+	}
+	return n, nil
+}

@@ -1,0 +1,69 @@
+package httpapi
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/json"
+	"html/template"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+)
+
+//go:embed document.html
+var pageSource string
+
+// DocumentJSON returns the document as it is served and printed.
+func DocumentJSON(doc *huma.OpenAPI) ([]byte, error) {
+	data, err := json.MarshalIndent(doc, "", "  ")
+	return append(data, '\n'), err
+}
+
+// ServeDocument adds /openapi.json and /docs. Call it after the last operation is registered.
+func ServeDocument(mux *http.ServeMux, doc *huma.OpenAPI) error {
+	document, err := DocumentJSON(doc)
+	if err != nil {
+		return err
+	}
+	var page bytes.Buffer
+	funcs := template.FuncMap{"operations": operations, "base": path.Base, "has": slices.Contains[[]string], "prose": prose, "example": example}
+	if err := template.Must(template.New("").Funcs(funcs).Parse(pageSource)).Execute(&page, doc); err != nil {
+		return err
+	}
+	mux.Handle("GET /openapi.json", fixed("application/json", document))
+	mux.Handle("GET /docs", fixed("text/html; charset=utf-8", page.Bytes()))
+	return nil
+}
+
+func fixed(contentType string, body []byte) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		_, _ = w.Write(body) // It fails only if the caller has gone.
+	}
+}
+
+func operations(item *huma.PathItem) []*huma.Operation {
+	all := []*huma.Operation{item.Get, item.Post, item.Put, item.Patch, item.Delete}
+	return slices.DeleteFunc(all, func(op *huma.Operation) bool { return op == nil })
+}
+
+// prose renders the one piece of Markdown that descriptions use: `code`.
+func prose(text string) template.HTML {
+	parts := strings.Split(template.HTMLEscapeString(text), "`")
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = "<code>" + parts[i] + "</code>"
+	}
+	return template.HTML(strings.Join(parts, ""))
+}
+
+// example shows text as it is, and anything else as DocumentJSON.
+func example(value any) (string, error) {
+	if text, ok := value.(string); ok {
+		return text, nil
+	}
+	data, err := json.MarshalIndent(value, "", "  ")
+	return string(data), err
+}

@@ -1,0 +1,128 @@
+package scores
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+)
+
+const (
+	defaultPageSize = 50
+	maxUserName     = 255
+)
+
+type entry struct {
+	bun.BaseModel `bun:"table:patrolsync_game_entries"`
+
+	UserID, Seq, TeamID            int64
+	ID, BatchID                    string
+	IdempotencyKey, Fingerprint    string
+	TeamName, UserName, Note       string
+	Points, TotalBefore, CreatedAt int64
+}
+
+func (e entry) award() scoresync.Award {
+	at := time.UnixMicro(e.CreatedAt)
+	return scoresync.Award{
+		ID: e.ID, BatchID: e.BatchID, PatrolID: e.TeamID, PatrolName: e.TeamName, Points: e.Points, Note: e.Note,
+		UserID: e.UserID, UserName: e.UserName, CreatedAt: at, AppliedAt: at, Status: scoresync.StatusApplied,
+		Before: new(e.TotalBefore), After: new(e.TotalBefore + e.Points), Seq: e.Seq,
+	}
+}
+
+// submit applies a submission once, however often it is sent, and returns the teams afterwards.
+func (s *Games) submit(ctx context.Context, sub scoresync.Submission) (receipt scoresync.Receipt, after []scoresync.Score, err error) {
+	if sub, err = sub.Clean(); err != nil {
+		return receipt, nil, err
+	}
+	account, err := s.logins.Account(ctx, sub.UserID)
+	if err != nil {
+		return receipt, nil, err
+	}
+	fingerprint := sub.Fingerprint()
+	err = s.change(ctx, sub.UserID, func(g *game) error {
+		var entries []entry
+		err := g.tx.NewSelect().Model(&entries).Where("user_id = ? AND idempotency_key = ?", sub.UserID, sub.Key).Order("seq").Scan(ctx)
+		switch receipt.Replayed = len(entries) > 0; {
+		case err != nil:
+		case !receipt.Replayed:
+			entries, err = g.apply(ctx, entry{IdempotencyKey: sub.Key, Fingerprint: fingerprint, UserName: account.Name}, sub.Updates)
+		case entries[0].Fingerprint != fingerprint:
+			err = scoresync.ErrKeyReused
+		}
+		if err == nil {
+			receipt.BatchID, receipt.Awards, after = entries[0].BatchID, httpapi.List(entries, entry.award), totals(g.teams)
+		}
+		return err
+	})
+	return receipt, after, err
+}
+
+// apply stores one batch of at least one update. Each entry starts as a copy of common.
+func (g *game) apply(ctx context.Context, common entry, updates []scoresync.Update) ([]entry, error) {
+	common.UserID, common.BatchID, common.CreatedAt = g.userID, uuid.NewString(), time.Now().UnixMicro()
+	common.UserName = text.Clean(common.UserName, maxUserName)
+	entries, changed := make([]entry, len(updates)), map[*team]bool{}
+	for i, u := range updates {
+		t := g.find(u.PatrolID)
+		if t == nil {
+			return nil, &scoresync.InvalidError{Field: "patrolId", Problem: fmt.Sprintf("%d is not one of your game teams. It may have been deleted.", u.PatrolID)}
+		}
+		g.lastSeq++
+		e := common
+		e.ID, e.Seq, e.TeamID, e.TeamName, e.Points, e.Note, e.TotalBefore = uuid.NewString(), g.lastSeq, t.ID, t.Name, u.Points, u.Note, t.Total
+		t.Total += u.Points
+		entries[i], changed[t] = e, true
+	}
+	for t := range changed {
+		if _, err := g.tx.NewUpdate().Model(t).WherePK().Exec(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := g.tx.NewInsert().Model(&entries).Exec(ctx); err != nil {
+		return nil, err
+	}
+	_, err := g.tx.ExecContext(ctx, "UPDATE patrolsync_games SET last_seq = ? WHERE user_id = ?", g.lastSeq, g.userID)
+	return entries, err
+}
+
+// history returns a page of the awards to the teams of the leader who asks.
+func (s *Games) history(ctx context.Context, req scoresync.HistoryRequest) (page scoresync.Page, err error) {
+	var entries []entry
+	limit := cmp.Or(req.Limit, defaultPageSize)
+	query := s.db.NewSelect().Model(&entries).Where("user_id = ?", req.UserID).Order("seq DESC").Limit(int64(limit + 1))
+	if req.Cursor != "" {
+		before, err := strconv.ParseInt(req.Cursor, 10, 64)
+		if err != nil || before <= 0 {
+			return page, &scoresync.InvalidError{Field: "cursor", Problem: "must be the next value of an earlier page"}
+		}
+		query.Where("seq < ?", before)
+	}
+	if len(req.Statuses) > 0 && !slices.Contains(req.Statuses, scoresync.StatusApplied) {
+		return page, nil
+	}
+	if err := query.Scan(ctx); err != nil {
+		return page, err
+	}
+	if len(entries) > limit {
+		entries, page.Next = entries[:limit], strconv.FormatInt(entries[limit-1].Seq, 10)
+	}
+	page.Awards = httpapi.List(entries, entry.award)
+	return page, nil
+}
+
+// DeleteHistory removes the awards, and so the idempotency keys, that are older than retention.
+func (s *Games) DeleteHistory(ctx context.Context, retention time.Duration) error {
+	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_game_entries WHERE created_at < ?", time.Now().Add(-retention).UnixMicro())
+	return err
+}

@@ -1,0 +1,139 @@
+package scores
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+)
+
+const (
+	maxTeams = 50
+	// maxID keeps an id exact as a JavaScript number.
+	maxID = 1 << 50
+)
+
+// Team is one game team.
+type Team struct {
+	ID    string `json:"id" doc:"Its patrolId in section 0." example:"731902447"`
+	Name  string `json:"name" example:"Pirates"`
+	Color Color  `json:"color,omitempty" doc:"The same as in section 0's settings."`
+	Score int64  `json:"score" example:"12"`
+}
+
+// NewTeam describes a team to make.
+type NewTeam struct {
+	Name  string `json:"name" doc:"1 to 60 characters." example:"Pirates"`
+	Color Color  `json:"color,omitempty"`
+}
+
+// TeamChange replaces the fields that it has.
+type TeamChange struct {
+	Name  *string `json:"name,omitempty" doc:"1 to 60 characters."`
+	Color Color   `json:"color,omitempty"`
+}
+
+func (t team) key() string { return strconv.FormatInt(t.ID, 10) }
+
+func (t team) view(settings Settings) Team {
+	return Team{ID: t.key(), Name: t.Name, Color: settings.PatrolColors[t.key()], Score: t.Total}
+}
+
+// Teams returns a leader's teams, in name order.
+func (s *Games) Teams(ctx context.Context, userID int64) ([]Team, error) {
+	teams, err := readTeams(ctx, s.db, userID)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := s.settings.Get(ctx, ScopeOf(userID, GameTeams))
+	return httpapi.List(teams, func(t team) Team { return t.view(settings) }), err
+}
+
+// paint gives a team a colour, unless that is empty, and returns the team as it then is.
+func (g *game) paint(ctx context.Context, t team, color Color) (Team, error) {
+	settings, err := updateSettings(ctx, g.tx, ScopeOf(g.userID, GameTeams), func(settings *Settings) {
+		if color != "" {
+			settings.PatrolColors[t.key()] = color
+		}
+	})
+	return t.view(settings), err
+}
+
+// CreateTeam gives a leader another team.
+func (s *Games) CreateTeam(ctx context.Context, userID int64, in NewTeam) (created Team, err error) {
+	name, err := httpapi.Name("name", in.Name)
+	if err != nil {
+		return created, err
+	}
+	err = s.change(ctx, userID, func(g *game) error {
+		if len(g.teams) >= maxTeams {
+			return httpapi.Invalid("You have %d game teams, which is the limit. Delete one first.", maxTeams)
+		}
+		// Random, so that a late award to a deleted team reaches no other.
+		t := team{UserID: g.userID, ID: 1 + rand.Int64N(maxID), Name: name}
+		if _, err = g.tx.NewInsert().Model(&t).Exec(ctx); err == nil {
+			created, err = g.paint(ctx, t, in.Color)
+		}
+		return err
+	})
+	return created, err
+}
+
+// changeTeam is change for one team of the leader's.
+func (s *Games) changeTeam(ctx context.Context, userID int64, teamID string, edit func(*game, *team) error) error {
+	return s.change(ctx, userID, func(g *game) error {
+		if id, err := strconv.ParseInt(teamID, 10, 64); err == nil && g.find(id) != nil {
+			return edit(g, g.find(id))
+		}
+		return httpapi.NotFound("game team")
+	})
+}
+
+// EditTeam renames or recolours a team.
+func (s *Games) EditTeam(ctx context.Context, userID int64, teamID string, in TeamChange) (edited Team, err error) {
+	err = s.changeTeam(ctx, userID, teamID, func(g *game, t *team) (err error) {
+		if in.Name != nil {
+			if t.Name, err = httpapi.Name("name", *in.Name); err != nil {
+				return err
+			}
+		}
+		if _, err = g.tx.NewUpdate().Model(t).WherePK().Exec(ctx); err == nil {
+			edited, err = g.paint(ctx, *t, in.Color)
+		}
+		return err
+	})
+	return edited, err
+}
+
+// DeleteTeam deletes a team, and keeps its awards in the history.
+func (s *Games) DeleteTeam(ctx context.Context, userID int64, teamID string) error {
+	return s.changeTeam(ctx, userID, teamID, func(g *game, t *team) error {
+		if _, err := g.tx.NewDelete().Model(t).WherePK().Exec(ctx); err != nil {
+			return err
+		}
+		_, err := updateSettings(ctx, g.tx, ScopeOf(g.userID, GameTeams), func(settings *Settings) {
+			delete(settings.PatrolColors, t.key())
+		})
+		return err
+	})
+}
+
+// ResetTeams brings every team of a leader to 0. It does so with awards, so that
+// the history still adds up to the totals.
+func (s *Games) ResetTeams(ctx context.Context, leader credentials.Account) error {
+	return s.change(ctx, leader.UserID, func(g *game) (err error) {
+		var updates []scoresync.Update
+		for _, t := range g.teams {
+			if t.Total != 0 {
+				updates = append(updates, scoresync.Update{PatrolID: t.ID, Points: -t.Total, Note: "Reset"})
+			}
+		}
+		if len(updates) > 0 {
+			_, err = g.apply(ctx, entry{UserName: leader.Name}, updates)
+		}
+		return err
+	})
+}

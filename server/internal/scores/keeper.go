@@ -1,0 +1,66 @@
+package scores
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/patrolcache"
+)
+
+// Keeper reads and changes the points of any section, and checks the caller's
+// right to it. Games has section 0, and OSM all the others.
+type Keeper struct {
+	OSM    *scoresync.Service
+	Games  *Games
+	Logger *slog.Logger
+}
+
+// Scores returns a section's totals.
+func (k Keeper) Scores(ctx context.Context, req patrolcache.Request) (scoresync.Scores, error) {
+	if req.SectionID == GameTeams {
+		return k.Games.scores(ctx, req.UserID)
+	}
+	return k.OSM.Scores(ctx, req)
+}
+
+// History returns a page of a section's awards.
+func (k Keeper) History(ctx context.Context, req scoresync.HistoryRequest) (scoresync.Page, error) {
+	if req.SectionID == GameTeams {
+		return k.Games.history(ctx, req)
+	}
+	return k.OSM.History(ctx, req)
+}
+
+// Submit stores a submission. It also returns the section's totals afterwards,
+// if they can be had without a call to OSM.
+func (k Keeper) Submit(ctx context.Context, sub scoresync.Submission) (scoresync.Receipt, []scoresync.Score, error) {
+	if sub.SectionID == GameTeams {
+		return k.Games.submit(ctx, sub)
+	}
+	receipt, err := k.OSM.Submit(ctx, sub)
+	if err != nil {
+		return receipt, nil, err
+	}
+	// The awards are stored, so the reply must say so whatever else fails.
+	totals, err := k.OSM.CachedScores(ctx, sub.SectionID)
+	if err != nil && ctx.Err() == nil {
+		k.Logger.WarnContext(ctx, "replying without scores", "component", "leaders", "event", "scores_failed", "section_id", sub.SectionID, "error", err)
+	}
+	return receipt, totals, nil
+}
+
+// Patrol is one patrol's points.
+type Patrol struct {
+	ID           string `json:"id" example:"501"`
+	Name         string `json:"name" example:"Eagles"`
+	Score        int64  `json:"score" doc:"The total in OSM. Show score + pendingDelta, which counts each accepted award once." example:"32"`
+	PendingDelta int64  `json:"pendingDelta" doc:"The sum of the awards on their way to OSM." example:"5"`
+	HasPending   bool   `json:"hasPending" doc:"Whether any award is on its way, also when they sum to 0."`
+}
+
+// ToPatrol returns a score as leaders and boards get it.
+func ToPatrol(s scoresync.Score) Patrol {
+	return Patrol{ID: strconv.FormatInt(s.PatrolID, 10), Name: s.Name, Score: s.Score, PendingDelta: s.PendingDelta, HasPending: s.HasPending}
+}

@@ -1,0 +1,113 @@
+package scores
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"encoding/json"
+	"errors"
+	"strconv"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+)
+
+// Color is one of the colours that an LED panel can tell apart.
+type Color string
+
+// Schema implements huma.SchemaProvider.
+func (Color) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeString, Enum: []any{"red", "green", "blue", "yellow", "cyan", "magenta", "orange", "white"}}
+}
+
+// Settings says how a section is shown.
+type Settings struct {
+	PatrolColors     map[string]Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
+	ShowBetweenTerms bool             `json:"showBetweenTerms" doc:"Whether boards show the last term's scores in the holidays."`
+}
+
+// SettingsChange replaces the settings that it has, and leaves the others.
+type SettingsChange struct {
+	PatrolColors     map[string]Color `json:"patrolColors,omitempty" maxProperties:"200" doc:"All the colours, by patrol id."`
+	ShowBetweenTerms *bool            `json:"showBetweenTerms,omitempty"`
+}
+
+//go:embed migrations/*_sections*.sql
+var settingsMigrations embed.FS
+
+// MigrateSettings creates or updates the table.
+func MigrateSettings(ctx context.Context, db *sql.DB) error {
+	return sqldb.Schema{Name: "sections", Files: settingsMigrations}.Migrate(ctx, db)
+}
+
+// SettingsStore keeps how each section is shown, which its leaders share. It is safe for concurrent use.
+type SettingsStore struct {
+	db      *bun.DB
+	changed func(Scope)
+}
+
+// NewSettingsStore returns a store on a migrated database. It calls changed after each commit.
+func NewSettingsStore(ctx context.Context, pool *sql.DB, changed func(Scope)) (*SettingsStore, error) {
+	db, err := sqldb.Wrap(ctx, pool)
+	return &SettingsStore{db: db, changed: changed}, err
+}
+
+// Get returns a section's settings, or the defaults.
+func (s *SettingsStore) Get(ctx context.Context, scope Scope) (Settings, error) {
+	return scanSettings(s.db.QueryRowContext(ctx,
+		"SELECT settings FROM patrolsync_section_settings WHERE section_id = ? AND owner_id = ?", scope.SectionID, scope.OwnerID))
+}
+
+// Change stores a change to a section's settings, and returns them as they then are.
+func (s *SettingsStore) Change(ctx context.Context, scope Scope, change SettingsChange) (settings Settings, err error) {
+	for key := range change.PatrolColors {
+		if id, err := strconv.ParseInt(key, 10, 64); err != nil || id <= 0 || strconv.FormatInt(id, 10) != key {
+			return settings, httpapi.Invalid("patrolColors must have patrol ids as its keys")
+		}
+	}
+	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		settings, err = updateSettings(ctx, tx, scope, func(settings *Settings) {
+			if change.PatrolColors != nil {
+				settings.PatrolColors = change.PatrolColors
+			}
+			if change.ShowBetweenTerms != nil {
+				settings.ShowBetweenTerms = *change.ShowBetweenTerms
+			}
+		})
+		return err
+	})
+	if err == nil {
+		s.changed(scope)
+	}
+	return settings, err
+}
+
+// updateSettings changes a section's settings within the caller's transaction. The caller announces the change.
+func updateSettings(ctx context.Context, tx bun.Tx, scope Scope, change func(*Settings)) (Settings, error) {
+	// The update that changes nothing locks the row.
+	settings, err := scanSettings(tx.QueryRowContext(ctx, `
+		INSERT INTO patrolsync_section_settings (section_id, owner_id, settings) VALUES (?, ?, '{}')
+		ON CONFLICT (section_id, owner_id) DO UPDATE SET owner_id = excluded.owner_id RETURNING settings`, scope.SectionID, scope.OwnerID))
+	if err != nil {
+		return settings, err
+	}
+	change(&settings)
+	stored, err := json.Marshal(settings)
+	if err == nil {
+		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET settings = ? WHERE section_id = ? AND owner_id = ?",
+			string(stored), scope.SectionID, scope.OwnerID)
+	}
+	return settings, err
+}
+
+func scanSettings(row *sql.Row) (Settings, error) {
+	settings, stored := Settings{PatrolColors: map[string]Color{}}, []byte("{}")
+	if err := row.Scan(&stored); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return settings, err
+	}
+	err := json.Unmarshal(stored, &settings)
+	return settings, err
+}
