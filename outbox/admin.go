@@ -77,6 +77,9 @@ type Stats struct {
 const (
 	DefaultPageSize = 100
 	MaxPageSize     = 1000
+	// MaxPageBytes ends a page before the message that would take its payloads and
+	// headers past this size, so a short page need not be the last.
+	MaxPageBytes = 8 << 20
 )
 
 // Query selects messages. An empty field matches all.
@@ -91,6 +94,9 @@ type Query struct {
 	Limit int
 	// Cursor is the [Page.Next] of the page before.
 	Cursor string
+	// OmitPayload lets the store leave out payloads and headers, which makes a
+	// listing of large messages cheap.
+	OmitPayload bool
 }
 
 // Page is part of a listing.

@@ -5,24 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/keepalive"
 )
 
-const (
-	// handlerWait is how long a stopping worker waits for a cancelled handler.
-	handlerWait = time.Second
-	// finishWait is how long after the grace it goes on trying to record outcomes.
-	finishWait = 3 * time.Second
-)
+// finishWait is how long after its grace a stopping worker goes on trying to record outcomes.
+const finishWait = 3 * time.Second
 
 type batch struct {
 	Claim
 	// began is before the store started the lease, so the lease lasts at least from then.
 	began time.Time
+	// minDelay is the shortest deferral of its messages.
+	minDelay time.Duration
 }
 
 func (b batch) empty() bool { return len(b.Lease.Entries) == 0 }
@@ -33,6 +31,8 @@ func (w *Worker) process(ctx context.Context, b batch) error {
 	defer cancel(nil)
 	stopRenewing := keepalive.Start(ctx, b.began, w.cfg.Lease,
 		func(ctx context.Context) (bool, error) {
+			ctx, cancel := w.bounded(ctx)
+			defer cancel()
 			err := w.store.Renew(ctx, b.Lease, w.cfg.Lease)
 			return !errors.Is(err, ErrLeaseLost), err
 		},
@@ -41,11 +41,12 @@ func (w *Worker) process(ctx context.Context, b batch) error {
 	start := w.cfg.Now()
 	err := w.handle(ctx, leased, w.deliveries(b))
 	latency := w.cfg.Now().Sub(start)
-	outcomes := w.outcomes(b.Lease.Entries, err, leased.Err() != nil)
+	outcomes, pauses := w.outcomes(b, err, leased.Err() != nil)
+	w.pauseKeys(ctx, pauses)
 	err = w.finish(ctx, b, outcomes)
 	stopRenewing()
 
-	w.cfg.Observer.observe(outcomes, latency)
+	w.cfg.Observer.observe(b.Lease.Entries, outcomes, start, latency)
 	if err == nil {
 		w.logOutcomes(ctx, b, outcomes)
 	}
@@ -64,35 +65,28 @@ func (w *Worker) deliveries(b batch) []Delivery {
 		attempt := e.Attempts + 1
 		deliveries[i] = Delivery{
 			Message: e.Message, Attempt: attempt, LastAttempt: attempt >= w.cfg.MaxAttempts, EnqueuedAt: e.EnqueuedAt,
+			AnyOrder: !w.cfg.Ordered,
 		}
 	}
 	return deliveries
 }
 
-// handle calls the handler under leased, and gives up on it soon after ctx ends.
-func (w *Worker) handle(ctx, leased context.Context, deliveries []Delivery) error {
-	done := make(chan error, 1)
-	go func() {
-		err := errors.New("the handler ended its goroutine")
-		defer func() {
-			if value := recover(); value != nil {
-				err = WithCode("panic", fmt.Errorf("the handler panicked: %v", value))
-				w.log.ErrorContext(ctx, "the handler panicked", "event", "handler_panicked",
-					"error", err, "stack", string(debug.Stack()))
-			}
-			done <- err
-		}()
-		err = w.cfg.Handler.Handle(leased, deliveries)
-	}()
-
-	patience, release := outlast(ctx, handlerWait)
-	defer release()
-	select {
-	case err := <-done:
-		return err
-	case <-patience.Done():
-		w.log.ErrorContext(ctx, "the handler ignores its context and is left running", "event", "handler_abandoned")
-		return errStopped
+// pauseKeys runs while the lease still holds the keys, so no claim can slip in
+// before a pause. If it fails, the deferrals themselves are still recorded.
+func (w *Worker) pauseKeys(ctx context.Context, pauses map[string]time.Duration) {
+	if len(pauses) == 0 {
+		return
+	}
+	ctx, cancel := w.bounded(ctx)
+	defer cancel()
+	for key, delay := range pauses {
+		err := fmt.Errorf("%T is no KeyPauser: %w", w.store, ErrUnsupported)
+		if pauser, ok := w.store.(KeyPauser); ok {
+			err = pauser.PauseKey(ctx, w.cfg.Topic, key, delay)
+		}
+		if err != nil && w.pausing.failed(err) {
+			w.log.WarnContext(ctx, "cannot pause a key, so only its claimed messages wait", "event", "pause_failed", "error", err)
+		}
 	}
 }
 
@@ -103,8 +97,10 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
 	defer cancel()
-	for wait := 50 * time.Millisecond; ; wait = min(2*wait, time.Second) {
-		err := w.store.Finish(ctx, b.Lease, outcomes)
+	for wait := (backoff.Wait{First: 50 * time.Millisecond, Max: time.Second}); ; _ = wait.Sleep(ctx) {
+		call, cancel := w.bounded(ctx)
+		err := w.store.Finish(call, b.Lease, outcomes)
+		cancel()
 		if err == nil {
 			return nil
 		}
@@ -113,7 +109,6 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 				"messages", len(outcomes), "error", err)
 			return err
 		}
-		sleep(ctx, wait)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -18,12 +19,20 @@ type Config struct {
 	Topic string
 	// Handler delivers its messages.
 	Handler Handler
+	// Middleware wraps the handler, the first outermost.
+	Middleware []Middleware
+	// HandlerTimeout ends the context of each call of the handler. The default is none.
+	HandlerTimeout time.Duration
 
 	// BatchSize is the most messages in one call of the handler. The default is 100.
 	BatchSize int
+	// BatchBytes is the most bytes of payloads and headers in one call, so a worker
+	// holds about Concurrency times this in memory. The default is 8 MiB.
+	BatchBytes int
 	// Concurrency is the most calls of the handler at once. The default is 4.
 	Concurrency int
 	// PerKey gives each call the messages of one key, or one message that has none.
+	// Keys of one priority take turns.
 	PerKey bool
 	// Ordered delivers each key's messages in the order of their enqueueing. One
 	// that is delayed, held or dead keeps back those behind it, and after a key's
@@ -43,6 +52,9 @@ type Config struct {
 	PollInterval time.Duration
 	// Grace is how long a stopping worker lets its handlers run. The default is 10 s.
 	Grace time.Duration
+	// Retention has the worker delete the topic's old messages, for which the store
+	// needs [Admin.Cleanup]. The default keeps them for ever.
+	Retention Retention
 
 	// AfterBatch, if set, is called once a batch's outcomes are in the store, or
 	// could not be put there. Calls may overlap. Its context is not cancelled by a
@@ -69,47 +81,22 @@ type Report struct {
 	Err error
 }
 
-// Observer is a set of optional functions, called after each call of the
-// handler. Calls may overlap.
-type Observer struct {
-	// Succeeded counts the messages that the handler delivered.
-	Succeeded func(messages int)
-	// Failed counts the messages for which it returned an error of any kind.
-	Failed func(messages int)
-	// BatchLatency is how long it ran.
-	BatchLatency func(latency time.Duration)
-}
-
-func (o Observer) observe(outcomes []Outcome, latency time.Duration) {
-	var succeeded, failed int
-	for _, outcome := range outcomes {
-		if outcome.Status == StatusAcked {
-			succeeded++
-		} else if outcome.Spent || outcome.Error != "" {
-			failed++
-		}
-	}
-	if o.Succeeded != nil && succeeded > 0 {
-		o.Succeeded(succeeded)
-	}
-	if o.Failed != nil && failed > 0 {
-		o.Failed(failed)
-	}
-	if o.BatchLatency != nil {
-		o.BatchLatency(latency)
-	}
-}
-
 func (c Config) validate() error {
 	switch {
 	case c.Topic == "":
 		return errors.New("the topic is empty")
 	case c.Handler == nil:
 		return errors.New("the handler is nil")
-	case min(c.BatchSize, c.Concurrency, c.MaxAttempts) < 0:
-		return errors.New("none of BatchSize, Concurrency and MaxAttempts may be negative")
-	case min(c.Lease, c.PollInterval, c.Grace) < 0:
-		return errors.New("none of Lease, PollInterval and Grace may be negative")
+	case min(c.BatchSize, c.BatchBytes, c.Concurrency, c.MaxAttempts) < 0:
+		return errors.New("none of BatchSize, BatchBytes, Concurrency and MaxAttempts may be negative")
+	case min(c.Lease, c.PollInterval, c.Grace, c.HandlerTimeout, c.Retention.Acked, c.Retention.Dead, c.Retention.Held) < 0:
+		return errors.New("none of Lease, PollInterval, Grace, HandlerTimeout and Retention may be negative")
+	case c.HandlerTimeout > 0 && c.HandlerTimeout < time.Millisecond:
+		return fmt.Errorf("a HandlerTimeout of %v is too short: it is a time.Duration, not seconds", c.HandlerTimeout)
+	case c.Retention.shortest() > 0 && c.Retention.shortest() < time.Millisecond:
+		return fmt.Errorf("a Retention of %v is too short: it is a time.Duration, not days", c.Retention.shortest())
+	case slices.ContainsFunc(c.Middleware, func(m Middleware) bool { return m == nil }):
+		return errors.New("a middleware is nil")
 	case c.Lease > 0 && c.Lease < time.Millisecond:
 		return fmt.Errorf("a Lease of %v is too short to renew: it is a time.Duration, not seconds", c.Lease)
 	case c.BatchSize > MaxBatchSize:
@@ -120,11 +107,15 @@ func (c Config) validate() error {
 
 func (c Config) withDefaults() Config {
 	c.BatchSize = positiveOr(c.BatchSize, 100)
+	c.BatchBytes = positiveOr(c.BatchBytes, 8<<20)
 	c.Concurrency = positiveOr(c.Concurrency, 4)
 	c.MaxAttempts = positiveOr(c.MaxAttempts, 10)
 	c.Lease = positiveOr(c.Lease, 30*time.Second)
 	c.PollInterval = positiveOr(c.PollInterval, time.Second)
 	c.Grace = positiveOr(c.Grace, 10*time.Second)
+	for _, wrap := range slices.Backward(c.Middleware) {
+		c.Handler = wrap(c.Handler)
+	}
 	if c.Backoff == nil {
 		c.Backoff = Exponential{}.Delay
 	}

@@ -9,12 +9,15 @@
 //	any error, a panic   retried after a [Backoff]; dead once its attempts are spent
 //	[Permanent]          dead at once
 //	[Defer], [Pause]     pending until a time, with no attempt spent
+//	[PauseKey]           likewise, and so is every other message of its key
 //	[Hold]               held until [Admin.Release], with no attempt spent
 //	[Results]            one of the above for each message
 //
 // Delivery is at least once, so a handler must be idempotent. The messages of
-// one key are never in two hands at once, across all workers of a store.
+// one key are never in two batches at once, across all workers of a store. [Each]
+// makes a handler from a function of one message.
 //
-// The stores are in the packages memstore and sqlstore. Package outboxtest has
-// the suites that every [Store] and [Locker] must pass.
+// The stores are in the packages pgstore, sqlitestore and memstore, and sqlstore
+// picks one of the first two at run time. To write another, see the packages
+// driver and outboxtest.
 package outbox

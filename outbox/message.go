@@ -22,6 +22,8 @@ const (
 	MaxNameSize = 512
 	// MaxHeadersSize bounds the names and values of the headers, added up.
 	MaxHeadersSize = 64 << 10
+	// MaxContentTypeSize bounds the content type.
+	MaxContentTypeSize = 255
 )
 
 // maxDepth is the deepest JSON that SQLite accepts.
@@ -36,9 +38,10 @@ type Message struct {
 	ID string
 	// Topic says which worker takes the message. It is required.
 	Topic string
-	// Key groups messages that must never be in two hands at once. It is optional.
+	// Key groups messages that must never be handled at the same time. It is optional.
 	Key string
-	// Payload is JSON, and is delivered byte for byte. It is required.
+	// Payload is delivered byte for byte. It is JSON, and is required, unless
+	// ContentType says otherwise.
 	Payload json.RawMessage
 	// Type names the kind of event. It is optional.
 	Type string
@@ -55,11 +58,30 @@ type Message struct {
 	// Linger debounces. For this long after it becomes available, the message is
 	// delivered only along with another message of its key that is due.
 	Linger time.Duration
+	// ContentType, such as "application/x-protobuf", makes the message binary: its
+	// payload is then any bytes, or none. The default means JSON.
+	ContentType string
 }
 
-// Validate returns an error that wraps [ErrInvalidMessage] if a store would refuse m.
+// Binary reports whether the payload is something other than JSON.
+func (m Message) Binary() bool {
+	return m.ContentType != "" && !strings.EqualFold(strings.TrimSpace(m.ContentType), "application/json")
+}
+
+// Validate returns an error that wraps [ErrInvalidMessage] unless every store
+// takes m. That excludes a binary message, whose content type would be lost in
+// a store that does not know of it.
 func (m Message) Validate() error {
-	err := errors.Join(m.checkNames(), checkPayload(m.Payload), checkHeaders(m.Headers), m.checkSchedule())
+	if m.Binary() {
+		return fmt.Errorf("%w: the store takes only JSON payloads, and a content type is an %w", ErrInvalidMessage, ErrUnsupported)
+	}
+	return m.ValidateBinary()
+}
+
+// ValidateBinary is [Message.Validate] for a store that takes binary messages
+// too, as all those in this module do.
+func (m Message) ValidateBinary() error {
+	err := errors.Join(m.checkNames(), m.checkPayload(), checkHeaders(m.Headers), m.checkSchedule())
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)
 	}
@@ -84,14 +106,25 @@ func checkName(what, value string) error {
 	return nil
 }
 
-func checkPayload(payload []byte) error {
-	switch {
+func (m Message) checkPayload() error {
+	switch payload := m.Payload; {
 	case len(payload) > MaxPayloadSize:
 		return fmt.Errorf("the payload is %d bytes, over the limit of 1 MiB", len(payload))
+	case m.Binary():
+		return checkContentType(m.ContentType)
 	case !utf8.Valid(payload) || !json.Valid(payload):
 		return errors.New("the payload is not valid JSON")
 	case len(payload) > 2*maxDepth && tooDeep(payload):
 		return fmt.Errorf("the payload is nested more than %d deep", maxDepth)
+	}
+	return nil
+}
+
+// checkContentType allows what every broker can carry in a header.
+func checkContentType(value string) error {
+	unprintable := func(r rune) bool { return r < ' ' || r > '~' }
+	if len(value) > MaxContentTypeSize || strings.TrimSpace(value) == "" || strings.ContainsFunc(value, unprintable) {
+		return fmt.Errorf("the content type is not 1 to %d printable ASCII characters", MaxContentTypeSize)
 	}
 	return nil
 }

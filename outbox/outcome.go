@@ -3,6 +3,8 @@ package outbox
 import (
 	"errors"
 	"fmt"
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
@@ -13,22 +15,45 @@ const (
 	maxCodeSize  = 64
 )
 
-// outcomes turns a handler's error into an outcome for each entry. An
-// interrupted handler is not to blame for its plain errors.
-func (w *Worker) outcomes(entries []Entry, err error, interrupted bool) []Outcome {
+// outcomes turns a handler's error into an outcome for each message, and the
+// keys to pause. An interrupted handler is not to blame for its plain errors.
+func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[string]time.Duration) {
+	entries := b.Lease.Entries
+	j := judge{w: w, interrupted: interrupted, minDelay: b.minDelay, backoff: w.cfg.Backoff.drawnOnce()}
+	results := splitError(entries, err)
+	j.triedNone = !slices.ContainsFunc(results, func(r result) bool { return !r.verdict.notTried() })
+
 	outcomes := make([]Outcome, len(entries))
-	failedKeys := map[string]bool{}
-	backoff := w.cfg.Backoff.drawnOnce()
-	for i, err := range splitError(entries, err) {
+	var (
+		failed bool // An earlier message of this key has failed. Those of a key are together.
+		behind int  // How many have gone back untried since.
+	)
+	for i, r := range results {
 		key := entries[i].Key
-		outcomes[i] = w.outcome(entries[i].Attempts+1, err, interrupted, backoff)
-		if failedKeys[key] {
+		if i == 0 || key == "" || key != entries[i-1].Key {
+			failed, behind = false, 0
+		}
+		outcomes[i] = j.outcome(&entries[i], r)
+		switch {
+		case failed && w.cfg.Ordered:
 			outcomes[i] = Outcome{Status: StatusPending}
-		} else if err != nil && w.cfg.Ordered && key != "" {
-			failedKeys[key] = true
+		case failed && r.verdict.notTried():
+			outcomes[i].Delay = max(j.pauses[key], stagger(behind))
+			behind++
+		case r.err != nil:
+			failed = w.cfg.Ordered || failed || !r.verdict.notTried()
 		}
 	}
-	return outcomes
+	return outcomes, j.pauses
+}
+
+// stagger is how long the nth message that was left untried behind a failure of
+// its key waits, when order does not matter. If all came back at once and the
+// key kept failing, every attempt would cost a claim of the whole batch. So the
+// first few do, and the rest follow in groups that double in size.
+func stagger(n int) time.Duration {
+	const atOnce = 16
+	return MinDelay * time.Duration(bits.Len(uint(max(0, n/atOnce))))
 }
 
 // drawnOnce gives one delay for each attempt number. Jitter should spread batches
@@ -43,26 +68,31 @@ func (b Backoff) drawnOnce() Backoff {
 	}
 }
 
-// splitError returns the error of each entry.
-func splitError(entries []Entry, err error) []error {
-	errs := make([]error, len(entries))
-	if results, ok := asResults(err); ok {
-		known := 0
-		for i, entry := range entries {
-			if result, ok := results[entry.ID]; ok {
-				errs[i] = result
+// result is what a handler said of one message. With no verdict, an error asks for a retry.
+type result struct {
+	err     error
+	verdict *verdictError
+}
+
+// splitError returns the result of each entry.
+func splitError(entries []Entry, err error) []result {
+	if byID, ok := asResults(err); ok {
+		results, known := make([]result, len(entries)), 0
+		for i := range entries {
+			if err, ok := byID[entries[i].ID]; ok {
+				results[i] = result{err, firstVerdict(err)}
 				known++
 			}
 		}
-		if known == len(results) {
-			return errs
+		if known == len(byID) {
+			return results
 		}
-		err = fmt.Errorf("the handler's results name a message that is not in its batch: %w", results)
+		err = fmt.Errorf("the handler's results name a message that is not in its batch: %w", byID)
 	}
-	for i := range errs {
-		errs[i] = err
+	if len(entries) == 1 {
+		return []result{{err, firstVerdict(err)}}
 	}
-	return errs
+	return slices.Repeat([]result{{err, mildestVerdict(err)}}, len(entries))
 }
 
 // asResults is errors.As, except that it looks into neither a verdict nor a
@@ -79,38 +109,61 @@ func asResults(err error) (Results, bool) {
 	return nil, false
 }
 
-func (w *Worker) outcome(attempt int, err error, interrupted bool, backoff Backoff) Outcome {
-	if err == nil {
+// judge decides the outcomes of one batch.
+type judge struct {
+	w                      *Worker
+	interrupted, triedNone bool
+	minDelay               time.Duration
+	backoff                Backoff
+	pauses                 map[string]time.Duration
+}
+
+func (j *judge) outcome(e *Entry, r result) Outcome {
+	switch {
+	case r.err == nil:
 		return Outcome{Status: StatusAcked}
+	case r.verdict == nil && j.interrupted:
+		return Outcome{Status: StatusPending}
+	case r.verdict.notTried() && j.triedNone && !j.interrupted:
+		return Outcome{Status: StatusPending, Delay: j.minDelay}
+	case r.verdict.notTried():
+		return Outcome{Status: StatusPending}
 	}
 	// Sprint survives an Error method that panics, as that of a nil pointer does.
-	o := Outcome{Status: StatusPending, Error: text.Clean(fmt.Sprint(err), maxErrorSize)}
-	if coded, ok := errors.AsType[*codedError](err); ok {
+	o := Outcome{Status: StatusPending, Error: text.Clean(fmt.Sprint(r.err), maxErrorSize)}
+	if coded, ok := errors.AsType[*codedError](r.err); ok {
 		o.Code = text.Clean(coded.code, maxCodeSize)
 	}
-	verdict, ok := errors.AsType[*verdictError](err)
-	switch {
-	case ok:
-		o.Status, o.Reason, o.Spent = verdict.status, verdict.reason, verdict.status == StatusDead
-		o.Delay = w.delay(verdict)
-		if verdict.pause {
-			w.pause(o.Delay)
-		}
-	case interrupted:
-		return Outcome{Status: StatusPending}
-	case attempt >= w.cfg.MaxAttempts:
+	switch attempt := e.Attempts + 1; {
+	case r.verdict != nil && r.verdict.status == StatusPending:
+		o.Delay = j.postpone(e.Key, r.verdict)
+	case r.verdict != nil:
+		o.Status, o.Reason, o.Spent = r.verdict.status, r.verdict.reason, r.verdict.status == StatusDead
+	case attempt >= j.w.cfg.MaxAttempts:
 		o.Status, o.Reason, o.Spent = StatusDead, ReasonExhausted, true
 	default:
-		o.Spent, o.Delay = true, max(0, backoff(attempt))
+		o.Spent, o.Delay = true, max(0, j.backoff(attempt))
 	}
 	return o
 }
 
-// delay gives the store a length of time rather than a time, so that a store
-// whose clock runs ahead of the worker's cannot end a deferral early.
-func (w *Worker) delay(v *verdictError) time.Duration {
-	if v.until.IsZero() {
-		return max(0, v.delay)
+// postpone starts the pause that a deferral asks for, and returns its delay. The
+// store is given a length of time rather than a time, so that one whose clock
+// runs ahead of the worker's cannot end the deferral early.
+func (j *judge) postpone(key string, v *verdictError) time.Duration {
+	delay := v.delay
+	if !v.until.IsZero() {
+		delay = v.until.Sub(j.w.cfg.Now())
 	}
-	return max(0, v.until.Sub(w.cfg.Now()))
+	delay = max(delay, j.minDelay)
+	switch {
+	case v.pause == pauseWorker:
+		j.w.pause(delay)
+	case v.pause == pauseKey && key != "":
+		if j.pauses == nil {
+			j.pauses = map[string]time.Duration{}
+		}
+		j.pauses[key] = max(j.pauses[key], delay)
+	}
+	return delay
 }

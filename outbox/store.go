@@ -33,6 +33,10 @@ const (
 // [context.Cause] of a handler's context that was cancelled for that reason.
 var ErrLeaseLost = errors.New("the lease was lost")
 
+// ErrUnsupported is wrapped by the error for something that a store cannot do,
+// because it lacks an optional interface or its schema has not been migrated.
+var ErrUnsupported = errors.ErrUnsupported
+
 // Enqueuer is what a producer needs of a store.
 type Enqueuer interface {
 	// Enqueue stores the messages, in order and atomically. If one is invalid it
@@ -57,6 +61,14 @@ type Store interface {
 	Watch(ctx context.Context, topic string, wake func()) error
 }
 
+// KeyPauser is a store that can carry out [PauseKey].
+type KeyPauser interface {
+	// PauseKey keeps every message of the key, including those enqueued later,
+	// from being claimed until delay has passed. If the key is paused already,
+	// the later end holds. A lease that is in force is not affected.
+	PauseKey(ctx context.Context, topic, key string, delay time.Duration) error
+}
+
 // ClaimRequest describes the batch that a worker wants.
 type ClaimRequest struct {
 	// Topic is the topic to claim from.
@@ -69,7 +81,9 @@ type ClaimRequest struct {
 	TTL time.Duration
 	// MaxAttempts is how many attempts a message has, should this lease expire.
 	MaxAttempts int
-	// PerKey claims the messages of one key, or one message that has no key.
+	// PerKey claims the messages of one key, or one message that has no key. When
+	// such a batch finishes, a store should put its key behind whatever else is
+	// due at the same priority, so that keys take turns.
 	PerKey bool
 	// Ordered claims a key's messages oldest first, and stops at the first that
 	// is delayed, held or dead.
@@ -77,6 +91,13 @@ type ClaimRequest struct {
 	// Idle says that the worker is running no handler, so that it can take a
 	// message that must run alone.
 	Idle bool
+	// MaxBytes, if positive, ends the batch before the message that would take its
+	// payloads and headers past that size. The first message is always taken.
+	MaxBytes int
+	// Suspects is how many messages that have outlived two leases may be claimed
+	// together, to clear the innocent quickly. Each further expiry divides it by
+	// eight. A store may ignore it and claim them singly, as it does for 0.
+	Suspects int
 }
 
 // Claim is a store's answer to a [ClaimRequest].
@@ -84,8 +105,9 @@ type Claim struct {
 	// Lease has no entries if nothing was claimed.
 	Lease Lease
 	// Alone says that the next message has outlived two leases and may be killing
-	// its process. If the request was Idle, Lease holds just that message, and the
-	// worker runs nothing beside it. Otherwise nothing was claimed.
+	// its process. If the request was Idle, Lease holds that message and no others
+	// but fellow suspects, and the worker runs nothing beside it. Otherwise nothing
+	// was claimed.
 	Alone bool
 	// NextDue, if nothing was claimed, is the time until a delay or a lease of the
 	// topic next ends. It is 0 if there is none.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/patrolsync/patrolsync/internal/backoff"
 )
 
 var errStopped = errors.New("the worker stopped")
@@ -21,6 +23,9 @@ type Worker struct {
 	wake  chan struct{}
 	busy  atomic.Bool
 
+	// These keep a failure that repeats from filling the log.
+	claiming, watching, pausing, cleaning, suspecting trouble
+
 	mu          sync.Mutex
 	pausedUntil time.Time
 }
@@ -32,6 +37,9 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 	}
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("outbox worker: %w", err)
+	}
+	if _, ok := store.(cleaner); !ok && cfg.Retention != (Retention{}) {
+		return nil, fmt.Errorf("outbox worker: Retention needs a store with Cleanup, which %T lacks: %w", store, ErrUnsupported)
 	}
 	cfg = cfg.withDefaults()
 	log := cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
@@ -61,30 +69,40 @@ func (w *Worker) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { w.watch(ctx) })
+	wg.Go(func() { w.keepClean(ctx) })
 	w.dispatch(ctx, work, &wg)
 	return nil
 }
 
 // Drain delivers what is due now, one batch after another, and returns when
 // nothing is or the worker is paused. It never waits for a delay, so it suits
-// tests and scheduled jobs. Its error is that of the store or of ctx, never
-// that of the handler.
+// tests and scheduled jobs. It then applies [Config.Retention]. Its error is
+// that of the store or of ctx, never that of the handler.
 func (w *Worker) Drain(ctx context.Context) error {
 	if !w.busy.CompareAndSwap(false, true) {
 		return errors.New("outbox worker: Drain was called while it is running")
 	}
 	defer w.busy.Store(false)
 
-	for ctx.Err() == nil && w.pauseLeft() <= 0 {
+	for start := w.cfg.Now(); ctx.Err() == nil && w.pauseLeft() <= 0; {
 		b, err := w.claim(ctx, true)
-		if err != nil || b.empty() {
+		if err != nil {
 			return err
 		}
+		if b.empty() {
+			break
+		}
+		// Short deferrals could keep falling due again before the backlog has been
+		// gone through. One that lasts as long as the drain has so far soon cannot.
+		b.minDelay = max(MinDelay, w.cfg.Now().Sub(start))
 		if err := w.process(ctx, b); err != nil {
 			return err
 		}
 	}
-	return ctx.Err()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return w.clean(ctx)
 }
 
 // dispatch claims a batch for each free slot until ctx ends. Claims and
@@ -93,15 +111,13 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 	var (
 		running atomic.Int64
 		alone   bool // No claim until every handler has returned.
-		// streak counts the claims in a row that came full. From two on, each slot
-		// makes its own, so that claims overlap. One says less: a hot key gives that.
+		// streak counts the full batches in a row. Two show a backlog, and then each
+		// slot makes its own claim, so that claims overlap. A single full batch does
+		// not show one, since it may be all from one key that is now leased.
 		streak atomic.Int64
 	)
 	claim := func(idle bool) (batch, error) {
 		b, err := w.claim(work, idle)
-		if err != nil {
-			w.log.ErrorContext(ctx, "cannot claim messages", "event", "claim_failed", "error", err)
-		}
 		if len(b.Lease.Entries) == w.cfg.BatchSize && !b.Alone {
 			streak.Add(1)
 		} else {
@@ -143,7 +159,7 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 		alone = b.Alone
 		switch {
 		case err != nil:
-			sleep(ctx, min(w.cfg.PollInterval, time.Second))
+			_ = backoff.Sleep(ctx, min(w.cfg.PollInterval, time.Second))
 		case b.empty() && alone:
 			// The check above waits, unless the last handler has returned meanwhile.
 		case b.empty():
@@ -176,28 +192,37 @@ func (w *Worker) idle(ctx context.Context, due time.Duration) {
 	}
 }
 
+// bounded returns the context for one call of the store. A call on a connection
+// that has gone silent must end in time for another try within the same lease.
+func (w *Worker) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	const enoughForAHealthyStore = 2 * time.Second
+	return context.WithTimeout(ctx, max(w.cfg.Lease/3, min(w.cfg.Lease, enoughForAHealthyStore)))
+}
+
 func (w *Worker) claim(ctx context.Context, idle bool) (batch, error) {
 	began := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
+	call, cancel := w.bounded(ctx)
 	defer cancel()
-	claim, err := w.store.Claim(ctx, ClaimRequest{
-		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: w.cfg.BatchSize, TTL: w.cfg.Lease,
-		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle,
+	claim, err := w.store.Claim(call, ClaimRequest{
+		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: w.cfg.BatchSize, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
+		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
 	})
+	if ctx.Err() == nil {
+		w.noteClaim(ctx, claim, err)
+	}
 	if err != nil {
 		return batch{}, err
 	}
-	return batch{Claim: claim, began: began}, nil
+	return batch{Claim: claim, began: began, minDelay: MinDelay}, nil
 }
 
 func (w *Worker) watch(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		err := w.store.Watch(ctx, w.cfg.Topic, w.Wake)
-		if ctx.Err() != nil {
-			return
+		if ctx.Err() == nil && w.watching.failed(err) {
+			w.log.WarnContext(ctx, "cannot watch for messages, so polling", "event", "watch_failed", "error", err)
 		}
-		w.log.WarnContext(ctx, "cannot watch for messages, so polling", "event", "watch_failed", "error", err)
-		sleep(ctx, time.Second)
+		_ = backoff.Sleep(ctx, time.Second)
 	}
 }
 
@@ -219,18 +244,11 @@ func (w *Worker) pauseLeft() time.Duration {
 func outlast(ctx context.Context, extra time.Duration) (context.Context, func()) {
 	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		sleep(later, extra)
+		_ = backoff.Sleep(later, extra)
 		cancel(errStopped)
 	})
 	return later, func() {
 		stop()
 		cancel(errStopped)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

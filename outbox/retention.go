@@ -1,0 +1,56 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/backoff"
+)
+
+// cleaner is the part of [Admin] that [Config.Retention] needs.
+type cleaner interface {
+	Cleanup(ctx context.Context, topic string, keep Retention) (int, error)
+}
+
+// shortest returns the least of the ages that are set, or 0 if none is.
+func (r Retention) shortest() (least time.Duration) {
+	for _, age := range []time.Duration{r.Acked, r.Dead, r.Held} {
+		if age > 0 && (least == 0 || age < least) {
+			least = age
+		}
+	}
+	return least
+}
+
+// keepClean applies the retention at the start, and then often enough that a
+// message outstays it by little.
+func (w *Worker) keepClean(ctx context.Context) {
+	age := w.cfg.Retention.shortest()
+	for age > 0 && ctx.Err() == nil {
+		if err := w.clean(ctx); err != nil && ctx.Err() == nil && w.cleaning.failed(err) {
+			w.log.WarnContext(ctx, "cannot delete old messages", "event", "cleanup_failed", "error", err)
+		}
+		_ = backoff.Sleep(ctx, min(max(age/10, time.Second), 10*time.Minute))
+	}
+}
+
+// clean gives each call of the store one lease, so that a silent connection
+// cannot stop it for good. A store deletes in chunks, so a call that ran out of
+// time on a large backlog has made progress, and the next goes on from there.
+func (w *Worker) clean(ctx context.Context) error {
+	store, ok := w.store.(cleaner)
+	for ok && w.cfg.Retention != (Retention{}) {
+		call, cancel := context.WithTimeout(ctx, w.cfg.Lease)
+		deleted, err := store.Cleanup(call, w.cfg.Topic, w.cfg.Retention)
+		unfinished := call.Err() != nil && ctx.Err() == nil && deleted > 0
+		cancel()
+		if err == nil {
+			break
+		}
+		if !unfinished {
+			return fmt.Errorf("apply the retention: %w", err)
+		}
+	}
+	return nil
+}
