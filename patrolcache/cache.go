@@ -11,9 +11,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/keyed"
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 	"github.com/patrolsync/patrolsync/ratelimit"
 )
 

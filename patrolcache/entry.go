@@ -6,19 +6,15 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv"
+	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/kv"
 )
 
-// Store keeps opaque values that expire. Losing them loses nothing that OSM
-// cannot supply again.
-type Store interface {
-	// Get returns the value, or nil if there is none or it has expired.
-	Get(ctx context.Context, key string) ([]byte, error)
-	// CompareAndSwap atomically stores next for ttl if the key holds old, and
-	// reports whether it did. A nil old stands for no value.
-	CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error)
-}
+// Store keeps the snapshots. Any [kv.Store] is one, but the cache asks less of
+// it: it never deletes, and always gives a ttl. The store may forget at any time,
+// which loses nothing that OSM cannot supply again.
+type Store interface{ kv.Store }
 
 // entry is the stored format: all that is known of a section.
 type entry struct {
@@ -60,10 +56,10 @@ func key(sectionID int64) string { return "patrols:" + strconv.FormatInt(section
 
 // load never fails: without its Store the cache works for this process alone.
 func (c *Cache) load(ctx context.Context, sectionID int64) entry {
-	e, err := kv.GetJSON[entry](ctx, c.cfg.Store, key(sectionID))
+	e, err := kvjson.Get[entry](ctx, c.cfg.Store, key(sectionID))
 	if err != nil {
 		c.log.DebugContext(ctx, "using this process's copy", "event", "store_failed", "section_id", sectionID, "error", err)
-		e, _ = kv.GetJSON[entry](context.WithoutCancel(ctx), c.local, key(sectionID))
+		e, _ = kvjson.Get[entry](context.WithoutCancel(ctx), c.local, key(sectionID))
 	}
 	return c.unexpired(e)
 }
@@ -83,11 +79,11 @@ func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)
 		change(&e)
 		return e, c.cfg.FallbackTTL
 	}
-	stored, err := kv.UpdateJSON(ctx, c.cfg.Store, key(sectionID), apply)
+	stored, err := kvjson.Update(ctx, c.cfg.Store, key(sectionID), apply)
 	if err == nil {
 		apply = func(entry) (entry, time.Duration) { return stored, c.cfg.FallbackTTL }
 	}
-	_, localErr := kv.UpdateJSON(context.WithoutCancel(ctx), c.local, key(sectionID), apply)
+	_, localErr := kvjson.Update(context.WithoutCancel(ctx), c.local, key(sectionID), apply)
 	return errors.Join(err, localErr)
 }
 

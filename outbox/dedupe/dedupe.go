@@ -11,6 +11,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/keepalive"
 	"github.com/patrolsync/patrolsync/outbox/dedupe/internal/mark"
+	"github.com/patrolsync/patrolsync/outbox/kv"
 )
 
 // settleTimeout bounds the write that ends a reservation.
@@ -25,14 +26,9 @@ var (
 	ErrReservationLost = errors.New("the event's reservation was lost")
 )
 
-// Store keeps values that expire.
-type Store interface {
-	// Get returns the value, or nil if there is none or it has expired.
-	Get(ctx context.Context, key string) ([]byte, error)
-	// CompareAndSwap atomically stores next for ttl if the key holds old, and
-	// reports whether it did. A nil old creates, and a nil next deletes.
-	CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error)
-}
+// Store keeps the marks. Any [kv.Store] is one, but a deduper always gives a ttl.
+// A store that forgets a mark before it expires lets a duplicate through.
+type Store interface{ kv.Store }
 
 // Config sets up a [Deduper]. Its zero value works.
 type Config struct {

@@ -6,11 +6,11 @@ import (
 	"github.com/redis/rueidis"
 
 	"github.com/patrolsync/patrolsync/internal/kv/rediskv"
-	"github.com/patrolsync/patrolsync/internal/kvlock"
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/kv"
 )
 
 // New returns a locker whose keys are <prefix>:lock:<name>. An empty prefix is "patrolsync".
 func New(client rueidis.Client, prefix string) outbox.Locker {
-	return kvlock.New(rediskv.New(client, prefix))
+	return kv.NewLocker(rediskv.New(client, prefix))
 }

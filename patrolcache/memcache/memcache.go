@@ -4,7 +4,7 @@ package memcache
 import (
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 

@@ -5,9 +5,9 @@ package memlimit
 import (
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/ratelimit/internal/kvlimit"
+	"github.com/patrolsync/patrolsync/ratelimit/kvlimit"
 )
 
 // Cache is a ratelimit.Cache.
@@ -27,7 +27,7 @@ var (
 )
 
 // New returns an empty cache on the clock now, or on time.Now if that is nil.
-func New(now func() time.Time) *Cache { return &Cache{kvlimit.NewCache(memkv.New(now))} }
+func New(now func() time.Time) *Cache { return &Cache{kvlimit.New(memkv.New(now))} }
 
 // NewBlocks returns a store with no block.
 func NewBlocks() *Blocks { return &Blocks{kvlimit.NewBlocks(memkv.New(nil))} }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/kv/rediskv"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/ratelimit/internal/kvlimit"
+	"github.com/patrolsync/patrolsync/ratelimit/kvlimit"
 )
 
 // Cache is a ratelimit.Cache.
@@ -19,5 +19,5 @@ var _ ratelimit.Cache = (*Cache)(nil)
 
 // New returns a cache whose keys start with prefix. An empty prefix is "patrolsync".
 func New(client rueidis.Client, prefix string) *Cache {
-	return &Cache{kvlimit.NewCache(rediskv.New(client, prefix))}
+	return &Cache{kvlimit.New(rediskv.New(client, prefix))}
 }

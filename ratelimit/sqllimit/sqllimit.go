@@ -7,7 +7,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/ratelimit/internal/kvlimit"
+	"github.com/patrolsync/patrolsync/ratelimit/kvlimit"
 )
 
 // Cache is a ratelimit.Cache.
@@ -35,7 +35,7 @@ func New(ctx context.Context, db *sql.DB) (*Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cache{kvlimit.NewCache(store)}, nil
+	return &Cache{kvlimit.New(store)}, nil
 }
 
 // NewBlocks returns a store of the service block on a migrated database.

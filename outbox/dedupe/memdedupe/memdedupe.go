@@ -5,8 +5,8 @@ package memdedupe
 import (
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
 	"github.com/patrolsync/patrolsync/outbox/dedupe"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 )
 
 // New returns an empty store on the clock now, or on [time.Now] if that is nil.

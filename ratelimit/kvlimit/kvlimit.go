@@ -1,4 +1,5 @@
-// Package kvlimit is the backends of package ratelimit, on any kv.Store.
+// Package kvlimit keeps rate limits and the service block in any kv.Store, under
+// keys that start with "ratelimit:".
 package kvlimit
 
 import (
@@ -7,7 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv"
+	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
+	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/ratelimit"
 )
 
@@ -18,30 +20,31 @@ func userKey(id int64) string { return "ratelimit:user:" + strconv.FormatInt(id,
 // Cache is a ratelimit.Cache.
 type Cache struct{ store kv.Store }
 
-// NewCache returns a cache on store.
-func NewCache(store kv.Store) Cache { return Cache{store} }
+// New returns a cache on store.
+func New(store kv.Store) Cache { return Cache{store} }
 
 // Get implements ratelimit.Cache.
 func (c Cache) Get(ctx context.Context, userID int64) (ratelimit.Usage, error) {
-	return kv.GetJSON[ratelimit.Usage](ctx, c.store, userKey(userID))
+	return kvjson.Get[ratelimit.Usage](ctx, c.store, userKey(userID))
 }
 
 // Update implements ratelimit.Cache.
 func (c Cache) Update(
 	ctx context.Context, userID int64, change func(ratelimit.Usage) (ratelimit.Usage, time.Duration),
 ) (ratelimit.Usage, error) {
-	return kv.UpdateJSON(ctx, c.store, userKey(userID), change)
+	return kvjson.Update(ctx, c.store, userKey(userID), change)
 }
 
 // Blocks is a ratelimit.BlockStore.
 type Blocks struct{ store kv.Store }
 
-// NewBlocks returns a block store on store.
+// NewBlocks returns a store of the service block on store, which must be durable:
+// a store that forgets the block lets calls through that can make it permanent.
 func NewBlocks(store kv.Store) Blocks { return Blocks{store} }
 
 // Get implements ratelimit.BlockStore.
 func (b Blocks) Get(ctx context.Context) (ratelimit.Block, bool, error) {
-	block, err := kv.GetJSON[*ratelimit.Block](ctx, b.store, blockKey)
+	block, err := kvjson.Get[*ratelimit.Block](ctx, b.store, blockKey)
 	if err != nil || block == nil {
 		return ratelimit.Block{}, false, err
 	}
