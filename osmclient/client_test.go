@@ -96,6 +96,7 @@ func TestEveryFaultOnEveryEndpoint(t *testing.T) {
 		{osmtest.TokenDead, 401, "token_dead", "revoked", proven, 0},
 		{osmtest.TokenDead403, 403, "token_dead", "unavailable", proven, 0},
 		{osmtest.TokenDead200, 200, "token_dead", "refused", proven, 0},
+		{osmtest.TokenDeadMessage, 403, "token_dead", "unavailable", proven, 0},
 		{osmtest.Forbidden, 403, "forbidden", "unavailable", proven, 0},
 		{osmtest.StatusFalse, 200, "refused", "", doubt, 0},
 		{osmtest.StatusFalseObject, 200, "refused", "", doubt, 0},

@@ -30,8 +30,9 @@ var (
 	ErrInvalidRequest = errors.New("the request is not valid")
 	// ErrGone is a 410: the endpoint was removed.
 	ErrGone = errors.New("OSM has removed this endpoint")
-	// ErrUnavailable is an outage: no reply, an empty one, a page of HTML, a
-	// redirect, a 5xx, or any status with no other meaning.
+	// ErrUnavailable means that OSM could not be reached or is down: no line, no
+	// DNS, a TLS failure, no reply or an empty one, a page of HTML such as a Wi-Fi
+	// login, a redirect, a 5xx, or any status with no other meaning.
 	ErrUnavailable = errors.New("OSM is unavailable")
 	// ErrBadReply means that a reply is too large or not of the expected shape.
 	ErrBadReply = errors.New("OSM's reply was not understood")

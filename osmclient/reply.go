@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
@@ -16,7 +17,10 @@ import (
 
 const maxReplyBytes = 8 << 20
 
-var blockTitle = regexp.MustCompile(`(?i)<title[^>]*>\s*Online\s+Scout\s+Manager\s+\(OSM\):\s*Blocked\s*</title`)
+var (
+	blockTitle = regexp.MustCompile(`(?i)<title[^>]*>\s*Online\s+Scout\s+Manager\s+\(OSM\):\s*Blocked\s*</title`)
+	loggedOut  = regexp.MustCompile(`(?i)\b((must|to)\s+be|not)\s+(logged|signed)[\s-]*in\b|\b(un|not\s+)authenticated\b`)
+)
 
 // reply is an answer of OSM, not yet judged.
 type reply struct {
@@ -94,6 +98,9 @@ func (r reply) kind() error {
 	case http.StatusUnauthorized:
 		return ErrTokenDead
 	case http.StatusForbidden:
+		if r.saysLoggedOut() {
+			return ErrTokenDead
+		}
 		return ErrForbidden
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return ErrInvalidRequest
@@ -112,6 +119,15 @@ func (r reply) errorCode() string {
 	}
 	detail, _ := parseObject(r.fields["error"])
 	return detail.text("code")
+}
+
+// saysLoggedOut reads an error's message, in each place where one may be.
+func (r reply) saysLoggedOut() bool {
+	if r.fields == nil {
+		return loggedOut.Match(r.body)
+	}
+	detail, _ := parseObject(r.fields["error"])
+	return slices.ContainsFunc([]string{r.fields.text("error"), r.fields.text("message"), detail.text("message")}, loggedOut.MatchString)
 }
 
 // isHTML believes the body before the header: JSON may be served as text/html,

@@ -49,6 +49,7 @@ const (
 	TokenDead            Effect = "token_dead"              // 401; the token stays good
 	TokenDead403         Effect = "token_dead_403"          // 403 with access-error-2
 	TokenDead200         Effect = "token_dead_200"          // 200 with access-error-2
+	TokenDeadMessage     Effect = "token_dead_message"      // 403 whose message says that the user must be logged in
 	Forbidden            Effect = "forbidden"               // 403
 	StatusFalse          Effect = "status_false"            // 200 with "status": false and an error as a string
 	StatusFalseObject    Effect = "status_false_object"     // the same, with the error as an object
@@ -211,6 +212,7 @@ const (
 	refusal     = `{"status":false,"error":"Refused for ` + MemberName + `"}`
 	codedError  = `{"status":false,"error":{"code":"access-error-1","message":"Refused for ` + MemberName + `"}}`
 	deadToken   = `{"status":false,"error":{"code":"access-error-2","message":"Not signed in, ` + MemberName + `"}}`
+	loggedOut   = `{"status":false,"error":{"message":"You must be logged in to do that, ` + MemberName + `"}}`
 	wrongClient = `{"error":"invalid_client","error_description":"` + MemberName + `"}`
 	wrongGrant  = `{"error":"invalid_grant","error_description":"` + MemberName + `"}`
 )
@@ -236,6 +238,7 @@ var cannedReplies = map[Effect]canned{
 	TokenDead:            {http.StatusUnauthorized, refusal},
 	TokenDead403:         {http.StatusForbidden, deadToken},
 	TokenDead200:         {http.StatusOK, deadToken},
+	TokenDeadMessage:     {http.StatusForbidden, loggedOut},
 	Forbidden:            {http.StatusForbidden, codedError},
 	StatusFalse:          {http.StatusOK, refusal},
 	StatusFalseObject:    {http.StatusOK, codedError},
