@@ -26,7 +26,9 @@ type Config struct {
 	RedirectURL string
 	// Timeout bounds each call, from dialling to the reply's last byte. The default is 10 s.
 	Timeout time.Duration
-	// Transport carries requests, and must not retry them. The default is http.DefaultTransport.
+	// Transport carries requests. The default is that of [NewTransport]. Any other
+	// must never resend a request, nor let its bytes leave after its context has
+	// ended. http.DefaultTransport breaks the second rule.
 	Transport http.RoundTripper
 	// UserAgent should name the application. The default names patrolsync.
 	UserAgent string
@@ -56,7 +58,7 @@ func New(cfg Config) (*HTTP, error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)
 	cfg.UserAgent = cmp.Or(cfg.UserAgent, "patrolsync (+https://github.com/patrolsync/patrolsync)")
 	if cfg.Transport == nil {
-		cfg.Transport = http.DefaultTransport
+		cfg.Transport = NewTransport(TransportConfig{})
 	}
 	if cfg.Now == nil {
 		cfg.Now = time.Now

@@ -40,6 +40,7 @@ func TestAWriteThatNeverLeftIsNotApplied(t *testing.T) {
 		}}
 		err := writeThrough(t, "http://osm.invalid", transport)
 		require.True(t, osmclient.NotApplied(err))
+		require.ErrorIs(t, err, osmclient.ErrUnavailable)
 		require.ErrorContains(t, err, "connection refused")
 	})
 	t.Run("the certificate is not trusted", func(t *testing.T) {
@@ -47,7 +48,8 @@ func TestAWriteThatNeverLeftIsNotApplied(t *testing.T) {
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)
 		server.StartTLS()
 		defer server.Close()
-		err := writeThrough(t, server.URL, &http.Transport{})
+		err := writeThrough(t, server.URL, nil)
+		require.ErrorIs(t, err, osmclient.ErrUnavailable)
 		require.True(t, osmclient.NotApplied(err))
 		require.ErrorContains(t, err, "certificate")
 	})
