@@ -1,0 +1,104 @@
+// Package migrate creates and upgrades tables through database/sql alone, so
+// that a package which uses it links no driver.
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+)
+
+// Dialect is a kind of database.
+type Dialect string
+
+// The dialects, as the names of migration files spell them.
+const (
+	Postgres Dialect = "postgres"
+	SQLite   Dialect = "sqlite"
+)
+
+// ErrNewerSchema means that a later release has migrated the database.
+var ErrNewerSchema = errors.New("the database schema is newer than this program")
+
+// Schema is the tables of one package. Each package has its own version, so a
+// program creates only the tables that it uses.
+type Schema struct {
+	// Name identifies the package in the table patrolsync_schema.
+	Name string
+	// Files holds one step for each version, in name order: migrations/0001_name.sql,
+	// or 0001_name.postgres.sql and 0001_name.sqlite.sql. A released step never changes.
+	Files fs.FS
+	// Functions, if it is not 0, is the version of the files functions/*.sql. They
+	// hold today's definitions, and run again after any step and whenever this rises.
+	Functions int
+	// Namespace is the Postgres schema that holds the tables. See [Schema.Locate] for the default.
+	Namespace string
+	// QueryOptions go before the arguments of each query, where pgx takes its options.
+	QueryOptions []any
+}
+
+// FunctionsName is the name under which patrolsync_schema holds the version of the functions.
+func (s Schema) FunctionsName() string { return s.Name + "_functions" }
+
+// Latest returns the version that [Schema.Migrate] brings the tables to.
+func (s Schema) Latest(d Dialect) int { return len(s.steps(d)) }
+
+const createVersions = `CREATE TABLE IF NOT EXISTS patrolsync_schema (
+    component text PRIMARY KEY,
+    version integer NOT NULL
+);
+`
+
+// Script returns the SQL that takes the tables from a version to the latest. An
+// empty database is at version 0. The script belongs in one transaction.
+func (s Schema) Script(d Dialect, from int) (string, error) {
+	names := s.steps(d)
+	if from < 0 || from > len(names) {
+		return "", fmt.Errorf("there is no version %d of the %s schema: the versions are 0 to %d", from, s.Name, len(names))
+	}
+	records := record(s.Name, len(names))
+	names = names[from:]
+	if s.Functions > 0 {
+		names = append(names, s.glob("functions/*.sql")...)
+		records += record(s.FunctionsName(), s.Functions)
+	}
+	var parts []string
+	if from == 0 {
+		parts = append(parts, createVersions)
+	}
+	for _, name := range names {
+		part, err := fs.ReadFile(s.Files, name)
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, string(part))
+	}
+	return strings.Join(append(parts, records), "\n"), nil
+}
+
+func record(name string, version int) string {
+	return fmt.Sprintf("INSERT INTO patrolsync_schema (component, version) VALUES ('%s', %d)\n"+
+		"ON CONFLICT (component) DO UPDATE SET version = excluded.version;\n", name, version)
+}
+
+func (s Schema) steps(d Dialect) (names []string) {
+	other := Postgres
+	if d == Postgres {
+		other = SQLite
+	}
+	for _, name := range s.glob("migrations/*.sql") {
+		if !strings.HasSuffix(name, "."+string(other)+".sql") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (s Schema) glob(pattern string) []string {
+	names, _ := fs.Glob(s.Files, pattern) // Only a malformed pattern is an error.
+	return names
+}
+
+// Quote returns name as an SQL identifier.
+func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }

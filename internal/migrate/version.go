@@ -1,0 +1,87 @@
+package migrate
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+)
+
+// Querier is a pool or a transaction.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// locate passes over the role's own schema, which Postgres's default search
+// path puts first, if the tables are further along the path.
+const locate = `SELECT coalesce(
+	(SELECT n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	 WHERE c.oid = to_regclass('patrolsync_schema')
+	   AND current_schema() = current_user AND current_setting('search_path') ~ '^\s*"?\$user'),
+	current_schema(), '')`
+
+// Locate returns the Postgres schema of the tables: Namespace if it is set, and
+// otherwise the first schema on the search path. It is empty if the path names
+// no schema that exists.
+func (s Schema) Locate(ctx context.Context, db Querier) (namespace string, err error) {
+	if s.Namespace != "" {
+		return s.Namespace, nil
+	}
+	err = db.QueryRowContext(ctx, locate, s.QueryOptions...).Scan(&namespace)
+	return namespace, err
+}
+
+// Version returns the version of the tables, which is 0 if there are none. Its
+// error is [ErrNewerSchema] if this program does not know that version.
+func (s Schema) Version(ctx context.Context, db Querier, d Dialect) (int, error) {
+	all, err := s.Versions(ctx, db, d)
+	if err != nil {
+		return 0, err
+	}
+	return all[s.Name], s.Check(all, d)
+}
+
+// Check returns [ErrNewerSchema] if the result of [Schema.Versions] has tables that are too new.
+// Newer functions on the same tables are corrections, which keep their signatures.
+func (s Schema) Check(versions map[string]int, d Dialect) error {
+	if have, known := versions[s.Name], s.Latest(d); have > known {
+		return fmt.Errorf("%w: it is at version %d and this program knows %d, so run the newer release", ErrNewerSchema, have, known)
+	}
+	return nil
+}
+
+// Versions returns the version of every package's tables, by name. It only
+// reads, so a role that may not create tables can start on a schema that is up to date.
+func (s Schema) Versions(ctx context.Context, db Querier, d Dialect) (map[string]int, error) {
+	table, probe, args := "patrolsync_schema", "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'patrolsync_schema'", s.QueryOptions
+	if d == Postgres {
+		namespace, err := s.Locate(ctx, db)
+		if err != nil {
+			return nil, err
+		}
+		table = Quote(namespace) + "." + table
+		probe = "SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'patrolsync_schema' AND schemaname = $1"
+		args = append(args[:len(args):len(args)], namespace)
+	}
+	var exists bool
+	if err := db.QueryRowContext(ctx, probe, args...).Scan(&exists); err != nil || !exists {
+		return nil, err
+	}
+	rows, err := db.QueryContext(ctx, "SELECT component, version FROM "+table, s.QueryOptions...) //nolint:gosec // The name is quoted.
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	all := map[string]int{}
+	for rows.Next() {
+		var (
+			name    string
+			version int
+		)
+		if err := rows.Scan(&name, &version); err != nil {
+			return nil, err
+		}
+		all[name] = version
+	}
+	return all, rows.Err()
+}
