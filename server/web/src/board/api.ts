@@ -18,7 +18,8 @@ export interface Grant {
   deviceCode: string;
   userCode: string;
   uri: string;
-  expiresIn: number;
+  /** By Date.now(). */
+  expiresAt: number;
   interval: number;
 }
 
@@ -55,7 +56,7 @@ export async function authorize(): Promise<Result<Grant>> {
     deviceCode: text(device_code),
     userCode: text(user_code),
     uri: text(verification_uri),
-    expiresIn: 1000 * (Number(expires_in) || 600),
+    expiresAt: Date.now() + 1000 * (Number(expires_in) || 600),
     interval: 1000 * (Number(interval) || 5),
   };
 }
@@ -67,8 +68,17 @@ export async function fetchToken(grant: Grant): Promise<Result<{ token: string }
   return token ? { ok: true, token } : unanswered;
 }
 
-/** `age` and `freshFor` are by the server's clock alone, since a television's is often wrong. */
-export async function fetchScores(token: string): Promise<Result<{ scores: Scores; stale: boolean; age: number; freshFor: number }>> {
+interface Fetched {
+  scores: Scores;
+  stale: boolean;
+  /** What a leader must do before OSM can be read again, if anything. */
+  notice: string;
+  /** These two are by the server's clock alone, since a television's is often wrong. */
+  age: number;
+  freshFor: number;
+}
+
+export async function fetchScores(token: string): Promise<Result<Fetched>> {
   const reply = await call("/api/v1/patrols", { headers: { Authorization: `Bearer ${token}` } });
   if (!reply.ok) return reply;
   const { body, sentAt } = reply;
@@ -78,6 +88,7 @@ export async function fetchScores(token: string): Promise<Result<{ scores: Score
     ok: true,
     scores: { section: body.section, patrols: body.patrols, settings: body.settings },
     stale,
+    notice: text(body.notice),
     age: (stale && sentAt - Date.parse(text(body.cached_at))) || 0,
     freshFor: Date.parse(text(body.cache_expires_at)) - sentAt || Infinity,
   };

@@ -1,21 +1,22 @@
+import type { Countdown } from "../common/countdown.ts";
 import { authorize, fetchScores, fetchToken, type Failure, type Grant } from "./api.ts";
 import { Pushes } from "./socket.ts";
-import { forget, load, save, type Kept, type Snapshot } from "./storage.ts";
-import { timerAfter, type Timer } from "./timer.ts";
+import { forget, load, loadGrant, save, saveGrant, type Kept, type Snapshot } from "./storage.ts";
+import { timerAfter } from "./timer.ts";
 import { Alarm, Backoff, sleep } from "./waiting.ts";
 
 /** What the board has to show. */
 export interface View {
   pairing?: { code: string; uri: string };
   snapshot?: Snapshot;
-  /** Why the snapshot is old, or why there is none. */
+  /** Why the snapshot is old, why there is none, or why pairing cannot go on. */
   trouble?: { title: string; advice?: string };
-  timer?: Timer;
+  timer?: Countdown;
 }
 
 type Show = (view: View) => void;
 
-/** Asking this often is how a page notices a dead network. The server answers from its cache. */
+/** Asking this often keeps the scores up to date where a proxy lets no socket through. The server answers from its cache. */
 const longestWait = 30_000;
 const shortestWait = 5000;
 /** A burst of pushes makes one request in this time. */
@@ -50,11 +51,13 @@ async function pair(show: Show, alarm: Alarm): Promise<string> {
   const backoff = new Backoff();
   show({});
   for (;;) {
-    const grant = await authorize();
+    const earlier = loadGrant();
+    const grant = earlier ? { ...earlier, ok: true as const } : await authorize();
     if (grant.ok) {
       backoff.reset();
-      show({ pairing: { code: grant.userCode, uri: grant.uri } });
-      const token = await awaitApproval(grant);
+      saveGrant(grant);
+      const token = await awaitApproval(grant, show);
+      saveGrant(null);
       if (token) return token;
     } else {
       show({ trouble: explain(grant) });
@@ -63,35 +66,41 @@ async function pair(show: Show, alarm: Alarm): Promise<string> {
   }
 }
 
-/** Returns the token, or undefined once the code is of no more use. */
-async function awaitApproval(grant: Grant): Promise<string | undefined> {
-  const expiresAt = performance.now() + grant.expiresIn;
+/** Shows the code. Returns the token, or undefined once the code is of no more use. */
+async function awaitApproval(grant: Grant, show: Show): Promise<string | undefined> {
+  const pairing = { code: grant.userCode, uri: grant.uri };
   let interval = grant.interval;
-  while (performance.now() < expiresAt) {
+  show({ pairing });
+  for (;;) {
     await sleep(interval);
     const reply = await fetchToken(grant);
     if (reply.ok) return reply.token;
-    if (reply.code === "access_denied" || reply.code === "expired_token") break;
+    if (reply.code === "access_denied" || reply.code === "expired_token") return undefined;
     if (reply.code === "slow_down") interval += 5000; // RFC 8628, section 3.5
+    const trouble = reply.code === "authorization_pending" || reply.code === "slow_down" ? undefined : explain(reply);
+    // The code may have been approved during the outage, so it is hidden when its time is up but still polled for.
+    show({ pairing: trouble && Date.now() > grant.expiresAt ? undefined : pairing, trouble });
   }
-  return undefined;
 }
 
 /** Shows scores and the timer. Returns when the board is unpaired. */
-async function follow({ token, snapshot }: Kept, show: Show, alarm: Alarm): Promise<void> {
+async function follow({ token, snapshot, timer }: Kept, show: Show, alarm: Alarm): Promise<void> {
   let view: View = {};
   const update = (change: View) => show((view = { ...view, ...change }));
-  update({ snapshot, trouble: snapshot && { title: "Connecting" } });
+  const keep = () => save({ token, snapshot: view.snapshot, timer: view.timer });
+  update({ snapshot, timer, trouble: snapshot && { title: "Connecting" } });
 
   const pushes = new Pushes(
     token,
     (event) => {
-      if (event.type === "refresh-scores" || event.type === "disconnect") alarm.ring();
-      else update({ timer: timerAfter(view.timer, event, performance.now()) });
+      if (event.type === "refresh-scores" || event.type === "disconnect") return alarm.ring();
+      if (event.type !== "pong") update({ timer: timerAfter(view.timer ?? {}, event) });
+      // A pong may have corrected the clock that is kept with the timer.
+      if (event.type !== "pong" || view.timer?.endsAtMs) keep();
     },
     alarm.ring,
   );
-  // performance.now() may stand still while a tablet sleeps, and a new socket gets the timer again.
+  // performance.now() may stand still while a tablet sleeps, and a new socket learns the time again.
   const onShown = () => document.hidden || pushes.connect();
   document.addEventListener("visibilitychange", onShown);
   pushes.connect();
@@ -102,7 +111,7 @@ async function follow({ token, snapshot }: Kept, show: Show, alarm: Alarm): Prom
     const reply = await fetchScores(token);
     let wait: number;
     if (reply.ok) {
-      const trouble = reply.stale ? { title: "Waiting for OSM" } : undefined;
+      const trouble = reply.stale ? { title: reply.notice.replace(/\.$/, "") || "Waiting for OSM" } : undefined;
       update({ snapshot: { scores: reply.scores, asOf: Date.now() - reply.age }, trouble });
       backoff.reset();
       wait = Math.min(Math.max(reply.freshFor + 1000, shortestWait), longestWait);
@@ -112,12 +121,11 @@ async function follow({ token, snapshot }: Kept, show: Show, alarm: Alarm): Prom
       update({ snapshot: noScores.has(reply.code) ? undefined : view.snapshot, trouble: explain(reply) });
       wait = Math.min(reply.retryAfter, 3_600_000) + backoff.next();
     }
-    save({ token, snapshot: view.snapshot });
+    keep();
 
     const offline = !reply.ok && !reply.code;
     // The old socket may be dead without knowing it, or in the middle of a long backoff.
     if (wasOffline && !offline) pushes.connect();
-    else pushes.probe();
     wasOffline = offline;
     await sleep(fetchGap);
     await alarm.sleep(wait);

@@ -1,8 +1,10 @@
+import { watch } from "../common/heartbeat.ts";
 import { isObject } from "./scores.ts";
 import { Backoff } from "./waiting.ts";
 
 /** A socket that lasted this long was a good one, so the backoff starts afresh. */
 const steadyAfter = 10_000;
+const heartbeat = { everyMs: 10_000 };
 
 /** The server's pushes, over a WebSocket that reconnects by itself. */
 export class Pushes {
@@ -13,7 +15,7 @@ export class Pushes {
   constructor(
     private readonly token: string,
     private readonly onEvent: (event: Record<string, unknown>) => void,
-    /** Called when a socket that was open has closed. */
+    /** Called when a socket that was open has closed, or has gone silent. */
     private readonly onLost: () => void,
   ) {}
 
@@ -28,18 +30,16 @@ export class Pushes {
       const event: unknown = JSON.parse(String(data));
       if (isObject(event)) this.onEvent(event);
     };
-    socket.onclose = () => {
+    const lose = () => {
+      this.close();
       if (openedAt !== undefined) {
         if (performance.now() - openedAt >= steadyAfter) this.backoff.reset();
         this.onLost();
       }
       this.retry = setTimeout(() => this.connect(), this.backoff.next());
     };
-  }
-
-  /** A page cannot ping, but sending anything makes TCP notice a connection that a router has forgotten. */
-  probe(): void {
-    if (this.socket?.readyState === WebSocket.OPEN) this.socket.send("{}");
+    socket.onclose = lose;
+    watch(socket, lose, heartbeat);
   }
 
   close(): void {

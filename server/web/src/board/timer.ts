@@ -1,30 +1,28 @@
-/** The board's copy of the server's countdown. Its times are those of performance.now(). */
-export interface Timer {
-  endsAt: number;
-  pausedAt?: number;
-}
+import { observe, serverNow } from "../common/clock.ts";
+import type { Countdown } from "../common/countdown.ts";
 
-/** How long 0:00 stays up. */
-const linger = 60_000;
+const number = (value: unknown): number | undefined => (typeof value === "number" ? value : undefined);
 
-/** Returns the timer after an event from the socket. */
-export function timerAfter(timer: Timer | undefined, event: Record<string, unknown>, now: number): Timer | undefined {
-  switch (event.type) {
+export const readCountdown = ({ endsAtMs, remainingMs }: Record<string, unknown>): Countdown => ({ endsAtMs: number(endsAtMs), remainingMs: number(remainingMs) });
+
+/** Returns the timer after one of the socket's timer frames. */
+export function timerAfter(timer: Countdown, frame: Record<string, unknown>): Countdown {
+  if (typeof frame.nowMs === "number") {
+    observe(frame.nowMs);
+    return readCountdown(frame);
+  }
+  // A server of the first release gives no times, so its commands count from when they arrive.
+  const now = serverNow();
+  switch (frame.type) {
     case "timer-start":
-      return typeof event.duration === "number" ? { endsAt: now + 1000 * event.duration } : timer;
+      return { endsAtMs: now + 1000 * Number(frame.duration) };
     case "timer-pause":
-      return timer && { pausedAt: now, ...timer };
+      return timer.endsAtMs === undefined ? timer : { remainingMs: timer.endsAtMs - now };
     case "timer-resume":
-      return timer && { endsAt: timer.endsAt + now - (timer.pausedAt ?? now) };
+      return timer.remainingMs === undefined ? timer : { endsAtMs: now + timer.remainingMs };
     case "timer-reset":
-      return undefined;
+      return {};
     default:
       return timer;
   }
-}
-
-/** Returns the whole seconds left, or undefined once there is nothing to show. */
-export function secondsLeft(timer: Timer | undefined, now: number): number | undefined {
-  const left = timer ? timer.endsAt - (timer.pausedAt ?? now) : -Infinity;
-  return left > -linger ? Math.max(0, Math.ceil(left / 1000)) : undefined;
 }

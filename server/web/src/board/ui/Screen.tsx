@@ -1,13 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
+import { serverNow } from "../../common/clock.ts";
+import { digits, secondsLeft } from "../../common/countdown.ts";
 import type { View } from "../board.ts";
-import { secondsLeft } from "../timer.ts";
 import { Ranking } from "./Ranking.tsx";
 
 export function Screen({ view }: { view: View }) {
-  const { pairing, snapshot, trouble, timer } = view;
-  const seconds = secondsLeft(timer, performance.now());
-  useRedraw(seconds === undefined ? 10_000 : 200);
-  if (pairing) return <Pairing key={pairing.code} {...pairing} />;
+  const { pairing, snapshot, trouble, timer = {} } = view;
+  const seconds = secondsLeft(timer, serverNow());
+  useRedraw(seconds === undefined ? 10_000 : 100);
+  if (pairing) return <Pairing key={pairing.code} {...pairing} trouble={trouble?.title} />;
 
   const scores = snapshot?.scores;
   return (
@@ -19,7 +20,7 @@ export function Screen({ view }: { view: View }) {
         </p>
         <FullScreen />
       </header>
-      {seconds !== undefined && <Countdown seconds={seconds} paused={timer?.pausedAt !== undefined} />}
+      {seconds !== undefined && <Countdown seconds={seconds} paused={timer.remainingMs !== undefined} />}
       {scores?.patrols.length ? (
         <Ranking key={scores.section.id} scores={scores} />
       ) : (
@@ -32,7 +33,7 @@ export function Screen({ view }: { view: View }) {
   );
 }
 
-function Pairing({ code, uri }: { code: string; uri: string }) {
+function Pairing({ code, uri, trouble }: { code: string; uri: string; trouble?: string }) {
   const [tries, setTries] = useState(0);
   return (
     <main class="pairing">
@@ -48,18 +49,19 @@ function Pairing({ code, uri }: { code: string; uri: string }) {
           Leaders: scan the code, or go to <strong>{uri.replace(/^https:\/\//, "")}</strong> and enter
         </p>
         <p class="code">{code}</p>
+        <p class="status" role="status">
+          {trouble && `${trouble}. Pairing needs this screen to reach the server.`}
+        </p>
       </div>
     </main>
   );
 }
 
 function Countdown({ seconds, paused }: { seconds: number; paused: boolean }) {
-  const two = (n: number) => String(n % 60).padStart(2, "0");
-  const minutes = Math.floor(seconds / 60);
-  const text = `${minutes < 60 ? minutes : `${Math.floor(minutes / 60)}:${two(minutes)}`}:${two(seconds)}`;
+  const text = digits(seconds);
   const state = paused ? "paused" : seconds === 0 ? "finished" : seconds <= 10 ? "ending" : "running";
   return (
-    <div class={`timer ${state}${minutes < 60 ? "" : " hours"}`} role="timer">
+    <div class={`timer ${state}${seconds < 3600 ? "" : " hours"}`} role="timer">
       {paused && <span class="pause" role="img" aria-label="Paused" />}
       {text.split("").map((sign, i) => (
         <span key={i} class={sign === ":" ? undefined : "digit"}>
