@@ -67,7 +67,7 @@ class Leader:
 
 
 class Link(socketserver.ThreadingTCPServer):
-    """The hall's Wi-Fi: a way to the server that can be cut."""
+    """The hall's Wi-Fi: a way to the server that can be cut, or held up."""
 
     daemon_threads = True
 
@@ -75,14 +75,24 @@ class Link(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), None)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self._port, self._up, self._ends = urlsplit(server).port, True, []
+        self._flowing = threading.Event()
+        self._flowing.set()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def finish_request(self, near, _):
         self._ends.append(near)
         if self._up:
             with socket.create_connection(("127.0.0.1", self._port)) as far:
-                threading.Thread(target=_copy, args=(far, near), daemon=True).start()
-                _copy(near, far)
+                threading.Thread(target=_copy, args=(far, near, self._flowing), daemon=True).start()
+                _copy(near, far, self._flowing)
+
+    @contextlib.contextmanager
+    def held(self):
+        self._flowing.clear()
+        try:
+            yield
+        finally:
+            self._flowing.set()
 
     def cut(self):
         self._up = False
@@ -99,9 +109,10 @@ class Link(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-def _copy(source, sink):
+def _copy(source, sink, flowing):
     with contextlib.suppress(OSError):
         while data := source.recv(65536):
+            flowing.wait()
             sink.sendall(data)
     with contextlib.suppress(OSError):
         sink.shutdown(socket.SHUT_RDWR)

@@ -133,6 +133,19 @@ def test_says_what_a_leader_must_mend(tmp_path, status, code, notice, kept):
     assert (view.scores is not None) == (Store(tmp_path, "server").scores() is not None) == kept
 
 
+def test_keeps_the_scores_up_while_no_leader_has_a_login(tmp_path):
+    reply = web.json_response({"patrols": [EAGLES], "stale": True, "notice": "A leader of Scouts must sign in."})
+    view = Run(tmp_path, reply).views[-1]
+    assert (view.scores.patrols[0].total, view.notice) == (37, "Leader must sign in again")
+
+
+def test_pairing_says_when_it_is_offline_and_keeps_its_code(tmp_path):
+    portal = FAULTS["a portal's page"]()
+    run = Run(tmp_path, web.json_response(GRANT), portal, error(400, "authorization_pending"), token=None)
+    assert (run.views[2].pairing, run.views[2].notice) == (None, "Cannot reach the server")
+    assert run.views[3].pairing.code == "BCDF-GHJK"
+
+
 def test_pairing_outlasts_faults_slows_down_and_renews_its_code(tmp_path):
     run = Run(
         tmp_path,

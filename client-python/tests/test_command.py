@@ -10,13 +10,21 @@ from patrolsync_board.render import render
 from patrolsync_board.settings import parse_settings
 from patrolsync_board.view import View
 
-# It has the calls of the real binding, which needs a Pi.
+# It has the calls of the real binding, which needs a Pi, and like that it ends the process on a wrong set-up.
 RGBMATRIX = """
+import os, sys
 class RGBMatrixOptions: pass
 class Canvas:
     def SetImage(self, image, unsafe=True): self.image = image
 class RGBMatrix:
-    def __init__(self, options): print(vars(options), flush=True)
+    def __init__(self, options):
+        if options.hardware_mapping not in ("regular", "adafruit-hat"):
+            print("There is no such mapping", file=sys.stderr, flush=True)
+            os.abort()
+        if "SOUND" in os.environ and not options.disable_hardware_pulsing:
+            print("The sound module is loaded", file=sys.stderr, flush=True)
+            os._exit(1)
+        print(vars(options), flush=True)
     def CreateFrameCanvas(self): return Canvas()
     def SwapOnVSync(self, canvas):
         print(canvas.image.tobytes().hex(), flush=True)
@@ -64,6 +72,23 @@ def test_draws_through_rgbmatrix_when_it_is_installed(start_board, nowhere, tmp_
     assert board.stop() == 0
     for expected in ("'cols': 64, 'rows': 32", "'brightness': 35", "'drop_privileges': False", "cleared"):
         assert expected in board.output()
+
+
+@pytest.mark.parametrize(
+    ("environ", "said"), [({"PATROLSYNC_LED_MAPPING": "hat"}, "no such mapping"), ({"SOUND": "1"}, "module is loaded")]
+)
+def test_a_panel_that_cannot_open_ends_with_advice_and_no_restart(start_board, nowhere, tmp_path, environ, said):
+    (tmp_path / "rgbmatrix.py").write_text(RGBMATRIX)
+    board = start_board("--server", nowhere, path=[tmp_path], **environ)
+    assert board.popen.wait(60) == 2
+    for expected in (said, "as root", "--led-mapping", "--led-no-hardware-pulse"):
+        assert expected in board.output()
+
+
+def test_draws_beside_the_sound_module_with_no_hardware_pulse(start_board, nowhere, tmp_path):
+    (tmp_path / "rgbmatrix.py").write_text(RGBMATRIX)
+    board = start_board("--server", nowhere, "--led-no-hardware-pulse", path=[tmp_path], SOUND="1")
+    until(lambda: UNREACHED.tobytes().hex() in board.output())
 
 
 def test_draws_in_the_terminal_and_restores_it(start_board, nowhere):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from PIL import Image
@@ -17,6 +18,10 @@ LEVEL = Scores(tuple(Patrol(f"{name} Six", 0, False, name.lower()) for name in (
 
 def red_ahead(total, pending=False):
     return Scores((Patrol("Red Six", total, pending, "red"), *LEVEL.patrols[:2]))
+
+
+def _frames(views):
+    return [render(view, now).tobytes() for view in views for now in (0, PAGE_SECONDS)]
 
 
 class Hall:
@@ -41,8 +46,11 @@ class Hall:
         self.board = self._start()
 
     def shows(self, *views, seconds=60):
-        frames = [render(view, now).tobytes() for view in views for now in (0, PAGE_SECONDS)]
+        frames = _frames(views)
         until(lambda: self._png.exists() and self._frame() in frames, seconds)
+
+    def showing(self, *views):
+        return self._png.exists() and self._frame() in _frames(views)
 
     def _frame(self):
         with Image.open(self._png) as image:
@@ -88,6 +96,26 @@ def test_a_reconnect_brings_the_timer_up_to_date(hall, leader, link):
     timer("reset")
     link.mend()
     hall.shows(View(scores=LEVEL))
+
+
+def test_the_timer_is_right_after_a_stall_and_a_restart_with_no_network(hall, leader, link):
+    def check():
+        """The frame must come to show the server's time, which a board that is 4 s late never does."""
+
+        def agrees():
+            left = leader.call("GET", "/scoreboards")["scoreboards"][0]["timer"]["remaining"]
+            timers = [Reading(left + error) for error in (-1, 0, 1)]
+            return hall.showing(*(View(scores=LEVEL, timer=t, offline=o) for t in timers for o in (False, True)))
+
+        until(agrees)
+
+    with link.held():
+        leader.call("POST", hall.path + "/timer", {"command": "start", "duration": 300})
+        time.sleep(4)
+    check()
+    link.cut()
+    hall.reboot()
+    check()
 
 
 def test_an_unpaired_board_forgets_everything_and_pairs_again(hall, leader, tmp_path):

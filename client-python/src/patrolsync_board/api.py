@@ -14,7 +14,7 @@ import aiohttp
 from .scores import Scores, field, parse_scores
 
 TIMEOUT = 30.0
-PING_EVERY = 30.0
+PING_EVERY = 15.0
 LARGEST_REPLY = 1 << 20
 # For a reply that does not say when to ask again.
 DEFAULT_FRESHNESS = 60.0
@@ -40,7 +40,6 @@ class Grant:
     """Where to type the code."""
     short_uri: str
     """Includes the code."""
-    expires_in: int
     interval: int
 
 
@@ -49,6 +48,20 @@ class Fetched:
     scores: Scores
     body: dict[str, Any]
     fresh_for: float
+
+
+class Socket:
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self._socket = socket
+
+    def events(self) -> AsyncIterator[dict[str, Any]]:
+        """They end when the socket closes, or stops answering the protocol's pings."""
+        return (_object(frame.data) async for frame in self._socket if frame.type is aiohttp.WSMsgType.TEXT)
+
+    async def ask_time(self, now: float) -> None:
+        """The answer is a pong event. A socket that has closed is left for events to report."""
+        with contextlib.suppress(aiohttp.ClientError, OSError):
+            await self._socket.send_json({"type": "ping", "sentMs": now * 1000})
 
 
 class Api:
@@ -68,7 +81,6 @@ class Api:
                 user_code=field(body, "user_code", str),
                 uri=uri,
                 short_uri=field(body, "verification_uri_short", str, uri),
-                expires_in=field(body, "expires_in", int),
                 interval=max(1, field(body, "interval", int, 5)),
             )
 
@@ -91,12 +103,11 @@ class Api:
             return Fetched(parse_scores(body), body, _fresh_for(body, headers))
 
     @contextlib.asynccontextmanager
-    async def events(self, token: str) -> AsyncIterator[AsyncIterator[dict[str, Any]]]:
-        """Open the socket. Its events end when it closes, or stops answering pings."""
+    async def connect(self, token: str) -> AsyncIterator[Socket]:
         with _as_api_error():
             url = self._server + "/ws/device"
             async with self._session.ws_connect(url, headers=_bearer(token), heartbeat=PING_EVERY) as socket:
-                yield (_object(frame.data) async for frame in socket if frame.type is aiohttp.WSMsgType.TEXT)
+                yield Socket(socket)
 
     async def _call(self, method: str, path: str, **options: Any) -> tuple[dict[str, Any], Mapping[str, str]]:
         # The server never redirects these routes, but a captive portal does.

@@ -6,7 +6,7 @@ import random
 from dataclasses import replace
 from typing import Any
 
-from .api import Api, ApiError, Grant
+from .api import Api, ApiError, Grant, Socket
 from .clock import Backoff, Clock
 from .store import Store
 from .timer import Timer
@@ -19,6 +19,9 @@ LONGEST_WAIT = 3600.0
 FETCH_GAP = 0.25
 # A socket that lasted this long was a good one, so the backoff starts afresh.
 STEADY_AFTER = 10.0
+# How often to ask the server's time: until it is known to within a second, and from then on.
+ASK_TIME_UNSURE = 2.0
+ASK_TIME_SURE = 60.0
 
 # With these, the last scores are no longer the ones to show.
 NO_SCORES = {
@@ -36,7 +39,7 @@ class Board:
         self._api = api
         self._store = store
         self._clock = clock
-        self._timer = Timer()
+        self._timer = store.timer() if store.token() else Timer()
         self._refresh = asyncio.Event()
         scores = store.scores() if store.token() else None
         self._view = View(scores=scores, offline=True) if scores else View(notice="Starting")
@@ -58,6 +61,7 @@ class Board:
             self._store.save_token(None)
             self._store.save_scores(None)
             self._timer.reset()
+            self._store.save_timer(self._timer)
             self._view = View(notice="Unpaired")
 
     async def _pair(self) -> str:
@@ -66,7 +70,6 @@ class Board:
             try:
                 grant = await self._api.authorize()
                 log.info("To pair this board, open %s and enter %s", grant.uri, grant.user_code)
-                self._view = View(pairing=Pairing(grant.user_code, grant.uri, grant.short_uri))
                 backoff.reset()
                 if token := await self._await_approval(grant):
                     log.info("Paired")
@@ -79,8 +82,8 @@ class Board:
                 await self._clock.sleep(_retry_in(error, backoff))
 
     async def _await_approval(self, grant: Grant) -> str | None:
-        """Return the token, or None once the code is of no more use."""
-        expires_at = self._clock.now() + grant.expires_in
+        """Show the code. Return the token, or None once the code is of no more use."""
+        self._view = code = View(pairing=Pairing(grant.user_code, grant.uri, grant.short_uri))
         wait = interval = float(grant.interval)
         backoff = Backoff()
         while True:
@@ -88,12 +91,13 @@ class Board:
             try:
                 return await self._api.token(grant)
             except ApiError as error:
-                refused = error.code in ("access_denied", "expired_token", "invalid_grant")
-                if refused or self._clock.now() >= expires_at:
+                # Only the server can say that the code has run out: it may have been approved during an outage.
+                if error.code in ("access_denied", "expired_token", "invalid_grant"):
                     return None
                 if error.code == "slow_down":
                     interval += 5  # RFC 8628, section 3.5
                 waiting = error.code in ("authorization_pending", "slow_down")
+                self._view = code if error.code else View(notice=_notice(error))
                 wait = interval if waiting else max(interval, _retry_in(error, backoff))
 
     async def _poll(self, token: str) -> None:
@@ -112,7 +116,8 @@ class Board:
             else:
                 if self._view.offline or self._view.scores is None:
                     log.info("Showing scores")
-                self._view = View(scores=fetched.scores)
+                notice = NOTICES["blocked"] if fetched.scores.needs_sign_in else ""
+                self._view = View(scores=fetched.scores, notice=notice)
                 self._store.save_scores(fetched.body)
                 # In case the card was full when the board paired.
                 self._store.save_token(token)
@@ -134,10 +139,9 @@ class Board:
         while True:
             opened_at = None
             try:
-                async with self._api.events(token) as events:
+                async with self._api.connect(token) as socket:
                     opened_at = self._clock.now()
-                    async for event in events:
-                        self._handle(event)
+                    await self._follow(socket)
             except ApiError as error:
                 log.warning("No live updates: %s", error)
                 if error.code == "unauthorized":
@@ -149,19 +153,26 @@ class Board:
                     backoff.reset()
             await self._clock.sleep(backoff.next())
 
-    def _handle(self, event: dict[str, Any]) -> None:
-        now = self._clock.now()
-        match event:
-            case {"type": "refresh-scores" | "disconnect"}:
-                self._refresh.set()
-            case {"type": "timer-start", "duration": int(seconds) | float(seconds)} if 0 <= seconds < 100 * 3600:
-                self._timer.start(seconds, now)
-            case {"type": "timer-pause"}:
-                self._timer.pause(now)
-            case {"type": "timer-resume"}:
-                self._timer.resume(now)
-            case {"type": "timer-reset"}:
-                self._timer.reset()
+    async def _follow(self, socket: Socket) -> None:
+        """Handle the socket's events until it closes."""
+        asking = asyncio.create_task(self._ask_time(socket))
+        try:
+            async for event in socket.events():
+                match event.get("type"):
+                    case "refresh-scores" | "disconnect":
+                        self._refresh.set()
+                    case "pong" | "timer-start" | "timer-pause" | "timer-resume" | "timer-reset":
+                        self._timer.hear(event, self._clock.now())
+                        self._store.save_timer(self._timer)
+        finally:
+            asking.cancel()
+
+    async def _ask_time(self, socket: Socket) -> None:
+        while True:
+            await socket.ask_time(self._clock.now())
+            await self._clock.sleep(ASK_TIME_UNSURE)
+            if self._timer.server.sure:
+                await self._clock.sleep(ASK_TIME_SURE)
 
 
 def _notice(error: ApiError) -> str:

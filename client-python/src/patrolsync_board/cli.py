@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from .api import Api, new_session
 from .board import Board
 from .clock import Clock
-from .displays import Display, Matrix, Png, Terminal
+from .displays import Display, Png, Terminal
+from .matrix import Panel, open_matrix
 from .render import render
 from .settings import Settings, parse_settings
 from .store import Store, StoreError
@@ -44,7 +45,9 @@ def _open_display(settings: Settings) -> Display:
     if name == "led":
         if not has_led:
             raise ImportError("the led display needs rgbmatrix, from rpi-rgb-led-matrix: install it in this Python")
-        return Matrix(settings.led_mapping, settings.led_brightness, settings.led_slowdown)
+        return open_matrix(
+            Panel(settings.led_mapping, settings.led_brightness, settings.led_slowdown, settings.led_no_hardware_pulse)
+        )
     if name == "terminal":
         return Terminal(sys.stdout)
     path = settings.png or settings.state_dir / "board.png"

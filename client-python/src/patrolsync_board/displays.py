@@ -14,31 +14,6 @@ class Display(Protocol):
     def close(self) -> None: ...
 
 
-class Matrix:
-    """A HUB75 panel, through the Python binding of rpi-rgb-led-matrix."""
-
-    def __init__(self, mapping: str, brightness: int, slowdown: int) -> None:
-        import rgbmatrix
-
-        options = rgbmatrix.RGBMatrixOptions()
-        options.cols, options.rows = WIDTH, HEIGHT
-        options.hardware_mapping = mapping
-        options.brightness = brightness
-        options.gpio_slowdown = slowdown
-        # The library would switch to the user "daemon", who cannot write the board's files.
-        options.drop_privileges = False
-        self._matrix = rgbmatrix.RGBMatrix(options=options)
-        self._canvas = self._matrix.CreateFrameCanvas()
-
-    def show(self, frame: Image.Image) -> None:
-        # The fast path reads Pillow's private memory, which differs between its versions.
-        self._canvas.SetImage(frame, unsafe=False)
-        self._canvas = self._matrix.SwapOnVSync(self._canvas)
-
-    def close(self) -> None:
-        self._matrix.Clear()
-
-
 class Terminal:
     """Two pixels to a character, at the top of the window. The log scrolls below."""
 

@@ -26,6 +26,8 @@ class Scores:
     """Highest total first."""
     rate_limit_state: str = "NONE"
     stale: bool = False
+    needs_sign_in: bool = False
+    """No leader of the section has a login that reads OSM."""
 
 
 def field(body: object, name: str, kind: type[T], default: T | None = None) -> T:
@@ -54,7 +56,12 @@ def parse_scores(body: object) -> Scores:
         for row, colour in zip(rows, _colours(rows, chosen), strict=True)
     ]
     patrols.sort(key=lambda patrol: (-patrol.total, patrol.name.casefold()))
-    return Scores(tuple(patrols), field(body, "rate_limit_state", str, "NONE"), field(body, "stale", bool, False))
+    return Scores(
+        tuple(patrols),
+        rate_limit_state=field(body, "rate_limit_state", str, "NONE"),
+        stale=field(body, "stale", bool, False),
+        needs_sign_in=bool(field(body, "notice", str, "")),
+    )
 
 
 def _colours(rows: list[object], chosen: Mapping[str, Any]) -> list[str]:

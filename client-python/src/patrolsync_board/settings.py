@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 DISPLAYS = ("auto", "led", "terminal", "png")
@@ -19,18 +20,21 @@ class Settings:
     led_mapping: str
     led_brightness: int
     led_slowdown: int
+    led_no_hardware_pulse: bool
 
 
 def parse_settings(arguments: Sequence[str] | None, environ: Mapping[str, str]) -> Settings:
     """Exit with status 2 and a message if one is wrong."""
     parser = argparse.ArgumentParser(prog="patrolsync-board", description="Show a section's patrol scores.")
 
-    def add(flag: str, kind: Callable[[str], object], default: str | None, text: str, required: bool = False) -> None:
+    def add(
+        flag: str, kind: Callable[[str], object], default: str | None, text: str, required: bool = False, **more: Any
+    ) -> None:
         variable = "PATROLSYNC_" + flag.upper().replace("-", "_")
         value = environ.get(variable, "").strip() or default
         note = f"${variable}; default {default}" if default else f"${variable}"
         text = f"{text} ({note})".replace("%", "%%")
-        parser.add_argument(f"--{flag}", type=kind, default=value, required=required and not value, help=text)
+        parser.add_argument(f"--{flag}", type=kind, default=value, required=required and not value, help=text, **more)
 
     state_home = environ.get("XDG_STATE_HOME") or "~/.local/state"
     # systemd sets STATE_DIRECTORY.
@@ -40,9 +44,10 @@ def parse_settings(arguments: Sequence[str] | None, environ: Mapping[str, str]) 
     add("state-dir", _path, state_dir, "where the token and the last scores are kept")
     add("display", _display, "auto", "led, terminal or png; auto takes png if --png is given, else the first possible")
     add("png", _path, None, "the file for the png display, else board.png in the state directory")
-    add("led-mapping", str.strip, "adafruit-hat", "rgbmatrix's name for the wiring, such as regular")
+    add("led-mapping", lambda text: text.strip().lower(), "adafruit-hat", "rgbmatrix's name for the wiring, such as regular")
     add("led-brightness", _between(1, 100), "60", "1 to 100")
     add("led-slowdown", _between(0, 10), "2", "raise it if the panel shows noise")
+    add("led-no-hardware-pulse", _switch, "no", "work beside the Pi's sound, with more flicker", nargs="?", const=True)
     return Settings(**vars(parser.parse_args(arguments)))
 
 
@@ -68,6 +73,13 @@ def _display(text: str) -> str:
     if (name := text.strip().lower()) not in DISPLAYS:
         raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(DISPLAYS)}")
     return name
+
+
+def _switch(text: str) -> bool:
+    on, off = ("yes", "true", "on", "1"), ("no", "false", "off", "0")
+    if (word := text.strip().lower()) not in on + off:
+        raise argparse.ArgumentTypeError(f"{text!r} is not yes or no")
+    return word in on
 
 
 def _between(low: int, high: int) -> Callable[[str], int]:

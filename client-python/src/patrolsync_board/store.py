@@ -1,4 +1,4 @@
-"""The files that outlast a reboot: token.json and scores.json."""
+"""The files that outlast a reboot: token.json, scores.json and timer.json."""
 
 import json
 import logging
@@ -9,8 +9,11 @@ from typing import Any
 
 from .api import TOKEN
 from .scores import Scores, parse_scores
+from .timer import Timer
 
 VERSION = 1
+# Linux gives this a new value at each boot, which is when the monotonic clock starts again.
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +31,10 @@ class Store:
     def __init__(self, directory: Path, server: str) -> None:
         self._directory = directory
         self._server = server
+        self._boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else None
         try:
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._files = {name: self._read(name) for name in ("token", "scores")}
+            self._files = {name: self._read(name) for name in ("token", "scores", "timer")}
         except OSError as error:
             raise StoreError(f"cannot keep files in {directory}: {error}") from error
 
@@ -43,6 +47,24 @@ class Store:
             return parse_scores(self._files["scores"])
         except ValueError:
             return None
+
+    def timer(self) -> Timer:
+        """A running timer is lost in a reboot, since a Pi has no clock that runs while it is off."""
+        match self._files["timer"]:
+            case {"remaining": float(remaining)}:
+                return Timer(remaining=remaining)
+            case {"ends_at": float(ends_at), "boot": str(boot)} if boot == self._boot:
+                return Timer(ends_at=ends_at)
+        return Timer()
+
+    def save_timer(self, timer: Timer) -> None:
+        value: dict[str, object] | None = None
+        if timer.remaining is not None:
+            value = {"remaining": timer.remaining}
+        elif timer.ends_at is not None:
+            # Rounding spares the SD card a write for each small correction of the clock.
+            value = {"ends_at": round(timer.ends_at, 1), "boot": self._boot}
+        self._write("timer", value)
 
     def save_token(self, token: str | None) -> None:
         self._write("token", token)
