@@ -24,11 +24,13 @@ services:
 
   caddy:
     image: caddy:2-alpine
+    command: [sh, /etc/caddy/caddy.sh]
     environment:
       PUBLIC_URL: ${PUBLIC_URL:?set it in .env}
     ports: ["80:80", "443:443", "443:443/udp"]
     volumes:
       - ./Caddyfile:/etc/caddy/Caddyfile:ro
+      - ./caddy.sh:/etc/caddy/caddy.sh:ro
       - certificates:/data
     restart: unless-stopped
 

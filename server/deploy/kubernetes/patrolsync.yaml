@@ -21,7 +21,15 @@ spec:
       containers:
         - name: patrolsync
           image: patrolsync # Your build of the Dockerfile.
-          command: [patrolsync, serve]
+          # Without Postgres each pod would start on an SQLite of its own, and lose its awards when it ends.
+          command:
+            - sh
+            - -c
+            - |
+              case "$DATABASE_URL" in
+              *postgres*://*) exec patrolsync serve ;;
+              *) echo "Replicas need Postgres: put DATABASE_URL=postgres://... in the secret patrolsync." >&2; exit 2 ;;
+              esac
           envFrom:
             - secretRef: {name: patrolsync}
           env:
