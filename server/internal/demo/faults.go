@@ -37,6 +37,16 @@ func breakages() []*breakage {
 			Mended: "The next write arrives.",
 		},
 		{
+			Name: "late-write", Title: "Delay a write", fault: osmtest.Fault{Effect: osmtest.LateWrite, Endpoint: osmclient.EndpointSetPoints},
+			Broken: "The next write is held until you mend this. After 10 s the server writes again. Award that patrol more, then mend it.",
+			Mended: "The held write has landed, and may have erased later awards. The next read of OSM asks the leaders about that.",
+		},
+		{
+			Name: "down", Title: "Take OSM down", fault: osmtest.Fault{Effect: osmtest.BadGateway, Times: osmtest.Always},
+			Broken: "Every call gets a 502. Awards are kept, for up to 14 days.",
+			Mended: "Calls are answered again. Awards go on shortly.",
+		},
+		{
 			Name: "rate-limit", Title: "Rate-limit", fault: osmtest.Fault{Effect: osmtest.RateLimited, RetryAfter: 15 * time.Second, Times: osmtest.Always},
 			Broken: "Every call gets a 429 that asks for a wait of 15 s. Awards are kept.",
 			Mended: "Calls are answered again. The server waits out the last 429, then goes on.",
@@ -55,7 +65,7 @@ func breakages() []*breakage {
 }
 
 func (b *breakage) apply(fake *osmtest.Fake) {
-	b.mend()
+	b.mend(fake)
 	b.on.Store(true)
 	fault := b.fault
 	if fault.Effect == "" {
@@ -64,13 +74,17 @@ func (b *breakage) apply(fake *osmtest.Fake) {
 		}
 		return
 	}
-	if fault.Times != osmtest.Always {
+	// A write that is held stays a breakage until it has landed.
+	if fault.Times != osmtest.Always && fault.Effect != osmtest.LateWrite {
 		fault.Before = func(context.Context, osmtest.Call) { b.on.Store(false) }
 	}
 	b.remove = fake.Inject(fault)
 }
 
-func (b *breakage) mend() {
+func (b *breakage) mend(fake *osmtest.Fake) {
+	if b.fault.Effect == osmtest.LateWrite {
+		fake.LandWrites()
+	}
 	if b.remove != nil {
 		b.remove()
 	}

@@ -53,11 +53,29 @@ type Cluster struct {
 	sent    map[sentKey]*sentAwards
 }
 
-// Each runs test on every backend, in parallel with other tests.
+// Once runs test on SQLite, in parallel with other tests. It is for what no backend affects.
+func Once(t *testing.T, test func(*testing.T, *Cluster)) {
+	t.Helper()
+	On(t, []Backend{SQLite}, test)
+}
+
+// EachDatabase is Once on SQLite and on Postgres. It is for what depends on the server's own SQL.
+func EachDatabase(t *testing.T, test func(*testing.T, *Cluster)) {
+	t.Helper()
+	On(t, []Backend{SQLite, Postgres}, test)
+}
+
+// Each is Once on every backend. It is for what depends on where locks, budgets and snapshots are kept.
 func Each(t *testing.T, test func(*testing.T, *Cluster)) {
 	t.Helper()
+	On(t, []Backend{SQLite, Postgres, PostgresRedis}, test)
+}
+
+// On is Once on each of backends.
+func On(t *testing.T, backends []Backend, test func(*testing.T, *Cluster)) {
+	t.Helper()
 	t.Parallel()
-	for _, backend := range []Backend{SQLite, Postgres, PostgresRedis} {
+	for _, backend := range backends {
 		t.Run(string(backend), func(t *testing.T) {
 			t.Parallel()
 			test(t, New(t, backend))

@@ -2,7 +2,7 @@ package httpapi
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -12,8 +12,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 )
 
-//go:embed examples.json
-var examplesSource []byte
+//go:embed examples
+var exampleFiles embed.FS
 
 // examples has parameters by name and bodies by schema. A key of the form
 // "<operation> <name, status or request>" comes first.
@@ -37,9 +37,9 @@ var bodyErrors = map[string]string{
 // the errors of a body, a redirect's header, and that it needs no credentials
 // if it names none. Call it after the last operation is registered.
 func CompleteDocument(doc *huma.OpenAPI) error {
-	var all examples
-	if err := json.Unmarshal(examplesSource, &all); err != nil {
-		return fmt.Errorf("read examples.json: %w", err)
+	all, err := readExamples()
+	if err != nil {
+		return err
 	}
 	for _, item := range doc.Paths {
 		for _, op := range operations(item) {
@@ -54,6 +54,18 @@ func CompleteDocument(doc *huma.OpenAPI) error {
 		}
 	}
 	return nil
+}
+
+func readExamples() (all examples, err error) {
+	files, err := exampleFiles.ReadDir("examples")
+	for _, file := range files {
+		content, _ := exampleFiles.ReadFile("examples/" + file.Name()) // An embedded file that is listed can be read.
+		// Decoding into a map keeps the entries that it has.
+		if err := json.Unmarshal(content, &all); err != nil {
+			return all, fmt.Errorf("read examples/%s: %w", file.Name(), err)
+		}
+	}
+	return all, err
 }
 
 func addBodyErrors(op *huma.Operation) {

@@ -17,6 +17,7 @@ import (
 type Error struct {
 	Code    string `json:"error" doc:"A stable code, for programs." example:"invalid_request"`
 	Message string `json:"message" doc:"What happened and what to do, for people." example:"updates[0].points must be between -1000 and 1000"`
+	Field   string `json:"field,omitempty" doc:"The field or parameter that the message is about, for a form to mark." example:"name"`
 
 	RetryAfter   int       `json:"retry_after,omitempty" doc:"With a 429: the seconds to wait, as in Retry-After."`
 	BlockedUntil time.Time `json:"blocked_until,omitzero" doc:"With a 429: when the wait ends."`
@@ -34,6 +35,12 @@ func Invalid(format string, args ...any) *Error {
 	return Errorf(http.StatusBadRequest, "invalid_request", format, args...)
 }
 
+// About names the field that the error is about, and returns the error.
+func (e *Error) About(field string) *Error {
+	e.Field = field
+	return e
+}
+
 // NotFound is the reply for a route or a record that does not exist.
 func NotFound(what string) *Error {
 	return Errorf(http.StatusNotFound, "not_found", "There is no such %s.", what)
@@ -42,10 +49,21 @@ func NotFound(what string) *Error {
 // RateLimited is the reply to a caller who must wait.
 func RateLimited(why string, wait time.Duration) *Error {
 	seconds := max(1, int(math.Ceil(wait.Seconds())))
-	e := Errorf(http.StatusTooManyRequests, "rate_limited", "%s Try again in %d s.", why, seconds)
+	e := Errorf(http.StatusTooManyRequests, "rate_limited", "%s Try again in %s.", why, roughly(seconds))
 	e.RetryAfter = seconds
 	e.BlockedUntil = time.Now().Add(wait + time.Second).UTC().Truncate(time.Second)
 	return e
+}
+
+// roughly says a wait as a person would, and never makes it shorter.
+func roughly(seconds int) string {
+	switch {
+	case seconds == 1:
+		return "a second"
+	case seconds < 90:
+		return fmt.Sprintf("%d seconds", seconds)
+	}
+	return fmt.Sprintf("%d minutes", (seconds+59)/60)
 }
 
 // Internal hides cause from the caller, and leaves it for the request's log line.

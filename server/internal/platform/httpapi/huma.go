@@ -77,17 +77,22 @@ func fromHuma(ctx context.Context, status int, message string, errs []error) *Er
 		return Internal(ctx, errors.Join(errs...))
 	}
 	var faults []string
+	var last string
 	for _, err := range errs {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
 			field := detail.Location
 			if _, rest, nested := strings.Cut(field, "."); nested {
 				field = rest
 			}
-			faults = append(faults, text.Clean(field, 100)+": "+text.Clean(detail.Message, 200))
+			last = text.Clean(field, 100)
+			faults = append(faults, last+": "+text.Clean(detail.Message, 200))
 		}
 	}
 	if len(faults) == 0 {
 		return Invalid("%s", message)
+	}
+	if len(faults) == 1 {
+		return Invalid("%s", faults[0]).About(last)
 	}
 	slices.Sort(faults)
 	if more := len(faults) - maxFaults; more > 0 {

@@ -13,10 +13,10 @@ const MaxName = 60
 func Name(field, typed string) (string, error) {
 	name := strings.Join(strings.Fields(typed), " ")
 	if n := utf8.RuneCountInString(name); n == 0 || n > MaxName {
-		return "", Invalid("%s must have 1 to %d characters", field, MaxName)
+		return "", Invalid("The %s must have 1 to %d characters.", field, MaxName).About(field)
 	}
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return "", Invalid("%s must be text with no control characters", field)
+		return "", Invalid("The %s has a character that cannot be shown. Type it again.", field).About(field)
 	}
 	return name, nil
 }
