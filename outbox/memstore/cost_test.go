@@ -22,7 +22,7 @@ func TestClaimStepsOverNothingTwice(t *testing.T) {
 	require.NoError(t, err)
 
 	comparisons, q := 0, store.topics["t"]
-	for _, h := range []*recordHeap{q.ready, q.timers} {
+	for _, h := range []*heapOf[record]{q.ready, q.timers} {
 		compare := h.compare
 		h.compare = func(a, b *record) int { comparisons++; return compare(a, b) }
 	}

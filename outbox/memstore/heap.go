@@ -1,76 +1,69 @@
 package memstore
 
-import (
-	"cmp"
-	"container/heap"
-)
+import "container/heap"
 
-// recordHeap is a priority queue from which any record can be removed.
-type recordHeap struct {
-	compare func(a, b *record) int
-	items   []*record
-	index   map[*record]int
+// heapOf is a priority queue from which any item can be removed.
+type heapOf[T any] struct {
+	compare func(a, b *T) int
+	items   []*T
+	index   map[*T]int
 }
 
-func newHeap(compare func(a, b *record) int) *recordHeap {
-	return &recordHeap{compare: compare, index: map[*record]int{}}
+func newHeap[T any](compare func(a, b *T) int) *heapOf[T] {
+	return &heapOf[T]{compare: compare, index: map[*T]int{}}
 }
 
-func byPriority(a, b *record) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.seq, b.seq))
-}
-
-func byTimer(a, b *record) int { return cmp.Or(a.timer.Compare(b.timer), cmp.Compare(a.seq, b.seq)) }
-
-func (h *recordHeap) add(records ...*record) {
-	for _, r := range records {
-		heap.Push(h, r)
+func (h *heapOf[T]) add(items ...*T) {
+	for _, item := range items {
+		heap.Push(h, item)
 	}
 }
 
-func (h *recordHeap) remove(r *record) {
-	if i, ok := h.index[r]; ok {
+// remove does nothing if the item is not in the heap.
+func (h *heapOf[T]) remove(item *T) {
+	if i, ok := h.index[item]; ok {
 		heap.Remove(h, i)
 	}
 }
 
 // first returns nil if the heap is empty.
-func (h *recordHeap) first() *record {
+func (h *heapOf[T]) first() *T {
 	if len(h.items) == 0 {
 		return nil
 	}
 	return h.items[0]
 }
 
-// top returns up to n records in order, and leaves them in the heap.
-func (h *recordHeap) top(n int) []*record {
-	var records []*record
-	for r := h.first(); r != nil && len(records) < n; r = h.first() {
-		records = append(records, r)
-		h.remove(r)
+// top returns the first items in order, for as long as wanted accepts them and
+// up to n, and leaves them in the heap.
+func (h *heapOf[T]) top(n int, wanted func(*T) bool) []*T {
+	var items []*T
+	for item := h.first(); item != nil && len(items) < n && wanted(item); item = h.first() {
+		items = append(items, item)
+		h.remove(item)
 	}
-	h.add(records...)
-	return records
+	h.add(items...)
+	return items
 }
 
-func (h *recordHeap) Len() int           { return len(h.items) }
-func (h *recordHeap) Less(i, j int) bool { return h.compare(h.items[i], h.items[j]) < 0 }
+func (h *heapOf[T]) Len() int           { return len(h.items) }
+func (h *heapOf[T]) Less(i, j int) bool { return h.compare(h.items[i], h.items[j]) < 0 }
 
-func (h *recordHeap) Swap(i, j int) {
+func (h *heapOf[T]) Swap(i, j int) {
 	h.items[i], h.items[j] = h.items[j], h.items[i]
 	h.index[h.items[i]], h.index[h.items[j]] = i, j
 }
 
-func (h *recordHeap) Push(item any) {
-	r, _ := item.(*record)
-	h.index[r] = len(h.items)
-	h.items = append(h.items, r)
+func (h *heapOf[T]) Push(value any) {
+	item, _ := value.(*T)
+	h.index[item] = len(h.items)
+	h.items = append(h.items, item)
 }
 
-func (h *recordHeap) Pop() any {
+func (h *heapOf[T]) Pop() any {
 	last := len(h.items) - 1
-	r := h.items[last]
+	item := h.items[last]
 	h.items[last], h.items = nil, h.items[:last]
-	delete(h.index, r)
-	return r
+	delete(h.index, item)
+	return item
 }

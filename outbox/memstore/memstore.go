@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
-	"github.com/patrolsync/patrolsync/internal/kvlock"
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/backend"
+	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/kv"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 )
 
 // Config sets up a [Store]. Its zero value works.
@@ -22,22 +22,28 @@ type Config struct {
 	NewID func() string
 }
 
-// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin]. It is
-// safe for concurrent use, and the same calls always give the same results.
+// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin], with
+// every optional ability. It is safe for concurrent use, and the same calls
+// always give the same results.
 type Store struct {
-	cfg      Config
-	watchers backend.Watchers
+	cfg        Config
+	watchers   driver.Watchers
+	middleware driver.Middleware
 
 	mu      sync.Mutex
 	topics  map[string]*queue
 	records map[string]*record
+	// counter numbers messages, leases and turns in one sequence.
 	counter int64
 }
 
 var (
-	_ outbox.Store    = (*Store)(nil)
-	_ outbox.Enqueuer = (*Store)(nil)
-	_ outbox.Admin    = (*Store)(nil)
+	_ outbox.Store       = (*Store)(nil)
+	_ outbox.Enqueuer    = (*Store)(nil)
+	_ outbox.Admin       = (*Store)(nil)
+	_ outbox.KeyPauser   = (*Store)(nil)
+	_ outbox.TopicLister = (*Store)(nil)
+	_ outbox.Editor      = (*Store)(nil)
 )
 
 // New returns an empty store.
@@ -46,23 +52,30 @@ func New(cfg Config) *Store {
 		cfg.Now = time.Now
 	}
 	if cfg.NewID == nil {
-		cfg.NewID = backend.NewID
+		cfg.NewID = driver.NewID
 	}
 	return &Store{cfg: cfg, topics: map[string]*queue{}, records: map[string]*record{}}
 }
 
 // NewLocker returns a locker for one process. Its locks expire by the clock
 // now, or by [time.Now] if that is nil.
-func NewLocker(now func() time.Time) outbox.Locker { return kvlock.New(memkv.New(now)) }
+func NewLocker(now func() time.Time) outbox.Locker { return kv.NewLocker(memkv.New(now)) }
+
+// Use has every later enqueue go through the middleware, the first outermost.
+func (s *Store) Use(middleware ...outbox.EnqueueMiddleware) { s.middleware.Use(middleware...) }
 
 // Enqueue implements [outbox.Enqueuer].
 func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
+	return s.middleware.Enqueue(ctx, messages, s.insert)
+}
+
+func (s *Store) insert(ctx context.Context, messages ...outbox.Message) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	messages, err := backend.Prepare(messages, s.cfg.NewID)
+	messages, err := driver.PrepareBinary(messages, s.cfg.NewID)
 	if err != nil {
 		return err
 	}
@@ -77,24 +90,24 @@ func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 		s.records[m.ID] = s.queue(m.Topic).add(m.Clone(), s.counter, now)
 		s.watchers.Signal(m.Topic)
 	}
-	return backend.Duplicates(repeated)
+	return driver.Duplicates(repeated)
 }
 
 // Claim implements [outbox.Store].
 func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
-	if err := backend.CheckClaim(req); err != nil {
+	if err := driver.CheckClaim(req); err != nil {
 		return outbox.Claim{}, err
 	}
 	return with(ctx, s, req.Topic, func(q *queue, now time.Time) (outbox.Claim, error) {
 		q.expire(now, now)
 		q.promote(now)
-		batch, alone := backend.Isolate(q.pick(req), req.Idle, func(r *record) int { return r.expiries })
+		batch, alone := driver.Isolate(q.pick(req), req, func(r *record) int { return r.expiries })
 		if len(batch) == 0 {
 			return outbox.Claim{Alone: alone, NextDue: q.nextDue(now)}, nil
 		}
 		s.counter++
 		token := strconv.FormatInt(s.counter, 10)
-		q.lease(&lease{token: token, records: batch, expires: now.Add(req.TTL), alone: alone, request: req}, now)
+		q.lease(&lease{token: token, records: batch, expires: now.Add(req.TTL), alone: alone && len(batch) == 1, request: req}, now)
 		claim := outbox.Claim{Alone: alone, Lease: outbox.Lease{Topic: req.Topic, Token: token}}
 		for _, r := range batch {
 			claim.Lease.Entries = append(claim.Lease.Entries, r.entry())
@@ -110,10 +123,12 @@ func (s *Store) Renew(ctx context.Context, held outbox.Lease, ttl time.Duration)
 
 // Finish implements [outbox.Store].
 func (s *Store) Finish(ctx context.Context, held outbox.Lease, outcomes []outbox.Outcome) error {
-	if err := backend.CheckOutcomes(held, outcomes); err != nil {
+	if err := driver.CheckOutcomes(held, outcomes); err != nil {
 		return err
 	}
 	return s.withLease(ctx, held, func(q *queue, l *lease, now time.Time) {
+		s.counter++
+		q.sendBack(l, s.counter)
 		q.finish(l, outcomes, now)
 		for _, o := range outcomes {
 			if o.Status == outbox.StatusAcked {
@@ -123,6 +138,17 @@ func (s *Store) Finish(ctx context.Context, held outbox.Lease, outcomes []outbox
 			}
 		}
 	})
+}
+
+// PauseKey implements [outbox.KeyPauser].
+func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Duration) error {
+	_, err := with(ctx, s, topic, func(q *queue, now time.Time) (struct{}, error) {
+		if key != "" {
+			q.pause(key, now.Add(delay))
+		}
+		return struct{}{}, nil
+	})
+	return err
 }
 
 // Watch implements [outbox.Store].

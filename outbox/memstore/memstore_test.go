@@ -24,10 +24,12 @@ func newClock() (now func() time.Time, advance func(time.Duration)) {
 
 func TestStore(t *testing.T) {
 	t.Parallel()
-	outboxtest.TestStore(t, func(*testing.T) (outboxtest.Store, func(time.Duration)) {
+	newStore := func(*testing.T) (outboxtest.Store, func(time.Duration)) {
 		now, advance := newClock()
 		return memstore.New(memstore.Config{Now: now}), advance
-	})
+	}
+	outboxtest.TestStore(t, newStore)
+	outboxtest.TestAbilities(t, newStore)
 }
 
 func TestLocker(t *testing.T) {

@@ -1,27 +1,28 @@
 package memstore
 
 import (
-	"container/list"
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/backend"
 )
 
+// record is a stored message.
 type record struct {
 	outbox.Entry
 	seq      int64
 	expiries int
 	lease    *lease
+	deleted  bool
+	key      *key // nil if it has none, or is acked
 
-	// A pending record may be swept along from notBefore, and is due from DueAt.
-	// Its timer is the next of those to come.
+	// From notBefore a pending record is available: a claim of its key takes it
+	// along. From DueAt it also causes a claim. Its timer is the next of those to come.
 	notBefore, timer time.Time
-	sweepable        bool
-
-	key   *key // nil if it has none, or is acked
-	place *list.Element
+	available        bool
+	// place orders it among the ready records of its priority.
+	place int64
 }
 
 func (r *record) entry() outbox.Entry {
@@ -33,36 +34,53 @@ func (r *record) entry() outbox.Entry {
 	return e
 }
 
+func bySeq(a, b *record) int      { return cmp.Compare(a.seq, b.seq) }
+func byPriority(a, b *record) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), bySeq(a, b)) }
+func byTimer(a, b *record) int    { return cmp.Or(a.timer.Compare(b.timer), bySeq(a, b)) }
+
+func byPlace(a, b *record) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.place, b.place))
+}
+
 // key holds the records of one key that are not acked.
 type key struct {
-	open      list.List   // all of them, oldest first
-	sweepable *recordHeap // those that a claim of the key may take
-	parked    *recordHeap // those that are due, but were met while the key was busy or blocked
-	busy      bool
+	name                 string
+	open, available, due *heapOf[record]
+	leased               bool
+	// front is the one due record that stands for the key in queue.ready, if any.
+	front *record
+	// turn is the place to which its last batch under PerKey sent it back.
+	turn int64
 }
 
-type lease struct {
-	token   string
-	records []*record
-	expires time.Time
-	alone   bool
-	request outbox.ClaimRequest
+type pause struct {
+	key  string
+	ends time.Time
 }
 
-// queue is one topic. A pending record is in ready, in timers or parked with its
-// key, so a claim never steps twice over one that it cannot take.
+// queue is one topic. A claim looks only at ready, which holds the due records
+// that have no key and one record for each key that may be claimable. So its
+// cost does not depend on how many records are delayed or stuck behind a key.
 type queue struct {
-	all           []*record
-	ready, timers *recordHeap
+	all     []*record // oldest first, with some that are deleted
+	deleted int
+
+	ready, timers *heapOf[record]
 	keys          map[string]*key
+	pauses        map[string]*pause
+	pauseEnds     *heapOf[pause]
 	leases        []*lease
-	ordered       bool
+	// These say that ready has been shaped by claims that were Ordered, or PerKey.
+	ordered, turns bool
 
 	lastSuccess, lastError time.Time
 }
 
 func newQueue() *queue {
-	return &queue{ready: newHeap(byPriority), timers: newHeap(byTimer), keys: map[string]*key{}}
+	return &queue{
+		ready: newHeap(byPlace), timers: newHeap(byTimer), keys: map[string]*key{},
+		pauses: map[string]*pause{}, pauseEnds: newHeap(func(a, b *pause) int { return a.ends.Compare(b.ends) }),
+	}
 }
 
 func (q *queue) add(m outbox.Message, seq int64, now time.Time) *record {
@@ -72,19 +90,24 @@ func (q *queue) add(m outbox.Message, seq int64, now time.Time) *record {
 	if m.AvailableAt.IsZero() {
 		m.AvailableAt = now
 	}
-	r := &record{Entry: outbox.Entry{Message: m, EnqueuedAt: now}, seq: seq}
-	if m.Key != "" {
-		if q.keys[m.Key] == nil {
-			q.keys[m.Key] = &key{sweepable: newHeap(byPriority), parked: newHeap(byPriority)}
-		}
-		r.key = q.keys[m.Key]
-		r.place = r.key.open.PushBack(r)
-	}
+	r := &record{Entry: outbox.Entry{Message: m, EnqueuedAt: now}, seq: seq, place: seq}
+	q.joinKey(r)
 	q.all = append(q.all, r)
 	r.Status, r.ChangedAt, r.notBefore = outbox.StatusPending, now, later(now, m.AvailableAt)
 	r.DueAt = r.notBefore.Add(m.Linger)
 	q.schedule(r, now)
 	return r
+}
+
+// remove deletes a record that is not claimed. The slice of all is compacted
+// only once it is half empty, so that a deletion costs little on average.
+func (q *queue) remove(r *record) {
+	q.unschedule(r)
+	q.leaveKey(r)
+	r.deleted, r.Entry = true, outbox.Entry{}
+	if q.deleted++; 2*q.deleted > len(q.all) {
+		q.all, q.deleted = slices.DeleteFunc(q.all, func(r *record) bool { return r.deleted }), 0
+	}
 }
 
 func later(a, b time.Time) time.Time {
@@ -97,41 +120,57 @@ func later(a, b time.Time) time.Time {
 // schedule files a pending record by its times.
 func (q *queue) schedule(r *record, now time.Time) {
 	q.unschedule(r)
-	r.sweepable = !r.notBefore.After(now)
-	if r.sweepable && r.key != nil {
-		r.key.sweepable.add(r)
+	r.available = !r.notBefore.After(now)
+	if r.available && r.key != nil {
+		r.key.available.add(r)
 	}
 	switch {
-	case !r.sweepable:
+	case !r.available:
 		r.timer = r.notBefore
 		q.timers.add(r)
 	case r.DueAt.After(now):
 		r.timer = r.DueAt
 		q.timers.add(r)
+	case r.key != nil:
+		r.key.due.add(r)
 	default:
 		q.ready.add(r)
 	}
+	q.offer(r.key)
 }
 
 func (q *queue) unschedule(r *record) {
-	r.sweepable = false
+	r.available = false
 	q.ready.remove(r)
 	q.timers.remove(r)
 	if r.key != nil {
-		r.key.sweepable.remove(r)
-		r.key.parked.remove(r)
+		r.key.available.remove(r)
+		r.key.due.remove(r)
 	}
 }
 
-// unpark makes a key compete for a claim again. Its best record is enough,
-// since claiming that sweeps the others along.
-func (q *queue) unpark(k *key) {
-	if k == nil || k.parked.Len() == 0 {
+// offer puts a key's best due record among the ready, unless the key is leased
+// or paused. It follows every change to a key or its records.
+func (q *queue) offer(k *key) {
+	if k == nil {
 		return
 	}
-	r := k.parked.first()
-	k.parked.remove(r)
-	q.ready.add(r)
+	q.ready.remove(k.front)
+	if k.front = k.due.first(); k.front != nil && !k.leased && q.pauses[k.name] == nil {
+		k.front.place = max(k.front.seq, k.turn)
+		q.ready.add(k.front)
+	}
+}
+
+func (q *queue) joinKey(r *record) {
+	if r.Key == "" {
+		return
+	}
+	if q.keys[r.Key] == nil {
+		q.keys[r.Key] = &key{name: r.Key, open: newHeap(bySeq), available: newHeap(byPriority), due: newHeap(byPriority)}
+	}
+	r.key = q.keys[r.Key]
+	r.key.open.add(r)
 }
 
 // leaveKey stops a record from keeping back those behind it.
@@ -139,133 +178,46 @@ func (q *queue) leaveKey(r *record) {
 	if r.key == nil {
 		return
 	}
-	if r.key.open.Remove(r.place); r.key.open.Len() == 0 {
+	if r.key.open.remove(r); r.key.open.Len() == 0 {
 		delete(q.keys, r.Key)
 	}
-	r.key, r.place = nil, nil
+	q.offer(r.key)
+	r.key = nil
 }
 
+func (q *queue) pause(name string, ends time.Time) {
+	if p := q.pauses[name]; p != nil {
+		ends = later(ends, p.ends)
+		q.pauseEnds.remove(p)
+	}
+	q.pauses[name] = &pause{key: name, ends: ends}
+	q.pauseEnds.add(q.pauses[name])
+	q.offer(q.keys[name])
+}
+
+func (q *queue) resume(name string) {
+	q.pauseEnds.remove(q.pauses[name])
+	delete(q.pauses, name)
+	q.offer(q.keys[name])
+}
+
+// promote acts on the delays and pauses that have ended.
 func (q *queue) promote(now time.Time) {
 	for r := q.timers.first(); r != nil && !r.timer.After(now); r = q.timers.first() {
 		q.schedule(r, now)
-		q.unpark(r.key)
 	}
-}
-
-// pick returns the next batch without claiming it.
-func (q *queue) pick(req outbox.ClaimRequest) []*record {
-	if q.ordered && !req.Ordered {
-		for _, k := range q.keys {
-			q.unpark(k)
-		}
+	for p := q.pauseEnds.first(); p != nil && !p.ends.After(now); p = q.pauseEnds.first() {
+		q.resume(p.key)
 	}
-	q.ordered = req.Ordered
-
-	var batch, met []*record
-	taken := map[*key]bool{}
-	for len(batch) < req.Limit && (len(batch) == 0 || !req.PerKey) && q.ready.Len() > 0 {
-		r := q.ready.first()
-		q.ready.remove(r)
-		if r.key == nil {
-			batch = append(batch, r)
-		} else if !taken[r.key] {
-			due := r.key.due(req.Ordered, req.Limit-len(batch))
-			if len(due) == 0 {
-				r.key.parked.add(r)
-				continue
-			}
-			batch, taken[r.key] = append(batch, due...), true
-		}
-		met = append(met, r)
-	}
-	q.ready.add(met...)
-	return batch
-}
-
-func (k *key) due(ordered bool, limit int) []*record {
-	if k.busy {
-		return nil
-	}
-	if !ordered {
-		return k.sweepable.top(limit)
-	}
-	var records []*record
-	for e := k.open.Front(); e != nil && len(records) < limit; e = e.Next() {
-		r, _ := e.Value.(*record)
-		if !r.sweepable {
-			break
-		}
-		records = append(records, r)
-	}
-	return records
-}
-
-func (q *queue) lease(l *lease, now time.Time) {
-	q.leases = append(q.leases, l)
-	for _, r := range l.records {
-		q.unschedule(r)
-		r.Status, r.ChangedAt, r.DueAt, r.ClaimedBy, r.lease = outbox.StatusClaimed, now, time.Time{}, l.request.Owner, l
-		if r.key != nil {
-			r.key.busy = true
-		}
-	}
-}
-
-func (q *queue) finish(l *lease, outcomes []outbox.Outcome, now time.Time) {
-	q.leases = slices.DeleteFunc(q.leases, func(other *lease) bool { return other == l })
-	for i, r := range l.records {
-		if r.key != nil && r.key.busy {
-			r.key.busy = false
-			q.unpark(r.key)
-		}
-		q.apply(r, outcomes[i], now)
-	}
-}
-
-func (q *queue) apply(r *record, o outbox.Outcome, now time.Time) {
-	r.Status, r.ChangedAt, r.Reason, r.lease = o.Status, now, o.Reason, nil
-	if o.Spent {
-		r.Attempts++
-	}
-	if o.Error != "" {
-		r.LastError, r.ErrorCode = o.Error, o.Code
-	}
-	switch o.Status {
-	case outbox.StatusPending:
-		r.notBefore, r.DueAt = now.Add(o.Delay), now.Add(o.Delay)
-		q.schedule(r, now)
-	case outbox.StatusAcked:
-		q.leaveKey(r)
-	default:
-	}
-}
-
-// expire frees the leases that ended by cutoff, and counts their records.
-func (q *queue) expire(cutoff, now time.Time) (freed int) {
-	for _, l := range slices.Clone(q.leases) {
-		if l.expires.After(cutoff) {
-			continue
-		}
-		o := outbox.Outcome{Status: outbox.StatusPending}
-		if l.alone {
-			o.Spent, o.Error, o.Code = true, backend.ExpiredAlone, outbox.ReasonLeaseExpired
-			if l.records[0].Attempts+1 >= l.request.MaxAttempts {
-				o.Status, o.Reason = outbox.StatusDead, outbox.ReasonLeaseExpired
-			}
-		}
-		for _, r := range l.records {
-			r.expiries++
-		}
-		q.finish(l, slices.Repeat([]outbox.Outcome{o}, len(l.records)), now)
-		freed += len(l.records)
-	}
-	return freed
 }
 
 func (q *queue) nextDue(now time.Time) time.Duration {
 	var waits []time.Duration
 	if r := q.timers.first(); r != nil {
 		waits = append(waits, r.timer.Sub(now))
+	}
+	if p := q.pauseEnds.first(); p != nil {
+		waits = append(waits, p.ends.Sub(now))
 	}
 	for _, l := range q.leases {
 		waits = append(waits, l.expires.Sub(now))

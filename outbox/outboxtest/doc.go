@@ -3,5 +3,6 @@
 //
 // [Enqueued] and [Drain] need no database and never sleep when they are given a
 // memstore. [TestStore] and [TestLocker] are the suites that every backend in
-// this module passes.
+// this module passes. Each optional ability of a store has a suite of its own,
+// and [TestAbilities] lists them.
 package outboxtest

@@ -3,6 +3,7 @@ package outboxtest
 import (
 	"crypto/rand"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +30,33 @@ type NewStore func(t *testing.T) (store Store, advance func(time.Duration))
 // store's transactions or the cost of a claim, which need tests of their own.
 func TestStore(t *testing.T, newStore NewStore) {
 	t.Helper()
-	for _, c := range slices.Concat(enqueueCases(), claimCases(), orderCases(), leaseCases(), adminCases(), workerCases()) {
+	run(t, newStore, slices.Concat(enqueueCases(), claimCases(), orderCases(), leaseCases(), adminCases(), workerCases())...)
+}
+
+// TestAbilities runs the suites of all the optional abilities that there are
+// today. It may grow, so a store outside this module should call the suites of
+// the abilities that it has.
+func TestAbilities(t *testing.T, newStore NewStore) {
+	t.Helper()
+	for name, suite := range map[string]func(*testing.T, NewStore){
+		"binary": TestBinary, "key pauser": TestKeyPauser, "topic lister": TestTopicLister, "editor": TestEditor,
+		"bounds": TestBounds, "suspects": TestSuspects, "turns": TestTurns,
+	} {
+		t.Run(name, func(t *testing.T) { suite(t, newStore) })
+	}
+}
+
+// ability returns the store as an optional interface, or fails the test.
+func ability[T any](f *fixture) T {
+	f.t.Helper()
+	store, ok := f.store.(T)
+	require.True(f.t, ok, "%T is no %v", f.store, reflect.TypeFor[T]())
+	return store
+}
+
+func run(t *testing.T, newStore NewStore, cases ...storeCase) {
+	t.Helper()
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			f := &fixture{t: t, topic: "topic-" + rand.Text()}
 			f.store, f.advance = newStore(t)
