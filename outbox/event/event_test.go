@@ -144,3 +144,35 @@ func TestRouter(t *testing.T) {
 	require.Equal(t, outbox.StatusPending, entries[1].Status)
 	require.Equal(t, outbox.StatusDead, entries[4].Status)
 }
+
+func TestOneEventToSeveralTopics(t *testing.T) {
+	ctx, store := t.Context(), memstore.New(memstore.Config{})
+	created := orderCreated.To("billing", "mail")
+	options := []event.Option{event.WithID("e1"), event.WithTenant("acme"), event.WithHeaders(map[string]string{"h": "1"})}
+	require.NoError(t, created.Enqueue(ctx, store, "42", Order{Cents: 5}, options...))
+	require.ErrorIs(t, created.Enqueue(ctx, store, "42", Order{Cents: 5}, options...), outbox.ErrDuplicate)
+
+	var (
+		router event.Router
+		seen   [][]any
+	)
+	event.On(&router, orderCreated, func(ctx context.Context, e event.Envelope[Order]) error {
+		d, _ := outbox.DeliveryFrom(ctx)
+		seen = append(seen, []any{e.EventID, d.EventID(), d.Topic, d.Key, d.Tenant, d.Headers["h"], d.Attempt})
+		if d.Topic == "mail" && d.Attempt == 1 {
+			return errors.New("the mail server is down")
+		}
+		return nil
+	})
+	for _, topic := range []string{"publish", "billing", "mail"} {
+		outboxtest.Drain(t, store, outbox.Config{Topic: topic, Handler: &router, Backoff: func(int) time.Duration { return 0 }})
+	}
+	require.Equal(t, [][]any{
+		{"e1", "e1", "billing", "vendor_order/42", "acme", "1", 1},
+		{"e1", "e1", "mail", "vendor_order/42", "acme", "1", 1},
+		{"e1", "e1", "mail", "vendor_order/42", "acme", "1", 2},
+	}, seen)
+
+	require.Panics(t, func() { orderCreated.To() })
+	require.Panics(t, func() { orderCreated.To("mail", "mail") })
+}

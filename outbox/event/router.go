@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/parts"
 )
 
 // Router decodes events by type and version. Its zero value is empty. Once
@@ -48,14 +47,12 @@ func (r *Router) Dispatch(ctx context.Context, eventType string, payload []byte)
 	return route(ctx, payload)
 }
 
-// Handle makes r an [outbox.Handler], to consume events with no broker. A
-// malformed event is dead at once. One with no function is retried, since a
-// newer replica may have it.
+// Handle makes r an [outbox.Handler], to consume events with no broker. It works
+// as [outbox.Each] does, so a function can read the headers, tenant, key and
+// attempt with [outbox.DeliveryFrom]. A malformed event is dead at once. One with
+// no function is retried, since a newer replica may have it.
 func (r *Router) Handle(ctx context.Context, batch []outbox.Delivery) error {
-	return parts.Err(parts.Each(batch, func(d outbox.Delivery) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
+	return outbox.Each(func(ctx context.Context, d outbox.Delivery) error {
 		return r.Dispatch(ctx, d.Type, d.Payload)
-	}))
+	}).Handle(ctx, batch)
 }

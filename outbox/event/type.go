@@ -20,7 +20,8 @@ var ErrMalformed = errors.New("malformed event")
 type Envelope[T any] struct {
 	// Version is that of the event's type.
 	Version int `json:"version"`
-	// EventID is the id of the message, by which consumers deduplicate.
+	// EventID is what consumers deduplicate by. It is the id of the message, or
+	// the id that its copies share if it went to several topics.
 	EventID string `json:"eventId"`
 	// OccurredAt is when it happened.
 	OccurredAt time.Time `json:"occurredAt"`
@@ -69,7 +70,7 @@ type Type[T any] struct {
 func (t Type[T]) Name() string { return t.kind.name }
 
 // Enqueue stores an event of the aggregate with that id. To store it in a
-// transaction, pass the result of the SQL store's In method.
+// transaction, pass the result of the store's In method.
 func (t Type[T]) Enqueue(ctx context.Context, store outbox.Enqueuer, aggregateID string, data T, options ...Option) error {
 	m, err := t.Message(aggregateID, data, options...)
 	if err != nil {
