@@ -44,7 +44,9 @@ func (r *run) apply(ctx context.Context, patrolID int64) {
 
 // nextSum picks the free awards of a patrol that will share one write.
 func (r *run) nextSum(ctx context.Context, patrolID int64) []*Award {
-	awards := filter(r.awards, func(a *Award) bool { return a.PatrolID == patrolID && a.free() && r.awardErr[a.ID] == nil })
+	awards := filter(r.awards, func(a *Award) bool {
+		return a.PatrolID == patrolID && a.free() && !a.Undo.Waiting && r.awardErr[a.ID] == nil
+	})
 	var leaders []int64
 	for _, userID := range distinct(awards, func(a *Award) int64 { return a.UserID }) {
 		if r.ready(ctx, userID, osmclient.EndpointSetPoints) {
@@ -69,7 +71,7 @@ func (r *run) write(ctx context.Context, auth osmclient.Auth, awards []*Award) e
 		target += a.Points
 	}
 	if target == before {
-		return r.closeApplied(ctx, awards, before, target)
+		return r.closeApplied(ctx, r.patrol(patrolID), awards, before, target)
 	}
 
 	// The deadline starts before the commit and SettleAt is reckoned from no
@@ -108,6 +110,9 @@ func (r *run) startingTotal(ctx context.Context, patrolID int64) (int64, error) 
 	case seen.PointsUnreadable:
 		return 0, errUnreadable
 	}
+	if _, late := record.landed(seen.Points); late {
+		return 0, ErrStale // A read in the middle of the run found it. The next run accounts for it.
+	}
 	return seen.Points, nil
 }
 
@@ -125,12 +130,17 @@ func (r *run) intend(ctx context.Context, awards []*Award, before int64, write W
 		return err
 	}
 	r.sent[write.ID] = true
-	if patrol.Version > 0 && patrol.LastTotal != before {
-		r.log.InfoContext(ctx, "building on a total that was changed in OSM", "event", "outside_edit",
-			"patrol_id", patrol.PatrolID, "expected", patrol.LastTotal, "seen", before)
-		notify(r.cfg.Observer.OutsideEdit, r.sectionID)
-	}
+	r.noteEdit(ctx, patrol, before)
 	return nil
+}
+
+// noteEdit reports that the ledger has taken up a total that it did not write, if it has.
+func (s *Service) noteEdit(ctx context.Context, patrol PatrolState, seen int64) {
+	if patrol.Version > 0 && patrol.LastTotal != seen {
+		s.log.InfoContext(ctx, "building on a total that was changed in OSM", "event", "outside_edit",
+			"section_id", patrol.SectionID, "patrol_id", patrol.PatrolID, "expected", patrol.LastTotal, "seen", seen)
+		notify(s.cfg.Observer.OutsideEdit, patrol.SectionID)
+	}
 }
 
 // record closes the write if sendErr proves its result, and otherwise leaves it open.
@@ -140,9 +150,9 @@ func (r *run) record(ctx context.Context, awards []*Award, before int64, write W
 	patrol := r.patrol(awards[0].PatrolID)
 	switch {
 	case sendErr == nil:
-		return r.closeApplied(ctx, awards, before, write.Target)
+		return r.closeApplied(ctx, patrol, awards, before, write.Target)
 	case osmclient.NotApplied(sendErr):
-		return cmp.Or(r.closeNotApplied(ctx, awards, sendErr), sendErr)
+		return cmp.Or(r.closeNotApplied(ctx, patrol, awards, sendErr), sendErr)
 	}
 
 	r.log.WarnContext(ctx, "OSM did not confirm a write", "event", "write_in_doubt",
@@ -156,21 +166,19 @@ func (r *run) record(ctx context.Context, awards []*Award, before int64, write W
 }
 
 // closeApplied records that the awards took the patrol from before to after.
-func (r *run) closeApplied(ctx context.Context, awards []*Award, before, after int64) error {
-	patrolID := awards[0].PatrolID
-	err := r.change(ctx, r.patrol(patrolID).next(after, nil), awards, func(awards []Award) { markApplied(awards, &before, r.now()) })
+func (r *run) closeApplied(ctx context.Context, patrol PatrolState, awards []*Award, before, after int64) error {
+	err := r.change(ctx, patrol.next(after, nil), awards, func(awards []Award) { markApplied(awards, &before, r.now()) })
 	if err != nil {
 		return err
 	}
-	seen := r.totals[patrolID]
+	seen := r.totals[patrol.PatrolID]
 	seen.Points = after
-	r.totals[patrolID] = seen
+	r.totals[patrol.PatrolID] = seen
 	return nil
 }
 
-// closeNotApplied frees the awards of a write that provably did not happen.
-func (r *run) closeNotApplied(ctx context.Context, awards []*Award, cause error) error {
-	patrol := r.patrol(awards[0].PatrolID)
+// closeNotApplied frees the awards of a write that is not in OSM's total.
+func (r *run) closeNotApplied(ctx context.Context, patrol PatrolState, awards []*Award, cause error) error {
 	status, reason := StatusPending, Reason("")
 	// One leader's lack of rights must not fail the others' awards in a shared write.
 	if response, why := classify(cause); response == fail && !personal(cause) {
@@ -183,8 +191,8 @@ func (r *run) closeNotApplied(ctx context.Context, awards []*Award, cause error)
 	})
 }
 
-// markApplied gives each award its own step of the way from before, which is
-// nil if the totals are not known.
+// markApplied marks the awards applied, with running totals that start at
+// before. That is nil if the totals are not known.
 func markApplied(awards []Award, before *int64, now time.Time) {
 	for i := range awards {
 		a := &awards[i]

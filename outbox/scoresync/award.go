@@ -1,6 +1,9 @@
 package scoresync
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // Award is one leader's change of one patrol's points. Awards are never merged:
 // together they are the audit trail.
@@ -16,7 +19,21 @@ type Award struct {
 	Note       string
 	UserID     int64
 	UserName   string
-	CreatedAt  time.Time
+	// CreatedAt is when the award was accepted.
+	CreatedAt time.Time
+	// MadeAt is when the leader made it, which is earlier if it waited on a phone.
+	MadeAt time.Time
+
+	// Undoes is the id of the award that this one is the opposite of.
+	Undoes string
+	// Undo is the request to take this award back. Its ID is empty if there is none.
+	Undo Undo
+	// Undoable is set on the awards that a leader submitted to a release which
+	// records undos. An older one may have been undone with no trace in the ledger.
+	Undoable bool
+	// Correction marks an award that no leader made: the points that would mend
+	// a total after a write landed late. It starts as a conflict with ReasonWentBack.
+	Correction bool
 
 	Status Status
 	// Reason says why the award is not applied. It is empty for one that
@@ -25,8 +42,9 @@ type Award struct {
 	// NextTry is when a pending award is next looked at, if that is known. The
 	// Service fills it in; a Ledger does not store it.
 	NextTry time.Time
-	// Before and After are the patrol's totals around an applied award. For a
-	// conflict, Before is the total that the doubtful write started from.
+	// Before and After are the patrol's totals around an applied award, where
+	// those are known. For a conflict, Before is the total that the doubtful
+	// write started from.
 	Before, After *int64
 	AppliedAt     time.Time
 
@@ -50,6 +68,21 @@ type Award struct {
 	// MessageDead is set once that message has gone to the dead letters, so
 	// that its next delivery is known to be an operator's redrive.
 	MessageDead bool
+	// OutageSince is when an owed award first found OSM unreadable. It is zero
+	// once a run has read OSM.
+	OutageSince time.Time
+}
+
+// Message explains in a leader's words why the award is not applied. For a
+// correction that awaits its answer, it is the question.
+func (a Award) Message() string {
+	switch {
+	case a.Status != StatusConflict || a.Reason != ReasonWentBack:
+		return a.Reason.Message()
+	case a.Points < 0:
+		return fmt.Sprintf("%s. Take %d off?", a.Note, -a.Points)
+	}
+	return fmt.Sprintf("%s. Put %d back?", a.Note, a.Points)
 }
 
 // Status is where an award stands.
@@ -67,7 +100,7 @@ const (
 	StatusConflict Status = "conflict"
 	// StatusFailed is not in OSM's total. A leader can retry or discard it.
 	StatusFailed Status = "failed"
-	// StatusDiscarded failed, and a leader let it go.
+	// StatusDiscarded is not in OSM's total, and a leader let it go or undid it.
 	StatusDiscarded Status = "discarded"
 )
 
@@ -88,7 +121,7 @@ func (a Award) free() bool { return a.Status.Owed() && a.WriteID == "" }
 
 // moveTo sets the status and forgets what belonged to the last one.
 func (a *Award) moveTo(status Status, reason Reason) {
-	a.Status, a.Reason, a.WriteID = status, reason, ""
+	a.Status, a.Reason, a.WriteID, a.OutageSince = status, reason, "", time.Time{}
 	a.Before, a.After, a.Target, a.Seen = nil, nil, nil, nil
 }
 

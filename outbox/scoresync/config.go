@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/google/uuid"
@@ -33,6 +34,9 @@ const (
 	CoalesceSection Coalesce = "section"
 )
 
+// NoWait is the Debounce or InteractiveWait of no time at all, since 0 asks for the default.
+const NoWait time.Duration = math.MinInt64
+
 // Config configures New. The first five fields are required.
 type Config struct {
 	Ledger      Ledger
@@ -41,9 +45,9 @@ type Config struct {
 	Credentials *credentials.Manager
 	Cache       *patrolcache.Cache
 
-	// Debounce is how long a background submission lingers. The default is 15 s.
+	// Debounce is how long a background submission lingers, or NoWait. The default is 15 s.
 	Debounce time.Duration
-	// InteractiveWait is how long Submit waits for OSM. The default is 5 s.
+	// InteractiveWait is how long Submit and Undo wait for OSM, or NoWait. The default is 5 s.
 	InteractiveWait time.Duration
 	// Timeout bounds a write, from before its intent is committed to its reply.
 	// The default is 10 s.
@@ -79,8 +83,8 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Ledger == nil || c.Outbox == nil || c.OSM == nil || c.Credentials == nil || c.Cache == nil {
 		return c, errors.New("scoresync: Ledger, Outbox, OSM, Credentials and Cache are required")
 	}
-	c.Debounce = cmp.Or(c.Debounce, 15*time.Second)
-	c.InteractiveWait = cmp.Or(c.InteractiveWait, 5*time.Second)
+	c.Debounce = waitOr(c.Debounce, 15*time.Second)
+	c.InteractiveWait = waitOr(c.InteractiveWait, 5*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
 	c.Settle = cmp.Or(c.Settle, time.Minute)
 	c.SweepInterval = cmp.Or(c.SweepInterval, time.Minute)
@@ -108,6 +112,13 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
+func waitOr(wait, fallback time.Duration) time.Duration {
+	if wait == NoWait {
+		return 0
+	}
+	return cmp.Or(wait, fallback)
+}
+
 // Observer has optional hooks for live updates and metrics. They may be called
 // concurrently, and must not block.
 type Observer struct {
@@ -120,11 +131,11 @@ type Observer struct {
 	Moved func(Award)
 	// Retried is called with the number of awards that spent an attempt and will be tried again.
 	Retried func(awards int)
-	// Synced is called with the duration of each pass over a section.
+	// Synced is called with the duration of each run over a section.
 	Synced func(sectionID int64, took time.Duration)
 	// Doubted is called when OSM leaves a write unconfirmed.
 	Doubted func(sectionID int64)
-	// OutsideEdit is called when a write builds on a total that was changed in OSM.
+	// OutsideEdit is called when the ledger takes up a total that was changed in OSM.
 	OutsideEdit func(sectionID int64)
 }
 

@@ -12,6 +12,11 @@
 //     read of OSM decides it. If no read can, its awards become a conflict for
 //     a leader to settle.
 //
+// A write that was given up for lost can still land, so its target is watched
+// for a day. If OSM's total goes back to it, the leaders are asked whether to
+// put back what it erased. [Service.Undo] takes an award back at most once,
+// whoever asks and however often.
+//
 // Build a [Service] with [New], keep [Service.Run] going, and call
 // [Service.Submit].
 package scoresync

@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
 )
 
 const (
 	// undecidedAfter is how long a write may stay open past its SettleAt.
 	undecidedAfter = 24 * time.Hour
-	// firstCheck and lastCheck bound the pause between looks at an open write.
+	// firstCheck and lastCheck bound the pause between checks of an open write.
 	firstCheck, lastCheck = time.Second, time.Minute
 )
 
 // decide closes a patrol's open write if what OSM showed is proof of its result.
 // Before SettleAt only the target is proof, since the request may yet land.
+// Any other verdict is a judgement, so the write goes on the patrol's watchlist.
 func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
 	patrol := r.patrol(patrolID)
 	if patrol.Open == nil {
@@ -29,15 +32,21 @@ func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
 	known := listed && !seen.PointsUnreadable
 	// The ledger's clock was read before OSM was, so this is when the read began at the earliest.
 	overdue := r.ledger.Now.Sub(write.SettleAt)
+	_, earlierWrite := patrol.Watchlist.find(seen.Points)
+	watching := patrol.watching(awards, r.now())
 
 	switch {
+	case known && seen.Points == write.Target && earlierWrite:
+		// Either write may be the one that landed, and the other may yet.
+		return r.closeApplied(ctx, watching, awards, before, write.Target)
 	case known && seen.Points == write.Target:
-		return r.closeApplied(ctx, awards, before, write.Target)
+		return r.closeApplied(ctx, patrol, awards, before, write.Target)
 	case read && !listed:
-		return r.closeConflict(ctx, awards, ReasonPatrolGone, nil)
+		return r.closeConflict(ctx, watching, awards, ReasonPatrolGone, nil)
 	case overdue < 0:
 		return nil
-	case known && seen.Points == before:
+	case known && (seen.Points == before || earlierWrite):
+		// If an earlier write has landed, it has replaced whatever this one did.
 		cause := errLost
 		if write.Refused {
 			cause = errRefused
@@ -45,18 +54,17 @@ func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
 		for _, a := range awards {
 			r.awardErr[a.ID] = cause
 		}
-		return r.closeNotApplied(ctx, awards, cause)
+		return r.closeNotApplied(ctx, watching, awards, cause)
 	case known:
-		return r.closeConflict(ctx, awards, ReasonEdited, &seen.Points)
+		return r.closeConflict(ctx, watching, awards, ReasonEdited, &seen.Points)
 	case overdue >= undecidedAfter:
-		return r.closeConflict(ctx, awards, ReasonUndecided, nil)
+		return r.closeConflict(ctx, watching, awards, ReasonUndecided, nil)
 	}
 	return nil
 }
 
 // closeConflict hands the open write to the leaders, and frees the patrol.
-func (r *run) closeConflict(ctx context.Context, awards []*Award, reason Reason, seen *int64) error {
-	patrol := r.patrol(awards[0].PatrolID)
+func (r *run) closeConflict(ctx context.Context, patrol PatrolState, awards []*Award, reason Reason, seen *int64) error {
 	write, before := *patrol.Open, patrol.LastTotal
 	return r.change(ctx, patrol.next(*cmp.Or(seen, &before), nil), awards, func(awards []Award) {
 		for i := range awards {
@@ -77,10 +85,11 @@ func (r *run) nextCheck(patrolID int64) time.Duration {
 	}
 	next := write.SettleAt
 	if overdue := r.ledger.Now.Sub(write.SettleAt); overdue >= 0 {
-		// On a grid of the clock, so that awards which began to wait at different times share one look.
-		step := soon
-		for step < min(overdue, lastCheck) {
-			step = min(2*step, lastCheck)
+		// The time is rounded up to a multiple of the step, so that awards which
+		// began to wait at different times fall due together and share one read.
+		steps, step := outbox.Exponential{Initial: soon, Cap: lastCheck, Rand: noJitter}, soon
+		for n := 2; step < min(overdue, lastCheck); n++ {
+			step = steps.Delay(n)
 		}
 		next = r.ledger.Now.Truncate(step).Add(step)
 	}

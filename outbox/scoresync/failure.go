@@ -24,14 +24,19 @@ const (
 	retry response = iota
 	// wait tries again at a known time, and spends none.
 	wait
+	// postpone backs off during an outage, and spends none.
+	postpone
 	// hold waits for the leader to sign in.
 	hold
 	// fail gives up at once.
 	fail
 )
 
-// classify is the failure table.
+// classify says what an error means for an award, and what its leader is told.
 func classify(err error) (response, Reason) {
+	if _, ok := errors.AsType[outageError](err); ok {
+		return postpone, ReasonUnavailable
+	}
 	is := func(target error) bool { return errors.Is(err, target) }
 	switch {
 	case is(errOpenWrite):

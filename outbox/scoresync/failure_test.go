@@ -171,13 +171,13 @@ func TestUnreadablePointsAreNeverOverwritten(t *testing.T) {
 
 func TestRetriesBackOffThenFail(t *testing.T) {
 	inMemory(t, func(t *testing.T, w *world) {
-		w.osm.Inject(osmtest.Fault{Effect: osmtest.BadGateway, Times: osmtest.Always})
+		w.osm.Inject(always(osmtest.Unreachable, osmclient.EndpointSetPoints))
 		w.start().award(leader, eagles, 5)
 		time.Sleep(48 * time.Hour)
 		require.Equal(t, scoresync.StatusFailed, w.history()[0].Status)
 		require.Equal(t, scoresync.ReasonUnavailable, w.history()[0].Reason)
 
-		calls := w.osm.Calls()
+		calls := w.writes()
 		require.Len(t, calls, 10)
 		for i, want := 1, 2*time.Second; i < len(calls); i, want = i+1, min(4*want, 8*time.Hour) {
 			require.InEpsilon(t, want, calls[i].At.Sub(calls[i-1].At), 0.25)

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// blockedPause spaces the looks at the service block, which cost no call to OSM.
+	// blockedPause is the time between checks of the service block, which cost no call to OSM.
 	blockedPause = 5 * time.Second
-	// racePause follows a pass that another worker or a leader got ahead of.
+	// racePause is the wait after a run lost a compare-and-set to another worker or a leader.
 	racePause = 250 * time.Millisecond
 )
 
@@ -38,12 +38,13 @@ func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
 	}
 
 	r.match(awards)
-	// A message that outlived its award must not cut short the backoff or the linger of others.
-	due := r.inDoubt() || slices.ContainsFunc(awards, func(a Award) bool { return a.Status.Owed() })
-	if due && !r.repeatSetback(batch) {
+	if r.due(batch) && !r.reuseFailure(batch) {
 		started := s.cfg.Now()
 		r.sync(ctx)
-		r.rememberSetback()
+		if err := r.recordOutage(ctx); err != nil && ctx.Err() == nil {
+			r.log.WarnContext(ctx, "could not record which awards wait for OSM", "event", "outage_failed", "error", err)
+		}
+		r.rememberFailure()
 		if synced := s.cfg.Observer.Synced; synced != nil {
 			synced(sectionID, s.cfg.Now().Sub(started))
 		}
@@ -51,10 +52,22 @@ func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	r.adopt(s.carryOutUndos(ctx, sectionID))
 	if err := r.conclude(ctx, batch); err != nil {
 		r.log.WarnContext(ctx, "could not record why awards are stuck", "event", "conclude_failed", "error", err)
 	}
 	return r.results(batch)
+}
+
+// due reports whether the batch is a reason to read OSM. A message that outlived
+// its award must not cut short the backoff or the linger of others, but any
+// message is worth a look at an open write or at whether an outage is over.
+func (r *run) due(batch []outbox.Delivery) bool {
+	return r.inDoubt() || slices.ContainsFunc(r.awards, (*Award).inOutage) ||
+		slices.ContainsFunc(batch, func(d outbox.Delivery) bool {
+			a := r.delivered[d.ID]
+			return a != nil && a.Status.Owed()
+		})
 }
 
 // revive makes pending again, in place, the failed awards whose dead messages an operator has redriven.
@@ -70,8 +83,8 @@ func (s *Service) revive(ctx context.Context, awards []Award) error {
 	return s.commit(ctx, Change{Awards: revived})
 }
 
-// match fills in delivered. The awards that the run works on are its own
-// copies, so that they show what it goes on to do.
+// match fills in r.delivered. Where an award is also in r.awards it points to
+// that copy, so that the message's outcome follows what the run does to it.
 func (r *run) match(awards []Award) {
 	r.delivered = make(map[string]*Award, len(awards))
 	for i := range awards {
@@ -94,7 +107,8 @@ func (r *run) conclude(ctx context.Context, batch []outbox.Delivery) error {
 		switch response, reason := classify(r.obstacle(a)); {
 		case response == hold:
 			return StatusAuthRevoked, reason
-		case response == fail, response == retry && lastAttempt[a.MessageID]:
+		case response == fail, response == retry && lastAttempt[a.MessageID],
+			response == postpone && a.inOutage() && r.now().Sub(a.OutageSince) >= maxOutage:
 			return StatusFailed, reason
 		}
 		return a.Status, a.Reason
@@ -131,8 +145,8 @@ func (r *run) results(batch []outbox.Delivery) outbox.Results {
 		}
 	}
 
-	// An open write must be looked at again even if its own messages are far off
-	// in a backoff, so a message that would be acked stays behind for it.
+	// An open write must be checked again soon even if its own messages are in a
+	// long backoff, so one message that would be acked is deferred instead.
 	for _, patrolID := range r.patrolIDs() {
 		watched := slices.ContainsFunc(r.awards, func(a *Award) bool {
 			return a.PatrolID == patrolID && a.bound() && r.delivered[a.MessageID] != nil
@@ -159,6 +173,8 @@ func (r *run) outcome(a *Award) error {
 	switch {
 	case response == hold && a.Status == StatusAuthRevoked:
 		cause = outbox.Hold(holdReason(a.UserID), cause)
+	case response == postpone:
+		cause = outbox.DeferUntil(r.nextRead, cause)
 	case response == wait:
 		cause = r.deferral(a, reason, cause)
 	}
@@ -181,7 +197,8 @@ func (r *run) deferral(a *Award, reason Reason, cause error) error {
 // afterBatch runs once the outcomes are in the outbox.
 func (s *Service) afterBatch(ctx context.Context, report outbox.Report) {
 	held := filter(report.Outcomes, func(o outbox.Outcome) bool { return o.Status == outbox.StatusHeld })
-	// A sign-in between the look at the login and the hold had nothing to release.
+	// A leader who signed in after the run checked their login, but before the
+	// hold was stored, released nothing. So the login is checked once more.
 	for _, userID := range distinct(held, func(o outbox.Outcome) int64 { return heldFor(o.Reason) }) {
 		if err := s.Resume(ctx, userID); err != nil {
 			s.log.WarnContext(ctx, "the sweep will look at held awards", "event", "resume_failed", "user_id", userID, "error", err)

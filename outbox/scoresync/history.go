@@ -73,7 +73,7 @@ func parseCursor(cursor string) (seq int64, err error) {
 type Backlog struct {
 	// Owed counts the leader's own awards that are on their way.
 	Owed int
-	// Wait explains the one of the newest hundred that will take longest.
+	// Wait explains the award that will take longest, among the newest hundred of those.
 	Wait Wait
 	// NeedsAttention counts the conflicts and failures, whoever made the awards.
 	NeedsAttention int
@@ -130,7 +130,7 @@ func (s *Service) explained(ctx context.Context, f Filter) ([]Award, error) {
 		return nil, err
 	}
 	for i, a := range awards {
-		if entry, ok := entries[a.MessageID]; ok {
+		if entry, ok := entries[a.MessageID]; ok && a.Status == StatusPending {
 			awards[i].Reason, awards[i].NextTry = waitOf(entry, s.now())
 		}
 		if a.bound() && awards[i].Reason != ReasonServiceBlocked {

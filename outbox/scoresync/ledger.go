@@ -33,11 +33,12 @@ type Ledger interface {
 	// Commit makes the whole change, or none of it and returns ErrStale.
 	Commit(ctx context.Context, change Change) error
 	// Prune deletes the batches made before a time whose awards are all applied
-	// or discarded, and returns how many.
+	// or discarded, with no undo waiting, and returns how many.
 	Prune(ctx context.Context, before time.Time) (int, error)
 }
 
-// Batch is the record of one submission, which makes its key idempotent.
+// Batch is the record of one submission, which makes its key idempotent. An
+// award that the Service makes itself has a batch of its own, under user 0.
 type Batch struct {
 	ID     string
 	UserID int64
@@ -54,8 +55,11 @@ type SectionState struct {
 	Now time.Time
 	// Patrols has, by id, each patrol that has been written to.
 	Patrols map[int64]PatrolState
-	// Owed has the sum of the owed awards of each patrol that has any.
+	// Owed has the sum of the owed awards of each patrol that has any, less
+	// the owed and applied awards whose undos are waiting.
 	Owed map[int64]int64
+	// RestoredAt is when the ledger was last restored from a backup, if ever.
+	RestoredAt time.Time
 }
 
 // PatrolState is the record that serialises the writes to a patrol.
@@ -68,6 +72,8 @@ type PatrolState struct {
 	LastTotal int64
 	// Open is the write whose outcome is not known yet, if any.
 	Open *Write
+	// Watchlist has the closed writes that may still land, if any.
+	Watchlist *Watchlist
 }
 
 // Write is the intent to set a total, recorded before the request is sent.
@@ -88,8 +94,13 @@ type Filter struct {
 	BatchID    string
 	WriteID    string
 	SectionIDs []int64
+	PatrolID   int64
 	UserID     int64
 	Statuses   []Status
+	// UndoWaiting keeps the awards whose undos are waiting.
+	UndoWaiting bool
+	// AppliedSince keeps the awards that were applied at or after a time.
+	AppliedSince time.Time
 	// BeforeSeq keeps the awards whose Seq is lower.
 	BeforeSeq int64
 	Limit     int
@@ -99,8 +110,22 @@ type Filter struct {
 type Change struct {
 	// Patrol replaces the record whose Version is one lower.
 	Patrol *PatrolState
-	// Awards each replace the award of their ID whose Revision is one lower.
+	// Awards each replace the award of their ID whose Revision is one lower,
+	// but for its Undo.
 	Awards []Award
+	// Undos sets the Undo of awards, by their ids. One that is Waiting needs an
+	// award that has none, and any other needs an award whose undo is Waiting.
+	// The award's Revision stays, so that a write in flight can still be closed.
+	Undos map[string]Undo
+	// Batch, if not nil, is stored with the Added awards, which belong to it.
+	Batch *Batch
+	Added []Award
+	// RestoredAt, if not zero, records a restore from a backup.
+	RestoredAt time.Time
 	// Messages are enqueued.
 	Messages []outbox.Message
+}
+
+func (c Change) empty() bool {
+	return c.Patrol == nil && c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
 }

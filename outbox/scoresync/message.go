@@ -56,17 +56,21 @@ func (s *Service) awardsOf(ctx context.Context, batch []outbox.Delivery) ([]Awar
 func (s *Service) messagesOf(ctx context.Context, awards []Award) (map[string]outbox.Entry, error) {
 	entries := make(map[string]outbox.Entry, len(awards))
 	for chunk := range slices.Chunk(awards, lookupChunk) {
-		ids := make([]string, len(chunk))
-		for i, a := range chunk {
-			ids[i] = a.MessageID
-		}
-		found, err := s.cfg.Outbox.Lookup(ctx, Topic, ids...)
+		found, err := s.cfg.Outbox.Lookup(ctx, Topic, messageIDs(chunk)...)
 		if err != nil {
 			return nil, err
 		}
 		maps.Copy(entries, found)
 	}
 	return entries, nil
+}
+
+func messageIDs(awards []Award) []string {
+	ids := make([]string, len(awards))
+	for i, a := range awards {
+		ids[i] = a.MessageID
+	}
+	return ids
 }
 
 // waitOf reads from a message why its award waits and, if that is in the future, until when.
@@ -78,7 +82,7 @@ func waitOf(entry outbox.Entry, now time.Time) (reason Reason, until time.Time) 
 	case outbox.ReasonLeaseExpired:
 		return ReasonInternal, until
 	case string(ReasonAuthRevoked):
-		return "", until // The award is pending again, so that is over.
+		return "", until // The award is pending again, so its leader has signed in since.
 	}
 	return Reason(entry.ErrorCode), until
 }

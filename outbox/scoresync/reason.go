@@ -29,7 +29,14 @@ const (
 	ReasonEdited    Reason = "edited_in_osm"
 	ReasonUndecided Reason = "undecided"
 	ReasonRestored  Reason = "restored"
+	ReasonWentBack  Reason = "went_back"
 )
+
+// ReasonUndone is why an award was discarded if a leader undid it before it reached OSM.
+const ReasonUndone Reason = "undone"
+
+// ReasonTooSoon is why scores were not refreshed if that had only just been tried.
+const ReasonTooSoon Reason = "too_soon"
 
 // Message explains the reason in a leader's words.
 func (r Reason) Message() string {
@@ -68,6 +75,12 @@ func (r Reason) Message() string {
 		return "OSM could not be checked for a day after this award was sent. Check whether it was counted."
 	case ReasonRestored:
 		return "This server was restored from a backup. Check whether the award was counted."
+	case ReasonWentBack:
+		return "An old change reached OSM late and replaced the patrol's total."
+	case ReasonUndone:
+		return "The award was undone before it reached OSM."
+	case ReasonTooSoon:
+		return "OSM was asked only a moment ago. Try again in a few seconds."
 	}
 	return string(r)
 }

@@ -3,6 +3,7 @@ package scoresync
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/patrolsync/patrolsync/internal/text"
 )
@@ -16,9 +17,10 @@ type Action string
 
 // The answers.
 const (
-	// ActionCounted says that OSM's total includes a conflict's awards.
+	// ActionCounted says that OSM's total includes a conflict's awards. For a
+	// correction, it says to leave the total as it is.
 	ActionCounted Action = "counted"
-	// ActionRetry adds a conflict's awards again, or tries a failed award again.
+	// ActionRetry adds a conflict's awards again, makes a correction, or tries a failed award again.
 	ActionRetry Action = "retry"
 	// ActionDiscard lets a failed award go.
 	ActionDiscard Action = "discard"
@@ -37,7 +39,8 @@ type Resolution struct {
 
 // Resolve settles a failed award, or all the awards of a conflict, and returns
 // the award as it then stands. Any leader of the section may answer. The same
-// answer twice counts once; a stale or opposing one is ErrAlreadyResolved.
+// answer twice counts once. A stale or opposing one is ErrAlreadyResolved, which
+// also comes with the award, whose Resolution is the answer that was taken.
 func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution) (Award, error) {
 	if answer.Action != ActionCounted && answer.Action != ActionRetry && answer.Action != ActionDiscard {
 		return Award{}, invalid("action", "must be counted, retry or discard")
@@ -52,6 +55,9 @@ func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution
 			return Award{}, err
 		}
 		answer.UserName = text.Clean(account.Name, maxNameBytes)
+		if award.Reason == ReasonWentBack && answer.Action == ActionDiscard {
+			answer.Action = ActionCounted // Both mean "leave it".
+		}
 
 		switch award.Status {
 		case StatusConflict:
@@ -61,11 +67,36 @@ func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution
 		default:
 			err = award.repeated(answer)
 		}
-		if err == nil {
+		switch {
+		case err == nil:
+			s.carryOutUndos(ctx, award.SectionID)
 			return s.award(ctx, awardID)
+		case errors.Is(err, ErrAlreadyResolved):
+			return award, err
+		case !errors.Is(err, ErrStale):
+			return Award{}, err
+		}
+	}
+}
+
+// RetryFailed tries all of a section's failed awards again, as if the leader
+// had answered ActionRetry for each, and returns how many there were.
+func (s *Service) RetryFailed(ctx context.Context, userID, sectionID int64) (int, error) {
+	account, err := s.cfg.Cache.Authorize(ctx, userID, sectionID)
+	if err != nil {
+		return 0, err
+	}
+	answer := Resolution{Action: ActionRetry, UserID: userID, UserName: text.Clean(account.Name, maxNameBytes)}
+	for {
+		failed, err := s.oldestFirst(ctx, Filter{SectionIDs: []int64{sectionID}, Statuses: []Status{StatusFailed}})
+		if err == nil {
+			err = s.settleFailures(ctx, failed, answer)
+		}
+		if err == nil {
+			return len(failed), nil
 		}
 		if !errors.Is(err, ErrStale) {
-			return Award{}, err
+			return 0, err
 		}
 	}
 }
@@ -96,10 +127,32 @@ func (s *Service) resolveConflict(ctx context.Context, award Award, answer Resol
 	if len(awards) == 0 {
 		return ErrStale
 	}
-	if answer.Action == ActionCounted {
-		markApplied(awards, award.Before, s.now())
+	switch {
+	case award.Reason == ReasonWentBack && answer.Action == ActionRetry:
+		// The correction becomes the award of the leader who asked for it, and goes with their login.
+		awards[0].UserID, awards[0].UserName = answer.UserID, answer.UserName
+	case award.Reason == ReasonWentBack:
+		awards[0].moveTo(StatusDiscarded, ReasonWentBack)
+	case answer.Action == ActionCounted:
+		if err := s.markCounted(ctx, awards); err != nil {
+			return err
+		}
 	}
 	return s.settle(ctx, awards, answer)
+}
+
+// markCounted marks a conflict's awards applied as of now. They get the totals
+// of their write only if the patrol has had no award since: otherwise the history
+// would show its total falling back to them.
+func (s *Service) markCounted(ctx context.Context, awards []Award) error {
+	newest := awards[len(awards)-1]
+	later, err := s.cfg.Ledger.Count(ctx, Filter{SectionIDs: []int64{newest.SectionID}, PatrolID: newest.PatrolID, AppliedSince: newest.CreatedAt})
+	before := newest.Before
+	if later > 0 {
+		before = nil
+	}
+	markApplied(awards, before, s.now())
+	return err
 }
 
 func (s *Service) resolveFailure(ctx context.Context, award Award, answer Resolution) error {
@@ -112,14 +165,26 @@ func (s *Service) resolveFailure(ctx context.Context, award Award, answer Resolu
 	if answer.Action == ActionDiscard {
 		award.moveTo(StatusDiscarded, award.Reason)
 	}
-	if err := s.settle(ctx, []Award{award}, answer); err != nil {
+	return s.settleFailures(ctx, []Award{award}, answer)
+}
+
+func (s *Service) settleFailures(ctx context.Context, awards []Award, answer Resolution) error {
+	dead := messageIDs(awards)
+	if err := s.settle(ctx, awards, answer); err != nil {
 		return err
 	}
-	// A leader has dealt with it, so the operator need not.
-	if _, err := s.cfg.Outbox.Discard(ctx, Topic, award.MessageID); err != nil {
-		s.log.WarnContext(ctx, "a settled award's dead message is left to expire", "event", "discard_failed", "error", err)
-	}
+	s.discardMessages(ctx, dead...)
 	return nil
+}
+
+// discardMessages deletes the dead messages of awards that a leader has dealt
+// with, so that the operator is not asked to as well.
+func (s *Service) discardMessages(ctx context.Context, ids ...string) {
+	for chunk := range slices.Chunk(ids, lookupChunk) {
+		if _, err := s.cfg.Outbox.Discard(ctx, Topic, chunk...); err != nil {
+			s.log.WarnContext(ctx, "a settled award's dead message is left to expire", "event", "discard_failed", "error", err)
+		}
+	}
 }
 
 // settle records the answer. For a retry it also enqueues new messages, in the same transaction.

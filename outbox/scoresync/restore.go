@@ -1,18 +1,25 @@
 package scoresync
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Quarantine makes every unsynced award a conflict, drops the snapshots of
-// their sections, and returns how many awards it changed.
+// their sections, and returns how many awards it changed. It also records the
+// time, so that a submission or undo which was first tried earlier, and which
+// the backup lacks, becomes a conflict too.
 //
 // Call it on a ledger restored from a backup, before Run and Submit: what the
 // backup holds as owed or failed may have been applied since. It can be
 // repeated if it is interrupted.
 func (s *Service) Quarantine(ctx context.Context) (int, error) {
-	unsynced, err := s.oldestFirst(ctx, Filter{Statuses: append(owedStatuses(), StatusFailed)})
+	unsynced, err := s.oldestFirst(ctx, Filter{Statuses: append(owedStatuses(), attentionStatuses()...)})
 	if err != nil {
 		return 0, err
 	}
+	// A conflict already asks the right question. A correction does not: it may have been put back since.
+	unsynced = filter(unsynced, func(a Award) bool { return a.Status != StatusConflict || a.Reason == ReasonWentBack })
 	for _, sectionID := range distinct(unsynced, func(a Award) int64 { return a.SectionID }) {
 		if err := s.cfg.Cache.Drop(ctx, sectionID); err != nil {
 			return 0, err
@@ -24,13 +31,24 @@ func (s *Service) Quarantine(ctx context.Context) (int, error) {
 	// These were not sent as one, so each gets an answer of its own.
 	single := filter(unsynced, func(a Award) bool { return !a.bound() })
 	for i := range single {
-		single[i].moveTo(StatusConflict, ReasonRestored)
-		single[i].WriteID = s.cfg.NewID()
+		s.quarantine(&single[i])
 	}
-	if err := s.commit(ctx, Change{Awards: single}); err != nil {
+	if err := s.commit(ctx, Change{Awards: single, RestoredAt: s.now()}); err != nil {
 		return 0, err
 	}
 	return len(unsynced), nil
+}
+
+// RestoredAt returns when Quarantine last finished, or the zero time if it never has.
+func (s *Service) RestoredAt(ctx context.Context) (time.Time, error) {
+	state, err := s.cfg.Ledger.Section(ctx, 0) // Every section's state has it, also one that does not exist.
+	return state.RestoredAt, err
+}
+
+// quarantine makes the award a conflict of its own, since OSM may have got it after the backup was taken.
+func (s *Service) quarantine(a *Award) {
+	a.moveTo(StatusConflict, ReasonRestored)
+	a.WriteID = s.cfg.NewID()
 }
 
 func (s *Service) quarantineOpenWrites(ctx context.Context, sectionID int64) error {
@@ -40,7 +58,7 @@ func (s *Service) quarantineOpenWrites(ctx context.Context, sectionID int64) err
 	}
 	for _, patrolID := range r.patrolIDs() {
 		if bound := filter(r.awards, func(a *Award) bool { return a.bound() && a.PatrolID == patrolID }); len(bound) > 0 {
-			if err := r.closeConflict(ctx, bound, ReasonRestored, nil); err != nil {
+			if err := r.closeConflict(ctx, r.patrol(patrolID), bound, ReasonRestored, nil); err != nil {
 				return err
 			}
 		}

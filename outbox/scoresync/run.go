@@ -3,9 +3,9 @@ package scoresync
 import (
 	"cmp"
 	"context"
-
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -31,9 +31,12 @@ type run struct {
 	// ledger was read between askedAt and notedAt, before totals.
 	ledger           SectionState
 	askedAt, notedAt time.Time
-	// totals is what OSM showed at readAt, and what this run has written since.
+	// totals is what OSM showed readBy's login at readAt, and what this run has written since.
 	totals map[int64]osmclient.Patrol
 	readAt time.Time
+	readBy int64
+	// nextRead is when to try again if OSM could not be read.
+	nextRead time.Time
 	// sent has the ids of the writes that this run made.
 	sent map[string]bool
 
@@ -41,7 +44,7 @@ type run struct {
 	sectionErr error
 	leaderErr  map[int64]error
 	awardErr   map[string]error
-	// writeErr is the last outage that a write met.
+	// writeErr is the last error of a write that found OSM unavailable.
 	writeErr error
 }
 
@@ -62,7 +65,7 @@ func (s *Service) newRun(ctx context.Context, sectionID int64) (*run, error) {
 
 func (r *run) noteVersions(ctx context.Context) (map[int64]int64, error) {
 	askedAt := r.cfg.Now()
-	ledger, err := r.cfg.Ledger.Section(ctx, r.sectionID)
+	ledger, err := r.section(ctx, r.sectionID)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +84,9 @@ func (r *run) sync(ctx context.Context) {
 	if !read {
 		return
 	}
-	// The batch's own patrols each get a try. The others are only swept along,
-	// which stops once a write has failed in a way that theirs might too.
+	r.checkWatchlists(ctx)
+	// Each patrol that the batch has a message for gets a try. The section's
+	// other awards go too, unless a write has just found OSM unavailable.
 	own := distinct(filter(r.awards, func(a *Award) bool { return r.delivered[a.MessageID] != nil }), patrolOf)
 	for _, patrolID := range own {
 		r.apply(ctx, patrolID)
@@ -93,6 +97,39 @@ func (r *run) sync(ctx context.Context) {
 			return
 		}
 		r.apply(ctx, patrolID)
+	}
+}
+
+// checkWatchlists looks for late writes in what OSM showed. A patrol for which
+// that fails is not written to in this run.
+func (r *run) checkWatchlists(ctx context.Context) {
+	for _, patrolID := range slices.Sorted(maps.Keys(r.ledger.Patrols)) {
+		seen, listed := r.totals[patrolID]
+		if !listed {
+			continue
+		}
+		change, err := r.checkWatchlist(ctx, r.patrol(patrolID), sighting{Patrol: seen, readAt: r.readAt, readBy: r.readBy})
+		if err != nil {
+			for _, a := range filter(r.awards, func(a *Award) bool { return a.PatrolID == patrolID }) {
+				r.awardErr[a.ID] = err
+			}
+		} else if change.Patrol != nil {
+			r.ledger.Patrols[patrolID] = *change.Patrol
+			r.adopt(change.Awards)
+		}
+	}
+}
+
+// adopt brings the run's copies of awards up to date with changes that were committed.
+func (r *run) adopt(changed []Award) {
+	byID := make(map[string]Award, len(changed))
+	for _, a := range changed {
+		byID[a.ID] = a
+	}
+	for _, a := range slices.AppendSeq(slices.Clone(r.awards), maps.Values(r.delivered)) {
+		if next, ok := byID[a.ID]; ok {
+			*a = next
+		}
 	}
 }
 
@@ -108,14 +145,14 @@ func (r *run) read(ctx context.Context) bool {
 		}
 		reading, err := r.cfg.Cache.Read(ctx, userID, r.sectionID, r.noteVersions)
 		if personal(err) {
-			r.leaderErr[userID] = err
+			r.leaderErr[userID] = asOutage(err)
 			continue
 		}
 		if err != nil {
-			r.sectionErr = err
+			r.sectionErr = asOutage(err)
 			return false
 		}
-		r.totals, r.readAt = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt
+		r.totals, r.readAt, r.readBy = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt, userID
 		for _, p := range reading.Patrols {
 			r.totals[p.ID] = p
 		}
@@ -153,7 +190,7 @@ func (r *run) ready(ctx context.Context, userID int64, endpoint osmclient.Endpoi
 	if err == nil {
 		_, err = r.cfg.Credentials.Auth(ctx, userID)
 	}
-	r.leaderErr[userID] = err
+	r.leaderErr[userID] = asOutage(err)
 	return err == nil
 }
 
@@ -165,7 +202,7 @@ func (r *run) obstacle(a *Award) error {
 	}
 	if r.patrol(a.PatrolID).Open != nil && r.awardErr[a.ID] == nil {
 		// It could not have been written anyway, so it spends no attempt.
-		if response, _ := classify(err); err == nil || response == retry {
+		if response, _ := classify(err); err == nil || response == retry || response == postpone {
 			return errOpenWrite
 		}
 	}

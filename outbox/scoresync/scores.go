@@ -2,8 +2,10 @@ package scoresync
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
@@ -13,6 +15,10 @@ type Scores struct {
 	// has never been readable, are left out.
 	Patrols []Score
 	patrolcache.Freshness
+	// NotRefreshed says why OSM was not read although the request asked for a
+	// refresh: ReasonRateLimited, ReasonServiceBlocked, ReasonAuthRevoked,
+	// ReasonUnavailable or ReasonTooSoon. Otherwise it is empty.
+	NotRefreshed Reason
 }
 
 // Score is one patrol. Score plus PendingDelta counts each accepted award
@@ -22,7 +28,7 @@ type Score struct {
 	Name     string
 	// Score is the total in OSM.
 	Score int64
-	// PendingDelta sums the awards that are owed.
+	// PendingDelta sums the awards that are owed, and takes off those being undone.
 	PendingDelta int64
 	// HasPending is true while any award is owed, also when they sum to 0.
 	HasPending bool
@@ -30,6 +36,9 @@ type Score struct {
 
 // Scores returns a section's scores, from the cache when it can. Its errors are
 // those of patrolcache.Cache.Get.
+//
+// What OSM shows can change the ledger: a write that has landed late is noticed
+// here as it is by the worker, and the end of an outage wakes the worker.
 func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, error) {
 	result, err := s.cfg.Cache.Get(ctx, req, func(ctx context.Context) (map[int64]int64, error) {
 		state, err := s.cfg.Ledger.Section(ctx, req.SectionID)
@@ -41,8 +50,57 @@ func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, 
 	if !result.FromCache && result.Changed {
 		s.announce(ctx, req.SectionID)
 	}
-	patrols, err := s.overlay(ctx, req.SectionID, result.Snapshot)
-	return Scores{Patrols: patrols, Freshness: result.Freshness}, err
+	state, err := s.section(ctx, req.SectionID)
+	if err == nil && s.learnFrom(ctx, req.SectionID, result, state) {
+		state, err = s.section(ctx, req.SectionID)
+	}
+	if err != nil {
+		return Scores{}, err
+	}
+	scores := Scores{Patrols: state.overlay(result.Snapshot), Freshness: result.Freshness}
+	if req.Refresh && result.FromCache {
+		scores.NotRefreshed = s.whyNotRead(ctx, req.UserID, result.Stale)
+	}
+	return scores, nil
+}
+
+// learnFrom acts on what a snapshot shows, and reports whether state is now out
+// of date. A failure is only logged: the scores are right without it, and the
+// next reader tries again.
+func (s *Service) learnFrom(ctx context.Context, sectionID int64, result patrolcache.Result, state SectionState) (outdated bool) {
+	var errs []error
+	for _, p := range result.Snapshot.Patrols {
+		if record := state.Patrols[p.ID]; record.Version == p.Version {
+			change, err := s.checkWatchlist(ctx, record, sighting{Patrol: p.Patrol, readAt: result.FetchedAt, readBy: result.Snapshot.ReadBy})
+			if outdated = outdated || err != nil || change.Patrol != nil; !errors.Is(err, ErrStale) {
+				errs = append(errs, err)
+			}
+		}
+	}
+	if outdated {
+		s.carryOutUndos(ctx, sectionID)
+	}
+	if !result.FromCache && len(state.Owed) > 0 {
+		errs = append(errs, s.endOutage(ctx, sectionID))
+	}
+	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
+		s.log.WarnContext(ctx, "could not record what OSM showed", "event", "record_failed", "section_id", sectionID, "error", err)
+	}
+	return outdated
+}
+
+// whyNotRead explains a refresh that was answered from the cache.
+func (s *Service) whyNotRead(ctx context.Context, userID int64, stale bool) Reason {
+	if absent, _ := s.cfg.Credentials.NeedsSignIn(ctx, userID); absent {
+		return ReasonAuthRevoked
+	}
+	if response, reason := classify(s.cfg.OSM.Check(ctx, userID, osmclient.EndpointPatrols)); response == wait {
+		return reason
+	}
+	if stale {
+		return ReasonUnavailable
+	}
+	return ReasonTooSoon
 }
 
 // CachedScores is Scores that never calls OSM and does not wait for a cache
@@ -53,7 +111,11 @@ func (s *Service) CachedScores(ctx context.Context, sectionID int64) ([]Score, e
 	if !ok {
 		return nil, nil
 	}
-	return s.overlay(ctx, sectionID, snapshot)
+	state, err := s.section(ctx, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	return state.overlay(snapshot), nil
 }
 
 // peekTimeout is how long a submission waits for a cache that may be down.
@@ -67,24 +129,22 @@ func (s *Service) peek(ctx context.Context, sectionID int64) (patrolcache.Snapsh
 
 // overlay corrects a snapshot by the ledger, which must be read after it. A
 // snapshot's total is believed only if the patrol's version has not moved since
-// before OSM was read; otherwise that read may have raced a write.
-func (s *Service) overlay(ctx context.Context, sectionID int64, snapshot patrolcache.Snapshot) ([]Score, error) {
-	state, err := s.cfg.Ledger.Section(ctx, sectionID)
-	if err != nil {
-		return nil, err
-	}
+// before OSM was read; otherwise that read may have raced a write. Nor is the
+// total of a late write believed until the ledger has accounted for its awards.
+func (s SectionState) overlay(snapshot patrolcache.Snapshot) []Score {
 	var scores []Score
 	for _, p := range snapshot.Patrols {
 		score, known := Score{PatrolID: p.ID, Name: p.Name, Score: p.Points}, !p.PointsUnreadable
-		if record, ok := state.Patrols[p.ID]; ok && (record.Open != nil || record.Version > p.Version || !known) {
+		record, recorded := s.Patrols[p.ID]
+		if _, late := record.landed(p.Points); recorded && (record.Open != nil || record.Version > p.Version || late || !known) {
 			score.Score, known = record.LastTotal, true
 		}
-		score.PendingDelta, score.HasPending = state.Owed[p.ID]
+		score.PendingDelta, score.HasPending = s.Owed[p.ID]
 		if known && p.Members > 0 {
 			scores = append(scores, score)
 		}
 	}
-	return scores, nil
+	return scores
 }
 
 func (s SectionState) versions() map[int64]int64 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +21,7 @@ type Service struct {
 	log      *slog.Logger
 	worker   *outbox.Worker
 	runs     signals
-	setbacks setbacks
+	failures lastFailures
 }
 
 // New checks cfg and returns a service, which syncs nothing until Run.
@@ -29,7 +30,7 @@ func New(cfg Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{cfg: cfg, log: cfg.Logger.With("component", "scoresync"), setbacks: setbacks{bySection: map[int64]setback{}}}
+	s := &Service{cfg: cfg, log: cfg.Logger.With("component", "scoresync"), failures: lastFailures{bySection: map[int64]failedRun{}}}
 
 	worker := cfg.Worker
 	worker.Topic, worker.PerKey, worker.Ordered = Topic, true, false
@@ -63,7 +64,13 @@ func (s *Service) commit(ctx context.Context, change Change) error {
 	if err := s.store(ctx, change); err != nil {
 		return err
 	}
-	for _, a := range change.Awards {
+	s.report(ctx, slices.Concat(change.Awards, change.Added))
+	return nil
+}
+
+// report logs the new statuses of awards and tells the observer.
+func (s *Service) report(ctx context.Context, awards []Award) {
+	for _, a := range awards {
 		if a.Status != StatusPending {
 			s.log.Log(ctx, levelOf(a.Status), "an award is now "+string(a.Status), "event", "award_"+string(a.Status),
 				"award_id", a.ID, "section_id", a.SectionID, "patrol_id", a.PatrolID, "user_id", a.UserID, "reason", string(a.Reason))
@@ -71,22 +78,43 @@ func (s *Service) commit(ctx context.Context, change Change) error {
 		}
 	}
 	// Binding an award to a write changes nothing that is shown.
-	shown := filter(change.Awards, func(a Award) bool { return !a.bound() })
+	shown := filter(awards, func(a Award) bool { return !a.bound() })
 	for _, sectionID := range distinct(shown, func(a Award) int64 { return a.SectionID }) {
 		s.announce(ctx, sectionID)
 	}
-	return nil
 }
 
 // store raises the revisions of the change's awards, in place, and commits it.
 func (s *Service) store(ctx context.Context, change Change) error {
-	if change.Patrol == nil && len(change.Awards) == 0 && len(change.Messages) == 0 {
+	if change.empty() {
 		return nil
 	}
 	for i := range change.Awards {
 		change.Awards[i].Revision++
 	}
 	return s.cfg.Ledger.Commit(ctx, change)
+}
+
+// addAward puts in the change an award that no submission carried. Its batch
+// belongs to no user, so that it cannot collide with a leader's key.
+func (s *Service) addAward(change *Change, a Award) {
+	a.BatchID, a.CreatedAt = a.ID, s.now()
+	if a.Status.Owed() {
+		change.Messages = append(change.Messages, s.attachMessage(&a))
+	}
+	change.Batch, change.Added = &Batch{ID: a.BatchID, Key: a.BatchID, CreatedAt: a.CreatedAt}, []Award{a}
+}
+
+// section reads a section's state, without the writes that were being watched
+// for in a backup: the totals have moved on unrecorded since, so a match with
+// one of them would mean nothing.
+func (s *Service) section(ctx context.Context, sectionID int64) (SectionState, error) {
+	state, err := s.cfg.Ledger.Section(ctx, sectionID)
+	for id, patrol := range state.Patrols {
+		patrol.Watchlist = patrol.Watchlist.keep(func(w UnprovenWrite) bool { return w.ClosedAt.After(state.RestoredAt) })
+		state.Patrols[id] = patrol
+	}
+	return state, err
 }
 
 func levelOf(status Status) slog.Level {
@@ -102,7 +130,7 @@ func (s *Service) announce(ctx context.Context, sectionID int64) {
 	}
 }
 
-// signals tells waiting submissions that this process has finished a pass over their section.
+// signals tells waiting submissions that this process has finished a run over their section.
 type signals struct {
 	mu      sync.Mutex
 	waiting map[int64]chan struct{}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/patrolsync/patrolsync/internal/text"
@@ -18,6 +19,10 @@ const (
 	MaxKeyLength  = 255
 )
 
+// MaxAge is the greatest age of a submission or an undo. A greater one is taken
+// as this, since a phone's wrong clock is no reason to refuse an award.
+const MaxAge = 366 * 24 * time.Hour
+
 // Submission is the awards of one request.
 type Submission struct {
 	UserID    int64
@@ -29,6 +34,14 @@ type Submission struct {
 	// Background lets the awards linger for Config.Debounce, so that more can
 	// share their write, and makes Submit return without waiting for OSM.
 	Background bool
+	// Age is how long ago the leader made the awards. It is an age and not a
+	// time because a phone's clock may be wrong.
+	Age time.Duration
+	// FirstAttemptAge is how long ago the client first sent this submission, or
+	// 0 if this is the first time. If that was before the ledger was restored
+	// from a backup, and the ledger does not know the key, OSM may have the
+	// awards already, and they become conflicts.
+	FirstAttemptAge time.Duration
 }
 
 // Update asks for one award.
@@ -52,15 +65,18 @@ func invalid(field, problem string, args ...any) error {
 	return &InvalidError{Field: field, Problem: fmt.Sprintf(problem, args...)}
 }
 
-// Clean returns the submission with notes trimmed and updates of 0 dropped, or
-// an *InvalidError. Submit calls it; it is exported for programs that take
-// the same submissions for teams that are not in OSM.
+// Clean returns the submission with notes trimmed, ages capped and updates of 0
+// dropped, or an *InvalidError. Submit calls it; it is exported for programs that
+// take the same submissions for teams that are not in OSM.
 func (s Submission) Clean() (Submission, error) {
 	if n := utf8.RuneCountInString(s.Key); n == 0 || n > MaxKeyLength || !text.Storable(s.Key) {
 		return s, invalid("idempotency key", "must be text of 1 to %d characters", MaxKeyLength)
 	}
 	if len(s.Updates) > MaxUpdates {
 		return s, invalid("updates", "has %d awards, and the limit is %d", len(s.Updates), MaxUpdates)
+	}
+	if err := cleanAges(&s.Age, &s.FirstAttemptAge); err != nil {
+		return s, err
 	}
 	var kept []Update
 	for i, u := range s.Updates {
@@ -86,8 +102,19 @@ func (s Submission) Clean() (Submission, error) {
 	return s, nil
 }
 
+// cleanAges caps the ages, and rounds them to the microseconds that a ledger stores.
+func cleanAges(ages ...*time.Duration) error {
+	for _, age := range ages {
+		if *age < 0 {
+			return invalid("age", "cannot be negative")
+		}
+		*age = min(*age, MaxAge).Truncate(time.Microsecond)
+	}
+	return nil
+}
+
 // Fingerprint is equal for two cleaned submissions of the same awards to the
-// same section, in any order. Ledgers store it, so its recipe must not change.
+// same section, in any order and of any age. Ledgers store it, so its recipe must not change.
 func (s Submission) Fingerprint() string {
 	lines := make([]string, len(s.Updates))
 	for i, u := range s.Updates {

@@ -14,17 +14,19 @@ import (
 // or another section.
 var ErrKeyReused = errors.New("scoresync: the idempotency key was used for a different submission")
 
-// The wait for a result polls too, since another replica may do the work.
-const firstPoll, lastPoll = 25 * time.Millisecond, 250 * time.Millisecond
-
-// Receipt is the state of a stored submission.
+// Receipt is the state of a stored submission or undo.
 type Receipt struct {
+	// BatchID is the id of the submission or of the undo.
 	BatchID string
-	// Replayed is true if the key had been used for this submission before.
+	// Replayed is true if the submission or undo had been accepted before.
 	Replayed bool
-	// Awards are in the order in which they were first submitted.
+	// Awards are in the order in which they were first submitted. An undo has
+	// the opposite award, or none if that is not needed or not made yet.
 	Awards []Award
-	// Unapplied counts the awards that are not in OSM's total.
+	// Undone is the award that an undo is about. It is nil for a submission.
+	Undone *Award
+	// Unapplied counts the awards that are not in OSM's total. For an undo it is
+	// 1 until the award is known to net to nothing there.
 	Unapplied int
 	// Wait explains one of those: the one that will take longest.
 	Wait Wait
@@ -39,6 +41,7 @@ type Receipt struct {
 // result, for Config.InteractiveWait at most. Cancelling ctx ends the wait and
 // never a write.
 func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
+	arrived := s.now()
 	sub, err := sub.Clean()
 	if err != nil {
 		return Receipt{}, err
@@ -47,20 +50,33 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
+	var restoredAt time.Time
+	if sub.FirstAttemptAge > 0 {
+		if restoredAt, err = s.RestoredAt(ctx); err != nil {
+			return Receipt{}, err
+		}
+	}
+	mayBeCounted := arrived.Add(-sub.FirstAttemptAge).Before(restoredAt)
 
-	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.Key, Fingerprint: sub.Fingerprint(), CreatedAt: s.now()}
+	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.Key, Fingerprint: sub.Fingerprint(), CreatedAt: arrived}
 	names := s.patrolNames(ctx, sub.SectionID)
-	awards, messages := make([]Award, len(sub.Updates)), make([]outbox.Message, len(sub.Updates))
+	awards := make([]Award, len(sub.Updates))
+	var messages []outbox.Message
 	for i, u := range sub.Updates {
 		awards[i] = Award{
 			ID: s.cfg.NewID(), BatchID: batch.ID, SectionID: sub.SectionID, PatrolID: u.PatrolID, PatrolName: names[u.PatrolID],
 			Points: u.Points, Note: u.Note, UserID: sub.UserID, UserName: text.Clean(account.Name, maxNameBytes),
-			CreatedAt: batch.CreatedAt, Status: StatusPending,
+			CreatedAt: arrived, MadeAt: arrived.Add(-sub.Age), Undoable: true, Status: StatusPending,
 		}
-		messages[i] = s.attachMessage(&awards[i])
+		if mayBeCounted {
+			s.quarantine(&awards[i])
+			continue
+		}
+		message := s.attachMessage(&awards[i])
 		if sub.Background {
-			messages[i].Linger = s.cfg.Debounce
+			message.Linger = s.cfg.Debounce
 		}
+		messages = append(messages, message)
 	}
 
 	stored, err := s.cfg.Ledger.Accept(ctx, batch, awards, messages)
@@ -76,42 +92,53 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 			return Receipt{}, err
 		}
 	} else {
-		receipt.Awards, receipt.Unapplied = awards, len(awards)
-		if sub.Background {
+		receipt.Awards, receipt.Unapplied, receipt.Wait = awards, len(awards), longestWait(awards)
+		if sub.Background && !mayBeCounted {
 			receipt.Wait.Until = batch.CreatedAt.Add(s.cfg.Debounce)
 		}
-		s.announce(ctx, sub.SectionID)
+		s.report(ctx, awards)
 		notify(s.cfg.Observer.Accepted, len(awards))
 	}
 	if !sub.Background {
-		s.await(ctx, sub.SectionID, &receipt)
+		s.await(ctx, sub.SectionID, &receipt, s.review)
 	}
 	return receipt, nil
 }
 
 // await keeps the receipt up to date until nothing more can happen in time.
 // It has no error to return: the awards are stored, whatever else fails.
-func (s *Service) await(ctx context.Context, sectionID int64, receipt *Receipt) {
+func (s *Service) await(ctx context.Context, sectionID int64, receipt *Receipt, review func(context.Context, *Receipt) error) {
+	if s.cfg.InteractiveWait == 0 {
+		return
+	}
 	deadline := s.now().Add(s.cfg.InteractiveWait)
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.InteractiveWait)
 	defer cancel()
-	for poll := firstPoll; ; poll = min(2*poll, lastPoll) {
+	// A run in this process ends the wait at once. One on another replica is found by polling.
+	poll := outbox.Exponential{Initial: 25 * time.Millisecond, Cap: 250 * time.Millisecond, Rand: noJitter}
+	for n := 1; ; n++ {
 		finished := s.runs.next(sectionID)
-		// Not under ctx, whose end would cost the database a connection.
-		if s.review(context.WithoutCancel(ctx), receipt) != nil || !receipt.mayChangeBefore(deadline) || ctx.Err() != nil {
+		// A query that is cancelled costs the database a connection, so this one is left to finish.
+		if review(context.WithoutCancel(ctx), receipt) != nil || !receipt.mayChangeBefore(deadline) || ctx.Err() != nil {
 			return
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-finished:
-		case <-time.After(poll):
+		case <-time.After(poll.Delay(n)):
 		}
 	}
 }
 
+func noJitter() float64 { return 0 }
+
 func (r *Receipt) mayChangeBefore(deadline time.Time) bool {
-	return slices.ContainsFunc(r.Awards, func(a Award) bool {
+	awaited := r.Awards
+	if r.Undone != nil && r.Undone.Undo.Waiting {
+		awaited = []Award{*r.Undone}
+	}
+	return slices.ContainsFunc(awaited, func(a Award) bool {
 		return a.Status == StatusPending && a.Reason != ReasonServiceBlocked && a.NextTry.Before(deadline)
 	})
 }

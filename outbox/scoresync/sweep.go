@@ -52,9 +52,10 @@ func (s *Service) keepSweeping(ctx context.Context) {
 	}
 }
 
-// sweep looks after the owed awards that no message will bring to a worker.
+// sweep looks after the owed awards and the undos that no message will bring to a worker.
 // Every replica sweeps: each step is a compare-and-set or harmless to repeat.
 func (s *Service) sweep(ctx context.Context) error {
+	s.carryOutUndos(ctx)
 	owed, err := s.oldestFirst(ctx, Filter{Statuses: owedStatuses()})
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ type (
 
 // Ledger is a scoresync.Ledger. It is safe for concurrent use.
 type Ledger struct {
-	store *memstore.Store
+	store outbox.Enqueuer
 	now   func() time.Time
 
 	mu      sync.Mutex
@@ -33,6 +33,8 @@ type Ledger struct {
 	batches map[batchKey]scoresync.Batch
 	awards  map[string]scoresync.Award
 	patrols map[patrolKey]scoresync.PatrolState
+	// restoredAt is the time of the last Change that had one.
+	restoredAt time.Time
 }
 
 var _ scoresync.Ledger = (*Ledger)(nil)
@@ -40,12 +42,25 @@ var _ scoresync.Ledger = (*Ledger)(nil)
 // New returns an empty ledger that enqueues in store. Its clock is now, or
 // time.Now if that is nil.
 func New(store *memstore.Store, now func() time.Time) *Ledger {
-	if now == nil {
-		now = time.Now
+	return NewFromConfig(Config{Outbox: store, Now: now})
+}
+
+// Config configures NewFromConfig.
+type Config struct {
+	// Outbox is required. Its Enqueue must store all of its messages or none.
+	Outbox outbox.Enqueuer
+	// Now defaults to time.Now.
+	Now func() time.Time
+}
+
+// NewFromConfig is New for any outbox store.
+func NewFromConfig(cfg Config) *Ledger {
+	if cfg.Now == nil {
+		cfg.Now = time.Now
 	}
 	return &Ledger{
-		store:   store,
-		now:     now,
+		store:   cfg.Outbox,
+		now:     cfg.Now,
 		batches: map[batchKey]scoresync.Batch{},
 		awards:  map[string]scoresync.Award{},
 		patrols: map[patrolKey]scoresync.PatrolState{},
@@ -63,28 +78,38 @@ func (l *Ledger) Accept(ctx context.Context, batch scoresync.Batch, awards []sco
 	if err := l.store.Enqueue(ctx, messages...); err != nil {
 		return scoresync.Batch{}, err
 	}
-	l.batches[key] = batch
+	l.insert(batch, awards)
+	return batch, nil
+}
+
+func (l *Ledger) insert(batch scoresync.Batch, awards []scoresync.Award) {
+	l.batches[batchKey{batch.UserID, batch.Key}] = batch
 	for _, a := range awards {
 		l.seq++
 		a.Seq = l.seq
 		l.awards[a.ID] = a
 	}
-	return batch, nil
 }
 
 // Section implements scoresync.Ledger.
 func (l *Ledger) Section(_ context.Context, sectionID int64) (scoresync.SectionState, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	state := scoresync.SectionState{Now: l.now(), Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
+	state := scoresync.SectionState{Now: l.now(), RestoredAt: l.restoredAt, Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
 	for key, patrol := range l.patrols {
 		if key.sectionID == sectionID {
 			state.Patrols[key.patrolID] = patrol
 		}
 	}
 	for _, a := range l.awards {
-		if a.SectionID == sectionID && a.Status.Owed() {
+		if a.SectionID != sectionID {
+			continue
+		}
+		if a.Status.Owed() {
 			state.Owed[a.PatrolID] += a.Points
+		}
+		if a.Undo.Waiting && (a.Status.Owed() || a.Status == scoresync.StatusApplied) {
+			state.Owed[a.PatrolID] -= a.Points
 		}
 	}
 	return state, nil
@@ -124,6 +149,9 @@ func matches(f scoresync.Filter, a scoresync.Award) bool {
 	return (f.BatchID == "" || a.BatchID == f.BatchID) &&
 		(f.WriteID == "" || a.WriteID == f.WriteID) &&
 		(len(f.SectionIDs) == 0 || slices.Contains(f.SectionIDs, a.SectionID)) &&
+		(f.PatrolID == 0 || a.PatrolID == f.PatrolID) &&
+		(!f.UndoWaiting || a.Undo.Waiting) &&
+		!a.AppliedAt.Before(f.AppliedSince) &&
 		(f.UserID == 0 || a.UserID == f.UserID) &&
 		(len(f.Statuses) == 0 || slices.Contains(f.Statuses, a.Status)) &&
 		(f.BeforeSeq == 0 || a.Seq < f.BeforeSeq)
@@ -141,6 +169,11 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 			return scoresync.ErrStale
 		}
 	}
+	for id, undo := range change.Undos {
+		if stored, ok := l.awards[id]; !ok || undo.Waiting && stored.Undo.ID != "" || !undo.Waiting && !stored.Undo.Waiting {
+			return scoresync.ErrStale
+		}
+	}
 	if err := l.store.Enqueue(ctx, change.Messages...); err != nil {
 		return err
 	}
@@ -148,7 +181,19 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 		l.patrols[patrolKey{p.SectionID, p.PatrolID}] = *p
 	}
 	for _, a := range change.Awards {
+		a.Undo = l.awards[a.ID].Undo
 		l.awards[a.ID] = a
+	}
+	for id, undo := range change.Undos {
+		a := l.awards[id]
+		a.Undo = undo
+		l.awards[id] = a
+	}
+	if change.Batch != nil {
+		l.insert(*change.Batch, change.Added)
+	}
+	if change.RestoredAt.After(l.restoredAt) {
+		l.restoredAt = change.RestoredAt
 	}
 	return nil
 }
@@ -159,7 +204,7 @@ func (l *Ledger) Prune(_ context.Context, before time.Time) (int, error) {
 	defer l.mu.Unlock()
 	unsynced, pruned := map[string]bool{}, map[string]bool{}
 	for _, a := range l.awards {
-		if a.Status != scoresync.StatusApplied && a.Status != scoresync.StatusDiscarded {
+		if a.Status != scoresync.StatusApplied && a.Status != scoresync.StatusDiscarded || a.Undo.Waiting {
 			unsynced[a.BatchID] = true
 		}
 	}

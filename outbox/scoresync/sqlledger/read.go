@@ -12,24 +12,29 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
-// sectionQuery is one statement, so that an award is never seen both in a
-// total and as owed. Its rows are patrol records, sums of owed awards, and one
-// with neither that brings the clock for a section that has no others.
+// sectionQuery is one statement, so that an award is never seen both in a total
+// and as owed. Its four parts give the patrols' records, the sums of owed awards,
+// the sums that waiting undos will take off, and one row for the ledger as a whole.
 const sectionQuery = `
-	SELECT ?0 AS now, NULL AS owed, patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused
+	SELECT ?0 AS now, CAST(NULL AS bigint) AS restored_at, NULL AS owed,
+		patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused, watchlist
 	FROM score_patrols WHERE section_id = ?1
 	UNION ALL
-	SELECT ?0, sum(points), patrol_id, 0, 0, NULL, NULL, NULL, NULL
+	SELECT ?0, NULL, sum(points), patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL
 	FROM score_awards WHERE status IN ('pending', 'auth_revoked') AND section_id = ?1 GROUP BY patrol_id
 	UNION ALL
-	SELECT ?0, NULL, 0, 0, 0, NULL, NULL, NULL, NULL`
+	SELECT ?0, NULL, -sum(CASE WHEN status IN ('pending', 'auth_revoked', 'applied') THEN points END), patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL
+	FROM score_awards WHERE undo_waiting AND section_id = ?1 GROUP BY patrol_id
+	UNION ALL
+	SELECT ?0, max(restored_at), NULL, 0, 0, 0, NULL, NULL, NULL, NULL, NULL FROM score_restores`
 
 // Section implements scoresync.Ledger.
 func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
 	var rows []struct {
 		patrolRow
-		Now  int64
-		Owed *int64
+		Now        int64
+		Owed       *int64
+		RestoredAt *int64
 	}
 	if err := l.db.NewRaw(sectionQuery, sqldb.NowMicros(l.db), sectionID).Scan(ctx, &rows); err != nil {
 		return scoresync.SectionState{}, fmt.Errorf("read the ledger of section %d: %w", sectionID, err)
@@ -37,10 +42,13 @@ func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.Sectio
 	state := scoresync.SectionState{Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
 	for _, row := range rows {
 		state.Now, row.SectionID = fromMicros(row.Now), sectionID
-		if row.Owed != nil {
-			state.Owed[row.PatrolID] = *row.Owed
-		} else if row.Version > 0 {
+		switch {
+		case row.Owed != nil:
+			state.Owed[row.PatrolID] += *row.Owed
+		case row.Version > 0:
 			state.Patrols[row.PatrolID] = row.state()
+		case row.RestoredAt != nil:
+			state.RestoredAt = fromMicros(*row.RestoredAt)
 		}
 	}
 	return state, nil
@@ -86,8 +94,13 @@ func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
 	where(f.BatchID != "", "batch_id = ?", f.BatchID)
 	where(f.WriteID != "", "write_id = ?", f.WriteID)
 	where(len(f.SectionIDs) > 0, "section_id IN (?)", bun.List(f.SectionIDs))
+	where(f.PatrolID != 0, "patrol_id = ?", f.PatrolID)
+	where(!f.AppliedSince.IsZero(), "applied_at >= ?", f.AppliedSince.UnixMicro())
 	where(f.UserID != 0, "user_id = ?", f.UserID)
 	where(len(f.Statuses) > 0, "status IN (?)", bun.List(f.Statuses))
 	where(f.BeforeSeq > 0, "seq < ?", f.BeforeSeq)
+	if f.UndoWaiting {
+		query = query.Where("undo_waiting") // SQLite uses the partial index only for the very words that define it.
+	}
 	return query
 }

@@ -1,6 +1,7 @@
 package sqlledger
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/uptrace/bun"
@@ -55,6 +56,36 @@ type awardRow struct {
 	Revision         int64
 	MessageID        string
 	MessageDead      bool
+	MadeAt           *int64
+	OutageSince      *int64
+	Undoable         bool
+	Correction       bool
+	Undoes           string
+	undoColumns
+}
+
+// undoColumns are the columns of an award that its revision does not cover.
+type undoColumns struct {
+	UndoID             string
+	UndoUserID         int64
+	UndoUserName       string
+	UndoMadeAt         *int64
+	UndoFirstAttemptAt *int64
+	UndoWaiting        bool
+}
+
+func newUndoColumns(u scoresync.Undo) undoColumns {
+	return undoColumns{
+		UndoID: u.ID, UndoUserID: u.UserID, UndoUserName: u.UserName,
+		UndoMadeAt: nullableMicros(u.MadeAt), UndoFirstAttemptAt: nullableMicros(u.FirstAttemptAt), UndoWaiting: u.Waiting,
+	}
+}
+
+func (c undoColumns) undo() scoresync.Undo {
+	return scoresync.Undo{
+		ID: c.UndoID, UserID: c.UndoUserID, UserName: c.UndoUserName,
+		MadeAt: optionalTime(c.UndoMadeAt), FirstAttemptAt: optionalTime(c.UndoFirstAttemptAt), Waiting: c.UndoWaiting,
+	}
 }
 
 func newAwardRows(awards []scoresync.Award) *[]awardRow {
@@ -68,16 +99,15 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 			ResolvedAction: a.Resolution.Action, ResolvedWriteID: a.Resolution.WriteID,
 			ResolvedUserID: a.Resolution.UserID, ResolvedUserName: a.Resolution.UserName,
 			Revision: a.Revision, MessageID: a.MessageID, MessageDead: a.MessageDead,
-		}
-		if !a.AppliedAt.IsZero() {
-			rows[i].AppliedAt = new(a.AppliedAt.UnixMicro())
+			AppliedAt: nullableMicros(a.AppliedAt), MadeAt: nullableMicros(a.MadeAt), OutageSince: nullableMicros(a.OutageSince),
+			Undoable: a.Undoable, Correction: a.Correction, Undoes: a.Undoes, undoColumns: newUndoColumns(a.Undo),
 		}
 	}
 	return &rows
 }
 
 func (r *awardRow) award() scoresync.Award {
-	a := scoresync.Award{
+	return scoresync.Award{
 		ID: r.ID, BatchID: r.BatchID, SectionID: r.SectionID, PatrolID: r.PatrolID, PatrolName: r.PatrolName,
 		Points: r.Points, Note: r.Note, UserID: r.UserID, UserName: r.UserName, CreatedAt: fromMicros(r.CreatedAt),
 		Status: r.Status, Reason: r.Reason, Before: r.TotalBefore, After: r.TotalAfter,
@@ -86,11 +116,9 @@ func (r *awardRow) award() scoresync.Award {
 			Action: r.ResolvedAction, WriteID: r.ResolvedWriteID, UserID: r.ResolvedUserID, UserName: r.ResolvedUserName,
 		},
 		Seq: r.Seq, Revision: r.Revision, MessageID: r.MessageID, MessageDead: r.MessageDead,
+		AppliedAt: optionalTime(r.AppliedAt), MadeAt: optionalTime(cmp.Or(r.MadeAt, &r.CreatedAt)), OutageSince: optionalTime(r.OutageSince),
+		Undoable: r.Undoable, Correction: r.Correction, Undoes: r.Undoes, Undo: r.undo(),
 	}
-	if r.AppliedAt != nil {
-		a.AppliedAt = fromMicros(*r.AppliedAt)
-	}
-	return a
 }
 
 type patrolRow struct {
@@ -104,10 +132,11 @@ type patrolRow struct {
 	WriteTarget   *int64
 	WriteSettleAt *int64
 	WriteRefused  *bool
+	Watchlist     *scoresync.Watchlist `bun:"type:text"`
 }
 
 func newPatrolRow(p scoresync.PatrolState) *patrolRow {
-	row := &patrolRow{SectionID: p.SectionID, PatrolID: p.PatrolID, Version: p.Version, LastTotal: p.LastTotal}
+	row := &patrolRow{SectionID: p.SectionID, PatrolID: p.PatrolID, Version: p.Version, LastTotal: p.LastTotal, Watchlist: p.Watchlist}
 	if w := p.Open; w != nil {
 		row.WriteID, row.WriteTarget, row.WriteSettleAt, row.WriteRefused = &w.ID, &w.Target, new(w.SettleAt.UnixMicro()), &w.Refused
 	}
@@ -115,7 +144,7 @@ func newPatrolRow(p scoresync.PatrolState) *patrolRow {
 }
 
 func (r *patrolRow) state() scoresync.PatrolState {
-	p := scoresync.PatrolState{SectionID: r.SectionID, PatrolID: r.PatrolID, Version: r.Version, LastTotal: r.LastTotal}
+	p := scoresync.PatrolState{SectionID: r.SectionID, PatrolID: r.PatrolID, Version: r.Version, LastTotal: r.LastTotal, Watchlist: r.Watchlist}
 	if r.WriteID != nil {
 		p.Open = &scoresync.Write{ID: *r.WriteID, Target: *r.WriteTarget, SettleAt: fromMicros(*r.WriteSettleAt), Refused: *r.WriteRefused}
 	}
@@ -123,3 +152,18 @@ func (r *patrolRow) state() scoresync.PatrolState {
 }
 
 func fromMicros(micros int64) time.Time { return time.UnixMicro(micros).UTC() }
+
+// nullableMicros stores the zero time as NULL, and optionalTime is its inverse.
+func nullableMicros(t time.Time) *int64 {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UnixMicro())
+}
+
+func optionalTime(micros *int64) time.Time {
+	if micros == nil {
+		return time.Time{}
+	}
+	return fromMicros(*micros)
+}

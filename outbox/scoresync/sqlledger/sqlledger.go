@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -31,19 +32,38 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 
 // Ledger is a scoresync.Ledger. It is safe for concurrent use.
 type Ledger struct {
-	db    *bun.DB
-	store *sqlstore.Store
+	db      *bun.DB
+	enqueue func(context.Context, *sql.Tx, ...outbox.Message) error
 }
 
 var _ scoresync.Ledger = (*Ledger)(nil)
 
 // New returns the ledger in db, which must be the database of store.
 func New(ctx context.Context, db *sql.DB, store *sqlstore.Store) (*Ledger, error) {
-	wrapped, err := sqldb.Wrap(ctx, db)
+	return NewFromConfig(ctx, Config{DB: db, Enqueue: func(ctx context.Context, tx *sql.Tx, messages ...outbox.Message) error {
+		return store.EnqueueTx(ctx, tx, messages...)
+	}})
+}
+
+// Config configures NewFromConfig. Both fields are required.
+type Config struct {
+	// DB is a Postgres or SQLite database that Migrate has prepared.
+	DB *sql.DB
+	// Enqueue stores messages in the outbox as part of tx, a transaction on DB.
+	// They must not be delivered unless tx commits.
+	Enqueue func(ctx context.Context, tx *sql.Tx, messages ...outbox.Message) error
+}
+
+// NewFromConfig is New for any outbox store that can enqueue in the ledger's transaction.
+func NewFromConfig(ctx context.Context, cfg Config) (*Ledger, error) {
+	if cfg.DB == nil || cfg.Enqueue == nil {
+		return nil, errors.New("sqlledger: DB and Enqueue are required")
+	}
+	db, err := sqldb.Wrap(ctx, cfg.DB)
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{db: wrapped, store: store}, nil
+	return &Ledger{db: db, enqueue: cfg.Enqueue}, nil
 }
 
 // Accept implements scoresync.Ledger. The unique index on user and key decides a race.
@@ -57,15 +77,25 @@ func (l *Ledger) Accept(ctx context.Context, batch scoresync.Batch, awards []sco
 		if !first {
 			return tx.NewSelect().Model(row).Where("user_id = ? AND idempotency_key = ?", batch.UserID, batch.Key).Scan(ctx)
 		}
-		if _, err := tx.NewInsert().Model(newAwardRows(awards)).ExcludeColumn("seq").Returning("NULL").Exec(ctx); err != nil {
-			return err
-		}
-		return l.store.EnqueueTx(ctx, tx, messages...)
+		return l.insert(ctx, tx, awards, messages)
 	})
 	if err != nil {
 		return scoresync.Batch{}, fmt.Errorf("store a submission: %w", err)
 	}
 	return row.batch(), nil
+}
+
+// insert stores new awards and messages. Either may be empty.
+func (l *Ledger) insert(ctx context.Context, tx bun.Tx, awards []scoresync.Award, messages []outbox.Message) error {
+	if len(awards) > 0 {
+		if _, err := tx.NewInsert().Model(newAwardRows(awards)).ExcludeColumn("seq").Returning("NULL").Exec(ctx); err != nil {
+			return err
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	return l.enqueue(ctx, tx.Tx, messages...)
 }
 
 // Commit implements scoresync.Ledger.
@@ -81,10 +111,22 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 				return err
 			}
 		}
-		if len(change.Messages) == 0 {
-			return nil
+		for awardID, undo := range change.Undos {
+			if err := setUndo(ctx, tx, awardID, undo); err != nil {
+				return err
+			}
 		}
-		return l.store.EnqueueTx(ctx, tx, change.Messages...)
+		if !change.RestoredAt.IsZero() {
+			if _, err := tx.ExecContext(ctx, "INSERT INTO score_restores (restored_at) VALUES (?)", change.RestoredAt.UnixMicro()); err != nil {
+				return err
+			}
+		}
+		if change.Batch != nil {
+			if _, err := tx.NewInsert().Model(newBatchRow(*change.Batch)).Returning("NULL").Exec(ctx); err != nil {
+				return err
+			}
+		}
+		return l.insert(ctx, tx, change.Added, change.Messages)
 	})
 	if err != nil {
 		return fmt.Errorf("change the ledger: %w", err)
@@ -102,8 +144,22 @@ func replacePatrol(ctx context.Context, tx bun.Tx, patrol scoresync.PatrolState)
 
 func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) error {
 	return expect(len(awards))(tx.NewUpdate().Model(newAwardRows(awards)).
-		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "points", "note", "user_id", "user_name", "created_at").
+		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "points", "note", "created_at", "made_at", "undoable", "correction", "undoes").
+		ExcludeColumn(undoColumnNames()...).
 		Bulk().Where("award.revision = _data.revision - 1").Exec(ctx))
+}
+
+func setUndo(ctx context.Context, tx bun.Tx, awardID string, undo scoresync.Undo) error {
+	expected := "undo_waiting"
+	if undo.Waiting {
+		expected = "undo_id = ''"
+	}
+	row := &awardRow{ID: awardID, undoColumns: newUndoColumns(undo)}
+	return expect(1)(tx.NewUpdate().Model(row).Column(undoColumnNames()...).WherePK().Where(expected).Exec(ctx))
+}
+
+func undoColumnNames() []string {
+	return []string{"undo_id", "undo_user_id", "undo_user_name", "undo_made_at", "undo_first_attempt_at", "undo_waiting"}
 }
 
 // expect turns a statement that changed fewer than n rows into ErrStale.
@@ -135,7 +191,7 @@ func (l *Ledger) pruneChunk(ctx context.Context, before time.Time) (int, error) 
 	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
 		err := tx.NewRaw(`
 			SELECT id FROM score_batches AS batch WHERE created_at < ? AND NOT EXISTS (
-				SELECT 1 FROM score_awards WHERE batch_id = batch.id AND status NOT IN ('applied', 'discarded'))
+				SELECT 1 FROM score_awards WHERE batch_id = batch.id AND (status NOT IN ('applied', 'discarded') OR undo_waiting))
 			LIMIT ?`, before.UnixMicro(), chunk).Scan(ctx, &ids)
 		if err != nil || len(ids) == 0 {
 			return err

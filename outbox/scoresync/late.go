@@ -1,0 +1,182 @@
+package scoresync
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/osmclient"
+)
+
+// watchFor is the least time for which a write that was closed without proof is remembered.
+const watchFor = 24 * time.Hour
+
+// Watchlist holds the writes to a patrol that were closed without proof, and so
+// may still land. It has at most one for each target, and is never changed in place.
+type Watchlist struct {
+	Writes []UnprovenWrite `json:"writes"`
+}
+
+// UnprovenWrite is a write that OSM never answered. Ledgers store it as JSON.
+type UnprovenWrite struct {
+	ID     string `json:"id"`
+	Before int64  `json:"before"`
+	Target int64  `json:"target"`
+	// AwardIDs are the awards that it carried. It is emptied once the write has been seen to land.
+	AwardIDs []string  `json:"awardIds,omitempty"`
+	ClosedAt time.Time `json:"closedAt"`
+	// Repeated says that an earlier write had the same target, so that a total
+	// at the target does not show which of them landed.
+	Repeated bool `json:"repeated,omitempty"`
+}
+
+// find returns the write that sent the total.
+func (l *Watchlist) find(total int64) (UnprovenWrite, bool) {
+	if l != nil {
+		if i := slices.IndexFunc(l.Writes, func(w UnprovenWrite) bool { return w.Target == total }); i >= 0 {
+			return l.Writes[i], true
+		}
+	}
+	return UnprovenWrite{}, false
+}
+
+// keep returns the list of the writes that pass the test, or nil if there are none.
+func (l *Watchlist) keep(test func(UnprovenWrite) bool) *Watchlist {
+	if l == nil {
+		return nil
+	}
+	switch kept := filter(l.Writes, test); len(kept) {
+	case 0:
+		return nil
+	case len(l.Writes):
+		return l
+	default:
+		return &Watchlist{Writes: kept}
+	}
+}
+
+// with returns the list with write in place of any that has its target.
+func (l *Watchlist) with(write UnprovenWrite) *Watchlist {
+	if l == nil {
+		return &Watchlist{Writes: []UnprovenWrite{write}}
+	}
+	others := filter(l.Writes, func(w UnprovenWrite) bool { return w.Target != write.Target })
+	return &Watchlist{Writes: append(others, write)}
+}
+
+// watching returns p with its open write, which carried the awards, added to its watchlist.
+func (p PatrolState) watching(awards []*Award, now time.Time) PatrolState {
+	write := UnprovenWrite{ID: p.Open.ID, Before: p.LastTotal, Target: p.Open.Target, ClosedAt: now}
+	_, write.Repeated = p.Watchlist.find(write.Target)
+	for _, a := range awards {
+		write.AwardIDs = append(write.AwardIDs, a.ID)
+	}
+	p.Watchlist = p.Watchlist.with(write)
+	return p
+}
+
+// landed returns the write that has landed late, if total, read from OSM, shows one.
+func (p PatrolState) landed(total int64) (UnprovenWrite, bool) {
+	write, watched := p.Watchlist.find(total)
+	return write, watched && total != p.LastTotal
+}
+
+// sighting is a patrol as one read of OSM showed it.
+type sighting struct {
+	osmclient.Patrol
+	readAt time.Time
+	readBy int64
+}
+
+// checkWatchlist compares a patrol's record with a read of OSM that began while
+// the record had this version. It commits what that shows, and returns the
+// change, which is empty if there was nothing to record.
+//
+// A late write is not corrected here. The awards that it carried become applied,
+// and whatever else it did to the total becomes a question for the leaders.
+func (s *Service) checkWatchlist(ctx context.Context, patrol PatrolState, seen sighting) (Change, error) {
+	if patrol.Watchlist == nil || patrol.Open != nil || seen.PointsUnreadable {
+		return Change{}, nil
+	}
+	// An ordinary edit is recorded too, since a late write would erase that as well.
+	change := Change{Patrol: patrol.next(seen.Points, nil)}
+	write, late := patrol.landed(seen.Points)
+	if late {
+		if err := s.accountFor(ctx, write, patrol, seen, &change); err != nil {
+			return Change{}, err
+		}
+		write.AwardIDs = nil
+		change.Patrol.Watchlist = patrol.Watchlist.with(write)
+	}
+	change.Patrol.Watchlist = change.Patrol.Watchlist.keep(func(w UnprovenWrite) bool { return seen.readAt.Sub(w.ClosedAt) < watchFor })
+	if seen.Points == patrol.LastTotal && change.Patrol.Watchlist == patrol.Watchlist {
+		return Change{}, nil
+	}
+	if err := s.commit(ctx, change); err != nil {
+		return Change{}, err
+	}
+	if late {
+		s.log.WarnContext(ctx, "a write landed after it had been closed", "event", "late_write", "section_id", patrol.SectionID,
+			"patrol_id", patrol.PatrolID, "write_id", write.ID, "expected", patrol.LastTotal, "seen", seen.Points)
+	} else {
+		s.noteEdit(ctx, patrol, seen.Points)
+	}
+	return change, nil
+}
+
+// accountFor adds to the change the awards that a late write has put in OSM, and
+// a question about the difference if the total is not what they make it.
+func (s *Service) accountFor(ctx context.Context, write UnprovenWrite, patrol PatrolState, seen sighting, change *Change) error {
+	var carried []Award
+	if len(write.AwardIDs) > 0 {
+		var err error
+		if carried, err = s.oldestFirst(ctx, Filter{IDs: write.AwardIDs}); err != nil {
+			return err
+		}
+	}
+	expected, start := patrol.LastTotal, seen.Points
+	for _, a := range filter(carried, func(a Award) bool { return write.adds(a, patrol.LastTotal) }) {
+		expected += a.Points
+		if a.Status != StatusApplied {
+			change.Awards, start = append(change.Awards, a), start-a.Points
+		}
+	}
+	markApplied(change.Awards, &start, s.now())
+	if expected == seen.Points {
+		return nil
+	}
+
+	verb := "went"
+	if seen.Points < patrol.LastTotal {
+		verb = "went back"
+	}
+	s.addAward(change, Award{
+		ID: s.cfg.NewID(), SectionID: patrol.SectionID, PatrolID: patrol.PatrolID, PatrolName: text.Clean(seen.Name, maxNameBytes),
+		Points: expected - seen.Points, Note: fmt.Sprintf("OSM %s from %d to %d", verb, patrol.LastTotal, seen.Points), MadeAt: s.now(),
+		// A replica of the first release would send it with this login, whoever answered.
+		UserID:     seen.readBy,
+		Correction: true, Status: StatusConflict, Reason: ReasonWentBack, WriteID: s.cfg.NewID(),
+		Before: &patrol.LastTotal, Target: &expected, Seen: &seen.Points,
+	})
+	return nil
+}
+
+// adds reports whether a, an award of the late write, belongs in OSM's total and
+// was not part of lastTotal, the total that the write has replaced.
+func (w UnprovenWrite) adds(a Award, lastTotal int64) bool {
+	unmoved := lastTotal == w.Before
+	switch a.Status {
+	case StatusDiscarded:
+		return false
+	case StatusConflict:
+		// A write lands once, so if this is the one in question it had not landed before.
+		return unmoved || a.WriteID == w.ID && !w.Repeated
+	case StatusApplied:
+		// A leader who saw the write land may have said so before any read did.
+		return a.Resolution.Action == ActionCounted && a.Resolution.WriteID == w.ID && (unmoved || !w.Repeated)
+	default:
+		return true
+	}
+}

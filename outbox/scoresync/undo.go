@@ -1,0 +1,174 @@
+package scoresync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+)
+
+// ErrNotUndoable means that the award is itself an undo, or a correction.
+var ErrNotUndoable = errors.New("scoresync: an undo or a correction cannot be undone")
+
+// Undo is a leader's request to take an award back. An award has at most one.
+//
+// The request is kept apart from its effect, which depends on what becomes of the
+// award. One that is known not to be in OSM is discarded. One that is applied
+// gets an opposite award. Until either is so, the undo waits.
+type Undo struct {
+	// ID is also the id of the opposite award, if one is ever needed.
+	ID       string
+	UserID   int64
+	UserName string
+	// MadeAt is when the leader asked, and FirstAttemptAt when their client first sent that.
+	MadeAt, FirstAttemptAt time.Time
+	// Waiting is true until the award has been discarded or its opposite made.
+	Waiting bool
+}
+
+// UndoRequest asks for an award to be undone.
+type UndoRequest struct {
+	AwardID string
+	// UserID is any leader of the award's section. An opposite award is sent with their login.
+	UserID int64
+	// Age and FirstAttemptAge are as in a Submission.
+	Age, FirstAttemptAge time.Duration
+	// Background makes Undo return without waiting for OSM.
+	Background bool
+}
+
+// CanUndo reports whether to offer a leader Undo for the award.
+func (a Award) CanUndo() bool { return a.Undoable && a.Undo.ID == "" && a.Status != StatusDiscarded }
+
+// UndoNote returns the note of the opposite of an award. Apps of the first
+// release know an undo by its first two words.
+func UndoNote(points int64, note string) string {
+	if note != "" {
+		note = " · " + note
+	}
+	runes := []rune(fmt.Sprintf("Undo of %+d%s", points, note))
+	return string(runes[:min(len(runes), MaxNoteLength)])
+}
+
+// Undo takes an award back, so that it nets to nothing in OSM whatever becomes
+// of it. It needs no key: any repeat, by any leader, is the same undo.
+//
+// Once it returns a Receipt the undo is accepted, and it waits for the result as
+// Submit does. After an error other than ErrNotFound, ErrNotUndoable,
+// *InvalidError or patrolcache.ErrNoAccess, repeat the call.
+func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
+	arrived := s.now()
+	if err := cleanAges(&req.Age, &req.FirstAttemptAge); err != nil {
+		return Receipt{}, err
+	}
+	award, err := s.award(ctx, req.AwardID)
+	if err != nil {
+		return Receipt{}, err
+	}
+	account, err := s.cfg.Cache.Authorize(ctx, req.UserID, award.SectionID)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if award.Undoes != "" || award.Correction {
+		return Receipt{}, ErrNotUndoable
+	}
+
+	undo := Undo{
+		ID: s.cfg.NewID(), UserID: req.UserID, UserName: text.Clean(account.Name, maxNameBytes),
+		MadeAt: arrived.Add(-req.Age), FirstAttemptAt: arrived.Add(-req.FirstAttemptAge), Waiting: true,
+	}
+	err = s.store(ctx, Change{Undos: map[string]Undo{award.ID: undo}})
+	if err != nil && !errors.Is(err, ErrStale) {
+		return Receipt{}, err
+	}
+	receipt := Receipt{Replayed: err != nil, Undone: &award}
+	if !receipt.Replayed {
+		s.announce(ctx, award.SectionID)
+	}
+	if err := s.reviewUndo(ctx, &receipt); err != nil {
+		return Receipt{}, err
+	}
+	if !req.Background {
+		s.await(ctx, award.SectionID, &receipt, s.reviewUndo)
+	}
+	return receipt, nil
+}
+
+// reviewUndo carries the receipt's undo out if that is possible now, and reads its present state.
+func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
+	award, err := s.award(ctx, receipt.Undone.ID)
+	for err == nil && award.undoIsDue() {
+		if _, err = s.carryOutUndo(ctx, award); err == nil || errors.Is(err, ErrStale) {
+			award, err = s.award(ctx, award.ID)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	next := Receipt{BatchID: award.Undo.ID, Replayed: receipt.Replayed, Undone: &award}
+	if award.Undo.Waiting {
+		next.Unapplied, next.Wait = 1, longestWait([]Award{award})
+	} else if err := s.review(ctx, &next); err != nil {
+		return err
+	}
+	*receipt = next
+	return nil
+}
+
+// undoIsDue reports whether the award has an undo that waits, though it is known whether OSM has the award.
+func (a Award) undoIsDue() bool { return a.Undo.Waiting && !a.bound() && a.Status != StatusConflict }
+
+// carryOutUndos carries out the undos that are due in the given sections, or in
+// all, and returns the awards that it discarded. Whatever settles an award calls
+// it afterwards. It only logs a failure, since the sweep calls it too.
+func (s *Service) carryOutUndos(ctx context.Context, sectionIDs ...int64) (discarded []Award) {
+	waiting, err := s.oldestFirst(ctx, Filter{SectionIDs: sectionIDs, UndoWaiting: true})
+	errs := []error{err}
+	for _, award := range filter(waiting, Award.undoIsDue) {
+		changed, err := s.carryOutUndo(ctx, award)
+		if discarded = append(discarded, changed...); !errors.Is(err, ErrStale) {
+			errs = append(errs, err)
+		}
+	}
+	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
+		s.log.WarnContext(ctx, "an undo is left to the next sweep", "event", "undo_failed", "error", err)
+	}
+	return discarded
+}
+
+// carryOutUndo ends the wait of an undo that is due, and returns the award if it discarded it.
+func (s *Service) carryOutUndo(ctx context.Context, award Award) ([]Award, error) {
+	undo, failed := award.Undo, award.Status == StatusFailed
+	award.Undo.Waiting = false
+	change := Change{Undos: map[string]Undo{award.ID: award.Undo}}
+	switch award.Status {
+	case StatusDiscarded:
+	case StatusApplied:
+		opposite := Award{
+			ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
+			Points: -award.Points, Note: UndoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
+			MadeAt: undo.MadeAt, Undoes: award.ID, Status: StatusPending,
+		}
+		restoredAt, err := s.RestoredAt(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if undo.FirstAttemptAt.Before(restoredAt) {
+			s.quarantine(&opposite)
+		}
+		s.addAward(&change, opposite)
+	default:
+		// If a worker binds the award first, its revision moves and this commit fails.
+		award.moveTo(StatusDiscarded, ReasonUndone)
+		change.Awards = []Award{award}
+	}
+	if err := s.commit(ctx, change); err != nil {
+		return nil, err
+	}
+	if failed {
+		s.discardMessages(ctx, award.MessageID)
+	}
+	return change.Awards, nil
+}
