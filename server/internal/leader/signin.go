@@ -25,6 +25,9 @@ const (
 // localPath matches what no browser reads as another site's address.
 var localPath = regexp.MustCompile(`^/([\w-][\w./-]{0,200})?(\?[\w%&=+.~-]{0,200})?$`)
 
+// oauthError matches an error code. Anything else in that parameter is kept out of the page and the log.
+var oauthError = regexp.MustCompile(`^[a-z_]{1,40}$`)
+
 // Register adds the routes that start and end a session.
 func (s *Auth) Register(mux *http.ServeMux, api huma.API) {
 	text := &huma.Schema{Type: huma.TypeString}
@@ -39,12 +42,13 @@ func (s *Auth) Register(mux *http.ServeMux, api huma.API) {
 		}, httpapi.Errors{400: "`invalid_request`: next is not a path on this server."}, s.login},
 		{"finishLogin", CallbackPath, "Finish signing in, as OSM's redirect URI", "To `next`, with the session cookie.", []*huma.Param{
 			{Name: "code", In: "query", Description: "OSM's code. It is absent if the leader declined.", Schema: text},
+			{Name: "error", In: "query", Description: "Why OSM gave no code.", Schema: text},
 			{Name: "state", In: "query", Required: true, Description: "The state that the sign-in began with.", Schema: text},
 		}, httpapi.Errors{
 			400: "`invalid_request`: the sign-in was not begun in this browser, or has expired.",
 			403: "`access_denied`: the leader declined at OSM.",
 			429: "`rate_limited`: too many sign-ins from this address, or OSM is limiting the leader.",
-			502: "`upstream_error`: OSM failed.",
+			502: "`upstream_error`: OSM failed, or refused this server's request.",
 			503: "`service_blocked`: OSM has blocked the application.",
 		}, s.callback},
 	} {
@@ -68,7 +72,8 @@ func signInCookie(state string) string { return "patrolsync_signin_" + derive("n
 func (s *Auth) login(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	// A cookie set under another name for this server would not reach the
-	// callback. One hop only, since a proxy may always rewrite the Host.
+	// callback, so the browser is sent to the public address first. That happens
+	// only once, since a proxy that rewrites the Host would otherwise cause a loop.
 	if _, host, _ := strings.Cut(s.cfg.PublicURL, "://"); !strings.EqualFold(r.Host, host) && !query.Has("moved") {
 		query.Set("moved", "1")
 		http.Redirect(w, r, s.cfg.PublicURL+"/admin/login?"+query.Encode(), http.StatusFound)
@@ -109,13 +114,13 @@ func (s *Auth) callback(w http.ResponseWriter, r *http.Request) {
 func (s *Auth) signIn(w http.ResponseWriter, r *http.Request, verifier string) *httpapi.Error {
 	ctx, code := r.Context(), r.URL.Query().Get("code")
 	if code == "" {
-		return httpapi.Errorf(http.StatusForbidden, "access_denied", "OSM did not sign you in. Try again, and allow this application when OSM asks.")
+		return s.explainNoCode(ctx, r.URL.Query().Get("error"))
 	}
 	// Too many requests with bad codes could get the whole application blocked.
 	if wait, ok := s.signIns.Take(s.cfg.Proxies.Caller(r)); !ok {
 		return httpapi.RateLimited("There have been too many sign-ins from this address.", wait)
 	}
-	userID, err := s.exchange(ctx, code, verifier)
+	profile, err := s.exchange(ctx, code, verifier)
 	if err != nil {
 		return s.explainSignIn(ctx, err)
 	}
@@ -124,26 +129,46 @@ func (s *Auth) signIn(w http.ResponseWriter, r *http.Request, verifier string) *
 			return httpapi.Internal(ctx, err)
 		}
 	}
-	token, err := s.cfg.Sessions.Start(ctx, userID)
+	token, err := s.cfg.Sessions.Start(ctx, profile.UserID)
 	if err != nil {
 		return httpapi.Internal(ctx, err)
 	}
 	http.SetCookie(w, s.cookie(sessionCookie, "/", token, sessionLifetime))
-	s.cfg.OnSession(userID)
-	s.log().InfoContext(ctx, "a leader signed in", "event", "signed_in", "user_id", userID)
+	http.SetCookie(w, s.whoSignedIn(r.URL.Query().Get("state"), profile))
+	s.cfg.OnSession(profile.UserID)
+	s.log().InfoContext(ctx, "a leader signed in", "event", "signed_in", "user_id", profile.UserID)
 	return nil
 }
 
-func (s *Auth) exchange(ctx context.Context, code, verifier string) (userID int64, err error) {
+func (s *Auth) exchange(ctx context.Context, code, verifier string) (osmclient.Profile, error) {
 	token, _, err := s.cfg.OSM.Exchange(ctx, code, verifier)
 	if err != nil {
-		return 0, err
+		return osmclient.Profile{}, err
 	}
 	profile, _, err := s.cfg.OSM.Profile(ctx, osmclient.Auth{AccessToken: token.AccessToken})
 	if err != nil {
-		return 0, err
+		return osmclient.Profile{}, err
 	}
-	return profile.UserID, s.cfg.Logins.SignIn(ctx, token, profile)
+	return profile, s.cfg.Logins.SignIn(ctx, token, profile)
+}
+
+// explainNoCode words the error that OSM sent in place of a code (RFC 6749, section 4.1.2.1).
+func (s *Auth) explainNoCode(ctx context.Context, osmError string) *httpapi.Error {
+	if osmError == "" || osmError == "access_denied" {
+		return httpapi.Errorf(http.StatusForbidden, "access_denied", "OSM did not sign you in. Try again, and allow this application when OSM asks.")
+	}
+	if !oauthError.MatchString(osmError) {
+		osmError = "unknown"
+	}
+	s.log().ErrorContext(ctx, "OSM refused to begin a sign-in", "event", "sign_in_refused", "osm_error", osmError)
+	advice := "OSM refused this server's request to sign you in (%s). Whoever runs the server must check its settings in OSM."
+	switch osmError {
+	case "invalid_scope":
+		advice = "OSM does not allow the permissions that this server asks for (%s). Whoever runs the server must check its settings in OSM."
+	case "server_error", "temporarily_unavailable":
+		advice = "OSM could not sign you in just now (%s). Try again shortly."
+	}
+	return httpapi.Errorf(http.StatusBadGateway, "upstream_error", advice, osmError)
 }
 
 func (s *Auth) explainSignIn(ctx context.Context, err error) *httpapi.Error {

@@ -1,27 +1,56 @@
 package leader
 
 import (
+	"encoding/json"
 	"html/template"
 	"maps"
 	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
-const errorPage = `<!DOCTYPE html>
+const (
+	signedInCookie = "patrolsync_signed_in"
+	// signedInLife is short because a first-release replica neither sets nor
+	// deletes the cookie, so an old one could name the wrong leader.
+	signedInLife = 5 * time.Minute
+	// maxCookieSections keeps the cookie well within the 4 kB that browsers take.
+	maxCookieSections = 100
+)
+
+// whoSignedIn returns the cookie that tells the app who has just signed in. The
+// app opens from the phone's storage, perhaps with no signal, and would otherwise
+// take the new leader's taps for the last one's. It holds no secret, and the
+// server never reads it. Its reader is server/web/src/admin/sign-in.ts.
+func (s *Auth) whoSignedIn(state string, profile osmclient.Profile) *http.Cookie {
+	sections := profile.Sections[:min(len(profile.Sections), maxCookieSections)]
+	value, _ := json.Marshal(map[string]any{ // Strings and numbers always marshal.
+		"state": state, "userId": profile.UserID, "name": profile.Name,
+		"sectionIds": httpapi.List(sections, func(s osmclient.Section) int64 { return s.ID }),
+	})
+	cookie := s.cookie(signedInCookie, home, url.PathEscape(string(value)), signedInLife)
+	cookie.HttpOnly = false
+	return cookie
+}
+
+var errorPage = template.Must(template.New("").Parse(`<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Not signed in</title>
+<title>That sign-in did not finish</title>
 <link rel="stylesheet" href="/plain.css">
-<h1>Not signed in</h1>
-<p>{{.Message}}</p>
-<p><a href="/admin/login">Sign in</a></p>
+<main>
+<h1>That sign-in did not finish</h1>
+<p>{{.}}</p>
+<p>Awards on this phone are kept.</p>
+<p class="buttons"><a class="primary" href="/admin/">Back to awarding</a> <a href="/admin/login">Sign in</a></p>
+</main>
 </html>
-`
-
-var errorTemplate = template.Must(template.New("").Parse(errorPage))
+`))
 
 // showError answers a browser with a page, and anything else with JSON.
 func showError(w http.ResponseWriter, r *http.Request, e *httpapi.Error) {
@@ -29,8 +58,13 @@ func showError(w http.ResponseWriter, r *http.Request, e *httpapi.Error) {
 		e.Write(w)
 		return
 	}
+	message := e.Message
+	if e.GetStatus() == http.StatusBadRequest {
+		// The message names a parameter, which means nothing to a leader. Most get here by the Back button.
+		message = "This link is old, or has been used already. If you have just signed in, go back to awarding. Otherwise sign in again."
+	}
 	maps.Copy(w.Header(), e.GetHeaders())
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(e.GetStatus())
-	_ = errorTemplate.Execute(w, e) // It fails only if the browser has gone.
+	_ = errorPage.Execute(w, message) // It fails only if the browser has gone.
 }
