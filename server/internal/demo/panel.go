@@ -123,7 +123,7 @@ func (p *panel) change(breaking bool) http.HandlerFunc {
 			done(w, r, b.Broken)
 			return
 		}
-		b.mend(p.fake)
+		b.mend(p.Fake)
 		if b.fault.Effect == osmtest.BlockHeader {
 			if err := unblock(r.Context(), p.opsURL); err != nil {
 				http.Error(w, "The server's own block could not be lifted: "+err.Error(), http.StatusBadGateway)
