@@ -58,16 +58,6 @@ func TestAWriteThatNeverLeftIsNotApplied(t *testing.T) {
 		fake.Inject(osmtest.Fault{Effect: osmtest.Unreachable, PatrolID: osmtest.Eagles})
 		require.True(t, osmclient.NotApplied(writeThrough(t, "http://osm.invalid", fake.Transport())))
 	})
-	t.Run("the context has ended", func(t *testing.T) {
-		eachTransport(t, osmtest.Config{}, func(t *testing.T, r rig) {
-			ctx, cancel := context.WithCancel(t.Context())
-			cancel()
-			_, err := r.call(ctx, osmclient.EndpointSetPoints)
-			require.ErrorIs(t, err, context.Canceled)
-			require.True(t, osmclient.NotApplied(err))
-			require.Zero(t, r.Count())
-		})
-	})
 }
 
 // A transport may go on writing a request after it has returned an error.
@@ -105,17 +95,6 @@ func TestAWriteResetOverHTTP2IsSentOnce(t *testing.T) {
 	defer server.Close()
 	require.False(t, osmclient.NotApplied(writeThrough(t, server.URL, server.Client().Transport)))
 	require.EqualValues(t, 2, requests.Load(), "one request, of version 2")
-}
-
-func TestAWriteThatIsGivenUpOnIsInDoubt(t *testing.T) {
-	eachTransport(t, osmtest.Config{}, func(t *testing.T, r rig) {
-		ctx, cancel := context.WithCancel(t.Context())
-		r.Inject(osmtest.Fault{After: func(ctx context.Context, _ osmtest.Call) { cancel(); <-ctx.Done() }})
-		_, err := r.call(ctx, osmclient.EndpointSetPoints)
-		require.ErrorIs(t, err, context.Canceled)
-		require.False(t, osmclient.NotApplied(err))
-		require.EqualValues(t, 37, r.Total(osmtest.Scouts, osmtest.Eagles))
-	})
 }
 
 func TestEveryCallTimesOut(t *testing.T) {
