@@ -3,7 +3,7 @@
 //
 // A [Manager] stores tokens encrypted and bound to the user, with the user's
 // last profile, and hands out an access token that is fit to use. Packages
-// memcreds and sqlcreds have its [Store].
+// memcreds and sqlcreds have its [Store], and credentialstest checks another.
 //
 // OSM's refresh tokens work once. Replicas take turns to refresh under a lock,
 // but nothing rests on the lock: every change is a compare-and-set, a refusal

@@ -85,7 +85,8 @@ func newKeyring(keys [][]byte) (keyring, error) {
 	return ring, nil
 }
 
-// binding keeps tokens that are copied to another user's record from opening.
+// binding is the cipher's associated data. With it, tokens that are copied to
+// another user's record cannot be decrypted.
 func binding(userID int64) []byte { return fmt.Appendf(nil, "patrolsync/credentials/1/%d", userID) }
 
 func (k keyring) seal(userID int64, p pair) []byte {

@@ -9,12 +9,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/keyed"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
-// useGrain is how old UsedAt may grow before a use is written down.
-const useGrain = time.Hour
+// usedAtPrecision is how old UsedAt may grow before it is updated, which spares
+// the store a write for every call.
+const usedAtPrecision = time.Hour
 
 // Config configures a [Manager].
 type Config struct {
@@ -47,17 +49,19 @@ type Manager struct {
 	store      Store
 	client     osmclient.Client
 	keys       keyring
-	locker     outbox.Locker
+	refreshing keyed.Replicated
 	ahead      time.Duration
-	onNewToken func(context.Context, int64) error
 	log        *slog.Logger
 	now        func() time.Time
 
-	mu          sync.Mutex
-	refreshing  map[int64]chan struct{} // closed when that user's refresh ends
-	unsaved     map[int64]rotation
-	earlyAfter  map[int64]time.Time // when a failed refresh of a token that still works may be tried again
-	unannounced map[int64]bool      // users for whom onNewToken failed
+	mu         sync.Mutex
+	onNewToken func(context.Context, int64) error
+	// unsaved has the tokens that OSM has granted and the store has not yet taken.
+	unsaved map[int64]rotation
+	// earlyAfter has when a failed refresh of a token that still works may be tried again.
+	earlyAfter map[int64]time.Time
+	// unannounced has the users for whom onNewToken failed, and must run again.
+	unannounced map[int64]bool
 }
 
 // New returns a manager. It starts nothing.
@@ -78,13 +82,21 @@ func New(cfg Config) (*Manager, error) {
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}
+	log := cfg.Logger.With("component", "credentials")
 	return &Manager{
-		store: cfg.Store, client: cfg.OSM, keys: keys, locker: cfg.Locker,
-		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), onNewToken: cfg.OnNewToken,
-		log: cfg.Logger.With("component", "credentials"), now: cfg.Now,
-		refreshing: map[int64]chan struct{}{}, unsaved: map[int64]rotation{}, unannounced: map[int64]bool{},
-		earlyAfter: map[int64]time.Time{},
+		store: cfg.Store, client: cfg.OSM, keys: keys, refreshing: keyed.Replicated{Locker: cfg.Locker, TTL: lockTTL, Log: log},
+		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), onNewToken: cfg.OnNewToken, log: log, now: cfg.Now,
+		unsaved: map[int64]rotation{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{},
 	}, nil
+}
+
+// OnNewToken sets [Config.OnNewToken], for a hook that belongs to something
+// built on this manager, as in logins.OnNewToken(scores.Resume). It replaces any
+// earlier hook. Call it before the manager is in use, or a new token may be missed.
+func (m *Manager) OnNewToken(hook func(ctx context.Context, userID int64) error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.onNewToken = hook
 }
 
 // SignIn stores the token of a sign-in and the profile that was read with it,
@@ -124,9 +136,9 @@ func (m *Manager) Auth(ctx context.Context, userID int64) (osmclient.Auth, error
 	}
 	auth := osmclient.Auth{UserID: userID, AccessToken: current.AccessToken}
 	m.mu.Lock()
-	resting := m.now().Before(m.earlyAfter[userID]) && m.now().Before(current.Expiry)
+	backingOff := m.now().Before(m.earlyAfter[userID]) && m.now().Before(current.Expiry)
 	m.mu.Unlock()
-	if resting || m.now().Before(current.refreshAt) {
+	if backingOff || m.now().Before(current.refreshAt) {
 		return auth, nil
 	}
 	fresh, err := m.renew(ctx, auth)
@@ -211,7 +223,7 @@ func (m *Manager) load(ctx context.Context, userID int64) (pair, error) {
 	}
 	record, err := m.update(ctx, userID, func(r *Record) bool {
 		now := m.now()
-		if r.Revoked || now.Sub(r.UsedAt) < useGrain {
+		if r.Revoked || now.Sub(r.UsedAt) < usedAtPrecision {
 			return false
 		}
 		r.UsedAt = now
@@ -249,8 +261,8 @@ func (m *Manager) put(ctx context.Context, record Record, oldVersion int64) (boo
 	return m.store.Put(ctx, record, oldVersion)
 }
 
-// schedule holds back at most half of a token's life, or a short-lived one
-// would be refreshed for every call.
+// schedule decides when to refresh a token. That is never before half of its
+// life has passed, or a short-lived one would be refreshed for every call.
 func (m *Manager) schedule(token osmclient.Token) pair {
 	life := max(token.Expiry.Sub(m.now()), 0)
 	return pair{token, token.Expiry.Add(-min(m.ahead, life/2))}

@@ -18,13 +18,14 @@ const (
 	// refreshTimeout bounds a refresh, which its caller cannot cancel, for a
 	// client that has no timeout of its own.
 	refreshTimeout = time.Minute
-	// savePatience is how long a failing save is retried under the lock.
-	savePatience = 10 * time.Second
-	// hookPatience is how long a failing OnNewToken keeps its caller waiting.
-	hookPatience = 2 * time.Second
+	// saveTimeout is how long a failing save is retried under the lock.
+	saveTimeout = 10 * time.Second
+	// hookTimeout is how long a failing OnNewToken keeps its caller waiting.
+	hookTimeout = 2 * time.Second
 )
 
-// rotation is a refresh that OSM has granted.
+// rotation is a refresh that OSM has granted: the refresh token that it cost,
+// and the tokens that it gave.
 type rotation struct {
 	spent osmclient.Secret
 	next  pair
@@ -37,7 +38,7 @@ type rotation struct {
 // Once the request has left, renew waits for the reply and saves it even if ctx
 // ends, since the old refresh token is spent by then.
 func (m *Manager) renew(ctx context.Context, dead osmclient.Auth) (osmclient.Auth, error) {
-	unlock, err := m.lock(ctx, dead.UserID)
+	unlock, err := m.refreshing.Lock(ctx, "credentials:"+strconv.FormatInt(dead.UserID, 10))
 	if err != nil {
 		return osmclient.Auth{}, err
 	}
@@ -45,7 +46,7 @@ func (m *Manager) renew(ctx context.Context, dead osmclient.Auth) (osmclient.Aut
 	current, err := m.load(ctx, dead.UserID)
 	if err == nil && (current.AccessToken == dead.AccessToken || !m.now().Before(current.Expiry)) {
 		if err = m.refresh(ctx, dead.UserID, current.RefreshToken); err == nil {
-			// The record decides: a sign-in may have overtaken the refresh.
+			// Read the record again, since a sign-in may have replaced the tokens meanwhile.
 			current, err = m.load(ctx, dead.UserID)
 		}
 	}
@@ -61,11 +62,12 @@ func (m *Manager) refresh(ctx context.Context, userID int64, spent osmclient.Sec
 	defer cancel()
 	token, _, err := m.client.Refresh(ctx, userID, spent)
 	switch {
-	case !token.RefreshToken.IsZero(): // even beside an error
+	case !token.RefreshToken.IsZero():
+		// A reply that reports a block can still hold new tokens, and the old ones are spent.
 		m.mu.Lock()
 		m.unsaved[userID] = rotation{spent, m.schedule(token)}
 		m.mu.Unlock()
-		saveErr := persist.Retry(ctx, savePatience, func(ctx context.Context) error { return m.saveRotation(ctx, userID) })
+		saveErr := persist.Retry(ctx, saveTimeout, func(ctx context.Context) error { return m.saveRotation(ctx, userID) })
 		if saveErr != nil {
 			m.log.ErrorContext(ctx, "a refreshed login could not be saved; until it is, only this process has it",
 				"event", "save_failed", "user_id", userID, "error", saveErr)
@@ -90,7 +92,8 @@ func (m *Manager) saveRotation(ctx context.Context, userID int64) error {
 	var stored bool
 	_, err := m.update(ctx, userID, func(r *Record) bool {
 		if !m.holds(*r, rot.spent) {
-			stored = m.holds(*r, rot.next.RefreshToken) // by a save that reported an error
+			// An earlier save may have committed although it reported an error.
+			stored = m.holds(*r, rot.next.RefreshToken)
 			return false
 		}
 		r.Sealed, r.Revoked, stored = m.keys.seal(userID, rot.next), false, true
@@ -111,8 +114,9 @@ func (m *Manager) saveRotation(ctx context.Context, userID int64) error {
 	return nil
 }
 
-// revoke keeps the refused token in the record. If it was refused because
-// another replica had just spent it, that replica's save still finds its place.
+// revoke marks the login as revoked, but leaves the refused token in the record.
+// OSM may have refused it because another replica had just spent it. That replica
+// then still recognises the record, saves its new tokens, and so undoes the mark.
 func (m *Manager) revoke(ctx context.Context, userID int64, refused osmclient.Secret) error {
 	record, err := m.update(ctx, userID, func(r *Record) bool {
 		if r.Revoked || !m.holds(*r, refused) {
@@ -137,60 +141,17 @@ func (m *Manager) holds(r Record, refreshToken osmclient.Secret) bool {
 
 // announce runs OnNewToken, and leaves it to [Manager.Run] if it keeps failing.
 func (m *Manager) announce(ctx context.Context, userID int64) {
-	if m.onNewToken == nil {
-		return
-	}
 	m.mu.Lock()
+	hook := m.onNewToken
 	delete(m.unannounced, userID)
 	m.mu.Unlock()
-	if err := persist.Retry(ctx, hookPatience, func(ctx context.Context) error { return m.onNewToken(ctx, userID) }); err != nil {
+	if hook == nil {
+		return
+	}
+	if err := persist.Retry(ctx, hookTimeout, func(ctx context.Context) error { return hook(ctx, userID) }); err != nil {
 		m.log.ErrorContext(ctx, "the hook for a new token failed", "event", "hook_failed", "user_id", userID, "error", err)
 		m.mu.Lock()
 		m.unannounced[userID] = true
 		m.mu.Unlock()
-	}
-}
-
-// lock waits for the user's turn in this process, and then among replicas.
-func (m *Manager) lock(ctx context.Context, userID int64) (unlock func(), err error) {
-	endTurn, err := m.takeTurn(ctx, userID)
-	if err != nil || m.locker == nil {
-		return endTurn, err
-	}
-	_, release, err := m.locker.Lock(ctx, "credentials:"+strconv.FormatInt(userID, 10), lockTTL)
-	switch {
-	case err == nil:
-		return func() { release(); endTurn() }, nil
-	case ctx.Err() != nil:
-		endTurn()
-		return nil, ctx.Err()
-	default:
-		m.log.WarnContext(ctx, "the lock failed; refreshing without it", "event", "lock_failed", "user_id", userID, "error", err)
-		return endTurn, nil
-	}
-}
-
-func (m *Manager) takeTurn(ctx context.Context, userID int64) (end func(), err error) {
-	for {
-		m.mu.Lock()
-		done, taken := m.refreshing[userID]
-		if !taken {
-			done = make(chan struct{})
-			m.refreshing[userID] = done
-		}
-		m.mu.Unlock()
-		if !taken {
-			return func() {
-				m.mu.Lock()
-				defer m.mu.Unlock()
-				delete(m.refreshing, userID)
-				close(done)
-			}, nil
-		}
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
 	}
 }

@@ -14,8 +14,8 @@ import (
 const pageSize = 100
 
 // Run retries failed saves of refreshed logins and failed calls of OnNewToken,
-// every 5 s until ctx ends and once more then. Without it they wait for the
-// user's next token, and held work may never ask for one.
+// every 5 s until ctx ends and once more then. Without it they are tried again only
+// when the user's token is next needed, which may be never while their awards wait.
 // It rides out failures of the store, and returns nil.
 func (m *Manager) Run(ctx context.Context) error {
 	persist.Watch(ctx, func(ctx context.Context) {
@@ -37,14 +37,14 @@ func (m *Manager) Run(ctx context.Context) error {
 // CountActive returns the number of logins that are not revoked.
 func (m *Manager) CountActive(ctx context.Context) (int, error) { return m.store.CountActive(ctx) }
 
-// DeleteIdle deletes the records that have gone unused for idle, but for those
-// of the users that keep, which may be nil, still needs. A record that is used
-// meanwhile stays. It returns how many it deleted, with an error too.
+// DeleteIdle deletes the records that have gone unused for idle. It spares a
+// record that is used meanwhile, and one for which keep, if not nil, returns true.
+// It returns how many it deleted, even with an error.
 func (m *Manager) DeleteIdle(
 	ctx context.Context, idle time.Duration, keep func(ctx context.Context, userID int64) (bool, error),
 ) (int, error) {
-	// The last use may be up to useGrain later than UsedAt says.
-	cutoff := m.now().Add(-idle - useGrain)
+	// The last use may be up to usedAtPrecision later than UsedAt says.
+	cutoff := m.now().Add(-idle - usedAtPrecision)
 	return m.each(ctx, func(r Record) (bool, error) {
 		if r.UsedAt.After(cutoff) {
 			return false, nil

@@ -12,8 +12,8 @@ type Client interface {
 	// Exchange trades the code of a sign-in, with its PKCE verifier, for a token.
 	Exchange(ctx context.Context, code, verifier string) (Token, Meta, error)
 	// Refresh trades a user's refresh token for a new pair, which ends the old
-	// one. If a new pair arrives under a block sign it is returned beside the
-	// error, and must still be saved.
+	// one. If a reply has a new pair and also says that the application is
+	// blocked, the pair is returned beside the error, and must still be saved.
 	Refresh(ctx context.Context, userID int64, refresh Secret) (Token, Meta, error)
 	// Profile reads who the token belongs to. auth.UserID is 0 during sign-in.
 	Profile(ctx context.Context, auth Auth) (Profile, Meta, error)

@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// longestWait tells a wait from garble, such as a Unix time where seconds
-	// from now belong, which would stop a user for decades.
+	// A wait of more than longestWait is taken for a garbled header. A Unix time in
+	// the place of seconds from now would otherwise stop a user for decades.
 	longestWait = 7 * 24 * time.Hour
-	// usualWait follows a 429 that does not say how long to wait.
-	usualWait = time.Minute
+	// defaultWait follows a 429 that does not say how long to wait.
+	defaultWait = time.Minute
 	// longestHeader bounds what is kept of a header's text.
 	longestHeader = 64
 )
@@ -35,7 +35,8 @@ func parseMeta(status int, h http.Header, now time.Time) Meta {
 	return meta
 }
 
-// retryAt always lies ahead, so that a 429 cannot start a tight loop.
+// retryAt returns when a 429 ends. That is at least a second from now, so that a
+// 429 cannot start a tight loop.
 func retryAt(h http.Header, now time.Time) time.Time {
 	wait, ok := headerSeconds(h, "Retry-After")
 	if date, err := http.ParseTime(strings.TrimSpace(h.Get("Retry-After"))); err == nil {
@@ -46,7 +47,7 @@ func retryAt(h http.Header, now time.Time) time.Time {
 		wait, ok = headerSeconds(h, "X-Ratelimit-Reset")
 	}
 	if !ok {
-		wait = usualWait
+		wait = defaultWait
 	}
 	return now.Add(max(wait, time.Second))
 }

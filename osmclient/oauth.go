@@ -11,10 +11,11 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// usualTokenLife is assumed when a reply does not say how long a token lasts.
-const usualTokenLife = time.Hour
+// defaultTokenLife is assumed when a reply does not say how long a token lasts.
+const defaultTokenLife = time.Hour
 
-// oauth is not kept in a field, where fmt could print the secret.
+// oauth builds the library's settings for each use. They hold the secret as plain
+// text, which fmt could print if they were kept in a field.
 func (c *HTTP) oauth() *oauth2.Config {
 	return &oauth2.Config{
 		ClientID:     c.cfg.ClientID,
@@ -74,7 +75,7 @@ func (c *HTTP) token(ctx context.Context, retrieve func(context.Context) (*oauth
 	case err == nil && got.RefreshToken != "":
 		life := time.Duration(got.ExpiresIn) * time.Second
 		if life <= 0 {
-			life = usualTokenLife
+			life = defaultTokenLife
 		}
 		token = Token{NewSecret(got.AccessToken), NewSecret(got.RefreshToken), r.at.Add(life)}
 	case failure == nil:

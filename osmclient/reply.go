@@ -22,7 +22,7 @@ var (
 	loggedOut  = regexp.MustCompile(`(?i)\b((must|to)\s+be|not)\s+(logged|signed)[\s-]*in\b|\b(un|not\s+)authenticated\b`)
 )
 
-// reply is an answer of OSM, not yet judged.
+// reply is an HTTP response that has been read, but not yet checked for errors.
 type reply struct {
 	endpoint Endpoint
 	at       time.Time

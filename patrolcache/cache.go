@@ -67,8 +67,8 @@ type Cache struct {
 	// local has a copy of each entry that this process wrote or fell back on,
 	// for when the Store fails.
 	local Store
-	// filling queues this process's readers of a section behind one of them.
-	filling keyed.Mutex[int64]
+	// reading lets one caller read a section from OSM while the others wait for its result.
+	reading keyed.Replicated
 }
 
 // New checks cfg and returns a cache.
@@ -91,7 +91,7 @@ func New(cfg Config) (*Cache, error) {
 		}
 	}
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("component", "patrolcache")
-	return &Cache{cfg: cfg, log: log, local: memkv.New(cfg.Now)}, nil
+	return &Cache{cfg: cfg, log: log, local: memkv.New(cfg.Now), reading: keyed.Replicated{Locker: cfg.Locker, TTL: readLockTTL, Log: log}}, nil
 }
 
 // Snapshot is a section as OSM showed it.

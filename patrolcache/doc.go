@@ -6,7 +6,7 @@
 // reader's budget runs low. After that it is a fallback for days, served as
 // stale while OSM fails, limits or blocks. The section's terms are kept with it.
 //
-// The packages memcache, sqlcache and rediscache provide the [Store]. Programs
-// that award points read scores through scoresync, which corrects a snapshot by
-// what has been written since.
+// The packages memcache, sqlcache and rediscache provide the [Store], and
+// patrolcachetest checks another. Programs that award points read scores through
+// scoresync, which corrects a snapshot by what has been written since.
 package patrolcache

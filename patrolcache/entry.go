@@ -16,28 +16,33 @@ import (
 // which loses nothing that OSM cannot supply again.
 type Store interface{ kv.Store }
 
+// allUsers is the key of an outage that every user would meet.
+const allUsers int64 = 0
+
 // entry is the stored format: all that is known of a section.
 type entry struct {
 	Snapshot   *Snapshot `json:"snapshot,omitempty"`
 	FreshUntil time.Time `json:"freshUntil,omitzero"`
 	Terms      terms     `json:"terms,omitzero"`
-	// Outages has those of single users' logins by user id, and under 0 that of OSM.
+	// Outages has the reads that are failing. A failure of one user's login is kept
+	// under their id, so that other leaders still read. Any other is under allUsers.
 	Outages map[int64]outage `json:"outages,omitempty"`
 	// RefreshedAt is when a leader last asked for a read.
 	RefreshedAt time.Time `json:"refreshedAt,omitzero"`
-	// Refused has when OSM last refused a user the patrols.
+	// Refused has, by user id, when OSM last answered that the user has no right to the section.
 	Refused map[int64]time.Time `json:"refused,omitempty"`
 }
 
-// outageFor returns the outage that the user must wait out, which may be over.
+// outageFor returns the user's own outage or everyone's, whichever ends later.
+// It may have ended already.
 func (e entry) outageFor(userID int64) outage {
-	if own := e.Outages[userID]; own.RetryAt.After(e.Outages[0].RetryAt) {
+	if own := e.Outages[userID]; own.RetryAt.After(e.Outages[allUsers].RetryAt) {
 		return own
 	}
-	return e.Outages[0]
+	return e.Outages[allUsers]
 }
 
-// outage is a run of failed reads, which their readers back off from together.
+// outage counts consecutive failed reads. No replica reads again before RetryAt.
 type outage struct {
 	Failures int       `json:"failures"`
 	RetryAt  time.Time `json:"retryAt"`
@@ -72,7 +77,8 @@ func (c *Cache) unexpired(e entry) entry {
 	return e
 }
 
-// update changes the entry in the Store and copies the result, or changes the copy alone.
+// update changes the entry in the Store, and keeps a copy of the result in this
+// process. If the Store fails, it changes only the copy.
 func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)) error {
 	apply := func(e entry) (entry, time.Duration) {
 		e = c.unexpired(e)
@@ -87,7 +93,7 @@ func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)
 	return errors.Join(err, localErr)
 }
 
-// remember is update for a caller that goes on either way.
+// remember is update for a caller that can do without the Store, so a failure is only logged.
 func (c *Cache) remember(ctx context.Context, sectionID int64, change func(*entry)) {
 	if err := c.update(ctx, sectionID, change); err != nil {
 		c.log.WarnContext(ctx, "caching in this process only", "event", "store_failed", "section_id", sectionID, "error", err)

@@ -8,11 +8,8 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox"
 )
-
-// The backoff after a failed read doubles from a twentieth of the TTL (15 s by
-// default) up to the TTL.
-const firstBackoffShare = 20
 
 // Reading is one reply of OSM.
 type Reading struct {
@@ -37,7 +34,7 @@ func (c *Cache) Read(ctx context.Context, userID, sectionID int64, versions Vers
 	return f.reading, f.err
 }
 
-// fetched is the result of one visit to OSM.
+// fetched is the result of one attempt to read a section from OSM.
 type fetched struct {
 	err   error
 	terms terms
@@ -82,7 +79,8 @@ func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Ve
 	return f
 }
 
-// retryInNewTerm reads again if the request that OSM refused had a term that is no longer the one.
+// retryInNewTerm follows a read that OSM called invalid, perhaps because its term
+// was deleted. It reads the terms again, and then the patrols if the term has changed.
 func (c *Cache) retryInNewTerm(ctx context.Context, req Request, versions Versions, f *fetched) {
 	req.Refresh = true
 	fresh, err := c.currentTerms(ctx, f.terms, req)
@@ -125,7 +123,7 @@ func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions,
 }
 
 func (e *entry) succeed(userID int64, f fetched) {
-	delete(e.Outages, 0)
+	delete(e.Outages, allUsers)
 	delete(e.Outages, userID)
 	delete(e.Refused, userID)
 	next := f.snapshot
@@ -167,21 +165,24 @@ func (c *Cache) fail(e *entry, userID int64, err error) {
 		}
 		e.Refused[userID] = now
 	default:
-		whose := int64(0)
+		whose := allUsers
 		if ofLogin(err) {
 			whose = userID
 		}
 		if e.Outages == nil {
 			e.Outages = map[int64]outage{}
 		}
-		failures := e.Outages[whose].Failures
-		backoff := min(c.cfg.TTL/firstBackoffShare<<min(failures, 5), c.cfg.TTL)
-		e.Outages[whose] = outage{Failures: failures + 1, RetryAt: now.Add(backoff), BadReply: errors.Is(err, osmclient.ErrBadReply)}
+		// The wait doubles from a twentieth of the TTL (15 s by default) up to the TTL.
+		// All replicas share it, so there are no retries for jitter to spread out.
+		backoff := outbox.Exponential{Initial: c.cfg.TTL / 20, Cap: c.cfg.TTL, Rand: func() float64 { return 0 }}
+		failures := e.Outages[whose].Failures + 1
+		e.Outages[whose] = outage{Failures: failures, RetryAt: now.Add(backoff.Delay(failures)), BadReply: errors.Is(err, osmclient.ErrBadReply)}
 	}
 	if failedAt(err, osmclient.EndpointProfile) {
 		e.Terms.ExcusedUntil = now.Add(c.cfg.TTL)
 	}
-	// The term may be what OSM objected to. The nanosecond puts this after a profile read at the same instant.
+	// The term may be what OSM objected to, so have the terms read again. The
+	// nanosecond orders this after a profile that was read at the same instant.
 	e.Terms.DroppedAt = now.Add(time.Nanosecond)
 }
 
@@ -195,7 +196,7 @@ func failedAt(err error, endpoint osmclient.Endpoint) bool {
 	return ok && failure.Endpoint == endpoint
 }
 
-// ofLogin reports whether another leader's login might not meet err.
+// ofLogin reports whether err is about one leader's login, so that another's may work.
 func ofLogin(err error) bool {
 	return errors.Is(err, osmclient.ErrTokenDead) || failedAt(err, osmclient.EndpointToken)
 }

@@ -12,10 +12,11 @@ import (
 )
 
 const (
+	// refreshEvery is the least time between two reads of a section that leaders ask for.
 	refreshEvery = 10 * time.Second
-	// patience is how long a caller with a fallback waits for another's read.
-	patience = 3 * time.Second
-	fillLock = 10 * time.Second
+	// fallbackAfter is how long a caller waits for another's read before it serves the old snapshot.
+	fallbackAfter = 3 * time.Second
+	readLockTTL   = 10 * time.Second
 )
 
 // Request asks for a section on behalf of a leader, whose login reads OSM if need be.
@@ -101,34 +102,18 @@ func (c *Cache) get(ctx context.Context, req Request, versions Versions) (Result
 	return result, nil
 }
 
-// lock makes the caller the only one to read the section: first in this
-// process, then among replicas. A Locker that fails only costs duplicate reads.
+// lock makes the caller the only one to read the section. A caller that has a
+// snapshot to fall back on waits only briefly.
 func (c *Cache) lock(ctx context.Context, sectionID int64, hasFallback bool) (unlock func(), err error) {
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if hasFallback {
-		defer time.AfterFunc(patience, cancel).Stop()
+		defer time.AfterFunc(fallbackAfter, cancel).Stop()
 	}
-	unlockHere, err := c.filling.Lock(waiting, sectionID)
-	if err != nil || c.cfg.Locker == nil {
-		return unlockHere, err
-	}
-	_, unlockAll, err := c.cfg.Locker.Lock(waiting, "read:"+key(sectionID), fillLock)
-	if err == nil {
-		return func() {
-			unlockAll()
-			unlockHere()
-		}, nil
-	}
-	if waiting.Err() != nil {
-		unlockHere()
-		return nil, waiting.Err()
-	}
-	c.log.WarnContext(ctx, "reading without a lock", "event", "lock_failed", "section_id", sectionID, "error", err)
-	return unlockHere, nil
+	return c.reading.Lock(waiting, "read:"+key(sectionID))
 }
 
-// view is one caller's look at a section's entry.
+// view is a section's entry as loaded for one request, with the caller's account.
 type view struct {
 	*Cache
 	entry
@@ -143,7 +128,8 @@ func (c *Cache) look(ctx context.Context, req Request, account credentials.Accou
 	return view{Cache: c, entry: e, req: req, account: account}
 }
 
-// answer replies without OSM if that is right, or if OSM must be left alone.
+// answer settles the request without calling OSM, when the snapshot is fresh, the
+// result is known already, or a call would be refused. Otherwise done is false.
 func (v view) answer(ctx context.Context) (result Result, done bool, err error) {
 	if !v.req.Refresh {
 		now := v.cfg.Now()
@@ -178,7 +164,8 @@ func (v view) fresh(termID int64) bool {
 	return v.Snapshot != nil && v.Snapshot.TermID == termID && v.cfg.Now().Before(v.FreshUntil)
 }
 
-// fallback serves the old snapshot in place of a failure, unless the failure is the answer.
+// fallback serves the old snapshot, marked stale, in place of a failed read. A
+// missing right or term is still reported, since no snapshot makes up for those.
 func (v view) fallback(cause error) (Result, error) {
 	_, refused := v.Refused[v.req.UserID]
 	if refused || errors.Is(cause, ErrNoAccess) {

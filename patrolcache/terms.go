@@ -16,9 +16,11 @@ const termsTTL = 24 * time.Hour
 type terms struct {
 	List   []osmclient.Term `json:"list"`
 	ReadAt time.Time        `json:"readAt"`
-	// DroppedAt is when they last came into doubt.
+	// DroppedAt is when a failed read last suggested that they are out of date.
+	// If it is after ReadAt, they are read again.
 	DroppedAt time.Time `json:"droppedAt,omitzero"`
-	// ExcusedUntil keeps them in use while OSM fails to give newer ones, since its patrols may still be readable.
+	// ExcusedUntil keeps old terms in use while the profile cannot be read, since
+	// the patrols may still be readable.
 	ExcusedUntil time.Time `json:"excusedUntil,omitzero"`
 }
 

@@ -13,7 +13,7 @@ import (
 // Block is the service block: OSM has blocked the application, for every user.
 type Block struct {
 	Since time.Time `json:"since"`
-	// Reason says which sign was seen, on which endpoint.
+	// Reason says which endpoint reported the block, and how.
 	Reason string `json:"reason"`
 }
 
@@ -57,10 +57,10 @@ type service struct {
 	log     *slog.Logger
 	observe Observer
 
-	// unsaved is a block that the store may not have. Once it has, the store
-	// alone decides, which is what lets another process lift the block.
+	// unsaved is a block that was seen here and may not be in the store yet. Once it
+	// is saved, only the store is consulted, so that another process can lift it.
 	unsaved atomic.Pointer[Block]
-	// latest is the last sign seen here, saved or not.
+	// latest is the block that a reply to this process last reported, saved or not.
 	latest  atomic.Pointer[Block]
 	blocked atomic.Bool
 }
@@ -73,7 +73,7 @@ func (s *service) get(ctx context.Context) (Block, bool, error) {
 	}
 	block, blocked, err := s.store.Get(ctx)
 	if sign := s.latest.Load(); sign != latest {
-		// A sign came while the store was read, so its answer is out of date.
+		// A reply reported a block while the store was being read, so its answer is out of date.
 		return *sign, true, nil
 	}
 	if err != nil {
@@ -98,7 +98,7 @@ func (s *service) set(ctx context.Context, block Block) {
 
 func (s *service) save(ctx context.Context, block *Block) error {
 	if s.unsaved.Load() != block {
-		return nil // Saved or lifted meanwhile.
+		return nil // Another call has saved it, or an operator has lifted it.
 	}
 	if err := s.store.Set(ctx, *block); err != nil {
 		return err

@@ -11,7 +11,8 @@
 //     leaves alone for an hour.
 //
 // Budgets and user blocks are shared through a [Cache], and the service block
-// through a [BlockStore]. Packages memlimit, sqllimit and redislimit have backends.
+// through a [BlockStore]. Packages memlimit, sqllimit, redislimit and kvlimit have
+// backends, and ratelimittest checks another.
 //
 // # When a backend fails
 //

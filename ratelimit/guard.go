@@ -124,7 +124,7 @@ func (g *Guard) Check(ctx context.Context, userID int64, endpoint osmclient.Endp
 		reserve = g.policy.reserve(ctx)
 	}
 	until := g.users.usage(ctx, userID).waitUntil(reserve)
-	// Asked last, so that nothing slow lies between this answer and the call.
+	// The block is read last, so that nothing slow comes between reading it and calling OSM.
 	_, blocked, err := g.service.get(ctx)
 
 	refusal := &osmclient.Error{Endpoint: endpoint, Unsent: true}
@@ -197,7 +197,7 @@ func (g *Guard) noteFailure(ctx context.Context, endpoint osmclient.Endpoint, us
 	g.log.ErrorContext(ctx, message, "event", "osm_"+osmclient.KindName(err), "user_id", userID, "error", err)
 }
 
-// removal is a run of 410s from one endpoint.
+// removal counts an endpoint's consecutive 410s, and says until when it is not called.
 type removal struct {
 	replies int
 	until   time.Time

@@ -30,7 +30,7 @@ type Usage struct {
 	BlockedUntil time.Time `json:"blockedUntil,omitzero"`
 }
 
-// at drops what has run out by now.
+// at returns u without a budget or a block that has ended by now.
 func (u Usage) at(now time.Time) Usage {
 	if !u.Reset.After(now) {
 		u = Usage{BlockedUntil: u.BlockedUntil}
@@ -51,7 +51,7 @@ func (u Usage) merge(seen Usage, now time.Time) Usage {
 	case u.Reset.IsZero(), seen.Reset.Sub(u.Reset) > sameWindow:
 		next = seen
 	case u.Reset.Sub(seen.Reset) > sameWindow && seen.Reset.Sub(now) <= sameWindow:
-		// A straggler from the window before.
+		// This is a late reply from the previous window, and says nothing of the present one.
 	case seen.Remaining <= u.Remaining:
 		next = seen
 		next.Limit = cmp.Or(seen.Limit, u.Limit)

@@ -13,10 +13,10 @@ import (
 const (
 	// storeTimeout bounds each use of a backend that must not hold up a call.
 	storeTimeout = 2 * time.Second
-	// cacheRest is how long a failed cache is left alone, so that not every call waits for it.
-	cacheRest = 5 * time.Second
-	// usualWindow is how long a budget is believed if OSM did not say when it resets.
-	usualWindow = time.Minute
+	// cacheBypass is how long a failed cache is skipped, so that not every call waits for it.
+	cacheBypass = 5 * time.Second
+	// defaultWindow is how long a budget is believed if OSM did not say when it resets.
+	defaultWindow = time.Minute
 )
 
 // users keeps each user's usage in this process as well as in the cache, so
@@ -28,9 +28,9 @@ type users struct {
 	observe Observer
 	now     func() time.Time
 
-	mu        sync.Mutex
-	known     map[int64]user
-	restUntil time.Time
+	mu          sync.Mutex
+	known       map[int64]user
+	bypassUntil time.Time
 }
 
 type user struct {
@@ -43,7 +43,7 @@ func (s *users) usage(ctx context.Context, userID int64) Usage {
 		return Usage{}
 	}
 	var shared Usage
-	if s.cache != nil && !s.resting() {
+	if s.cache != nil && !s.bypassing() {
 		bounded, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		if got, err := s.cache.Get(bounded, userID); err == nil {
@@ -56,7 +56,7 @@ func (s *users) usage(ctx context.Context, userID int64) Usage {
 	return usage
 }
 
-// learn records a reply, even if its caller has gone.
+// learn records the limits that a reply gave, even if ctx has ended.
 func (s *users) learn(ctx context.Context, userID int64, budget *osmclient.Budget, blockedUntil time.Time) {
 	if userID == 0 || budget == nil && blockedUntil.IsZero() {
 		return
@@ -69,8 +69,8 @@ func (s *users) learn(ctx context.Context, userID int64, budget *osmclient.Budge
 		}
 	}
 	before, usage := s.remember(ctx, userID, seen)
-	// A 429 is rare, and worth the wait for a cache that may be back.
-	if s.cache != nil && (!s.resting() || !blockedUntil.IsZero()) {
+	// Other replicas must hear of a 429, so for that even a failing cache is tried.
+	if s.cache != nil && (!s.bypassing() || !blockedUntil.IsZero()) {
 		_, usage = s.remember(ctx, userID, s.share(ctx, userID, usage))
 	}
 
@@ -92,10 +92,11 @@ func (s *users) presumedReset(userID int64) time.Time {
 	if reset := s.known[userID].usage.Reset; reset.After(now) {
 		return reset
 	}
-	return now.Add(usualWindow)
+	return now.Add(defaultWindow)
 }
 
-// share returns what the cache holds once it has usage too, or nothing if it failed.
+// share merges usage into the cache, and returns the result. If the cache fails,
+// it returns the zero Usage.
 func (s *users) share(ctx context.Context, userID int64, usage Usage) Usage {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
@@ -147,15 +148,15 @@ func (s *users) reportBudget(ctx context.Context, userID int64, before, after Us
 	}
 }
 
-func (s *users) resting() bool {
+func (s *users) bypassing() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.now().Before(s.restUntil)
+	return s.now().Before(s.bypassUntil)
 }
 
 func (s *users) cacheFailed(ctx context.Context, err error) {
 	s.mu.Lock()
-	s.restUntil = s.now().Add(cacheRest)
+	s.bypassUntil = s.now().Add(cacheBypass)
 	s.mu.Unlock()
 	s.log.WarnContext(ctx, "the rate-limit cache failed; going on with the limits seen here", "event", "cache_failed", "error", err)
 	if s.observe.CacheFailed != nil {

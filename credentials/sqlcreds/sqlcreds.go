@@ -59,7 +59,8 @@ func (r row) record() (credentials.Record, error) {
 	if err := json.Unmarshal([]byte(r.Profile), &record.Profile); err != nil {
 		return credentials.Record{}, fmt.Errorf("decode the profile of user %d: %w", r.UserID, err)
 	}
-	// The tokens are bound to the key of the row, not to what its JSON claims.
+	// The user's id comes from the row's key and not its JSON, so that tokens copied
+	// from another row fail to decrypt.
 	record.UserID = r.UserID
 	return record, nil
 }

@@ -48,10 +48,7 @@ func build(ctx context.Context, db *sql.DB, client osmclient.Client, key []byte)
 	if s.guard, err = ratelimit.New(ratelimit.Config{Client: client, Blocks: blocks}); err != nil {
 		return nil, err
 	}
-	s.logins, err = credentials.New(credentials.Config{
-		Store: records, OSM: s.guard, Keys: [][]byte{key},
-		OnNewToken: func(ctx context.Context, userID int64) error { return s.scores.Resume(ctx, userID) },
-	})
+	s.logins, err = credentials.New(credentials.Config{Store: records, OSM: s.guard, Keys: [][]byte{key}})
 	if err != nil {
 		return nil, err
 	}
@@ -60,5 +57,9 @@ func build(ctx context.Context, db *sql.DB, client osmclient.Client, key []byte)
 		return nil, err
 	}
 	s.scores, err = scoresync.New(scoresync.Config{Ledger: ledger, Outbox: store, OSM: s.guard, Credentials: s.logins, Cache: cache})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	s.logins.OnNewToken(s.scores.Resume) // Awards that waited for a sign-in go on.
+	return s, nil
 }

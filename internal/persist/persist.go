@@ -1,32 +1,25 @@
 // Package persist keeps trying to save what OSM will not say twice, such as a
-// new refresh token or a block sign.
+// new refresh token or the news that the application is blocked.
 package persist
 
 import (
 	"context"
 	"time"
+
+	"github.com/patrolsync/patrolsync/internal/backoff"
 )
 
-const (
-	firstPause   = 20 * time.Millisecond
-	longestPause = time.Second
-	watchEvery   = 5 * time.Second
-)
+const watchEvery = 5 * time.Second
 
-// Retry calls save until it succeeds or patience runs out, whether or not ctx
+// Retry calls save until it succeeds or timeout passes, whether or not ctx
 // has ended. It returns the last error.
-func Retry(ctx context.Context, patience time.Duration, save func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+func Retry(ctx context.Context, timeout time.Duration, save func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := save(ctx)
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+	wait := backoff.Wait{First: 20 * time.Millisecond, Max: time.Second}
+	for {
+		if err := save(ctx); err == nil || wait.Sleep(ctx) != nil {
 			return err
-		case <-time.After(pause):
 		}
 	}
 }
@@ -41,10 +34,7 @@ func Watch(ctx context.Context, save func(context.Context)) {
 	}
 	for ctx.Err() == nil {
 		once(ctx)
-		select {
-		case <-ctx.Done():
-		case <-time.After(watchEvery):
-		}
+		_ = backoff.Sleep(ctx, watchEvery) // The loop ends with ctx.
 	}
 	once(context.WithoutCancel(ctx))
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/keepalive"
 	"github.com/patrolsync/patrolsync/outbox/dedupe/internal/mark"
 	"github.com/patrolsync/patrolsync/outbox/kv"
@@ -153,10 +154,8 @@ func (d *Deduper) finish(ctx context.Context, key string, held []byte) error {
 				continue
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if backoff.Sleep(ctx, 100*time.Millisecond) != nil {
 			return err
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

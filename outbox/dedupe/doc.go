@@ -7,5 +7,6 @@
 //	[Deduper.Once]                     between the effect and the mark, it repeats the effect
 //	[Deduper.CheckAndMarkProcessed]    between the mark and the effect, it loses the effect
 //
-// The stores are in the packages memdedupe, sqldedupe and redisdedupe.
+// The stores are in the packages memdedupe, sqldedupe and redisdedupe. Any
+// kv.Store is one too, and dedupetest checks another.
 package dedupe

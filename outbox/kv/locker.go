@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/keepalive"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -55,16 +56,14 @@ func (l *locker) TryLock(ctx context.Context, name string, ttl time.Duration) (c
 
 // Lock implements outbox.Locker.
 func (l *locker) Lock(ctx context.Context, name string, ttl time.Duration) (context.Context, func(), error) {
-	backoff := outbox.Exponential{Initial: 2 * time.Millisecond, Cap: 100 * time.Millisecond, Rand: func() float64 { return 0 }}
-	for attempt := 1; ; attempt++ {
+	wait := backoff.Wait{First: 2 * time.Millisecond, Max: 100 * time.Millisecond}
+	for {
 		held, unlock, err := l.TryLock(ctx, name, ttl)
 		if !errors.Is(err, outbox.ErrLocked) {
 			return held, unlock, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, nil, fmt.Errorf("wait for lock %s: %w", name, ctx.Err())
-		case <-time.After(backoff.Delay(attempt)):
+		if err := wait.Sleep(ctx); err != nil {
+			return nil, nil, fmt.Errorf("wait for lock %s: %w", name, err)
 		}
 	}
 }

@@ -33,13 +33,13 @@ func Key(consumer, eventID string) (string, error) {
 	return "evt:processed:" + consumer + ":" + eventID, nil
 }
 
-// TTL returns ttl, or usual if it is 0.
-func TTL(ttl, usual time.Duration) (time.Duration, error) {
+// TTL returns ttl, or fallback if it is 0.
+func TTL(ttl, fallback time.Duration) (time.Duration, error) {
 	switch {
 	case ttl < 0:
 		return 0, errors.New("dedupe: the ttl is negative")
 	case ttl == 0:
-		return usual, nil
+		return fallback, nil
 	}
 	return ttl, nil
 }
