@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -87,8 +88,7 @@ func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cach
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
 	service, err = scoresync.New(scoresync.Config{
 		Ledger: in.Metrics.Ledger(in.Ledger), Outbox: in.Outbox, OSM: in.Guard, Credentials: logins, Cache: cache,
-		// A setting of 0 means no wait, which the library would take for its default.
-		Debounce: max(cfg.Sync.Debounce, time.Nanosecond), InteractiveWait: max(cfg.Sync.InteractiveWait, time.Nanosecond),
+		Debounce: cmp.Or(cfg.Sync.Debounce, scoresync.NoWait), InteractiveWait: cmp.Or(cfg.Sync.InteractiveWait, scoresync.NoWait),
 		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
 		Worker: outbox.Config{
 			ID: cfg.Ops.InstanceID, Concurrency: cfg.Sync.Concurrency, MaxAttempts: cfg.Sync.MaxAttempts, Backoff: backoff.Delay,

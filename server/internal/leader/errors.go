@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -14,13 +15,22 @@ import (
 const (
 	docInvalid   = "`invalid_request`: the message names the field. Nothing was stored."
 	docForbidden = "`forbidden`: the section is not the caller's."
+	docNoAward   = "`not_found`: no award has this id."
 	docTooLarge  = "`request_too_large`: the body is over 64 KiB."
 )
+
+// explain adds to the function of that name what only a section's routes can say: which section was refused.
+func (in InSection) explain(ctx context.Context, err error) error {
+	if section, listed := scores.LeaderOf(ctx).Section(in.SectionID); listed && errors.Is(err, patrolcache.ErrNoAccess) {
+		return httpapi.Errorf(http.StatusForbidden, "forbidden", "OSM does not let you see the patrols of %s. Ask for that permission in OSM.", section.Name)
+	}
+	return explain(err)
+}
 
 // explain turns a library's error into its reply. One that it does not know becomes a 500.
 func explain(err error) error {
 	if invalid, ok := errors.AsType[*scoresync.InvalidError](err); ok {
-		return httpapi.Invalid("%s", invalid)
+		return httpapi.Invalid("%s", invalid).About(invalid.Field)
 	}
 	switch {
 	case errors.Is(err, patrolcache.ErrNoAccess):
@@ -30,9 +40,10 @@ func explain(err error) error {
 	case errors.Is(err, scoresync.ErrKeyReused):
 		return httpapi.Errorf(http.StatusUnprocessableEntity, "idempotency_key_reused", "This idempotency key was used for other awards or another section. Give each submission a new key.")
 	case errors.Is(err, scoresync.ErrNotFound):
-		return httpapi.NotFound("award")
-	case errors.Is(err, scoresync.ErrAlreadyResolved):
-		return httpapi.Errorf(http.StatusConflict, "already_resolved", "The award has moved on, or another leader has answered. Look at it again.")
+		// The field tells this from the 404 of an older replica that lacks the route.
+		return httpapi.NotFound("award").About("awardId")
+	case errors.Is(err, scoresync.ErrNotUndoable):
+		return scores.NotUndoable("An undo or a correction cannot be undone. Award the points instead.")
 	}
 	if reply := scores.ExplainOSM(err); reply != nil {
 		return reply

@@ -3,12 +3,15 @@ package leader
 import (
 	"context"
 	"encoding/csv"
-	"fmt"
 	"io"
+	"mime"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -24,7 +27,7 @@ const (
 	pageTimeout   = time.Minute
 )
 
-var exportColumns = []string{"Time", "Patrol", "Points", "Note", "Leader", "Status", "Reason", "Before", "After", "Applied", "Patrol id", "Award id"}
+var exportColumns = []string{"Time", "Patrol", "Points", "Note", "Leader", "Status", "Reason", "Before", "After", "Applied", "Patrol id", "Award id", "Undoes", "Undone by"}
 
 func (r Routes) registerExport(api huma.API) {
 	responses := httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api)
@@ -36,7 +39,7 @@ func (r Routes) registerExport(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
 		Summary: "Export all of a section's awards for a spreadsheet", Responses: responses,
-		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.",
+		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.",
 	}, r.export)
 }
 
@@ -44,12 +47,13 @@ func (r Routes) export(ctx context.Context, in *InSection) (*huma.StreamResponse
 	req := scoresync.HistoryRequest{UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Limit: scoresync.MaxPageSize}
 	first, err := r.Scores.History(ctx, req)
 	if err != nil {
-		return nil, explain(err)
+		return nil, in.explain(ctx, err)
 	}
+	section, _ := scores.FindSection(scores.LeaderOf(ctx).Account, in.SectionID)
 	return &huma.StreamResponse{Body: func(stream huma.Context) {
 		_, w := humago.Unwrap(stream)
 		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="awards-%d-%s.csv"`, in.SectionID, time.Now().In(r.Zone).Format(time.DateOnly)))
+		w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": fileName(section.Name, time.Now().In(r.Zone))}))
 		if err := r.writePages(ctx, w, req, first); err != nil {
 			_ = httpapi.Internal(ctx, err) // Too late for a reply, but it is logged.
 			// Break the connection, so that part of the history cannot pass for all of it.
@@ -93,15 +97,30 @@ func (r Routes) exportRow(a scoresync.Award) []string {
 		return t.In(r.Zone).Format(time.DateTime)
 	}
 	return []string{
-		when(a.CreatedAt), asText(a.PatrolName), number(&a.Points), asText(a.Note), asText(a.UserName), string(a.Status), toAward(a).Message,
-		number(a.Before), number(a.After), when(a.AppliedAt), number(&a.PatrolID), a.ID,
+		when(a.MadeAt), asText(a.PatrolName), number(&a.Points), asText(a.Note), asText(a.UserName), string(a.Status), toAward(a).Message,
+		number(a.Before), number(a.After), when(a.AppliedAt), number(&a.PatrolID), a.ID, a.Undoes, a.Undo.ID,
 	}
 }
 
-// asText keeps a spreadsheet from reading what a person typed as a formula.
+var (
+	formula = regexp.MustCompile(`^[ \n]*[=+\-@\t\r]`)
+	// value matches what a spreadsheet turns into a truth value, an error, a number, a date or
+	// a time: text with a digit and no words but those of dates and numbers, such as 3-1 or 5 May.
+	value = regexp.MustCompile(`(?i)^\s*(true|false|#[a-z/0]+[!?]?|` + notWords + `\d` + notWords + `)\s*$`)
+)
+
+const notWords = `(\PL|e|[ap]m?|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)*`
+
+// asText keeps a spreadsheet from reading what a person typed as anything but text.
 func asText(cell string) string {
-	if strings.IndexAny(strings.TrimLeft(cell, " \n"), "=+-@\t\r") == 0 {
+	if formula.MatchString(cell) || value.MatchString(cell) {
 		return "'" + cell
 	}
 	return cell
+}
+
+// fileName names an export by its section and the date, in characters that any system takes.
+func fileName(section string, now time.Time) string {
+	words := strings.FieldsFunc(strings.ToLower(section), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return strings.Join(slices.Concat([]string{"awards"}, words, []string{now.Format(time.DateOnly)}), "-") + ".csv"
 }

@@ -24,7 +24,9 @@ func (r Routes) Register(signedIn huma.API) {
 	r.registerSession(api)
 	r.registerScores(api)
 	r.registerSubmit(api)
-	r.registerAwards(api)
+	r.registerUndo(api)
+	r.registerHistory(api)
+	r.registerResolve(api)
 	r.registerExport(api)
 	r.registerSettings(api)
 	r.registerTeams(api)
@@ -33,4 +35,9 @@ func (r Routes) Register(signedIn huma.API) {
 // InSection is the path of a section's routes.
 type InSection struct {
 	SectionID int64 `path:"sectionId" doc:"The section's id in OSM, or 0 for the leader's game teams." example:"9001"`
+}
+
+// OneAward is the path of an award's routes.
+type OneAward struct {
+	AwardID string `path:"awardId" doc:"The award's id."`
 }

@@ -1,12 +1,14 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -18,6 +20,26 @@ type Scores struct {
 	Patrols   []scores.Patrol `json:"patrols" doc:"In name order."`
 	FetchedAt time.Time       `json:"fetchedAt" doc:"When OSM was last read."`
 	Stale     bool            `json:"stale" doc:"OSM should have been read again by now, and could not be."`
+
+	NotRefreshed *NotRefreshed `json:"notRefreshed,omitempty" doc:"Present if a refresh did not read OSM, so that these are the totals of fetchedAt."`
+}
+
+// NotRefreshed says why a refresh did not read OSM.
+type NotRefreshed struct {
+	Reason  scoresync.Reason `json:"reason" doc:"too_soon, or as an award's reason."`
+	Message string           `json:"message" doc:"The same in a leader's words."`
+}
+
+func notRefreshed(reason scoresync.Reason) *NotRefreshed {
+	if reason == "" {
+		return nil
+	}
+	return &NotRefreshed{Reason: reason, Message: cmp.Or(map[scoresync.Reason]string{
+		scoresync.ReasonTooSoon:        "OSM was asked a moment ago. Try again in 10 seconds.",
+		scoresync.ReasonAuthRevoked:    "Your login to OSM has ended. Sign in again.",
+		scoresync.ReasonRateLimited:    "OSM is limiting requests. Try again later.",
+		scoresync.ReasonServiceBlocked: "OSM has blocked this application. Tell whoever runs it.",
+	}[reason], "OSM is not answering. Try again shortly.")}
 }
 
 func (r Routes) registerScores(api huma.API) {
@@ -36,7 +58,7 @@ func (r Routes) registerScores(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "refreshScores", Method: http.MethodPost, Path: "/sections/{sectionId}/refresh", Tags: []string{"Scores"},
 		Summary: "Read a section's term and scores from OSM now", Responses: errs.Responses(api),
-		Description: "Within 10 seconds of the section's last refresh, the reply comes from the cache.",
+		Description: "Within 10 seconds of the section's last refresh, or if OSM cannot be read, the reply comes from the cache and has `notRefreshed`.",
 	}, r.scores(true))
 }
 
@@ -45,12 +67,12 @@ func (r Routes) scores(refresh bool) func(context.Context, *InSection) (*httpapi
 		leader := scores.LeaderOf(ctx)
 		totals, err := r.Scores.Scores(ctx, patrolcache.Request{UserID: leader.UserID, SectionID: in.SectionID, Refresh: refresh})
 		if err != nil {
-			return nil, explain(err)
+			return nil, in.explain(ctx, err)
 		}
 		section, _ := scores.FindSection(leader.Account, in.SectionID)
 		return httpapi.Reply(Scores{
 			Section: toSection(section), Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
-			FetchedAt: totals.FetchedAt.UTC(), Stale: totals.Stale,
+			FetchedAt: totals.FetchedAt.UTC(), Stale: totals.Stale, NotRefreshed: notRefreshed(totals.NotRefreshed),
 		}), nil
 	}
 }

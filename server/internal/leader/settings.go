@@ -15,6 +15,17 @@ type putSettingsInput struct {
 	Body scores.SettingsChange
 }
 
+// PatrolColor is one patrol's colour.
+type PatrolColor struct {
+	Color scores.Color `json:"color,omitempty" doc:"Leave it out to give the patrol none."`
+}
+
+type putColorInput struct {
+	InSection
+	PatrolID int64 `path:"patrolId" minimum:"1" doc:"The patrol's id."`
+	Body     PatrolColor
+}
+
 func (r Routes) registerSettings(api huma.API) {
 	const path = "/sections/{sectionId}/settings"
 	errs := httpapi.Errors{400: "`invalid_request`: the message names the field.", 403: docForbidden}
@@ -27,6 +38,10 @@ func (r Routes) registerSettings(api huma.API) {
 		Summary: "Set how a section is shown", Responses: errs.Responses(api),
 		Description: "The section's leaders share the settings. A field that is left out keeps its value.",
 	}, r.putSettings)
+	huma.Register(api, huma.Operation{
+		OperationID: "putPatrolColor", Method: http.MethodPut, Path: path + "/colors/{patrolId}", Tags: []string{"Settings"},
+		Summary: "Set one patrol's colour, and leave the others", Responses: errs.Responses(api),
+	}, r.putColor)
 }
 
 // scope returns what the caller means by the path's section, if it is one of theirs.
@@ -50,5 +65,14 @@ func (r Routes) putSettings(ctx context.Context, in *putSettingsInput) (*httpapi
 		return nil, err
 	}
 	settings, err := r.Settings.Change(ctx, scope, in.Body)
+	return httpapi.Reply(settings), err
+}
+
+func (r Routes) putColor(ctx context.Context, in *putColorInput) (*httpapi.Body[scores.Settings], error) {
+	scope, err := in.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := r.Settings.Paint(ctx, scope, in.PatrolID, in.Body.Color)
 	return httpapi.Reply(settings), err
 }

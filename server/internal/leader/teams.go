@@ -20,6 +20,16 @@ type TeamPath struct {
 	ID string `path:"patrolId" doc:"The team's id."`
 }
 
+// Repeatable is the header of a request that is harmless to repeat if it has a key.
+type Repeatable struct {
+	Key string `header:"X-Idempotency-Key" maxLength:"255" doc:"Optional. A repeat with the same key changes nothing."`
+}
+
+type createTeamInput struct {
+	Repeatable
+	Body scores.NewTeam
+}
+
 type editTeamInput struct {
 	TeamPath
 	Body scores.TeamChange
@@ -45,8 +55,8 @@ func (r Routes) listTeams(ctx context.Context, _ *struct{}) (*httpapi.Body[TeamL
 	return httpapi.Reply(TeamList{Patrols: teams}), err
 }
 
-func (r Routes) createTeam(ctx context.Context, in *httpapi.Body[scores.NewTeam]) (*httpapi.Body[scores.Team], error) {
-	team, err := r.Scores.Games.CreateTeam(ctx, scores.LeaderOf(ctx).UserID, in.Body)
+func (r Routes) createTeam(ctx context.Context, in *createTeamInput) (*httpapi.Body[scores.Team], error) {
+	team, err := r.Scores.Games.CreateTeam(ctx, scores.LeaderOf(ctx).UserID, in.Key, in.Body)
 	return httpapi.Reply(team), err
 }
 
@@ -59,9 +69,9 @@ func (r Routes) deleteTeam(ctx context.Context, in *TeamPath) (*struct{}, error)
 	return nil, r.Scores.Games.DeleteTeam(ctx, scores.LeaderOf(ctx).UserID, in.ID)
 }
 
-func (r Routes) resetTeams(ctx context.Context, in *struct{}) (*httpapi.Body[TeamList], error) {
-	if err := r.Scores.Games.ResetTeams(ctx, scores.LeaderOf(ctx).Account); err != nil {
+func (r Routes) resetTeams(ctx context.Context, in *Repeatable) (*httpapi.Body[TeamList], error) {
+	if err := r.Scores.Games.ResetTeams(ctx, scores.LeaderOf(ctx).Account, in.Key); err != nil {
 		return nil, err
 	}
-	return r.listTeams(ctx, in)
+	return r.listTeams(ctx, nil)
 }

@@ -14,7 +14,7 @@ import (
 // if the fault is this server's.
 func ExplainOSM(err error) *httpapi.Error {
 	if until, limited := osmclient.RetryAt(err); limited {
-		return httpapi.RateLimited("OSM is limiting this leader's requests.", time.Until(until))
+		return httpapi.RateLimited("OSM is limiting requests.", time.Until(until))
 	}
 	_, fromOSM := errors.AsType[*osmclient.Error](err)
 	switch {
@@ -28,4 +28,9 @@ func ExplainOSM(err error) *httpapi.Error {
 		return httpapi.Errorf(http.StatusBadGateway, "upstream_error", "OSM is not answering properly. Try again shortly.")
 	}
 	return nil
+}
+
+// NotUndoable is the reply about an award that cannot be undone.
+func NotUndoable(why string) error {
+	return httpapi.Errorf(http.StatusConflict, "not_undoable", "%s", why)
 }

@@ -3,7 +3,7 @@ package scores
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -21,23 +21,32 @@ const (
 	maxUserName     = 255
 )
 
+// entry is one award to a game team. Its times are in microseconds since 1970.
 type entry struct {
 	bun.BaseModel `bun:"table:patrolsync_game_entries"`
 
-	UserID, Seq, TeamID            int64
-	ID, BatchID                    string
-	IdempotencyKey, Fingerprint    string
-	TeamName, UserName, Note       string
-	Points, TotalBefore, CreatedAt int64
+	UserID, Seq, TeamID         int64
+	ID, BatchID                 string
+	IdempotencyKey, Fingerprint string
+	TeamName, UserName, Note    string
+	Undoes, UndoneBy            string
+	Points, TotalBefore         int64
+	CreatedAt, MadeAt           int64
 }
 
 func (e entry) award() scoresync.Award {
 	at := time.UnixMicro(e.CreatedAt)
-	return scoresync.Award{
+	award := scoresync.Award{
 		ID: e.ID, BatchID: e.BatchID, PatrolID: e.TeamID, PatrolName: e.TeamName, Points: e.Points, Note: e.Note,
 		UserID: e.UserID, UserName: e.UserName, CreatedAt: at, AppliedAt: at, Status: scoresync.StatusApplied,
 		Before: new(e.TotalBefore), After: new(e.TotalBefore + e.Points), Seq: e.Seq,
+		MadeAt: time.UnixMicro(cmp.Or(e.MadeAt, e.CreatedAt)), Undoes: e.Undoes,
 	}
+	if e.UndoneBy != "" {
+		// Game teams are private, so whoever made the award has undone it.
+		award.Undo = scoresync.Undo{ID: e.UndoneBy, UserID: e.UserID, UserName: e.UserName}
+	}
+	return award
 }
 
 // submit applies a submission once, however often it is sent, and returns the teams afterwards.
@@ -56,7 +65,7 @@ func (s *Games) submit(ctx context.Context, sub scoresync.Submission) (receipt s
 		switch receipt.Replayed = len(entries) > 0; {
 		case err != nil:
 		case !receipt.Replayed:
-			entries, err = g.apply(ctx, entry{IdempotencyKey: sub.Key, Fingerprint: fingerprint, UserName: account.Name}, sub.Updates)
+			entries, err = g.apply(ctx, entry{IdempotencyKey: sub.Key, Fingerprint: fingerprint, UserName: account.Name}, sub.Age, sub.Updates)
 		case entries[0].Fingerprint != fingerprint:
 			err = scoresync.ErrKeyReused
 		}
@@ -68,15 +77,17 @@ func (s *Games) submit(ctx context.Context, sub scoresync.Submission) (receipt s
 	return receipt, after, err
 }
 
-// apply stores one batch of at least one update. Each entry starts as a copy of common.
-func (g *game) apply(ctx context.Context, common entry, updates []scoresync.Update) ([]entry, error) {
-	common.UserID, common.BatchID, common.CreatedAt = g.userID, uuid.NewString(), time.Now().UnixMicro()
+// apply stores one batch of at least one update, made age ago. Each entry starts as a copy of common.
+func (g *game) apply(ctx context.Context, common entry, age time.Duration, updates []scoresync.Update) ([]entry, error) {
+	now := time.Now()
+	common.UserID, common.BatchID = g.userID, cmp.Or(common.BatchID, uuid.NewString())
+	common.CreatedAt, common.MadeAt = now.UnixMicro(), now.Add(-age).UnixMicro()
 	common.UserName = text.Clean(common.UserName, maxUserName)
 	entries, changed := make([]entry, len(updates)), map[*team]bool{}
 	for i, u := range updates {
 		t := g.find(u.PatrolID)
 		if t == nil {
-			return nil, &scoresync.InvalidError{Field: "patrolId", Problem: fmt.Sprintf("%d is not one of your game teams. It may have been deleted.", u.PatrolID)}
+			return nil, &scoresync.InvalidError{Field: "patrolId", Problem: "is not one of your game teams. It may have been deleted."}
 		}
 		g.lastSeq++
 		e := common
@@ -117,8 +128,14 @@ func (s *Games) history(ctx context.Context, req scoresync.HistoryRequest) (page
 	if len(entries) > limit {
 		entries, page.Next = entries[:limit], strconv.FormatInt(entries[limit-1].Seq, 10)
 	}
-	page.Awards = httpapi.List(entries, entry.award)
-	return page, nil
+	teams, teamsErr := readTeams(ctx, s.db, req.UserID)
+	reset, resetErr := lastReset(ctx, s.db, req.UserID)
+	page.Awards = httpapi.List(entries, func(e entry) scoresync.Award {
+		award := e.award()
+		award.Undoable = e.MadeAt != 0 && e.undoRefusal(teams, reset) == nil
+		return award
+	})
+	return page, errors.Join(teamsErr, resetErr)
 }
 
 // DeleteHistory removes the awards, and so the idempotency keys, that are older than retention.

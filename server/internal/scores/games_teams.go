@@ -2,8 +2,11 @@ package scores
 
 import (
 	"context"
-	"math/rand/v2"
+	"encoding/binary"
+	"fmt"
 	"strconv"
+
+	"github.com/google/uuid"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
@@ -62,18 +65,34 @@ func (g *game) paint(ctx context.Context, t team, color Color) (Team, error) {
 	return t.view(settings), err
 }
 
-// CreateTeam gives a leader another team.
-func (s *Games) CreateTeam(ctx context.Context, userID int64, in NewTeam) (created Team, err error) {
+// idFor returns the id of what a request makes. It is the same for each repeat of
+// a request that has an idempotency key, and otherwise random.
+func idFor(userID int64, key string) uuid.UUID {
+	if key == "" {
+		return uuid.New()
+	}
+	return uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%d %s", userID, key))
+}
+
+// CreateTeam gives a leader another team. A repeat with the same key, which is
+// optional, returns that team as it then is.
+func (s *Games) CreateTeam(ctx context.Context, userID int64, key string, in NewTeam) (created Team, err error) {
 	name, err := httpapi.Name("name", in.Name)
 	if err != nil {
 		return created, err
 	}
+	// Ids are not counted up, so that a late award to a deleted team reaches no other.
+	random := idFor(userID, key)
+	id := 1 + int64(binary.BigEndian.Uint64(random[8:])%maxID)
 	err = s.change(ctx, userID, func(g *game) error {
+		if t := g.find(id); t != nil {
+			created, err = g.paint(ctx, *t, "")
+			return err
+		}
 		if len(g.teams) >= maxTeams {
 			return httpapi.Invalid("You have %d game teams, which is the limit. Delete one first.", maxTeams)
 		}
-		// Random, so that a late award to a deleted team reaches no other.
-		t := team{UserID: g.userID, ID: 1 + rand.Int64N(maxID), Name: name}
+		t := team{UserID: g.userID, ID: id, Name: name}
 		if _, err = g.tx.NewInsert().Model(&t).Exec(ctx); err == nil {
 			created, err = g.paint(ctx, t, in.Color)
 		}
@@ -122,9 +141,15 @@ func (s *Games) DeleteTeam(ctx context.Context, userID int64, teamID string) err
 }
 
 // ResetTeams brings every team of a leader to 0. It does so with awards, so that
-// the history still adds up to the totals.
-func (s *Games) ResetTeams(ctx context.Context, leader credentials.Account) error {
-	return s.change(ctx, leader.UserID, func(g *game) (err error) {
+// the history still adds up to the totals. A repeat with the same key, which is
+// optional, leaves alone the points that have been awarded since.
+func (s *Games) ResetTeams(ctx context.Context, leader credentials.Account, key string) error {
+	batchID := idFor(leader.UserID, key).String()
+	return s.change(ctx, leader.UserID, func(g *game) error {
+		done, err := g.tx.NewSelect().Model((*entry)(nil)).Where(ofResets+" AND batch_id = ?", leader.UserID, batchID).Exists(ctx)
+		if done || err != nil {
+			return err
+		}
 		var updates []scoresync.Update
 		for _, t := range g.teams {
 			if t.Total != 0 {
@@ -132,7 +157,7 @@ func (s *Games) ResetTeams(ctx context.Context, leader credentials.Account) erro
 			}
 		}
 		if len(updates) > 0 {
-			_, err = g.apply(ctx, entry{UserName: leader.Name}, updates)
+			_, err = g.apply(ctx, entry{BatchID: batchID, UserName: leader.Name}, 0, updates)
 		}
 		return err
 	})

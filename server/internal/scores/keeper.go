@@ -2,6 +2,7 @@ package scores
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strconv"
 
@@ -43,12 +44,28 @@ func (k Keeper) Submit(ctx context.Context, sub scoresync.Submission) (scoresync
 	if err != nil {
 		return receipt, nil, err
 	}
-	// The awards are stored, so the reply must say so whatever else fails.
-	totals, err := k.OSM.CachedScores(ctx, sub.SectionID)
-	if err != nil && ctx.Err() == nil {
-		k.Logger.WarnContext(ctx, "replying without scores", "component", "leaders", "event", "scores_failed", "section_id", sub.SectionID, "error", err)
+	return receipt, k.cachedTotals(ctx, sub.SectionID), nil
+}
+
+// Undo takes an award back, and returns what Submit does.
+func (k Keeper) Undo(ctx context.Context, req scoresync.UndoRequest) (scoresync.Receipt, []scoresync.Score, error) {
+	if receipt, totals, err := k.Games.undo(ctx, req); !errors.Is(err, scoresync.ErrNotFound) {
+		return receipt, totals, err
 	}
-	return receipt, totals, nil
+	receipt, err := k.OSM.Undo(ctx, req)
+	if err != nil {
+		return receipt, nil, err
+	}
+	return receipt, k.cachedTotals(ctx, receipt.Undone.SectionID), nil
+}
+
+// cachedTotals only logs a failure: the request has been stored by now, and its reply must say so.
+func (k Keeper) cachedTotals(ctx context.Context, sectionID int64) []scoresync.Score {
+	totals, err := k.OSM.CachedScores(ctx, sectionID)
+	if err != nil && ctx.Err() == nil {
+		k.Logger.WarnContext(ctx, "replying without scores", "component", "leaders", "event", "scores_failed", "section_id", sectionID, "error", err)
+	}
+	return totals
 }
 
 // Patrol is one patrol's points.

@@ -15,6 +15,9 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
+// maxColors is the most patrols of one section that can have a colour.
+const maxColors = 200
+
 // Color is one of the colours that an LED panel can tell apart.
 type Color string
 
@@ -62,21 +65,39 @@ func (s *SettingsStore) Get(ctx context.Context, scope Scope) (Settings, error) 
 }
 
 // Change stores a change to a section's settings, and returns them as they then are.
-func (s *SettingsStore) Change(ctx context.Context, scope Scope, change SettingsChange) (settings Settings, err error) {
+func (s *SettingsStore) Change(ctx context.Context, scope Scope, change SettingsChange) (Settings, error) {
 	for key := range change.PatrolColors {
 		if id, err := strconv.ParseInt(key, 10, 64); err != nil || id <= 0 || strconv.FormatInt(id, 10) != key {
-			return settings, httpapi.Invalid("patrolColors must have patrol ids as its keys")
+			return Settings{}, httpapi.Invalid("patrolColors must have patrol ids as its keys")
 		}
 	}
+	return s.update(ctx, scope, func(settings *Settings) {
+		if change.PatrolColors != nil {
+			settings.PatrolColors = change.PatrolColors
+		}
+		if change.ShowBetweenTerms != nil {
+			settings.ShowBetweenTerms = *change.ShowBetweenTerms
+		}
+	})
+}
+
+// Paint gives one patrol a colour, or none if that is empty. It leaves the other
+// patrols as they are, so two leaders do not erase each other's choices.
+func (s *SettingsStore) Paint(ctx context.Context, scope Scope, patrolID int64, color Color) (Settings, error) {
+	return s.update(ctx, scope, func(settings *Settings) {
+		key := strconv.FormatInt(patrolID, 10)
+		if delete(settings.PatrolColors, key); color != "" {
+			settings.PatrolColors[key] = color
+		}
+	})
+}
+
+func (s *SettingsStore) update(ctx context.Context, scope Scope, change func(*Settings)) (settings Settings, err error) {
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		settings, err = updateSettings(ctx, tx, scope, func(settings *Settings) {
-			if change.PatrolColors != nil {
-				settings.PatrolColors = change.PatrolColors
-			}
-			if change.ShowBetweenTerms != nil {
-				settings.ShowBetweenTerms = *change.ShowBetweenTerms
-			}
-		})
+		settings, err = updateSettings(ctx, tx, scope, change)
+		if err == nil && len(settings.PatrolColors) > maxColors {
+			err = httpapi.Invalid("A section can have colours for at most %d patrols.", maxColors)
+		}
 		return err
 	})
 	if err == nil {

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,7 +58,7 @@ func (jsonOnly) Unmarshal(_ string, data []byte, v any) error {
 		return errors.New("is not UTF-8")
 	}
 	// Windows tools start a UTF-8 file with a byte order mark.
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), v)
+	err := json.Unmarshal(plainIntegers(bytes.TrimPrefix(data, []byte("\uFEFF"))), v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("has a value of the wrong form or size in %q", wrong.Field)
 	}
@@ -64,6 +66,24 @@ func (jsonOnly) Unmarshal(_ string, data []byte, v any) error {
 		return fmt.Errorf("is not valid JSON, at byte %d", syntax.Offset)
 	}
 	return err
+}
+
+// stringOrNumber finds strings too, so that the digits inside one are passed over.
+var stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
+
+// plainIntegers rewrites numbers such as 5.0 and 1e2, which JSON Schema counts as
+// integers and encoding/json does not.
+func plainIntegers(data []byte) []byte {
+	if !json.Valid(data) {
+		return data
+	}
+	return stringOrNumber.ReplaceAllFunc(data, func(token []byte) []byte {
+		n, err := strconv.ParseFloat(string(token), 64)
+		if err != nil || n != math.Trunc(n) || math.Abs(n) >= 1<<53 {
+			return token
+		}
+		return strconv.AppendInt(nil, int64(n), 10)
+	})
 }
 
 // fromHuma turns huma's own errors into ours, without the values that they quote.

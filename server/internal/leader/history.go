@@ -29,13 +29,21 @@ type Award struct {
 	NextTryAt  time.Time        `json:"nextTryAt,omitzero" doc:"When a pending award that has to wait is next tried."`
 	Before     *int64           `json:"before" doc:"The patrol's total before an applied award, or before a conflict's write."`
 	After      *int64           `json:"after" doc:"The patrol's total after an applied award."`
-	CreatedAt  time.Time        `json:"createdAt"`
+	CreatedAt  time.Time        `json:"createdAt" doc:"When the server accepted it."`
 	AppliedAt  *time.Time       `json:"appliedAt"`
 
 	WriteID    string `json:"writeId,omitempty" doc:"For a conflict: its write, to quote when resolving it."`
 	Target     *int64 `json:"target,omitempty" doc:"For a conflict: the total that was sent."`
 	Seen       *int64 `json:"seen,omitempty" doc:"For a conflict: the total that OSM showed afterwards."`
 	ResolvedBy string `json:"resolvedBy,omitempty" doc:"The name of the leader who last resolved the award."`
+
+	MadeAt       time.Time `json:"madeAt,omitzero" doc:"When the leader made it, which is before createdAt if it waited on a phone. Show this time."`
+	Undoes       string    `json:"undoes,omitempty" doc:"The id of the award that this one takes back."`
+	UndoneBy     string    `json:"undoneBy,omitempty" doc:"The id of this award's undo. A row has that id only if an opposite award was needed."`
+	UndoneByName string    `json:"undoneByName,omitempty" doc:"The name of the leader who undid it."`
+	UndoWaiting  bool      `json:"undoWaiting,omitempty" doc:"Its undo waits until it is known whether OSM has the award."`
+	Undoable     bool      `json:"undoable,omitempty" doc:"Whether to offer Undo."`
+	Correction   bool      `json:"correction,omitempty" doc:"No leader made it: it is the points that would mend a total after OSM applied an old write late. It starts as a conflict."`
 }
 
 func toAward(a scoresync.Award) Award {
@@ -45,9 +53,11 @@ func toAward(a scoresync.Award) Award {
 		Status: a.Status, Reason: a.Reason, NextTryAt: a.NextTry.UTC(), Before: a.Before, After: a.After,
 		CreatedAt: a.CreatedAt.UTC(), AppliedAt: httpapi.Time(a.AppliedAt),
 		Target: a.Target, Seen: a.Seen, ResolvedBy: a.Resolution.UserName,
+		MadeAt: a.MadeAt.UTC(), Undoes: a.Undoes, UndoneBy: a.Undo.ID, UndoneByName: a.Undo.UserName, UndoWaiting: a.Undo.Waiting,
+		Undoable: a.CanUndo(), Correction: a.Correction,
 	}
 	if a.Status != scoresync.StatusApplied {
-		award.Message = a.Reason.Message()
+		award.Message = a.Message()
 	}
 	if a.Status == scoresync.StatusConflict {
 		award.WriteID = a.WriteID
@@ -61,12 +71,6 @@ type AwardPage struct {
 	Next   *string `json:"next" doc:"The cursor of the next page, or null on the last."`
 }
 
-// Resolution is a leader's answer about a conflict or a failure.
-type Resolution struct {
-	Action  scoresync.Action `json:"action" enum:"counted,retry,discard" doc:"counted or retry for a conflict; retry or discard for a failure."`
-	WriteID string           `json:"writeId,omitempty" doc:"The conflict's writeId. Leave it out for a failure."`
-}
-
 type historyInput struct {
 	InSection
 	Statuses []scoresync.Status `query:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded" doc:"Only awards with one of these statuses, with commas between."`
@@ -74,26 +78,12 @@ type historyInput struct {
 	Cursor   string             `query:"cursor" doc:"The next of the page before."`
 }
 
-type resolveInput struct {
-	AwardID string `path:"awardId" doc:"The award's id."`
-	Body    Resolution
-}
-
-func (r Routes) registerAwards(api huma.API) {
+func (r Routes) registerHistory(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "listAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards", Tags: []string{"History"},
 		Summary:   "List a section's awards",
 		Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
 	}, r.history)
-	huma.Register(api, huma.Operation{
-		OperationID: "resolveAward", Method: http.MethodPost, Path: "/awards/{awardId}/resolve", Tags: []string{"History"},
-		Summary:     "Settle a conflict or a failure",
-		Description: "An answer about a conflict covers all the awards of its write. The same answer twice counts once.",
-		Responses: httpapi.Errors{
-			400: docInvalid, 403: docForbidden, 404: "`not_found`: no award has this id.", 413: docTooLarge,
-			409: "`already_resolved`: the answer is stale, or opposes another.",
-		}.Responses(api),
-	}, r.resolve)
 }
 
 func (r Routes) history(ctx context.Context, in *historyInput) (*httpapi.Body[AwardPage], error) {
@@ -101,17 +91,7 @@ func (r Routes) history(ctx context.Context, in *historyInput) (*httpapi.Body[Aw
 		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Statuses: in.Statuses, Limit: in.Limit, Cursor: in.Cursor,
 	})
 	if err != nil {
-		return nil, explain(err)
+		return nil, in.explain(ctx, err)
 	}
 	return httpapi.Reply(AwardPage{Awards: httpapi.List(page.Awards, toAward), Next: httpapi.OrNull(page.Next)}), nil
-}
-
-func (r Routes) resolve(ctx context.Context, in *resolveInput) (*httpapi.Body[Award], error) {
-	award, err := r.Scores.OSM.Resolve(ctx, in.AwardID, scoresync.Resolution{
-		Action: in.Body.Action, WriteID: in.Body.WriteID, UserID: scores.LeaderOf(ctx).UserID,
-	})
-	if err != nil {
-		return nil, explain(err)
-	}
-	return httpapi.Reply(toAward(award)), nil
 }
