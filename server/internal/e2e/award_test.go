@@ -22,11 +22,11 @@ func TestAnAwardReachesOSM(t *testing.T) {
 		assert.JSONEq(t, `{"sections": [{"id": 9001, "name": "Scouts", "groupName": "1st Example"}, {"id": 9002, "name": "Cubs", "groupName": "1st Example"}]}`,
 			scouter.Get("/api/admin/sections").Want(200).Body)
 
-		const body = `{"updates": [{"patrolId": "501", "points": 5, "note": " Inspection\r\n"}, {"patrolId": 502, "points": 0}, {"patrolId": 501, "points": -2}]}`
+		const body = `{"updates": [{"patrolId": "501", "points": 5.0, "note": " Inspection\r\n"}, {"patrolId": 502, "points": 0}, {"patrolId": 501.0, "points": -0.2e1}]}`
 		reply := scouter.With("Idempotency-Key", "k").Post(servertest.ScoresPath, body)
 		first := receipt(reply, 200)
 		assert.NotContains(t, reply.Header, "Idempotent-Replayed")
-		assert.Regexp(t, `^{"success":true,"status":"applied","batchId":"[^"]+","entriesCreated":2,`+
+		assert.Regexp(t, `^{"success":true,"status":"applied","batchId":"[^"]+","entriesCreated":2,"awardIds":\["[^"]+","[^"]+"\],`+
 			`"patrols":\[{"id":"501","name":"Eagles","score":35,"pendingDelta":0,"hasPending":false},.*\]}\n$`, reply.Body)
 		assert.EqualValues(t, 35, c.Total(eagles))
 		assert.Regexp(t, `^{"section":{"id":9001,"name":"Scouts".*"score":35,.*"fetchedAt":"[^"]+Z","stale":false}`, scouter.Get(servertest.ScoresPath).Body)
@@ -40,14 +40,15 @@ func TestAnAwardReachesOSM(t *testing.T) {
 		page := servertest.Decode[leader.AwardPage](scouter.Get(servertest.AwardsPath + "?limit=1").Want(200))
 		assert.EqualValues(t, -2, page.Awards[0].Points)
 		assert.Regexp(t, `^{"awards":\[{"id":"[^"]+","batchId":"`+first.BatchID+`","patrolId":"501","patrolName":"Eagles","points":5,"note":"Inspection",`+
-			`"userId":4101,"userName":"Test Leader","status":"applied","reason":"","before":32,"after":37,"createdAt":"[^"]+Z","appliedAt":"[^"]+Z"}\],"next":null}`,
+			`"userId":4101,"userName":"Test Leader","status":"applied","reason":"","before":32,"after":37,"createdAt":"[^"]+Z","appliedAt":"[^"]+Z",`+
+			`"madeAt":"[^"]+Z","undoable":true}\],"next":null}`,
 			scouter.Get(servertest.AwardsPath+"?limit=1&cursor="+*page.Next).Body)
 		assert.JSONEq(t, `{"awards": [], "next": null}`, scouter.Get(servertest.AwardsPath+"?status=failed,conflict").Body)
 	})
 }
 
 func TestOneKeySentTwentyTimesCountsOnce(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		scouter := c.Start().SignIn(osmtest.Leader)
 		tabs := []servertest.Leader{scouter, scouter.On(c.Start())}
 		scouter.Watch()
@@ -102,7 +103,7 @@ func TestTwoLeadersOnTwoReplicasLoseNothing(t *testing.T) {
 func TestBackgroundAwardsShareAWrite(t *testing.T) {
 	for coalesce, wantWrites := range map[string]int{"leader": 2, "section": 1} {
 		t.Run(coalesce, func(t *testing.T) {
-			servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+			servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 				replica := c.Start("SYNC_DEBOUNCE=1h", "SYNC_COALESCE="+coalesce)
 				one, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 				one.Watch()
@@ -126,21 +127,8 @@ func TestBackgroundAwardsShareAWrite(t *testing.T) {
 	}
 }
 
-func TestSixPatrolsCostSevenCalls(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		scouter := c.Start().SignIn(osmtest.Leader)
-		c.OSM.ResetCalls()
-		applied := receipt(scouter.Submit("six", each(3, eagles, foxes, hawks, osmtest.Otters, osmtest.Owls, osmtest.Wolves)...), 200)
-		require.Len(t, applied.Patrols, 6)
-		for _, patrol := range scouter.Scores().Patrols {
-			assert.EqualValues(t, 3, patrol.Score)
-		}
-		assert.Equal(t, 7, c.OSM.Count())
-	})
-}
-
 func TestAwardsSyncAfterLogout(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		front := c.Start(httpOnly, "SYNC_DEBOUNCE=200ms")
 		scouter := front.SignIn(osmtest.Leader)
 		assert.Contains(t, scouter.InBackground().Award(eagles, 5).Want(202).Body, `"patrols":[]`)

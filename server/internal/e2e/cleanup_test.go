@@ -74,7 +74,7 @@ func (a aging) list(column, table string) string {
 }
 
 func TestCleanupKeepsEachThingForItsTime(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a := newAging(t, c.Set("HISTORY_RETENTION=720h", "REQUEST_LIMITS=true"))
 		replica := a.start()
 		leader, revoked := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
@@ -114,7 +114,7 @@ func TestCleanupKeepsEachThingForItsTime(t *testing.T) {
 }
 
 func TestCleanupKeepsWhatIsOwedAndTheLoginsThatAreNeeded(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		const conflicted, failed, inDoubt, waiting, withBoard, signedIn, idle = 1, 2, 3, 4, 5, 6, 7
 		a := newAging(t, c.Set("HISTORY_RETENTION=1h", "SYNC_SETTLE=12h", "SYNC_DEBOUNCE=24h"))
 		replica := a.start()

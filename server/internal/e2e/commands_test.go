@@ -26,7 +26,7 @@ func run(t *testing.T, code int, settings map[string]string, args ...string) str
 }
 
 func TestMigrateThenServeRefusesANewerSchema(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		onlyDatabase := map[string]string{"DATABASE_URL": c.Settings["DATABASE_URL"]}
 		assert.Contains(t, run(t, 0, onlyDatabase, "migrate"), "up to date")
 		assert.Contains(t, run(t, 0, onlyDatabase, "unblock"), "no block")

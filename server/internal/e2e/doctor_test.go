@@ -56,7 +56,7 @@ func TestDoctorNamesEachThingThatIsDown(t *testing.T) {
 }
 
 func TestRotatingTheKeyCostsNoSignIn(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		first := c.Start()
 		leader := first.SignIn(osmtest.Leader)
 		old, next := c.Settings["ENCRYPTION_KEY"], base64.StdEncoding.EncodeToString(credentials.NewKey())

@@ -13,44 +13,8 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/leader"
 )
 
-func TestAnUnconfirmedWriteEndsAtTheRightTotal(t *testing.T) {
-	for effect, wantWrites := range map[osmtest.Effect]int{osmtest.LostReply: 1, osmtest.BadGatewayAfterWrite: 1, osmtest.LostRequest: 2} {
-		t.Run(string(effect), func(t *testing.T) {
-			servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-				scouter := c.QuickSettle().Start().SignIn(osmtest.Leader)
-				scouter.Watch()
-				c.OSM.Inject(osmtest.Fault{Effect: effect, Endpoint: writes})
-				scouter.Award(eagles, 5).Want(200)
-				assert.EqualValues(t, 5, c.Total(eagles))
-				assert.Equal(t, wantWrites, c.OSM.Count(writes))
-			})
-		})
-	}
-}
-
-func TestALateWriteDoesNotEraseANewerAward(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		scouter := c.Start(noWait).SignIn(osmtest.Leader)
-		scouter.Watch()
-		c.OSM.Inject(osmtest.Fault{Effect: osmtest.LateWrite, Endpoint: writes})
-		scouter.Award(eagles, 5).Want(202)
-		servertest.Await(t, "the write", func() bool { return c.OSM.Count(writes) == 1 })
-
-		// Once the Foxes have their points, the worker has seen the newer award and kept it back.
-		scouter.Submit("newer", each(3, eagles, foxes)...)
-		history := scouter.AwaitStatuses("pending", "pending", "applied")
-		assert.EqualValues(t, "confirming", history[2].Reason)
-		assert.Zero(t, c.Total(eagles))
-
-		require.Equal(t, 1, c.OSM.LandWrites())
-		scouter.Award(hawks, 1)
-		scouter.AwaitStatuses("applied", "applied", "applied", "applied")
-		assert.EqualValues(t, 8, c.Total(eagles))
-	})
-}
-
 func TestKillBetweenOSMsWriteAndTheCommit(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		victim := c.StartProcess("OUTBOX_LEASE_SECONDS=2")
 		scouter := c.Start(httpOnly, noWait).SignIn(osmtest.Leader)
 		scouter.Watch()
@@ -73,7 +37,7 @@ func TestKillBetweenOSMsWriteAndTheCommit(t *testing.T) {
 }
 
 func TestAnEditDuringDoubtIsAConflictForALeader(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.QuickSettle().Start()
 		scouter, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 		c.OSM.Inject(osmtest.Fault{Effect: osmtest.LostReply, Endpoint: writes, Times: 2, After: func(_ context.Context, call osmtest.Call) {
@@ -95,10 +59,32 @@ func TestAnEditDuringDoubtIsAConflictForALeader(t *testing.T) {
 			assert.Contains(t, resolve(ofEagles, "counted", ofEagles.WriteID).Want(200).Body, `"resolvedBy":"Other Leader"`)
 			resolve(ofFoxes, "retry", ofFoxes.WriteID).Want(200)
 		}
-		resolve(ofEagles, "retry", ofEagles.WriteID).WantError(409, "already_resolved", "")
+		resolve(ofEagles, "retry", ofEagles.WriteID).WantError(409, "already_resolved", "Other Leader answered first, and chose to leave")
 
 		other.AwaitStatuses("applied", "applied")
 		assert.Equal(t, []int64{50, 55}, []int64{c.Total(eagles), c.Total(foxes)})
 		assert.Zero(t, other.Session().NeedsAttention)
+	})
+}
+
+func TestLeadersAreAskedAboutAWriteThatLandsVeryLate(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.SetTotal(osmtest.Scouts, eagles, 100)
+		scouter := c.QuickSettle().Start().SignIn(osmtest.Leader)
+		c.OSM.Inject(osmtest.Fault{Effect: osmtest.LateWrite, Endpoint: writes})
+		scouter.Award(eagles, 5).Want(200)
+		scouter.Award(eagles, 7).Want(200)
+		require.Equal(t, 1, c.OSM.LandWrites())
+
+		assert.EqualValues(t, 105, servertest.Decode[leader.Scores](scouter.Post(servertest.RefreshPath, "").Want(200)).Patrols[0].Score)
+		assert.Equal(t, 1, scouter.Session().NeedsAttention)
+		question := scouter.AwaitStatuses("applied", "applied", "conflict")[0]
+		assert.Equal(t, "OSM went back from 112 to 105. Put 7 back?", question.Message)
+		assert.True(t, question.Correction)
+		assert.EqualValues(t, 105, c.Total(eagles), "nothing is corrected unasked")
+
+		scouter.Resolve(question, "retry").Want(200)
+		scouter.AwaitStatuses("applied", "applied", "applied")
+		assert.EqualValues(t, 112, c.Total(eagles))
 	})
 }

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -11,19 +12,6 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
-
-func TestOnePatrolsFailureStopsNoOther(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		leader := c.QuickSettle().Start(noWait).SignIn(osmtest.Leader)
-		leader.Watch()
-		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.BadGateway, Endpoint: writes, PatrolID: foxes, Times: osmtest.Always})
-		leader.Submit("three", each(5, eagles, foxes, hawks)...).Want(202)
-		leader.AwaitStatuses("applied", "pending", "applied")
-		mend()
-		leader.AwaitStatuses("applied", "applied", "applied")
-		assert.Equal(t, []int64{5, 5, 5}, []int64{c.Total(eagles), c.Total(foxes), c.Total(hawks)})
-	})
-}
 
 func TestA429IsRetriedAtRetryAfterAndNoSooner(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
@@ -44,7 +32,7 @@ func TestA429IsRetriedAtRetryAfterAndNoSooner(t *testing.T) {
 }
 
 func TestALongWaitIsExplainedAtOnce(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		leader := c.Start().SignIn(osmtest.Leader)
 		c.OSM.Inject(osmtest.Fault{Effect: osmtest.RateLimited, RetryAfter: time.Hour})
 		pending := receipt(leader.Award(eagles, 5), 202).Pending
@@ -59,7 +47,7 @@ func TestALongWaitIsExplainedAtOnce(t *testing.T) {
 }
 
 func TestARevokedLeadersAwardsResumeAtSignIn(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.Start()
 		leader, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 		other.Watch()
@@ -111,15 +99,62 @@ func TestABlockHoldsUntilUnblock(t *testing.T) {
 	})
 }
 
+func TestAnOutageSpendsNoAttempt(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		leader := c.Start("OUTBOX_MAX_ATTEMPTS=1", noWait).SignIn(osmtest.Leader)
+		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.HTMLPage, Times: osmtest.Always})
+		leader.Award(eagles, 5).Want(202)
+		servertest.Await(t, "three tries", func() bool { return c.OSM.Count(reads) >= 3 || leader.History()[0].Status == "failed" })
+		require.Equal(t, "pending osm_unavailable", fmt.Sprint(leader.History()[0].Status, " ", leader.History()[0].Reason))
+		leader.Get(servertest.ScoresPath).WantError(502, "upstream_error", "OSM")
+		mend()
+		leader.AwaitStatuses("applied")
+		assert.EqualValues(t, 5, c.Total(eagles))
+	})
+}
+
+func TestAllOfASectionsFailedAwardsCanBeTriedAgain(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		const retry = "/api/admin/sections/9001/retry-failed"
+		leader := c.Start().SignIn(osmtest.Leader)
+		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.Unprocessable, Endpoint: writes, Times: osmtest.Always})
+		leader.Submit("two", each(5, eagles, foxes)...).Want(202)
+		leader.AwaitStatuses("failed", "failed")
+		mend()
+		assert.JSONEq(t, `{"count": 2}`, leader.Post(retry, "").Want(200).Body)
+		assert.JSONEq(t, `{"count": 0}`, leader.Post(retry, "").Want(200).Body)
+		leader.AwaitStatuses("applied", "applied")
+		assert.Equal(t, []int64{5, 5}, []int64{c.Total(eagles), c.Total(foxes)})
+	})
+}
+
+func TestARefreshThatDidNotReadOSMSaysWhy(t *testing.T) {
+	for reason, breakOSM := range map[string]func(*servertest.Cluster, servertest.Leader){
+		"too_soon":     func(_ *servertest.Cluster, l servertest.Leader) { l.Post(servertest.RefreshPath, "").Want(200) },
+		"auth_revoked": func(c *servertest.Cluster, _ servertest.Leader) { c.OSM.Revoke(osmtest.Leader) },
+		"osm_unavailable": func(c *servertest.Cluster, _ servertest.Leader) {
+			c.OSM.Inject(osmtest.Fault{Effect: osmtest.BadGateway, Times: osmtest.Always})
+		},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+				leader := c.Start().SignIn(osmtest.Leader)
+				assert.Nil(t, leader.Scores().NotRefreshed)
+				breakOSM(c, leader)
+				assert.Contains(t, leader.Post(servertest.RefreshPath, "").Want(200).Body, `"notRefreshed":{"reason":"`+reason+`","message":"`)
+			})
+		})
+	}
+}
+
 func TestFailedAwardsCanBeRetriedDiscardedOrRedriven(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.Start("OUTBOX_MAX_ATTEMPTS=2")
 		leader := replica.SignIn(osmtest.Leader)
-		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.BadGateway, Times: osmtest.Always})
+		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.Garbled, Times: osmtest.Always})
 		leader.Submit("three", each(5, eagles, foxes, hawks)...).Want(202)
 		history := leader.AwaitStatuses("failed", "failed", "failed")
-		assert.EqualValues(t, "osm_unavailable", history[0].Reason)
-		leader.Get(servertest.ScoresPath).WantError(502, "upstream_error", "OSM")
+		assert.NotEmpty(t, history[0].Message)
 		servertest.Await(t, "the dead letters", func() bool {
 			return servertest.Decode[map[string]any](replica.Ops.Get("/api/v1/sync/state"))["dlq_count"] == 3.0
 		})

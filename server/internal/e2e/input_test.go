@@ -24,7 +24,7 @@ func repeated(award string, n int) string {
 func withNote(note string) string { return `{"patrolId": "501", "points": 1, "note": "` + note + `"}` }
 
 func TestBadInputGetsItsErrorAndStoresNothing(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		leader := c.Start(httpOnly, noWait).SignIn(osmtest.OtherLeader)
 		keyed, good := leader.With("X-Idempotency-Key", "k"), updates(goodAward)
 		before := c.Dump()
@@ -103,7 +103,7 @@ func TestBadInputGetsItsErrorAndStoresNothing(t *testing.T) {
 }
 
 func TestInputAtTheLimitsIsAccepted(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		leader := c.Start(httpOnly, noWait).SignIn(osmtest.Leader)
 		note := strings.Repeat("🦅", 180) + `'; -- ? $1 <b>%_=1+1`
 		for key, body := range map[string]string{

@@ -44,7 +44,7 @@ func TestMetrics(t *testing.T) {
 }
 
 func TestStoppingFinishesTheWriteUnderWay(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.StartProcess()
 		leader := replica.SignIn(osmtest.Leader)
 		release := make(chan struct{})

@@ -72,7 +72,7 @@ func keepAwarding(t *testing.T, scouter servertest.Leader) (stop func() (accepte
 }
 
 func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.Set("SYNC_DEBOUNCE=50ms", "OUTBOX_LEASE_SECONDS=5", "OSM_TIMEOUT=60s", "SYNC_SETTLE=61s").StartProcess()
 		scouter, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 		scouter.Award(foxes, 2).Want(200)
@@ -131,6 +131,28 @@ func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 	})
 }
 
+func TestWhatIsResentAfterARestoreIsAConflict(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		replica := c.Start()
+		scouter := replica.SignIn(osmtest.Leader)
+		known := receipt(scouter.Submit("known", each(2, foxes)...), 200).AwardIDs[0]
+		restore := backUp(t, c)
+		scouter.Submit("lost", each(5, eagles)...).Want(200)
+		scouter.Undo(known).Want(200)
+		replica.Stop()
+
+		restore()
+		scouter = scouter.On(c.Start())
+		resend := scouter.Sending("X-First-Attempt-Age", "600")
+		resend.Submit("known", each(2, foxes)...).Want(200)
+		assert.EqualValues(t, "restored", receipt(resend.Submit("lost", each(5, eagles)...), 202).Pending.Reason)
+		assert.EqualValues(t, "restored", receipt(resend.Undo(known), 202).Pending.Reason)
+		scouter.Award(hawks, 1).Want(200)
+		scouter.AwaitStatuses("applied", "conflict", "conflict", "applied")
+		assert.Equal(t, []int64{5, 0, 1}, []int64{c.Total(eagles), c.Total(foxes), c.Total(hawks)})
+	})
+}
+
 func TestARestoreDropsEverySnapshot(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		const cubs = "/api/admin/sections/9002/scores"
@@ -175,7 +197,7 @@ func TestAnUnfinishedQuarantineServesNothingAndIsRepeated(t *testing.T) {
 }
 
 func TestCommandsRefuseADatabaseThatNoServerHasUsed(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		for _, command := range []string{"restored", "unblock"} {
 			assert.Regexp(t, "no patrolsync database.*DATA_DIR or DATABASE_URL", run(t, 1, c.Settings, command))
 		}

@@ -17,7 +17,7 @@ import (
 )
 
 func TestSessions(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		c.Set("PUBLIC_URL=https://scores.example.org/")
 		first, second := c.Start(), c.Start()
 		browser, callback := first.BeginSignIn(osmtest.Leader, "?next=/docs%3Fa%3Db")
@@ -69,7 +69,7 @@ func TestSignInsThatFail(t *testing.T) {
 }
 
 func TestAnothersSectionIsForbiddenOnEveryRoute(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		c.OSM.SetRight(osmtest.OtherLeader, osmtest.Scouts, osmtest.Hidden)
 		replica := c.Start()
 		leader, outsider := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
@@ -78,6 +78,7 @@ func TestAnothersSectionIsForbiddenOnEveryRoute(t *testing.T) {
 		assert.Regexp(t, `^{"sections":\[\],"message":".*permission`, outsider.Get("/api/admin/sections").Body)
 		for _, reply := range []servertest.Reply{
 			outsider.Get(servertest.ScoresPath), outsider.Get(servertest.AwardsPath), outsider.Post(servertest.RefreshPath, ""),
+			outsider.Undo(leader.History()[0].ID), outsider.Post("/api/admin/sections/9001/retry-failed", ""),
 			outsider.Award(eagles, 1), outsider.Post("/api/admin/awards/"+leader.History()[0].ID+"/resolve", `{"action": "retry"}`),
 		} {
 			reply.WantError(403, "forbidden", "section")

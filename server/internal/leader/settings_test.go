@@ -11,7 +11,7 @@ import (
 )
 
 func TestASectionsLeadersShareItsSettings(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		const path, defaults = "/api/admin/sections/9001/settings", `{"patrolColors": {}, "showBetweenTerms": false}`
 		r := c.Start()
 		leader, other := r.SignIn(osmtest.Leader), r.SignIn(osmtest.OtherLeader)
@@ -24,5 +24,18 @@ func TestASectionsLeadersShareItsSettings(t *testing.T) {
 		assert.JSONEq(t, `{"patrolColors": {"501": "red", "502": "cyan"}, "showBetweenTerms": true}`, other.Get(path).Body)
 		assert.JSONEq(t, defaults, leader.Get("/api/admin/sections/9002/settings").Body)
 		assert.JSONEq(t, defaults, leader.Do(http.MethodPut, path, defaults).Body)
+	})
+}
+
+func TestTwoLeadersColoursAreBothKept(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		const colors = "/api/admin/sections/9001/settings/colors/"
+		replica := c.Start()
+		one, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
+		one.Do("PUT", colors+"501", `{"color": "red"}`).Want(200)
+		assert.Contains(t, other.Do("PUT", colors+"502", `{"color": "blue"}`).Want(200).Body, `{"501":"red","502":"blue"}`)
+		assert.Contains(t, one.Do("PUT", colors+"501", `{}`).Want(200).Body, `{"502":"blue"}`)
+		one.Do("PUT", colors+"0", `{}`).WantError(400, "invalid_request", "patrolId")
+		other.Do("PUT", "/api/admin/sections/9002/settings/colors/601", `{}`).WantError(403, "forbidden", "section")
 	})
 }

@@ -44,7 +44,7 @@ func history(l servertest.Leader, query string) leader.AwardPage {
 }
 
 func TestAnEveningOfGames(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()
 		scouter, other := a.SignIn(osmtest.Leader), a.SignIn(osmtest.OtherLeader)
 		c.OSM.ResetCalls()
@@ -102,6 +102,64 @@ func TestAnEveningOfGames(t *testing.T) {
 	})
 }
 
+func TestUndoingAGameAward(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		a, b := c.StartTwo()
+		scouter, other := a.SignIn(osmtest.Leader), a.SignIn(osmtest.OtherLeader)
+		pirates, ninjas := create(scouter, `{"name": "Pirates"}`), create(scouter, `{"name": "Zebras"}`)
+		award := func(key string, updates ...string) []string {
+			return servertest.Decode[leader.Receipt](submit(scouter.Sending("X-Award-Age", "3600"), key, updates...).Want(200)).AwardIDs
+		}
+		ids := award("k", update(pirates, 5, "Tug"), update(pirates, 5, ""), update(ninjas, 1, ""))
+
+		other.Undo(ids[0]).WantError(404, "not_found", "award")
+		var undoing sync.WaitGroup
+		for _, replica := range []*servertest.Replica{a, b, a, b} {
+			undoing.Go(func() { assert.Equal(t, 200, scouter.On(replica).Undo(ids[0]).Status) })
+		}
+		undoing.Wait()
+		assert.EqualValues(t, 5, list(scouter)[0].Score)
+		rows := history(scouter, "").Awards
+		require.Len(t, rows, 4)
+		assert.Equal(t, []string{"Undo of +5 · Tug", ids[0], rows[0].ID, ""}, []string{rows[0].Note, rows[0].Undoes, rows[3].UndoneBy, rows[2].UndoneBy})
+		assert.Equal(t, time.Hour, rows[3].CreatedAt.Sub(rows[3].MadeAt))
+		offered := func() (ids []string) {
+			for _, row := range history(scouter, "").Awards {
+				if row.Undoable {
+					ids = append(ids, row.ID)
+				}
+			}
+			return ids
+		}
+		assert.Equal(t, []string{ids[2], ids[1]}, offered())
+		scouter.Undo(rows[0].ID).WantError(409, "not_undoable", "undo")
+
+		scouter.Do("DELETE", teams+"/"+ninjas.ID, "").Want(204)
+		scouter.Undo(ids[2]).WantError(409, "not_undoable", "Zebras has been deleted")
+		scouter.Post(teams+"/reset", "").Want(200)
+		scouter.Undo(ids[1]).WantError(409, "not_undoable", "reset")
+		scouter.Undo(history(scouter, "").Awards[0].ID).WantError(409, "not_undoable", "reset")
+		scouter.Undo(ids[0]).Want(200)
+		assert.Equal(t, award("later", update(pirates, 2, "")), offered())
+		assert.EqualValues(t, 2, list(scouter)[0].Score)
+	})
+}
+
+func TestARepeatAfterALostReplyChangesNothing(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		scouter := c.Start().SignIn(osmtest.Leader)
+		keyed := scouter.Sending("X-Idempotency-Key", "k")
+		pirates := create(keyed, `{"name": "Pirates", "color": "red"}`)
+		assert.Equal(t, pirates, create(keyed, `{"name": "Pirates!"}`))
+		for i := range 2 {
+			submit(scouter, fmt.Sprint(i), update(pirates, 5, "")).Want(200)
+			keyed.Post(teams+"/reset", "").Want(200)
+		}
+		pirates.Score = 5
+		assert.Equal(t, []scores.Team{pirates}, list(scouter))
+	})
+}
+
 func TestFiftyTeamsAreTheLimit(t *testing.T) {
 	t.Parallel()
 	scouter := servertest.New(t, servertest.SQLite).Start().SignIn(osmtest.Leader)
@@ -127,13 +185,17 @@ func TestTheExportOpensCleanlyInASpreadsheet(t *testing.T) {
 		return rows
 	}
 	assert.Len(t, export(section), 1)
+	assert.Regexp(t, `^attachment; filename=awards-game-teams-[\d-]{10}\.csv$`, scouter.Get(section+"/awards.csv").Header.Get("Content-Disposition"))
 	team := create(scouter, `{"name": "=Dŵr"}`)
 	for i := range 6 {
 		submit(scouter, fmt.Sprint(i), strings.Repeat(update(team, 1, "")+",", 99)+update(team, 1, "")).Want(http.StatusOK)
 	}
-	notes := map[string]string{"=1+1": "'=1+1", "+44": "'+44", "-late": "'-late", "@hall": "'@hall", "a=b, \"c\"\nd": "a=b, \"c\"\nd"}
+	notes := map[string]string{
+		"=1+1": "'=1+1", "+44": "'+44", "-late": "'-late", "@hall": "'@hall", "a=b, \"c\"\nd": "a=b, \"c\"\nd",
+		"3-1": "'3-1", "007": "'007", "5 May": "'5 May", "7:30 pm": "'7:30 pm", "1e5": "'1e5", "True": "'True", "1st place": "1st place", "May": "May", "Won 3-1": "Won 3-1",
+	}
 	for note, want := range notes {
-		submit(scouter, "note "+note[:1], update(team, -5, note)).Want(http.StatusOK)
+		submit(scouter, fmt.Sprintf("%x", note), update(team, -5, note)).Want(http.StatusOK)
 		assert.Equal(t, []string{"'=Dŵr", "-5", want, "Test Leader", "applied"}, export(section)[1][1:6])
 	}
 	rows := export(section)

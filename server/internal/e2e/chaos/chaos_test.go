@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package chaos
 
@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/packetloss"
 	"github.com/patrolsync/patrolsync/internal/dev/services"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient"
@@ -34,25 +35,29 @@ var (
 // sending has settled, which is a limit that the guarantee admits.
 const outage = 3 * time.Second
 
+const settle = 8 * time.Second
+
 func TestMain(m *testing.M) { servertest.Main(m) }
 
 type run struct {
 	t               *testing.T
 	cluster         *servertest.Cluster
 	postgres, redis *services.Server
+	line            *packetloss.Listener
 	replicas        [3]atomic.Pointer[servertest.Replica]
 	leaders         map[int64]servertest.Leader
 	rand            *rand.Rand
 
 	mu sync.Mutex
 	// accepted has the patrol of each award that got a 200 or a 202, by its key.
-	accepted map[string]int64
-	resends  atomic.Int64
+	accepted   map[string]int64
+	resends    atomic.Int64
+	lostWrites int
 }
 
 func TestNoAwardIsLostOrDoubled(t *testing.T) {
 	r := start(t)
-	faults := []func(){r.kill, r.freeze, r.restartPostgres, r.emptyRedis, r.crashPostgres}
+	faults := []func(){r.kill, r.freeze, r.restartPostgres, r.emptyRedis, r.crashPostgres, r.losePackets}
 	stopOSM := r.troubleOSM()
 
 	var phones sync.WaitGroup
@@ -77,7 +82,7 @@ func TestNoAwardIsLostOrDoubled(t *testing.T) {
 	})
 	got := r.tally()
 	fmt.Printf("accepted %d, applied %d, lost %d, doubled %d\n", got.accepted, got.applied, got.lost, got.doubled)
-	fmt.Printf("through %d strikes, %d resent requests, and %d calls to OSM of which %d failed\n", strikes, r.resends.Load(), r.cluster.OSM.Count(), r.faultyCalls())
+	fmt.Printf("through %d strikes, %d resent requests, %d writes whose packets were lost, and %d calls to OSM of which %d failed\n", strikes, r.resends.Load(), r.lostWrites, r.cluster.OSM.Count(), r.faultyCalls())
 	require.Equal(t, tally{accepted: *awardCount, applied: *awardCount}, got)
 }
 
@@ -90,9 +95,11 @@ func start(t *testing.T) *run {
 	r.cluster = servertest.New(t, servertest.Postgres)
 	// An evening's budget would not cover this many awards.
 	r.cluster.OSM = osmtest.NewT(t, osmtest.Config{Limit: 1_000_000}).AddSample()
-	osm := httptest.NewServer(r.cluster.OSM)
+	r.line = packetloss.Listen(t)
+	osm := &httptest.Server{Listener: r.line, Config: &http.Server{Handler: r.cluster.OSM}}
+	osm.Start()
 	t.Cleanup(osm.Close)
-	r.cluster.Set("OSM_BASE_URL="+osm.URL, "REDIS_URL="+r.redis.URL, "LOG_LEVEL=info", "OSM_TIMEOUT=3s", "SYNC_SETTLE=8s",
+	r.cluster.Set("OSM_BASE_URL="+osm.URL, "REDIS_URL="+r.redis.URL, "LOG_LEVEL=info", "OSM_TIMEOUT=3s", "SYNC_SETTLE="+settle.String(),
 		"OUTBOX_LEASE_SECONDS=2", "SYNC_INTERACTIVE_WAIT=200ms", "SYNC_DEBOUNCE=1s", "SYNC_INTERVAL_MS=500")
 	for i := range r.replicas {
 		r.replicas[i].Store(r.cluster.StartProcess())
@@ -189,6 +196,23 @@ func (r *run) freeze() {
 	for _, thaw := range thaws {
 		thaw()
 	}
+}
+
+// losePackets drops all of one write's packets until well after its settle time.
+// If the server's kernel still held the write then, it would erase later awards.
+func (r *run) losePackets() {
+	loss, err := r.line.Drop(packetloss.Write)
+	require.NoError(r.t, err)
+	defer loss.Heal()
+	select {
+	case <-loss.Caught:
+	case <-time.After(settle):
+		return
+	}
+	time.Sleep(settle + outage)
+	loss.Heal()
+	<-loss.Closed
+	r.lostWrites++
 }
 
 func (r *run) restartPostgres() { r.interrupt(r.postgres, r.postgres.Stop) }

@@ -63,11 +63,14 @@ func (l Leader) On(r *Replica) Leader {
 	return l
 }
 
-// InBackground returns the same session, submitting in the background mode.
-func (l Leader) InBackground() Leader {
-	l.Client = l.With("X-Sync-Mode", "background")
+// Sending returns the same session with more headers, given as in Client.With.
+func (l Leader) Sending(header ...string) Leader {
+	l.Client = l.With(header...)
 	return l
 }
+
+// InBackground returns the same session, submitting in the background mode.
+func (l Leader) InBackground() Leader { return l.Sending("X-Sync-Mode", "background") }
 
 // Points is one award of a submission.
 type Points struct{ Patrol, Points int64 }
@@ -89,6 +92,14 @@ func (l Leader) Submit(key string, awards ...Points) Reply {
 		accepted()
 	}
 	return reply
+}
+
+// Undo undoes an award.
+func (l Leader) Undo(awardID string) Reply { return l.Post("/api/admin/awards/"+awardID+"/undo", "") }
+
+// Resolve answers a conflict or a failure.
+func (l Leader) Resolve(award leader.Award, action string) Reply {
+	return l.Post("/api/admin/awards/"+award.ID+"/resolve", fmt.Sprintf(`{"action": %q, "writeId": %q}`, action, award.WriteID))
 }
 
 // Session returns the session.

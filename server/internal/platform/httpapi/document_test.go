@@ -81,7 +81,7 @@ func checkOperation(t *testing.T, doc *huma.OpenAPI, op *huma.Operation) {
 
 func checkExample(t *testing.T, doc *huma.OpenAPI, where string, schema *huma.Schema, example any) {
 	t.Helper()
-	require.NotNil(t, example, "%s needs an example in examples.json", where)
+	require.NotNil(t, example, "%s needs an example in the folder examples", where)
 	encoded, err := json.Marshal(example)
 	require.NoError(t, err)
 	var value any
