@@ -1,0 +1,118 @@
+package sqlitestore
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
+)
+
+// patience is how long a claim sets aside messages that it cannot take before
+// it also looks at the newest. A great backlog behind dead messages takes many
+// seconds to set aside, and new messages of other keys should not wait for that.
+const patience = 200 * time.Millisecond
+
+// Claim implements [outbox.Store].
+//
+// The logic is in Go rather than SQL. With one writer at a time and no network,
+// many small statements in a transaction cost little and cannot race.
+func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (claim outbox.Claim, err error) {
+	if err := driver.CheckClaim(req); err != nil {
+		return claim, err
+	}
+	began, among := time.Now(), stmtReady
+	for again := true; again; {
+		err := s.write(ctx, req.Topic, func(t *writeTx) (err error) {
+			claim, again, err = t.claim(ctx, req, among)
+			return err
+		})
+		if err != nil {
+			return outbox.Claim{}, fmt.Errorf("claim from %s: %w", req.Topic, err)
+		}
+		if among == stmtNewest {
+			among, again = stmtReady, len(claim.Lease.Entries) == 0 && !claim.Alone
+		} else if time.Since(began) > patience {
+			among = stmtNewest
+		}
+	}
+	return claim, nil
+}
+
+// claim reports again if it claimed nothing but has more to look through.
+func (t *writeTx) claim(ctx context.Context, req outbox.ClaimRequest, among statement) (claim outbox.Claim, again bool, err error) {
+	wait, changed, err := t.catchUp(ctx, req)
+	if err != nil {
+		return claim, false, err
+	}
+	p := newPicker(t, req)
+	if err := p.pick(ctx, among); err != nil {
+		return claim, false, err
+	}
+	batch, alone := driver.Isolate(p.batch, req, func(c candidate) int { return c.expiries })
+	if len(batch) == 0 {
+		return outbox.Claim{Alone: alone, NextDue: wait}, !alone && (changed || p.changed), nil
+	}
+	claim = outbox.Claim{Alone: alone, Lease: outbox.Lease{Topic: req.Topic, Token: rand.Text(), Entries: p.entries[:len(batch)]}}
+	return claim, false, t.lease(ctx, req, claim, batch)
+}
+
+// catchUp does what the passing of time calls for, and undoes what claims with
+// other settings left behind. Unless it changed something, wait is the time
+// until there is more to do, or 0 if there will be none.
+func (t *writeTx) catchUp(ctx context.Context, req outbox.ClaimRequest) (wait time.Duration, changed bool, err error) {
+	var (
+		expiry, timer, pause sql.NullInt64
+		anyBlocked, anyTurns bool
+	)
+	if err := t.row(ctx, stmtTimes, t.topic).Scan(&expiry, &timer, &pause, &anyBlocked, &anyTurns); err != nil {
+		return 0, false, err
+	}
+	passed := func(at sql.NullInt64) bool {
+		if left := fromMicros(at.Int64 - t.now); left > 0 && (wait == 0 || left < wait) {
+			wait = left
+		}
+		return at.Valid && at.Int64 <= t.now
+	}
+	for _, step := range []struct {
+		needed bool
+		run    func() (int, error)
+	}{
+		{passed(expiry), func() (int, error) { return t.expire(ctx, 0) }},
+		{passed(timer), func() (int, error) { return t.changeAndUnpark(ctx, stmtPromote, t.topic, t.now, chunk) }},
+		{passed(pause), func() (int, error) { return t.changeAndUnpark(ctx, stmtEndPauses, t.topic, t.now, chunk) }},
+		{anyBlocked && !req.Ordered, func() (int, error) { return t.exec(ctx, stmtUnblock, t.topic, chunk) }},
+		{anyTurns && !req.PerKey, func() (int, error) { return t.changeAndUnpark(ctx, stmtEndTurns, t.topic, chunk) }},
+	} {
+		if step.needed {
+			changed = true
+			if _, err := step.run(); err != nil {
+				return 0, false, err
+			}
+		}
+	}
+	return wait, changed, nil
+}
+
+func (t *writeTx) lease(ctx context.Context, req outbox.ClaimRequest, claim outbox.Claim, batch []candidate) error {
+	token := claim.Lease.Token
+	for _, s := range spans(batch) {
+		if _, err := t.exec(ctx, stmtClaim, s.first, s.last, token, req.Owner, t.now, s.lead); err != nil {
+			return err
+		}
+	}
+	values := []any{token, t.topic, t.now + micros(req.TTL), claim.Alone && len(batch) == 1, req.MaxAttempts, seqList(batch)}
+	if t.store.version == SchemaVersion {
+		values = append(values, req.PerKey)
+		if key := claim.Lease.Entries[0].Key; req.PerKey && key != "" {
+			if _, err := t.exec(ctx, stmtEndTurn, t.topic, key); err != nil {
+				return err
+			}
+		}
+	}
+	_, err := t.exec(ctx, stmtAddLease, values...)
+	return err
+}

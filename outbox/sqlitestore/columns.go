@@ -1,0 +1,59 @@
+package sqlitestore
+
+import (
+	"database/sql"
+	"fmt"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// content lists the columns that contentTargets scans. It leaves the large ones
+// unread in the rows for which the condition skip holds.
+func (v version) content(skip string) string {
+	payload := v.pick("payload", "iif(content_type IS NULL, payload, binary_payload)")
+	return fmt.Sprintf(`id, partition_key, iif(%[1]s, NULL, %[2]s), event_type, tenant_id, iif(%[1]s, NULL, headers), priority,
+		%[3]s, %[4]s, linger_micros, created_at, attempt_count, %[5]s`,
+		skip, payload, textToMicros("occurred_at"), textToMicros("available_at"), v.pick("NULL", "content_type"))
+}
+
+// contentTargets scans the columns that content lists. NULL leaves a field zero.
+func contentTargets(e *outbox.Entry) []any {
+	return []any{
+		(*nullText)(&e.ID), (*nullText)(&e.Key), (*[]byte)(&e.Payload), (*nullText)(&e.Type), (*nullText)(&e.Tenant),
+		(*headers)(&e.Headers), (*nullInt)(&e.Priority), (*instant)(&e.OccurredAt), (*instant)(&e.AvailableAt),
+		(*duration)(&e.Linger), (*instant)(&e.EnqueuedAt), (*nullInt)(&e.Attempts), (*nullText)(&e.ContentType),
+	}
+}
+
+// textToMicros reads a time in any form that SQLite knows. Its functions stop
+// at milliseconds, so the form that timestamp writes gives its own fraction.
+// The long number is 1970 in Julian milliseconds.
+func textToMicros(column string) string {
+	return fmt.Sprintf(`iif(length(%[1]s) = 27 AND substr(%[1]s, 27) = 'Z',
+		unixepoch(substr(%[1]s, 1, 19)) * 1000000 + CAST(substr(%[1]s, 21, 6) AS INTEGER),
+		(CAST(julianday(%[1]s) * 86400000 + 0.5 AS INTEGER) - 210866760000000) * 1000)`, column)
+}
+
+// offer begins a query for messages that a claim may take. The claim passes over
+// the rows for which skip holds, and stops at one for which due does not.
+func (v version) offer(due, skip string) string {
+	return "SELECT seq, expiry_count, " + due + ", " + v.content(skip) + " FROM "
+}
+
+// dueAt is when a pending message's delay and linger have both ended. A message
+// lingers only before its first claim.
+const dueAt = "iif(gate = 'timed' AND claimed_by IS NULL, due_at + linger_micros, coalesce(due_at, changed_at))"
+
+// entry lists the columns that scanEntry reads.
+func (v version) entry(omitPayload bool) string {
+	return v.content(fmt.Sprint(omitPayload)) + `, seq, status, last_error, last_error_code, coalesce(dlq_reason, hold_reason), claimed_by,
+		changed_at, iif(status = 'pending', ` + dueAt + `, NULL), (SELECT expires_at FROM outbox_leases WHERE token = lease_token)`
+}
+
+func scanEntry(rows *sql.Rows, topic string) (e outbox.Entry, seq int64, err error) {
+	e.Topic = topic
+	err = rows.Scan(append(contentTargets(&e), &seq, &e.Status, (*nullText)(&e.LastError), (*nullText)(&e.ErrorCode),
+		(*nullText)(&e.Reason), (*nullText)(&e.ClaimedBy), (*instant)(&e.ChangedAt), (*instant)(&e.DueAt),
+		(*instant)(&e.LeaseExpiresAt))...)
+	return e, seq, err
+}

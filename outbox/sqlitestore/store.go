@@ -1,0 +1,72 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
+)
+
+// chunk is the most rows that one statement promotes, parks, revives or deletes,
+// which bounds how long producers wait for the write lock.
+const chunk = 1000
+
+// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin], with
+// every optional ability. It is safe for concurrent use, and needs no closing
+// beyond that of its pool.
+type Store struct {
+	db         *sql.DB
+	version    version
+	prepared   [statementCount]*sql.Stmt
+	watchers   driver.Watchers
+	middleware driver.Middleware
+
+	// writer is held during a write transaction, which takes more writes from waiting.
+	writer  chan struct{}
+	waiting chan write
+}
+
+var (
+	_ outbox.Store       = (*Store)(nil)
+	_ outbox.Enqueuer    = (*Store)(nil)
+	_ outbox.Admin       = (*Store)(nil)
+	_ outbox.KeyPauser   = (*Store)(nil)
+	_ outbox.TopicLister = (*Store)(nil)
+	_ outbox.Editor      = (*Store)(nil)
+)
+
+// New returns a store on a database that has been through [Migrate].
+//
+// A database that is still at version 1 works too, except that keys do not take
+// turns, and binary messages and paused keys are an [outbox.ErrUnsupported].
+func New(ctx context.Context, db *sql.DB) (*Store, error) {
+	v, err := versionOf(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("open the outbox: %w", err)
+	}
+	s := &Store{db: db, version: v, writer: make(chan struct{}, 1), waiting: make(chan write)}
+	// Everything is prepared now, since later a transaction may hold the only connection.
+	for i, query := range v.statements() {
+		if s.prepared[i], err = db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // It closes with the pool.
+			return nil, fmt.Errorf("open the outbox: %w", err)
+		}
+	}
+	return s, nil
+}
+
+// Watch implements [outbox.Store].
+func (s *Store) Watch(ctx context.Context, topic string, wake func()) error {
+	return s.watchers.Watch(ctx, topic, wake)
+}
+
+// checkTopic refuses what no message has, and SQLite might cut short at a NUL.
+func checkTopic(topic string) error {
+	if !text.Storable(topic) {
+		return errors.New("the topic holds a NUL or is not UTF-8")
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package sqlitestore_test
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+	_ "modernc.org/sqlite"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
+	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type database struct {
+	*sql.DB
+	t     testing.TB
+	path  string
+	store *sqlitestore.Store
+}
+
+// empty opens a new file. It is never flushed, which no test here could notice.
+func empty(tb testing.TB) database {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), "outbox.db")
+	db, err := sql.Open("sqlite", "file:"+path+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(OFF)")
+	require.NoError(tb, err)
+	db.SetMaxOpenConns(1)
+	tb.Cleanup(func() { require.NoError(tb, db.Close()) })
+	return database{DB: db, t: tb, path: path}
+}
+
+func (d database) opened() database {
+	d.t.Helper()
+	var err error
+	d.store, err = sqlitestore.New(d.t.Context(), d.DB)
+	require.NoError(d.t, err)
+	return d
+}
+
+func (d database) migrated() database {
+	d.t.Helper()
+	require.NoError(d.t, sqlitestore.Migrate(d.t.Context(), d.DB))
+	return d.opened()
+}
+
+func open(tb testing.TB) database { return empty(tb).migrated() }
+
+// openFirst opens a database that has only the first release's schema.
+func openFirst(tb testing.TB) database {
+	tb.Helper()
+	d := empty(tb)
+	script, err := os.ReadFile("migrations/0001_outbox.sqlite.sql")
+	require.NoError(tb, err)
+	d.exec(string(script) + `CREATE TABLE patrolsync_schema (component text PRIMARY KEY, version integer NOT NULL);
+		INSERT INTO patrolsync_schema VALUES ('outbox', 1)`)
+	return d.opened()
+}
+
+func (d database) exec(query string, args ...any) {
+	d.t.Helper()
+	_, err := d.ExecContext(d.t.Context(), query, args...)
+	require.NoError(d.t, err)
+}
+
+// advance moves every stored time back, which to the store is time passing.
+func (d database) advance(by time.Duration) {
+	d.t.Helper()
+	script := fmt.Sprintf(`UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X,
+			available_at = strftime('%%Y-%%m-%%dT%%H:%%M:%%fZ', available_at, '-%f seconds');
+		UPDATE outbox_leases SET expires_at = expires_at - X;
+		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;`, by.Seconds())
+	var pauses bool
+	require.NoError(d.t, d.QueryRowContext(d.t.Context(), "SELECT count(*) FROM sqlite_schema WHERE name = 'outbox_pauses'").Scan(&pauses))
+	if pauses {
+		script += "UPDATE outbox_pauses SET ends_at = ends_at - X"
+	}
+	d.exec(strings.ReplaceAll(script, "X", fmt.Sprint(by.Microseconds())))
+}
+
+func message(id string) outbox.Message {
+	return outbox.Message{ID: id, Topic: "t", Payload: []byte(`{}`)}
+}
+
+func request() outbox.ClaimRequest {
+	return outbox.ClaimRequest{Topic: "t", Limit: 10, TTL: time.Hour, MaxAttempts: 3, Idle: true}
+}
+
+func (d database) claim(req outbox.ClaimRequest) outbox.Lease {
+	d.t.Helper()
+	claim, err := d.store.Claim(d.t.Context(), req)
+	require.NoError(d.t, err)
+	return claim.Lease
+}
+
+func ids(entries []outbox.Entry) (ids []string) {
+	for _, e := range entries {
+		ids = append(ids, e.ID)
+	}
+	return ids
+}
+
+func stores(open func(testing.TB) database) outboxtest.NewStore {
+	return func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
+		t.Helper()
+		d := open(t)
+		return d.store, d.advance
+	}
+}
+
+func TestStore(t *testing.T) {
+	t.Parallel()
+	outboxtest.TestStore(t, stores(open))
+	outboxtest.TestAbilities(t, stores(open))
+}
+
+func TestStoreOnTheFirstSchema(t *testing.T) {
+	t.Parallel()
+	for _, suite := range []func(*testing.T, outboxtest.NewStore){
+		outboxtest.TestStore, outboxtest.TestTopicLister, outboxtest.TestBounds, outboxtest.TestSuspects,
+	} {
+		suite(t, stores(openFirst))
+	}
+}
