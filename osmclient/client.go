@@ -24,12 +24,22 @@ type Client interface {
 	SetPoints(ctx context.Context, auth Auth, sectionID, patrolID, total int64) (Meta, error)
 }
 
-// Endpoint names one of OSM's endpoints in errors, logs and metrics.
+// OwnerAuth is a client that can act as the account that made the application,
+// with nobody signing in. [HTTP] is one, and so is a ratelimit.Guard round it.
+type OwnerAuth interface {
+	// ClientCredentials gets a token by the client-credentials grant. It may have
+	// no refresh token: call this again when it ends. userID is not sent. It is
+	// the owner's id, whose limits then apply, or 0 until a profile has told it.
+	ClientCredentials(ctx context.Context, userID int64) (Token, Meta, error)
+}
+
+// Endpoint names one of OSM's endpoints in errors, logs and metrics. See
+// [Request.Endpoint] for those that a [Caller] calls.
 type Endpoint string
 
 // The endpoints that a [Client] calls.
 const (
-	EndpointToken     Endpoint = "token" // Exchange and Refresh
+	EndpointToken     Endpoint = "token" // Exchange, Refresh and ClientCredentials
 	EndpointProfile   Endpoint = "profile"
 	EndpointPatrols   Endpoint = "patrols"
 	EndpointSetPoints Endpoint = "set_points"
@@ -40,14 +50,6 @@ type Auth struct {
 	// UserID is not sent: it says whose budget the call spends.
 	UserID      int64
 	AccessToken Secret
-}
-
-// Token is an OAuth pair.
-type Token struct {
-	AccessToken  Secret
-	RefreshToken Secret
-	// Expiry is when AccessToken ends.
-	Expiry time.Time
 }
 
 // Meta is what the status line and headers of a reply said.

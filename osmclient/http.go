@@ -24,6 +24,10 @@ type Config struct {
 	ClientSecret Secret
 	// RedirectURL is where OSM sends a leader after sign-in, as registered there.
 	RedirectURL string
+	// Scopes are the rights to ask for, such as "section:event:read". OSM hides a
+	// section from a user who lacks any of them, so ask for no more than is needed.
+	// The default is "section:member:write", which reads and writes patrols.
+	Scopes []string
 	// Timeout bounds each call, from dialling to the reply's last byte. The default is 10 s.
 	Timeout time.Duration
 	// Transport carries requests. The default is that of [NewTransport]. Any other
@@ -44,6 +48,8 @@ var _ Client = (*HTTP)(nil)
 
 // New checks cfg and returns a client. It makes no request.
 func New(cfg Config) (*HTTP, error) {
+	cfg.ClientID, cfg.ClientSecret = strings.TrimSpace(cfg.ClientID), NewSecret(strings.TrimSpace(cfg.ClientSecret.Reveal()))
+	cfg.RedirectURL = strings.TrimSpace(cfg.RedirectURL)
 	cfg.BaseURL = strings.TrimRight(strings.TrimSpace(cfg.BaseURL), "/")
 	base, err := url.Parse(cfg.BaseURL)
 	switch {
@@ -54,6 +60,9 @@ func New(cfg Config) (*HTTP, error) {
 		return nil, errors.New("osmclient: ClientID and ClientSecret are required")
 	case cfg.Timeout < 0:
 		return nil, errors.New("osmclient: Timeout must not be negative")
+	}
+	if cfg.Scopes, err = cleanScopes(cfg.Scopes); err != nil {
+		return nil, fmt.Errorf("osmclient: %w", err)
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)
 	cfg.UserAgent = cmp.Or(cfg.UserAgent, "patrolsync (+https://github.com/patrolsync/patrolsync)")
@@ -104,12 +113,23 @@ func (c *HTTP) SetPoints(ctx context.Context, auth Auth, sectionID, patrolID, to
 	return r.meta, err
 }
 
-// call returns a reply that is a JSON object and not one of OSM's errors.
+// call is for the typed calls, whose replies are objects. It sends form as a
+// POST, or a GET if that is empty.
 func (c *HTTP) call(ctx context.Context, endpoint Endpoint, auth Auth, path, form string) (reply, error) {
-	if auth.AccessToken.IsZero() {
-		return reply{}, invalid(endpoint, "the access token is empty")
+	r, err := c.authorized(ctx, auth, request{endpoint: endpoint, path: path, post: form != "", form: form, needsForm: true})
+	if err == nil && r.fields == nil {
+		err = r.misread(errors.New("$ is not an object"))
 	}
-	r, err := c.send(ctx, endpoint, c.cfg.BaseURL+path, auth.AccessToken, form)
+	return r, err
+}
+
+// authorized sends req for a user, and returns a reply that is not one of OSM's errors.
+func (c *HTTP) authorized(ctx context.Context, auth Auth, req request) (reply, error) {
+	if auth.AccessToken.IsZero() {
+		return reply{}, invalid(req.endpoint, "the access token is empty")
+	}
+	req.bearer = auth.AccessToken
+	r, err := c.send(ctx, req)
 	if err != nil {
 		return r, err
 	}

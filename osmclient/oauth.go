@@ -5,11 +5,20 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/patrolsync/patrolsync/osmclient/internal/scope"
 )
+
+const tokenPath = "/oauth/token"
 
 // defaultTokenLife is assumed when a reply does not say how long a token lasts.
 const defaultTokenLife = time.Hour
@@ -21,15 +30,33 @@ func (c *HTTP) oauth() *oauth2.Config {
 		ClientID:     c.cfg.ClientID,
 		ClientSecret: c.cfg.ClientSecret.Reveal(),
 		RedirectURL:  c.cfg.RedirectURL,
-		Scopes:       []string{"section:member:write"}, // which includes read
+		Scopes:       c.cfg.Scopes,
 		Endpoint: oauth2.Endpoint{
 			AuthURL:  c.cfg.BaseURL + "/oauth/authorize",
-			TokenURL: c.cfg.BaseURL + "/oauth/token",
+			TokenURL: c.cfg.BaseURL + tokenPath,
 			// Left to guess the style, x/oauth2 sends a refused request twice.
 			AuthStyle: oauth2.AuthStyleInParams,
 		},
 	}
 }
+
+// cleanScopes also takes a list in one string, as it may come from a setting.
+func cleanScopes(given []string) ([]string, error) {
+	scopes := strings.FieldsFunc(strings.ToLower(strings.Join(given, " ")), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, s := range scopes {
+		if err := scope.Check(s); err != nil {
+			return nil, err
+		}
+	}
+	if len(scopes) == 0 {
+		return []string{"section:member:write"}, nil
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes), nil
+}
+
+// Scopes returns the scopes that the client asks for, in order.
+func (c *HTTP) Scopes() []string { return slices.Clone(c.cfg.Scopes) }
 
 // NewVerifier returns a random PKCE verifier, for one sign-in.
 func NewVerifier() string { return oauth2.GenerateVerifier() }
@@ -45,7 +72,7 @@ func (c *HTTP) Exchange(ctx context.Context, code, verifier string) (Token, Meta
 	if code == "" || verifier == "" {
 		return Token{}, Meta{}, invalid(EndpointToken, "the code or the verifier is empty")
 	}
-	return c.token(ctx, func(ctx context.Context) (*oauth2.Token, error) {
+	return c.token(ctx, true, func(ctx context.Context) (*oauth2.Token, error) {
 		return c.oauth().Exchange(ctx, code, oauth2.VerifierOption(verifier))
 	})
 }
@@ -55,14 +82,25 @@ func (c *HTTP) Refresh(ctx context.Context, _ int64, refresh Secret) (Token, Met
 	if refresh.IsZero() {
 		return Token{}, Meta{}, invalid(EndpointToken, "the refresh token is empty")
 	}
-	return c.token(ctx, func(ctx context.Context) (*oauth2.Token, error) {
+	return c.token(ctx, true, func(ctx context.Context) (*oauth2.Token, error) {
 		return c.oauth().TokenSource(ctx, &oauth2.Token{RefreshToken: refresh.Reveal()}).Token()
 	})
 }
 
+var _ OwnerAuth = (*HTTP)(nil)
+
+// ClientCredentials implements [OwnerAuth].
+func (c *HTTP) ClientCredentials(ctx context.Context, _ int64) (Token, Meta, error) {
+	cfg := c.oauth()
+	return c.token(ctx, false, (&clientcredentials.Config{
+		ClientID: cfg.ClientID, ClientSecret: cfg.ClientSecret, Scopes: cfg.Scopes,
+		TokenURL: cfg.Endpoint.TokenURL, AuthStyle: cfg.Endpoint.AuthStyle,
+	}).Token)
+}
+
 // token lets x/oauth2 write the request and read the pair, but judges the reply
 // itself: the library hides headers, and its errors quote the body.
-func (c *HTTP) token(ctx context.Context, retrieve func(context.Context) (*oauth2.Token, error)) (Token, Meta, error) {
+func (c *HTTP) token(ctx context.Context, needsRefresh bool, retrieve func(context.Context) (*oauth2.Token, error)) (Token, Meta, error) {
 	trip := &tokenTrip{client: c}
 	got, err := retrieve(context.WithValue(ctx, oauth2.HTTPClient, &http.Client{Transport: trip}))
 	r := trip.reply
@@ -72,10 +110,10 @@ func (c *HTTP) token(ctx context.Context, retrieve func(context.Context) (*oauth
 	failure := r.failure()
 	var token Token
 	switch {
-	case err == nil && got.RefreshToken != "":
-		life := time.Duration(got.ExpiresIn) * time.Second
-		if life <= 0 {
-			life = defaultTokenLife
+	case err == nil && (got.RefreshToken != "" || !needsRefresh):
+		life := defaultTokenLife
+		if seconds, _ := r.fields.number("expires_in"); seconds > 0 {
+			life = time.Duration(min(seconds, math.MaxInt32)) * time.Second
 		}
 		token = Token{NewSecret(got.AccessToken), NewSecret(got.RefreshToken), r.at.Add(life)}
 	case failure == nil:
@@ -96,7 +134,7 @@ func (t *tokenTrip) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.err = errors.Join(err, req.Body.Close()); t.err != nil {
 		return nil, t.err
 	}
-	t.reply, t.err = t.client.send(req.Context(), EndpointToken, req.URL.String(), Secret{}, string(form))
+	t.reply, t.err = t.client.send(req.Context(), request{endpoint: EndpointToken, path: tokenPath, post: true, form: string(form), needsForm: true})
 	if t.err != nil {
 		return nil, t.err
 	}

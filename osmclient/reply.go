@@ -3,7 +3,6 @@ package osmclient
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -28,23 +27,22 @@ type reply struct {
 	at       time.Time
 	meta     Meta
 	header   http.Header
-	size     int
-	body     []byte // without a byte order mark or surrounding space
+	raw      []byte
+	body     []byte // raw without a byte order mark or surrounding space
 	readErr  error
 	fields   object // nil unless the body is an object
 }
 
 func readReply(endpoint Endpoint, resp *http.Response, now time.Time) reply {
 	r := reply{endpoint: endpoint, at: now, header: resp.Header, meta: parseMeta(resp.StatusCode, resp.Header, now)}
-	r.body, r.readErr = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
-	r.size = len(r.body)
-	r.body = bytes.TrimSpace(bytes.TrimPrefix(r.body, []byte("\uFEFF")))
+	r.raw, r.readErr = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	r.body = bytes.TrimSpace(bytes.TrimPrefix(r.raw, []byte("\uFEFF")))
 	r.fields, _ = parseObject(r.body)
 	return r
 }
 
-// failure returns the error that the reply stands for, or nil for a 200 with an
-// object that reports none. The order matters: a block outranks everything, and
+// failure returns the error that the reply stands for, or nil for a 200 with a
+// body that reports none. The order matters: a block outranks everything, and
 // a page of HTML may be a proxy's, so its status says nothing of a login.
 func (r reply) failure() error {
 	status, html := r.meta.Status, r.isHTML()
@@ -59,17 +57,14 @@ func (r reply) failure() error {
 		return &Error{Endpoint: r.endpoint, Kind: ErrUnavailable, Status: status, Detail: describe(r.readErr), Cause: r.readErr}
 	case html:
 		return r.fail(ErrUnavailable, "the reply is a page of HTML")
-	case r.size > maxReplyBytes:
+	case len(r.raw) > maxReplyBytes:
 		return r.misread(fmt.Errorf("$ is over %d MiB", maxReplyBytes>>20))
 	}
 	if kind := r.kind(); kind != nil {
 		return r.fail(kind, "")
 	}
-	switch {
-	case len(r.body) == 0:
+	if len(r.body) == 0 {
 		return r.fail(ErrUnavailable, "the reply is empty")
-	case r.fields == nil:
-		return r.misread(errors.New("$ is not an object"))
 	}
 	return nil
 }
@@ -154,5 +149,5 @@ func (r reply) misread(err error) error {
 	if err == nil {
 		return nil
 	}
-	return r.fail(ErrBadReply, fmt.Sprintf("%v (type %q, %d bytes)", err, r.mediaType(), r.size))
+	return r.fail(ErrBadReply, fmt.Sprintf("%v (type %q, %d bytes)", err, r.mediaType(), len(r.raw)))
 }

@@ -41,5 +41,5 @@ func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
 // LogValue logs a placeholder.
 func (Secret) LogValue() slog.Value { return slog.StringValue(redacted) }
 
-// MarshalText encodes a placeholder.
+// MarshalText encodes a placeholder, so JSON cannot store a secret. See [MarshalToken].
 func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }

@@ -11,39 +11,59 @@ import (
 	"sync"
 )
 
-// send makes one request: a POST of form, or a GET if that is empty. It returns
-// an error only if no reply came.
+// request is a call that is ready to send.
+type request struct {
+	endpoint Endpoint
+	path     string // from its first slash, with the query
+	bearer   Secret
+	post     bool
+	form     string
+	// needsForm says that the request can change nothing without its form. That
+	// is not known of every endpoint, since some may act on the query alone.
+	needsForm bool
+}
+
+// send makes one request. It returns an error only if no reply came.
 //
 // It goes to the transport, not an http.Client, so no redirect is followed. A
 // POST has no GetBody, without which net/http cannot send it again.
-func (c *HTTP) send(ctx context.Context, endpoint Endpoint, url string, bearer Secret, form string) (reply, error) {
+func (c *HTTP) send(ctx context.Context, call request) (reply, error) {
 	if err := ctx.Err(); err != nil {
-		return reply{}, noReply(endpoint, err, true)
+		return reply{}, noReply(call.endpoint, err, true)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.cfg.BaseURL+call.path, nil)
 	if err != nil {
-		return reply{}, noReply(endpoint, err, true)
+		return reply{}, noReply(call.endpoint, err, true)
 	}
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("User-Agent", c.cfg.UserAgent)
-	if !bearer.IsZero() {
-		req.Header.Set("Authorization", "Bearer "+bearer.Reveal())
+	if !call.bearer.IsZero() {
+		req.Header.Set("Authorization", "Bearer "+call.bearer.Reveal())
 	}
-	var body *watchedBody
-	if form != "" {
-		body = &watchedBody{form: form, unread: strings.NewReader(form)}
-		req.Method, req.Body, req.ContentLength = http.MethodPost, body, int64(len(form))
+	body := &watchedBody{form: call.form, unread: strings.NewReader(call.form)}
+	if call.post {
+		req.Method = http.MethodPost
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+	if call.form != "" {
+		req.Body, req.ContentLength = body, int64(len(call.form))
 	}
 
 	resp, err := c.cfg.Transport.RoundTrip(req)
 	if err != nil {
-		return reply{}, noReply(endpoint, err, body != nil && body.withdraw())
+		unsent := call.post && body.withdraw() && (call.needsForm || neverConnected(err))
+		return reply{}, noReply(call.endpoint, err, unsent)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	return readReply(endpoint, resp, c.cfg.Now()), nil
+	return readReply(call.endpoint, resp, c.cfg.Now()), nil
+}
+
+func neverConnected(err error) bool {
+	network, ok := errors.AsType[*net.OpError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok && network.Op == "dial" || untrusted
 }
 
 // watchedBody proves that a POST never left, whatever the transport and its

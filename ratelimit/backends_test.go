@@ -64,9 +64,7 @@ func emptySQLBackends(t *testing.T, url string) (*sqllimit.Cache, *sqllimit.Bloc
 
 func TestAGuardedClientConforms(t *testing.T) {
 	osmclienttest.TestClient(t, func(t *testing.T, fake *osmtest.Fake, _ string) osmclient.Client {
-		guard, err := ratelimit.New(ratelimit.Config{Client: fake.Client(), Blocks: memlimit.NewBlocks()})
-		require.NoError(t, err)
-		return guard
+		return guardOf(t, fake.Client())
 	})
 }
 

@@ -109,11 +109,9 @@ func (g *Guard) Patrols(ctx context.Context, auth osmclient.Auth, sectionID, ter
 
 // SetPoints implements osmclient.Client.
 func (g *Guard) SetPoints(ctx context.Context, auth osmclient.Auth, sectionID, patrolID, total int64) (osmclient.Meta, error) {
-	_, meta, err := guarded(ctx, g, osmclient.EndpointSetPoints, auth.UserID, func() (struct{}, osmclient.Meta, error) {
-		meta, err := g.client.SetPoints(ctx, auth, sectionID, patrolID, total)
-		return struct{}{}, meta, err
+	return g.do(ctx, osmclient.EndpointSetPoints, auth.UserID, func() (osmclient.Meta, error) {
+		return g.client.SetPoints(ctx, auth, sectionID, patrolID, total)
 	})
-	return meta, err
 }
 
 // Check returns the error with which a call to endpoint for the user would be
@@ -154,18 +152,27 @@ func (g *Guard) State(ctx context.Context, userID int64) (State, error) {
 	return state, err
 }
 
+// guarded is do for a call that has a result.
 func guarded[T any](
 	ctx context.Context, g *Guard, endpoint osmclient.Endpoint, userID int64, call func() (T, osmclient.Meta, error),
-) (T, osmclient.Meta, error) {
+) (result T, meta osmclient.Meta, err error) {
+	meta, err = g.do(ctx, endpoint, userID, func() (meta osmclient.Meta, err error) {
+		result, meta, err = call()
+		return meta, err
+	})
+	return result, meta, err
+}
+
+// do makes a call unless Check refuses it, and learns from its reply.
+func (g *Guard) do(ctx context.Context, endpoint osmclient.Endpoint, userID int64, call func() (osmclient.Meta, error)) (osmclient.Meta, error) {
 	if err := g.Check(ctx, userID, endpoint); err != nil {
 		if g.observe.Refused != nil {
 			g.observe.Refused(endpoint, err)
 		}
-		var none T
-		return none, osmclient.Meta{}, err
+		return osmclient.Meta{}, err
 	}
 	start := g.now()
-	result, meta, err := call()
+	meta, err := call()
 	took := g.now().Sub(start)
 
 	g.noteFailure(ctx, endpoint, userID, err)
@@ -175,7 +182,7 @@ func guarded[T any](
 	if g.observe.Request != nil {
 		g.observe.Request(endpoint, meta.Status, took, err)
 	}
-	return result, meta, err
+	return meta, err
 }
 
 func (g *Guard) noteFailure(ctx context.Context, endpoint osmclient.Endpoint, userID int64, err error) {

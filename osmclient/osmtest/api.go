@@ -24,7 +24,7 @@ func (f *Fake) carryOut(call request) response {
 	var r response
 	if u.remaining > 0 {
 		u.remaining--
-		r = f.api(u, call.Call)
+		r = f.api(u, token, call)
 	} else {
 		r = answerAs(RateLimited)
 		r.header.Set("Retry-After", seconds(u.reset.Sub(now)))
@@ -37,9 +37,13 @@ func (f *Fake) carryOut(call request) response {
 
 // api answers "status": false for a term or a patrol that does not exist. What
 // OSM says then is not known, and that reply tells a client least.
-func (f *Fake) api(u *user, call Call) response {
+func (f *Fake) api(u *user, token grant, call request) response {
 	right, s := u.rights[call.SectionID], f.sections[call.SectionID]
 	switch {
+	case !token.allows(call.needs):
+		return answerAs(Forbidden)
+	case call.added != nil:
+		return answer(http.StatusOK, "") // serve asks the endpoint, once the fake is unlocked.
 	case call.Endpoint == osmclient.EndpointProfile:
 		return profileReply(f.profile(u))
 	case right < ReadOnly, right < Full && call.Endpoint == osmclient.EndpointSetPoints:
@@ -50,8 +54,8 @@ func (f *Fake) api(u *user, call Call) response {
 		}
 		return f.patrolsReply(s)
 	case call.Effect == LateWrite:
-		f.held = append(f.held, call)
-	case !f.write(call):
+		f.held = append(f.held, call.Call)
+	case !f.write(call.Call):
 		return answerAs(StatusFalse)
 	}
 	if f.cfg.OtherSpelling {

@@ -3,7 +3,8 @@
 // A [Fake] is an http.Handler, and [Fake.Client] reaches the same fake with no
 // socket or goroutine, so it works inside a testing/synctest bubble. It has
 // OAuth with PKCE and single-use refresh tokens, a sign-in page, a budget for
-// each user, and failures on demand: see [Fault].
+// each user, scopes, failures on demand (see [Fault]), and any endpoint that a
+// test adds (see [Endpoint]).
 //
 // It is strict, because invalid requests get an application blocked by the real
 // OSM: each is refused and kept in [Fake.Violations], and fails a test that

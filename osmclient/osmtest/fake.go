@@ -34,6 +34,9 @@ type Config struct {
 	ClientID, ClientSecret string
 	// RedirectURL is the registered redirect URI. The default accepts any.
 	RedirectURL string
+	// Owner is the user who made the application, as whom the client-credentials
+	// grant acts. The default is [Leader].
+	Owner int64
 	// Limit is each user's requests in a Window; token calls are free. The
 	// defaults are 1,000 and an hour.
 	Limit  int
@@ -56,6 +59,7 @@ type Fake struct {
 	mu         sync.Mutex
 	users      map[int64]*user
 	sections   map[int64]*section
+	added      map[string]Endpoint // by method and path
 	codes      map[string]grant
 	access     map[string]grant
 	refresh    map[string]grant
@@ -71,6 +75,7 @@ type Fake struct {
 func New(cfg Config) *Fake {
 	cfg.ClientID = cmp.Or(cfg.ClientID, ClientID)
 	cfg.ClientSecret = cmp.Or(cfg.ClientSecret, ClientSecret)
+	cfg.Owner = cmp.Or(cfg.Owner, Leader)
 	cfg.Limit = cmp.Or(cfg.Limit, 1000)
 	cfg.Window = cmp.Or(cfg.Window, time.Hour)
 	cfg.TokenLife = cmp.Or(cfg.TokenLife, time.Hour)
@@ -81,6 +86,7 @@ func New(cfg Config) *Fake {
 		cfg:      cfg,
 		users:    map[int64]*user{},
 		sections: map[int64]*section{},
+		added:    map[string]Endpoint{},
 		codes:    map[string]grant{},
 		access:   map[string]grant{},
 		refresh:  map[string]grant{},

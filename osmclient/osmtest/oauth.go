@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,23 +18,31 @@ import (
 const (
 	grantCode    = "authorization_code"
 	grantRefresh = "refresh_token"
+	grantOwner   = "client_credentials"
 	codeLife     = 10 * time.Minute
 )
 
 // grant is what a code or a token stands for.
 type grant struct {
 	userID                int64
-	revocations, expiries int       // the user's, when it was issued
+	revocations, expiries int       // the user's counts of these when it was issued
 	expires               time.Time // zero for never
 	used                  bool
-	challenge, redirect   string // of a code
+	scopes                []string // nil allows everything
+	challenge, redirect   string   // of a code
 }
 
-// Token signs a user in without a call, and returns their new pair.
+// allows reports whether the grant has a scope. The right to write includes reading.
+func (g grant) allows(scope string) bool {
+	return scope == "" || g.scopes == nil || slices.Contains(g.scopes, scope) ||
+		slices.Contains(g.scopes, strings.Replace(scope, ":read", ":write", 1))
+}
+
+// Token signs a user in without a call, and returns their new pair, which has every scope.
 func (f *Fake) Token(userID int64) osmclient.Token {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.issuePair(f.user(userID))
+	return f.issuePair(f.user(userID), nil)
 }
 
 // Auth is [Fake.Token] for a caller that needs no refresh token.
@@ -78,11 +87,11 @@ func (f *Fake) issue(all map[string]grant, u *user, g grant) string {
 	return text
 }
 
-func (f *Fake) issuePair(u *user) osmclient.Token {
+func (f *Fake) issuePair(u *user, scopes []string) osmclient.Token {
 	expiry := f.cfg.Now().Add(f.cfg.TokenLife)
 	return osmclient.Token{
-		AccessToken:  osmclient.NewSecret(f.issue(f.access, u, grant{expires: expiry})),
-		RefreshToken: osmclient.NewSecret(f.issue(f.refresh, u, grant{})),
+		AccessToken:  osmclient.NewSecret(f.issue(f.access, u, grant{expires: expiry, scopes: scopes})),
+		RefreshToken: osmclient.NewSecret(f.issue(f.refresh, u, grant{scopes: scopes})),
 		Expiry:       expiry,
 	}
 }
@@ -108,6 +117,13 @@ func (f *Fake) token(call request) response {
 	if call.clientID != f.cfg.ClientID || call.clientSecret != f.cfg.ClientSecret {
 		return answerAs(InvalidClient)
 	}
+	if call.grantType == grantOwner {
+		owner := f.users[f.cfg.Owner]
+		if owner == nil {
+			return answerAs(InvalidClient)
+		}
+		return f.tokenReply(osmclient.Token{AccessToken: f.issuePair(owner, call.scopes).AccessToken})
+	}
 	g := f.grants(call)[call.credential]
 	if !f.live(g) {
 		if call.grantType == grantRefresh {
@@ -120,13 +136,15 @@ func (f *Fake) token(call request) response {
 	if call.grantType == grantCode && (call.redirect != g.redirect || oauth2.S256ChallengeFromVerifier(call.verifier) != g.challenge) {
 		return answerAs(InvalidGrant)
 	}
-	pair := f.issuePair(f.users[g.userID])
-	return answerJSON(map[string]any{
-		"token_type":    "Bearer",
-		"expires_in":    int64(f.cfg.TokenLife / time.Second),
-		"access_token":  pair.AccessToken.Reveal(),
-		"refresh_token": pair.RefreshToken.Reveal(),
-	})
+	return f.tokenReply(f.issuePair(f.users[g.userID], g.scopes))
+}
+
+func (f *Fake) tokenReply(token osmclient.Token) response {
+	fields := map[string]any{"token_type": "Bearer", "expires_in": int64(f.cfg.TokenLife / time.Second), "access_token": token.AccessToken.Reveal()}
+	if !token.RefreshToken.IsZero() {
+		fields["refresh_token"] = token.RefreshToken.Reveal()
+	}
+	return answerJSON(fields)
 }
 
 func (f *Fake) signIn(req *http.Request) response {
@@ -137,9 +155,7 @@ func (f *Fake) signIn(req *http.Request) response {
 	query.exactly("response_type", "code")
 	query.exactly("client_id", f.cfg.ClientID)
 	query.exactly("code_challenge_method", "S256")
-	for scope := range strings.FieldsSeq(query.text("scope")) {
-		query.require(scope == "section:member:read" || scope == "section:member:write", "there is no scope %q", scope)
-	}
+	scopes := query.scopes()
 	state, challenge, redirect := query.text("state"), query.text("code_challenge"), query.text("redirect_uri")
 	back, err := url.Parse(redirect)
 	query.require(err == nil && back.Host != "" && matches(f.cfg.RedirectURL, redirect), "redirect_uri must be the registered one")
@@ -155,7 +171,7 @@ func (f *Fake) signIn(req *http.Request) response {
 	case "none":
 		result.Set("error", "access_denied")
 	default:
-		code, ok := f.issueCode(choice, grant{challenge: challenge, redirect: redirect, expires: f.cfg.Now().Add(codeLife)})
+		code, ok := f.issueCode(choice, grant{scopes: scopes, challenge: challenge, redirect: redirect, expires: f.cfg.Now().Add(codeLife)})
 		if !ok {
 			return answer(http.StatusNotFound, `{"status":false,"error":"There is no such user."}`)
 		}

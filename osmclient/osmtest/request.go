@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/osmclient/internal/scope"
 )
 
 // request is a call that has been checked.
@@ -19,7 +20,13 @@ type request struct {
 	Call
 	// credential is the access token or, at the token endpoint, the refresh token or code.
 	credential string
+	// needs is the scope that the endpoint needs, if any.
+	needs string
+	// These are for an endpoint that the test added.
+	added       *Endpoint
+	query, form url.Values
 	// The rest is for the token endpoint.
+	scopes                                                []string
 	grantType, clientID, clientSecret, verifier, redirect string
 }
 
@@ -64,6 +71,22 @@ func (p *params) id(name string) int64 {
 	return n
 }
 
+func (p *params) scopes() []string {
+	scopes := strings.Fields(p.text("scope"))
+	p.require(len(scopes) > 0, "scope must name one")
+	for _, s := range scopes {
+		p.errs = append(p.errs, scope.Check(s))
+	}
+	return scopes
+}
+
+// rest gives out all that is left.
+func (p *params) rest() url.Values {
+	values := p.values
+	p.values = nil
+	return values
+}
+
 // done also refuses the parameters that nobody asked for.
 func (p *params) done() error {
 	if len(p.values) > 0 {
@@ -72,22 +95,26 @@ func (p *params) done() error {
 	return errors.Join(p.errs...)
 }
 
-func parseRequest(req *http.Request, body string) (request, error) {
+func parseRequest(req *http.Request, body string, added *Endpoint) (request, error) {
 	var r request
 	query, form := parseParams(req.URL.RawQuery), parseParams(body)
-	switch req.Method + " " + req.URL.Path {
-	case "POST /oauth/token":
+	switch route := req.Method + " " + req.URL.Path; {
+	case added != nil:
+		r.Endpoint, r.needs, r.added, r.query, r.form = osmclient.Endpoint(added.Path), added.Scope, added, query.rest(), form.rest()
+	case route == "POST /oauth/token":
 		r = parseTokenRequest(form)
-	case "GET /oauth/resource":
+	case route == "GET /oauth/resource":
 		r.Endpoint = osmclient.EndpointProfile
-	case "GET /ext/members/patrols/":
+	case route == "GET /ext/members/patrols/":
 		r.Endpoint, r.SectionID, r.TermID = osmclient.EndpointPatrols, query.id("sectionid"), query.id("termid")
 		query.exactly("action", "getPatrolsWithPeople")
 		query.exactly("include_no_patrol", "y")
-	case "POST /ext/members/patrols/":
+		r.needs = "section:member:read"
+	case route == "POST /ext/members/patrols/":
 		r.Endpoint, r.SectionID = osmclient.EndpointSetPoints, query.id("sectionid")
 		r.PatrolID, r.Total = form.id("patrolid"), form.number("points")
 		query.exactly("action", "updatePatrolPoints")
+		r.needs = "section:member:write"
 	default:
 		return r, errors.New("there is no such endpoint")
 	}
@@ -122,8 +149,10 @@ func parseTokenRequest(form *params) request {
 		form.require(len(r.verifier) >= 43 && len(r.verifier) <= 128, "code_verifier must have 43 to 128 characters")
 	case grantRefresh:
 		r.credential = form.text("refresh_token")
+	case grantOwner:
+		r.scopes = form.scopes()
 	default:
-		form.require(false, "grant_type must be %s or %s", grantCode, grantRefresh)
+		form.require(false, "grant_type must be %s, %s or %s", grantCode, grantRefresh, grantOwner)
 	}
 	return r
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient"
 )
 
-const maxFormBytes = 64 << 10
+const maxFormBytes = 8 << 20
 
 // response is a reply that has been decided but not sent.
 type response struct {
@@ -35,7 +35,7 @@ func answerAs(effect Effect) response {
 func answerJSON(value any) response {
 	body, err := json.Marshal(value)
 	if err != nil {
-		panic(err) // The fake encodes only strings, numbers and collections of them.
+		panic(err) // Only the reply of an added endpoint can fail to encode.
 	}
 	return answer(http.StatusOK, string(body))
 }
@@ -153,7 +153,7 @@ func (f *Fake) serve(req *http.Request, form string) response {
 	case "/oauth/authorize":
 		return f.signIn(req)
 	}
-	call, err := parseRequest(req, form)
+	call, err := parseRequest(req, form, f.addedEndpoint(req))
 	if err != nil {
 		return f.violation(req, err)
 	}
@@ -164,6 +164,10 @@ func (f *Fake) serve(req *http.Request, form string) response {
 	r := answer(http.StatusOK, "")
 	if fault.carriesOut() {
 		r = f.carryOut(call)
+		// LateWrite holds only a patrol's total. Any other request is lost.
+		if call.added != nil && r.status == http.StatusOK && fault.Effect != LateWrite {
+			r = f.replyOfAdded(req, call, r)
+		}
 	}
 	r = fault.spoil(r, f.cfg.Now())
 	if fault.After != nil {
@@ -177,6 +181,9 @@ func (f *Fake) admit(call *request) Fault {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	call.At, call.UserID = f.cfg.Now(), f.grants(*call)[call.credential].userID
+	if call.grantType == grantOwner {
+		call.UserID = f.cfg.Owner
+	}
 	fault := f.takeFault(call.Call)
 	call.Effect = fault.Effect
 	f.record(call.Call)
