@@ -1,0 +1,154 @@
+// Package osmscript sets up a script for one person in one call. [Open] returns
+// a client that keeps within OSM's limits and is signed in.
+//
+// The login, the hourly budget and any block are kept in a private file, so the
+// next run remembers them. Runs may overlap: they take turns to sign in and to
+// refresh, so a refresh token is spent once.
+package osmscript
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/kv"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/ratelimit/kvlimit"
+)
+
+// Config configures [Open].
+type Config struct {
+	// OSM is required. With a RedirectURL, a person signs in through their
+	// browser. Without one, the script acts as the account that made the
+	// application, by the client-credentials grant.
+	OSM osmclient.Config
+	// File is required. It is created, with its folder, for its owner alone, and
+	// the tokens in it are encrypted under the client's secret. Scripts that use
+	// one application should share one file, since they share its limits.
+	File string
+	// Paste asks for the address at which the sign-in ended, for a browser on
+	// another machine. That is done anyway unless RedirectURL is an http address
+	// on loopback, such as http://127.0.0.1:8765/callback, where Open can listen.
+	Paste bool
+	// In and Out are for talking to the person who signs in. They default to
+	// standard input and standard error.
+	In  io.Reader
+	Out io.Writer
+	// Logger defaults to none.
+	Logger *slog.Logger
+}
+
+// Open signs in, unless the file has a login that OSM still accepts, and reads
+// the user's profile. It starts nothing that needs closing. If ctx ends while it
+// waits for a pasted address, one read of In stays pending.
+func Open(ctx context.Context, cfg Config) (*Session, error) {
+	p, err := assemble(cfg)
+	if err != nil {
+		return nil, err
+	}
+	profile, err := p.resume(ctx)
+	if needsSignIn(err) {
+		profile, err = p.signIn(ctx)
+	}
+	if errors.Is(err, osmclient.ErrBlocked) {
+		return nil, fmt.Errorf("%w; once OSM has agreed, osmscript.Unblock lifts the block that %s remembers", err, cfg.File)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Session{Profile: profile, Guard: p.guard, logins: p.logins, now: p.cfg.OSM.Now}, nil
+}
+
+// Unblock forgets that OSM has blocked the application. Call it only once OSM
+// has lifted the block, since calling on can make a block permanent.
+func Unblock(ctx context.Context, cfg Config) error {
+	p, err := assemble(cfg)
+	if err != nil {
+		return err
+	}
+	return p.guard.Unblock(ctx)
+}
+
+// parts is the SDK, assembled on the file.
+type parts struct {
+	cfg    Config
+	client *osmclient.HTTP
+	guard  *ratelimit.Guard
+	login  loginStore
+	logins *credentials.Manager
+	locker outbox.Locker
+}
+
+func assemble(cfg Config) (*parts, error) {
+	if cfg.File == "" {
+		return nil, errors.New("osmscript: File is required")
+	}
+	client, err := osmclient.New(cfg.OSM)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.OSM.Now == nil {
+		cfg.OSM.Now = time.Now
+	}
+	cfg.OSM.RedirectURL = strings.TrimSpace(cfg.OSM.RedirectURL)
+	cfg.In, cfg.Out = cmp.Or[io.Reader](cfg.In, os.Stdin), cmp.Or[io.Writer](cfg.Out, os.Stderr)
+
+	// Each application has its own limits, and a token never goes to another server.
+	application := digest(strings.TrimRight(strings.TrimSpace(cfg.OSM.BaseURL), "/"), cfg.OSM.ClientID)
+	store := &file{path: cfg.File, prefix: hex.EncodeToString(application[:8]) + ":", now: cfg.OSM.Now}
+	p := &parts{cfg: cfg, client: client, locker: kv.NewLocker(store)}
+	p.guard, err = ratelimit.New(ratelimit.Config{
+		Client: client, Cache: kvlimit.New(store), Blocks: kvlimit.NewBlocks(store), Logger: cfg.Logger, Now: cfg.OSM.Now,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	// Each set of scopes has its own login, so a script never gets more or less than it asked for.
+	var osm osmclient.Client = p.guard
+	grant := "code"
+	if cfg.OSM.RedirectURL == "" {
+		osm, grant = asOwner{p.guard}, "owner"
+	}
+	p.login = loginStore{store, "login:" + grant + ":" + strings.Join(client.Scopes(), ",")}
+	p.logins, err = credentials.New(credentials.Config{
+		Store: p.login, OSM: osm, Keys: [][]byte{digest("patrolsync/osmscript/1", cfg.OSM.ClientSecret.Reveal())},
+		Locker: p.locker, Logger: cfg.Logger, Now: cfg.OSM.Now,
+	})
+	return p, err
+}
+
+// digest hashes settings, leaving out the space round them as osmclient does.
+func digest(settings ...string) []byte {
+	hash := sha256.New()
+	for _, setting := range settings {
+		_, _ = io.WriteString(hash, strings.TrimSpace(setting)+"\x00")
+	}
+	return hash.Sum(nil)
+}
+
+// resume reads the profile with the stored login, which also proves that it works.
+func (p *parts) resume(ctx context.Context) (osmclient.Profile, error) {
+	record, _, err := p.login.load(ctx)
+	if err != nil {
+		return osmclient.Profile{}, err
+	}
+	account, err := p.logins.ReadProfile(ctx, record.UserID)
+	return account.Profile, err
+}
+
+// needsSignIn is true too for a login that was saved under another client secret.
+func needsSignIn(err error) bool {
+	return errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, credentials.ErrUndecryptable)
+}
