@@ -50,6 +50,9 @@ type ReceiverConfig struct {
 	// Ordered suits ordered senders: a rejected event ends the request with a 422,
 	// so that no later event of its key is applied ahead of it.
 	Ordered bool
+	// Binary says that Apply reads [Event.Binary]. Without it, an event with a
+	// binary payload is rejected, and Apply sees only JSON.
+	Binary bool
 	// MaxBodySize bounds a request, in bytes. The default is 8 MiB.
 	MaxBodySize int64
 	// Logger hears of failures. The default discards.
@@ -111,6 +114,9 @@ func (rc *Receiver) serve(w http.ResponseWriter, r *http.Request) (status int, b
 
 	var result reply
 	for _, e := range events {
+		if e.Binary != nil {
+			result.Binary = true
+		}
 		err := rc.apply(r.Context(), e)
 		reason, rejected := errors.AsType[rejectedError](err)
 		switch {
@@ -147,8 +153,11 @@ func decode(raw []byte) ([]Event, error) {
 		return nil, errors.New(`the body has no "events"`)
 	}
 	for i, e := range request.Events {
+		if len(e.Payload) > 0 {
+			request.Events[i].ContentType, request.Events[i].Binary = "", nil
+		}
 		switch {
-		case e.ID == "" || len(e.Payload) == 0:
+		case e.ID == "" || len(e.Payload) == 0 && (e.Binary == nil || e.ContentType == ""):
 			return nil, fmt.Errorf("events[%d] needs an event_id and a payload", i)
 		case max(len(e.ID), len(e.Tenant)) > outbox.MaxNameSize || !text.Storable(e.ID+e.Tenant):
 			return nil, fmt.Errorf("events[%d] has an event_id or tenant_id with a NUL or over %d bytes", i, outbox.MaxNameSize)
@@ -166,6 +175,9 @@ func (rc *Receiver) apply(ctx context.Context, e Event) (err error) {
 	}()
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if e.Binary != nil && !rc.cfg.Binary {
+		return Reject("the payload is binary, and the receiver's Binary is not set")
 	}
 	if rc.cfg.Deduper == nil {
 		return rc.cfg.Apply(ctx, e)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/parts"
+	"github.com/patrolsync/patrolsync/outbox/internal/split"
 )
 
 const (
@@ -26,15 +26,23 @@ const (
 	longestWait  = 24 * time.Hour
 )
 
+// errBinaryUnconfirmed keeps an endpoint that knows only "payload" from acking
+// an event in which it found none.
+var errBinaryUnconfirmed = outbox.Permanent(outbox.WithCode("binary_unsupported",
+	errors.New(`the payload is binary, and the endpoint's reply lacks "binary": true to say that it reads payload_base64`)))
+
 // Config sets up a [Sender]. Only URL is required.
 type Config struct {
 	// URL is the http or https endpoint. No error or log line repeats it.
 	URL string
 	// Token, if set, is sent as a bearer token.
 	Token string
-	// Timeout bounds each request. The default is 30 s.
+	// Timeout bounds each request. One that runs out of time is sent again in
+	// smaller parts. The default is 30 s.
 	Timeout time.Duration
-	// Client sends the requests, but follows no redirect. The default is [http.DefaultClient].
+	// Client sends the requests, but follows no redirect. The default is like
+	// [http.DefaultClient], and also pings HTTP/2 connections to find those that have
+	// gone silent. In a client of your own, set [http.HTTP2Config.SendPingTimeout].
 	Client *http.Client
 	// Now is the clock against which a Retry-After date is read, if the reply has
 	// no Date. The default is [time.Now].
@@ -46,6 +54,7 @@ type Config struct {
 type Sender struct {
 	cfg    Config
 	client http.Client
+	limit  split.Limit
 }
 
 // NewSender checks cfg, and sends nothing yet.
@@ -61,28 +70,65 @@ func NewSender(cfg Config) (*Sender, error) {
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}
-	s := &Sender{cfg: cfg, client: *cmp.Or(cfg.Client, http.DefaultClient)}
+	s := &Sender{cfg: cfg}
+	if cfg.Client != nil {
+		s.client = *cfg.Client
+	} else {
+		s.client = defaultClient(cfg.Timeout)
+	}
 	// A redirected POST becomes a GET, whose 200 would ack what nobody received.
 	s.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return s, nil
 }
 
+// CloseIdleConnections closes the client's connections that are not in use.
+func (s *Sender) CloseIdleConnections() { s.client.CloseIdleConnections() }
+
 // Handle implements [outbox.Handler].
 func (s *Sender) Handle(ctx context.Context, batch []outbox.Delivery) error {
-	post := func(part []outbox.Delivery) error { return s.post(ctx, part) }
+	post := s.shrinking(ctx)
 	if slices.ContainsFunc(batch, func(d outbox.Delivery) bool { return d.LastAttempt }) {
-		return parts.Err(sendLast(batch, post))
+		return split.Err(sendLast(batch, s.limit.Fit, post))
 	}
-	return parts.Err(parts.Send(batch, post))
+	return split.Err(split.Send(batch, s.limit.Fit, post))
+}
+
+// shrinking returns the function that posts the parts of one batch, and that
+// answers a timeout with smaller parts. A message that times out alone fails
+// alone, since it may be too large for the link. Two in a row mean that the
+// endpoint is to blame, and fail the rest of the batch.
+func (s *Sender) shrinking(ctx context.Context) func([]outbox.Delivery) error {
+	lastTimedOutAlone := false
+	return func(part []outbox.Delivery) error {
+		start := time.Now()
+		err := s.post(ctx, part)
+		if _, slow := errors.AsType[slowError](err); !slow || ctx.Err() != nil {
+			if _, accepted := errors.AsType[outbox.Results](err); accepted {
+				s.limit.Delivered(part, time.Since(start), s.cfg.Timeout)
+			}
+			lastTimedOutAlone = false
+			return err
+		}
+		s.limit.TimedOut(part)
+		switch {
+		case len(part) > 1:
+			return split.ErrShrunk
+		case lastTimedOutAlone:
+			return err
+		}
+		lastTimedOutAlone = true
+		return outbox.Results{part[0].ID: err}
+	}
 }
 
 func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
 	body, err := encode(part)
 	if err != nil {
-		return parts.RefusedError{Cause: err}
+		return split.RefusedError{Cause: err}
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
 	defer cancel()
+	ctx, dialing := watchDialing(ctx)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.cfg.URL, bytes.NewReader(body))
 	if err != nil {
 		return unreachable(err)
@@ -93,7 +139,9 @@ func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
 		req.Header.Set("Authorization", "Bearer "+s.cfg.Token)
 	}
 	res, err := s.client.Do(req)
-	if err != nil {
+	if isTimeout(err) && !dialing.Load() {
+		return slowError{unreachable(err)}
+	} else if err != nil {
 		return unreachable(err)
 	}
 	defer res.Body.Close()
@@ -119,7 +167,9 @@ func (s *Sender) failure(res *http.Response, body []byte) error {
 		fmt.Errorf("the endpoint answered %d %s", res.StatusCode, http.StatusText(res.StatusCode)))
 	switch res.StatusCode {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
-		return parts.RefusedError{Cause: fmt.Errorf("%w%s", err, s.quote(string(body)))}
+		return split.RefusedError{Cause: fmt.Errorf("%w%s", err, s.quote(string(body)))}
+	case http.StatusRequestTimeout, http.StatusGatewayTimeout:
+		return slowError{err}
 	case http.StatusInternalServerError:
 		return faultError{err}
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
@@ -161,20 +211,25 @@ func (s *Sender) accepted(part []outbox.Delivery, body []byte) error {
 	switch {
 	case len(body) > 0 && !json.Valid(body):
 		return unclear("is neither empty nor JSON, so it may come from a proxy or a sign-in page")
-	case !bytes.HasPrefix(body, []byte("{")):
-		return nil
-	case json.Unmarshal(body, &r) != nil:
+	case bytes.HasPrefix(body, []byte("{")) && json.Unmarshal(body, &r) != nil:
 		return unclear(`has a "rejected" that is not a list of event_id and reason`)
 	}
-	results := make(outbox.Results, len(part))
+	verdicts := make(map[string]error, len(part)) // By event id, which is what the endpoint knows.
 	for _, d := range part {
-		results[d.ID] = nil
+		verdicts[d.EventID()] = nil
 	}
 	for _, rejected := range r.Rejected {
-		if _, sent := results[rejected.ID]; !sent {
+		if _, sent := verdicts[rejected.ID]; !sent {
 			return unclear("rejects an event that was not sent")
 		}
-		results[rejected.ID] = outbox.Permanent(outbox.WithCode("rejected", errors.New("the endpoint rejected it"+s.quote(rejected.Reason))))
+		verdicts[rejected.ID] = outbox.Permanent(outbox.WithCode("rejected", errors.New("the endpoint rejected it"+s.quote(rejected.Reason))))
+	}
+	readsBinary, _ := r.Binary.(bool)
+	results := make(outbox.Results, len(part))
+	for _, d := range part {
+		if results[d.ID] = verdicts[d.EventID()]; results[d.ID] == nil && d.Binary() && !readsBinary {
+			results[d.ID] = errBinaryUnconfirmed
+		}
 	}
 	return results
 }

@@ -176,3 +176,10 @@ func TestABrokenEndpointIsNotAskedAboutEachMessage(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyForOneOfSeveralTopicsTravelsUnderTheSharedID(t *testing.T) {
+	entries := drain(t, newReceiver(t, forward.ReceiverConfig{}, func(e forward.Event) error { return forward.Reject("no " + e.ID + "!") }),
+		forward.Config{}, false, outbox.FanOut(numbered(1)[0], "forward", "audit")...)
+	require.Equal(t, outbox.StatusDead, entries[0].Status)
+	require.Contains(t, entries[0].LastError, "no m0!")
+}

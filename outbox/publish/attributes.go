@@ -18,14 +18,17 @@ func attributes(d outbox.Delivery) map[string]string {
 	if !ok {
 		aggregateType, aggregateID = "", aggregateType
 	}
-	all["event_id"], all["event_type"] = valid(d.ID), valid(d.Type)
+	all["event_id"], all["event_type"] = valid(d.EventID()), valid(d.Type)
 	all["aggregate_type"], all["aggregate_id"] = aggregateType, aggregateID
 	all["created_at"] = d.EnqueuedAt.UTC().Format(time.RFC3339Nano)
+	if d.Binary() {
+		all["content_type"] = valid(d.ContentType)
+	}
 	return all
 }
 
-// valid mends text that plain SQL put into SQLite. gRPC's refusal to encode it
-// would look like an outage, which never ends.
+// valid replaces the bytes that are not UTF-8, which plain SQL can put into SQLite.
+// gRPC refuses to encode them, with an error that would look like an endless outage.
 func valid(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 
 // log writes a line for each message published, and one for a batch that failed.

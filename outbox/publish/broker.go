@@ -43,7 +43,11 @@ type Batch struct {
 
 // Message is an outbox message as a broker takes it.
 type Message struct {
-	// Body is the payload.
+	// ID is that of the outbox message, and is the same each time that it is sent.
+	ID string
+	// Key is that of the outbox message, whether or not order is asked for.
+	Key string
+	// Body is the payload, byte for byte.
 	Body []byte
 	// Attributes are as the package comment lists.
 	Attributes map[string]string

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/parts"
+	"github.com/patrolsync/patrolsync/outbox/internal/split"
 )
 
 // EventType stands for each message's type in [Config.Destination].
@@ -37,7 +37,8 @@ type Config struct {
 	// Ordered gives the broker each message's key as an ordering key. Set it
 	// together with [outbox.Config.Ordered].
 	Ordered bool
-	// Timeout bounds each call of the broker. The default is 10 s.
+	// Timeout bounds each call of the broker. After one that runs out of time, the
+	// calls carry fewer messages until they are quick again. The default is 10 s.
 	Timeout time.Duration
 	// Backoff spaces the tries during an outage. The default grows from 250 ms to 10 s.
 	Backoff outbox.Backoff
@@ -52,6 +53,7 @@ type Publisher struct {
 	cfg    Config
 	// outages counts the batches that have met an outage since the last success.
 	outages atomic.Int32
+	limit   split.Limit
 }
 
 // New returns a handler that sends to broker.
@@ -74,7 +76,7 @@ func (p *Publisher) Handle(ctx context.Context, batch []outbox.Delivery) error {
 	group.SetLimit(lanesAtOnce)
 	for _, lane := range c.lanes(batch) {
 		group.Go(func() error {
-			results := parts.Send(lane, func(part []outbox.Delivery) error { return c.send(ctx, part) })
+			results := split.Send(lane, c.fit, func(part []outbox.Delivery) error { return c.publish(ctx, part) })
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			maps.Copy(c.results, results)
@@ -82,7 +84,7 @@ func (p *Publisher) Handle(ctx context.Context, batch []outbox.Delivery) error {
 		})
 	}
 	_ = group.Wait() // The errors are in the results.
-	return parts.Err(c.results)
+	return split.Err(c.results)
 }
 
 // call is the work on one batch.
@@ -134,30 +136,18 @@ func (p *Publisher) destination(m outbox.Message) string {
 	return strings.ReplaceAll(p.cfg.Destination, EventType, m.Type)
 }
 
-// send publishes part of a lane, each run of one destination in turn.
-func (c *call) send(ctx context.Context, part []outbox.Delivery) error {
-	for done := 0; done < len(part); {
-		end := done + 1
-		for end < len(part) && c.destinations[part[end].ID] == c.destinations[part[done].ID] {
-			end++
+// fit counts the messages of a lane's next part, which all have one destination.
+func (c *call) fit(left []outbox.Delivery) int {
+	n := c.limit.Fit(left)
+	for i, d := range left[:n] {
+		if c.destinations[d.ID] != c.destinations[left[0].ID] {
+			return i
 		}
-		if done == 0 && end == len(part) {
-			return c.publish(ctx, part)
-		}
-		// Only a lane of one key has several runs, so a failure keeps back all the rest.
-		results := parts.Send(part[done:end], func(run []outbox.Delivery) error { return c.publish(ctx, run) })
-		if len(results) > 0 {
-			for _, d := range part[end:] {
-				results[d.ID] = parts.ErrBehind
-			}
-			return results
-		}
-		done = end
 	}
-	return nil
+	return n
 }
 
-// publish makes one call of the broker, and gives its error the form that parts.Send takes.
+// publish makes one call of the broker, and gives its error the form that split.Send takes.
 func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 	c.mu.Lock()
 	outage := c.outage
@@ -167,12 +157,18 @@ func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 	}
 	batch := Batch{Destination: c.destinations[run[0].ID], OrderingKey: c.orderingKey(run[0])}
 	if batch.Destination == "" {
-		return parts.RefusedError{Cause: outbox.WithCode("no_destination", fmt.Errorf("the event type %q has no destination", run[0].Type))}
+		return split.RefusedError{Cause: outbox.WithCode("no_destination", fmt.Errorf("the event type %q has no destination", run[0].Type))}
 	}
 	for _, d := range run {
-		batch.Messages = append(batch.Messages, Message{Body: d.Payload, Attributes: attributes(d)})
+		batch.Messages = append(batch.Messages, Message{ID: valid(d.ID), Key: valid(d.Key), Body: d.Payload, Attributes: attributes(d)})
 	}
+	start := time.Now()
 	err := c.tryBroker(ctx, batch)
+	if took := time.Since(start); err == nil {
+		c.limit.Delivered(run, took, c.cfg.Timeout)
+	} else if took >= c.cfg.Timeout {
+		c.limit.TimedOut(run)
+	}
 	c.log(ctx, batch, err)
 	// No message is to blame for a destination that all of them share.
 	shared := errors.Is(err, ErrDestination) && c.cfg.Route == nil && batch.Destination == c.cfg.Destination
@@ -182,9 +178,9 @@ func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 		return nil
 	case ctx.Err() != nil, errors.Is(err, errPanicked):
 		return err
-	case shared:
+	case shared: // It counts as an outage.
 	case errors.Is(err, ErrRejected):
-		return parts.RefusedError{Cause: outbox.WithCode("rejected", err)}
+		return split.RefusedError{Cause: outbox.WithCode("rejected", err)}
 	case errors.Is(err, ErrDestination):
 		return outbox.Defer(longestWait, outbox.WithCode("bad_destination", err))
 	}

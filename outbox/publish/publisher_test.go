@@ -54,7 +54,7 @@ func TestAttributesAndLog(t *testing.T) {
 	m.Headers = map[string]string{"traceparent": "00-1", "event_id": "forged"}
 	runFor(t, time.Second, publish.Config{Destination: "shop", Logger: slog.New(slog.NewTextHandler(&logs, nil))},
 		func(b publish.Batch) error { got = append(got, b); return nil }, m)
-	require.Equal(t, []publish.Batch{{Destination: "shop", Messages: []publish.Message{{Body: m.Payload, Attributes: map[string]string{
+	require.Equal(t, []publish.Batch{{Destination: "shop", Messages: []publish.Message{{ID: "e1", Key: "order/a/b", Body: m.Payload, Attributes: map[string]string{
 		"event_id": "e1", "event_type": "order_created", "aggregate_type": "order", "aggregate_id": "a/b",
 		"created_at": "2000-01-01T00:00:00Z", "traceparent": "00-1",
 	}}}}}, got)
@@ -134,5 +134,24 @@ func TestANameThatCannotExistKillsOnlyTheMessageThatMadeIt(t *testing.T) {
 	for destination, want := range map[string]string{"shop.{event_type}": "dlq acked", "my shop": "pending pending"} {
 		entries := runFor(t, time.Minute, publish.Config{Destination: destination}, broker, messages...)
 		require.Equal(t, want, fmt.Sprint(entries[0].Status, " ", entries[1].Status), destination)
+	}
+}
+
+func TestASlowLinkGetsSmallerBatches(t *testing.T) {
+	var messages []outbox.Message
+	for i := range 100 {
+		m := message(fmt.Sprint(i), "", "")
+		m.Payload = []byte(`"` + strings.Repeat("x", 20_000) + `"`)
+		messages = append(messages, m)
+	}
+	entries := runFor(t, 2*time.Minute, publish.Config{Destination: "shop"}, func(b publish.Batch) error {
+		took := time.Duration(len(b.Messages)) * time.Second / 3 // At 480 kbit/s.
+		if time.Sleep(min(took, 10*time.Second)); took > 10*time.Second {
+			return context.DeadlineExceeded
+		}
+		return nil
+	}, messages...)
+	for _, e := range entries {
+		require.Equal(t, "acked 0", fmt.Sprint(e.Status, " ", e.Attempts), e.ID)
 	}
 }

@@ -20,7 +20,7 @@ import (
 func Example() {
 	ctx, fake := context.Background(), pstest.NewServer()
 	defer fake.Close()
-	client := connect(ctx, fake) // In production: pubsub.NewClient(ctx, "shop").
+	client := connect(ctx, fake.Addr) // In production: pubsub.NewClient(ctx, "shop").
 	defer client.Close()
 
 	publisher, err := publish.New(gcppubsub.New(client), publish.Config{Destination: "orders", Ordered: true})
@@ -36,9 +36,9 @@ func Example() {
 	// Output: order/42 order_created {"cents": 1250}
 }
 
-// connect returns a client of fake, which then has the topic "orders".
-func connect(ctx context.Context, fake *pstest.Server) *pubsub.Client {
-	client, err := pubsub.NewClient(ctx, "shop", option.WithEndpoint(fake.Addr), option.WithoutAuthentication(),
+// connect returns a client of the fake at address, which then has the topic "orders".
+func connect(ctx context.Context, address string) *pubsub.Client {
+	client, err := pubsub.NewClient(ctx, "shop", option.WithEndpoint(address), option.WithoutAuthentication(),
 		option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
 	check(err)
 	_, err = client.TopicAdminClient.CreateTopic(ctx, &pubsubpb.Topic{Name: "projects/shop/topics/orders"})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"cloud.google.com/go/pubsub/v2/pstest"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
@@ -11,11 +12,12 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/publish/gcppubsub"
+	"github.com/patrolsync/patrolsync/outbox/publish/publishtest"
 )
 
 func start(t *testing.T, options ...pstest.ServerReactorOption) (*pstest.Server, *gcppubsub.Broker) {
-	fake := pstest.NewServer(options...)
-	client := connect(t.Context(), fake)
+	fake := pstest.NewServerWithAddress("127.0.0.1:0", options...)
+	client := connect(t.Context(), fake.Addr)
 	t.Cleanup(func() { _, _ = client.Close(), fake.Close() })
 	return fake, gcppubsub.New(client)
 }
@@ -56,4 +58,39 @@ func TestErrors(t *testing.T) {
 		}
 		require.Equal(t, code == codes.PermissionDenied, broker.Ping(t.Context(), "orders") == nil, code)
 	}
+}
+
+// sizeLimit makes the fake refuse a large message as Pub/Sub does, with its whole request.
+type sizeLimit int
+
+func (limit sizeLimit) React(request any) (handled bool, reply any, err error) {
+	for _, m := range request.(*pubsubpb.PublishRequest).GetMessages() {
+		if len(m.GetData()) >= int(limit) {
+			return true, &pubsubpb.PublishResponse{}, status.Error(codes.InvalidArgument, "too large")
+		}
+	}
+	return false, nil, nil
+}
+
+func TestSuite(t *testing.T) {
+	publishtest.TestBroker(t, func(t *testing.T, link *publishtest.Link) publishtest.Fixture {
+		fake := pstest.NewServerWithAddress("127.0.0.1:0", pstest.ServerReactorOption{FuncName: "Publish", Reactor: sizeLimit(64 << 10)})
+		client := connect(t.Context(), link.To(fake.Addr))
+		t.Cleanup(func() { _, _ = client.Close(), fake.Close() })
+		return publishtest.Fixture{
+			Broker: gcppubsub.New(client), Destination: "orders", Missing: "refunds", RefusedSize: 64 << 10,
+			Create: func() {
+				_, err := fake.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: "projects/shop/topics/refunds"})
+				require.NoError(t, err)
+			},
+			Read: func(topic string) (messages []publish.Message) {
+				for _, m := range fake.Messages() {
+					if m.Topic == "projects/shop/topics/"+topic {
+						messages = append(messages, publish.Message{Body: m.Data, Attributes: m.Attributes})
+					}
+				}
+				return messages
+			},
+		}
+	})
 }

@@ -18,7 +18,7 @@ import (
 // A message of the outbox becomes an entry of the stream.
 func Example() {
 	ctx := context.Background()
-	client, err := rueidis.NewClient(rueidis.MustParseURL(os.Getenv("REDIS_URL")))
+	client, err := redisstream.NewClient(rueidis.MustParseURL(os.Getenv("REDIS_URL")))
 	if err != nil {
 		log.Panic(err)
 	}

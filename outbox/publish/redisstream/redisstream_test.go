@@ -4,10 +4,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/outbox/publish"
+	"github.com/patrolsync/patrolsync/outbox/publish/publishtest"
 	"github.com/patrolsync/patrolsync/outbox/publish/redisstream"
 )
 
@@ -40,4 +42,65 @@ func TestAKeyThatIsNoStream(t *testing.T) {
 	require.NoError(t, redis.Client.Do(ctx, redis.Client.B().Set().Key(key).Value("x").Build()).Error())
 	require.ErrorIs(t, broker.Publish(ctx, publish.Batch{Destination: key, Messages: []publish.Message{{Body: []byte("1")}}}), publish.ErrDestination)
 	require.ErrorContains(t, broker.Ping(ctx, key), "holds a string")
+}
+
+func read(t *testing.T, client rueidis.Client, stream string) (messages []publish.Message) {
+	entries, err := client.Do(t.Context(), client.B().Xrange().Key(stream).Start("-").End("+").Build()).AsXRange()
+	require.NoError(t, err)
+	for _, e := range entries {
+		messages = append(messages, publish.Message{Body: []byte(e.FieldValues["payload"]), Attributes: e.FieldValues})
+	}
+	return messages
+}
+
+func connect(t *testing.T, options rueidis.ClientOption) rueidis.Client {
+	client, err := redisstream.NewClient(options)
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+func TestSuite(t *testing.T) {
+	publishtest.TestBroker(t, func(t *testing.T, link *publishtest.Link) publishtest.Fixture {
+		redis := testenv.NewRedis(t)
+		direct, taken, options := redis.Client, redis.Prefix+":refunds", rueidis.MustParseURL(redis.URL)
+		// Redis makes a missing stream itself, unless its key holds something else.
+		require.NoError(t, direct.Do(t.Context(), direct.B().Set().Key(taken).Value("x").Build()).Error())
+		options.InitAddress = []string{link.To(options.InitAddress[0])}
+		return publishtest.Fixture{
+			Broker: redisstream.New(connect(t, options), redisstream.Config{}), Destination: redis.Prefix + ":orders", Missing: taken,
+			Create: func() { require.NoError(t, direct.Do(t.Context(), direct.B().Del().Key(taken).Build()).Error()) },
+			Read:   func(stream string) []publish.Message { return read(t, direct, stream) },
+		}
+	})
+}
+
+func TestAUserWhoMayNotUseTransactionsMakesNoCopy(t *testing.T) {
+	ctx, options := t.Context(), rueidis.MustParseURL(testenv.OwnRedis(t).URL)
+	admin := connect(t, options)
+	grant := func(rules ...string) {
+		require.NoError(t, admin.Do(ctx, admin.B().Arbitrary("ACL", "SETUSER", "shop").Args(rules...).Build()).Error())
+	}
+	grant("on", ">secret", "~events", "+xadd", "+ping", "+client")
+	options.Username, options.Password = "shop", "secret"
+	broker := redisstream.New(connect(t, options), redisstream.Config{})
+	batch := publish.Batch{Destination: "events", Messages: []publish.Message{{Body: []byte("1")}}}
+	requireRefused := func(command string, stored int) {
+		t.Helper()
+		for _, err := range []error{broker.Publish(ctx, batch), broker.Ping(ctx, "events")} {
+			require.ErrorIs(t, err, publish.ErrDestination)
+			require.ErrorContains(t, err, "'"+command+"'")
+		}
+		require.Len(t, read(t, admin, "events"), stored)
+	}
+	requireRefused("multi", 0)
+	grant("+multi")
+	requireRefused("exec", 0)
+	grant("+exec")
+	require.NoError(t, broker.Ping(ctx, "events"))
+	require.NoError(t, broker.Publish(ctx, batch))
+
+	grant("-multi")
+	require.NoError(t, broker.Publish(ctx, batch), "the add ran, so it must not be sent again")
+	requireRefused("multi", 2)
 }
