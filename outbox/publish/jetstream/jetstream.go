@@ -1,0 +1,211 @@
+// Package jetstream is a [publish.Broker] for NATS JetStream.
+//
+// A message's data is the body, and its headers are the attributes. Its
+// Nats-Msg-Id is the outbox message's id, so a stream drops a message that is
+// sent again within its duplicate window, two minutes by default. A message is
+// acked once the stream has acknowledged it.
+//
+// A header with "Nats-" in its name is left out, since it could be an order
+// to the server. NATS trims a header's value and turns its line breaks into
+// spaces, and a message is refused if it has a header whose name NATS does not allow.
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/patrolsync/patrolsync/outbox/publish"
+)
+
+// The server's codes for a message that a stream will not store.
+const (
+	messageTooLarge natsjs.ErrorCode = 10054
+	headersTooLarge natsjs.ErrorCode = 10097
+	storeFailed     natsjs.ErrorCode = 10077 // As when the stream is full and discards new messages.
+	streamSealed    natsjs.ErrorCode = 10109
+)
+
+const (
+	// forgetAfter is when the client stops waiting for the reply to a call that has ended.
+	forgetAfter = time.Minute
+	// lookupTimeout bounds the look-up of a stream, to which a user who lacks the
+	// right gets no reply.
+	lookupTimeout = 2 * time.Second
+)
+
+// Broker is safe for concurrent use.
+type Broker struct {
+	conn *nats.Conn
+	js   natsjs.JetStream
+}
+
+// Connect returns a broker whose destinations are subjects, each of which some
+// stream must capture. It creates no stream. Servers is a URL such as
+// nats://host:4222, or several with commas between them.
+//
+// It succeeds while the servers are down, and reconnects for as long as it takes.
+// The options add TLS ([nats.Secure]), credentials ([nats.UserCredentials]) and the like.
+func Connect(servers string, options ...nats.Option) (*Broker, error) {
+	if strings.Trim(servers, ", \t\r\n") == "" {
+		return nil, errors.New("jetstream: the URL of at least one server is required")
+	}
+	conn, err := nats.Connect(servers, append([]nats.Option{
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(500 * time.Millisecond),
+		// With a buffer, the client would send a message after its call had failed.
+		nats.ReconnectBufSize(-1),
+		// The default takes six minutes to notice a connection that has gone silent.
+		nats.PingInterval(5 * time.Second),
+	}, options...)...)
+	if failure, ok := errors.AsType[*url.Error](err); ok && failure.Op == "parse" {
+		return nil, errors.New("jetstream: a server's URL is not like nats://host:4222") // The error would quote its password.
+	} else if err != nil {
+		return nil, fmt.Errorf("jetstream: %w", err)
+	}
+	// The worker bounds what is in flight, so the client need not.
+	js, err := natsjs.New(conn, natsjs.WithPublishAsyncTimeout(forgetAfter), natsjs.WithPublishAsyncMaxPending(1<<20))
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("jetstream: %w", err)
+	}
+	return &Broker{conn: conn, js: js}, nil
+}
+
+// Close closes the connection.
+func (b *Broker) Close() { b.conn.Close() }
+
+// CheckSubject reports whether messages can be published to that subject, without
+// connecting. Its error is a [publish.ErrDestination]. It refuses the subjects that
+// start with $, so that an event's type cannot address the server's own API.
+func CheckSubject(subject string) error {
+	badToken := func(token string) bool { return token == "" || token == "*" || token == ">" }
+	badRune := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	if len(subject) > 1024 || strings.HasPrefix(subject, "$") || strings.ContainsFunc(subject, badRune) ||
+		slices.ContainsFunc(strings.Split(subject, "."), badToken) {
+		return fmt.Errorf("%w: the subject %.100q is not words joined by dots, of 1,024 bytes at most, with no space, wildcard or leading $",
+			publish.ErrDestination, subject)
+	}
+	return nil
+}
+
+// Publish implements [publish.Broker].
+func (b *Broker) Publish(ctx context.Context, batch publish.Batch) error {
+	if err := CheckSubject(batch.Destination); err != nil {
+		return fmt.Errorf("%w: %w", publish.ErrRejected, err)
+	}
+	// A stream judges each message alone. So where order matters, each is
+	// acknowledged before the next is sent.
+	atOnce := max(len(batch.Messages), 1)
+	if batch.OrderingKey != "" {
+		atOnce = 1
+	}
+	for messages := range slices.Chunk(batch.Messages, atOnce) {
+		if err := b.send(ctx, batch.Destination, messages); err != nil {
+			return b.classify(batch.Destination, err)
+		}
+	}
+	return nil
+}
+
+func (b *Broker) send(ctx context.Context, subject string, messages []publish.Message) error {
+	if err := errors.Join(ctx.Err(), b.connected()); err != nil {
+		return err
+	}
+	var replies []natsjs.PubAckFuture
+	for _, m := range messages {
+		// The client's own retries would go on after this call has returned.
+		reply, err := b.js.PublishMsgAsync(message(subject, m), natsjs.WithRetryAttempts(0))
+		if err != nil {
+			return err
+		}
+		replies = append(replies, reply)
+	}
+	for _, reply := range replies {
+		select {
+		case <-reply.Ok():
+		case err := <-reply.Err():
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func message(subject string, m publish.Message) *nats.Msg {
+	header := make(nats.Header, len(m.Attributes)+1)
+	for name, value := range m.Attributes {
+		// Older servers find their own headers by searching the text of them all.
+		if !strings.Contains(strings.ToLower(name), "nats-") {
+			header.Set(name, value)
+		}
+	}
+	if m.ID != "" {
+		// Escaped, or NATS would trim "a " to "a", and drop it as a duplicate of that.
+		header.Set(natsjs.MsgIDHeader, url.PathEscape(m.ID))
+	}
+	return &nats.Msg{Subject: subject, Header: header, Data: m.Body}
+}
+
+// Ping checks that the server answers, and that a stream captures the subject.
+// It passes if the user may not look streams up.
+func (b *Broker) Ping(ctx context.Context, subject string) error {
+	if err := b.connected(); err != nil {
+		return err
+	}
+	lookup, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	_, err := b.js.StreamNameBySubject(lookup, subject)
+	if err != nil && b.forbidden(natsjs.DefaultAPIPrefix+"STREAM.NAMES") {
+		err = b.conn.FlushTimeout(lookupTimeout / 2)
+	}
+	return b.classify(subject, err)
+}
+
+func (b *Broker) connected() error {
+	if b.conn.IsConnected() {
+		return nil
+	}
+	if cause := b.conn.LastError(); cause != nil {
+		return fmt.Errorf("not connected to NATS: %w", cause)
+	}
+	return errors.New("not connected to NATS")
+}
+
+// forbidden reports whether the server's last complaint was that the user may not
+// publish to subject. Such a message gets no reply, so its call only times out.
+func (b *Broker) forbidden(subject string) bool {
+	last := b.conn.LastError()
+	return errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), strconv.Quote(subject))
+}
+
+func (b *Broker) classify(subject string, err error) error {
+	var code natsjs.ErrorCode
+	if refusal, ok := errors.AsType[*natsjs.APIError](err); ok {
+		code = refusal.ErrorCode
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, nats.ErrMaxPayload), code == messageTooLarge, code == headersTooLarge:
+		err = fmt.Errorf("%w: %w", publish.ErrRejected, err)
+	case errors.Is(err, nats.ErrBadHeaderMsg):
+		err = fmt.Errorf("%w: a header has a name that NATS does not allow", publish.ErrRejected)
+	case errors.Is(err, natsjs.ErrNoStreamResponse), errors.Is(err, natsjs.ErrStreamNotFound):
+		err = fmt.Errorf("%w: no stream captures it: %w", publish.ErrDestination, err)
+	case code == storeFailed, code == streamSealed:
+		err = fmt.Errorf("%w: %w", publish.ErrDestination, err)
+	case errors.Is(err, context.DeadlineExceeded) && b.forbidden(subject):
+		err = fmt.Errorf("%w: the NATS user may not publish to it", publish.ErrDestination)
+	}
+	return fmt.Errorf("publish to the subject %s: %w", subject, err)
+}
