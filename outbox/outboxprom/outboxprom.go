@@ -1,0 +1,170 @@
+// Package outboxprom is a Prometheus collector for an outbox and its workers.
+// Each series has the label topic. These are read from the store at each scrape,
+// so every replica reports the same, and they are absent while it does not answer:
+//
+//	outbox_messages                        by status: pending, claimed, held or dead
+//	outbox_oldest_pending_age_seconds
+//	outbox_last_success_timestamp_seconds  0 if there has been none
+//	outbox_last_error_timestamp_seconds
+//
+// These count the work of this process:
+//
+//	outbox_deliveries_total                by outcome: succeeded, failed or deferred
+//	outbox_dead_messages_total
+//	outbox_batch_duration_seconds          a histogram
+//	outbox_delivery_lag_seconds            a histogram, from enqueue to ack
+//	outbox_claim_errors_total
+//	outbox_claim_failing                   1 while the worker cannot claim
+package outboxprom
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// scrapeTimeout is well within Prometheus's own, so that a store that hangs does
+// not cost a scrape its other series.
+const scrapeTimeout = 3 * time.Second
+
+// Collector is a [prometheus.Collector].
+type Collector struct {
+	store outbox.Admin
+	// everyTopic says that the store is asked for its topics at each scrape.
+	everyTopic bool
+
+	messages, oldest, lastSuccess, lastError *prometheus.Desc
+	deliveries, dead, claimErrors            *prometheus.CounterVec
+	batchDuration, lag                       *prometheus.HistogramVec
+	claimFailing                             *prometheus.GaugeVec
+
+	mu     sync.Mutex
+	topics map[string]bool
+}
+
+// New returns a collector for the caller to register. It reads the backlog of
+// the given topics, or of every topic in the store if none is given, and also
+// that of each topic given to [Collector.Observer].
+func New(store outbox.Admin, topics ...string) *Collector {
+	labels := func(more []string) []string { return append([]string{"topic"}, more...) }
+	gauge := func(name, help string, more ...string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, labels(more), nil)
+	}
+	counter := func(name, help string, more ...string) *prometheus.CounterVec {
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels(more))
+	}
+	histogram := func(name, help string, buckets ...float64) *prometheus.HistogramVec {
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels(nil))
+	}
+	c := &Collector{
+		store: store, everyTopic: len(topics) == 0, topics: map[string]bool{},
+
+		messages:    gauge("outbox_messages", "Messages that are not acked, by status.", "status"),
+		oldest:      gauge("outbox_oldest_pending_age_seconds", "The longest that a pending message has been available."),
+		lastSuccess: gauge("outbox_last_success_timestamp_seconds", "When any worker last acked a message, or 0."),
+		lastError:   gauge("outbox_last_error_timestamp_seconds", "When any worker last recorded an error, or 0."),
+		deliveries:  counter("outbox_deliveries_total", "Messages that this process's handler was given, by outcome.", "outcome"),
+		dead:        counter("outbox_dead_messages_total", "Failed deliveries of this process that made a message dead."),
+		claimErrors: counter("outbox_claim_errors_total", "Claims of this process that the store did not answer."),
+		batchDuration: histogram("outbox_batch_duration_seconds", "How long the handler took over a batch.",
+			.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30),
+		lag: histogram("outbox_delivery_lag_seconds", "The time from a message's becoming available to its delivery.",
+			.005, .025, .1, .25, 1, 2.5, 10, 30, 60, 300, 900, 3600),
+		claimFailing: prometheus.NewGaugeVec(
+			prometheus.GaugeOpts{Name: "outbox_claim_failing", Help: "1 if this process's last claim failed, and otherwise 0."}, labels(nil)),
+	}
+	for _, topic := range topics {
+		c.topics[topic] = true
+	}
+	return c
+}
+
+// Observer returns the [outbox.Config.Observer] of a worker of that topic.
+func (c *Collector) Observer(topic string) outbox.Observer {
+	c.mu.Lock()
+	c.topics[topic] = true
+	c.mu.Unlock()
+
+	topic = label(topic)
+	add := func(counter prometheus.Counter) func(int) { return func(n int) { counter.Add(float64(n)) } }
+	observe := func(histogram *prometheus.HistogramVec) func(time.Duration) {
+		series := histogram.WithLabelValues(topic)
+		return func(d time.Duration) { series.Observe(d.Seconds()) }
+	}
+	claimErrors, claimFailing := c.claimErrors.WithLabelValues(topic), c.claimFailing.WithLabelValues(topic)
+	return outbox.Observer{
+		Succeeded:    add(c.deliveries.WithLabelValues(topic, "succeeded")),
+		Failed:       add(c.deliveries.WithLabelValues(topic, "failed")),
+		Deferred:     add(c.deliveries.WithLabelValues(topic, "deferred")),
+		Dead:         add(c.dead.WithLabelValues(topic)),
+		BatchLatency: observe(c.batchDuration),
+		Lag:          observe(c.lag),
+		Claimed: func(err error) {
+			if err == nil {
+				claimFailing.Set(0)
+				return
+			}
+			claimFailing.Set(1)
+			claimErrors.Inc()
+		},
+	}
+}
+
+func (c *Collector) ofThisProcess() []prometheus.Collector {
+	return []prometheus.Collector{c.deliveries, c.dead, c.claimErrors, c.batchDuration, c.lag, c.claimFailing}
+}
+
+// Describe implements [prometheus.Collector].
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{c.messages, c.oldest, c.lastSuccess, c.lastError} {
+		out <- desc
+	}
+	for _, collector := range c.ofThisProcess() {
+		collector.Describe(out)
+	}
+}
+
+// Collect implements [prometheus.Collector]. It reports no error, since by default
+// that would fail the whole scrape just when the program's other series matter most.
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
+	for _, collector := range c.ofThisProcess() {
+		collector.Collect(out)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	for _, topic := range c.currentTopics(ctx) {
+		if stats, err := c.store.Stats(ctx, topic); err == nil {
+			c.collectStats(out, label(topic), stats)
+		}
+	}
+}
+
+func (c *Collector) currentTopics(ctx context.Context) (topics []string) {
+	if c.everyTopic {
+		topics, _ = outbox.Topics(ctx, c.store) // If the store cannot list them, those of the workers remain.
+	}
+	c.mu.Lock()
+	topics = slices.AppendSeq(topics, maps.Keys(c.topics))
+	c.mu.Unlock()
+	slices.Sort(topics)
+	return slices.CompactFunc(topics, func(a, b string) bool { return label(a) == label(b) })
+}
+
+func (c *Collector) collectStats(out chan<- prometheus.Metric, topic string, s outbox.Stats) {
+	for status, n := range map[string]int{"pending": s.Pending, "claimed": s.Claimed, "held": s.Held, "dead": s.Dead} {
+		out <- prometheus.MustNewConstMetric(c.messages, prometheus.GaugeValue, float64(n), topic, status)
+	}
+	out <- prometheus.MustNewConstMetric(c.oldest, prometheus.GaugeValue, s.OldestPendingAge.Seconds(), topic)
+	out <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, float64(max(s.LastSuccessAt.Unix(), 0)), topic)
+	out <- prometheus.MustNewConstMetric(c.lastError, prometheus.GaugeValue, float64(max(s.LastErrorAt.Unix(), 0)), topic)
+}
+
+// label makes a topic UTF-8, as Prometheus requires and plain SQL on SQLite does not.
+func label(topic string) string { return strings.ToValidUTF8(topic, "\ufffd") }
