@@ -1,0 +1,159 @@
+package console
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+const rowsPerPage = 50
+
+// summary is a topic's line in the list of topics.
+type summary struct {
+	view
+	outbox.Stats
+	// Failed is the message whose error is shown, or nil.
+	Failed *outbox.Entry
+}
+
+// Stale says that a later error than that of Failed has been recorded.
+func (s summary) Stale() bool { return s.LastErrorAt.Sub(s.Failed.ChangedAt) > 2*time.Second }
+
+func (c *console) topics(ctx context.Context) (summaries []summary, err error) {
+	topics := c.Topics
+	if len(topics) == 0 {
+		if topics, err = outbox.Topics(ctx, c.store); err != nil {
+			return nil, err
+		}
+	}
+	for _, topic := range topics {
+		s := summary{view: view{Topic: topic}}
+		if s.Stats, err = c.store.Stats(ctx, topic); err != nil {
+			return nil, err
+		}
+		if s.Failed, err = c.lastFailed(ctx, topic, s.Stats); err != nil {
+			return nil, err
+		}
+		summaries = append(summaries, s)
+	}
+	return summaries, nil
+}
+
+// lastFailed looks for the message with the latest error. A store keeps only the
+// time of that, so it reads the first page of each status that can have one.
+func (c *console) lastFailed(ctx context.Context, topic string, stats outbox.Stats) (last *outbox.Entry, err error) {
+	for status, count := range map[outbox.Status]int{outbox.StatusPending: stats.Pending, outbox.StatusHeld: stats.Held, outbox.StatusDead: stats.Dead} {
+		if count == 0 || stats.LastErrorAt.IsZero() {
+			continue
+		}
+		page, err := c.store.List(ctx, topic, outbox.Query{Status: status, Limit: outbox.MaxPageSize, OmitPayload: true})
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range page.Entries {
+			if e.LastError != "" && (last == nil || !e.ChangedAt.Before(last.ChangedAt)) {
+				last = &e
+			}
+		}
+	}
+	return last, nil
+}
+
+type topicPage struct {
+	view
+	Stats   outbox.Stats
+	Tabs    []tab
+	Groups  groups
+	List    outbox.Page
+	Buttons []button
+}
+
+type tab struct {
+	Status outbox.Status
+	// Count is -1 for acked messages, which stores do not count.
+	Count int
+}
+
+func (c *console) topic(ctx context.Context, v view) (p topicPage, err error) {
+	if p.Stats, err = c.store.Stats(ctx, v.Topic); err != nil {
+		return p, err
+	}
+	for i, count := range []int{p.Stats.Pending, p.Stats.Claimed, p.Stats.Held, p.Stats.Dead, -1} {
+		p.Tabs = append(p.Tabs, tab{statuses[i], count})
+	}
+	if v.Status == "" && p.Stats.Dead > 0 {
+		v.Status = outbox.StatusDead
+	} else if v.Status == "" {
+		v.Status = outbox.StatusPending
+	}
+	v.Group = "" // A group can be acted on, but the list is not narrowed to one.
+	query := v.query()
+	query.Limit = rowsPerPage
+	if p.List, err = c.store.List(ctx, v.Topic, query); err != nil {
+		return p, err
+	}
+	if v.Status == outbox.StatusDead && v.Cursor == "" {
+		p.Groups, err = c.groupDead(ctx, v)
+	}
+	p.view, p.Buttons = v, buttonsFor(v.Status)
+	return p, err
+}
+
+func (v view) query() outbox.Query {
+	return outbox.Query{Status: v.Status, Key: v.Key, Type: v.Type, Cursor: v.Cursor, Limit: outbox.MaxPageSize, OmitPayload: true}
+}
+
+type messagePage struct {
+	view
+	Entry   outbox.Entry
+	Headers []header
+	Payload string
+	Buttons []button
+}
+
+type header struct {
+	Name, Value string
+	Hidden      bool
+}
+
+func (c *console) message(ctx context.Context, v view) (messagePage, error) {
+	e, err := c.lookup(ctx, v)
+	p := messagePage{view: view{Topic: v.Topic, ID: e.ID}, Entry: e, Payload: payloadText(e.Message), Buttons: buttonsFor(e.Status)}
+	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
+		if c.ShowHeaders || name == "traceparent" {
+			p.Headers = append(p.Headers, header{Name: name, Value: e.Headers[name]})
+		} else {
+			p.Headers = append(p.Headers, header{Name: name, Hidden: true})
+		}
+	}
+	return p, err
+}
+
+// lookup also tries the id without the spaces that come along when it is pasted.
+func (c *console) lookup(ctx context.Context, v view) (outbox.Entry, error) {
+	ids := slices.Compact([]string{v.ID, strings.TrimSpace(v.ID)})
+	found, err := c.store.Lookup(ctx, v.Topic, ids...)
+	for _, id := range ids {
+		if e, ok := found[id]; ok || err != nil {
+			return e, err
+		}
+	}
+	return outbox.Entry{}, refuse(http.StatusNotFound, "The topic %q has no message %q. It may have been deleted.", v.Topic, v.ID)
+}
+
+func (c *console) download(ctx context.Context, w http.ResponseWriter, v view) error {
+	e, err := c.lookup(ctx, v)
+	if err != nil {
+		return err
+	}
+	// Never the message's own content type, under which a browser might run it.
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", `attachment; filename="payload"`)
+	_, _ = w.Write(e.Payload) // It fails only if the browser has gone.
+	return nil
+}
