@@ -2,6 +2,7 @@ package ops_test
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"log/slog"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -16,10 +18,12 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 )
 
 // newAPI serves a topic with three dead messages, a, b and c, and a pending one.
+// The topic "other" has one that is acked, one held and one delayed.
 func newAPI(t *testing.T, edit func(*ops.Config)) func(request, body string, header ...string) (int, string) {
 	store, registry := memstore.New(memstore.Config{}), ops.NewRegistry()
 	worker, err := outbox.NewWorker(store, outbox.Config{
@@ -31,6 +35,12 @@ func newAPI(t *testing.T, edit func(*ops.Config)) func(request, body string, hea
 		require.NoError(t, worker.Drain(t.Context()))
 		require.NoError(t, store.Enqueue(t.Context(), outbox.Message{ID: id, Topic: "t", Key: "key-" + id, Payload: []byte(`{"n":1}`)}))
 	}
+	require.NoError(t, store.Enqueue(t.Context(),
+		outbox.Message{ID: "acked", Topic: "other", Payload: []byte("1")}, outbox.Message{ID: "held", Topic: "other", Payload: []byte("1")},
+		outbox.Message{ID: "later", Topic: "other", Type: "report", ContentType: "application/avro", Payload: []byte{0, 255}, AvailableAt: time.Now().Add(time.Hour)}))
+	outboxtest.Drain(t, store, outbox.Config{Topic: "other", Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error {
+		return outbox.Results{"held": outbox.Hold("unpaid", nil)}
+	})})
 	cfg := ops.Config{
 		Addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}, Store: store, Topic: "t", Wake: worker.Wake,
 		Gatherer: registry, Logger: slog.New(slog.DiscardHandler),
@@ -61,7 +71,7 @@ func TestRoutes(t *testing.T) {
 	}{
 		{"POST /api/v1/sync/trigger", "", 202, "triggered"},
 		{"GET /api/v1/sync/state", "", 200, `"pending_count":1,"claimed_count":0,"held_count":0,"dlq_count":3,.*"last_success_at":null`},
-		{"GET /metrics", "", 200, `(?s)outbox_dlq_total 3\n.*outbox_pending_total 1\n.*sync_send_failure_total 3\n`},
+		{"GET /metrics", "", 200, `(?s)outbox_dlq_total 3\n.*outbox_messages{status="dead",topic="t"} 3\n.*outbox_pending_total 1\n.*sync_send_failure_total 3\n`},
 		{"GET /api/v1/sync/outbox?status=pending", "", 200, `^{"entries":\[{"id":"pending",.*"payload":{"n":1}.*"next":null}`},
 		{"GET /api/v1/sync/outbox?key=key-b", "", 200, `^{"entries":\[{"id":"b",.*"next":null}`},
 		{"GET /api/v1/sync/outbox?type=other", "", 200, `^{"entries":\[\],`},
@@ -69,8 +79,8 @@ func TestRoutes(t *testing.T) {
 		{"GET /api/v1/sync/outbox?status=lost", "", 400, `invalid_request.*status`},
 		{"GET /api/v1/sync/outbox?limit=1001", "", 400, `invalid_request.*limit`},
 		{"GET /api/v1/sync/outbox?cursor=x", "", 400, `invalid_request.*cursor`},
-		{"POST /api/v1/sync/redrive", `{}`, 400, `ids or allDlq`},
-		{"POST /api/v1/sync/redrive", `{"ids":["a"],"allDlq":true}`, 400, `ids or allDlq`},
+		{"POST /api/v1/sync/redrive", `{}`, 400, `nothing is selected`},
+		{"POST /api/v1/sync/redrive", `{"ids":["a"],"allDlq":true}`, 400, `not both`},
 		{"POST /api/v1/sync/discard", `{"ids":["\u0000"]}`, 400, `ids\[0\]`},
 		{"POST /api/v1/sync/unclaim-stuck", `{"olderThanSeconds":-1}`, 400, `olderThanSeconds`},
 		{"POST /api/v1/sync/unclaim-stuck", `{"olderThanSeconds":0}`, 200, `{"count":0}`},
@@ -78,6 +88,18 @@ func TestRoutes(t *testing.T) {
 		{"POST /api/v1/sync/redrive", `{"ids":["a","b"]}`, 200, `{"count":1}`},
 		{"POST /api/v1/sync/redrive", `{"allDlq":true}`, 200, `{"count":1}`},
 		{"GET /api/v1/sync/state", "", 200, `"pending_count":3,.*"dlq_count":0`},
+		{"GET /api/v1/sync/topics", "", 200, `^{"topics":\[{"topic":"other","state":{"pending_count":1,.*{"topic":"t",`},
+		{"GET /api/v1/sync/message?id=b", "", 200, `^{"id":"b",.*"payload":{"n":1}`},
+		{"GET /api/v1/sync/message?id=later", "", 404, `not_found`},
+		{"GET /api/v1/sync/message?id=later&topic=other", "", 200, `"payload":null,"content_type":"application/avro","payload_base64":"AP8="`},
+		{"GET /api/v1/sync/state?topic=%00", "", 400, `invalid_request.*topic`},
+		{"GET /api/v1/sync/outbox?topic=%00", "", 400, `invalid_request.*topic`},
+		{"POST /api/v1/sync/retry?topic=other", `{"type":"report"}`, 200, `{"count":1}`},
+		{"POST /api/v1/sync/cancel", `{"key":""}`, 400, `nothing is selected`},
+		{"POST /api/v1/sync/cancel", `{"key":"key-b"}`, 200, `{"count":1}`},
+		{"POST /api/v1/sync/replay?topic=other", `{"all":true}`, 200, `{"count":1}`},
+		{"POST /api/v1/sync/release?topic=other", `{"reason":"unpaid"}`, 200, `{"count":1}`},
+		{"GET /api/v1/sync/state?topic=other", "", 200, `"pending_count":3,.*"held_count":0`},
 		{"GET /api/v1/sync/trigger", "", 405, `method_not_allowed.*POST`},
 		{"GET /nothing", "", 404, `^{"error":"not_found","message":"[^"]+"}\n$`},
 	} {
@@ -100,7 +122,8 @@ func TestWhoIsAdmitted(t *testing.T) {
 	assert.Equal(t, 403, status(local(state, "", "Host", "other.example:9090")))
 	assert.Equal(t, 403, status(local(state, "", "Sec-Fetch-Site", "cross-site")))
 	assert.Equal(t, 403, status(local(state, "", "Origin", "http://other.example")))
-	for _, request := range []string{"GET /api/v1/sync/dlq", "POST /api/v1/sync/redrive", "POST /api/v1/sync/discard", "POST /api/v1/sync/unclaim-stuck"} {
+	for _, request := range []string{"GET /api/v1/sync/dlq", "POST /api/v1/sync/redrive", "POST /api/v1/sync/discard", "POST /api/v1/sync/unclaim-stuck",
+		"POST /api/v1/sync/cancel", "POST /api/v1/sync/retry", "POST /api/v1/sync/replay", "POST /api/v1/sync/release"} {
 		assert.Equal(t, 404, status(local(request, "{}")), request)
 		assert.Equal(t, 401, status(locked(request, "{}")), request)
 	}
@@ -109,6 +132,21 @@ func TestWhoIsAdmitted(t *testing.T) {
 	assert.Equal(t, 401, status(locked(state, "", "Authorization", "Bearer sesam")))
 	assert.Equal(t, 200, status(locked(state, "", "Authorization", "bearer sesame", "Host", "other.example")))
 	assert.Equal(t, 200, status(locked("GET /api/ready", "")))
+
+	const console, redrive = "GET /console/", "POST /console/?topic=t&id=a&action=redrive"
+	basic := func(password string) string {
+		return "Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+password))
+	}
+	assert.Equal(t, 200, status(local(console, "")))
+	assert.Equal(t, 403, status(local(console, "", "Host", "other.example:9090")))
+	assert.Equal(t, 403, status(local(redrive, "")), "it is read-only without INTERNAL_ADMIN_ENABLED")
+	assert.Equal(t, 403, status(open(console, "")))
+	assert.Equal(t, 401, status(locked(console, "")))
+	assert.Equal(t, 401, status(locked(console, "", "Authorization", basic("sesam"))))
+	assert.Equal(t, 200, status(locked(console, "", "Authorization", "Bearer sesame")))
+	assert.Equal(t, 401, status(locked(state, "", "Authorization", basic("sesame"))))
+	assert.Equal(t, 403, status(locked(redrive, "", "Authorization", basic("sesame"), "Sec-Fetch-Site", "cross-site")))
+	assert.Equal(t, 303, status(locked(redrive, "", "Authorization", basic("sesame"))))
 }
 
 func TestReadinessNamesWhatIsDown(t *testing.T) {
@@ -148,4 +186,24 @@ func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
 	for _, want := range []string{`"payload":"` + deep + `"`, "\"payload\":[\"caf\ufffd\"]", `"occurred_at":"-0001-12-31T23:00:00Z"`} {
 		assert.True(t, strings.Contains(body, want), "the page lacks %.50s", want) //nolint:testifylint // Contains would print the page.
 	}
+}
+
+// slowStore has dead messages without end, and takes a second over each chunk.
+type slowStore struct{ outbox.Admin }
+
+func (slowStore) List(ctx context.Context, _ string, _ outbox.Query) (outbox.Page, error) {
+	time.Sleep(time.Second)
+	return outbox.Page{Entries: make([]outbox.Entry, 1000), Next: "more"}, ctx.Err()
+}
+
+func (slowStore) Redrive(_ context.Context, _ string, ids ...string) (int, error) {
+	return len(ids), nil
+}
+
+func TestALongActionRepliesBeforeTheListenersTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		call := newAPI(t, func(cfg *ops.Config) { cfg.Store, cfg.Settings.AdminEnabled = slowStore{}, true })
+		_, body := call("POST /api/v1/sync/redrive", `{"allDlq":true}`)
+		require.Regexp(t, `^{"count":4[45]000,"more":true}`, body)
+	})
 }

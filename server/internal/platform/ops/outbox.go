@@ -2,11 +2,11 @@ package ops
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -21,15 +21,28 @@ type outboxRoutes struct{ Config }
 func (o outboxRoutes) register(api *API) {
 	huma.Get(api.Operator, "/sync/state", o.state, Named("getSyncState", "Count the messages that are not acked"))
 	huma.Get(api.Operator, "/sync/outbox", o.list, Named("listMessages", "List messages, oldest first"))
-	huma.Register(api.Operator, huma.Operation{
-		OperationID: "triggerSync", Method: http.MethodPost, Path: "/sync/trigger", DefaultStatus: http.StatusAccepted,
-		Summary: "Make this replica's worker look for due messages now",
-	}, o.trigger)
+	huma.Get(api.Operator, "/sync/topics", o.topics, Named("listTopics", "List the topics that have messages, with their counts"))
+	huma.Get(api.Operator, "/sync/message", o.message, Named("getMessage", "Get one message"), func(op *huma.Operation) {
+		op.Responses = httpapi.Errors{404: "`not_found`: the topic has no such message."}.Responses(api.Operator)
+	})
 	huma.Get(api.Admin, "/sync/dlq", o.listDead, Named("listDeadMessages", "List dead messages, oldest first"))
-	huma.Post(api.Admin, "/sync/redrive", o.redrive, Named("redriveMessages", "Deliver dead messages again, by ids or all of them"))
-	huma.Post(api.Admin, "/sync/discard", o.discard, Named("discardMessages", "Delete dead messages"))
-	huma.Post(api.Admin, "/sync/unclaim-stuck", o.unclaimStuck, Named("unclaimStuck", "Free the leases that expired a while ago"))
+	o.registerActions(api)
 }
+
+// InTopic is the parameter of every route about messages. huma needs it exported to embed it.
+type InTopic struct {
+	Topic string `query:"topic" doc:"The default is the topic that this program delivers."`
+}
+
+// Resolve implements huma.Resolver.
+func (in InTopic) Resolve(huma.Context) []error {
+	if !text.Storable(in.Topic) {
+		return []error{&huma.ErrorDetail{Location: "query.topic", Message: "holds a NUL or is not UTF-8"}}
+	}
+	return nil
+}
+
+func (o outboxRoutes) topic(in InTopic) string { return cmp.Or(in.Topic, o.Topic) }
 
 type syncState struct {
 	Pending          int        `json:"pending_count"`
@@ -41,12 +54,38 @@ type syncState struct {
 	LastErrorAt      *time.Time `json:"last_error_at"`
 }
 
-func (o outboxRoutes) state(ctx context.Context, _ *struct{}) (*httpapi.Body[syncState], error) {
-	s, err := o.Store.Stats(ctx, o.Topic)
-	return httpapi.Reply(syncState{
+func toState(s outbox.Stats) syncState {
+	return syncState{
 		Pending: s.Pending, Claimed: s.Claimed, Held: s.Held, Dead: s.Dead, OldestPendingAge: s.OldestPendingAge.Seconds(),
 		LastSuccessAt: httpapi.Time(s.LastSuccessAt), LastErrorAt: httpapi.Time(s.LastErrorAt),
-	}), err
+	}
+}
+
+func (o outboxRoutes) state(ctx context.Context, in *InTopic) (*httpapi.Body[syncState], error) {
+	s, err := o.Store.Stats(ctx, o.topic(*in))
+	return httpapi.Reply(toState(s)), err
+}
+
+type topicList struct {
+	Topics []topicState `json:"topics"`
+}
+
+type topicState struct {
+	Topic string    `json:"topic"`
+	State syncState `json:"state"`
+}
+
+func (o outboxRoutes) topics(ctx context.Context, _ *struct{}) (*httpapi.Body[topicList], error) {
+	names, err := outbox.Topics(ctx, o.Store)
+	list := topicList{Topics: []topicState{}}
+	for _, name := range names {
+		s, err := o.Store.Stats(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		list.Topics = append(list.Topics, topicState{name, toState(s)})
+	}
+	return httpapi.Reply(list), explain(err)
 }
 
 // entry leaves out the headers, which may hold a destination's credentials.
@@ -57,6 +96,8 @@ type entry struct {
 	Type           string          `json:"event_type,omitempty"`
 	Tenant         string          `json:"tenant_id,omitempty"`
 	Payload        json.RawMessage `json:"payload"`
+	ContentType    string          `json:"content_type,omitempty" doc:"Only for a binary message, whose payload is then null."`
+	Binary         []byte          `json:"payload_base64,omitempty" doc:"The payload of a binary message."`
 	Priority       int             `json:"priority"`
 	Status         outbox.Status   `json:"status"`
 	Attempts       int             `json:"attempt_count"`
@@ -74,11 +115,16 @@ type entry struct {
 
 func toEntry(e outbox.Entry) entry {
 	out := entry{
-		ID: e.ID, Topic: e.Topic, Key: e.Key, Type: e.Type, Tenant: e.Tenant, Payload: showable(e.Payload), Priority: e.Priority,
+		ID: e.ID, Topic: e.Topic, Key: e.Key, Type: e.Type, Tenant: e.Tenant, Priority: e.Priority,
 		Status: e.Status, Attempts: e.Attempts, LastError: e.LastError, ErrorCode: e.ErrorCode, ClaimedBy: e.ClaimedBy,
 		// As text, since package json refuses some years that SQLite takes.
 		OccurredAt: e.OccurredAt.UTC().Format(time.RFC3339Nano), EnqueuedAt: e.EnqueuedAt.UTC(), ChangedAt: e.ChangedAt.UTC(),
 		DueAt: e.DueAt.UTC(), LeaseExpiresAt: e.LeaseExpiresAt.UTC(),
+	}
+	if e.Binary() {
+		out.ContentType, out.Binary = e.ContentType, e.Payload
+	} else {
+		out.Payload = showable(e.Payload)
 	}
 	if e.Status == outbox.StatusHeld {
 		out.HoldReason = e.Reason
@@ -88,8 +134,9 @@ func toEntry(e outbox.Entry) entry {
 	return out
 }
 
-// showable keeps a payload from spoiling its page. Plain SQL can store one that
-// is not UTF-8, or is nested deeper than package json goes: that one becomes a string.
+// showable makes sure that one payload cannot make a whole page fail to encode.
+// Plain SQL can store a payload that is not UTF-8, whose bad bytes are replaced,
+// or that is nested deeper than package json goes, which becomes a string.
 func showable(payload []byte) json.RawMessage {
 	if payload = bytes.ToValidUTF8(payload, []byte("\ufffd")); !json.Valid(payload) {
 		payload, _ = json.Marshal(string(payload)) //nolint:errchkjson // A string always encodes.
@@ -104,6 +151,7 @@ type entryPage struct {
 
 // Listing is the query of a list of messages. huma needs it exported to embed it.
 type Listing struct {
+	InTopic
 	Type   string `query:"type" doc:"Only this event type."`
 	Key    string `query:"key" doc:"Only this partition key."`
 	Limit  int    `query:"limit" minimum:"1" maximum:"1000" doc:"The size of the page. The default is 100."`
@@ -123,71 +171,33 @@ func (o outboxRoutes) listDead(ctx context.Context, in *Listing) (*httpapi.Body[
 }
 
 func (o outboxRoutes) page(ctx context.Context, status outbox.Status, in Listing) (*httpapi.Body[entryPage], error) {
-	page, err := o.Store.List(ctx, o.Topic, outbox.Query{Status: status, Type: in.Type, Key: in.Key, Limit: in.Limit, Cursor: in.Cursor})
-	if errors.Is(err, outbox.ErrInvalidQuery) {
-		return nil, httpapi.Invalid("%s", text.Clean(err.Error(), 200))
+	page, err := o.Store.List(ctx, o.topic(in.InTopic), outbox.Query{Status: status, Type: in.Type, Key: in.Key, Limit: in.Limit, Cursor: in.Cursor})
+	return httpapi.Reply(entryPage{Entries: httpapi.List(page.Entries, toEntry), Next: httpapi.OrNull(page.Next)}), explain(err)
+}
+
+func (o outboxRoutes) message(ctx context.Context, in *struct {
+	InTopic
+	ID string `query:"id" required:"true" doc:"The message's id."`
+},
+) (*httpapi.Body[entry], error) {
+	if !text.Storable(in.ID) {
+		return nil, httpapi.Invalid("id is not a message's id")
 	}
-	return httpapi.Reply(entryPage{Entries: httpapi.List(page.Entries, toEntry), Next: httpapi.OrNull(page.Next)}), err
-}
-
-type triggered struct {
-	Status string `json:"status"`
-}
-
-func (o outboxRoutes) trigger(context.Context, *struct{}) (*httpapi.Body[triggered], error) {
-	o.Wake()
-	return httpapi.Reply(triggered{Status: "triggered"}), nil
-}
-
-type counted struct {
-	Count int `json:"count"`
-}
-
-type redriveRequest struct {
-	IDs []string `json:"ids,omitempty"`
-	All bool     `json:"allDlq,omitempty"`
-}
-
-func (o outboxRoutes) redrive(ctx context.Context, in *httpapi.Body[redriveRequest]) (*httpapi.Body[counted], error) {
-	if in.Body.All == (len(in.Body.IDs) > 0) {
-		return nil, httpapi.Invalid("Give either ids or allDlq.")
+	found, err := o.Store.Lookup(ctx, o.topic(in.InTopic), in.ID)
+	e, ok := found[in.ID]
+	if err == nil && !ok {
+		return nil, httpapi.NotFound("message in the topic")
 	}
-	return o.change(ctx, "redrive", in.Body.IDs, func() (int, error) {
-		if in.Body.All {
-			return o.Store.RedriveAll(ctx, o.Topic)
-		}
-		return o.Store.Redrive(ctx, o.Topic, in.Body.IDs...)
-	})
+	return httpapi.Reply(toEntry(e)), err
 }
 
-type discardRequest struct {
-	IDs []string `json:"ids" minItems:"1"`
-}
-
-func (o outboxRoutes) discard(ctx context.Context, in *httpapi.Body[discardRequest]) (*httpapi.Body[counted], error) {
-	return o.change(ctx, "discard", in.Body.IDs, func() (int, error) { return o.Store.Discard(ctx, o.Topic, in.Body.IDs...) })
-}
-
-type unclaimRequest struct {
-	OlderThanSeconds int `json:"olderThanSeconds" minimum:"0" maximum:"31536000"`
-}
-
-func (o outboxRoutes) unclaimStuck(ctx context.Context, in *httpapi.Body[unclaimRequest]) (*httpapi.Body[counted], error) {
-	return o.change(ctx, "unclaim_stuck", nil, func() (int, error) {
-		return o.Store.UnclaimStuck(ctx, o.Topic, time.Duration(in.Body.OlderThanSeconds)*time.Second)
-	})
-}
-
-// change runs an operator's action, and leaves a record of it in the log.
-func (o outboxRoutes) change(ctx context.Context, event string, ids []string, action func() (int, error)) (*httpapi.Body[counted], error) {
-	if i := slices.IndexFunc(ids, func(id string) bool { return id == "" || !text.Storable(id) }); i >= 0 {
-		return nil, httpapi.Invalid("ids[%d] is not a message's id", i)
+// explain turns the errors that are the caller's to mend into replies.
+func explain(err error) error {
+	switch {
+	case errors.Is(err, outbox.ErrInvalidQuery):
+		return httpapi.Invalid("%s", text.Clean(err.Error(), 200))
+	case errors.Is(err, outbox.ErrUnsupported):
+		return httpapi.Errorf(http.StatusNotImplemented, "unsupported", "%s", text.Clean(err.Error(), 300))
 	}
-	count, err := action()
-	if err != nil {
-		return nil, err
-	}
-	o.Logger.InfoContext(ctx, "an operator changed messages", "component", "ops", "event", event, "topic", o.Topic, "count", count)
-	o.Wake()
-	return httpapi.Reply(counted{Count: count}), nil
+	return err
 }

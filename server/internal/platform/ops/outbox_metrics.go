@@ -1,0 +1,79 @@
+package ops
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/outboxprom"
+)
+
+// OutboxMetrics registers a topic's series, and returns the observer for its
+// worker. They are those of package outboxprom, and the same figures under the
+// first release's names, which have no topic label.
+func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic string) outbox.Observer {
+	shared := &sharedStats{Admin: store}
+	current := outboxprom.New(shared, topic)
+	registry.MustRegister(&inTurn{collectors: []prometheus.Collector{current, Gauges(shared.last, []Gauge[outbox.Stats]{
+		{"outbox_pending_total", "Messages waiting for delivery.", func(s outbox.Stats) float64 { return float64(s.Pending) }},
+		{"outbox_claimed_total", "Messages that a worker has claimed.", func(s outbox.Stats) float64 { return float64(s.Claimed) }},
+		{"outbox_held_total", "Messages held until a reason ends.", func(s outbox.Stats) float64 { return float64(s.Held) }},
+		{"outbox_dlq_total", "Dead messages.", func(s outbox.Stats) float64 { return float64(s.Dead) }},
+		{"oldest_pending_age_seconds", "The longest that a pending message has waited.", func(s outbox.Stats) float64 { return s.OldestPendingAge.Seconds() }},
+	})}})
+
+	with := promauto.With(registry)
+	succeeded := with.NewCounter(prometheus.CounterOpts{Name: "sync_send_success_total", Help: "Messages that the handler delivered."})
+	failed := with.NewCounter(prometheus.CounterOpts{Name: "sync_send_failure_total", Help: "Messages for which the handler returned an error."})
+	latency := with.NewHistogram(prometheus.HistogramOpts{
+		Name: "sync_batch_latency_ms", Help: "How long the handler took over a batch, in milliseconds.",
+		Buckets: []float64{1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000},
+	})
+	andAdd := func(count func(int), counter prometheus.Counter) func(int) {
+		return func(n int) { count(n); counter.Add(float64(n)) }
+	}
+	o := current.Observer(topic)
+	// The older counter of failures includes deferrals, and alerts on a broker's outage rely on that.
+	o.Succeeded, o.Failed, o.Deferred = andAdd(o.Succeeded, succeeded), andAdd(o.Failed, failed), andAdd(o.Deferred, failed)
+	observeLatency := o.BatchLatency
+	o.BatchLatency = func(d time.Duration) { observeLatency(d); latency.Observe(float64(d) / float64(time.Millisecond)) }
+	return o
+}
+
+// sharedStats keeps its last answer, so that a scrape counts the backlog once for both sets of names.
+type sharedStats struct {
+	outbox.Admin
+	stats outbox.Stats
+	err   error
+}
+
+func (s *sharedStats) Stats(ctx context.Context, topic string) (outbox.Stats, error) {
+	s.stats, s.err = s.Admin.Stats(ctx, topic)
+	return s.stats, s.err
+}
+
+func (s *sharedStats) last(context.Context) (outbox.Stats, error) { return s.stats, s.err }
+
+// inTurn runs its collectors one after another, for one scrape at a time.
+type inTurn struct {
+	mu         sync.Mutex
+	collectors []prometheus.Collector
+}
+
+func (t *inTurn) Describe(out chan<- *prometheus.Desc) {
+	for _, c := range t.collectors {
+		c.Describe(out)
+	}
+}
+
+func (t *inTurn) Collect(out chan<- prometheus.Metric) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.collectors {
+		c.Collect(out)
+	}
+}
