@@ -11,10 +11,10 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
 
-// patience is how long a claim sets aside messages that it cannot take before
+// defaultPatience is how long a claim sets aside messages that it cannot take before
 // it also looks at the newest. A great backlog behind dead messages takes many
 // seconds to set aside, and new messages of other keys should not wait for that.
-const patience = 200 * time.Millisecond
+const defaultPatience = 200 * time.Millisecond
 
 // Claim implements [outbox.Store].
 //
@@ -35,7 +35,7 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (claim outbo
 		}
 		if among == stmtNewest {
 			among, again = stmtReady, len(claim.Lease.Entries) == 0 && !claim.Alone
-		} else if time.Since(began) > patience {
+		} else if time.Since(began) >= s.patience {
 			among = stmtNewest
 		}
 	}
@@ -82,9 +82,9 @@ func (t *writeTx) catchUp(ctx context.Context, req outbox.ClaimRequest) (wait ti
 		run    func() (int, error)
 	}{
 		{passed(expiry), func() (int, error) { return t.expire(ctx, 0) }},
-		{passed(timer), func() (int, error) { return t.changeAndUnpark(ctx, stmtPromote, t.topic, t.now, chunk) }},
+		{passed(timer), func() (int, error) { return 0, t.promote(ctx) }},
 		{passed(pause), func() (int, error) { return t.changeAndUnpark(ctx, stmtEndPauses, t.topic, t.now, chunk) }},
-		{anyBlocked && !req.Ordered, func() (int, error) { return t.exec(ctx, stmtUnblock, t.topic, chunk) }},
+		{anyBlocked && !req.Ordered, func() (int, error) { return 0, t.unblock(ctx) }},
 		{anyTurns && !req.PerKey, func() (int, error) { return t.changeAndUnpark(ctx, stmtEndTurns, t.topic, chunk) }},
 	} {
 		if step.needed {
@@ -95,6 +95,46 @@ func (t *writeTx) catchUp(ctx context.Context, req outbox.ClaimRequest) (wait ti
 		}
 	}
 	return wait, changed, nil
+}
+
+// promote opens the gates of a chunk of the messages whose time has come.
+func (t *writeTx) promote(ctx context.Context) error {
+	due, err := t.candidates(ctx, stmtDueTimers, t.topic, t.now, chunk)
+	if err != nil {
+		return err
+	}
+	for _, s := range spans(due) {
+		if _, err := t.changeAndUnpark(ctx, stmtPromote, s.first, s.last, t.now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unblock readies a chunk of the messages that were kept back for the sake of order.
+func (t *writeTx) unblock(ctx context.Context) error {
+	found, err := t.candidates(ctx, stmtBlocked, t.topic, chunk)
+	if err != nil {
+		return err
+	}
+	return t.setGate(ctx, found, gateReady)
+}
+
+func (t *writeTx) candidates(ctx context.Context, name statement, args ...any) (found []candidate, err error) {
+	err = t.each(ctx, name, args...)(func(rows *sql.Rows) error {
+		found = append(found, candidate{})
+		return rows.Scan(&found[len(found)-1].seq)
+	})
+	return found, err
+}
+
+func (t *writeTx) setGate(ctx context.Context, messages []candidate, gate string) error {
+	for _, s := range spans(messages) {
+		if _, err := t.exec(ctx, stmtSetGate, s.first, s.last, gate); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *writeTx) lease(ctx context.Context, req outbox.ClaimRequest, claim outbox.Claim, batch []candidate) error {

@@ -162,6 +162,6 @@ func (s *Store) listQuery(q outbox.Query) string {
 	for i, source := range from {
 		from[i] = "SELECT seq FROM (SELECT seq FROM " + source + filter + " ORDER BY seq LIMIT ?5)"
 	}
-	return "SELECT " + s.version.entry(q.OmitPayload) + " FROM outbox_messages NOT INDEXED WHERE seq IN (" +
-		strings.Join(from, " UNION ALL ") + " ORDER BY seq LIMIT ?5) ORDER BY seq"
+	return "SELECT " + s.version.entry(q.OmitPayload) + " FROM (SELECT seq AS place FROM (" + strings.Join(from, " UNION ALL ") +
+		") ORDER BY place LIMIT ?5) CROSS JOIN outbox_messages NOT INDEXED WHERE seq = place ORDER BY place"
 }

@@ -9,9 +9,11 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
 
-// The gates that keep a due message out of later claims' way. The first
-// migration describes them all.
+// A pending message's gate says whether claims look at it. These are the gates
+// of one that is due, and the first migration describes the rest.
 const (
+	// gateReady is for a message that claims look at.
+	gateReady = "ready"
 	// gateParked is for a message whose key is leased, paused or waiting for its turn.
 	gateParked = "parked"
 	// gateBlocked is for one behind an earlier message of its key that is not due.
@@ -182,10 +184,8 @@ func (p *picker) take(o *offer) {
 func (p *picker) setAside(ctx context.Context) error {
 	for gate, messages := range p.aside {
 		p.changed = true
-		for _, s := range spans(messages) {
-			if _, err := p.t.exec(ctx, stmtSetGate, s.first, s.last, gate); err != nil {
-				return err
-			}
+		if err := p.t.setGate(ctx, messages, gate); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -3,8 +3,8 @@ package sqlitestore
 import "strconv"
 
 // statement names a prepared statement. Each names its index or a range of rows,
-// so that no statistics can lead the planner into a scan. OR FAIL saves a journal
-// for undoing one statement, since any error undoes the transaction.
+// so that no statistics can lead the planner into a scan, as they can with seq IN.
+// OR FAIL saves a journal for undoing one statement, since any error undoes the transaction.
 type statement int
 
 const (
@@ -14,8 +14,9 @@ const (
 	stmtTimes
 	stmtDropExpired
 	stmtFreeExpired
+	stmtDueTimers
 	stmtPromote
-	stmtUnblock
+	stmtBlocked
 	stmtUnpark
 	stmtReady
 	stmtNewest
@@ -108,9 +109,10 @@ func (v version) statements() [statementCount]string {
 			last_error_code = iif(?4, 'lease_expired', last_error_code),
 			expiry_count = expiry_count + 1, gate = 'ready', lease_token = NULL, changed_at = ?7
 			WHERE ` + leasedSpan + ` RETURNING partition_key`,
-		stmtPromote: `UPDATE outbox_messages NOT INDEXED SET gate = iif(` + dueAt + ` > ?2, 'linger', 'ready'), due_at = ` + dueAt + `
-			WHERE seq IN (SELECT seq FROM ` + timers + ` AND due_at <= ?2 ORDER BY due_at LIMIT ?3) RETURNING partition_key`,
-		stmtUnblock: "UPDATE outbox_messages NOT INDEXED SET gate = 'ready' WHERE seq IN (SELECT seq FROM " + blocked + " LIMIT ?2)",
+		stmtDueTimers: "SELECT seq FROM " + timers + " AND due_at <= ?2 ORDER BY due_at LIMIT ?3",
+		stmtPromote: `UPDATE outbox_messages SET gate = iif(` + dueAt + ` > ?3, 'linger', 'ready'), due_at = ` + dueAt + `
+			WHERE seq BETWEEN ?1 AND ?2 RETURNING partition_key`,
+		stmtBlocked: "SELECT seq FROM " + blocked + " LIMIT ?2",
 		stmtUnpark:  "UPDATE outbox_messages SET gate = 'ready' WHERE gate <> 'ready' AND seq = (SELECT seq FROM " + bestOfKey + ")",
 
 		stmtReady: offerReady + " ORDER BY priority DESC, seq",

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -24,6 +25,7 @@ type Store struct {
 	prepared   [statementCount]*sql.Stmt
 	watchers   driver.Watchers
 	middleware driver.Middleware
+	patience   time.Duration
 
 	// writer is held during a write transaction, which takes more writes from waiting.
 	writer  chan struct{}
@@ -48,7 +50,7 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	s := &Store{db: db, version: v, writer: make(chan struct{}, 1), waiting: make(chan write)}
+	s := &Store{db: db, version: v, patience: defaultPatience, writer: make(chan struct{}, 1), waiting: make(chan write)}
 	// Everything is prepared now, since later a transaction may hold the only connection.
 	for i, query := range v.statements() {
 		if s.prepared[i], err = db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // It closes with the pool.
