@@ -82,6 +82,13 @@ func (r *rig) Watch(ctx context.Context, topic string, wake func()) error {
 	return r.Store.Watch(ctx, topic, wake)
 }
 
+func (r *rig) Cleanup(ctx context.Context, topic string, keep outbox.Retention) (int, error) {
+	if err := r.fault(ctx, "Cleanup"); err != nil {
+		return 0, err
+	}
+	return r.Store.Cleanup(ctx, topic, keep)
+}
+
 func failWith(err error) func(context.Context) error {
 	return func(context.Context) error { return err }
 }
