@@ -28,16 +28,38 @@ var (
 	frameworks = []string{"go.uber.org/fx", "github.com/danielgtaylor/huma"}
 	heavy      = append([]string{
 		"github.com/jackc", "modernc.org", "github.com/uptrace", "github.com/redis",
-		"github.com/prometheus", "cloud.google.com",
+		"github.com/prometheus", "cloud.google.com", "github.com/twmb", "github.com/nats-io", "go.opentelemetry.io",
 	}, frameworks...)
 	osm = []string{"osmclient", "ratelimit", "patrolcache", "credentials", "outbox/scoresync"}
 	// light packages define an interface, or implement one in memory.
 	light = append([]string{
 		"outbox", "outbox/memstore", "outbox/event", "outbox/forward", "outbox/publish", "outbox/dedupe",
-		"osmclient/osmtest", "internal/kv", "internal/kv/memkv",
+		"osmclient/osmtest", "outbox/kv", "outbox/kv/memkv", "outbox/driver", "outbox/sqlitestore", "outbox/console",
 	}, osm...)
-	// relay is the relay and the packages below server that it is built from.
-	relay = []string{"server/cmd/outbox-relay", "server/internal/platform/ops", "server/internal/platform/logging", "server/internal/platform/settings"}
+	// rooms says which of the folders of server/internal each may link. So no package of
+	// routes knows another, and none knows how the server is put together.
+	rooms = map[string][]string{
+		"platform": {},
+		"relay":    {"platform"},
+		"scores":   {"platform"},
+		"operate":  {"platform"},
+		"push":     {"platform", "scores"},
+		"leader":   {"platform", "scores", "push"},
+		"board":    {"platform", "scores", "push"},
+		"app":      {"platform", "scores", "push", "leader", "board", "operate"},
+		"demo":     {"platform", "scores", "push", "leader", "board", "operate", "app"},
+		"e2e":      {"platform", "scores", "push", "leader", "board", "operate", "app"},
+	}
+	// clients says what each backend or adapter may link of the heavy modules: its own client.
+	clients = map[string][]string{
+		"outbox/pgstore":             {"github.com/jackc"},
+		"outbox/outboxotel":          {"go.opentelemetry.io"},
+		"outbox/outboxprom":          {"github.com/prometheus"},
+		"outbox/publish/gcppubsub":   {"cloud.google.com"},
+		"outbox/publish/redisstream": {"github.com/redis"},
+		"outbox/publish/kafka":       {"github.com/twmb"},
+		"outbox/publish/jetstream":   {"github.com/nats-io"},
+	}
 )
 
 // source maps each package, named from the root, to its files other than tests.
@@ -110,13 +132,26 @@ func TestImportRules(t *testing.T) {
 		if slices.Contains(light, pkg) {
 			forbid("drivers belong in the backends below it", heavy...)
 		}
+		if own, listed := clients[pkg]; listed {
+			forbid("a backend links only its own client", slices.DeleteFunc(slices.Clone(heavy), func(name string) bool { return slices.Contains(own, name) })...)
+		}
+		if !under(pkg, "internal/dev", "server/internal/e2e") {
+			forbid("only tests and make use those", "internal/dev", "server/internal/e2e")
+		}
+		if pkg == "outbox/memstore" {
+			for _, file := range packages[pkg] {
+				for _, spec := range file.Imports {
+					assert.NotContains(t, spec.Path.Value, "/internal/", "a copy of memstore must compile in another module")
+				}
+			}
+		}
 		if !under(pkg, "server") {
 			forbid("only the server uses fx and huma", frameworks...)
 		}
 		if !under(pkg, "server", "examples", "internal/dev/bench") {
 			forbid("the libraries do not depend on the server", "server")
 		}
-		if under(pkg, "outbox") && !under(pkg, "outbox/scoresync") || under(pkg, relay...) {
+		if under(pkg, "outbox") && !under(pkg, "outbox/scoresync") || pkg == "server/cmd/outbox-relay" {
 			forbid("the outbox and the relay know nothing of OSM", osm...)
 		}
 		if under(pkg, "examples") {
@@ -124,6 +159,27 @@ func TestImportRules(t *testing.T) {
 				for _, spec := range file.Imports {
 					assert.NotContains(t, spec.Path.Value, module+"internal", "%s must use the public packages alone", pkg)
 				}
+			}
+		}
+	}
+}
+
+func TestEachRoomOfTheServerLinksOnlyThoseBelowIt(t *testing.T) {
+	roomOf := func(pkg string) (room string, inside bool) {
+		room, inside = strings.CutPrefix(pkg, "server/internal/")
+		room, _, _ = strings.Cut(room, "/")
+		return room, inside
+	}
+	packages := load(t)
+	for pkg := range packages {
+		room, inside := roomOf(pkg)
+		if !inside {
+			continue
+		}
+		require.Contains(t, rooms, room, "server/internal has a fixed list of folders")
+		for _, name := range packages.links(pkg) {
+			if other, inside := roomOf(name); inside && other != room {
+				assert.Contains(t, rooms[room], other, "%s links %s", pkg, name)
 			}
 		}
 	}

@@ -12,11 +12,11 @@ import (
 )
 
 type demoCommand struct {
-	demo.Ports `embed:""`
+	demo.Options `embed:""`
 }
 
 func (d *demoCommand) Run(ctx context.Context, c console) error {
-	return demo.Run(ctx, d.Ports, c.out, cli.NewLogger(c.log, cli.Log{Format: "text"}))
+	return demo.Run(ctx, d.Options, c.out, cli.NewLogger(c.log, cli.Log{Format: "text"}))
 }
 
 type serveCommand struct {

@@ -1,10 +1,8 @@
 package app
 
 import (
-	"cmp"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/redis/rueidis"
 
@@ -12,8 +10,6 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
-
-const redisDialTimeout = 2 * time.Second
 
 // Database is all the settings of the commands that only use the database.
 type Database struct {
@@ -61,10 +57,6 @@ func (s *Storage) check(p *cli.Problems) {
 			// The error can quote the URL, with its password.
 			p.Add("REDIS_URL", "must be like redis://user:password@host:6379/0, or rediss:// for TLS")
 		}
-		// Only a single client can be made while Redis is down; it connects when it
-		// can. Retries would make each request wait out its timeout meanwhile.
-		options.ForceSingleClient, options.DisableRetry, options.DisableCache = true, true, true
-		options.Dialer.Timeout = cmp.Or(options.Dialer.Timeout, redisDialTimeout)
 		s.Redis = &options
 	}
 }

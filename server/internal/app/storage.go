@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/redis/rueidis"
 	"go.uber.org/fx"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/internal/redisconn"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/redislock"
@@ -89,7 +89,7 @@ func openShared(ctx context.Context, cfg Config, db *sql.DB, log *slog.Logger, o
 		scores, scoresErr := sqlcache.New(ctx, db)
 		return shared{Locker: locker, Budgets: budgets, Scores: scores}, errors.Join(lockerErr, budgetsErr, scoresErr)
 	}
-	client, err := rueidis.NewClient(*cfg.Storage.Redis)
+	client, err := redisconn.New(*cfg.Storage.Redis)
 	if client == nil {
 		return shared{}, fmt.Errorf("connect to Redis: %w (check REDIS_URL)", err)
 	}

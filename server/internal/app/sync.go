@@ -26,7 +26,7 @@ import (
 var syncModule = fx.Provide(
 	ops.NewRegistry,
 	func(registry *prometheus.Registry) operate.Metrics { return operate.Metrics{Registry: registry} },
-	newOSMClient, newGuard, newSync,
+	newOSMClient, newGuard, newLogins, newCache, newSync,
 	announceScores, scores.NewSettingsStore, scores.NewGames, newKeeper,
 )
 
@@ -44,61 +44,50 @@ func newGuard(cfg Config, client *osmclient.HTTP, budgets ratelimit.Cache, block
 	})
 }
 
-type syncNeeds struct {
-	fx.In
-	Config  Config
-	Guard   *ratelimit.Guard
-	Outbox  *sqlstore.Store
-	Ledger  scoresync.Ledger
-	Logins  credentials.Store
-	Locker  outbox.Locker
-	Scores  patrolcache.Store
-	Changed func(scores.Scope)
-	Metrics operate.Metrics
-	Logger  *slog.Logger
-}
-
-// newSync builds all three, since a new login resumes awards and syncing uses logins.
-func newSync(in syncNeeds) (logins *credentials.Manager, cache *patrolcache.Cache, service *scoresync.Service, err error) {
-	cfg := in.Config
+func newLogins(cfg Config, store credentials.Store, guard *ratelimit.Guard, locker outbox.Locker, log *slog.Logger) (*credentials.Manager, error) {
 	keys, err := cfg.Storage.Keys()
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
-	logins, err = credentials.New(credentials.Config{
-		Store: in.Logins, OSM: in.Guard, Keys: keys, Locker: in.Locker, Logger: in.Logger,
-		OnNewToken: func(ctx context.Context, userID int64) error { return service.Resume(ctx, userID) },
-	})
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	cache, err = patrolcache.New(patrolcache.Config{
-		Store: in.Scores, Locker: in.Locker, OSM: in.Guard, Credentials: logins,
-		TTL: cfg.Cache.TTL, FallbackTTL: cfg.Cache.FallbackTTL, Zone: cfg.OSM.Zone, Observer: in.Metrics.Cache(), Logger: in.Logger,
-	})
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	in.Metrics.Block(in.Guard)
-	in.Metrics.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
+	return credentials.New(credentials.Config{Store: store, OSM: guard, Keys: keys, Locker: locker, Logger: log})
+}
 
-	observer := in.Metrics.Sync(in.Ledger)
-	observer.Changed = func(_ context.Context, sectionID int64) { in.Changed(scores.Scope{SectionID: sectionID}) }
+func newCache(cfg Config, store patrolcache.Store, guard *ratelimit.Guard, logins *credentials.Manager, locker outbox.Locker,
+	m operate.Metrics, log *slog.Logger,
+) (*patrolcache.Cache, error) {
+	return patrolcache.New(patrolcache.Config{
+		Store: store, Locker: locker, OSM: guard, Credentials: logins,
+		TTL: cfg.Cache.TTL, FallbackTTL: cfg.Cache.FallbackTTL, Zone: cfg.OSM.Zone, Observer: m.Cache(), Logger: log,
+	})
+}
+
+func newSync(cfg Config, ledger scoresync.Ledger, store *sqlstore.Store, guard *ratelimit.Guard, logins *credentials.Manager,
+	cache *patrolcache.Cache, changed func(scores.Scope), m operate.Metrics, log *slog.Logger,
+) (*scoresync.Service, error) {
+	m.Block(guard)
+	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
+	observer := m.Sync(ledger)
+	observer.Changed = func(_ context.Context, sectionID int64) { changed(scores.Scope{SectionID: sectionID}) }
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
-	service, err = scoresync.New(scoresync.Config{
-		Ledger: in.Metrics.Ledger(in.Ledger), Outbox: in.Outbox, OSM: in.Guard, Credentials: logins, Cache: cache,
+	service, err := scoresync.New(scoresync.Config{
+		Ledger: m.Ledger(ledger), Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
 		Debounce: cmp.Or(cfg.Sync.Debounce, scoresync.NoWait), InteractiveWait: cmp.Or(cfg.Sync.InteractiveWait, scoresync.NoWait),
 		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
 		Worker: outbox.Config{
 			ID: cfg.Ops.InstanceID, Concurrency: cfg.Sync.Concurrency, MaxAttempts: cfg.Sync.MaxAttempts, Backoff: backoff.Delay,
 			Lease:        time.Duration(cfg.Sync.LeaseSeconds) * time.Second,
 			PollInterval: time.Duration(cfg.Sync.IntervalMS) * time.Millisecond,
-			Observer:     ops.OutboxMetrics(in.Metrics.Registry, in.Outbox, scoresync.Topic),
+			Observer:     ops.OutboxMetrics(m.Registry, store, scoresync.Topic),
 		},
-		Observer: observer, Logger: in.Logger,
+		Observer: observer, Logger: log,
 	})
-	return logins, cache, service, err
+	if err != nil {
+		return nil, err
+	}
+	// Awards that wait for a revoked login go on as soon as its leader signs in.
+	logins.OnNewToken(service.Resume)
+	return service, nil
 }
 
 // announceScores returns what tells every screen that a section's scores, history or settings have changed.

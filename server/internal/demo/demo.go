@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -22,11 +23,12 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
-// Ports are those that the demo would like. It takes a free one for any that is busy or 0.
-type Ports struct {
+// Options are the demo's flags. It takes a free port for any that is busy or 0.
+type Options struct {
 	Port    uint16 `default:"8080" help:"The server's port. A free one is taken if it is busy."`
 	OSMPort uint16 `default:"8081" help:"The fake OSM's port."`
 	OpsPort uint16 `default:"9090" help:"The port of the metrics and the operator API."`
+	Quick   bool   `help:"Shorten every wait, for tests."`
 }
 
 const instructions = `
@@ -50,28 +52,34 @@ Sign in, award the Eagles 5 points while OSM's reply is lost, and see them count
 `
 
 // Run serves until ctx ends. It prints what to open on out.
-func Run(ctx context.Context, ports Ports, out io.Writer, log *slog.Logger) error {
+func Run(ctx context.Context, options Options, out io.Writer, log *slog.Logger) error {
 	dir, err := os.MkdirTemp("", "patrolsync-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	listener, err := httpapi.Listen("--osm-port", address(ports.OSMPort))
+	listener, err := httpapi.Listen("--osm-port", address(options.OSMPort))
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 
 	// The environment is not read, so that no setting can lead the demo to real data.
-	var cfg app.Config
-	if err := cli.Load(&cfg, map[string]string{
+	settings := map[string]string{
 		"OSM_BASE_URL": localURL(listener.Addr()), "OSM_CLIENT_ID": osmtest.ClientID, "OSM_CLIENT_SECRET": osmtest.ClientSecret,
-		"LISTEN_ADDR": address(ports.Port), "OPS_ADDR": address(ports.OpsPort), "DATA_DIR": dir,
+		"LISTEN_ADDR": address(options.Port), "OPS_ADDR": address(options.OpsPort), "DATA_DIR": dir,
 		"INSTANCE_ID": "demo", "INTERNAL_ADMIN_ENABLED": "true",
 		// Short waits, so that there is something to watch.
 		"OSM_TIMEOUT": "3s", "SYNC_SETTLE": "10s", "SYNC_DEBOUNCE": "5s", "SYNC_INTERVAL_MS": "1000",
 		"OUTBOX_BACKOFF_CAP_SECONDS": "10", "CACHE_TTL": "30s",
-	}); err != nil {
+	}
+	if options.Quick {
+		maps.Copy(settings, map[string]string{
+			"OSM_TIMEOUT": "2s", "SYNC_SETTLE": "4s", "SYNC_DEBOUNCE": "200ms", "SYNC_INTERVAL_MS": "200", "OUTBOX_BACKOFF_CAP_SECONDS": "1",
+		})
+	}
+	var cfg app.Config
+	if err := cli.Load(&cfg, settings); err != nil {
 		return err
 	}
 

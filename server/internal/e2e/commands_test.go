@@ -71,7 +71,7 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 	served := public.Get("/openapi.json").Want(200)
 	assert.Equal(t, served.Body, run(t, 0, map[string]string{"DATABASE_URL": "wrong"}, "openapi"))
 
-	page, manual := public.Get("/docs").Want(200).Body, readDoc(t, "api.md")
+	page, manual := public.Get("/docs").Want(200).Body, readDoc(t, "api.md")+readDoc(t, "boards.md")
 	assert.NotRegexp(t, `(src|href)="(\w+:)?//`, page, "the page must load nothing from another host")
 	assert.Contains(t, page, "Example of idempotency_key_reused")
 	type operation struct {
@@ -87,7 +87,7 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 		for method, op := range methods {
 			route := strings.ToUpper(method) + " " + path
 			assert.Contains(t, page, `id="`+op.OperationID+`"`)
-			assert.Contains(t, manual, route)
+			assert.True(t, strings.Contains(manual, route), "the manual does not list %s", route)
 			assert.Equal(t, op.OperationID == "submitAwards", op.Responses["422"] != nil, route)
 			if strings.HasPrefix(path, "/api/admin/") {
 				assert.Contains(t, op.Security[0], "session", route)

@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"encoding/json"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,9 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/patrolsync/patrolsync/osmclient/osmtest"
-	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
 
 func readDeploy(t *testing.T, name string) string {
@@ -55,15 +51,7 @@ func queries(t *testing.T) []string {
 
 func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 	t.Parallel()
-	c := servertest.New(t, servertest.SQLite)
-	replica := c.Start()
-	leader := replica.SignIn(osmtest.Leader)
-	// Some series exist only while there is something to report.
-	c.OSM.Inject(osmtest.Fault{Endpoint: reads, Header: http.Header{"X-Deprecated": {"2099-01-01"}}})
-	leader.Scores()
-	c.OSM.Inject(osmtest.Fault{Effect: osmtest.RateLimited, RetryAfter: day})
-	leader.Award(eagles, 1).Want(202)
-	exported := replica.Ops.Get("/metrics").Want(200).Body
+	exported := everyMetric(t)
 
 	// What is left of a query without its groupings, ranges, functions and operators is its selectors.
 	others := regexp.MustCompile(`\b(by|on) \([^)]*\)|\[[^]]*]|\b(max|min|sum|count|and|unless)\b|\b[a-z_]+\(`)
@@ -92,7 +80,7 @@ func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 		}
 	}
 
-	manual := readDoc(t, "runbook.md") + readDoc(t, "boards.md")
+	manual := readDoc(t, "runbook.md") + readDoc(t, "boards.md") + readDoc(t, "observability.md")
 	for _, name := range captures(`(?m)^# TYPE (\w+)`, exported) {
 		if !strings.HasPrefix(name, "go_") && !strings.HasPrefix(name, "process_") {
 			assert.True(t, regexp.MustCompile("`"+name+"[`{]").MatchString(manual), "the manual does not list %s", name)

@@ -151,15 +151,21 @@ func TestFailedAwardsCanBeRetriedDiscardedOrRedriven(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		replica := c.Start("OUTBOX_MAX_ATTEMPTS=2")
 		leader := replica.SignIn(osmtest.Leader)
-		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.Garbled, Times: osmtest.Always})
+		patrols := c.OSM.Patrols(osmtest.Scouts)
+		for _, patrol := range patrols {
+			patrol.PointsUnreadable = true
+			c.OSM.SetPatrol(osmtest.Scouts, patrol)
+		}
 		leader.Submit("three", each(5, eagles, foxes, hawks)...).Want(202)
 		history := leader.AwaitStatuses("failed", "failed", "failed")
-		assert.NotEmpty(t, history[0].Message)
+		assert.Contains(t, history[0].Message, "no readable total")
 		servertest.Await(t, "the dead letters", func() bool {
 			return servertest.Decode[map[string]any](replica.Ops.Get("/api/v1/sync/state"))["dlq_count"] == 3.0
 		})
 
-		mend()
+		for _, patrol := range patrols {
+			c.OSM.SetPatrol(osmtest.Scouts, patrol)
+		}
 		leader.Post("/api/admin/awards/"+history[2].ID+"/resolve", `{"action": "retry"}`).Want(200)
 		leader.Post("/api/admin/awards/"+history[1].ID+"/resolve", `{"action": "discard"}`).Want(200)
 		replica.Ops.Post("/api/v1/sync/redrive", `{"allDlq": true}`).Want(200)

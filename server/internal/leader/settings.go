@@ -17,7 +17,8 @@ type putSettingsInput struct {
 
 // PatrolColor is one patrol's colour.
 type PatrolColor struct {
-	Color scores.Color `json:"color,omitempty" doc:"Leave it out to give the patrol none."`
+	Color  scores.Color            `json:"color,omitempty" doc:"Leave it out to give the patrol none."`
+	Others map[string]scores.Color `json:"others,omitempty" maxProperties:"200" doc:"Colours by patrol id, stored only for patrols that have none. With them an app keeps the defaults that it shows from shifting."`
 }
 
 type putColorInput struct {
@@ -73,6 +74,6 @@ func (r Routes) putColor(ctx context.Context, in *putColorInput) (*httpapi.Body[
 	if err != nil {
 		return nil, err
 	}
-	settings, err := r.Settings.Paint(ctx, scope, in.PatrolID, in.Body.Color)
+	settings, err := r.Settings.Paint(ctx, scope, in.PatrolID, in.Body.Color, in.Body.Others)
 	return httpapi.Reply(settings), err
 }

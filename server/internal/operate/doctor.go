@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/patrolsync/patrolsync/internal/redisconn"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/redislock"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
@@ -77,7 +78,7 @@ func (d *doctor) checkRedis(ctx context.Context) {
 		d.ok("redis", "not used")
 		return
 	}
-	client, err := rueidis.NewClient(*d.cfg.Redis)
+	client, err := redisconn.New(*d.cfg.Redis)
 	if client != nil {
 		defer client.Close()
 	}

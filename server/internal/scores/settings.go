@@ -1,6 +1,7 @@
 package scores
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"embed"
@@ -30,6 +31,18 @@ func (Color) Schema(huma.Registry) *huma.Schema {
 type Settings struct {
 	PatrolColors     map[string]Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
 	ShowBetweenTerms bool             `json:"showBetweenTerms" doc:"Whether boards show the last term's scores in the holidays."`
+}
+
+func (s Settings) check() error {
+	if len(s.PatrolColors) > maxColors {
+		return httpapi.Invalid("A section can have colours for at most %d patrols.", maxColors)
+	}
+	for key := range s.PatrolColors {
+		if id, err := strconv.ParseInt(key, 10, 64); err != nil || id <= 0 || strconv.FormatInt(id, 10) != key {
+			return httpapi.Invalid("patrolColors must have patrol ids as its keys")
+		}
+	}
+	return nil
 }
 
 // SettingsChange replaces the settings that it has, and leaves the others.
@@ -66,11 +79,6 @@ func (s *SettingsStore) Get(ctx context.Context, scope Scope) (Settings, error) 
 
 // Change stores a change to a section's settings, and returns them as they then are.
 func (s *SettingsStore) Change(ctx context.Context, scope Scope, change SettingsChange) (Settings, error) {
-	for key := range change.PatrolColors {
-		if id, err := strconv.ParseInt(key, 10, 64); err != nil || id <= 0 || strconv.FormatInt(id, 10) != key {
-			return Settings{}, httpapi.Invalid("patrolColors must have patrol ids as its keys")
-		}
-	}
 	return s.update(ctx, scope, func(settings *Settings) {
 		if change.PatrolColors != nil {
 			settings.PatrolColors = change.PatrolColors
@@ -82,9 +90,13 @@ func (s *SettingsStore) Change(ctx context.Context, scope Scope, change Settings
 }
 
 // Paint gives one patrol a colour, or none if that is empty. It leaves the other
-// patrols as they are, so two leaders do not erase each other's choices.
-func (s *SettingsStore) Paint(ctx context.Context, scope Scope, patrolID int64, color Color) (Settings, error) {
+// patrols as they are, so two leaders do not erase each other's choices. Only
+// those that have no colour yet take theirs from defaults.
+func (s *SettingsStore) Paint(ctx context.Context, scope Scope, patrolID int64, color Color, defaults map[string]Color) (Settings, error) {
 	return s.update(ctx, scope, func(settings *Settings) {
+		for key, fallback := range defaults {
+			settings.PatrolColors[key] = cmp.Or(settings.PatrolColors[key], fallback)
+		}
 		key := strconv.FormatInt(patrolID, 10)
 		if delete(settings.PatrolColors, key); color != "" {
 			settings.PatrolColors[key] = color
@@ -95,10 +107,7 @@ func (s *SettingsStore) Paint(ctx context.Context, scope Scope, patrolID int64, 
 func (s *SettingsStore) update(ctx context.Context, scope Scope, change func(*Settings)) (settings Settings, err error) {
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
 		settings, err = updateSettings(ctx, tx, scope, change)
-		if err == nil && len(settings.PatrolColors) > maxColors {
-			err = httpapi.Invalid("A section can have colours for at most %d patrols.", maxColors)
-		}
-		return err
+		return cmp.Or(err, settings.check())
 	})
 	if err == nil {
 		s.changed(scope)
