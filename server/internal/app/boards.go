@@ -11,6 +11,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/leader"
@@ -22,31 +23,31 @@ import (
 
 var boardsModule = fx.Provide(
 	func(registry *prometheus.Registry) prometheus.Registerer { return registry },
-	push.NewBus, push.NewHub, board.NewStore, newPairing, newDevices, newBoardRoutes, newLive,
+	push.NewBus, push.NewHub, board.NewStore, board.NewDirectory, newPairing, newDevices, newBoardRoutes, newLive,
 )
 
 func newPairing(ctx context.Context, cfg Config, addresses Addresses, db *sql.DB, admit *leader.Auth,
-	store *board.Store, registry prometheus.Registerer, log *slog.Logger,
+	boards board.Routes, registry prometheus.Registerer, log *slog.Logger,
 ) (*board.Pairings, error) {
 	return board.NewPairings(ctx, db, board.PairingConfig{
-		PublicURL: addresses.PublicURL, ClientIDs: cli.List(cfg.HTTP.DeviceClientIDs), Admit: admit.Admit, Boards: store,
-		Zone: cfg.OSM.Zone, Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Registry: registry, Logger: log,
+		PublicURL: addresses.PublicURL, ClientIDs: cli.List(cfg.HTTP.DeviceClientIDs), Admit: admit.Admit, Boards: boards,
+		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Registry: registry, Logger: log,
 	})
 }
 
-func newDevices(cfg Config, store *board.Store, keeper scores.Keeper, shown *scores.SettingsStore,
+func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper scores.Keeper, cache *patrolcache.Cache, shown *scores.SettingsStore,
 	logins *credentials.Manager, guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
 ) *board.Devices {
 	m.Read("boards_paired", "Boards that are paired.", store.CountPaired)
 	m.Read("boards_online", "Boards with a socket open on any replica.", store.CountOnline)
 	return board.NewDevices(board.DevicesConfig{
-		Boards: store, Scores: keeper, Settings: shown, Logins: logins, Guard: guard, Hub: sockets, Events: events,
+		Boards: store, Leaders: leaders, Scores: keeper, Cache: cache, Settings: shown, Logins: logins, Guard: guard, Hub: sockets, Events: events,
 		Zone: cfg.OSM.Zone, Limits: cfg.HTTP.RequestLimits, Registry: m.Registry, Logger: log,
 	})
 }
 
-func newBoardRoutes(cfg Config, store *board.Store, logins *credentials.Manager, log *slog.Logger) board.Routes {
-	return board.Routes{Store: store, Logins: logins, Zone: cfg.OSM.Zone, Logger: log}
+func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, log *slog.Logger) board.Routes {
+	return board.Routes{Store: store, Leaders: leaders, Zone: cfg.OSM.Zone, Logger: log}
 }
 
 func newLive(addresses Addresses, admit *leader.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *leader.Live {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/keyed"
+	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -22,22 +23,24 @@ import (
 )
 
 const (
-	// tokenLife is the longest that a replica which hears no event serves a changed or unpaired board as it was.
+	// tokenLife is how long a token's board is remembered. A replica that misses an event serves the old board for no longer.
 	tokenLife = time.Second
-	// seenEvery spares most polls a write.
+	// seenEvery is how old a board's lastSeenAt may grow, so that most polls need no write.
 	seenEvery = time.Minute
 )
 
 // DevicesConfig configures NewDevices.
 type DevicesConfig struct {
 	Boards   *Store
+	Leaders  *Directory
 	Scores   scores.Keeper
+	Cache    *patrolcache.Cache
 	Settings *scores.SettingsStore
 	Logins   *credentials.Manager
 	Guard    *ratelimit.Guard
 	Hub      *push.Hub
 	Events   *push.Bus
-	// Zone is that of schedules.
+	// Zone is the time zone of schedules.
 	Zone *time.Location
 	// Limits turns on the limit on a board's requests.
 	Limits   bool
@@ -45,7 +48,7 @@ type DevicesConfig struct {
 	Logger   *slog.Logger
 }
 
-// Devices is safe for concurrent use. A nil one can be registered, to describe the routes.
+// Devices is the API that paired boards call. It is safe for concurrent use. A nil one can be registered, to describe the routes.
 type Devices struct {
 	cfg      DevicesConfig
 	log      *slog.Logger
@@ -53,20 +56,22 @@ type Devices struct {
 	replies  *prometheus.CounterVec
 	served   prometheus.Counter
 
-	tokens memo[string, *Board]
-	views  memo[viewKey, *view]
+	tokens recent[string, *Board]
+	views  recent[viewKey, *view]
 
 	// links has this replica's sockets, by board.
 	links push.Index[string, *link]
-	// recording orders the writes of one board's presence, and renewing orders them with Run's.
+	// A board's presence is written when one of its sockets opens or closes, and by Run for all boards at once.
+	// recording keeps two writes for one board in order, and renewing keeps them apart from Run's.
 	recording keyed.Mutex[string]
 	renewing  sync.RWMutex
 	stopped   bool
 
 	mu sync.Mutex
-	// changed has the boards that Run is to read again.
-	changed map[string]struct{}
-	wake    chan struct{}
+	// changed has the boards that Run is to read again, and signedIn the leaders whose boards it is to refresh.
+	changed  map[string]struct{}
+	signedIn []int64
+	wake     chan struct{}
 }
 
 // NewDevices returns a service, whose sockets follow their boards only while Run runs.
@@ -76,8 +81,8 @@ func NewDevices(cfg DevicesConfig) *Devices {
 		replies: promauto.With(cfg.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "board_requests_total", Help: "Boards' requests for scores, by ok or the error's code.",
 		}, []string{"result"}),
-		tokens:  memo[string, *Board]{life: tokenLife},
-		views:   memo[viewKey, *view]{life: push.Delay, onlyIfBusy: true},
+		tokens:  recent[string, *Board]{life: tokenLife},
+		views:   recent[viewKey, *view]{life: push.Delay, onlyIfShared: true},
 		changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
 	}
 	s.served = s.replies.WithLabelValues("ok")
@@ -102,10 +107,10 @@ func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
 		OperationID: "getBoardScores", Path: "/api/v1/patrols", Summary: "Get what a board shows",
 		Parameters: []*huma.Param{{Name: "If-None-Match", In: "header", Description: "The ETag of an earlier reply.", Schema: text}},
 	}, httpapi.Errors{
-		400: "`section_not_configured`: no section is chosen. `section_not_found`: the board's leader no longer has it.",
-		403: "`blocked`: the leader's login was revoked. Signing in again mends it.",
+		400: "`section_not_configured`: no section is chosen. `section_not_found`: no leader with a login has it, and there are no scores to fall back on.",
+		403: "`blocked`: no leader of the section has a live login, and there are no scores to fall back on.",
 		409: "`not_in_term`: the section is between terms.",
-		429: "`rate_limited`: the board asks too often, or OSM is limiting its leader and there are no scores to fall back on.",
+		429: "`rate_limited`: the board asks too often, or OSM is limiting its leaders and there are no scores to fall back on.",
 		502: "`upstream_error`: OSM failed, and there are no scores to fall back on.",
 		503: "`service_blocked`: OSM has blocked the application, and there are no scores to fall back on.",
 	}, map[string]*huma.Response{
@@ -115,7 +120,8 @@ func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
 	add(huma.Operation{
 		OperationID: "openBoardSocket", Path: "/ws/device", Summary: "Hear of changes and the timer, by WebSocket",
 		Description: "A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: " +
-			"`refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).",
+			"`refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`). " +
+			"Timer frames also have `nowMs`, and `endsAtMs` or `remainingMs`. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.",
 	}, httpapi.Errors{429: "`rate_limited`: the board asks too often."}, map[string]*huma.Response{"101": {Description: "The socket is open."}}, s.serveSocket)
 }
 
@@ -157,18 +163,16 @@ func (s *Devices) readBoard(ctx context.Context, token string) (*Board, error) {
 func (s *Devices) hear(e push.Event) {
 	switch e.Kind {
 	case push.ScoresChanged:
-		s.views.forget(func(key viewKey) bool { return scores.ScopeOf(key.userID, key.sectionID) == e.Scope })
+		s.views.forget()
 	case push.SessionChanged:
 		// A sign-in mends a revoked login, and may bring other sections.
-		s.views.forget(func(key viewKey) bool { return key.userID == e.UserID })
-		for _, l := range s.links.All() {
-			l.refreshIfOf(e.UserID)
-		}
+		s.views.forget()
+		s.wakeFor(func() { s.signedIn = append(s.signedIn, e.UserID) })
 	case push.BoardChanged:
-		s.tokens.forgetAll()
+		s.tokens.forget()
 		s.readAgain(e.BoardID)
 	case push.Missed:
-		s.tokens.forgetAll()
+		s.tokens.forget()
 		s.readAgain(s.links.Keys()...)
 	}
 }

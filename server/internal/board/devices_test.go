@@ -16,9 +16,9 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-func TestAMemoSharesAReadOnlyWhileItIsYoung(t *testing.T) {
+func TestAReadIsSharedOnlyWhileItIsRecent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := memo[int, int64]{life: time.Second, onlyIfBusy: true}
+		m := recent[int, int64]{life: time.Second, onlyIfShared: true}
 		var reads atomic.Int64
 		get := func() int64 {
 			n, _ := m.get(t.Context(), 1, func(context.Context, int) (int64, error) {
@@ -29,6 +29,7 @@ func TestAMemoSharesAReadOnlyWhileItIsYoung(t *testing.T) {
 		}
 		assert.EqualValues(t, 1, get())
 		assert.EqualValues(t, 2, get(), "a lone caller's read is not kept")
+		time.Sleep(time.Second)
 
 		go get()
 		synctest.Wait()
@@ -39,19 +40,18 @@ func TestAMemoSharesAReadOnlyWhileItIsYoung(t *testing.T) {
 
 		go get()
 		synctest.Wait()
-		m.forgetAll()
+		m.forget()
 		assert.EqualValues(t, 6, get(), "a read that began before a change is not joined")
 		time.Sleep(2 * time.Second)
-		synctest.Wait()
-		assert.Empty(t, m.reads)
 	})
 }
 
-func TestAMemoKeepsNoError(t *testing.T) {
-	m := memo[int, int]{life: time.Hour}
+func TestAFailedReadIsNotKept(t *testing.T) {
+	m := recent[int, int]{life: time.Hour}
 	_, err := m.get(t.Context(), 1, func(context.Context, int) (int, error) { return 0, errors.ErrUnsupported })
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
-	assert.Empty(t, m.reads)
+	n, _ := m.get(t.Context(), 1, func(context.Context, int) (int, error) { return 5, nil })
+	assert.Equal(t, 5, n)
 }
 
 type fakePeer struct {
@@ -89,7 +89,7 @@ func TestASocketIsToldAtEachSwitch(t *testing.T) {
 			assert.Equal(t, []scores.Scope{scope}, p.scopes)
 		}
 		l, scouts, games := &link{peer: p, zone: time.UTC}, scores.Scope{SectionID: 9001}, scores.Scope{OwnerID: 7}
-		l.update(Board{UserID: 7, Version: 2, SectionID: new(int64(9001)), Schedule: Schedule{{Day: "sat", Start: "18:00", End: "20:00"}}})
+		l.update(Board{UserID: 7, Version: 2, SectionID: new(int64(9001)), Schedule: schedule{{Slot: Slot{Day: "sat", Start: "18:00", End: "20:00"}, OwnerID: 7}}})
 		l.update(Board{UserID: 7, Version: 1})
 		after(18*time.Hour-time.Millisecond, 1, scouts)
 		after(time.Millisecond, 2, games)
@@ -97,5 +97,28 @@ func TestASocketIsToldAtEachSwitch(t *testing.T) {
 		after(7*24*time.Hour-time.Hour, 4, games)
 		l.close()
 		after(2*time.Hour, 4, games)
+	})
+}
+
+func TestAFinishedTimerIsTakenDownAfterAMinuteUnlessAnotherHasStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &fakePeer{}
+		sentWithin := func(wait time.Duration) []string {
+			p.mu.Lock()
+			p.sent = nil
+			p.mu.Unlock()
+			time.Sleep(wait)
+			synctest.Wait()
+			return p.sent
+		}
+		l, b := &link{peer: p, zone: time.UTC}, Board{}
+		for range 2 {
+			b.Timer = b.Timer.after(start, 2*time.Second, time.Now())
+			l.update(b)
+			assert.Empty(t, sentWithin(30*time.Second))
+			l.update(b)
+			assert.Empty(t, sentWithin(31*time.Second))
+		}
+		assert.Equal(t, []string{timerReset, push.RefreshScores}, sentWithin(2*time.Second))
 	})
 }

@@ -1,12 +1,12 @@
 package board
 
 import (
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/coder/websocket"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -34,14 +34,15 @@ type link struct {
 
 	mu sync.Mutex
 	// board is nil until the first update.
-	board   *Board
-	showing []scores.Scope
-	// switching fires at the schedule's next switch.
-	switching *time.Timer
-	closed    bool
+	board *Board
+	// view is what the board shows, or the zero value for nothing.
+	view viewKey
+	// switching fires at the schedule's next switch, and clearing once 0:00 has been up for long enough.
+	switching, clearing *time.Timer
+	closed              bool
 }
 
-// update ignores a board that is older than the one it has.
+// update tells the socket what has changed. It ignores a board that is older than the one it has.
 func (l *link) update(b Board) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -50,8 +51,7 @@ func (l *link) update(b Board) {
 		return
 	}
 	l.board = &b
-	// A new schedule changes cache_expires_at, and a new leader the rate-limit state.
-	changed := l.follow() || old == nil || old.UserID != b.UserID || !slices.Equal(old.Schedule, b.Schedule)
+	changed := l.follow() || old == nil
 	if changed {
 		l.peer.Send(push.RefreshScores)
 	}
@@ -63,53 +63,83 @@ func (l *link) update(b Board) {
 			l.refreshAfter(tokenLife)
 		}
 	}
-	for _, message := range b.Timer.Messages(shown, time.Now()) {
-		if l.peer.Send(message); message == timerReset {
-			l.refreshAfter(afterReset)
-		}
+	if shown == nil || shown.Step != b.Timer.Step {
+		l.sendTimer(shown)
 	}
 }
 
-// follow subscribes to what the board shows now, and reports whether that is new.
+// sendTimer also sends a reset once 0:00 has been up for long enough, since some boards stay on it until they are told.
+func (l *link) sendTimer(shown *Timer) {
+	now, timer := time.Now(), l.board.Timer
+	frames, state := timer.frames(shown, now), timer.state(now)
+	for _, frame := range frames {
+		l.peer.Send(frame)
+	}
+	if len(frames) > 0 && state.State == idle {
+		l.refreshAfter(afterReset)
+	}
+	var clearAt time.Time
+	if state.EndsAtMs != 0 {
+		clearAt = time.UnixMilli(state.EndsAtMs).Add(linger)
+	}
+	l.setAlarm(&l.clearing, clearAt, func() {
+		l.peer.Send(timerReset)
+		l.refreshAfter(afterReset)
+	})
+}
+
+// follow subscribes to what the board shows now, and reports whether its reply would differ from before.
 func (l *link) follow() bool {
-	sectionID, until := l.board.Showing(time.Now().In(l.zone))
-	if l.switching != nil {
-		l.switching.Stop()
-	}
-	if !until.IsZero() {
-		l.switching = time.AfterFunc(time.Until(until), func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if !l.closed && l.follow() {
-				l.peer.Send(push.RefreshScores)
-			}
-		})
-	}
-	var showing []scores.Scope
-	if sectionID != nil {
-		showing = append(showing, scores.ScopeOf(l.board.UserID, *sectionID))
-	}
-	if slices.Equal(showing, l.showing) {
+	view, until := l.board.viewAt(time.Now().In(l.zone))
+	l.setAlarm(&l.switching, until, func() {
+		if l.follow() {
+			l.peer.Send(push.RefreshScores)
+		}
+	})
+	if view == l.view {
 		return false
 	}
-	l.showing = showing
-	l.peer.Follow(showing...)
+	l.view = view
+	l.peer.Follow(view.scope) // No event has the zero scope of a board that shows nothing.
 	return true
+}
+
+// setAlarm replaces an alarm with one that calls ring under the link's lock, or with none for the zero time.
+func (l *link) setAlarm(alarm **time.Timer, at time.Time, ring func()) {
+	if *alarm != nil {
+		(*alarm).Stop()
+	}
+	if *alarm = nil; at.IsZero() {
+		return
+	}
+	var own *time.Timer
+	own = time.AfterFunc(time.Until(at), func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		// Stop is too late for an alarm that is already waiting for the lock.
+		if *alarm == own {
+			ring()
+		}
+	})
+	*alarm = own
 }
 
 func (l *link) refreshAfter(wait time.Duration) {
 	time.AfterFunc(wait, func() { l.peer.Send(push.RefreshScores) })
 }
 
-func (l *link) refreshIfOf(userID int64) {
+// refreshIfReadBy refreshes the board if a leader's login is one that could read for it.
+func (l *link) refreshIfReadBy(account credentials.Account) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.board != nil && l.board.UserID == userID {
+	if _, leads := account.Section(l.view.scope.SectionID); leads || l.view.readerID == account.UserID {
 		l.refreshAfter(push.Delay)
 	}
 }
 
 func (l *link) unpair() {
+	// Some boards only log a disconnect. The refresh makes them ask, and be refused.
+	l.peer.Send(push.RefreshScores)
 	l.peer.Send(unpaired)
 	l.peer.Close(websocket.StatusPolicyViolation, "unpaired")
 }
@@ -118,8 +148,8 @@ func (l *link) unpair() {
 func (l *link) close() *Board {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed = true; l.switching != nil {
-		l.switching.Stop()
-	}
+	l.closed = true
+	l.setAlarm(&l.switching, time.Time{}, nil)
+	l.setAlarm(&l.clearing, time.Time{}, nil)
 	return l.board
 }

@@ -57,9 +57,7 @@ type PairingConfig struct {
 	ClientIDs []string
 	// Admit returns the leader who sent a request, or the reply that refuses it.
 	Admit  func(http.ResponseWriter, *http.Request) (scores.Leader, *httpapi.Error)
-	Boards *Store
-	// Zone is that of schedules.
-	Zone *time.Location
+	Boards Routes
 	// Limits turns on the limits on new codes and on wrong ones.
 	Limits   bool
 	Proxies  httpapi.Proxies
@@ -67,7 +65,8 @@ type PairingConfig struct {
 	Logger   *slog.Logger
 }
 
-// Pairings is safe for concurrent use. A nil one can be registered, to describe the routes.
+// Pairings is how a board gets its token, and how a guest joins a board.
+// It is safe for concurrent use. A nil one can be registered, to describe the routes.
 type Pairings struct {
 	cfg      PairingConfig
 	db       *bun.DB
@@ -94,16 +93,19 @@ func (s *Pairings) Register(mux *http.ServeMux, api, signedIn huma.API) {
 	s.registerDevice(mux, api)
 	s.registerPage(mux, api)
 	s.registerPair(signedIn)
+	s.registerJoin(signedIn)
 }
 
-// DeleteExpired removes the codes that have run out, and the old counts of wrong ones.
+// DeleteExpired removes the codes that have run out, the old counts of wrong
+// ones, and the boards that were approved but never came for their tokens.
 func (s *Pairings) DeleteExpired(ctx context.Context) error {
 	for _, table := range []string{"patrolsync_pairings", "patrolsync_pairing_guesses"} {
 		if _, err := s.db.ExecContext(ctx, "DELETE FROM ? WHERE expires_at <= ?", bun.Ident(table), time.Now().UnixMicro()); err != nil {
 			return err
 		}
 	}
-	return nil
+	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_boards WHERE token_hash IS NULL AND id NOT IN (SELECT board_id FROM patrolsync_pairings)")
+	return err
 }
 
 func (s *Pairings) note(ctx context.Context, step string, attrs ...any) {

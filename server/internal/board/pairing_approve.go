@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/google/uuid"
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
@@ -30,41 +31,68 @@ type Pairing struct {
 	Name      string `json:"name,omitempty" doc:"At most 60 characters. The default is Scoreboard." example:"Main hall"`
 }
 
+type pairOutput struct {
+	Status int
+	Body   Scoreboard
+}
+
 func (s *Pairings) registerPair(signedIn huma.API) {
+	responses := httpapi.Errors{
+		400: "`invalid_request`: no board is waiting with this code, or the name is wrong.",
+		403: "`forbidden`: the section is not the caller's.",
+	}.Responses(signedIn)
+	responses["200"] = &huma.Response{Description: "The caller has already paired this board.", Content: httpapi.JSON[Scoreboard](signedIn.OpenAPI())}
 	huma.Register(signedIn, huma.Operation{
 		OperationID: "pairScoreboard", Method: http.MethodPost, Path: Path, Tags: []string{"Scoreboards"},
 		Summary: "Pair the board that shows a code", DefaultStatus: http.StatusCreated,
-		Description: "After 10 wrong codes in 10 minutes, a leader must wait.",
-		Responses: httpapi.Errors{
-			400: "`invalid_request`: no board is waiting with this code, or the name is wrong.",
-			403: "`forbidden`: the section is not the caller's.",
-		}.Responses(signedIn),
-	}, func(ctx context.Context, in *httpapi.Body[Pairing]) (*httpapi.Body[Scoreboard], error) {
-		b, err := s.approve(ctx, scores.LeaderOf(ctx), in.Body)
-		if errors.Is(err, errWrongCode) {
-			err = httpapi.Invalid("userCode: %s", wrongCodeAdvice)
+		Description: "After 10 wrong codes in 10 minutes, a leader must wait.", Responses: responses,
+	}, func(ctx context.Context, in *httpapi.Body[Pairing]) (*pairOutput, error) {
+		b, created, err := s.approve(ctx, scores.LeaderOf(ctx), in.Body)
+		if err != nil {
+			return nil, explainCode(err)
 		}
-		return httpapi.Reply(b.Describe(time.Now().In(s.cfg.Zone))), err
+		reply, err := s.cfg.Boards.reply(ctx, b)
+		if err != nil {
+			return nil, err
+		}
+		if created {
+			return &pairOutput{http.StatusCreated, reply.Body}, nil
+		}
+		return &pairOutput{http.StatusOK, reply.Body}, nil
 	})
 }
 
 var errWrongCode = errors.New("wrong code")
 
-const wrongCodeAdvice = "No board is waiting with that code. Check it against the board, which shows a new one every 10 minutes."
+func explainCode(err error) error {
+	if errors.Is(err, errWrongCode) {
+		return httpapi.Invalid("No board is waiting with that code. Check it against the board, which shows a new one every 10 minutes.").About("userCode")
+	}
+	return err
+}
 
-// find returns the request that is waiting under what a leader typed. The guess
-// is counted first and forgiven after, so that many at once do not pass the limit.
+// find returns the request that has the code that a leader typed, whether or not it has been
+// answered. The guess is counted first and forgiven after, so that many at once do not pass the limit.
 func (s *Pairings) find(ctx context.Context, userID int64, typed string) (req request, err error) {
 	if err := s.countGuess(ctx, userID); err != nil {
 		return req, err
 	}
 	code, _ := parseUserCode(typed)
-	err = s.db.NewSelect().Model(&req).Where("user_code = ? AND state = ? AND expires_at > ?", code, waiting, time.Now().UnixMicro()).Scan(ctx)
+	err = s.db.NewSelect().Model(&req).Where("user_code = ? AND expires_at > ?", code, time.Now().UnixMicro()).Scan(ctx)
 	if errors.Is(err, sql.ErrNoRows) {
 		s.note(ctx, "wrong_code", "user_id", userID)
 		return req, errWrongCode
 	}
 	return req, errors.Join(err, s.forgiveGuess(ctx, userID))
+}
+
+// pairedBy returns the board of a request that this leader has approved. To any other, a used code is a wrong one.
+func (s *Pairings) pairedBy(ctx context.Context, userID int64, req request) (Board, error) {
+	b, err := one(s.cfg.Boards.Store.read(ctx, "user_id = ? AND id = (SELECT board_id FROM patrolsync_pairings WHERE user_code = ?)", userID, req.UserCode))
+	if errors.Is(err, errNoBoard) {
+		err = errWrongCode
+	}
+	return b, err
 }
 
 func (s *Pairings) forgiveGuess(ctx context.Context, userID int64) (err error) {
@@ -104,37 +132,44 @@ func answer(ctx context.Context, db bun.IDB, req request, state string) error {
 	return err
 }
 
-func (s *Pairings) approve(ctx context.Context, leader scores.Leader, p Pairing) (b Board, err error) {
+// approve pairs a board. A repeat by the same leader returns the same board, with created false.
+func (s *Pairings) approve(ctx context.Context, leader scores.Leader, p Pairing) (b Board, created bool, err error) {
 	name, err := httpapi.Name("name", cmp.Or(strings.TrimSpace(p.Name), defaultName))
 	if err == nil && p.SectionID != nil {
-		err = scores.CheckSections(leader.Account, *p.SectionID)
+		err = about("sectionId", scores.CheckSections(leader.Account, *p.SectionID))
 	}
 	if err != nil {
-		return b, err
+		return b, false, err
 	}
 	req, err := s.find(ctx, leader.UserID, p.UserCode)
 	if err != nil {
-		return b, err
+		return b, false, err
 	}
+	b = Board{ID: uuid.NewString(), UserID: leader.UserID, Name: name, SectionID: p.SectionID, Waiting: true}
+	b.PairedBy, b.Adapter, req.BoardID = leader.Name, req.ClientID == adapterClientID, b.ID
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		if b, err = createBoard(ctx, tx, leader.UserID, name, p.SectionID); err != nil {
+		if err := answer(ctx, tx, req, approved); err != nil {
 			return err
 		}
-		req.BoardID = b.ID
-		return answer(ctx, tx, req, approved)
+		return createBoard(ctx, tx, b)
 	})
+	if errors.Is(err, errWrongCode) {
+		b, err = s.pairedBy(ctx, leader.UserID, req)
+		return b, false, err
+	}
 	if err == nil {
-		s.cfg.Boards.Listed(b)
+		s.cfg.Boards.Store.tellLeaders(b.audience())
 		s.note(ctx, approved, req.device(), "board_id", b.ID, "user_id", leader.UserID)
 	}
-	return b, err
+	return b, true, err
 }
 
-func (s *Pairings) deny(ctx context.Context, leader scores.Leader, typed string) error {
-	req, err := s.find(ctx, leader.UserID, typed)
-	if err == nil {
-		err = answer(ctx, s.db, req, denied)
+// deny refuses a board. A repeat does nothing.
+func (s *Pairings) deny(ctx context.Context, leader scores.Leader, req request) error {
+	if req.State == denied {
+		return nil
 	}
+	err := answer(ctx, s.db, req, denied)
 	if err == nil {
 		s.note(ctx, denied, req.device(), "user_id", leader.UserID)
 	}

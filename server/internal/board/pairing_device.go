@@ -196,10 +196,11 @@ func (s *Pairings) wait(ctx context.Context, req request, withHeader bool) error
 	return refuse("authorization_pending", "No leader has entered the code yet.")
 }
 
-// redeem spends an approved request, once.
+// redeem spends an approved request, once. Its row stays under a key that no
+// device code hashes to, so that a leader who repeats the approval finds it.
 func (s *Pairings) redeem(ctx context.Context, req request) (token string, err error) {
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		first, err := sqldb.Changed(tx.NewDelete().Model(&req).WherePK().Exec(ctx))
+		first, err := sqldb.Changed(tx.NewUpdate().Model(&req).Set("device_hash = device_hash || '-spent'").WherePK().Exec(ctx))
 		if err != nil {
 			return err
 		}
@@ -211,7 +212,14 @@ func (s *Pairings) redeem(ctx context.Context, req request) (token string, err e
 		}
 		return err
 	})
-	return token, err
+	if err != nil {
+		return "", err
+	}
+	// The app shows the board as waiting until now. If this read fails, the board's socket tells it soon.
+	if b, err := one(s.cfg.Boards.Store.read(ctx, "id = ?", req.BoardID)); err == nil {
+		s.cfg.Boards.Store.tellLeaders(b.audience())
+	}
+	return token, nil
 }
 
 // qr does not look the code up, so it tells a guesser nothing.

@@ -2,7 +2,6 @@ package board
 
 import (
 	"embed"
-	"errors"
 	"html/template"
 	"maps"
 	"net/http"
@@ -96,12 +95,9 @@ func (s *Pairings) servePage(w http.ResponseWriter, r *http.Request) {
 	default:
 		err = refusal
 	}
-	if errors.Is(err, errWrongCode) {
-		err = httpapi.Invalid("%s", wrongCodeAdvice)
-	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	if err != nil {
-		problem := httpapi.AsError(r.Context(), err)
+		problem := httpapi.AsError(r.Context(), explainCode(err))
 		p.Problem = problem.Message
 		maps.Copy(w.Header(), problem.GetHeaders())
 		w.WriteHeader(problem.GetStatus())
@@ -119,21 +115,32 @@ func (s *Pairings) advance(r *http.Request, p *page) error {
 	if err != nil {
 		return err
 	}
+	action := r.PostForm.Get("action")
+	// A second tap or a reload gets the page that the first one did.
+	switch {
+	case req.State == approved:
+		if _, err = s.pairedBy(ctx, p.Leader.UserID, req); err == nil {
+			p.Outcome = approved
+		}
+		return err
+	case req.State == denied && action != "deny":
+		return errWrongCode
+	}
 	p.Asking = &asking{
 		ClientID: req.ClientID, Address: req.Address, Elsewhere: req.Address != s.cfg.Proxies.Caller(r).String(),
 		Minutes: int(time.Since(time.UnixMicro(req.CreatedAt)).Minutes()),
 	}
 	var outcome string
-	switch r.PostForm.Get("action") {
+	switch action {
 	case "approve":
 		sectionID, parseErr := strconv.ParseInt(r.PostForm.Get("section_id"), 10, 64)
 		if parseErr != nil {
 			return httpapi.Invalid("Choose what the board should show.")
 		}
 		outcome = approved
-		_, err = s.approve(ctx, p.Leader, Pairing{UserCode: p.Code, SectionID: &sectionID, Name: p.Name})
+		_, _, err = s.approve(ctx, p.Leader, Pairing{UserCode: p.Code, SectionID: &sectionID, Name: p.Name})
 	case "deny":
-		outcome, err = denied, s.deny(ctx, p.Leader, p.Code)
+		outcome, err = denied, s.deny(ctx, p.Leader, req)
 	}
 	if err == nil {
 		p.Outcome = outcome

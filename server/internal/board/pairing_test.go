@@ -41,7 +41,7 @@ func atOnce(calls, status int, call func(i int) servertest.Reply) int {
 }
 
 func TestOAuth2sDeviceFlowPairsABoard(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()
 		client := oauth2.Config{ClientID: "hall", Scopes: []string{"scores"}, Endpoint: oauth2.Endpoint{
 			DeviceAuthURL: a.Public.URL + "/device/authorize", TokenURL: b.Public.URL + "/device/token",
@@ -65,7 +65,7 @@ func TestOAuth2sDeviceFlowPairsABoard(t *testing.T) {
 }
 
 func TestPolling(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		r := c.Start()
 		leader, device, db := r.SignIn(osmtest.Leader), r.Public, testenv.Open(t, c.Settings["DATABASE_URL"])
 		exec := func(statement string, args ...any) {
@@ -87,6 +87,8 @@ func TestPolling(t *testing.T) {
 		assert.Equal(t, 1, atOnce(5, http.StatusCreated, func(int) servertest.Reply { return pair(leader, code.UserCode) }))
 		assert.Equal(t, 1, atOnce(5, http.StatusOK, func(int) servertest.Reply { return device.Poll(code) }))
 		device.Poll(code).WantError(400, "expired_token", "")
+		pair(leader, code.UserCode).Want(http.StatusOK)
+		pair(r.SignIn(osmtest.OtherLeader), code.UserCode).WantError(400, "invalid_request", "No board is waiting")
 		require.Len(t, leader.Boards(), 1)
 
 		code = device.AskCode()
@@ -94,16 +96,20 @@ func TestPolling(t *testing.T) {
 		leader.Do(http.MethodDelete, board.Path+"/"+id, "").Want(http.StatusNoContent)
 		device.Poll(code).WantError(400, "access_denied", "")
 
+		// This board was restarted, and never comes for its token.
+		assert.Contains(t, pair(leader, device.AskCode().UserCode).Body, `"waiting":true`)
 		code = device.AskCode()
 		exec("UPDATE patrolsync_pairings SET expires_at = $1", time.Now().UnixMicro())
 		device.Poll(code).WantError(400, "expired_token", "")
-		pair(leader, code.UserCode).WantError(400, "invalid_request", "userCode")
+		pair(leader, code.UserCode).WantError(400, "invalid_request", "No board is waiting")
 		fresh := device.AskCode()
 		service, err := board.NewPairings(t.Context(), db, board.PairingConfig{Logger: slog.New(slog.DiscardHandler)})
 		require.NoError(t, err)
 		require.NoError(t, service.DeleteExpired(t.Context()))
 		assert.NotContains(t, c.Dump(), code.UserCode)
 		assert.Contains(t, c.Dump(), fresh.UserCode)
+		require.Len(t, leader.Boards(), 1)
+		assert.False(t, leader.Boards()[0].Waiting)
 	})
 }
 
@@ -128,7 +134,7 @@ func TestBadRequestsFromBoards(t *testing.T) {
 }
 
 func TestWrongCodesAreLimitedOverAllReplicas(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.Set("REQUEST_LIMITS=true").StartTwo()
 		leader := a.SignIn(osmtest.Leader)
 		for range 11 {
@@ -176,7 +182,7 @@ func TestThePage(t *testing.T) {
 	assert.NotContains(t, html, "<script")
 	assert.NotContains(t, html, "Scouts")
 	assert.NotContains(t, browser.Get("/device?user_code="+url.QueryEscape(`"><script>`)).Want(http.StatusBadRequest).Body, "<script")
-	browser.Get("/device").Want(http.StatusOK)
+	assert.Contains(t, browser.Get("/device").Want(http.StatusOK).Body, `href="/admin/">Back to awarding`)
 	browser.Get("/device/page.css").Want(http.StatusOK)
 
 	form := "user_code=" + code.UserCode + "&name=Den&action=approve&section_id="
@@ -186,10 +192,16 @@ func TestThePage(t *testing.T) {
 	assert.Empty(t, leader.Boards())
 	assert.Contains(t, browser.Post("/device", form+"9002&csrf_token="+csrf).Want(http.StatusOK).Body, "The board is paired")
 	r.Public.Poll(code).Want(http.StatusOK)
+	for _, again := range []servertest.Reply{browser.Post("/device", form+"9002&csrf_token="+csrf), browser.Get(page)} {
+		assert.Contains(t, again.Want(http.StatusOK).Body, "The board is paired")
+	}
+	require.Len(t, leader.Boards(), 1)
 	assert.Equal(t, "Den", leader.Boards()[0].Name)
 
 	code = r.Public.AskCode()
-	assert.Contains(t, browser.Post("/device", "action=deny&user_code="+code.UserCode+"&csrf_token="+csrf).Want(http.StatusOK).Body, "refused")
+	for range 2 {
+		assert.Contains(t, browser.Post("/device", "action=deny&user_code="+code.UserCode+"&csrf_token="+csrf).Want(http.StatusOK).Body, "refused")
+	}
 	r.Public.Poll(code).WantError(400, "access_denied", "")
 	r.Public.Poll(code).WantError(400, "access_denied", "")
 	browser.Get("/device?user_code=" + code.UserCode).Want(http.StatusBadRequest)

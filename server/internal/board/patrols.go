@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -24,7 +23,7 @@ import (
 // BoardScores is what a board shows. Its times are whole seconds in UTC.
 type BoardScores struct {
 	Section        BoardSection    `json:"section"`
-	Patrols        []scores.Patrol `json:"patrols" doc:"In name order."`
+	Patrols        []scores.Patrol `json:"patrols" doc:"In name order, unless the board's adapter switch is on."`
 	FromCache      bool            `json:"from_cache"`
 	Stale          bool            `json:"stale" doc:"OSM should have been read again by now, and could not be."`
 	CachedAt       time.Time       `json:"cached_at" doc:"When OSM was last read."`
@@ -32,6 +31,7 @@ type BoardScores struct {
 	RateLimitState ratelimit.Level `json:"rate_limit_state" enum:"NONE,DEGRADED,BLOCKED"`
 	Settings       BoardSettings   `json:"settings"`
 	WebSocket      BoardSocket     `json:"websocket"`
+	Notice         string          `json:"notice,omitempty" doc:"Only while no leader's login can read the section: who can mend that, for the board to show."`
 }
 
 // BoardSection is the section that a board shows now.
@@ -52,9 +52,25 @@ type BoardSocket struct {
 
 // viewKey is all that a reply depends on, so the boards that agree in it can share one.
 type viewKey struct {
-	userID, sectionID int64
+	scope scores.Scope
+	// readerID is the leader whose login is tried first.
+	readerID int64
+	adapter  bool
 	// switchAt is the schedule's next switch, in seconds since 1970, or 0.
 	switchAt int64
+}
+
+// viewAt returns the key of the board's reply, which is zero if it shows nothing, and when that may next change.
+func (b Board) viewAt(now time.Time) (key viewKey, until time.Time) {
+	shown, until := b.showing(now)
+	if shown == nil {
+		return key, until
+	}
+	key = viewKey{scope: shown.Scope, readerID: cmp.Or(shown.OwnerID, b.AddedBy[shown.SectionID], b.UserID), adapter: b.Adapter}
+	if !until.IsZero() {
+		key.switchAt = until.Unix()
+	}
+	return key, until
 }
 
 // view is a reply, ready to send.
@@ -89,19 +105,18 @@ func (s *Devices) viewFor(w http.ResponseWriter, r *http.Request) (*view, error)
 	if err != nil {
 		return nil, err
 	}
-	sectionID, until := b.Showing(time.Now().In(s.cfg.Zone))
-	if sectionID == nil {
+	key, _ := b.viewAt(time.Now().In(s.cfg.Zone))
+	if key == (viewKey{}) {
 		return nil, httpapi.Errorf(http.StatusBadRequest, "section_not_configured", "This board has no section. A leader can choose one in the app.")
-	}
-	key := viewKey{userID: b.UserID, sectionID: *sectionID}
-	if !until.IsZero() {
-		key.switchAt = until.Unix()
 	}
 	return s.views.get(r.Context(), key, s.readView)
 }
 
 func (s *Devices) readView(ctx context.Context, key viewKey) (*view, error) {
 	reply, err := s.readScores(ctx, key)
+	if key.adapter {
+		reply, err = forAdapter(reply, err, key)
+	}
 	if err != nil {
 		return nil, explain(err)
 	}
@@ -117,32 +132,17 @@ func (s *Devices) readView(ctx context.Context, key viewKey) (*view, error) {
 	return &view{body: body, etag: []string{fmt.Sprintf(`W/"%x"`, sum.Sum(nil)[:12])}, length: []string{strconv.Itoa(len(body))}}, err
 }
 
-func (s *Devices) readScores(ctx context.Context, key viewKey) (reply BoardScores, err error) {
-	settings, err := s.cfg.Settings.Get(ctx, scores.ScopeOf(key.userID, key.sectionID))
+// readScores returns, with an error from OSM, as much of the reply as is known.
+func (s *Devices) readScores(ctx context.Context, key viewKey) (BoardScores, error) {
+	settings, err := s.cfg.Settings.Get(ctx, key.scope)
 	if err != nil {
-		return reply, err
+		return BoardScores{}, err
 	}
-	totals, err := s.cfg.Scores.Scores(ctx, patrolcache.Request{UserID: key.userID, SectionID: key.sectionID, Board: true, InTermOnly: !settings.ShowBetweenTerms})
-	var account credentials.Account
-	state := ratelimit.State{Level: ratelimit.LevelNone}
-	if key.sectionID != scores.GameTeams {
-		// After the scores, whose read may be what finds the login revoked.
-		absent, accountErr := s.cfg.Logins.NeedsSignIn(ctx, key.userID)
-		if absent || accountErr != nil {
-			return reply, cmp.Or(accountErr, osmclient.ErrRevoked)
-		}
-		if account, accountErr = s.cfg.Logins.Account(ctx, key.userID); accountErr != nil {
-			return reply, accountErr
-		}
-		if err == nil {
-			state, err = s.cfg.Guard.State(ctx, key.userID)
-		}
-	}
-	section, _ := scores.FindSection(account, key.sectionID)
+	r, err := s.read(ctx, patrolcache.Request{UserID: key.readerID, SectionID: key.scope.SectionID, Board: true, InTermOnly: !settings.ShowBetweenTerms})
 	return BoardScores{
-		Section: BoardSection{ID: key.sectionID, Name: section.Name}, Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
-		FromCache: totals.FromCache, Stale: totals.Stale, RateLimitState: state.Level,
-		CachedAt: totals.FetchedAt.UTC().Truncate(time.Second), CacheExpiresAt: key.expiry(totals.ExpiresAt),
+		Section: BoardSection{ID: key.scope.SectionID, Name: r.sectionName}, Patrols: httpapi.List(r.Patrols, scores.ToPatrol),
+		FromCache: r.FromCache, Stale: r.Stale, RateLimitState: r.level, Notice: r.notice,
+		CachedAt: r.FetchedAt.UTC().Truncate(time.Second), CacheExpiresAt: key.expiry(r.ExpiresAt),
 		Settings: BoardSettings{PatrolColors: settings.PatrolColors}, WebSocket: BoardSocket{Requested: true},
 	}, err
 }
@@ -161,11 +161,11 @@ func (key viewKey) expiry(fresh time.Time) time.Time {
 func explain(err error) error {
 	switch {
 	case errors.Is(err, patrolcache.ErrNoAccess):
-		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "This board's leader no longer has its section in OSM. Choose another, or pair it again.")
+		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "No leader who has signed in has this board's section in OSM. One of its leaders must sign in, or choose another section in the app.")
 	case errors.Is(err, patrolcache.ErrNotInTerm):
 		return httpapi.Errorf(http.StatusConflict, "not_in_term", "The section is between terms. A leader can choose in the app to show the scores anyway.")
-	case errors.Is(err, osmclient.ErrRevoked), errors.Is(err, credentials.ErrUndecryptable), errors.Is(err, credentials.ErrNotFound):
-		return httpapi.Errorf(http.StatusForbidden, "blocked", "The leader who paired this board must sign in again.")
+	case errors.Is(err, osmclient.ErrRevoked):
+		return httpapi.Errorf(http.StatusForbidden, "blocked", "A leader of this board's section must sign in again.")
 	}
 	if reply := scores.ExplainOSM(err); reply != nil {
 		return reply

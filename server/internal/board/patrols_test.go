@@ -2,7 +2,6 @@ package board_test
 
 import (
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/push"
 )
 
 const path = servertest.PatrolsPath
@@ -203,7 +201,7 @@ func TestABoardIsLimitedAlone(t *testing.T) {
 }
 
 func TestBetweenTerms(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		c.OSM.SetTerms(osmtest.Scouts, osmclient.Term{ID: osmtest.ScoutsTerm, Name: "Last", Start: "2020-01-01", End: "2020-04-01"})
 		leader, all := pairMany(c, 4)
 		c.OSM.ResetCalls()
@@ -216,37 +214,4 @@ func TestBetweenTerms(t *testing.T) {
 			assert.Len(t, scores.Patrols, 6)
 		}
 	})
-}
-
-func TestARevokedLoginBlocksABoardUntilTheNextSignIn(t *testing.T) {
-	t.Parallel()
-	c := servertest.New(t, servertest.SQLite).Set("CACHE_TTL=1ms")
-	r := c.Start()
-	leader := r.SignIn(osmtest.Leader)
-	hall := leader.Pair(osmtest.Scouts)
-	leader.Post("/admin/logout", "").Want(http.StatusNoContent)
-	hall.Scores()
-
-	c.OSM.Revoke(osmtest.Leader)
-	servertest.Await(t, "the revocation", func() bool { return hall.Get(path).Status != http.StatusOK })
-	hall.Get(path).WantError(http.StatusForbidden, "blocked", "sign in")
-	socket := hall.Connect()
-	r.SignIn(osmtest.Leader)
-	socket.Until(push.RefreshScores)
-	assert.False(t, hall.Scores().Stale)
-
-	c.OSM.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Hidden)
-	r.SignIn(osmtest.Leader)
-	hall.Get(path).WantError(http.StatusBadRequest, "section_not_found", "")
-}
-
-func TestABoardWhoseLoginNoKeyOpensAsksForASignIn(t *testing.T) {
-	t.Parallel()
-	c := servertest.New(t, servertest.SQLite)
-	first := c.Start()
-	hall := first.SignIn(osmtest.Leader).Pair(osmtest.Scouts)
-	hall.Scores()
-	first.Stop()
-	rekeyed := c.Start("ENCRYPTION_KEY=" + strings.Repeat("A", 43))
-	hall.On(rekeyed).Get(servertest.PatrolsPath).WantError(403, "blocked", "sign in")
 }

@@ -21,7 +21,7 @@ import (
 )
 
 func TestAnUnpairedBoardIsCutOffOnEveryReplica(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()
 		scouter := a.SignIn(osmtest.Leader)
 		hall, other := scouter.Pair(osmtest.Scouts), scouter.Pair(osmtest.Scouts).On(b)
@@ -31,7 +31,7 @@ func TestAnUnpairedBoardIsCutOffOnEveryReplica(t *testing.T) {
 
 		scouter.Do(http.MethodDelete, hall.Path, "").Want(http.StatusNoContent)
 		for socket, replica := range sockets {
-			socket.Until(`{"type":"disconnect","reason":"unpaired"}`)
+			assert.Contains(t, socket.Until(`{"type":"disconnect","reason":"unpaired"}`), push.RefreshScores)
 			assert.Equal(t, websocket.StatusPolicyViolation, socket.Closed())
 			hall.On(replica).Get(servertest.PatrolsPath).WantError(http.StatusUnauthorized, "unauthorized", "not paired")
 			_, status := hall.On(replica).Dial("/ws/device")
@@ -91,7 +91,7 @@ func TestAnAwardIsPushedToAnotherReplicaWithADotThatClears(t *testing.T) {
 // Boards that hammer a replica make it share replies. One that asks only when
 // pushed, and by another replica than its socket's, must still end up right.
 func TestTotalsNeverDipOrDoubleWhileRepliesAreShared(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.Set("SYNC_DEBOUNCE=0s").StartTwo()
 		scouter := a.SignIn(osmtest.Leader).InBackground()
 		hall := scouter.Pair(osmtest.Scouts)
@@ -121,7 +121,7 @@ func nextTimer(socket *servertest.Socket) string {
 }
 
 func TestTheServerKeepsTheTimer(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()
 		scouter := a.SignIn(osmtest.Leader)
 		hall := scouter.Pair(osmtest.Scouts).On(b)
@@ -129,7 +129,7 @@ func TestTheServerKeepsTheTimer(t *testing.T) {
 			return servertest.Decode[board.TimerReply](scouter.Post(hall.Path+"/timer", body).Want(http.StatusOK))
 		}
 		duration := func(socket *servertest.Socket) (seconds int) {
-			_, err := fmt.Sscanf(nextTimer(socket), `{"type":"timer-start","duration":%d}`, &seconds)
+			_, err := fmt.Sscanf(nextTimer(socket), `{"type":"timer-start","duration":%d,`, &seconds)
 			require.NoError(t, err)
 			return seconds
 		}
@@ -153,13 +153,13 @@ func TestTheServerKeepsTheTimer(t *testing.T) {
 		assert.True(t, left() <= got && got <= most, "%d is not the time left", got)
 		held := command(`{"command": "pause"}`).Timer
 		assert.Equal(t, "paused", held.State)
-		assert.Equal(t, `{"type":"timer-pause"}`, nextTimer(socket))
+		assert.Contains(t, nextTimer(socket), `{"type":"timer-pause",`)
 
 		socket = hall.On(a).Connect()
 		assert.Equal(t, held.Remaining, duration(socket))
-		assert.Equal(t, `{"type":"timer-pause"}`, nextTimer(socket))
+		assert.Regexp(t, fmt.Sprintf(`^{"type":"timer-pause","nowMs":\d+,"remainingMs":%d}$`, held.RemainingMs), nextTimer(socket))
 		assert.Equal(t, "running", command(`{"command": "resume"}`).Timer.State)
-		assert.Equal(t, `{"type":"timer-resume"}`, nextTimer(socket))
+		assert.Contains(t, nextTimer(socket), `{"type":"timer-resume",`)
 		assert.Equal(t, board.TimerState{State: "idle"}, command(`{"command": "reset"}`).Timer)
 		assert.Equal(t, `{"type":"timer-reset"}`, nextTimer(socket))
 		assert.Equal(t, push.RefreshScores, socket.Next())
@@ -167,7 +167,7 @@ func TestTheServerKeepsTheTimer(t *testing.T) {
 }
 
 func TestASocketOutlastsChatterAndAChangeOfSection(t *testing.T) {
-	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()
 		scouter := a.SignIn(osmtest.Leader)
 		hall := scouter.Pair(osmtest.Cubs).On(b)
@@ -205,7 +205,7 @@ func TestAReplicaThatLostTheBusCatchesUp(t *testing.T) {
 	require.NoError(t, err)
 	var ended int
 	require.NoError(t, db.QueryRow(`SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-		WHERE query = 'LISTEN patrolsync_' || md5(current_schema())`).Scan(&ended))
+		WHERE query = 'LISTEN "patrolsync_' || md5(current_schema()) || '"'`).Scan(&ended))
 	require.Equal(t, 1, ended)
 	assert.Equal(t, websocket.StatusPolicyViolation, socket.Closed())
 	servertest.Await(t, "the bus again", func() bool { return len(c.Logs.Find("event", "bus_listening")) == 2 })
@@ -239,4 +239,39 @@ func TestAScheduleChoosesTheSectionAndBoundsTheExpiry(t *testing.T) {
 	assert.Len(t, scouter.Boards()[0].Schedule, 1)
 	assert.Contains(t, scouter.Do(http.MethodPatch, hall.Path, `{"schedule": []}`).Body, `"schedule":[]`)
 	assert.True(t, hall.Scores().CacheExpiresAt.After(at(23)))
+}
+
+func TestASocketAnswersPingsAndIsCutOffOnceItsHolderHasTooManyNewer(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		r := c.Start()
+		scouter := r.SignIn(osmtest.Leader)
+		for path, holders := range map[string][2]servertest.Client{
+			"/ws/device": {scouter.Pair(osmtest.Scouts).Client, scouter.Pair(osmtest.Scouts).Client},
+			"/ws/admin":  {scouter.Client, r.SignIn(osmtest.Leader).Client},
+		} {
+			// The first message shows that the hub has the socket, so they are counted in this order.
+			open := func(holder servertest.Client) *servertest.Socket {
+				socket := holder.Open(path)
+				socket.Next()
+				return socket
+			}
+			sockets := []*servertest.Socket{open(holders[1])}
+			oldest := open(holders[0])
+			for range push.MaxSockets {
+				sockets = append(sockets, open(holders[0]))
+			}
+			oldest.Closed()
+			for _, socket := range sockets {
+				before := time.Now().UnixMilli()
+				require.NoError(t, socket.Write(t.Context(), websocket.MessageText, []byte(`{"type": "ping", "sentMs": 1.5}`)))
+				var nowMs int64
+				for nowMs == 0 {
+					message := socket.Next()
+					require.NotEmpty(t, message, "a socket within the cap was closed")
+					_, _ = fmt.Sscanf(message, `{"type":"pong","sentMs":1.5,"nowMs":%d}`, &nowMs)
+				}
+				assert.True(t, before <= nowMs && nowMs <= time.Now().UnixMilli())
+			}
+		}
+	})
 }

@@ -7,9 +7,13 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-const minutesInDay = 24 * 60
+const (
+	minutesInDay = 24 * 60
+	maxNights    = 50
+)
 
 // days is in the order of time.Weekday.
 var days = []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}
@@ -22,8 +26,20 @@ type Slot struct {
 	SectionID int64  `json:"sectionId" example:"9001"`
 }
 
-// Schedule is slots that do not overlap.
-type Schedule []Slot
+// night is a slot on a board, and whose it is.
+type night struct {
+	Slot
+	// OwnerID and Guest are as in a target.
+	OwnerID int64 `json:"owner,omitempty"`
+	Guest   int64 `json:"guest,omitempty"`
+}
+
+func (n night) target() target {
+	return target{Scope: scores.ScopeOf(n.OwnerID, n.SectionID), Guest: n.Guest}
+}
+
+// schedule is nights that do not overlap.
+type schedule []night
 
 // minutes returns the time of day of a clock such as 18:30, or -1.
 func minutes(clock string) int {
@@ -39,41 +55,49 @@ func minutes(clock string) int {
 
 func clock(minutes int) string { return fmt.Sprintf("%02d:%02d", minutes/60, minutes%60) }
 
-// clean checks what a leader sent, and writes its times in one form.
-func (s Schedule) clean() (Schedule, error) {
-	cleaned := make(Schedule, 0, len(s))
-	for i, slot := range s {
+// cleanSlots checks the slots in a field of a request, and writes their times in one form.
+func cleanSlots(field string, slots []Slot) ([]Slot, error) {
+	cleaned := make([]Slot, 0, len(slots))
+	for i, slot := range slots {
+		refuse := func(part, format string, args ...any) error {
+			return about(fmt.Sprintf("%s[%d]%s", field, i, part), httpapi.Invalid(format, args...))
+		}
 		start, end := minutes(slot.Start), minutes(slot.End)
 		if end == 0 {
 			end = minutesInDay
 		}
 		switch {
 		case start < 0 || start == minutesInDay:
-			return nil, httpapi.Invalid("schedule[%d].start must be a time such as 18:30", i)
+			return nil, refuse(".start", "%s must start at a time such as 18:30.", slot.weekday())
 		case end < 0:
-			return nil, httpapi.Invalid("schedule[%d].end must be a time such as 20:00", i)
+			return nil, refuse(".end", "%s must end at a time such as 20:00.", slot.weekday())
 		case end <= start:
-			return nil, httpapi.Invalid("schedule[%d].end must be after its start. For a slot past midnight, add one on the next day.", i)
+			return nil, refuse(".end", "%s must end after it starts. For a night that passes midnight, add another on the next day.", slot.weekday())
 		}
 		slot.Start, slot.End = clock(start), clock(end)
 		if j := slices.IndexFunc(cleaned, slot.overlaps); j >= 0 {
-			return nil, httpapi.Invalid("schedule[%d] overlaps schedule[%d]", i, j)
+			return nil, refuse("", "%s overlaps %s. Choose another time.", slot.words(), cleaned[j].words())
 		}
 		cleaned = append(cleaned, slot)
 	}
 	return cleaned, nil
 }
 
+func (s Slot) weekday() time.Weekday { return time.Weekday(slices.Index(days, s.Day)) }
+
+// words returns the slot as a leader would say it.
+func (s Slot) words() string { return fmt.Sprintf("%s %s–%s", s.weekday(), s.Start, s.End) }
+
 func (s Slot) overlaps(other Slot) bool {
 	return s.Day == other.Day && s.Start < other.End && other.Start < s.End
 }
 
-// at returns the slot that now is in, if any, and the next start or end of one.
+// at returns the night that now is in, if any, and the next start or end of one.
 // It compares instants and not clocks, so the two agree when the clocks change.
-func (s Schedule) at(now time.Time) (current *Slot, next time.Time) {
+func (s schedule) at(now time.Time) (current *night, next time.Time) {
 	for i, slot := range s {
 		year, month, day := now.Date()
-		day += (slices.Index(days, slot.Day) - int(now.Weekday()) + 7) % 7
+		day += int(slot.weekday()-now.Weekday()+7) % 7
 		on := func(day int, clock string) time.Time {
 			return time.Date(year, month, day, 0, minutes(clock), 0, 0, now.Location())
 		}

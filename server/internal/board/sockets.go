@@ -38,7 +38,7 @@ func (s *Devices) serveSocket(w http.ResponseWriter, r *http.Request) {
 		httpapi.AsError(r.Context(), err).Write(w)
 		return
 	}
-	s.cfg.Hub.Serve(w, r, push.Boards, func(socket *push.Socket) func() {
+	s.cfg.Hub.Serve(w, r, push.Boards, b.ID, func(socket *push.Socket) func() {
 		l := &link{peer: socket, zone: s.cfg.Zone}
 		s.links.Add(b.ID, l)
 		s.record(b)
@@ -75,7 +75,7 @@ func (s *Devices) record(b *Board) {
 		}
 	}
 	s.warn("presence_failed", err)
-	s.cfg.Boards.Listed(*b)
+	s.cfg.Boards.tellLeaders(b.audience())
 }
 
 func (s *Devices) answers(boardID string) bool {
@@ -102,24 +102,44 @@ func (s *Devices) updateLinks(ctx context.Context, ids []string) error {
 }
 
 func (s *Devices) readAgain(ids ...string) {
+	s.wakeFor(func() {
+		for _, id := range ids {
+			if len(s.links.Get(id)) > 0 {
+				s.changed[id] = struct{}{}
+			}
+		}
+	})
+}
+
+// wakeFor calls note, under the lock, to leave work for Run, and wakes it. The bus's subscribers must not block.
+func (s *Devices) wakeFor(note func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, id := range ids {
-		if len(s.links.Get(id)) > 0 {
-			s.changed[id] = struct{}{}
-		}
-	}
+	note()
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (s *Devices) takeChanged() []string {
+// catchUp does the work that was left with wakeFor.
+func (s *Devices) catchUp(ctx context.Context) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer clear(s.changed)
-	return slices.Collect(maps.Keys(s.changed))
+	changed, signedIn := slices.Collect(maps.Keys(s.changed)), s.signedIn
+	clear(s.changed)
+	s.signedIn = nil
+	s.mu.Unlock()
+	errs := []error{s.updateLinks(ctx, changed)}
+	for _, userID := range signedIn {
+		if links := s.links.All(); len(links) > 0 {
+			account, err := s.cfg.Logins.Account(ctx, userID)
+			errs = append(errs, err)
+			for _, l := range links {
+				l.refreshIfReadBy(account)
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // Run keeps the sockets up with their boards, and the boards marked online,
@@ -133,7 +153,7 @@ func (s *Devices) Run(ctx context.Context) error {
 			s.stop()
 			return nil
 		case <-s.wake:
-			s.round(ctx, func(ctx context.Context) error { return s.updateLinks(ctx, s.takeChanged()) })
+			s.round(ctx, s.catchUp)
 		case <-ticker.C:
 			// Reading every board catches a change whose replica died before announcing it.
 			s.round(ctx, func(ctx context.Context) error { return errors.Join(s.renew(ctx), s.updateLinks(ctx, s.links.Keys())) })

@@ -12,10 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/uptrace/bun"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -35,7 +33,7 @@ func MigrateBoards(ctx context.Context, db *sql.DB) error {
 	return sqldb.Schema{Name: "boards", Files: boardMigrations}.Migrate(ctx, db)
 }
 
-// Store is safe for concurrent use.
+// Store keeps the boards, and announces their changes. It is safe for concurrent use.
 type Store struct {
 	db     *bun.DB
 	events *push.Bus
@@ -50,16 +48,57 @@ func NewStore(ctx context.Context, pool *sql.DB, events *push.Bus) (*Store, erro
 // hashSecret is how a board's secrets are stored.
 func hashSecret(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
-// createBoard stores a new board, which has no token yet. Call Listed after the commit.
-func createBoard(ctx context.Context, tx bun.Tx, userID int64, name string, sectionID *int64) (Board, error) {
-	b := Board{ID: uuid.NewString(), UserID: userID, Name: name, SectionID: sectionID}
-	_, err := tx.ExecContext(ctx, `
-		INSERT INTO patrolsync_boards (id, user_id, name, section_id, schedule, timer, version, created_at, last_seen_at)
-		VALUES (?, ?, ?, ?, '[]', '{}', 0, ?, 0)`, b.ID, userID, name, sectionID, time.Now().UnixMicro())
-	if err != nil {
-		return b, err
+// stored is a board's JSON columns. The column schedule has only the nights
+// that the first release reads rightly, and the others are in extras.
+type stored struct{ schedule, timer, extras []byte }
+
+type storedExtras struct {
+	extras
+	Nights schedule `json:"nights,omitempty"`
+}
+
+func (b Board) encode() (s stored, err error) {
+	slots, more := []Slot{}, storedExtras{extras: b.extras}
+	for _, n := range b.Schedule {
+		if n.target() == (target{Scope: scores.ScopeOf(b.UserID, n.SectionID)}) {
+			slots = append(slots, n.Slot)
+		} else {
+			more.Nights = append(more.Nights, n)
+		}
 	}
-	return b, index(ctx, tx, b)
+	var errs [3]error
+	s.schedule, errs[0] = json.Marshal(slots)
+	s.timer, errs[1] = json.Marshal(b.Timer)
+	s.extras, errs[2] = json.Marshal(more)
+	return s, errors.Join(errs[:]...)
+}
+
+func (b *Board) decode(s stored) error {
+	var slots []Slot
+	var more storedExtras
+	err := errors.Join(json.Unmarshal(s.schedule, &slots), json.Unmarshal(s.timer, &b.Timer), json.Unmarshal(s.extras, &more))
+	b.extras, b.Schedule = more.extras, nil
+	for _, slot := range slots {
+		b.Schedule = append(b.Schedule, night{Slot: slot, OwnerID: scores.ScopeOf(b.UserID, slot.SectionID).OwnerID})
+	}
+	b.Schedule = append(b.Schedule, more.Nights...)
+	b.tidy(time.Now())
+	return err
+}
+
+// createBoard stores a new board, which has no token yet. Call tellLeaders after the commit.
+func createBoard(ctx context.Context, tx bun.Tx, b Board) error {
+	s, err := b.encode()
+	if err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, `
+		INSERT INTO patrolsync_boards (id, user_id, name, section_id, schedule, timer, extras, version, created_at, last_seen_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, 0)`, b.ID, b.UserID, b.Name, b.SectionID, string(s.schedule), string(s.timer), string(s.extras), time.Now().UnixMicro())
+	if err != nil {
+		return err
+	}
+	return index(ctx, tx, b)
 }
 
 // issueToken gives a board its token, or returns errNoBoard if it has been unpaired.
@@ -72,19 +111,9 @@ func issueToken(ctx context.Context, tx bun.Tx, id string) (string, error) {
 	return token, err
 }
 
-func index(ctx context.Context, tx bun.Tx, b Board) error {
-	_, err := tx.ExecContext(ctx, "DELETE FROM patrolsync_board_sections WHERE board_id = ?", b.ID)
-	for _, id := range b.sectionIDs() {
-		if err == nil && id != scores.GameTeams {
-			_, err = tx.ExecContext(ctx, "INSERT INTO patrolsync_board_sections (board_id, section_id) VALUES (?, ?)", b.ID, id)
-		}
-	}
-	return err
-}
-
 func (s *Store) read(ctx context.Context, where string, args ...any) (boards []Board, err error) {
 	rows, err := s.db.QueryContext(ctx, `
-		SELECT id, user_id, name, section_id, schedule, timer, version, last_seen_at,
+		SELECT id, user_id, name, section_id, schedule, timer, extras, version, token_hash IS NULL, last_seen_at,
 			(SELECT coalesce(max(seen_at), 0) FROM patrolsync_board_sockets WHERE board_id = id)
 		FROM patrolsync_boards WHERE `+where+" ORDER BY created_at, id", args...)
 	if err != nil {
@@ -93,12 +122,12 @@ func (s *Store) read(ctx context.Context, where string, args ...any) (boards []B
 	defer rows.Close()
 	for rows.Next() {
 		var b Board
-		var schedule, timer []byte
+		var s stored
 		var seen, connected int64
-		if err := rows.Scan(&b.ID, &b.UserID, &b.Name, &b.SectionID, &schedule, &timer, &b.Version, &seen, &connected); err != nil {
+		if err := rows.Scan(&b.ID, &b.UserID, &b.Name, &b.SectionID, &s.schedule, &s.timer, &s.extras, &b.Version, &b.Waiting, &seen, &connected); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(json.Unmarshal(schedule, &b.Schedule), json.Unmarshal(timer, &b.Timer)); err != nil {
+		if err := b.decode(s); err != nil {
 			return nil, err
 		}
 		if seen = max(seen, connected); seen > 0 {
@@ -140,50 +169,56 @@ func (s *Store) ByIDs(ctx context.Context, ids []string) (map[string]Board, erro
 	return found, nil
 }
 
-func (s *Store) managedBy(ctx context.Context, account credentials.Account) ([]Board, error) {
-	ids := []int64{scores.GameTeams} // It is never in the index, and keeps the list from being empty.
-	for _, section := range account.Sections {
-		ids = append(ids, section.ID)
+// update stores what edit makes of the board that a condition finds, and runs
+// it again if another leader got in between. If edit fails, it returns the board as edit left it.
+func (s *Store) update(ctx context.Context, where string, arg any, edit func(*Board) error) (Board, error) {
+	for {
+		b, err := one(s.read(ctx, where, arg))
+		if err != nil {
+			return b, err
+		}
+		before := b.audience()
+		if err := edit(&b); err != nil {
+			return b, err
+		}
+		b.tidy(time.Now())
+		saved, err := s.save(ctx, b)
+		if saved && err == nil {
+			s.events.Publish(push.Event{Kind: push.BoardChanged, BoardID: b.ID})
+			s.tellLeaders(append(before, b.audience()...))
+		}
+		if saved || err != nil {
+			return b, err
+		}
 	}
-	return s.read(ctx, `id IN (SELECT id FROM patrolsync_boards WHERE user_id = ?
-		UNION SELECT board_id FROM patrolsync_board_sections WHERE section_id IN (?))`, account.UserID, bun.List(ids))
 }
 
-// replace stores next unless the board has changed since it was old.
-func (s *Store) replace(ctx context.Context, old, next Board) (stored bool, err error) {
-	schedule, scheduleErr := json.Marshal(next.Schedule)
-	timer, timerErr := json.Marshal(next.Timer)
-	if err := errors.Join(scheduleErr, timerErr); err != nil {
+// save reports false if the board has changed since it was read.
+func (s *Store) save(ctx context.Context, b Board) (saved bool, err error) {
+	columns, err := b.encode()
+	if err != nil {
 		return false, err
 	}
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		stored, err = sqldb.Changed(tx.ExecContext(ctx, `
-			UPDATE patrolsync_boards SET user_id = ?, name = ?, section_id = ?, schedule = ?, timer = ?, version = version + 1
-			WHERE id = ? AND version = ?`, next.UserID, next.Name, next.SectionID, string(schedule), string(timer), old.ID, old.Version))
-		if !stored || slices.Equal(old.sectionIDs(), next.sectionIDs()) {
+		saved, err = sqldb.Changed(tx.ExecContext(ctx, `
+			UPDATE patrolsync_boards SET user_id = ?, name = ?, section_id = ?, schedule = ?, timer = ?, extras = ?, invitation = nullif(?, ''), version = version + 1
+			WHERE id = ? AND version = ?`,
+			b.UserID, b.Name, b.SectionID, string(columns.schedule), string(columns.timer), string(columns.extras), b.Invitation.Code, b.ID, b.Version))
+		if !saved {
 			return err
 		}
-		return index(ctx, tx, next)
+		return index(ctx, tx, b)
 	})
-	if err == nil && stored {
-		s.changed(next)
-		s.Listed(old)
-	}
-	return stored, err
+	return saved, err
 }
 
 func (s *Store) delete(ctx context.Context, b Board) error {
 	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_boards WHERE id = ?", b.ID)
 	if err == nil {
-		s.changed(b)
+		s.events.Publish(push.Event{Kind: push.BoardChanged, BoardID: b.ID})
+		s.tellLeaders(b.audience())
 	}
 	return err
-}
-
-// HasBoard reports whether any board reads OSM with a user's login.
-func (s *Store) HasBoard(ctx context.Context, userID int64) (has bool, err error) {
-	err = s.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM patrolsync_boards WHERE user_id = ?)", userID).Scan(&has)
-	return has, err
 }
 
 // CountPaired counts all boards.

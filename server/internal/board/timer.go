@@ -1,7 +1,7 @@
 package board
 
 import (
-	"fmt"
+	"encoding/json"
 	"time"
 )
 
@@ -23,12 +23,15 @@ const (
 // timerReset is the message that takes the timer off a board.
 const timerReset = `{"type":"timer-reset"}`
 
+// linger is how long 0:00 stays up.
+const linger = time.Minute
+
 // Timer is a board's countdown, as it is stored.
 type Timer struct {
 	// Step counts the commands that had an effect, of which Last is the latest.
 	Step int64  `json:"step,omitempty"`
 	Last string `json:"last,omitempty"`
-	// At is when that came, and Left the time that was then left.
+	// At is when the latest command came, and Left is the time that remained after it.
 	At   time.Time     `json:"at,omitzero"`
 	Left time.Duration `json:"left,omitempty"`
 }
@@ -37,6 +40,13 @@ type Timer struct {
 type TimerState struct {
 	State     string `json:"state" enum:"idle,running,paused" doc:"A timer that has run out is idle."`
 	Remaining int    `json:"remaining" doc:"In seconds, rounded up." example:"300"`
+	Countdown
+}
+
+// Countdown is a timer in a form that stays true however late it arrives.
+type Countdown struct {
+	EndsAtMs    int64 `json:"endsAtMs,omitempty" doc:"While it runs, and for the minute that 0:00 stays up: its end on the server's clock, in milliseconds since 1970."`
+	RemainingMs int64 `json:"remainingMs,omitempty" doc:"While it is paused: the milliseconds left."`
 }
 
 func (t Timer) left(now time.Time) time.Duration {
@@ -53,7 +63,10 @@ func (t Timer) state(now time.Time) TimerState {
 	if left == 0 {
 		state.State = idle
 	} else if t.Last == pause {
-		state.State = paused
+		state.State, state.RemainingMs = paused, max(1, left.Milliseconds())
+	}
+	if end := t.At.Add(t.Left); (t.Last == start || t.Last == resume) && now.Before(end.Add(linger)) {
+		state.EndsAtMs = end.UnixMilli()
 	}
 	return state
 }
@@ -72,21 +85,33 @@ func (t Timer) after(command string, duration time.Duration, now time.Time) Time
 	return next
 }
 
-// Messages returns what brings a board up to date. shown is the timer that its
-// socket was last told of, or nil for a new socket.
-func (t Timer) Messages(shown *Timer, now time.Time) []string {
-	state, simple := t.state(now), fmt.Sprintf(`{"type":"timer-%s"}`, t.Last)
-	started := fmt.Sprintf(`{"type":"timer-start","duration":%d}`, state.Remaining)
+// frames returns what brings a board up to date. shown is the timer that its
+// socket was last told of, or nil for a new socket. Each frame is a command, for
+// boards that count from its arrival, and also has the whole Countdown.
+func (t Timer) frames(shown *Timer, now time.Time) []string {
+	state := t.state(now)
+	frame := func(command string, duration int) string {
+		if state.Countdown == (Countdown{}) {
+			return timerReset
+		}
+		encoded, _ := json.Marshal(struct { // Strings and numbers always encode.
+			Type     string `json:"type"`
+			Duration int    `json:"duration,omitempty"`
+			NowMs    int64  `json:"nowMs"`
+			Countdown
+		}{"timer-" + command, duration, now.UnixMilli(), state.Countdown})
+		return string(encoded)
+	}
 	switch {
 	case t.Step == 0, shown != nil && shown.Step == t.Step:
 		return nil
 	case state.State == idle:
 		// Also for a new socket: the board may still show a timer that ended while it was away.
-		return []string{timerReset}
+		return []string{frame(reset, 0)}
 	case shown != nil && shown.Step+1 == t.Step && t.Last != start:
-		return []string{simple}
+		return []string{frame(t.Last, 0)}
 	case state.State == paused:
-		return []string{started, simple}
+		return []string{frame(start, state.Remaining), frame(pause, 0)}
 	}
-	return []string{started}
+	return []string{frame(start, state.Remaining)}
 }

@@ -56,7 +56,7 @@ func (s *Live) Register(mux *http.ServeMux, api huma.API) {
 		OperationID: "openLeaderSocket", Method: http.MethodGet, Path: "/ws/admin", Tags: []string{"Session"},
 		Summary: "Hear of changes, by WebSocket", Security: []map[string][]string{{"session": {}}}, Responses: responses,
 		Description: "It sends `" + push.RefreshSection(9001) + "` for any of the leader's sections, 0 included, and `" + push.RefreshBoards +
-			"`. Each is sent once on connecting. It closes with code 1008 when the session ends.",
+			"`. Each is sent once on connecting. It closes with code 1008 when the session ends. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.",
 	})
 }
 
@@ -70,7 +70,7 @@ func (s *Live) serve(w http.ResponseWriter, r *http.Request) {
 		refusal.Write(w)
 		return
 	}
-	s.cfg.Hub.Serve(w, r, push.Leaders, func(socket *push.Socket) func() {
+	s.cfg.Hub.Serve(w, r, push.Leaders, leader.CSRFToken, func(socket *push.Socket) func() {
 		check, done := make(chan struct{}, 1), make(chan struct{})
 		s.checks.Add(leader.UserID, check)
 		ctx, cancel := context.WithCancel(context.Background())

@@ -2,7 +2,6 @@ package push
 
 import (
 	"context"
-	"database/sql/driver"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -10,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/internal/pglisten"
 )
 
 const (
@@ -21,6 +20,9 @@ const (
 	sendGap     = 5 * time.Millisecond
 	sendTimeout = 3 * time.Second
 	retryAfter  = time.Second
+	// Behind a pooler that drops notifications, the bus polls, and seldom tries to listen again.
+	pollEvery   = 10 * time.Second
+	pollsPerTry = 30
 )
 
 type notice struct {
@@ -36,11 +38,7 @@ func (b *Bus) Run(ctx context.Context) error {
 	}
 	var listening sync.WaitGroup
 	defer listening.Wait()
-	listening.Go(func() {
-		for ctx.Err() == nil {
-			b.backOff(ctx, "listen_failed", b.listen(ctx))
-		}
-	})
+	listening.Go(func() { b.listen(ctx) })
 	for {
 		select {
 		case <-ctx.Done():
@@ -59,10 +57,7 @@ func (b *Bus) backOff(ctx context.Context, event string, err error) {
 	}
 	b.failures.Inc()
 	b.log.Warn("push between replicas is delayed", "event", event, "error", err)
-	select {
-	case <-ctx.Done():
-	case <-time.After(retryAfter):
-	}
+	_ = backoff.Sleep(ctx, retryAfter) // The callers look at ctx themselves.
 }
 
 func (b *Bus) queue(events ...Event) {
@@ -100,36 +95,31 @@ func (b *Bus) send(ctx context.Context) error {
 	return nil
 }
 
-func (b *Bus) listen(ctx context.Context) error {
-	conn, err := b.db.DB.Conn(ctx)
-	if err != nil {
-		return err
+// listen hears the other replicas until ctx ends.
+func (b *Bus) listen(ctx context.Context) {
+	ready := func() {
+		b.log.Debug("listening to the other replicas", "event", "bus_listening")
+		b.deliver(Event{Kind: Missed})
 	}
-	defer conn.Close()
-	return conn.Raw(func(raw any) error {
-		// ErrBadConn keeps a connection that still listens out of the pool.
-		return errors.Join(b.receive(ctx, raw.(*stdlib.Conn).Conn()), driver.ErrBadConn)
-	})
+	for ctx.Err() == nil {
+		cfg, err := pglisten.Config(ctx, b.db.DB)
+		if err == nil {
+			err = pglisten.Listen(ctx, cfg, b.channel, ready, b.receive)
+		}
+		b.backOff(ctx, "listen_failed", err)
+		// Nothing will be heard through such a pooler, so sockets are told to read again every so often.
+		for i := 0; errors.Is(err, pglisten.ErrPooler) && i < pollsPerTry && backoff.Sleep(ctx, pollEvery) == nil; i++ {
+			b.deliver(Event{Kind: Missed})
+		}
+	}
 }
 
-func (b *Bus) receive(ctx context.Context, conn *pgx.Conn) error {
-	if _, err := conn.Exec(ctx, "LISTEN "+b.channel); err != nil {
-		return err
+func (b *Bus) receive(payload string) {
+	var n notice
+	if json.Unmarshal([]byte(payload), &n) != nil {
+		n.Events = []Event{{Kind: Missed}}
 	}
-	b.log.Debug("listening to the other replicas", "event", "bus_listening")
-	b.deliver(Event{Kind: Missed})
-	for {
-		received, err := conn.WaitForNotification(ctx)
-		if err != nil {
-			return err
-		}
-		var n notice
-		if json.Unmarshal([]byte(received.Payload), &n) != nil {
-			n.Events = []Event{{Kind: Missed}}
-		}
-		if n.From == b.replica {
-			continue
-		}
+	if n.From != b.replica {
 		for _, e := range n.Events {
 			b.deliver(e)
 		}

@@ -64,14 +64,17 @@ type Hub struct {
 	mu      sync.Mutex
 	stopped bool
 	sockets map[*Socket]struct{}
-	// due has the pushes that are waiting, and whether another must follow each.
+	// held has the sockets of each board or session, oldest first.
+	held map[string][]*Socket
+	// due has the pushes that are waiting out Delay. True means that the same
+	// thing has changed again since, and needs a second push.
 	due map[Event]bool
 }
 
 // NewHub returns a hub that hears events.
 func NewHub(events *Bus, registry prometheus.Registerer) *Hub {
 	h := &Hub{
-		sockets: map[*Socket]struct{}{}, due: map[Event]bool{},
+		sockets: map[*Socket]struct{}{}, held: map[string][]*Socket{}, due: map[Event]bool{},
 		open: promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: "push_sockets_open", Help: "WebSockets open on this replica."}, []string{"audience"}),
 	}
 	h.open.WithLabelValues(string(Boards))
@@ -150,6 +153,14 @@ func (h *Hub) add(s *Socket) bool {
 	defer h.mu.Unlock()
 	if !h.stopped {
 		h.sockets[s] = struct{}{}
+		held := append(h.held[s.holder], s)
+		if len(held) > MaxSockets {
+			// There is no closing handshake, which a peer could draw out for seconds.
+			oldest := held[0]
+			go func() { _ = oldest.conn.CloseNow() }()
+			held = slices.Delete(held, 0, 1)
+		}
+		h.held[s.holder] = held
 		h.reading.Add(1)
 		h.open.WithLabelValues(string(s.audience)).Inc()
 	}
@@ -159,6 +170,9 @@ func (h *Hub) add(s *Socket) bool {
 func (h *Hub) remove(s *Socket) {
 	h.mu.Lock()
 	delete(h.sockets, s)
+	if h.held[s.holder] = slices.DeleteFunc(h.held[s.holder], func(other *Socket) bool { return other == s }); len(h.held[s.holder]) == 0 {
+		delete(h.held, s.holder)
+	}
 	h.mu.Unlock()
 	s.Follow()
 	h.open.WithLabelValues(string(s.audience)).Dec()

@@ -59,7 +59,7 @@ func TestASlowPeerDelaysNoOtherAndAnIdleOneStaysOpen(t *testing.T) {
 	stopped, opened := make(chan error), make(chan *Socket, 1)
 	go func() { stopped <- h.Run(ctx) }()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		h.Serve(w, r, Boards, func(s *Socket) func() {
+		h.Serve(w, r, Boards, "hall", func(s *Socket) func() {
 			s.Follow(scores.Scope{})
 			opened <- s
 			return func() {}

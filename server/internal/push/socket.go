@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"strings"
 	"sync"
@@ -21,6 +22,8 @@ const (
 	writeTimeout = 10 * time.Second
 	// maxQueued is how far behind a peer may fall. It catches up by connecting again.
 	maxQueued = 256
+	// MaxSockets is how many sockets one board or one session may hold on a replica.
+	MaxSockets = 16
 	// quietAfter allows for one lost ping.
 	quietAfter = 2*pingEvery + writeTimeout
 )
@@ -30,6 +33,8 @@ type Socket struct {
 	hub      *Hub
 	conn     *websocket.Conn
 	audience Audience
+	// holder is the board or the session that opened it.
+	holder string
 	// scopes is guarded by the hub's mutex.
 	scopes []scores.Scope
 	// heardAt is in seconds since 1970.
@@ -45,13 +50,16 @@ type Socket struct {
 // Serve upgrades a request whose sender and origin the caller has checked. It
 // calls opened, and the function that this returns once the socket has closed.
 // It does not wait for that, so the request's memory is freed.
-func (h *Hub) Serve(w http.ResponseWriter, r *http.Request, audience Audience, opened func(*Socket) (closed func())) {
+//
+// holder identifies the board or the session. Beyond MaxSockets its oldest socket is
+// cut off, since that may be a dead one, and refusing the new one would lock the holder out.
+func (h *Hub) Serve(w http.ResponseWriter, r *http.Request, audience Audience, holder string, opened func(*Socket) (closed func())) {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		w.Header().Set("Upgrade", "websocket")
 		httpapi.Errorf(http.StatusUpgradeRequired, "upgrade_required", "This route is a WebSocket. If you opened one, a proxy has dropped the Upgrade header.").Write(w)
 		return
 	}
-	s := &Socket{hub: h, audience: audience}
+	s := &Socket{hub: h, audience: audience, holder: holder}
 	s.hear()
 	var err error
 	s.conn, err = websocket.Accept(w, r, &websocket.AcceptOptions{
@@ -69,18 +77,35 @@ func (h *Hub) Serve(w http.ResponseWriter, r *http.Request, audience Audience, o
 	go s.read(opened(s))
 }
 
-// read drops what the peer says. Reading is what answers its pings.
+// read runs until the socket closes. Reading is also what answers the protocol's own pings.
 func (s *Socket) read(closed func()) {
 	defer s.hub.reading.Done()
 	for {
-		if _, _, err := s.conn.Read(s.hub.alive); err != nil {
+		_, message, err := s.conn.Read(s.hub.alive)
+		if err != nil {
 			break
 		}
 		s.hear()
+		s.answer(message)
 	}
 	_ = s.conn.CloseNow()
 	s.hub.remove(s)
 	closed()
+}
+
+// answer replies to a ping message, and ignores any other. A page cannot see the protocol's
+// pings, so this is how it notices a silent socket. It also learns the server's clock from it.
+func (s *Socket) answer(message []byte) {
+	var frame struct {
+		Type   string  `json:"type"`
+		SentMs float64 `json:"sentMs"`
+		NowMs  int64   `json:"nowMs"`
+	}
+	if json.Unmarshal(message, &frame) == nil && frame.Type == "ping" {
+		frame.Type, frame.NowMs = "pong", time.Now().UnixMilli()
+		pong, _ := json.Marshal(frame) // What was decoded encodes.
+		s.Send(string(pong))
+	}
 }
 
 func (s *Socket) hear() { s.heardAt.Store(time.Now().Unix()) }

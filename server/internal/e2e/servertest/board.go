@@ -28,7 +28,12 @@ type Board struct {
 // AskCode starts the pairing of a board.
 func (c Client) AskCode() board.DeviceAuthorization {
 	c.t.Helper()
-	return Decode[board.DeviceAuthorization](c.Post("/device/authorize", `{"client_id": "test-board", "scope": "section:member:read"}`).Want(http.StatusOK))
+	return c.askCodeAs("test-board")
+}
+
+func (c Client) askCodeAs(clientID string) board.DeviceAuthorization {
+	c.t.Helper()
+	return Decode[board.DeviceAuthorization](c.Post("/device/authorize", `{"client_id": "`+clientID+`", "scope": "section:member:read"}`).Want(http.StatusOK))
 }
 
 // Poll asks once for a board's token.
@@ -39,8 +44,14 @@ func (c Client) Poll(code board.DeviceAuthorization) Reply {
 // Pair pairs a new board with a section, given as its id or as "null".
 func (l Leader) Pair(section any) Board {
 	l.t.Helper()
+	return l.PairAs("test-board", section)
+}
+
+// PairAs is Pair for a board that gives another client_id.
+func (l Leader) PairAs(clientID string, section any) Board {
+	l.t.Helper()
 	device := l.With("Cookie", "", "X-CSRF-Token", "")
-	code := device.AskCode()
+	code := device.askCodeAs(clientID)
 	body := fmt.Sprintf(`{"userCode": %q, "sectionId": %v, "name": "Hall"}`, code.UserCode, section)
 	paired := Decode[board.Scoreboard](l.Post(board.Path, body).Want(http.StatusCreated))
 	token := Decode[board.DeviceToken](device.Poll(code).Want(http.StatusOK)).AccessToken

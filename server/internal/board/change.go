@@ -1,0 +1,197 @@
+package board
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// longestOverride is how long showNow lasts outside any meeting night.
+const longestOverride = 3 * time.Hour
+
+// ScoreboardChange changes what it names, and leaves the rest. Sending it twice is the same as once.
+type ScoreboardChange struct {
+	Name      *string `json:"name,omitempty" doc:"1 to 60 characters." example:"Main hall"`
+	SectionID *int64  `json:"sectionId,omitempty" doc:"0 is the caller's game teams." example:"9001"`
+	Schedule  []Slot  `json:"schedule,omitempty" maxItems:"50" doc:"The whole schedule, with no overlaps. An empty one clears it, but for the nights of guest sections that are not the caller's. addNights and removeNights cannot erase a night that the caller has not seen."`
+
+	RemoveNights []Slot `json:"removeNights,omitempty" maxItems:"50" doc:"Done before addNights. A night that has already gone is ignored."`
+	AddNights    []Slot `json:"addNights,omitempty" maxItems:"50" doc:"A night that is already there is ignored."`
+	ShowNow      *int64 `json:"showNow,omitempty" doc:"A section to show at once, until the meeting night ends, or for 3 hours outside one." example:"0"`
+	EndShowNow   bool   `json:"endShowNow,omitempty" doc:"Ends that early."`
+	Adapter      *bool  `json:"adapter,omitempty" doc:"Whether replies are in the form that the OSM Device Adapter's client needs."`
+	Invite       *bool  `json:"invite,omitempty" doc:"True makes an invitation, unless one is open. False withdraws it."`
+	RemoveGuest  int64  `json:"removeGuest,omitempty" doc:"A guest section to take off the board, with its nights." example:"9002"`
+	Revision     string `json:"revision,omitempty" doc:"The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409."`
+}
+
+// revision stands for the choices of which a board has only one, so that a
+// leader's save would replace another's. Nights are added and removed singly, and need none.
+func (b Board) revision() string {
+	sum := sha256.Sum256(fmt.Append(nil, b.Name, b.usual(), b.Override.Scope))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// apply makes the change as a leader. now must be in the schedule's zone.
+func (c ScoreboardChange) apply(b *Board, a access, now time.Time) error {
+	if !a.manages && (c.Name != nil || c.SectionID != nil || c.Adapter != nil || c.Invite != nil || c.RemoveGuest != 0) {
+		return forbidden("You are a guest on this board, so you can change only your own nights.")
+	}
+	homes, targets := b.homes(), b.targets()
+	if err := c.applySettings(b, a, now); err != nil {
+		return err
+	}
+	if err := c.applyNights(b, a); err != nil {
+		return err
+	}
+	added := slices.DeleteFunc(b.targets(), func(t target) bool { return t.Guest != 0 || slices.Contains(targets, t) })
+	if slices.ContainsFunc(added, func(t target) bool { return t.SectionID == scores.GameTeams }) {
+		remaining := b.homes()
+		b.Displaced = append(b.Displaced, slices.DeleteFunc(homes, func(id int64) bool { return slices.Contains(remaining, id) })...)
+	}
+	b.handTo(a, added)
+	return c.applyOverride(b, a, now)
+}
+
+func (c ScoreboardChange) applySettings(b *Board, a access, now time.Time) (err error) {
+	if c.Name != nil {
+		if b.Name, err = httpapi.Name("name", *c.Name); err != nil {
+			return err
+		}
+	}
+	if c.SectionID != nil && (b.usual() == nil || b.usual().Scope != scores.ScopeOf(a.UserID, *c.SectionID)) {
+		if _, err := a.choose(b, *c.SectionID); err != nil {
+			return about("sectionId", err)
+		}
+		if b.SectionID = c.SectionID; *c.SectionID == scores.GameTeams {
+			b.UserID = a.UserID
+		}
+	}
+	if c.Adapter != nil {
+		b.Adapter = *c.Adapter
+	}
+	if c.Invite != nil {
+		b.invite(*c.Invite, a.UserID, now)
+	}
+	b.dropGuest(c.RemoveGuest)
+	return nil
+}
+
+func (c ScoreboardChange) applyNights(b *Board, a access) error {
+	remove, err := cleanSlots("removeNights", c.RemoveNights)
+	if err != nil {
+		return err
+	}
+	for _, n := range b.Schedule {
+		if slices.Contains(remove, n.Slot) && !a.mayChange(n.target()) {
+			return about("removeNights", forbidden("%s is for %s, so you cannot change it.", n.words(), a.name(n.target().Scope)))
+		}
+	}
+	b.Schedule = slices.DeleteFunc(b.Schedule, func(n night) bool { return slices.Contains(remove, n.Slot) })
+	if c.Schedule != nil {
+		if err := replaceNights(b, a, c.Schedule); err != nil {
+			return err
+		}
+	}
+	add, err := cleanSlots("addNights", c.AddNights)
+	for i := 0; i < len(add) && err == nil; i++ {
+		err = about(fmt.Sprintf("addNights[%d]", i), addNight(b, a, add[i]))
+	}
+	return err
+}
+
+// replaceNights makes the schedule the one that was sent. A night that is in
+// both stays as it is, and so keeps showing the same leader's game teams.
+func replaceNights(b *Board, a access, sent []Slot) error {
+	slots, err := cleanSlots("schedule", sent)
+	if err != nil {
+		return err
+	}
+	b.Schedule = slices.DeleteFunc(b.Schedule, func(n night) bool {
+		return !slices.Contains(slots, n.Slot) && (a.owns(n.target()) || a.manages && n.Guest == 0)
+	})
+	for i, slot := range slots {
+		if !slices.ContainsFunc(b.Schedule, func(n night) bool { return n.Slot == slot }) {
+			if err := addNight(b, a, slot); err != nil {
+				return about(fmt.Sprintf("schedule[%d]", i), err)
+			}
+		}
+	}
+	slices.SortStableFunc(b.Schedule, func(x, y night) int { return slices.Index(slots, x.Slot) - slices.Index(slots, y.Slot) })
+	return nil
+}
+
+func addNight(b *Board, a access, slot Slot) error {
+	t, err := a.choose(b, slot.SectionID)
+	if err != nil {
+		return err
+	}
+	added := night{Slot: slot, OwnerID: t.OwnerID, Guest: t.Guest}
+	for _, n := range b.Schedule {
+		if n.Slot == slot && n.OwnerID == t.OwnerID {
+			return nil
+		}
+		if n.overlaps(slot) {
+			return httpapi.Invalid("%s overlaps %s, which is for %s. Choose another time.", slot.words(), n.words(), a.name(n.target().Scope))
+		}
+	}
+	if len(b.Schedule) >= maxNights {
+		return httpapi.Invalid("A board has room for %d meeting nights. Remove one first.", maxNights)
+	}
+	b.Schedule = append(b.Schedule, added)
+	return nil
+}
+
+func (c ScoreboardChange) applyOverride(b *Board, a access, now time.Time) error {
+	overridden := !b.Override.Until.IsZero()
+	if c.ShowNow == nil && (!c.EndShowNow || !overridden) {
+		return nil
+	}
+	tonight, next := b.Schedule.at(now)
+	if current, _ := b.showing(now); (overridden || tonight != nil) && !a.mayChange(*current) {
+		return about("showNow", forbidden("The board is showing %s now, so you cannot change it.", a.name(current.Scope)))
+	}
+	if c.ShowNow == nil {
+		b.Override = override{}
+		return nil
+	}
+	t, err := a.choose(b, *c.ShowNow)
+	if err != nil || overridden && t == b.Override.target {
+		return about("showNow", err)
+	}
+	until := now.Add(longestOverride).Truncate(time.Second)
+	if tonight != nil {
+		until = next
+	} else if !next.IsZero() && next.Before(until) {
+		// A leader who sets up shortly before their own night means it for that night. Another's begins on time.
+		until = next
+		if coming, end := b.Schedule.at(next); coming != nil && a.owns(coming.target()) {
+			until = end
+		}
+	}
+	b.Override = override{target: t, Until: until}
+	return nil
+}
+
+// handTo makes a manager the board's UserID, if they have added something that
+// the present one cannot read, and can read all the rest themselves. Only the
+// first release's replicas need that: they read everything as UserID.
+func (b *Board) handTo(a access, added []target) {
+	unreadable := func(t target) bool { return !slices.Contains(a.roster.leaders[t.SectionID], b.UserID) }
+	if slices.ContainsFunc(added, unreadable) && !b.showsTeamsOf(b.UserID) && scores.CheckSections(a.Account, b.homes()...) == nil {
+		b.UserID = a.UserID
+	}
+}
+
+// about marks an error reply as being about one field of the request, for a form to show beside it.
+func about(field string, err error) error {
+	if reply, ok := errors.AsType[*httpapi.Error](err); ok {
+		return reply.About(field)
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package board
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// askAgain is when a board is told to ask again while nothing can be read for it.
+const askAgain = time.Minute
+
+// reading is the totals for a board, and what came with them.
+type reading struct {
+	scoresync.Scores
+	sectionName string
+	level       ratelimit.Level
+	// notice is set if no leader's login can read the section, and says who can mend that.
+	notice string
+}
+
+// read gets a section's totals with the login of any of its leaders, beginning
+// with req.UserID. It goes on to the next only for a reason that is one
+// leader's own, so an outage of OSM costs no more calls with more leaders.
+func (s *Devices) read(ctx context.Context, req patrolcache.Request) (reading, error) {
+	first, err := s.readAs(ctx, req)
+	if req.SectionID == scores.GameTeams || !cannotRead(err) && !s.outOfBudget(ctx, req, first, err) {
+		return first, err
+	}
+	roster, rosterErr := s.cfg.Leaders.roster(ctx)
+	if rosterErr != nil {
+		return first, rosterErr
+	}
+	tried := req.UserID
+	for _, req.UserID = range slices.DeleteFunc(slices.Clone(roster.leaders[req.SectionID]), func(id int64) bool { return id == tried }) {
+		next, nextErr := s.readAs(ctx, req)
+		switch {
+		case cannotRead(nextErr):
+		case !s.outOfBudget(ctx, req, next, nextErr):
+			return next, nextErr
+		case cannotRead(err):
+			first, err = next, nextErr // A budget comes back by itself, so this is the better thing to report.
+		}
+	}
+	if !cannotRead(err) {
+		return first, err
+	}
+	return s.lastKnown(ctx, req.SectionID, roster, err)
+}
+
+// cannotRead reports whether a leader's login has ended, or does not have the section.
+func cannotRead(err error) bool {
+	return errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, patrolcache.ErrNoAccess)
+}
+
+// outOfBudget reports whether a read fell short because OSM is limiting the leader, or boards have reached the reserve for awards.
+func (s *Devices) outOfBudget(ctx context.Context, req patrolcache.Request, r reading, err error) bool {
+	return (r.Stale || err != nil) && errors.Is(s.cfg.Guard.Check(ratelimit.ForBoard(ctx), req.UserID, osmclient.EndpointPatrols), osmclient.ErrRateLimited)
+}
+
+// readAs reads with one leader's login. Unlike the cache, it returns ErrRevoked rather than old totals.
+func (s *Devices) readAs(ctx context.Context, req patrolcache.Request) (r reading, err error) {
+	if req.SectionID == scores.GameTeams {
+		r.Scores, err = s.cfg.Scores.Scores(ctx, req)
+		r.sectionName, r.level = "Game teams", ratelimit.LevelNone
+		return r, err
+	}
+	checkLogin := func() error {
+		if ended, err := s.cfg.Logins.NeedsSignIn(ctx, req.UserID); ended || err != nil {
+			return cmp.Or(err, osmclient.ErrRevoked)
+		}
+		return nil
+	}
+	if err := checkLogin(); err != nil {
+		return r, err
+	}
+	account, err := s.cfg.Cache.Authorize(ctx, req.UserID, req.SectionID)
+	if err != nil {
+		return r, err
+	}
+	section, _ := account.Section(req.SectionID)
+	r.sectionName = section.Name
+	if r.Scores, err = s.cfg.Scores.Scores(ctx, req); r.Stale || err != nil {
+		// This read may be what found the login revoked.
+		if err = cmp.Or(checkLogin(), err); err != nil {
+			return r, err
+		}
+	}
+	state, err := s.cfg.Guard.State(ctx, req.UserID)
+	r.level = state.Level
+	return r, err
+}
+
+// lastKnown returns the totals that were last read, with the awards that are waiting, or cause if there are none.
+func (s *Devices) lastKnown(ctx context.Context, sectionID int64, roster roster, cause error) (r reading, err error) {
+	snapshot, ok := s.cfg.Cache.Peek(ctx, sectionID)
+	if !ok {
+		return r, cause
+	}
+	r = reading{sectionName: roster.sectionNames[sectionID], level: ratelimit.LevelNone, notice: roster.signInAdvice(sectionID)}
+	r.Freshness = patrolcache.Freshness{FetchedAt: snapshot.FetchedAt, ExpiresAt: time.Now().Add(askAgain), FromCache: true, Stale: true}
+	r.Patrols, err = s.cfg.Scores.OSM.CachedScores(ctx, sectionID)
+	return r, err
+}
