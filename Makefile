@@ -1,11 +1,13 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go test-alerts test-python test-gorm test-web test-bench
-LINTS := lint-go lint-mod lint-generated lint-compat lint-python lint-gorm lint-web lint-bench
+TESTS := test-go test-web test-python test-modules test-alerts
+LINTS := lint-go lint-modules lint-generated lint-compat lint-python lint-web
 
 GO          ?= go
 PKGS        ?= ./...
 GOTESTFLAGS ?=
+# The modules apart, which ./... does not reach. They keep their dependencies out of users' builds.
+MODULES     := $(dir $(wildcard examples/*/go.mod internal/dev/*/go.mod))
 
 TOOLS            := .tools
 GOLANGCI_VERSION := v2.15.0
@@ -15,34 +17,47 @@ APIDIFF          := $(TOOLS)/apidiff-v0.0.0-20261121134650-e1094eeca1b5/apidiff
 OASDIFF          := $(TOOLS)/oasdiff-v1.39.0/oasdiff
 
 .DEFAULT_GOAL := help
-.PHONY: bench-server generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test lint clean $(TESTS) $(LINTS)
+.PHONY: bench-server generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test test-others quick lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the programs into bin/ (needs only Go)
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/...
+	$(GO) build -o bin/ ./server/cmd/...
 
 dist: ## Build release archives and their checksums into dist/ (VERSION names them)
 	$(GO) run ./internal/dev/dist -version "$(VERSION)"
 
-run: build ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
+run: ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
+	@echo "Building the server. The first time, Go also fetches and compiles its modules, which takes a minute or so."
+	$(GO) build -o bin/ ./server/cmd/patrolsync
 	bin/patrolsync demo
 
 run-outbox-forwarder: ## Start the relay on SQLite, forwarding to an endpoint that prints (needs only Go)
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/outbox-relay
+	$(GO) build -o bin/ ./server/cmd/outbox-relay
 	bin/outbox-relay demo forward
 
 run-outbox-publisher: ## Start the relay on SQLite, publishing to a broker that prints (needs only Go)
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./server/cmd/outbox-relay
+	$(GO) build -o bin/ ./server/cmd/outbox-relay
 	bin/outbox-relay demo publish
 
-test: ## Run every test, on a private Postgres and Redis (PKGS and GOTESTFLAGS narrow it)
+quick: ## Run the quick Go tests, on memory and SQLite (needs only Go)
+	TEST_DATABASE_URL= TEST_REDIS_URL= $(GO) test -short -p 4 $(PKGS)
+
+# Much of each suite's time goes in waiting, so the Go tests run beside the others.
+test: ## Run every test, on a private Postgres and Redis (TESTS, PKGS and GOTESTFLAGS narrow it)
 	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
-	$(TOOLS)/withservices $(MAKE) --no-print-directory $(TESTS)
+	$(TOOLS)/withservices $(MAKE) --no-print-directory -j2 $(filter test-go,$(TESTS)) test-others
+
+# One at a time, since several may call apt-get.
+test-others:
+	@for suite in $(filter-out test-go,$(TESTS)); do $(MAKE) --no-print-directory $$suite || exit; done
 
 test-go:
-	$(GO) test $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
+	$(GO) test -p 4 $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
+
+test-modules:
+	for module in $(MODULES); do $(GO) test -C $$module $(GOTESTFLAGS) ./... || exit; done
 
 test-alerts: ## Check and test the Prometheus alerts alone
 	server/deploy/monitoring/check.sh
@@ -59,26 +74,14 @@ bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h
 bench-server: ## Measure the whole server: boards' polls, submissions, sockets and idling
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/load GOTESTFLAGS="-run=None -bench=. -benchtime=1x -timeout=0"
 
-test-bench:
-	$(GO) test -C internal/dev/bench $(GOTESTFLAGS) ./...
-
-# GORM's example is a module apart, which ./... does not reach.
-test-gorm:
-	$(GO) test -C examples/gorm $(GOTESTFLAGS) ./...
-
 lint: $(LINTS) ## Run the linters
 
 lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run $(PKGS)
 
-lint-gorm: $(GOLANGCI_LINT)
-	cd examples/gorm && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
-
-lint-bench: $(GOLANGCI_LINT)
-	cd internal/dev/bench && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...
-
-lint-mod:
+lint-modules: $(GOLANGCI_LINT)
 	$(GO) mod tidy -diff
+	for module in $(MODULES); do (cd $$module && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...) || exit; done
 
 web: ## Regenerate the web apps' API types and built files (needs Node.js)
 	server/web/scripts/tools.sh
@@ -108,11 +111,13 @@ baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RE
 	$(MAKE) --no-print-directory lint-generated
 	APIDIFF=$(APIDIFF) internal/dev/compat/guard.sh record
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
+	$(MAKE) --no-print-directory test TESTS=test-go GOTESTFLAGS="-count=1 -run TheContractOf" GOTESTARGS=-record \
+		PKGS="./internal/dev/compat ./server/internal/e2e ./server/cmd/outbox-relay"
 	server/web/scripts/tools.sh chromium
 	cd server/web && RELEASE=$(RELEASE) npm test -- stored.spec.ts -g "this build"
 
-test-python:
-	client-python/check.sh test
+test-python: build
+	PATROLSYNC_BIN="$(abspath bin/patrolsync)" client-python/check.sh test
 
 lint-python:
 	client-python/check.sh lint

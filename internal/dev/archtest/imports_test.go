@@ -34,7 +34,7 @@ var (
 	// light packages define an interface, or implement one in memory.
 	light = append([]string{
 		"outbox", "outbox/memstore", "outbox/event", "outbox/forward", "outbox/publish", "outbox/dedupe",
-		"osmclient/osmtest", "outbox/kv", "outbox/kv/memkv", "outbox/driver", "outbox/sqlitestore", "outbox/console",
+		"osmclient/osmtest", "ratelimit/kvlimit", "osmclient/osmscript", "outbox/kv", "outbox/kv/memkv", "outbox/driver", "outbox/sqlitestore", "outbox/console",
 	}, osm...)
 	// rooms says which of the folders of server/internal each may link. So no package of
 	// routes knows another, and none knows how the server is put together.

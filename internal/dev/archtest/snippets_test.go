@@ -56,6 +56,7 @@ var (
 var outside = []string{
 	"context", "crypto/rand", "database/sql", "errors", "fmt", "log", "net/http", "sync/atomic", "testing", "time",
 	"cloud.google.com/go/pubsub/v2", "github.com/redis/rueidis", "github.com/stretchr/testify/require",
+	"github.com/prometheus/client_golang/prometheus",
 }
 
 var goFence = regexp.MustCompile("(?ms)^ *```go\r?\n(.*?)^ *```")

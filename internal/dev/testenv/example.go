@@ -14,13 +14,19 @@ import (
 func RedisExample(t *testing.T, example func()) string {
 	t.Helper()
 	t.Setenv("REDIS_URL", OwnRedis(t).URL)
+	return printed(t, example)
+}
+
+// printed runs an example, and returns what it wrote to standard output.
+func printed(t *testing.T, example func()) string {
+	t.Helper()
 	out, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
 	require.NoError(t, err)
 	defer out.Close()
 	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
 	os.Stdout = out
 	example()
-	printed, err := os.ReadFile(out.Name())
+	text, err := os.ReadFile(out.Name())
 	require.NoError(t, err)
-	return string(printed)
+	return string(text)
 }

@@ -1,11 +1,7 @@
 package testenv
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/services"
 )
@@ -22,18 +18,4 @@ func NATSExample(t *testing.T, example func()) string {
 	t.Helper()
 	t.Setenv("NATS_URL", OwnNATS(t).URL)
 	return printed(t, example)
-}
-
-// printed runs an example, and returns what it wrote to standard output.
-func printed(t *testing.T, example func()) string {
-	t.Helper()
-	out, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
-	require.NoError(t, err)
-	defer out.Close()
-	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
-	os.Stdout = out
-	example()
-	text, err := os.ReadFile(out.Name())
-	require.NoError(t, err)
-	return string(text)
 }

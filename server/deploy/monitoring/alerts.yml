@@ -20,6 +20,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read its database."
           runbook: docs/runbook.md#databaseunreadable
+      - alert: WorkerCannotClaim
+        expr: max by (job, instance) (outbox_claim_failing) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot claim messages."
+          runbook: docs/runbook.md#workercannotclaim
       - alert: OutboxBacklogCritical
         expr: max by (job) (outbox_pending_total) > 10000
         for: 5m

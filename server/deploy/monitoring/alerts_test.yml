@@ -43,6 +43,26 @@ tests:
       - eval_time: 60m
         alertname: DatabaseUnreadable
         exp_alerts: []
+  - name: WorkerCannotClaim fires
+    interval: 1m
+    input_series:
+      - {series: 'outbox_claim_failing{job="patrolsync",instance="a",topic="t"}', values: 1x90}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: WorkerCannotClaim
+        exp_alerts:
+          - exp_labels: {job: patrolsync, severity: critical, instance: "a"}
+            exp_annotations:
+              summary: "a cannot claim messages."
+              runbook: docs/runbook.md#workercannotclaim
+  - name: WorkerCannotClaim is quiet
+    interval: 1m
+    input_series:
+      - {series: 'outbox_claim_failing{job="patrolsync",instance="a",topic="t"}', values: 0x57 1 1 1}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: WorkerCannotClaim
+        exp_alerts: []
   - name: OutboxBacklogCritical fires
     interval: 1m
     input_series:

@@ -38,7 +38,7 @@ patrolsync is running against a fake OSM. Ctrl-C stops it and deletes its data.
   A scoreboard    %[1]s/board
   The API         %[1]s/docs
   The fake OSM    %[2]s/   (its totals, and ways to break it)
-  For operators   %[3]s/metrics
+  For operators   %[3]s/console/ and %[3]s/metrics
 
 Sign in, award the Eagles 5 points while OSM's reply is lost, and see them counted once:
 

@@ -61,7 +61,7 @@ func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 		require.NotEmpty(t, selectors, query)
 		grouped := strings.Split(strings.Join(captures(`\bby \(([^)]*)\)`, query), ", "), ", ")
 		for _, s := range selectors {
-			// Prometheus itself adds this series, and the label job.
+			// Prometheus itself adds this series, and the labels job and instance.
 			if s[1] == "up" {
 				continue
 			}
@@ -73,7 +73,7 @@ func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 				}
 			}
 			for _, label := range grouped {
-				if label != "" && label != "job" {
+				if label != "" && label != "job" && label != "instance" {
 					assert.Regexp(t, `[{,]`+label+`="`, series, query)
 				}
 			}

@@ -21,8 +21,10 @@ type TeamPath struct {
 }
 
 // Repeatable is the header of a request that is harmless to repeat if it has a key.
+// The operations describe it in prose: as a parameter it would change the
+// signatures of their released functions in package apiclient.
 type Repeatable struct {
-	Key string `header:"X-Idempotency-Key" maxLength:"255" doc:"Optional. A repeat with the same key changes nothing."`
+	Key string `header:"X-Idempotency-Key" maxLength:"255" hidden:"true"`
 }
 
 type createTeamInput struct {
@@ -38,9 +40,13 @@ type editTeamInput struct {
 func (r Routes) registerTeams(api huma.API) {
 	const invalid, missing = "`invalid_request`: the message names the field.", "`not_found`: the caller has no such team."
 	op := func(id, method, path, summary string, status int, errs httpapi.Errors) huma.Operation {
+		var description string
+		if method == http.MethodPost {
+			description = "With the optional header `X-Idempotency-Key`, a repeat changes nothing."
+		}
 		return huma.Operation{
 			OperationID: id, Method: method, Path: "/adhoc/patrols" + path, Tags: []string{"Game teams"},
-			Summary: summary, DefaultStatus: status, Responses: errs.Responses(api),
+			Summary: summary, Description: description, DefaultStatus: status, Responses: errs.Responses(api),
 		}
 	}
 	huma.Register(api, op("listTeams", http.MethodGet, "", "List the leader's game teams", http.StatusOK, nil), r.listTeams)
