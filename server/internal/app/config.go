@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // A container or a Windows machine may have no zone files.
@@ -27,22 +28,26 @@ type Config struct {
 
 // OSM says how to reach OSM.
 type OSM struct {
-	ClientID     string        `setting:"OSM_CLIENT_ID" help:"The id of the application registered with OSM. Required."`
-	ClientSecret string        `setting:"OSM_CLIENT_SECRET" help:"Its secret. Required."`
-	BaseURL      string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is."`
-	Timeout      time.Duration `setting:"OSM_TIMEOUT" default:"10s" min:"1ms" max:"5m" help:"The longest that one call may take."`
-	Timezone     string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, and of boards' schedules."`
+	ClientID      string        `setting:"OSM_CLIENT_ID" help:"The id of the application registered with OSM. Required."`
+	ClientSecret  string        `setting:"OSM_CLIENT_SECRET" help:"Its secret. Required."`
+	BaseURL       string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is."`
+	Timeout       time.Duration `setting:"OSM_TIMEOUT" default:"10s" min:"1ms" max:"5m" help:"The longest that one call may take."`
+	Timezone      string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, and of boards' schedules."`
+	AllowedGroups string        `setting:"OSM_ALLOWED_GROUPS" help:"The ids of the groups in OSM whose leaders may sign in, with commas between. The default is any."`
 
 	Zone *time.Location `kong:"-"`
+	// Groups is AllowedGroups as numbers.
+	Groups []int64 `kong:"-"`
 }
 
 // HTTP says how leaders reach the server.
 type HTTP struct {
-	ListenAddr      string `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
-	PublicURL       string `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
-	TrustedProxies  string `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
-	DeviceClientIDs string `setting:"DEVICE_CLIENT_IDS" help:"The client_ids of the boards that may pair, with commas between. The default is any."`
-	RequestLimits   bool   `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
+	ListenAddr      string        `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
+	PublicURL       string        `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
+	TrustedProxies  string        `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
+	DeviceClientIDs string        `setting:"DEVICE_CLIENT_IDS" help:"The client_ids of the boards that may pair, with commas between. The default is any."`
+	SessionLifetime time.Duration `setting:"SESSION_LIFETIME" default:"168h" min:"2h" max:"8760h" help:"How long a leader stays signed in after they last used the server."`
+	RequestLimits   bool          `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
 
 	Proxies []netip.Prefix `kong:"-"`
 }
@@ -99,6 +104,17 @@ func (o *OSM) check(p *cli.Problems) {
 		p.Add("OSM_CLIENT_SECRET", required)
 	}
 	o.BaseURL = p.Origin("OSM_BASE_URL", o.BaseURL)
+	for _, item := range cli.List(o.AllowedGroups) {
+		id, err := strconv.ParseInt(item, 10, 64)
+		if err != nil || id <= 0 {
+			p.Add("OSM_ALLOWED_GROUPS", "has %q, which is not a group's id. `patrolsync doctor` lists the ids that it has seen", item)
+		}
+		o.Groups = append(o.Groups, id)
+	}
+	// A value such as "," must not open the server to everyone.
+	if o.AllowedGroups != "" && len(o.Groups) == 0 {
+		p.Add("OSM_ALLOWED_GROUPS", "names no group")
+	}
 	var err error
 	if o.Zone, err = time.LoadLocation(o.Timezone); err != nil {
 		p.Add("OSM_TIMEZONE", "is %q, and must be a zone such as Europe/London", o.Timezone)

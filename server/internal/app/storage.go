@@ -33,7 +33,9 @@ import (
 var storageModule = fx.Provide(
 	openDatabase,
 	sqlstore.New,
-	leader.NewSessions,
+	func(ctx context.Context, db *sql.DB, cfg Config) (*leader.Sessions, error) {
+		return leader.NewSessions(ctx, db, cfg.HTTP.SessionLifetime)
+	},
 	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
 	// Always in SQL, so that the block survives an emptied Redis.

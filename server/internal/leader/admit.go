@@ -110,7 +110,7 @@ func (s *Auth) identify(w http.ResponseWriter, r *http.Request) (scores.Leader, 
 		return scores.Leader{}, err
 	}
 	if extended {
-		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, sessionLifetime))
+		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, s.cfg.Sessions.lifetime))
 	}
 	account, err := s.cfg.Logins.Account(r.Context(), userID)
 	return scores.Leader{Account: account, CSRFToken: derive("csrf", cookie.Value), Session: osmclient.NewSecret(cookie.Value)}, err

@@ -15,10 +15,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 )
 
-// sessionLifetime is how long a session lasts after its last use.
-const sessionLifetime = 7 * 24 * time.Hour
-
-// slideEvery spares most requests a write.
+// slideEvery is how stale a session's expiry may get before a request moves it on, so that most requests write nothing.
 const slideEvery = time.Hour
 
 // errNoSession means that a token's session has ended or never was.
@@ -32,19 +29,21 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 	return sqldb.Schema{Name: "sessions", Files: migrations}.Migrate(ctx, db)
 }
 
-// Sessions is safe for concurrent use.
+// Sessions stores leaders' web sessions, by the hash of their token. It is safe for concurrent use.
 type Sessions struct {
 	db  *bun.DB
 	now func() time.Time
+	// lifetime is how long a session lasts after its last use.
+	lifetime time.Duration
 }
 
 // NewSessions returns a store on a migrated database.
-func NewSessions(ctx context.Context, pool *sql.DB) (*Sessions, error) {
+func NewSessions(ctx context.Context, pool *sql.DB, lifetime time.Duration) (*Sessions, error) {
 	db, err := sqldb.Wrap(ctx, pool)
 	if err != nil {
 		return nil, err
 	}
-	return &Sessions{db: db, now: time.Now}, nil
+	return &Sessions{db: db, now: time.Now, lifetime: lifetime}, nil
 }
 
 func hashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
@@ -53,20 +52,20 @@ func hashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]b
 func (s *Sessions) Start(ctx context.Context, userID int64) (token string, err error) {
 	token = rand.Text()
 	_, err = s.db.ExecContext(ctx, "INSERT INTO patrolsync_sessions (token_hash, user_id, expires_at) VALUES (?, ?, ?)",
-		hashToken(token), userID, s.now().Add(sessionLifetime).UnixMicro())
+		hashToken(token), userID, s.now().Add(s.lifetime).UnixMicro())
 	return token, err
 }
 
 // Use returns whose session a token is, or errNoSession. extended says that the
-// session now lasts a whole sessionLifetime again, so its cookie should too.
+// session now lasts a whole lifetime again, so its cookie should too.
 func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extended bool, err error) {
 	now, key := s.now(), hashToken(token)
 	userID, expires, err := s.find(ctx, key, now)
-	if err != nil || time.UnixMicro(expires).Sub(now) > sessionLifetime-slideEvery {
+	if err != nil || time.UnixMicro(expires).Sub(now) > s.lifetime-slideEvery {
 		return userID, false, err
 	}
 	extended, err = sqldb.Changed(s.db.ExecContext(ctx,
-		"UPDATE patrolsync_sessions SET expires_at = ? WHERE token_hash = ?", now.Add(sessionLifetime).UnixMicro(), key))
+		"UPDATE patrolsync_sessions SET expires_at = ? WHERE token_hash = ?", now.Add(s.lifetime).UnixMicro(), key))
 	return userID, extended, err
 }
 

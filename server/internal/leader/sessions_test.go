@@ -9,11 +9,13 @@ import (
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 )
 
+const sessionLifetime = 7 * 24 * time.Hour
+
 func TestSessionsSlideAndExpire(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		ctx, db := t.Context(), testenv.Open(t, url)
 		require.NoError(t, Migrate(ctx, db))
-		store, err := NewSessions(ctx, db)
+		store, err := NewSessions(ctx, db, sessionLifetime)
 		require.NoError(t, err)
 		now := time.Now()
 		store.now = func() time.Time { return now }

@@ -133,7 +133,7 @@ func (s *Auth) signIn(w http.ResponseWriter, r *http.Request, verifier string) *
 	if err != nil {
 		return httpapi.Internal(ctx, err)
 	}
-	http.SetCookie(w, s.cookie(sessionCookie, "/", token, sessionLifetime))
+	http.SetCookie(w, s.cookie(sessionCookie, "/", token, s.cfg.Sessions.lifetime))
 	http.SetCookie(w, s.whoSignedIn(r.URL.Query().Get("state"), profile))
 	s.cfg.OnSession(profile.UserID)
 	s.log().InfoContext(ctx, "a leader signed in", "event", "signed_in", "user_id", profile.UserID)
