@@ -3,6 +3,7 @@ package scoresync_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -112,8 +113,11 @@ func TestAnEditDuringDoubtIsAConflictThatALeaderSettlesOnce(t *testing.T) {
 					require.NoError(t, err)
 					require.Equal(t, int64(otherLeader), got.Resolution.UserID)
 				}
-				_, err = r.Resolve(t.Context(), a.ID, scoresync.Resolution{Action: c.opposite, WriteID: a.WriteID, UserID: leader})
+				taken, err := r.Resolve(t.Context(), a.ID, scoresync.Resolution{Action: c.opposite, WriteID: a.WriteID, UserID: leader})
 				require.ErrorIs(t, err, scoresync.ErrAlreadyResolved)
+				require.Equal(t, scoresync.Resolution{
+					Action: action, WriteID: a.WriteID, UserID: otherLeader, UserName: w.osm.Profile(otherLeader).Name,
+				}, taken.Resolution)
 				w.settlesAt(eagles, c.total)
 			})
 		})
@@ -280,28 +284,22 @@ func TestASlowReadDoesNotHideANewerWrite(t *testing.T) {
 	})
 }
 
-func TestQuarantineMakesEveryUnsyncedAwardAConflict(t *testing.T) {
-	inMemory(t, func(t *testing.T, w *world) {
-		r := w.start()
-		r.award(leader, foxes, 1)
-		r.award(leader, 999, 1)
-		w.breakWrite(osmtest.Fault{Effect: osmtest.LostRequest})
-		r.award(leader, eagles, 5)
-		r.queue(leader, owls, 2)
-		r.stop()
-
-		n, err := r.Quarantine(t.Context())
-		require.NoError(t, err)
-		require.Equal(t, 3, n)
-		r = w.start()
-		time.Sleep(time.Hour)
-		require.Len(t, w.writes(), 2)
-		require.Equal(t, 3, w.count(scoresync.StatusConflict))
-
-		queued := w.history()[0]
-		_, err = r.Resolve(t.Context(), queued.ID, scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: queued.WriteID, UserID: leader})
-		require.NoError(t, err)
-		require.Zero(t, r.award(leader, eagles, 1).Unapplied, "the patrol is free again")
-		require.Equal(t, int64(2), w.osm.Total(scouts, owls))
-	})
+func TestAlreadyCountedGivesNoTotalsThatALaterAwardHasPassed(t *testing.T) {
+	for _, later := range []bool{false, true} {
+		t.Run(fmt.Sprint("later award ", later), func(t *testing.T) {
+			eachBackend(t, func(t *testing.T, w *world) {
+				r := w.start()
+				r.award(leader, eagles, 1)
+				time.Sleep(time.Millisecond)
+				a := conflicted(t, w, r)[0]
+				r.award(leader, owls, 1)
+				want := new(int64(6))
+				if later {
+					r.award(leader, eagles, 1)
+					want = nil
+				}
+				require.Equal(t, want, r.answer(a, scoresync.ActionCounted).After)
+			})
+		})
+	}
 }

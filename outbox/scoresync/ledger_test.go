@@ -39,19 +39,32 @@ func TestLedgerKeepsEveryField(t *testing.T) {
 		a.Before, a.After, a.Target, a.Seen = new(int64(0)), new(int64(-1)), new(int64(1<<40)), new(int64(3))
 		a.WriteID, a.Revision, a.MessageID, a.MessageDead = "w", 1, "m", true
 		a.Resolution = scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: "v", UserID: 2, UserName: "Other"}
+		a.OutageSince = noon
 		patrol := scoresync.PatrolState{
 			SectionID: scouts, PatrolID: eagles, Version: 1, LastTotal: -4,
 			Open: &scoresync.Write{ID: "x", Target: 0, SettleAt: noon, Refused: true},
+			Watchlist: &scoresync.Watchlist{Writes: []scoresync.UnprovenWrite{
+				{ID: `it's "?" \ ŵ`, Before: -1, Target: 1 << 60, AwardIDs: []string{"a0", "a1"}, ClosedAt: noon, Repeated: true},
+			}},
 		}
-		require.NoError(t, w.Ledger.Commit(t.Context(), scoresync.Change{Patrol: &patrol, Awards: awards[:1]}))
+		a.Undo = scoresync.Undo{ID: "u", UserID: 2, UserName: "Other?", MadeAt: noon.Add(1e3), FirstAttemptAt: noon.Add(2e3), Waiting: true}
+		added := scoresync.Award{
+			ID: "b0", BatchID: "b", SectionID: scouts, PatrolID: owls, CreatedAt: noon, MadeAt: noon.Add(-time.Hour),
+			Undoes: "a1", Undoable: true, Correction: true, Status: scoresync.StatusFailed, Seq: a.Seq + 1,
+		}
+		require.NoError(t, w.Ledger.Commit(t.Context(), scoresync.Change{
+			Patrol: &patrol, Awards: awards[:1], Undos: map[string]scoresync.Undo{a.ID: a.Undo},
+			Batch: &scoresync.Batch{ID: "b", Key: "b"}, Added: []scoresync.Award{added}, RestoredAt: noon,
+		}))
 
 		stored, err := w.Ledger.Awards(t.Context(), scoresync.Filter{})
 		require.NoError(t, err)
-		require.Equal(t, awards, stored)
+		require.Equal(t, append([]scoresync.Award{added}, awards...), stored)
 		state, err := w.Ledger.Section(t.Context(), scouts)
 		require.NoError(t, err)
 		require.Equal(t, map[int64]scoresync.PatrolState{eagles: patrol}, state.Patrols)
 		require.Equal(t, map[int64]int64{eagles: 1}, state.Owed)
+		require.Equal(t, noon, state.RestoredAt)
 		require.WithinDuration(t, time.Now(), state.Now, time.Hour)
 	})
 }
@@ -76,6 +89,19 @@ func TestLedgerCommitsAllOrNothing(t *testing.T) {
 		require.NoError(t, w.Ledger.Commit(t.Context(), change), "the refused commits left no patrol and no message")
 		require.Equal(t, 501, w.count(scoresync.StatusApplied))
 		require.ErrorIs(t, w.Ledger.Commit(t.Context(), scoresync.Change{Patrol: &patrol}), scoresync.ErrStale)
+	})
+}
+
+func TestLedgerTakesOneUndoForAnAwardAndEndsItsWaitOnce(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		a := accept(t, w.Ledger, "a", 1)[0]
+		for i, step := range []struct {
+			waiting bool
+			want    error
+		}{{false, scoresync.ErrStale}, {true, nil}, {true, scoresync.ErrStale}, {false, nil}, {false, scoresync.ErrStale}, {true, scoresync.ErrStale}} {
+			change := scoresync.Change{Undos: map[string]scoresync.Undo{a.ID: {ID: "u", Waiting: step.waiting}}}
+			require.ErrorIs(t, w.Ledger.Commit(t.Context(), change), step.want, "step %d", i)
+		}
 	})
 }
 

@@ -36,6 +36,7 @@ func (s *Service) Quarantine(ctx context.Context) (int, error) {
 	if err := s.commit(ctx, Change{Awards: single, RestoredAt: s.now()}); err != nil {
 		return 0, err
 	}
+	s.carryOutUndos(ctx)
 	return len(unsynced), nil
 }
 

@@ -2,6 +2,7 @@ package scoresync_test
 
 import (
 	"context"
+	"math"
 	"strings"
 	"sync"
 	"testing"
@@ -220,5 +221,39 @@ func TestHistoryPagesNewestFirst(t *testing.T) {
 		require.ErrorAs(t, err, &invalid)
 		_, err = r.History(t.Context(), scoresync.HistoryRequest{UserID: otherLeader, SectionID: osmtest.Cubs})
 		require.ErrorIs(t, err, patrolcache.ErrNoAccess)
+	})
+}
+
+func TestAnAwardKeepsWhenItWasMade(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		r := w.start()
+		for age, want := range map[time.Duration]time.Duration{0: 0, 3*time.Hour + 1: 3 * time.Hour, math.MaxInt64: scoresync.MaxAge} {
+			sub := submission(leader, age.String(), update(eagles, 1))
+			sub.Age = age
+			r.submit(sub)
+			sub.Age = time.Minute
+			require.True(t, r.submit(sub).Replayed, "the age is no part of the fingerprint")
+			a := w.history()[0]
+			require.Equal(t, want, a.CreatedAt.Sub(a.MadeAt))
+		}
+		sub := submission(leader, "k", update(eagles, 1))
+		sub.FirstAttemptAge = -time.Second
+		_, err := r.Submit(t.Context(), sub)
+		require.EqualError(t, err, "age cannot be negative")
+	})
+}
+
+func TestNoWaitNeitherLingersNorWaits(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		w.cfg.Debounce, w.cfg.InteractiveWait = scoresync.NoWait, scoresync.NoWait
+		start := time.Now()
+		require.Equal(t, 1, w.newReplica().award(leader, owls, 1).Unapplied)
+		require.Zero(t, time.Since(start))
+
+		r := w.start()
+		w.settlesAt(owls, 1)
+		r.queue(leader, eagles, 5)
+		time.Sleep(time.Millisecond)
+		require.Equal(t, int64(5), w.osm.Total(scouts, eagles))
 	})
 }
