@@ -7,4 +7,9 @@
 // it, pause its replica or crash it. So a seed is one exact interleaving:
 //
 //	go test ./internal/dev/simulation -run Seeds -seed 1234 -v
+//
+// For two minutes, leaders award, undo and look while those faults strike. Some
+// seeds add a disaster: an outage of up to 16 days, writes that land after their
+// settle time, or a restore from a backup. Then the faults stop, leaders answer
+// what they are asked, and every award must come to rest.
 package simulation

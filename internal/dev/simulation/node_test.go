@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/internal/kvlock"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -59,7 +59,7 @@ func (s *sim) boot() *node {
 	client := s.osm.ClientConfig("http://osm.invalid")
 	client.Transport = n
 	guard := must(ratelimit.New(ratelimit.Config{Client: must(osmclient.New(client)), Cache: gatedLimits{n}, Blocks: gatedBlocks{s.blocks, n}}))
-	locker := kvlock.New(gatedValues{n})
+	locker := kv.NewLocker(gatedValues{n})
 	n.logins = must(credentials.New(credentials.Config{
 		Store: gatedLogins{s.logins, n}, OSM: guard, Keys: keys, Locker: locker,
 		OnNewToken: func(ctx context.Context, userID int64) error { return n.Resume(ctx, userID) },
@@ -67,7 +67,7 @@ func (s *sim) boot() *node {
 
 	var ids atomic.Int64
 	cfg := s.settings
-	cfg.Ledger, cfg.Outbox, cfg.OSM, cfg.Credentials = gatedLedger{s.mutate(s.ledger), n}, gatedOutbox{s.outbox, n}, guard, n.logins
+	cfg.Ledger, cfg.Outbox, cfg.OSM, cfg.Credentials = gatedLedger{s.mutation.wrapLedger(s.ledger), n}, gatedOutbox{s.mutation.wrapOutbox(s.outbox), n}, guard, n.logins
 	cfg.Cache = must(patrolcache.New(patrolcache.Config{Store: gatedValues{n}, Locker: locker, OSM: guard, Credentials: n.logins, TTL: 20 * time.Second, Zone: time.UTC}))
 	cfg.NewID = func() string { return fmt.Sprint(n.id, "-", ids.Add(1)) }
 	n.Service = must(scoresync.New(cfg))
@@ -83,7 +83,15 @@ func (s *sim) boot() *node {
 func (s *sim) crash(n *node) {
 	n.dead.Store(true)
 	n.cancel()
-	s.after(s.between(time.Second, 20*time.Second), "restart "+n.id, func() { s.nodes[slices.Index(s.nodes, n)] = s.boot() })
+	s.after(s.between(time.Second, 20*time.Second), "restart "+n.id, func() { s.restart(n) })
+}
+
+func (s *sim) restart(n *node) {
+	if off := time.Until(s.offUntil); off > 0 {
+		s.after(off+s.between(1, time.Second), "restart "+n.id, func() { s.restart(n) })
+		return
+	}
+	s.nodes[slices.Index(s.nodes, n)] = s.boot()
 }
 
 func (n *node) learnOfBlock() {
@@ -106,7 +114,15 @@ func (n *node) RoundTrip(req *http.Request) (*http.Response, error) {
 	s.checkNotBlocked(n)
 
 	fault := s.pickFault(req.URL.Query().Get("action") == "updatePatrolPoints")
-	fault.Before = func(_ context.Context, call osmtest.Call) { s.sawCall(n, call) }
+	veryLate := s.veryLate && fault.Effect == osmtest.LostRequest
+	fault.Before = func(_ context.Context, call osmtest.Call) {
+		if s.sawCall(n, call); veryLate {
+			s.landVeryLate(call)
+		} else if call.PatrolID != 0 && fault.Effect != "" && !s.veryLate && s.chance(0.15) {
+			// Edits at random times seldom meet an open write, and conflicts would be too rare.
+			s.after(s.between(1, time.Second), "edit in doubt", func() { s.edit(s.patrol(call.PatrolID)) })
+		}
+	}
 	remove := s.osm.Inject(fault)
 	reply, err := s.osm.Transport().RoundTrip(req)
 	remove()
@@ -131,6 +147,11 @@ var blockSigns = []osmtest.Effect{osmtest.BlockHeader, osmtest.BlockHeader200, o
 
 func (s *sim) pickFault(write bool) osmtest.Fault {
 	switch {
+	case s.lineIsDown():
+		// No line, OSM down, and the login page of a Wi-Fi network.
+		return osmtest.Fault{Effect: oneOf(s, osmtest.Unreachable, osmtest.BadGateway, osmtest.HTMLPage)}
+	case write && s.veryLate && s.chance(0.3):
+		return osmtest.Fault{Effect: osmtest.LostRequest}
 	case write && s.chance(2*s.rates.osmFault):
 		effect := oneOf(s, osmtest.LostRequest, osmtest.LostReply, osmtest.LateWrite, osmtest.LateWrite,
 			osmtest.BadGatewayAfterWrite, osmtest.StatusFalse, osmtest.HTMLPage, osmtest.BadRequest)

@@ -1,12 +1,14 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
+	"slices"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit/memlimit"
@@ -25,7 +27,17 @@ func (s *sim) plan() {
 	}
 	scatter(3, 7, "award", s.award)
 	scatter(1, 3, "view", s.view)
-	scatter(0, 2, "edit", s.edit)
+	scatter(0, 4, "undo", s.undo)
+	if !s.veryLate {
+		// An edit that follows a late write hides it, which the guarantee admits.
+		scatter(0, 2, "edit", func() { s.edit(oneOf(s, s.patrols...)) })
+	}
+	if s.outage {
+		scatter(1, 1, "outage", s.cutLine)
+	}
+	if s.restore {
+		scatter(1, 1, "backup", s.backUp)
+	}
 	scatter(0, 2, "mishap", s.mishap)
 	scatter(0, 3, "mend", s.mend)
 	s.after(storm, "finish", s.finish)
@@ -52,30 +64,37 @@ func (s *sim) award() {
 			}
 		}
 	}
+	var first time.Time
 	for i := range oneOf(s, 1, 1, 2) {
 		s.sending++
 		label := fmt.Sprint("send ", sub.Key, ".", i)
-		s.after(s.between(0, oneOf(s, time.Millisecond, 5*time.Second)), label, func() { s.send(sub, label) })
+		s.after(s.between(0, oneOf(s, time.Millisecond, 5*time.Second)), label, func() {
+			first = cmp.Or(first, time.Now())
+			s.deliver(label, func(n *node) (scoresync.Receipt, error) {
+				sub.FirstAttemptAge = time.Since(first)
+				return n.Submit(n.on(label), sub)
+			}, func(receipt scoresync.Receipt) { s.checkSameBatch("key "+sub.Key, receipt) })
+		})
 	}
 }
 
-// send tries replicas until one that is still alive has accepted the submission.
-func (s *sim) send(sub scoresync.Submission, label string) {
+// deliver repeats a request on one replica after another until the phone has a receipt.
+func (s *sim) deliver(label string, request func(*node) (scoresync.Receipt, error), accepted func(scoresync.Receipt)) {
 	for {
 		n, pause := oneOf(s, s.nodes...), s.between(time.Second, 10*time.Second)
-		receipt, err := n.Submit(n.on(label), sub)
+		receipt, err := request(n)
 		if !s.turn(0, label) {
 			return
 		}
 		if err == nil && !n.dead.Load() {
-			if first, ok := s.batches[sub.Key]; ok && first != receipt.BatchID {
-				s.fail("key %s got the batches %s and %s", sub.Key, first, receipt.BatchID)
+			accepted(receipt)
+			if !s.restore || !s.chance(0.5) {
+				s.sending--
+				return
 			}
-			s.batches[sub.Key] = receipt.BatchID
-			s.sending--
-			return
+			pause *= 5 // The receipt is lost on its way to the phone, so the request may span the restore.
 		}
-		if !s.turn(pause, label) {
+		if !s.turn(max(0, time.Until(s.offUntil))+pause, label) {
 			return
 		}
 	}
@@ -92,8 +111,7 @@ func (s *sim) view() {
 
 // edit changes a total on OSM's own site. It never lands on a total that a
 // write started from or sent, which the guarantee admits it cannot see.
-func (s *sim) edit() {
-	p := oneOf(s, s.patrols...)
+func (s *sim) edit(p *patrol) {
 	s.note("someone edits patrol %d in OSM", p.id)
 	s.osm.SetTotal(p.sectionID, p.id, s.osm.Total(p.sectionID, p.id)+editSize)
 	p.edits, p.exposed = p.edits+1, p.offered
@@ -112,9 +130,11 @@ func (s *sim) mishap() {
 		s.osm.SetRemaining(userID, s.rand.IntN(3))
 	default:
 		s.note("the caches and locks are emptied")
-		*s.values, s.limits = volatile{memkv.New(nil)}, memlimit.New(nil)
+		s.emptyCaches()
 	}
 }
+
+func (s *sim) emptyCaches() { *s.values, s.limits = volatile{memkv.New(nil)}, memlimit.New(nil) }
 
 // mend does what only a person can: lift the block, sign in, and answer truthfully.
 func (s *sim) mend() {
@@ -137,10 +157,19 @@ func (s *sim) mend() {
 		}
 	}
 	for _, a := range s.awards(scoresync.StatusConflict, scoresync.StatusFailed) {
+		if a.CanUndo() && s.rand.IntN(5) == 0 {
+			s.undoAward(a)
+			continue
+		}
 		answer := scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: a.WriteID, UserID: s.anyLeaderOf(a.SectionID)}
-		if s.counted(a) {
+		switch {
+		case a.Correction: // They always put the points back, so that the total must end right.
+		case a.Status == scoresync.StatusConflict && s.counted(a):
 			answer.Action = scoresync.ActionCounted
-		} else if a.Status == scoresync.StatusFailed {
+		case a.Status == scoresync.StatusFailed && s.rand.IntN(4) == 0:
+			chores = append(chores, func() { _, _ = n.RetryFailed(n.on("retry all "+a.ID), answer.UserID, a.SectionID) })
+			continue
+		case a.Status == scoresync.StatusFailed && a.Undoes == "":
 			answer.Action = oneOf(s, scoresync.ActionRetry, scoresync.ActionDiscard)
 		}
 		chores = append(chores, func() { _, _ = n.Resolve(n.on("answer "+a.ID), a.ID, answer) })
@@ -152,16 +181,40 @@ func (s *sim) mend() {
 
 // finish keeps mending after the storm until every award has come to rest.
 func (s *sim) finish() {
-	for s.sending > 0 || len(s.awards(scoresync.StatusApplied, scoresync.StatusDiscarded)) < len(s.awards()) || s.elapsed() < s.lastLanding {
-		if s.elapsed() > storm+time.Hour {
-			s.fail("an hour after the last fault, %d awards are still owed", len(s.awards(scoresync.StatusPending, scoresync.StatusAuthRevoked)))
+	if !s.turn(max(0, time.Until(s.lineBack)), "finish") {
+		return
+	}
+	// Only a read can notice a late write, so someone must look after the last has landed.
+	deadline, looked := time.Now().Add(2*time.Hour), !s.veryLate
+	for !s.atRest() || !looked {
+		if time.Now().After(deadline) {
+			s.fail("two hours after the last fault, %d requests and %d awards have not come to rest", s.sending, len(s.unsettled()))
 			return
 		}
-		s.mend()
+		if s.mend(); s.atRest() {
+			looked = s.refresh(osmtest.Scouts) && s.refresh(osmtest.Cubs)
+		}
 		if !s.turn(s.between(10*time.Second, 30*time.Second), "finish") {
 			return
 		}
 	}
 	s.checkEnd()
 	s.finished = true
+}
+
+func (s *sim) atRest() bool {
+	return s.sending == 0 && len(s.unsettled()) == 0 && s.elapsed() >= s.lastLanding
+}
+
+func (s *sim) unsettled() []scoresync.Award {
+	return slices.DeleteFunc(s.awards(), func(a scoresync.Award) bool {
+		return (a.Status == scoresync.StatusApplied || a.Status == scoresync.StatusDiscarded) && !a.Undo.Waiting
+	})
+}
+
+// refresh asks for a read of the section, and reports whether it got one.
+func (s *sim) refresh(sectionID int64) bool {
+	n := oneOf(s, s.nodes...)
+	scores, err := n.Scores(n.on("refresh"), patrolcache.Request{UserID: osmtest.Leader, SectionID: sectionID, Refresh: true})
+	return s.turn(0, "refreshed") && err == nil && !n.dead.Load() && scores.NotRefreshed == ""
 }

@@ -21,8 +21,6 @@ var (
 	oneSeed = flag.Uint64("seed", 0, "run only this seed, and print its trace")
 )
 
-func unchanged(ledger scoresync.Ledger) scoresync.Ledger { return ledger }
-
 func (r result) lines() []string {
 	lines := make([]string, len(r.trace))
 	for i, e := range r.trace {
@@ -33,7 +31,7 @@ func (r result) lines() []string {
 
 func TestSeeds(t *testing.T) {
 	if *oneSeed != 0 {
-		r := simulate(t, *oneSeed, unchanged)
+		r := simulate(t, *oneSeed, mutation{})
 		t.Log("\n" + strings.Join(r.lines(), "\n"))
 		require.NoError(t, r.failure)
 		return
@@ -47,12 +45,14 @@ func TestSeeds(t *testing.T) {
 			t.Run(fmt.Sprint(shard), func(t *testing.T) {
 				t.Parallel()
 				for seed := 1 + shard; seed <= *seeds; seed += shards {
-					r := simulate(t, seed, unchanged)
+					r := simulate(t, seed, mutation{})
 					require.NoError(t, r.failure, "replay it with: go test ./internal/dev/simulation -run Seeds -v -seed %d", seed)
 					mu.Lock()
 					steps += len(r.trace)
-					for what := range r.reached {
-						reached[what]++
+					for what, did := range r.reached {
+						if did {
+							reached[what]++
+						}
 					}
 					mu.Unlock()
 				}
@@ -68,6 +68,7 @@ func TestSeeds(t *testing.T) {
 	for _, what := range []any{
 		scoresync.StatusConflict, scoresync.StatusFailed, scoresync.StatusAuthRevoked,
 		osmtest.LateWrite, osmtest.LostReply, osmtest.RateLimited, osmtest.BlockPage,
+		scoresync.ReasonUndone, "opposite award", scoresync.ReasonWentBack, scoresync.ReasonRestored, "outage of days",
 	} {
 		require.NotZero(t, reached[fmt.Sprint(what)], "no seed reached %s", what)
 	}
@@ -75,6 +76,6 @@ func TestSeeds(t *testing.T) {
 
 func TestASeedReplays(t *testing.T) {
 	for seed := uint64(1); seed <= *seeds/10; seed++ {
-		require.Equal(t, simulate(t, seed, unchanged).lines(), simulate(t, seed, unchanged).lines(), "seed %d", seed)
+		require.Equal(t, simulate(t, seed, mutation{}).lines(), simulate(t, seed, mutation{}).lines(), "seed %d", seed)
 	}
 }

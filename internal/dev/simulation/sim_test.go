@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -10,10 +11,10 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/memcreds"
-	"github.com/patrolsync/patrolsync/internal/kv"
-	"github.com/patrolsync/patrolsync/internal/kv/memkv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/kv"
+	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 	"github.com/patrolsync/patrolsync/outbox/memstore"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/memledger"
@@ -31,9 +32,6 @@ type rates struct{ crash, pause, storeFault, osmFault, block float64 }
 // volatile is a store that can be swapped for an empty one.
 type volatile struct{ kv.Store }
 
-// mutation puts a faulty ledger between the replicas and the real one.
-type mutation func(scoresync.Ledger) scoresync.Ledger
-
 // sim is one run. Only the goroutine whose turn it is may touch it.
 type sim struct {
 	ctx     context.Context
@@ -43,9 +41,10 @@ type sim struct {
 	rand    *rand.Rand
 	began   time.Time
 
+	disasters
 	rates    rates
 	settings scoresync.Config
-	mutate   mutation
+	mutation mutation
 
 	osm    *osmtest.Fake
 	outbox *memstore.Store
@@ -55,15 +54,25 @@ type sim struct {
 	limits ratelimit.Cache
 	values *volatile
 	nodes  []*node
-	boots  int
+	// replicas is how many run at once, and boots how many have ever started.
+	replicas, boots int
 	// inspector reads the shown totals with no gate and no fault.
 	inspector *scoresync.Service
 
-	patrols              []*patrol
-	submissions, sending int
-	batches              map[string]string
-	lastLanding          time.Duration
-	changed, finished    bool
+	// log can replay each change of the ledger, for a restore.
+	log []func(scoresync.Ledger)
+
+	patrols            []*patrol
+	submissions, undos int
+	// sending counts what people have begun and not finished.
+	sending int
+	// batches has the id in the first receipt of each submission and undo.
+	batches map[string]string
+	// lastLanding is when the last of the delayed writes will have landed.
+	lastLanding time.Duration
+	// The line to OSM is down from lineDown to lineBack, and no replica starts before offUntil.
+	lineDown, lineBack, offUntil time.Time
+	restored, changed, finished  bool
 
 	result
 }
@@ -89,7 +98,7 @@ func simulate(t *testing.T, seed uint64, mutate mutation) (r result) {
 
 func newSim(seed uint64, mutate mutation) *sim {
 	s := &sim{
-		gates: gates{arrived: make(chan struct{}, 1)}, rand: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), mutate: mutate,
+		gates: gates{arrived: make(chan struct{}, 1)}, rand: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), mutation: mutate,
 		outbox: memstore.New(memstore.Config{}), logins: memcreds.New(), blocks: memlimit.NewBlocks(), limits: memlimit.New(nil),
 		values: &volatile{memkv.New(nil)}, batches: map[string]string{}, result: result{reached: map[string]bool{}},
 	}
@@ -102,12 +111,24 @@ func newSim(seed uint64, mutate mutation) *sim {
 		crash: oneOf(s, 0, 0.002, 0.01), pause: oneOf(s, 0, 0.003, 0.02), storeFault: oneOf(s, 0, 0.01, 0.05),
 		osmFault: oneOf(s, 0, 0.1, 0.25), block: oneOf(s, 0, 0, 0.05),
 	}
+	s.disasters = oneOf(s, disasters{}, disasters{}, disasters{}, disasters{outage: true}, disasters{restore: true},
+		disasters{veryLate: true}, disasters{veryLate: true, outage: s.rand.IntN(3) == 0})
+	backoffCap := time.Minute
+	if s.outage {
+		backoffCap = 30 * time.Minute // It must be over the longest wait of an outage to show that one.
+	}
+	if s.veryLate {
+		s.rates.osmFault = oneOf(s, 0.1, 0.25)
+	}
 	s.settings = scoresync.Config{
 		Coalesce: oneOf(s, scoresync.CoalesceLeader, scoresync.CoalesceSection),
 		Worker: outbox.Config{
 			Lease: oneOf(s, 3*time.Second, 30*time.Second), MaxAttempts: oneOf(s, 2, 10), BatchSize: oneOf(s, 2, 1000), PollInterval: 23 * time.Second,
-			Backoff: outbox.Exponential{Initial: 2 * time.Second, Factor: 4, Cap: time.Minute, Rand: func() float64 { return 0.5 }}.Delay,
+			Backoff: outbox.Exponential{Initial: 2 * time.Second, Factor: 4, Cap: backoffCap, Rand: func() float64 { return 0.5 }}.Delay,
 		},
+	}
+	if s.replicas = oneOf(s, 1, 2, 3); mutate.focus != nil {
+		mutate.focus(s)
 	}
 	for _, unused := range []int64{osmtest.Foxes, osmtest.Hawks, osmtest.Otters, osmtest.Wolves} {
 		s.osm.RemovePatrol(osmtest.Scouts, unused)
@@ -120,15 +141,30 @@ func newSim(seed uint64, mutate mutation) *sim {
 		s.patrols = append(s.patrols, p)
 	}
 
-	guard := must(ratelimit.New(ratelimit.Config{Client: s.osm.Client(), Blocks: s.blocks}))
-	logins := must(credentials.New(credentials.Config{Store: s.logins, OSM: guard, Keys: keys}))
+	_, logins := s.ungated()
 	for _, userID := range leaders {
 		must(userID, logins.SignIn(s.ctx, s.osm.Token(userID), s.osm.Profile(userID)))
 	}
-	cache := must(patrolcache.New(patrolcache.Config{Store: s.values, OSM: guard, Credentials: logins, Zone: time.UTC}))
-	s.inspector = must(scoresync.New(scoresync.Config{Ledger: s.ledger, Outbox: s.outbox, OSM: guard, Credentials: logins, Cache: cache}))
-	for range oneOf(s, 1, 2, 3) {
+	s.inspector = s.newInspector(s.ledger)
+	for range s.replicas {
 		s.nodes = append(s.nodes, s.boot())
 	}
 	return s
+}
+
+// ungated returns a guard and logins that meet no gate and no fault.
+func (s *sim) ungated() (*ratelimit.Guard, *credentials.Manager) {
+	guard := must(ratelimit.New(ratelimit.Config{Client: s.osm.Client(), Blocks: s.blocks}))
+	return guard, must(credentials.New(credentials.Config{Store: s.logins, OSM: guard, Keys: keys}))
+}
+
+func (s *sim) newInspector(ledger scoresync.Ledger) *scoresync.Service {
+	guard, logins := s.ungated()
+	cache := must(patrolcache.New(patrolcache.Config{Store: s.values, OSM: guard, Credentials: logins, Zone: time.UTC}))
+	var ids int
+	newID := func() string {
+		ids++
+		return fmt.Sprint("inspector-", ids)
+	}
+	return must(scoresync.New(scoresync.Config{Ledger: ledger, Outbox: s.outbox, OSM: guard, Credentials: logins, Cache: cache, NewID: newID}))
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,7 @@ type gatedLedger struct {
 func (l gatedLedger) Accept(ctx context.Context, b scoresync.Batch, awards []scoresync.Award, messages []outbox.Message) (scoresync.Batch, error) {
 	return call(ctx, l.n, "accept "+b.ID, func(ctx context.Context) (scoresync.Batch, error) {
 		l.n.sim.changed = true
+		l.n.sim.record(func(to scoresync.Ledger) { _, _ = to.Accept(ctx, b, awards, messages) })
 		return l.Ledger.Accept(ctx, b, awards, messages)
 	})
 }
@@ -65,16 +67,32 @@ func (l gatedLedger) Awards(ctx context.Context, f scoresync.Filter) ([]scoresyn
 	return call(ctx, l.n, fmt.Sprint("awards ", f), func(ctx context.Context) ([]scoresync.Award, error) { return l.Ledger.Awards(ctx, f) })
 }
 
+func (l gatedLedger) Count(ctx context.Context, f scoresync.Filter) (int, error) {
+	return call(ctx, l.n, fmt.Sprint("count ", f), func(ctx context.Context) (int, error) { return l.Ledger.Count(ctx, f) })
+}
+
+// record logs a call to the ledger. One that was refused is refused again when it is replayed.
+func (s *sim) record(replay func(scoresync.Ledger)) {
+	if s.restore {
+		s.log = append(s.log, replay)
+	}
+}
+
 func (l gatedLedger) Commit(ctx context.Context, change scoresync.Change) error {
 	label := "commit"
 	if p := change.Patrol; p != nil {
 		label += fmt.Sprintf(" patrol %d v%d total %d open %t", p.PatrolID, p.Version, p.LastTotal, p.Open != nil)
 	}
-	for _, a := range change.Awards {
+	for _, a := range slices.Concat(change.Awards, change.Added) {
 		label += fmt.Sprintf(" [%s %s]", a.Note, a.Status)
+	}
+	for id, undo := range change.Undos {
+		label += fmt.Sprintf(" undo %s of %s waiting %t", undo.ID, id, undo.Waiting)
 	}
 	err := exec(ctx, l.n, label, func(ctx context.Context) error {
 		l.n.sim.changed = true
+		change.Awards = slices.Clone(change.Awards)
+		l.n.sim.record(func(to scoresync.Ledger) { _ = to.Commit(ctx, change) })
 		return l.Ledger.Commit(ctx, change)
 	})
 	// A pause can also fall between a commit and what the replica does next.

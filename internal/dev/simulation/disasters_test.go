@@ -1,0 +1,110 @@
+package simulation
+
+import (
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/memledger"
+)
+
+const day = 24 * time.Hour
+
+// disasters are the faults that a seed has or lacks as a whole.
+type disasters struct {
+	// outage cuts the line to OSM, for minutes or for days.
+	outage bool
+	// veryLate has OSM apply some writes after their settle time.
+	veryLate bool
+	// restore puts the database back to a backup.
+	restore bool
+}
+
+// cutLine starts an outage. Replicas that poll for days make a run slow, so in
+// most of the long outages they are switched off for the middle of it.
+func (s *sim) cutLine() {
+	longest := oneOf(s, time.Hour, 3*day, 3*day, 16*day)
+	if s.veryLate {
+		// A day's outage makes a conflict, which after a late write may have no true answer.
+		longest = day / 2
+	}
+	on, off := s.between(time.Minute, 15*time.Minute), s.between(0, longest)
+	if s.rand.IntN(300) == 0 {
+		on, off = min(longest, s.between(day, 2*day)), 0
+		s.reached["a long outage with the replicas running"] = true
+	}
+	s.lineDown, s.lineBack = time.Now(), time.Now().Add(on+off+s.between(0, 3*time.Minute))
+	s.reached["outage of days"] = on+off > day
+	s.note("the line is down for %s", time.Until(s.lineBack))
+	s.after(on, "switch off", func() { s.switchOff(off) })
+	s.after(time.Until(s.lineBack)+7*time.Minute, "outage over", s.checkOutageOver)
+}
+
+func (s *sim) lineIsDown() bool { return time.Now().Before(s.lineBack) }
+
+// switchOff stops every replica for at least the given time.
+func (s *sim) switchOff(length time.Duration) {
+	s.note("every replica is off for %s", length)
+	s.offUntil = time.Now().Add(length)
+	for _, n := range s.nodes {
+		if !n.dead.Load() {
+			s.crash(n)
+		}
+	}
+}
+
+// landVeryLate applies a write some time after it has been given up for lost.
+func (s *sim) landVeryLate(call osmtest.Call) {
+	delay := time.Minute + s.between(0, oneOf(s, 10*time.Second, time.Minute, 10*time.Minute))
+	s.lastLanding = max(s.lastLanding, s.elapsed()+delay+time.Second)
+	s.after(delay, "land very late", func() {
+		p := s.patrol(call.PatrolID)
+		had, _ := p.decode(s.osm.Total(p.sectionID, p.id))
+		has, _ := p.decode(call.Total)
+		s.note("the write of %d to patrol %d lands after its settle time", call.Total, p.id)
+		s.osm.SetTotal(p.sectionID, p.id, call.Total)
+		p.disturbed, p.harmed = true, p.harmed || had&^has != 0
+		s.reached["very late write"] = true
+	})
+}
+
+// backUp notes how much of the ledger's log a backup holds, and plans its restore.
+func (s *sim) backUp() {
+	awards := s.awards()
+	if slices.ContainsFunc(awards, func(a scoresync.Award) bool {
+		return a.WriteID != "" && slices.ContainsFunc(awards, func(b scoresync.Award) bool { return b.WriteID == a.WriteID && b.ID != a.ID })
+	}) {
+		// The awards of one write get one answer, which may be true of only some if they went separately afterwards.
+		return
+	}
+	s.note("the database is backed up")
+	length := len(s.log)
+	s.sending++
+	s.after(s.between(0, 30*time.Second), "lose the database", func() {
+		s.switchOff(2 * time.Minute)
+		s.after(90*time.Second, "restore", func() {
+			s.restoreFrom(s.log[:length])
+			s.sending--
+		})
+	})
+}
+
+// restoreFrom replaces the database with one that has only the given changes, and does what a server must then do.
+func (s *sim) restoreFrom(log []func(scoresync.Ledger)) {
+	s.note("the database is restored")
+	s.outbox = memstore.New(memstore.Config{})
+	s.ledger = memledger.New(s.outbox, nil)
+	for _, replay := range log {
+		replay(s.ledger)
+	}
+	s.emptyCaches()
+	s.inspector = s.newInspector(s.ledger)
+	must(s.newInspector(s.mutation.wrapLedger(s.ledger)).Quarantine(s.ctx))
+	s.restored, s.changed = true, true
+	clear(s.batches)
+	for _, p := range s.patrols {
+		p.askedBeforeRestore, p.undoAccepted = p.undoAsked, 0
+	}
+}

@@ -1,0 +1,60 @@
+package simulation
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+// undo has up to three leaders take back one award from the history, whatever its state.
+func (s *sim) undo() {
+	offered := slices.DeleteFunc(s.awards(), func(a scoresync.Award) bool { return !a.Undoable })
+	if len(offered) == 0 {
+		return
+	}
+	// The newest are the likeliest to be on their way.
+	s.undoAward(offered[s.rand.IntN(min(len(offered), oneOf(s, 3, 100)))])
+}
+
+func (s *sim) undoAward(a scoresync.Award) {
+	for range oneOf(s, 1, 2, 3) {
+		s.sending++
+		s.undos++
+		label := fmt.Sprint("undo ", s.undos)
+		s.after(s.between(0, oneOf(s, time.Millisecond, 3*time.Second)), label, func() { s.sendUndo(a, label) })
+	}
+}
+
+func (s *sim) sendUndo(a scoresync.Award, label string) {
+	p, first := s.patrol(a.PatrolID), time.Now()
+	if p.askedBeforeRestore&p.bit(a) != 0 {
+		// The restore may have lost an undo that reached OSM, which the guarantee admits.
+		s.sending--
+		return
+	}
+	p.undoAsked |= p.bit(a)
+	req := scoresync.UndoRequest{AwardID: a.ID, UserID: s.anyLeaderOf(a.SectionID), Background: s.chance(0.3)}
+	s.deliver(label, func(n *node) (scoresync.Receipt, error) {
+		req.FirstAttemptAge = time.Since(first)
+		receipt, err := n.Undo(n.on(label), req)
+		if errors.Is(err, scoresync.ErrNotFound) {
+			return receipt, nil
+		}
+		return receipt, err
+	}, func(receipt scoresync.Receipt) {
+		if receipt.Undone == nil {
+			if !s.restored {
+				s.fail("award %s was not found", a.Note)
+			}
+			return
+		}
+		s.checkSameBatch("undo of "+a.ID, receipt)
+		p.undoAccepted |= p.bit(a)
+		if receipt.Unapplied == 0 && !p.disturbed && p.bits&p.bit(a) != 0 {
+			s.fail("the undo of %s is said to be done, but OSM has the award", a.Note)
+		}
+	})
+}
