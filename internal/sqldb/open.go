@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/uptrace/bun"
 	"github.com/uptrace/bun/dialect"
@@ -22,11 +21,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-const (
-	postgresConns  = 16
-	connectTimeout = 10 * time.Second
-	busyTimeout    = 10 * time.Second
-)
+const busyTimeout = 10 * time.Second
 
 // Check reports whether Open understands rawURL, without connecting. Its
 // errors never repeat the URL, which may hold a password.
@@ -52,47 +47,26 @@ func SQLitePath(rawURL string) (path string, ok bool) {
 
 // Open connects to postgres://…, postgresql://… or sqlite:<path>.
 //
+// A Postgres pool speaks UTF-8, works behind PgBouncer, and replaces connections
+// that have gone silent or read-only. A statement whose context has no deadline gets 20 seconds.
+//
 // A SQLite pool has one connection, so code that holds a transaction or open
 // rows must not use the pool until it has let go of them.
 func Open(ctx context.Context, rawURL string) (*sql.DB, error) {
+	return open(ctx, rawURL, statementTimeout)
+}
+
+// OpenUnbounded is [Open] with no deadline of its own, for a pool that runs other people's statements.
+func OpenUnbounded(ctx context.Context, rawURL string) (*sql.DB, error) { return open(ctx, rawURL, 0) }
+
+func open(ctx context.Context, rawURL string, timeout time.Duration) (*sql.DB, error) {
 	if err := Check(rawURL); err != nil {
 		return nil, err
 	}
 	if path, ok := SQLitePath(rawURL); ok {
 		return openSQLite(ctx, path)
 	}
-	return openPostgres(ctx, rawURL)
-}
-
-func postgresConfig(rawURL string) (*pgx.ConnConfig, error) {
-	scheme, rest, _ := strings.Cut(strings.TrimSpace(rawURL), "://")
-	if scheme = strings.ToLower(scheme); scheme != "postgres" && scheme != "postgresql" {
-		return nil, errors.New("a database URL starts with postgres://, postgresql:// or sqlite: and then names the database")
-	}
-	cfg, err := pgx.ParseConfig(scheme + "://" + rest)
-	if err != nil {
-		// pgx quotes the URL, and can miss the password in a malformed one.
-		return nil, errors.New("the Postgres URL is malformed: expected postgres://user:password@host:port/database")
-	}
-	return cfg, nil
-}
-
-func openPostgres(ctx context.Context, rawURL string) (*sql.DB, error) {
-	cfg, err := postgresConfig(rawURL)
-	if err != nil {
-		return nil, err
-	}
-	if cfg.ConnectTimeout == 0 {
-		cfg.ConnectTimeout = connectTimeout
-	}
-	db := stdlib.OpenDB(*cfg)
-	db.SetMaxOpenConns(postgresConns)
-	db.SetMaxIdleConns(postgresConns)
-	db.SetConnMaxIdleTime(5 * time.Minute)
-	if err := db.PingContext(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("connect to Postgres: %w", err), db.Close())
-	}
-	return db, nil
+	return openPostgres(ctx, rawURL, timeout)
 }
 
 func openSQLite(ctx context.Context, path string) (*sql.DB, error) {

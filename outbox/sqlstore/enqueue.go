@@ -3,113 +3,79 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
+	"reflect"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/backend"
 )
 
 // ErrNotTransaction means that [Store.EnqueueTx] was given a pool, a connection
 // or anything else that would not roll the messages back with the caller's work.
-var ErrNotTransaction = errors.New("EnqueueTx needs a bun.Tx, a *sql.Tx or a pgx.Tx")
+var ErrNotTransaction = errors.New("EnqueueTx needs a *sql.Tx, a transaction that wraps one, or a pgx.Tx")
 
 // Enqueue implements [outbox.Enqueuer], in a transaction of its own.
 func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
-	return s.enqueue(ctx, nil, messages)
+	return s.backend.Enqueue(ctx, messages...)
 }
 
-// EnqueueTx is [Store.Enqueue] in the caller's transaction: a [bun.Tx], a
-// [*sql.Tx] or a [pgx.Tx] on the store's database. Neither an invalid message
-// nor a repeated id aborts it.
+// EnqueueTx is [Store.Enqueue] in the caller's transaction on the store's database:
+// a [*sql.Tx], a [pgx.Tx], or the transaction of a library that wraps a *sql.Tx, as
+// bun's and sqlx's do. Neither an invalid message nor a repeated id aborts it.
 func (s *Store) EnqueueTx(ctx context.Context, tx any, messages ...outbox.Message) error {
-	bare := bareTx(tx)
-	if bare == nil {
-		return fmt.Errorf("%w, and got %T", ErrNotTransaction, tx)
+	if native, ok := tx.(pgx.Tx); ok && s.Postgres() != nil {
+		return s.Postgres().EnqueueTx(ctx, native, messages...)
 	}
-	return s.enqueue(ctx, bare, messages)
+	if standard := unwrap(reflect.ValueOf(tx), maxWrappers); standard != nil {
+		return s.inSQL(standard).Enqueue(ctx, messages...)
+	}
+	return fmt.Errorf("%w, and got %T", ErrNotTransaction, tx)
 }
 
-// bareTx returns a *sql.Tx, a pgx.Tx or nil.
-func bareTx(tx any) any {
-	switch tx := tx.(type) {
-	case bun.Tx:
-		return bareTx(tx.Tx)
-	case *bun.Tx:
-		if tx != nil {
-			return bareTx(tx.Tx)
-		}
-	case *sql.Tx:
-		if tx != nil {
-			return tx
-		}
-	case pgx.Tx:
-		return tx
-	}
-	return nil
+// In returns an enqueuer that calls [Store.EnqueueTx] with tx. Code that takes
+// an [outbox.Enqueuer] can then be tested with a store in memory.
+func (s *Store) In(tx any) outbox.Enqueuer { return txEnqueuer{store: s, tx: tx} }
+
+type txEnqueuer struct {
+	store *Store
+	tx    any
 }
 
-func (s *Store) enqueue(ctx context.Context, tx any, messages []outbox.Message) error {
-	fresh := !slices.ContainsFunc(messages, func(m outbox.Message) bool { return m.ID != "" })
-	messages, err := backend.Prepare(messages, backend.NewID)
-	if err != nil || len(messages) == 0 {
-		return err
-	}
-	repeated, err := s.engine.insert(ctx, tx, messages, fresh)
-	if err != nil {
-		return fmt.Errorf("enqueue: %w", err)
-	}
-	// On SQLite the claim that this starts waits for the caller's write lock. On
-	// Postgres it would come too early, and the commit notifies instead.
-	if _, waits := s.engine.(*sqlite); waits || tx == nil {
-		for _, topic := range topicsOf(messages) {
-			s.watchers.Signal(topic)
-		}
-	}
-	return backend.Duplicates(repeated)
+func (e txEnqueuer) Enqueue(ctx context.Context, messages ...outbox.Message) error {
+	return e.store.EnqueueTx(ctx, e.tx, messages...)
 }
 
-func topicsOf(messages []outbox.Message) []string {
-	topics := make([]string, len(messages))
-	for i, m := range messages {
-		topics[i] = m.Topic
-	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
+// maxWrappers ends the search in a value that refers to itself.
+const maxWrappers = 8
+
+type transaction interface {
+	Commit() error
+	Rollback() error
 }
 
-func headersJSON(headers map[string]string) string {
-	if len(headers) == 0 {
-		return ""
+// unwrap returns the *sql.Tx inside a transaction, or nil. It follows only what can
+// commit and roll back, so it finds nothing in a pool. A wrapper's own query methods
+// will not do, since some rewrite placeholders, as bun's do.
+func unwrap(v reflect.Value, depth int) *sql.Tx {
+	if v.Kind() == reflect.Interface {
+		v = v.Elem()
 	}
-	encoded, _ := json.Marshal(headers) //nolint:errchkjson // A map of strings always encodes.
-	return string(encoded)
-}
-
-func nullable(s string) any {
-	if s == "" {
+	if !v.IsValid() || depth == 0 {
 		return nil
 	}
-	return s
-}
-
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
+	if v.Type() == reflect.TypeFor[*sql.Tx]() {
+		return (*sql.Tx)(v.UnsafePointer()) // Interface would refuse an unexported field.
 	}
-	return t.UTC().Format("2006-01-02T15:04:05.000000Z")
-}
-
-// micros rounds up, so that no delay ends early.
-func micros(d time.Duration) int64 {
-	if d%time.Microsecond > 0 {
-		return d.Microseconds() + 1
+	isTx := v.Type().Implements(reflect.TypeFor[transaction]())
+	if v = reflect.Indirect(v); !isTx || v.Kind() != reflect.Struct {
+		return nil
 	}
-	return d.Microseconds()
+	for i := range v.NumField() {
+		if tx := unwrap(v.Field(i), depth-1); tx != nil {
+			return tx
+		}
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package sqlstore_test
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"testing"
 	"time"
@@ -23,6 +24,15 @@ type transaction struct {
 	tx               any
 	commit, rollback func() error
 }
+
+// wrapper is a library's transaction that keeps the standard one to itself.
+type wrapper struct {
+	pool  *sql.DB
+	inner driver.Tx
+}
+
+func (w wrapper) Commit() error   { return w.inner.Commit() }
+func (w wrapper) Rollback() error { return w.inner.Rollback() }
 
 func (d database) begin() transaction {
 	tx, err := d.BeginTx(d.t.Context(), nil)
@@ -49,6 +59,16 @@ func (d database) transactions() map[string]func() transaction {
 	kinds := map[string]func() transaction{
 		"sql":          d.begin,
 		"another pool": open(d.t, d.url).begin,
+		"embedding": func() transaction {
+			tx := d.begin()
+			tx.tx = &struct{ *sql.Tx }{tx.tx.(*sql.Tx)}
+			return tx
+		},
+		"wrapping": func() transaction {
+			tx := d.begin()
+			tx.tx = wrapper{inner: tx.tx.(*sql.Tx), pool: d.DB}
+			return tx
+		},
 		"bun": func() transaction {
 			tx, err := d.bun().BeginTx(ctx, nil)
 			require.NoError(d.t, err)
@@ -87,7 +107,10 @@ func TestAMessageExistsOnlyIfItsTransactionCommits(t *testing.T) {
 func TestEnqueueTxRefusesWhatIsNoTransaction(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		d := open(t, url)
-		others := []any{nil, d.DB, d.bun(), bun.Conn{}, bun.Tx{}, (*bun.Tx)(nil), (*sql.Tx)(nil), &sql.Conn{}, &pgx.Conn{}}
+		others := []any{
+			nil, d.DB, d.bun(), bun.Conn{}, bun.Tx{}, (*bun.Tx)(nil), (*sql.Tx)(nil), &sql.Conn{}, &pgx.Conn{},
+			struct{ *sql.DB }{d.DB}, wrapper{pool: d.DB},
+		}
 		if d.postgres() {
 			others = append(others, d.pgx())
 		}

@@ -1,6 +1,7 @@
 package sqlstore_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"net/url"
@@ -109,6 +110,34 @@ func TestStore(t *testing.T) {
 			return d.store, d.advance
 		})
 	})
+}
+
+func TestTheOptionalAbilitiesAndMiddlewarePassThrough(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		ctx, d := t.Context(), open(t, url)
+		d.store.Use(func(next outbox.Enqueuer) outbox.Enqueuer {
+			return outbox.EnqueuerFunc(func(ctx context.Context, messages ...outbox.Message) error {
+				messages[0].Key = "k"
+				return next.Enqueue(ctx, messages...)
+			})
+		})
+		require.NoError(t, d.store.Enqueue(ctx, message("a")))
+		topics, err := d.store.Topics(ctx)
+		require.NoError(t, err)
+		require.Equal(t, []string{"t"}, topics)
+		require.NoError(t, d.store.PauseKey(ctx, "t", "k", time.Hour))
+		require.Empty(t, d.claim(request()).Entries)
+		retried, err := d.store.Edit(ctx, "t", outbox.ActionRetry, "a")
+		require.NoError(t, err)
+		require.Equal(t, 1, retried)
+		require.Equal(t, []string{"a"}, ids(d.claim(request()).Entries))
+		require.Equal(t, d.postgres(), d.store.Postgres() != nil)
+	})
+}
+
+func TestSQLiteRefusesASchema(t *testing.T) {
+	db := testenv.Open(t, testenv.SQLiteURL(t))
+	require.ErrorContains(t, sqlstore.MigrateWith(t.Context(), db, sqlstore.Config{Schema: "outbox"}), "SQLite")
 }
 
 func TestLocker(t *testing.T) {

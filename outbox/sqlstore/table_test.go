@@ -57,6 +57,7 @@ func TestTheTableRefusesBadRows(t *testing.T) {
 			{"partition_key", strings.Repeat("k", 513), "key_type_and_tenant_must_be_at_most_512_bytes"},
 			{"priority", "high", "priority_must_be_a_32_bit_integer|type integer"},
 			{"linger_micros", "9000000000000000000", "linger"},
+			{"linger_micros", "-9000000000000000000", "linger"},
 			{"available_at", "infinity", "times_must"},
 			{"status", "PENDING", "delivery_state_must"},
 			{"status", "claimed", "delivery_state_must"},
@@ -77,20 +78,7 @@ func TestTheTableRefusesBadRows(t *testing.T) {
 	})
 }
 
-func TestTheDatabaseRefusesASecondLeaseOnAKey(t *testing.T) {
-	testenv.EachDatabase(t, func(t *testing.T, url string) {
-		d := open(t, url)
-		d.exec("INSERT INTO outbox_messages (id, topic, payload, partition_key) VALUES ('a', 't', '1', 'k'), ('b', 't', '1', 'k')")
-		req := request()
-		req.Limit = 1
-		require.Equal(t, []string{"a"}, ids(d.claim(req).Entries))
-		_, err := d.ExecContext(t.Context(), "UPDATE outbox_messages SET status = 'claimed', gate = 'lead' WHERE id = 'b'")
-		require.Error(t, err)
-		require.Regexp(t, "(?i)unique constraint", err.Error())
-	})
-}
-
-// There are more leases than are claimed in place, and each has a lead, a follower and a message with no key.
+// Each lease has two messages of one key, and one with no key.
 func TestLeasesOutliveARewriteOfTheTable(t *testing.T) {
 	d, req := open(t, testenv.PostgresURL(t)), request()
 	var leases []outbox.Lease

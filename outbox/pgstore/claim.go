@@ -1,0 +1,192 @@
+package pgstore
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
+)
+
+// overdueWait is the NextDue for something that is due but locked by someone else.
+const overdueWait = 10 * time.Millisecond
+
+// Claim implements [outbox.Store].
+func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	if err := driver.CheckClaim(req); err != nil {
+		return outbox.Claim{}, err
+	}
+	claim, err := s.claim(ctx, req)
+	if err != nil {
+		return outbox.Claim{}, fmt.Errorf("claim from %s: %w", req.Topic, err)
+	}
+	return claim, nil
+}
+
+func (s *Store) claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	req.Limit, req.MaxAttempts = min(req.Limit, math.MaxInt32), min(req.MaxAttempts, math.MaxInt32)
+	upgraded, err := s.upgraded(ctx, recheckAfter)
+	if err != nil {
+		return outbox.Claim{}, err
+	}
+	take := s.takeOnFirstVersion
+	if upgraded {
+		take = s.take
+		defer s.positions.startOver(readerOf(req))()
+	}
+	for collided := false; ; {
+		t := taken{lease: outbox.Lease{Topic: req.Topic, Token: rand.Text()}}
+		err := take(ctx, req, &t)
+		switch {
+		case sqlState(err) == serializationFailure && !collided: // A message was cancelled or edited just then.
+			collided = true
+		case err != nil:
+			return outbox.Claim{}, err
+		case len(t.lease.Entries) > 0:
+			return outbox.Claim{Lease: t.lease, Alone: t.Alone}, s.fetchLarge(ctx, t.lease)
+		case !t.Again:
+			return outbox.Claim{Alone: t.Alone, NextDue: t.nextDue()}, nil
+		}
+	}
+}
+
+func readerOf(req outbox.ClaimRequest) reader { return reader{req.Topic, req.Ordered, req.PerKey} }
+
+// taken is the result of one call to the database.
+type taken struct {
+	findings
+	Alone bool `json:"alone"`
+	// Again says that nothing was claimed, but that there is more to look through.
+	Again   bool   `json:"again"`
+	NextDue *int64 `json:"next_due"`
+
+	lease outbox.Lease
+}
+
+func (t *taken) nextDue() time.Duration {
+	switch {
+	case t.NextDue == nil:
+		return 0
+	case *t.NextDue <= 0:
+		return overdueWait
+	}
+	return fromMicros(*t.NextDue)
+}
+
+// put adds the entry whose place in the batch, counted from 1, is given.
+func (t *taken) put(place int, e outbox.Entry) {
+	e.Topic = t.lease.Topic
+	t.lease.Entries = append(t.lease.Entries, make([]outbox.Entry, max(0, place-len(t.lease.Entries)))...)
+	t.lease.Entries[place-1] = e
+}
+
+// request is outbox_take's p_request.
+type request struct {
+	Owner       string `json:"owner"`
+	Limit       int    `json:"limit"`
+	TTL         int64  `json:"ttl"`
+	MaxAttempts int    `json:"max_attempts"`
+	MaxBytes    int    `json:"max_bytes,omitempty"`
+	PerKey      bool   `json:"per_key"`
+	Ordered     bool   `json:"ordered"`
+	Idle        bool   `json:"idle"`
+	Suspects    int    `json:"suspects"`
+	Binary      bool   `json:"binary"`
+	AloneAfter  int    `json:"alone_after"`
+	Chunk       int    `json:"chunk"`
+	Error       string `json:"error"`
+}
+
+func (s *Store) take(ctx context.Context, req outbox.ClaimRequest, t *taken) error {
+	encoded, err := json.Marshal(request{
+		Owner: req.Owner, Limit: req.Limit, TTL: micros(req.TTL), MaxAttempts: req.MaxAttempts, MaxBytes: max(0, req.MaxBytes),
+		PerKey: req.PerKey, Ordered: req.Ordered, Idle: req.Idle, Suspects: min(max(1, req.Suspects), math.MaxInt32),
+		Binary: true, AloneAfter: driver.AloneAfter, Chunk: chunk, Error: driver.ExpiredAlone,
+	})
+	if err != nil {
+		return err
+	}
+	look, err := s.positions.begin(ctx, readerOf(req))
+	if err != nil {
+		return err
+	}
+	var (
+		place   int
+		c       content
+		targets = append([]any{&place}, c.targets()...)
+	)
+	err = s.db.query(ctx, "SELECT * FROM "+s.db.qualify("outbox_take")+"($1, $2, $3::text::jsonb, $4::text::jsonb)",
+		[]any{req.Topic, t.lease.Token, string(encoded), string(look.from)}, func(r row) error {
+			c = content{}
+			if err := r.Scan(targets...); err != nil {
+				return err
+			}
+			if place == 0 {
+				return json.Unmarshal(c.Payload, t)
+			}
+			if t.lease.Entries == nil {
+				t.lease.Entries = make([]outbox.Entry, 0, min(req.Limit, 100))
+			}
+			t.put(place, c.entry())
+			return nil
+		})
+	if err != nil {
+		s.positions.end(look, nil)
+		return err
+	}
+	s.positions.end(look, &t.findings)
+	if len(t.lease.Entries) == 0 && !t.Again {
+		return s.positions.sampleIfDue(ctx, claimsPerSample) // No message waits for it now.
+	}
+	return nil
+}
+
+// takeOnFirstVersion calls the function that the first version of the schema came with.
+func (s *Store) takeOnFirstVersion(ctx context.Context, req outbox.ClaimRequest, t *taken) error {
+	return s.db.query(ctx, `SELECT place, alone, again, next_due, `+contentColumns(false, true)+
+		" FROM "+s.db.qualify("outbox_claim")+"($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+		[]any{
+			req.Topic, t.lease.Token, req.Owner, req.Limit, micros(req.TTL), req.MaxAttempts,
+			req.PerKey, req.Ordered, req.Idle, driver.AloneAfter, chunk, driver.ExpiredAlone,
+		}, func(r row) error {
+			var (
+				place int
+				c     content
+			)
+			err := r.Scan(append([]any{&place, &t.Alone, &t.Again, &t.NextDue}, c.targets()...)...)
+			if place > 0 {
+				t.put(place, c.entry())
+			}
+			return err
+		})
+}
+
+// fetchLarge fills in the contents that a claim left out.
+func (s *Store) fetchLarge(ctx context.Context, lease outbox.Lease) error {
+	var ids []string
+	for _, e := range lease.Entries {
+		if e.Payload == nil {
+			ids = append(ids, e.ID)
+		}
+	}
+	if ids == nil {
+		return nil
+	}
+	found, err := s.Lookup(ctx, lease.Topic, ids...)
+	if err != nil {
+		return err
+	}
+	if len(found) < len(ids) {
+		return outbox.ErrLeaseLost
+	}
+	for i, e := range lease.Entries {
+		if e.Payload == nil {
+			lease.Entries[i].Message = found[e.ID].Message
+		}
+	}
+	return nil
+}

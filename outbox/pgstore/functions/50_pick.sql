@@ -1,0 +1,248 @@
+-- outbox_sweep returns the messages that a claim of a free key would take, and the
+-- key's row with its two floors raised. No floor passes p_safe, above which a
+-- message may yet commit. p_binary is whether the worker can take binary messages.
+CREATE OR REPLACE FUNCTION outbox_sweep(INOUT key outbox_keys, p_limit integer, p_ordered boolean, p_binary boolean, p_safe bigint,
+    OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT stuck boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    v_row   record;
+    v_first bigint;
+BEGIN
+    stuck := false;
+    IF p_ordered THEN
+        FOR v_row IN
+            SELECT ctid, seq, expiry_count, outbox_quick_size(payload, binary_payload, headers) AS size,
+                status = 'pending' AND gate <> 'timed' AS due, content_type IS NULL AS is_json
+            FROM outbox_messages
+            WHERE topic = key.topic AND partition_key = key.partition_key AND partition_key <> '' AND gate <> 'acked' AND seq >= key.open_from
+            ORDER BY seq LIMIT p_limit
+        LOOP
+            stuck := v_first IS NULL AND NOT v_row.due;
+            EXIT WHEN NOT v_row.due OR NOT (v_row.is_json OR p_binary);
+            v_first := coalesce(v_first, v_row.seq);
+            batch := batch || v_row.ctid;
+            sizes := sizes || v_row.size;
+            expiries := expiries || v_row.expiry_count;
+        END LOOP;
+        key.open_from := greatest(key.open_from, least(v_first, p_safe + 1));
+    ELSE
+        SELECT array_agg(address), array_agg(size), array_agg(expiry_count), (
+            SELECT seq FROM outbox_messages
+            WHERE topic = key.topic AND partition_key = key.partition_key AND partition_key <> '' AND seq >= key.due_from
+              AND gate NOT IN ('acked', 'timed', 'held', 'dlq') ORDER BY seq LIMIT 1)
+        INTO batch, sizes, expiries, v_first FROM (
+            SELECT * FROM outbox_due(key.topic, key.partition_key, key.priority, key.due_from, NULL)
+            WHERE is_json OR p_binary LIMIT p_limit) swept;
+    END IF;
+    key.due_from := greatest(key.due_from, least(v_first, p_safe + 1));
+END $$;
+
+-- outbox_pick chooses a batch. It reads each band of priorities from that band's
+-- positions, and merges new messages with those that have a turn. It passes over the
+-- messages of a key that is busy, paused or stuck, since whatever ends that wakes the key.
+--
+-- keys and turns are what the batch uses, and the arrays beside them say from which place
+-- in the batch on. seen has, for each band that it read, where the next claim may start.
+CREATE OR REPLACE FUNCTION outbox_pick(p_topic text, p_bands jsonb, p_limit integer, p_per_key boolean, p_ordered boolean,
+    p_binary boolean, p_safe bigint, p_chunk integer,
+    OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT keys outbox_keys[], OUT key_places integer[],
+    OUT turns tid[], OUT turn_places integer[], OUT seen jsonb, OUT again boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    v_want     integer := CASE WHEN p_per_key THEN 1 ELSE p_limit END;
+    v_band     record;
+    v_fresh    refcursor; -- The new messages that have keys.
+    v_others   refcursor; -- The new messages that have none, and the turns.
+    v_a        record;    -- The head of v_fresh.
+    v_b        record;    -- The head of v_others.
+    v_next     record;
+    v_row      record;
+    v_key      outbox_keys;
+    v_sweep    record;
+    v_is_fresh boolean;
+    v_budget   integer;
+    v_settled  boolean; -- The next position of v_fresh is known.
+    v_taken    text[] := '{}';
+    v_passed   text[] := '{}';
+    v_stuck    text[] := '{}';
+    v_returned tid[] := '{}';
+    v_blocked  tid[] := '{}';
+BEGIN
+    batch := '{}';
+    seen := '[]';
+    again := false;
+    FOR i IN 0 .. jsonb_array_length(p_bands) - 1 LOOP
+        EXIT WHEN cardinality(batch) >= v_want;
+        SELECT b.*,
+            (SELECT ARRAY[priority, seq] FROM outbox_messages
+             WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN b.bottom AND b.top AND seq >= b.ready AND status = 'pending'
+             ORDER BY priority DESC, seq LIMIT 1) AS first_ready,
+            (SELECT ARRAY[priority, seq] FROM outbox_messages
+             WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN b.bottom AND b.top AND seq >= b.keyed AND status = 'pending'
+             ORDER BY priority DESC, seq LIMIT 1) AS first_keyed,
+            (SELECT ARRAY[priority, turn] FROM outbox_turns
+             WHERE topic = p_topic AND priority BETWEEN b.bottom AND b.top AND turn >= b.turn
+             ORDER BY priority DESC, turn LIMIT 1) AS first_turn
+        INTO v_band FROM jsonb_to_record(p_bands -> i) AS b (top integer, bottom integer, ready bigint, keyed bigint, turn bigint);
+
+        -- In a band of several priorities, the first row need not have the lowest number.
+        IF v_band.top = v_band.bottom THEN
+            v_band.ready := v_band.first_ready[2];
+            v_band.keyed := v_band.first_keyed[2];
+            v_band.turn := v_band.first_turn[2];
+            v_budget := least(p_limit::bigint + p_chunk, 2147483647);
+        ELSE
+            v_band.ready := CASE WHEN v_band.first_ready IS NOT NULL THEN v_band.ready END;
+            v_band.keyed := CASE WHEN v_band.first_keyed IS NOT NULL THEN v_band.keyed END;
+            v_band.turn := CASE WHEN v_band.first_turn IS NOT NULL THEN v_band.turn END;
+            v_budget := 2147483647;
+        END IF;
+
+        IF v_band.keyed IS NULL AND v_band.turn IS NULL THEN
+            -- This needs no lock on the topic, so such claims run side by side.
+            IF v_band.ready IS NOT NULL THEN
+                SELECT batch || array_agg(ctid), sizes || array_agg(size), expiries || array_agg(expiry_count)
+                INTO batch, sizes, expiries FROM (
+                    SELECT ctid, expiry_count, outbox_quick_size(payload, binary_payload, headers) AS size FROM outbox_messages
+                    WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top AND seq >= v_band.ready
+                      AND status = 'pending' AND (p_binary OR content_type IS NULL)
+                    ORDER BY priority DESC, seq LIMIT v_want - cardinality(batch) FOR UPDATE SKIP LOCKED) keyless;
+            END IF;
+        ELSE
+            PERFORM outbox_lock(p_topic, false);
+            OPEN v_fresh FOR
+                SELECT ctid AS address, NULL::tid AS entry, NULL::text COLLATE "C" AS id, partition_key AS key, priority, seq, seq AS place
+                FROM outbox_messages
+                WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN v_band.bottom AND v_band.top AND seq >= v_band.keyed
+                  AND status = 'pending'
+                ORDER BY priority DESC, seq;
+            OPEN v_others FOR
+                SELECT * FROM (
+                    SELECT ctid AS address, NULL::tid AS entry, NULL::text COLLATE "C" AS id, NULL::text COLLATE "C" AS key, priority, seq, seq AS place
+                    FROM outbox_messages
+                    WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top AND seq >= v_band.ready
+                      AND status = 'pending' AND (p_binary OR content_type IS NULL)
+                    ORDER BY priority DESC, seq LIMIT v_want - cardinality(batch) FOR UPDATE SKIP LOCKED) keyless
+                UNION ALL (
+                    SELECT NULL, ctid, id, partition_key, priority, seq, CASE WHEN at_back AND p_per_key THEN turn ELSE seq END AS place
+                    FROM outbox_turns WHERE topic = p_topic AND priority BETWEEN v_band.bottom AND v_band.top AND turn >= v_band.turn
+                    ORDER BY priority DESC, turn, seq LIMIT greatest(v_want, 100))
+                ORDER BY priority DESC, place, entry;
+            FETCH v_fresh INTO v_a;
+            FETCH v_others INTO v_b;
+            v_settled := v_band.top <> v_band.bottom;
+
+            WHILE cardinality(batch) < v_want AND coalesce(v_a.seq, v_b.seq) IS NOT NULL LOOP
+                v_is_fresh := v_b.seq IS NULL OR coalesce(v_a.priority > v_b.priority OR v_a.priority = v_b.priority AND v_a.place < v_b.place, false);
+                IF v_is_fresh THEN
+                    v_next := v_a;
+                    v_budget := v_budget - 1;
+                    IF v_budget = 0 THEN
+                        -- A long run of messages cannot be taken. The next call goes on from here, and
+                        -- this one tries the newest, so that other keys need not wait for the end of the run.
+                        again := true;
+                        v_band.keyed := CASE WHEN v_settled THEN v_band.keyed ELSE v_next.seq END;
+                        v_settled := true;
+                        CLOSE v_fresh;
+                        OPEN v_fresh FOR
+                            SELECT ctid AS address, NULL::tid AS entry, NULL::text COLLATE "C" AS id, partition_key AS key, priority, seq, seq AS place
+                            FROM outbox_messages
+                            WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN v_band.bottom AND v_band.top AND seq > v_next.seq
+                              AND status = 'pending'
+                            ORDER BY priority, seq DESC LIMIT 100;
+                    END IF;
+                    FETCH v_fresh INTO v_a;
+                ELSE
+                    v_next := v_b;
+                    FETCH v_others INTO v_b;
+                END IF;
+
+                IF v_next.entry IS NOT NULL THEN
+                    SELECT ctid, content_type IS NULL AS is_json, status = 'pending' AND gate NOT IN ('timed', 'linger') AS due
+                    INTO v_row FROM outbox_messages WHERE id = v_next.id;
+                    CONTINUE WHEN v_row.due AND NOT (v_row.is_json OR p_binary);
+                    IF v_row.due IS NOT true THEN -- The message has moved on since it got its turn.
+                        turns := turns || v_next.entry;
+                        turn_places := turn_places || 0;
+                        again := true;
+                        IF v_next.place <> v_next.seq THEN -- Claims have passed over the key's others, trusting in this turn.
+                            PERFORM outbox_wake(p_topic, ARRAY[v_next.key], NULL, true);
+                        END IF;
+                        CONTINUE;
+                    END IF;
+                    v_next.address := v_row.ctid;
+                END IF;
+
+                IF v_next.key IS NULL THEN
+                    CONTINUE WHEN v_next.entry IS NULL AND v_next.address = ANY (v_returned);
+                    SELECT expiry_count, outbox_quick_size(payload, binary_payload, headers) AS size INTO v_row FROM outbox_messages
+                    WHERE ctid = v_next.address AND status = 'pending' FOR UPDATE SKIP LOCKED;
+                    CONTINUE WHEN NOT FOUND;
+                    IF v_next.address <> ALL (v_returned) THEN
+                        batch := batch || v_next.address;
+                        sizes := sizes || v_row.size;
+                        expiries := expiries || v_row.expiry_count;
+                    END IF;
+                    IF v_next.entry IS NOT NULL THEN
+                        v_returned := v_returned || v_next.address;
+                    END IF;
+                ELSIF v_next.key <> ALL (v_passed) AND v_next.key <> ALL (v_taken) THEN
+                    SELECT k.* INTO v_key FROM outbox_key(p_topic, v_next.key) AS k
+                    WHERE k.paused_until IS NULL AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token OFFSET 0);
+                    IF NOT FOUND THEN
+                        v_passed := v_passed || v_next.key;
+                    ELSIF p_per_key AND v_next.place < v_key.turn AND EXISTS (
+                        SELECT FROM outbox_turns WHERE topic = p_topic AND priority = v_next.priority AND turn = v_key.turn)
+                    THEN
+                        NULL; -- The key comes up again at its turn.
+                    ELSE
+                        v_key.priority := v_next.priority;
+                        v_key.open_from := least(v_key.open_from, v_next.seq);
+                        v_key.due_from := least(v_key.due_from, v_next.seq);
+                        v_sweep := outbox_sweep(v_key, p_limit - cardinality(batch), p_ordered, p_binary, p_safe);
+                        IF v_sweep.batch IS NOT NULL THEN
+                            v_taken := v_taken || v_next.key;
+                            keys := keys || v_sweep.key;
+                            key_places := key_places || cardinality(batch) + 1;
+                            batch := batch || v_sweep.batch;
+                            sizes := sizes || v_sweep.sizes;
+                            expiries := expiries || v_sweep.expiries;
+                        ELSIF v_sweep.stuck THEN
+                            v_passed := v_passed || v_next.key;
+                            v_stuck := v_stuck || v_next.key;
+                        ELSE
+                            CONTINUE; -- It is for a worker that takes binary messages.
+                        END IF;
+                    END IF;
+                END IF;
+
+                IF v_next.entry IS NOT NULL THEN
+                    turns := turns || v_next.entry;
+                    turn_places := turn_places || CASE WHEN v_next.key IS NULL THEN array_position(batch, v_next.address)
+                        ELSE coalesce(key_places[array_position(v_taken, v_next.key)], 0) END;
+                    again := true; -- More turns may lie beyond those that were read.
+                ELSIF v_is_fresh AND NOT v_settled AND v_next.key = ANY (v_taken) THEN
+                    v_band.keyed := v_next.seq;
+                    v_settled := true;
+                END IF;
+                -- A key can be stuck for days, so its messages leave the index that looks from the
+                -- start read. Each call moves only a few, since that is far slower than passing over them.
+                IF cardinality(v_blocked) < p_chunk / 20 AND v_next.key = ANY (v_stuck) THEN
+                    v_blocked := v_blocked || v_next.address;
+                END IF;
+            END LOOP;
+
+            IF NOT v_settled THEN
+                v_band.keyed := v_a.seq;
+            END IF;
+            CLOSE v_fresh;
+            CLOSE v_others;
+        END IF;
+        seen := seen || jsonb_build_object('top', v_band.top, 'bottom', v_band.bottom,
+            'ready', v_band.ready, 'keyed', v_band.keyed, 'turn', v_band.turn,
+            'priority', greatest(v_band.first_ready[1], v_band.first_keyed[1], v_band.first_turn[1]));
+    END LOOP;
+
+    IF cardinality(v_blocked) > 0 THEN
+        UPDATE outbox_messages SET gate = 'blocked' WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM outbox_messages WHERE ctid = ANY (v_blocked) FOR UPDATE SKIP LOCKED));
+    END IF;
+END $$;

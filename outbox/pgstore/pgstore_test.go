@@ -1,0 +1,172 @@
+package pgstore_test
+
+import (
+	"database/sql"
+	"fmt"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// database is a store on a pgx pool, and a pool of database/sql for the test's own statements.
+type database struct {
+	*sql.DB
+	t     testing.TB
+	url   string
+	pool  *pgxpool.Pool
+	store *pgstore.Store
+}
+
+// connect does not migrate, and makes no store.
+func connect(tb testing.TB, url string) database {
+	tb.Helper()
+	pool, err := pgxpool.New(tb.Context(), url)
+	require.NoError(tb, err)
+	tb.Cleanup(pool.Close)
+	return database{DB: testenv.Open(tb, url), t: tb, url: url, pool: pool}
+}
+
+func open(tb testing.TB, url string) database {
+	tb.Helper()
+	d := connect(tb, url)
+	require.NoError(tb, pgstore.Migrate(tb.Context(), d.pool, pgstore.Config{}))
+	return d.restart()
+}
+
+// restart returns d with a new store, which remembers no position.
+func (d database) restart() database {
+	d.t.Helper()
+	var err error
+	d.store, err = pgstore.New(d.t.Context(), d.pool, pgstore.Config{})
+	require.NoError(d.t, err)
+	return d
+}
+
+func (d database) exec(query string, args ...any) {
+	d.t.Helper()
+	_, err := d.ExecContext(d.t.Context(), query, args...)
+	require.NoError(d.t, err)
+}
+
+func (d database) count(query string, args ...any) (n int) {
+	d.t.Helper()
+	require.NoError(d.t, d.QueryRowContext(d.t.Context(), query, args...).Scan(&n))
+	return n
+}
+
+// advance moves every stored time back, which to the store is time passing.
+func (d database) advance(by time.Duration) {
+	d.t.Helper()
+	d.exec(strings.ReplaceAll(`
+		UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X, available_at = available_at - X;
+		UPDATE outbox_leases SET expires_at = expires_at - X;
+		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;
+		DO $$ BEGIN UPDATE outbox_keys SET paused_until = paused_until - X; EXCEPTION WHEN undefined_table THEN END $$`,
+		"- X", fmt.Sprintf("- outbox_micros(%d)", by.Microseconds())))
+}
+
+func message(id string) outbox.Message {
+	return outbox.Message{ID: id, Topic: "t", Payload: []byte(`{}`)}
+}
+
+func keyed(id, key string) outbox.Message {
+	m := message(id)
+	m.Key = key
+	return m
+}
+
+func request() outbox.ClaimRequest {
+	return outbox.ClaimRequest{Topic: "t", Limit: 10, TTL: time.Hour, MaxAttempts: 3, Idle: true}
+}
+
+func ordered() outbox.ClaimRequest {
+	req := request()
+	req.Ordered = true
+	return req
+}
+
+func (d database) enqueue(messages ...outbox.Message) {
+	d.t.Helper()
+	require.NoError(d.t, d.store.Enqueue(d.t.Context(), messages...))
+}
+
+func (d database) claim(req outbox.ClaimRequest) outbox.Lease {
+	d.t.Helper()
+	claim, err := d.store.Claim(d.t.Context(), req)
+	require.NoError(d.t, err)
+	return claim.Lease
+}
+
+// finish gives every message of the lease one outcome.
+func (d database) finish(lease outbox.Lease, outcome outbox.Outcome) {
+	d.t.Helper()
+	outcomes := make([]outbox.Outcome, len(lease.Entries))
+	for i := range outcomes {
+		outcomes[i] = outcome
+	}
+	require.NoError(d.t, d.store.Finish(d.t.Context(), lease, outcomes))
+}
+
+var ack = outbox.Outcome{Status: outbox.StatusAcked}
+
+// drain acks whatever is due, and returns the ids.
+func (d database) drain(req outbox.ClaimRequest) (all []string) {
+	d.t.Helper()
+	for {
+		lease := d.claim(req)
+		if len(lease.Entries) == 0 {
+			return all
+		}
+		d.finish(lease, ack)
+		all = append(all, ids(lease.Entries)...)
+	}
+}
+
+func ids(entries []outbox.Entry) (ids []string) {
+	for _, e := range entries {
+		ids = append(ids, e.ID)
+	}
+	return ids
+}
+
+func withSetting(tb testing.TB, rawURL, name, value string) string {
+	tb.Helper()
+	u, err := url.Parse(rawURL)
+	require.NoError(tb, err)
+	query := u.Query()
+	if query.Set(name, value); value == "" {
+		query.Del(name)
+	}
+	u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20")
+	return u.String()
+}
+
+const patience = 30 * time.Second
+
+func TestStore(t *testing.T) {
+	t.Parallel()
+	outboxtest.TestStore(t, newStore)
+}
+
+func TestAbilities(t *testing.T) {
+	t.Parallel()
+	outboxtest.TestAbilities(t, newStore)
+}
+
+func newStore(t *testing.T) (outboxtest.Store, func(time.Duration)) {
+	t.Helper()
+	d := open(t, testenv.PostgresURL(t))
+	return d.store, d.advance
+}

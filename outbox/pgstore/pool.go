@@ -1,0 +1,206 @@
+package pgstore
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/patrolsync/patrolsync/internal/pglisten"
+)
+
+// Pool is what a store runs on. A *sql.DB may use any Postgres driver.
+type Pool interface {
+	*pgxpool.Pool | *sql.DB
+}
+
+// row is the current row of a result.
+type row interface{ Scan(targets ...any) error }
+
+// session runs statements on a pool or in a transaction, of pgx or of database/sql.
+type session interface {
+	// query calls each, which may be nil, for every row.
+	query(ctx context.Context, text string, args []any, each func(row) error) error
+}
+
+type pool interface {
+	session
+	// transact runs setup and then f in a transaction at READ COMMITTED.
+	transact(ctx context.Context, setup string, f func(session) error) error
+	// dropUnusable closes the idle connections that are read-only, or that do not answer before ctx ends.
+	dropUnusable(ctx context.Context)
+	// withConn lends f a connection, or returns [pglisten.ErrNotPgx].
+	withConn(ctx context.Context, f func(*pgx.Conn) error) error
+	// withSQL lends f the pool as a *sql.DB.
+	withSQL(f func(*sql.DB) error) error
+}
+
+func adapt[P Pool](p P) (pool, error) {
+	switch p := any(p).(type) {
+	case *pgxpool.Pool:
+		if p != nil {
+			return pgxPool{pgxSession{p}, p}, nil
+		}
+	case *sql.DB:
+		if p != nil {
+			return sqlPool{sqlSession{p}, p}, nil
+		}
+	}
+	return nil, errors.New("the pool is nil")
+}
+
+// scanInto reads a result of one row.
+func scanInto(targets ...any) func(row) error {
+	return func(r row) error { return r.Scan(targets...) }
+}
+
+func eachRow(rows interface {
+	row
+	Next() bool
+	Err() error
+}, each func(row) error,
+) error {
+	for rows.Next() {
+		if each == nil {
+			continue
+		}
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// writable reports whether a connection answers and can write.
+func writable(ctx context.Context, conn *pgx.Conn) bool {
+	var readOnly string
+	return conn.QueryRow(ctx, "SHOW transaction_read_only", pgx.QueryExecModeExec).Scan(&readOnly) == nil && readOnly == "off"
+}
+
+type pgxSession struct {
+	db interface {
+		Query(ctx context.Context, text string, args ...any) (pgx.Rows, error)
+	}
+}
+
+func (s pgxSession) query(ctx context.Context, text string, args []any, each func(row) error) error {
+	rows, err := s.db.Query(ctx, text, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return eachRow(rows, each)
+}
+
+type pgxPool struct {
+	pgxSession
+	pool *pgxpool.Pool
+}
+
+func (p pgxPool) transact(ctx context.Context, setup string, f func(session) error) error {
+	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; " + setup}
+	return pgx.BeginTxFunc(ctx, p.pool, options, func(tx pgx.Tx) error { return f(pgxSession{tx}) })
+}
+
+func (p pgxPool) dropUnusable(ctx context.Context) {
+	var checks sync.WaitGroup
+	for _, conn := range p.pool.AcquireAllIdle(ctx) {
+		checks.Go(func() {
+			defer conn.Release()
+			if !writable(ctx, conn.Conn()) {
+				_ = conn.Conn().Close(ctx)
+			}
+		})
+	}
+	checks.Wait()
+}
+
+func (p pgxPool) withConn(ctx context.Context, f func(*pgx.Conn) error) error {
+	return p.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return f(conn.Conn()) })
+}
+
+func (p pgxPool) withSQL(f func(*sql.DB) error) error {
+	db := stdlib.OpenDBFromPool(p.pool)
+	return errors.Join(f(db), db.Close())
+}
+
+type sqlSession struct {
+	db interface {
+		QueryContext(ctx context.Context, text string, args ...any) (*sql.Rows, error)
+	}
+}
+
+func (s sqlSession) query(ctx context.Context, text string, args []any, each func(row) error) error {
+	rows, err := s.db.QueryContext(ctx, text, args...)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	return eachRow(rows, each)
+}
+
+type sqlPool struct {
+	sqlSession
+	pool *sql.DB
+}
+
+func (p sqlPool) transact(ctx context.Context, setup string, f func(session) error) error {
+	tx, err := p.pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.ExecContext(ctx, setup); err != nil {
+		return err
+	}
+	if err := f(sqlSession{tx}); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+func (p sqlPool) dropUnusable(ctx context.Context) {
+	// Each check keeps its connection until all have one, or two might check the same.
+	var taken, checks sync.WaitGroup
+	idle := p.pool.Stats().Idle
+	taken.Add(idle)
+	for range idle {
+		checks.Go(func() {
+			conn, err := p.pool.Conn(ctx)
+			taken.Done()
+			if err != nil {
+				return
+			}
+			defer func() { _ = conn.Close() }()
+			defer taken.Wait()
+			_ = conn.Raw(func(raw any) error {
+				if c, ok := raw.(*stdlib.Conn); ok && writable(ctx, c.Conn()) {
+					return nil
+				}
+				return sqldriver.ErrBadConn // Another driver's connections go unchecked.
+			})
+		})
+	}
+	checks.Wait()
+}
+
+func (p sqlPool) withConn(ctx context.Context, f func(*pgx.Conn) error) error {
+	conn, err := p.pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	return conn.Raw(func(raw any) error {
+		if c, ok := raw.(*stdlib.Conn); ok {
+			return f(c.Conn())
+		}
+		return pglisten.ErrNotPgx
+	})
+}
+
+func (p sqlPool) withSQL(f func(*sql.DB) error) error { return f(p.pool) }

@@ -1,0 +1,302 @@
+package pgstore
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// The horizon is sampled after this many claims if the worker is idle, and
+	// after four times as many if not. Until then claims step over their own dead rows.
+	claimsPerSample = 4
+	// A look from the start finds whatever a position has hidden. One comes after
+	// this long, or after lookShare times as long as the last one took.
+	shortestLookGap = 10 * time.Second
+	lookShare       = 100
+	// maxBands lets eight priorities have positions of their own. Each band costs every claim a probe.
+	maxBands = 17
+)
+
+// A mark is a reading of the sequence, and of the database's clock in microseconds.
+type mark struct {
+	Seq  int64 `json:"seq"`
+	Time int64 `json:"time"`
+}
+
+func (m mark) atMost(other mark) mark { return mark{min(m.Seq, other.Seq), min(m.Time, other.Time)} }
+
+// A writer is an open transaction that has written to the outbox, or is about to.
+type writer struct {
+	// floor is below everything that it may commit.
+	floor mark
+	// lasting says that two samples have seen it. Positions then stop waiting for
+	// it, and go back to its floor when it ends.
+	lasting bool
+}
+
+// A band is a range of priorities, with the lowest numbers at which a claim may
+// find a message with no key, a message with one, and a turn.
+type band struct {
+	Top    int64 `json:"top"`
+	Bottom int64 `json:"bottom"`
+	Ready  int64 `json:"ready"`
+	Keyed  int64 `json:"keyed"`
+	Turn   int64 `json:"turn"`
+}
+
+// A position is where the claims of a topic start to read. It is outbox_take's p_from.
+type position struct {
+	Epoch string `json:"epoch"`
+	// Safe is the seq at or below which every message is committed or never will be.
+	Safe int64 `json:"safe"`
+	// Time is the position among delays, pauses and the ends of leases.
+	Time int64 `json:"time"`
+	// Lease is where to look for the next lease to end. It decides only how long an idle worker sleeps.
+	Lease int64  `json:"lease"`
+	Edit  int64  `json:"edit"`
+	Bands []band `json:"bands"`
+
+	nextLook time.Time
+}
+
+// A reader is a way of claiming. Each passes over different messages, so each has its own position.
+type reader struct {
+	topic           string
+	ordered, perKey bool
+}
+
+// findings are the first rows that a claim found from its position. Where it found none, a field is nil.
+type findings struct {
+	// Stale says that the position was from another epoch, and went unused.
+	Stale bool   `json:"stale"`
+	Time  *int64 `json:"time"`
+	Lease int64  `json:"lease"`
+	Edit  *int64 `json:"edit"`
+	Bands []struct {
+		Top      int64  `json:"top"`
+		Bottom   int64  `json:"bottom"`
+		Ready    *int64 `json:"ready"`
+		Keyed    *int64 `json:"keyed"`
+		Turn     *int64 `json:"turn"`
+		Priority *int64 `json:"priority"`
+	} `json:"bands"`
+}
+
+// A look is one call of outbox_take that is under way.
+type look struct {
+	from     []byte
+	epoch    string
+	position *position
+	// limit is as far as its findings may move the position.
+	limit mark
+}
+
+// positions lets claims skip the index entries of delivered messages, which stay
+// for as long as anything holds vacuum back. Nothing here is stored, and losing it
+// costs only a look from the start. docs/postgres-internals.md says why it hides no message.
+type positions struct {
+	db *database
+	// sampling is a lock, so that samples are applied in the order in which they were taken.
+	sampling chan struct{}
+
+	mu      sync.Mutex
+	epoch   string
+	sampled mark
+	writers map[string]writer
+	claims  int // since the last sample
+	readers map[reader]*position
+	looks   map[*look]bool
+}
+
+// startOver sends r back to the start if it is time for that, and then returns
+// a function to call once it has caught up.
+func (p *positions) startOver(r reader) (caughtUp func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at, began := p.of(r), time.Now()
+	if began.Before(at.nextLook) {
+		return func() {}
+	}
+	at.nextLook = began.Add(lookShare * shortestLookGap) // It stands until this look has ended.
+	p.rewind(at, mark{})
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		at.nextLook = time.Now().Add(max(shortestLookGap, lookShare*time.Since(began)))
+	}
+}
+
+func (p *positions) of(r reader) *position {
+	if p.readers == nil {
+		p.readers, p.looks = map[reader]*position{}, map[*look]bool{}
+	}
+	if p.readers[r] == nil {
+		p.readers[r] = &position{Bands: []band{{Top: math.MaxInt32, Bottom: 1}, {}, {Top: -1, Bottom: math.MinInt32}}}
+	}
+	return p.readers[r]
+}
+
+// begin starts a look, which the caller must end.
+func (p *positions) begin(ctx context.Context, r reader) (*look, error) {
+	if err := p.sampleIfDue(ctx, 4*claimsPerSample); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	safe, limit := p.bounds()
+	l := &look{epoch: p.epoch, position: p.of(r), limit: limit}
+	l.position.Epoch, l.position.Safe = p.epoch, safe.Seq
+	l.from, _ = json.Marshal(l.position) //nolint:errchkjson // Numbers and a string always encode.
+	p.looks[l] = true
+	p.claims++
+	return l, nil
+}
+
+// bounds returns the mark below every open writer, and the mark below all but the lasting ones.
+func (p *positions) bounds() (safe, limit mark) {
+	safe, limit = p.sampled, p.sampled
+	for _, w := range p.writers {
+		if safe = safe.atMost(w.floor); !w.lasting {
+			limit = limit.atMost(w.floor)
+		}
+	}
+	return safe, limit
+}
+
+// end moves the position up to what the look found. found is nil if it failed.
+func (p *positions) end(l *look, found *findings) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.looks, l)
+	if found == nil {
+		return
+	}
+	if found.Stale {
+		if p.epoch == l.epoch {
+			p.epoch = ""
+		}
+		return
+	}
+	advance := func(at, first *int64, limit int64) {
+		if first != nil {
+			limit = min(limit, *first)
+		}
+		*at = max(*at, limit)
+	}
+	at, next := l.position, l.limit.Seq+1
+	at.Lease = found.Lease
+	advance(&at.Time, found.Time, l.limit.Time)
+	advance(&at.Edit, found.Edit, next)
+	for _, read := range found.Bands {
+		for i := range at.Bands {
+			if b := &at.Bands[i]; b.Top <= read.Top && b.Bottom >= read.Bottom {
+				advance(&b.Ready, read.Ready, next)
+				advance(&b.Keyed, read.Keyed, next)
+				advance(&b.Turn, read.Turn, next)
+			}
+		}
+		if read.Priority != nil {
+			at.split(*read.Priority)
+		}
+	}
+}
+
+// split gives a priority a band of its own, whose positions can move while it has messages.
+func (at *position) split(priority int64) {
+	i := slices.IndexFunc(at.Bands, func(b band) bool { return b.Bottom <= priority })
+	whole := at.Bands[i]
+	if whole.Top == whole.Bottom || len(at.Bands)+2 > maxBands {
+		return
+	}
+	above, own, below := whole, whole, whole
+	above.Bottom, own.Top, own.Bottom, below.Top = priority+1, priority, priority, priority-1
+	parts := slices.DeleteFunc([]band{above, own, below}, func(b band) bool { return b.Top < b.Bottom })
+	at.Bands = slices.Replace(at.Bands, i, i+1, parts...)
+}
+
+// rewind moves a position back to a mark, and keeps the looks under way from undoing that.
+func (p *positions) rewind(at *position, to mark) {
+	at.Time, at.Lease, at.Edit = min(at.Time, to.Time), min(at.Lease, to.Time), min(at.Edit, to.Seq)
+	for i := range at.Bands {
+		b := &at.Bands[i]
+		b.Ready, b.Keyed, b.Turn = min(b.Ready, to.Seq), min(b.Keyed, to.Seq), min(b.Turn, to.Seq)
+	}
+	for l := range p.looks {
+		if l.position == at {
+			l.limit = l.limit.atMost(to)
+		}
+	}
+}
+
+// sampleIfDue reads the horizon if there have been that many claims since it last did,
+// if no position could move without it, or if a lasting writer may have ended.
+func (p *positions) sampleIfDue(ctx context.Context, claims int) error {
+	p.mu.Lock()
+	_, limit := p.bounds()
+	due := p.claims >= claims || p.epoch == "" || limit == mark{}
+	for _, w := range p.writers {
+		due = due || w.lasting
+	}
+	if due {
+		p.claims = 0
+	}
+	p.mu.Unlock()
+	if !due {
+		return nil
+	}
+
+	select {
+	case p.sampling <- struct{}{}:
+		defer func() { <-p.sampling }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	var s sample
+	if err := p.db.query(ctx, "SELECT "+p.db.qualify("outbox_horizon")+"()::text", nil, scanInto(jsonText{&s})); err != nil {
+		return err
+	}
+	p.apply(s)
+	return nil
+}
+
+// A sample is the result of outbox_horizon.
+type sample struct {
+	mark
+	Epoch   string   `json:"epoch"`
+	Writers []string `json:"writers"`
+}
+
+func (p *positions) apply(s sample) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	back := mark{math.MaxInt64, math.MaxInt64}
+	if s.Epoch != p.epoch || s.Seq < p.sampled.Seq || s.Time < p.sampled.Time {
+		p.epoch, p.sampled, p.writers, back = s.Epoch, mark{}, nil, mark{}
+	}
+	safe, _ := p.bounds()
+	open := make(map[string]writer, len(s.Writers))
+	for _, name := range s.Writers {
+		switch w, known := p.writers[name]; {
+		case known:
+			open[name] = writer{floor: w.floor, lasting: true}
+		case strings.HasPrefix(name, "prepared"): // It changed its name when it was prepared, so it may be any earlier writer.
+			open[name] = writer{floor: safe}
+		default:
+			open[name] = writer{floor: p.sampled}
+		}
+	}
+	for name, w := range p.writers {
+		if _, still := open[name]; w.lasting && !still {
+			back = back.atMost(w.floor)
+		}
+	}
+	p.sampled, p.writers = s.mark, open
+	for _, at := range p.readers {
+		p.rewind(at, back)
+	}
+}

@@ -1,0 +1,145 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
+)
+
+// chunk is the most rows that one statement promotes, revives or deletes.
+const chunk = 1000
+
+// Config says where the outbox is. Its zero value works.
+type Config struct {
+	// Schema is the Postgres schema that holds the outbox, which then need not be
+	// on the search path. It is taken as written, so its case counts. By default
+	// the search path decides.
+	Schema string
+}
+
+func (c Config) validate() error {
+	if len(c.Schema) > 63 || !text.Storable(c.Schema) {
+		return errors.New("the name of the outbox's schema must be text of at most 63 bytes")
+	}
+	return nil
+}
+
+// Store keeps an outbox in Postgres. It is safe for concurrent use, and needs no
+// closing beyond that of its pool.
+type Store struct {
+	db         *database
+	middleware driver.Middleware
+	watchers   driver.Watchers
+	notifier   notifier
+	listener   listener
+	positions  positions
+
+	version     atomic.Int64
+	versionRead atomic.Pointer[time.Time]
+}
+
+var _ interface {
+	outbox.Store
+	outbox.Enqueuer
+	outbox.Admin
+	outbox.KeyPauser
+	outbox.TopicLister
+	outbox.Editor
+} = (*Store)(nil)
+
+// describe finds the outbox's schema, and what about the session the store must work around.
+const describe = `
+	SELECT n.nspname::text, coalesce(c.oid = to_regclass('outbox_messages'), false), has_schema_privilege(n.oid, 'USAGE'),
+		current_setting('transaction_isolation') <> 'read committed',
+		current_setting('server_encoding') <> 'SQL_ASCII'
+			AND (current_setting('server_encoding'), current_setting('client_encoding')) <> ('UTF8', 'UTF8')
+	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.relname = 'outbox_messages' AND CASE WHEN $1::text = '' THEN pg_table_is_visible(c.oid) ELSE n.nspname = $1::text END`
+
+// New returns a store on a database that has been through [Migrate], or that has
+// the SQL from [Script]. Its error is [ErrNewerSchema] if a later release has migrated it.
+//
+// On the first version of the tables it enqueues and delivers as the first release
+// did. Whatever needs more returns an error that wraps [outbox.ErrUnsupported].
+func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	d, err := openDatabase(ctx, pool)
+	if err != nil {
+		return nil, fmt.Errorf("open the outbox: %w", err)
+	}
+	var onPath, usable, isolated bool
+	err = d.query(ctx, describe, []any{cfg.Schema}, scanInto(&d.schema, &onPath, &usable, &isolated, &d.recode))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("open the outbox: %w", err)
+	case d.schema == "":
+		return nil, d.missing(ctx, cfg.Schema)
+	case !usable:
+		return nil, fmt.Errorf("open the outbox: this role lacks USAGE on the schema %q", d.schema)
+	}
+	version, err := d.readVersion(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("open the outbox: %w", err)
+	}
+	// The first version's functions find their tables by the search path.
+	d.wrap.Store(isolated || d.recode || version == 1 && !onPath)
+
+	s := &Store{db: d}
+	s.setVersion(version)
+	s.notifier.db, s.positions.db = d, d
+	s.positions.sampling = make(chan struct{}, 1)
+	return s, nil
+}
+
+func (d *database) missing(ctx context.Context, schema string) error {
+	where := "on the search path"
+	if schema != "" {
+		where = fmt.Sprintf("in the schema %q", schema)
+	}
+	if others, _ := d.otherOutboxes(ctx); len(others) > 0 {
+		where += fmt.Sprintf(", though there is one in %q", others)
+	}
+	return fmt.Errorf("the outbox's table, which Migrate creates, is not %s", where)
+}
+
+// Use adds middleware that sees every enqueue, in any transaction or none.
+func (s *Store) Use(middleware ...outbox.EnqueueMiddleware) { s.middleware.Use(middleware...) }
+
+// OtherOutboxes returns the other schemas of the database that hold an outbox.
+// Messages there are not this store's, which a program may want to warn of.
+func (s *Store) OtherOutboxes(ctx context.Context) ([]string, error) { return s.db.otherOutboxes(ctx) }
+
+func (d *database) otherOutboxes(ctx context.Context) ([]string, error) {
+	return names(ctx, d.query, `SELECT schemaname::text FROM pg_tables WHERE tablename = 'outbox_messages' AND schemaname <> $1::text ORDER BY 1`, d.schema)
+}
+
+// Vacuum is how far vacuum is held back. Claims do not slow down for it, but the tables grow.
+type Vacuum struct {
+	// Transactions is how many have begun since the oldest snapshot that a session,
+	// a standby, a prepared transaction or a replication slot still needs.
+	Transactions int64
+	// Age is how long the oldest such session or prepared transaction has been open.
+	// Postgres shows other roles' sessions only to a member of pg_read_all_stats.
+	Age time.Duration
+}
+
+// Vacuum reports how far vacuum is held back in the store's database.
+func (s *Store) Vacuum(ctx context.Context) (v Vacuum, err error) {
+	err = s.db.query(ctx, `
+		SELECT coalesce(max(behind), 0)::bigint, (extract(epoch FROM statement_timestamp() - min(since)) * 1000000)::bigint FROM (
+			SELECT greatest(age(backend_xmin), age(backend_xid)), xact_start FROM pg_stat_activity
+			WHERE (datname = current_database() OR datname IS NULL) AND pid <> pg_backend_pid()
+			  AND backend_type IS DISTINCT FROM 'autovacuum worker'
+			UNION ALL SELECT age(transaction), prepared FROM pg_prepared_xacts WHERE database = current_database()
+			UNION ALL SELECT age(xmin), NULL FROM pg_replication_slots
+		) AS holders (behind, since) WHERE behind IS NOT NULL`, nil, scanInto(&v.Transactions, (*duration)(&v.Age)))
+	return v, err
+}
