@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
 // ErrNotTransaction means that [Store.EnqueueTx] was given a pool, a connection
@@ -25,8 +26,9 @@ func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 // a [*sql.Tx], a [pgx.Tx], or the transaction of a library that wraps a *sql.Tx, as
 // bun's and sqlx's do. Neither an invalid message nor a repeated id aborts it.
 func (s *Store) EnqueueTx(ctx context.Context, tx any, messages ...outbox.Message) error {
-	if native, ok := tx.(pgx.Tx); ok && s.Postgres() != nil {
-		return s.Postgres().EnqueueTx(ctx, native, messages...)
+	postgres, _ := s.backend.(*pgstore.Store)
+	if native, ok := tx.(pgx.Tx); ok && postgres != nil {
+		return postgres.EnqueueTx(ctx, native, messages...)
 	}
 	if standard := unwrap(reflect.ValueOf(tx), maxWrappers); standard != nil {
 		return s.inSQL(standard).Enqueue(ctx, messages...)

@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
-	"errors"
 
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
 	"github.com/patrolsync/patrolsync/internal/migrate"
@@ -12,37 +11,18 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
 )
 
-// Config says where the outbox is. Its zero value works.
-type Config struct {
-	// Schema is [pgstore.Config.Schema]. SQLite has none.
-	Schema string
-}
-
-// onPostgres reports whether db is Postgres, and refuses a setting that SQLite cannot honour.
-func (c Config) onPostgres(ctx context.Context, db *sql.DB) (bool, error) {
-	dialect, err := sqldb.DialectOf(ctx, db)
-	if err == nil && dialect == migrate.SQLite && c.Schema != "" {
-		err = errors.New("a schema was named for the outbox, but the database is SQLite, which has none")
-	}
-	return dialect == migrate.Postgres, err
-}
-
 // Migrate creates or updates the tables of the store and the locker. Several
 // processes may call it at once.
-func Migrate(ctx context.Context, db *sql.DB) error { return MigrateWith(ctx, db, Config{}) }
-
-// MigrateWith is [Migrate] with settings. If they name a schema, it leaves out
-// the locker's table, which is found only by the search path.
-func MigrateWith(ctx context.Context, db *sql.DB, cfg Config) error {
-	postgres, err := cfg.onPostgres(ctx, db)
+func Migrate(ctx context.Context, db *sql.DB) error {
+	dialect, err := sqldb.DialectOf(ctx, db)
 	switch {
 	case err != nil:
-	case postgres:
-		err = pgstore.Migrate(ctx, db, pgstore.Config{Schema: cfg.Schema})
+	case dialect == migrate.Postgres:
+		err = pgstore.Migrate(ctx, db, pgstore.Config{})
 	default:
 		err = sqlitestore.Migrate(ctx, db)
 	}
-	if err != nil || cfg.Schema != "" {
+	if err != nil {
 		return err
 	}
 	return sqlkv.Schema.Migrate(ctx, db)

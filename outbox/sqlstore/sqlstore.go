@@ -3,10 +3,12 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
 	"github.com/patrolsync/patrolsync/internal/kvlock"
+	"github.com/patrolsync/patrolsync/internal/migrate"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
@@ -54,16 +56,13 @@ type Store struct {
 var _ backend = (*Store)(nil)
 
 // New returns a store on a database that has been through [Migrate].
-func New(ctx context.Context, db *sql.DB) (*Store, error) { return NewWith(ctx, db, Config{}) }
-
-// NewWith is [New] with settings.
-func NewWith(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
-	postgres, err := cfg.onPostgres(ctx, db)
+func New(ctx context.Context, db *sql.DB) (*Store, error) {
+	dialect, err := sqldb.DialectOf(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	if postgres {
-		store, err := pgstore.New(ctx, db, pgstore.Config{Schema: cfg.Schema})
+	if dialect == migrate.Postgres {
+		store, err := pgstore.New(ctx, db, pgstore.Config{})
 		if err != nil {
 			return nil, err
 		}
@@ -76,10 +75,12 @@ func NewWith(ctx context.Context, db *sql.DB, cfg Config) (*Store, error) {
 	return &Store{store, store.In}, nil
 }
 
-// Postgres returns the store behind s, or nil if the database is SQLite.
-func (s *Store) Postgres() *pgstore.Store {
-	store, _ := s.backend.(*pgstore.Store)
-	return store
+// Vacuum is [pgstore.Store.Vacuum]. On SQLite its error wraps [outbox.ErrUnsupported].
+func (s *Store) Vacuum(ctx context.Context) (pgstore.Vacuum, error) {
+	if store, ok := s.backend.(*pgstore.Store); ok {
+		return store.Vacuum(ctx)
+	}
+	return pgstore.Vacuum{}, fmt.Errorf("%w: only Postgres has a vacuum horizon", outbox.ErrUnsupported)
 }
 
 // Use adds middleware that sees every enqueue, in any transaction or none.

@@ -104,6 +104,7 @@ func withSetting(t *testing.T, rawURL, name, value string) string {
 }
 
 func TestStore(t *testing.T) {
+	t.Parallel()
 	eachKind(t, func(t *testing.T, newURL func(testing.TB) string) {
 		outboxtest.TestStore(t, func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
 			d := open(t, newURL(t))
@@ -131,13 +132,9 @@ func TestTheOptionalAbilitiesAndMiddlewarePassThrough(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, 1, retried)
 		require.Equal(t, []string{"a"}, ids(d.claim(request()).Entries))
-		require.Equal(t, d.postgres(), d.store.Postgres() != nil)
+		_, err = d.store.Vacuum(ctx)
+		require.Equal(t, d.postgres(), err == nil, err)
 	})
-}
-
-func TestSQLiteRefusesASchema(t *testing.T) {
-	db := testenv.Open(t, testenv.SQLiteURL(t))
-	require.ErrorContains(t, sqlstore.MigrateWith(t.Context(), db, sqlstore.Config{Schema: "outbox"}), "SQLite")
 }
 
 func TestLocker(t *testing.T) {

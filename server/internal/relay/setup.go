@@ -23,19 +23,6 @@ func (c *migrateCommand) Run(ctx context.Context, console Console) error {
 	})
 }
 
-type schemaCommand struct {
-	Dialect string `arg:"" enum:"postgres,sqlite" help:"postgres or sqlite."`
-}
-
-func (c *schemaCommand) Run(console Console) error {
-	schema := sqlstore.PostgresSchema
-	if c.Dialect == "sqlite" {
-		schema = sqlstore.SQLiteSchema
-	}
-	_, err := fmt.Fprint(console.Out, schema())
-	return err
-}
-
 type enqueueCommand struct {
 	Database `embed:""`
 	Topic    string `arg:"" help:"Its topic, such as forward or publish."`

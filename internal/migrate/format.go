@@ -1,0 +1,35 @@
+package migrate
+
+// Format is the form of a script that a migration tool takes.
+type Format string
+
+// The formats.
+const (
+	// Plain is for psql or sqlite3.
+	Plain Format = "sql"
+	// Goose is one statement between goose's annotations, which keep it from splitting a function's body.
+	Goose Format = "goose"
+	// GolangMigrate is an up file for golang-migrate, which runs it as one transaction.
+	GolangMigrate Format = "golang-migrate"
+)
+
+// Wrap returns a script from [Schema.Script] in the format. upgrade says that it
+// starts from tables that may be in use. If namespace is set, the script makes its
+// tables in that Postgres schema, and then leaves the search path as it found it.
+func (f Format) Wrap(script, namespace string, upgrade bool) string {
+	if namespace != "" {
+		script = "SELECT set_config('patrolsync.search_path', current_setting('search_path'), true);\n" +
+			"SET LOCAL search_path = " + Quote(namespace) + ";\n\n" + script +
+			"\nSELECT set_config('search_path', current_setting('patrolsync.search_path'), true);\n"
+		if !upgrade {
+			script = "CREATE SCHEMA IF NOT EXISTS " + Quote(namespace) + ";\n" + script
+		}
+	}
+	switch {
+	case f == Goose:
+		return "-- +goose Up\n-- +goose StatementBegin\n" + script + "-- +goose StatementEnd\n"
+	case f == Plain && (upgrade || namespace != ""):
+		return "BEGIN;\n" + script + "COMMIT;\n"
+	}
+	return script
+}
