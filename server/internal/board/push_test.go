@@ -137,7 +137,7 @@ func TestTheServerKeepsTheTimer(t *testing.T) {
 		for _, body := range []string{`{"command": "start"}`, `{"command": "start", "duration": -1}`, `{"command": "start", "duration": 86401}`} {
 			scouter.Post(hall.Path+"/timer", body).WantError(http.StatusBadRequest, "invalid_request", "duration")
 		}
-		assert.Equal(t, board.TimerReply{Timer: board.TimerState{State: "idle"}}, command(`{"command": "pause"}`))
+		assert.Equal(t, board.TimerState{State: "idle"}, command(`{"command": "pause"}`).Timer)
 
 		socket := hall.Connect()
 		command(`{"command": "resume"}`)

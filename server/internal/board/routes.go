@@ -20,7 +20,7 @@ const Path = "/api/admin/scoreboards"
 // ScoreboardList is the boards that a leader can see.
 type ScoreboardList struct {
 	Scoreboards []Scoreboard `json:"scoreboards" doc:"Oldest first."`
-	NowMs       int64        `json:"nowMs" doc:"The server's clock, in milliseconds since 1970."`
+	NowMs       int64        `json:"nowMs" doc:"The server's clock just before it read them, in milliseconds since 1970."`
 }
 
 // TimerCommand drives a board's countdown.
@@ -34,6 +34,7 @@ type TimerCommand struct {
 type TimerReply struct {
 	Online bool       `json:"online" doc:"If false, the board gets the timer when it connects."`
 	Timer  TimerState `json:"timer"`
+	NowMs  int64      `json:"nowMs" doc:"The server's clock, as in the list of boards."`
 }
 
 // OneBoard is the path of a board's routes.
@@ -82,7 +83,7 @@ func (r Routes) Register(signedIn huma.API) {
 func (r Routes) now() time.Time { return time.Now().In(r.Zone) }
 
 func (r Routes) list(ctx context.Context, _ *struct{}) (*httpapi.Body[ScoreboardList], error) {
-	account, list := scores.LeaderOf(ctx).Account, []Scoreboard{}
+	account, list, began := scores.LeaderOf(ctx).Account, []Scoreboard{}, time.Now()
 	boards, err := r.Store.linkedTo(ctx, account)
 	if err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func (r Routes) list(ctx context.Context, _ *struct{}) (*httpapi.Body[Scoreboard
 			list = append(list, described)
 		}
 	}
-	return httpapi.Reply(ScoreboardList{Scoreboards: list, NowMs: time.Now().UnixMilli()}), nil
+	return httpapi.Reply(ScoreboardList{Scoreboards: list, NowMs: began.UnixMilli()}), nil
 }
 
 // update edits a board that the caller can see.
@@ -183,7 +184,8 @@ func (r Routes) timer(ctx context.Context, in *timerInput) (*httpapi.Body[TimerR
 		}
 		return nil
 	})
-	return httpapi.Reply(TimerReply{Online: b.Online, Timer: b.Timer.state(time.Now())}), err
+	now := time.Now()
+	return httpapi.Reply(TimerReply{Online: b.Online, Timer: b.Timer.state(now), NowMs: now.UnixMilli()}), err
 }
 
 func overtaken(format string, args ...any) error {

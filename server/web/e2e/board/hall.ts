@@ -38,6 +38,8 @@ interface Wifi {
   port: number;
   cut(): void;
   mend(): void;
+  /** Holds up all traffic while `act` runs and for a time after it, as a weak signal does. */
+  stall(ms: number, act: () => Promise<unknown>): Promise<void>;
 }
 
 export const test = base.extend<{ leader: Leader; wifi: Wifi; board: Page }>({
@@ -48,10 +50,12 @@ export const test = base.extend<{ leader: Leader; wifi: Wifi; board: Page }>({
   wifi: async ({ demo }, use) => {
     const open = new Set<Socket>();
     let up = true;
+    let flowing = Promise.resolve();
     const relay = createServer((near) => {
       if (!up) return void near.destroy();
       const far = connect(Number(new URL(demo.url).port), "127.0.0.1");
-      near.pipe(far).pipe(near);
+      near.on("data", (data) => void flowing.then(() => far.write(data))).on("end", () => void flowing.then(() => far.end()));
+      far.on("data", (data) => void flowing.then(() => near.write(data))).on("end", () => void flowing.then(() => near.end()));
       open.add(near);
       near.on("error", () => far.destroy()).on("close", () => open.delete(near) && far.destroy());
       far.on("error", () => near.destroy());
@@ -61,7 +65,8 @@ export const test = base.extend<{ leader: Leader; wifi: Wifi; board: Page }>({
       up = false;
       for (const socket of open) socket.destroy();
     };
-    await use({ port: (relay.address() as AddressInfo).port, cut, mend: () => (up = true) });
+    const stall = (ms: number, act: () => Promise<unknown>) => (flowing = act().then(() => new Promise<void>((resolve) => setTimeout(resolve, ms))));
+    await use({ port: (relay.address() as AddressInfo).port, cut, mend: () => (up = true), stall });
     cut();
     relay.close();
   },

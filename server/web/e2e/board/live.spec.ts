@@ -71,6 +71,52 @@ test("shows the right time after a reconnect", async ({ board, leader, wifi }) =
   await expect(board.getByRole("timer")).toBeHidden();
 });
 
+test("shows the server's time after a stall and after a reload offline, on a television whose clock is wrong", async ({ board, leader, wifi }) => {
+  await board.addInitScript("{ const now = Date.now; Date.now = () => now() - 3_600_000; }");
+  await board.reload();
+  const path = await leader.pair(board, cubs);
+  await board.waitForFunction(() => navigator.serviceWorker.controller);
+  const timer = (command: string, duration?: number) => leader.call<{ timer: { remaining: number } }>("POST", `${path}/timer`, { command, duration });
+  const error = async () => {
+    const { scoreboards } = await leader.call<{ scoreboards: { timer: { remaining: number } }[] }>("GET", "/scoreboards");
+    return Math.abs((await secondsShown(board)) - Number(scoreboards[0]?.timer.remaining));
+  };
+
+  await wifi.stall(4000, () => timer("start", 300));
+  await expect.poll(error).toBeLessThanOrEqual(1);
+  await wifi.stall(3000, () => timer("pause"));
+  await expect(board.getByLabel("Paused")).toBeVisible();
+  expect(await error()).toBe(0);
+
+  await timer("resume");
+  await expect(board.getByLabel("Paused")).toBeHidden();
+  wifi.cut();
+  await board.reload();
+  await expect.poll(error).toBeLessThanOrEqual(1);
+});
+
+test("replaces a socket that has gone silent", async ({ board, leader }) => {
+  await board.clock.install();
+  let opened = 0;
+  await board.routeWebSocket("**/ws/device", () => opened++);
+  await board.reload();
+  await leader.pair(board, cubs);
+  await expect.poll(() => opened).toBe(1);
+  await board.clock.runFor(17_000);
+  await expect.poll(() => opened, { timeout: 5000 }).toBeGreaterThan(1);
+});
+
+test("keeps its code across a reload, and says when pairing is offline", async ({ board, leader, wifi }) => {
+  const code = await board.locator(".code").innerText();
+  await board.reload();
+  await expect(board.locator(".code")).toHaveText(code);
+  wifi.cut();
+  await expect(board.getByRole("status")).toContainText("Offline");
+  wifi.mend();
+  await leader.pair(board, cubs);
+  await expect.poll(() => rows(board)).toEqual(level);
+});
+
 test("keeps its scores offline and across a reload, says how old they are, and catches up", async ({ board, leader, wifi }) => {
   await leader.award(cubs, { 603: 7 });
   await leader.pair(board, cubs);
@@ -96,8 +142,8 @@ test("says when a leader must sign in again, and keeps the scores", async ({ boa
   await expect.poll(() => rows(board)).toEqual(level);
   await demo.break("revoke");
   await leader.award(cubs, { 603: 1 });
-  await expect(board.getByRole("status")).toContainText("A leader must sign in again");
-  await expect(board.getByRole("listitem")).toHaveCount(3);
+  await expect(board.getByRole("status")).toContainText("A leader of Cubs must sign in again. Scores from");
+  await expect.poll(() => rows(board)).toEqual(redAhead("1 •"));
 });
 
 test("opens what version 1 stored, and shrugs off what is damaged", async ({ board, wifi }) => {

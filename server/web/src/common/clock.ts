@@ -1,8 +1,17 @@
 // The server's clock, as well as this page can tell it. A television's own clock is often wrong, and a message may be
 // held up on its way, so neither can be taken at its word. All times are milliseconds since 1970.
 
-/** Unlike Date.now(), this does not jump when the device's clock is set. */
-export const localNow = (): number => performance.timeOrigin + performance.now();
+let slept = 0;
+let hiddenAt: { date: number; local: number } | undefined;
+
+/** Unlike Date.now(), this does not jump when the device's clock is set while the page is shown. */
+export const localNow = (): number => performance.timeOrigin + performance.now() + slept;
+
+// performance.now() may stand still while a phone is locked, so the time that it lost is taken from Date.now().
+document.addEventListener("visibilitychange", () => {
+  if (hiddenAt) slept += Math.max(0, Date.now() - hiddenAt.date - (localNow() - hiddenAt.local));
+  hiddenAt = document.hidden ? { date: Date.now(), local: localNow() } : undefined;
+});
 
 const closeEnough = 1000;
 

@@ -1,112 +1,140 @@
+// The sheets that change what a board shows.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { command } from "../actions.ts";
-import type { Call } from "../api.ts";
-import { state, update } from "../state.ts";
+import { Failure, gameSection } from "../api.ts";
 import type { Scoreboard, ScoreboardChange, Section, Slot } from "../types.ts";
-import { Confirm, useAction } from "./action.tsx";
-import { Icon, NameField, Problem, SectionOptions, Sheet } from "./parts.tsx";
+import { moment } from "../words.ts";
+import { Button, Confirm, useAction } from "./action.tsx";
+import { change, remove, type Night } from "./board-api.ts";
+import { NightFields, nightsInOrder, OthersNight, SectionPicker, week } from "./board-nights.tsx";
+import { NameField, Problem, Sheet } from "./parts.tsx";
 
-export const boardsPath = "/api/admin/scoreboards";
-export const days = { mon: "Monday", tue: "Tuesday", wed: "Wednesday", thu: "Thursday", fri: "Friday", sat: "Saturday", sun: "Sunday" };
-
-export async function changeBoard<T>(path: string, call: Call<T>): Promise<void> {
-  await command(boardsPath + path, call);
-  update({ boardsTick: state.boardsTick + 1 });
-}
-
-interface PickerProps {
-  label: string;
+export interface BoardSheetProps {
+  board: Scoreboard;
+  /** The leader's own sections. */
   sections: Section[];
-  value: number | null;
-  onChange: (sectionId: number) => void;
+  /** The one that they are awarding in. */
+  sectionId: number;
+  onClose: () => void;
 }
 
-const SectionPicker = ({ label, sections, value, onChange }: PickerProps): VNode => (
-  <label>
-    {label}
-    <select value={value ?? ""} onChange={(event) => onChange(Number(event.currentTarget.value))}>
-      {!sections.some(({ id }) => id === value) && (
-        <option value={value ?? ""} disabled>
-          {value === null ? "Nothing" : "Another leader's section"}
-        </option>
-      )}
-      <SectionOptions sections={sections} />
-    </select>
-  </label>
-);
+/** Returns the sections that the leader may put on a board, and the likeliest of them. */
+function choices({ board, sections, sectionId }: BoardSheetProps): [Section[], number] {
+  const allowed = sections.filter(({ id }) => board.manages || id === gameSection || board.guests.some((guest) => guest.sectionId === id));
+  return [allowed, (allowed.find(({ id }) => id === sectionId) ?? allowed[0])?.id ?? gameSection];
+}
 
-export function PairSheet({ sections, sectionId: first, onClose }: { sections: Section[]; sectionId: number; onClose: () => void }): VNode {
-  const action = useAction();
-  const [userCode, setUserCode] = useState("");
-  const [name, setName] = useState("Scoreboard");
-  const [sectionId, setSectionId] = useState(first);
-  const pair = (): Promise<void> => changeBoard<Scoreboard>("", { body: { userCode, name, sectionId }, expect: "id" }).then(onClose);
+/** Returns a `change` that is refused if another leader has made one since the sheet opened. Once told, the leader can overrule it. */
+function useGuardedChange(board: Scoreboard): (body: ScoreboardChange) => Promise<Scoreboard> {
+  const [seen, setSeen] = useState<string | undefined>(board.revision);
+  return (body) =>
+    change(board, { ...body, revision: seen ?? board.revision }).catch((error: unknown) => {
+      if (error instanceof Failure && error.code === "changed") setSeen(undefined);
+      throw error;
+    });
+}
+
+/** A night in the form. `saved` is absent from a new one, and `slot` from one that has been removed. */
+interface Row {
+  saved?: Night;
+  slot?: Slot;
+}
+
+const isEdited = ({ saved, slot }: Row): boolean => slot !== saved?.slot;
+
+export function BoardSheet(props: BoardSheetProps): VNode {
+  const { board, onClose } = props;
+  const action = useAction({ fields: ["name", "sectionId", "addNights"] });
+  const save = useGuardedChange(board);
+  // Only what was edited is sent, so that another leader's changes stand.
+  const [edits, setEdits] = useState<ScoreboardChange>({});
+  const [rows, setRows] = useState<Row[]>(() => nightsInOrder(board).map((saved) => ({ saved, slot: saved.slot })));
+  // The server names a wrong night by its place among those that were sent.
+  const [sentRows, setSentRows] = useState<number[]>([]);
+  const [sections, likeliest] = choices(props);
+  const { usual } = board;
+
+  const setSlot = (i: number, slot?: Slot): void => setRows(rows.map((row, j) => (j === i ? { ...row, slot } : row)));
+  const addNight = (): void => {
+    const day = week.find((day) => !rows.some(({ slot }) => slot?.day === day)) ?? "mon";
+    setRows([...rows, { slot: { day, start: "18:30", end: "20:00", sectionId: likeliest } }]);
+  };
+  const submit = (): void => {
+    const edited = rows.filter(isEdited);
+    setSentRows(rows.flatMap((row, i) => (isEdited(row) && row.slot ? i : [])));
+    const nights = { removeNights: edited.flatMap(({ saved }) => saved?.slot ?? []), addNights: edited.flatMap(({ slot }) => slot ?? []) };
+    action.run(() => save({ ...edits, ...nights }).then(onClose), "Saved.");
+  };
+
   return (
-    <Sheet title="Pair a board" onClose={onClose} onSubmit={() => action.run(pair)}>
-      <label>
-        Code on the board
-        <input class="code" required placeholder="XXXX-XXXX" autocomplete="off" spellcheck={false} value={userCode} onInput={(event) => setUserCode(event.currentTarget.value)} />
-      </label>
-      <NameField value={name} onChange={setName} />
-      <SectionPicker label="Shows" sections={sections} value={sectionId} onChange={setSectionId} />
-      <Problem text={action.error} />
-      <button class="primary" aria-disabled={action.busy}>
-        Pair
+    <Sheet title={board.manages ? "Edit board" : "Your nights"} onClose={onClose} onSubmit={submit}>
+      {board.manages && (
+        <>
+          <NameField value={edits.name ?? board.name} problem={action.problemWith("name")} onChange={(name) => setEdits({ ...edits, name })} />
+          <SectionPicker
+            label={rows.some(({ slot }) => slot) ? "At other times it shows" : "Shows"}
+            sections={sections}
+            value={edits.sectionId ?? (usual?.yours ? usual.sectionId : undefined)}
+            other={usual?.yours ? undefined : (usual ?? { name: "Nothing" })}
+            problem={action.problemWith("sectionId")}
+            onChange={(sectionId) => setEdits({ ...edits, sectionId })}
+          />
+        </>
+      )}
+      {rows.map(({ saved, slot }, i) => {
+        if (!slot) return null;
+        if (saved && !saved.shows.yours) return <OthersNight key={i} night={saved} onRemove={() => setSlot(i)} />;
+        return <NightFields key={i} slot={slot} sections={sections} problem={action.problemWith(`addNights[${sentRows.indexOf(i)}]`)} onChange={(changed) => setSlot(i, changed)} />;
+      })}
+      <button type="button" onClick={addNight}>
+        Add a meeting night
       </button>
+      {board.manages && (
+        <label class="check">
+          <input type="checkbox" checked={edits.adapter ?? board.adapter} onChange={(event) => setEdits({ ...edits, adapter: event.currentTarget.checked })} />
+          <span>
+            OSM Device Adapter board <small>For a Raspberry Pi that runs that project’s program.</small>
+          </span>
+        </label>
+      )}
+      <Problem text={action.error} />
+      <Button action={action} class="primary">
+        Save
+      </Button>
+      {board.manages ? (
+        <Confirm action={action} text="Unpair" question="The board will show a new code, and need pairing again." onConfirm={() => action.run(() => remove(board).then(onClose), "Unpaired.")} />
+      ) : (
+        <Confirm
+          action={action}
+          text="Leave this board"
+          question="It will stop showing your scores, and you will need a new invitation."
+          onConfirm={() => action.run(() => remove(board).then(onClose), "You have left the board.")}
+        />
+      )}
     </Sheet>
   );
 }
 
-function SlotFields({ slot, sections, onChange }: { slot: Slot; sections: Section[]; onChange: (slot?: Slot) => void }): VNode {
+export function ShowNowSheet(props: BoardSheetProps): VNode {
+  const { board, onClose } = props;
+  const action = useAction({ fields: ["showNow"] });
+  const save = useGuardedChange(board);
+  const [sections, likeliest] = choices(props);
+  const alreadyShown = board.current?.yours && board.current.sectionId === likeliest;
+  const [showNow, setShowNow] = useState(alreadyShown ? gameSection : likeliest);
+  async function show(): Promise<string> {
+    const { current, until } = await save({ showNow });
+    onClose();
+    return current && until ? `Showing ${current.name} until ${moment(until)}.` : "Saved.";
+  }
   return (
-    <div class="slot" role="group" aria-label={days[slot.day]}>
-      <label>
-        Day
-        <select value={slot.day} onChange={(event) => onChange({ ...slot, day: event.currentTarget.value as Slot["day"] })}>
-          {Object.entries(days).map(([day, name]) => (
-            <option key={day} value={day}>
-              {name}
-            </option>
-          ))}
-        </select>
-      </label>
-      <SectionPicker label="Section" sections={sections} value={slot.sectionId} onChange={(sectionId) => onChange({ ...slot, sectionId })} />
-      <button type="button" class="plain" aria-label={`Remove ${days[slot.day]}`} onClick={() => onChange()}>
-        <Icon name="close" />
-      </button>
-      {(["start", "end"] as const).map((edge) => (
-        <label key={edge}>
-          {edge === "start" ? "From" : "To"}
-          <input type="time" required value={slot[edge].replace("24:", "00:")} onInput={(event) => onChange({ ...slot, [edge]: event.currentTarget.value })} />
-        </label>
-      ))}
-    </div>
-  );
-}
-
-export function BoardSheet({ board, sections, onClose }: { board: Scoreboard; sections: Section[]; onClose: () => void }): VNode {
-  const action = useAction();
-  // Only what was edited is sent, so that another leader's changes stand.
-  const [edits, setEdits] = useState<ScoreboardChange>({});
-  const { name, sectionId, schedule } = { ...board, ...edits };
-  const send = (call: Call<Scoreboard>): void => action.run(() => changeBoard(`/${board.id}`, call).then(onClose));
-  const setSlot = (i: number, slot?: Slot): void => setEdits({ ...edits, schedule: [...schedule.slice(0, i), ...(slot ? [slot] : []), ...schedule.slice(i + 1)] });
-  return (
-    <Sheet title="Edit board" onClose={onClose} onSubmit={() => send({ method: "PATCH", body: edits, expect: "id" })}>
-      <NameField value={name} onChange={(name) => setEdits({ ...edits, name })} />
-      <SectionPicker label={schedule.length > 0 ? "At other times it shows" : "Shows"} sections={sections} value={sectionId} onChange={(sectionId) => setEdits({ ...edits, sectionId })} />
-      {schedule.map((slot, i) => (
-        <SlotFields key={i} slot={slot} sections={sections} onChange={(changed) => setSlot(i, changed)} />
-      ))}
-      <button type="button" onClick={() => setSlot(schedule.length, { day: "mon", start: "18:30", end: "20:00", sectionId: sections[0]?.id ?? 0 })}>
-        Add a meeting night
-      </button>
+    <Sheet title="Show this now" onClose={onClose} onSubmit={() => action.run(show)}>
+      <SectionPicker label={`In place of ${board.current?.name ?? "nothing"}, show`} sections={sections} value={showNow} problem={action.problemWith("showNow")} onChange={(id = showNow) => setShowNow(id)} />
+      <small>The board goes back by itself when the meeting night ends, or after 3 hours if there is none.</small>
       <Problem text={action.error} />
-      <button class="primary" aria-disabled={action.busy}>
-        Save
-      </button>
-      <Confirm action={action} text="Unpair" question="The board will show a new code, and need pairing again." onConfirm={() => send({ method: "DELETE" })} />
+      <Button action={action} class="primary">
+        Show
+      </Button>
     </Sheet>
   );
 }

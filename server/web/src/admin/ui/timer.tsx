@@ -1,67 +1,108 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { serverNow } from "../../common/clock.ts";
+import { digits, secondsLeft } from "../../common/countdown.ts";
 import type { Scoreboard, TimerCommand, TimerReply } from "../types.ts";
-import { changeBoard } from "./board-forms.tsx";
-import { useAction } from "./action.tsx";
+import { Button, useAction, type Action } from "./action.tsx";
+import { send } from "./board-api.ts";
 import { Problem } from "./parts.tsx";
 
+const presetMinutes = [1, 2, 5, 10];
 const longestSeconds = 86_400;
 
-/** Reads minutes, as 5, 1.5 or 1:30. It returns seconds, or 0 for anything else. */
-function readDuration(text: string): number {
-  const [, minutes, seconds] = /^(\d*[.,]?\d+)(?::([0-5]\d))?$/.exec(text.trim()) ?? [];
-  const total = Math.round(Number(minutes?.replace(",", ".")) * 60 + Number(seconds ?? 0));
-  return total <= longestSeconds ? total : 0;
-}
-
-/** `at` is when the server's word on the timer arrived. */
-export function Timer({ board, at }: { board: Scoreboard; at: number }): VNode {
-  const action = useAction();
-  const [minutes, setMinutes] = useState("5");
+/** `listedAtMs` is when the server read `board`, on its own clock. */
+export function Timer({ board, listedAtMs }: { board: Scoreboard; listedAtMs: number }): VNode {
+  const action = useAction({ inTurn: true });
+  // On a slow link the reply to a command is newer than the list for a while.
+  const [reply, setReply] = useState<TimerReply>();
+  const { timer } = reply && reply.nowMs > listedAtMs ? reply : board;
+  const left = secondsLeft(timer, serverNow());
+  const paused = timer.state === "paused";
   const [, redraw] = useState(0);
-  const { state, remaining } = board.timer;
-  const left = state === "running" ? Math.max(0, remaining - Math.max(0, Math.floor((Date.now() - at) / 1000))) : remaining;
-  const ticking = state === "running" && left > 0;
+  const ticking = left !== undefined && !paused;
   useEffect(() => {
     if (!ticking) return;
-    const timer = setInterval(() => redraw(Date.now()), 250);
-    return () => clearInterval(timer);
+    const ticker = setInterval(() => redraw((n) => n + 1), 200);
+    return () => clearInterval(ticker);
   }, [ticking]);
-  const send = (body: TimerCommand): void => action.run(() => changeBoard<TimerReply>(`/${board.id}/timer`, { body, expect: "timer" }));
-  const duration = readDuration(minutes);
+  const run = (body: TimerCommand): void => action.run(() => send<TimerReply>(`/${board.id}/timer`, { body, expect: "timer" }).then(setReply));
 
   return (
-    <>
-      {state === "idle" || left === 0 ? (
-        <form
-          class="fields"
-          onSubmit={(event) => {
-            event.preventDefault();
-            send({ command: "start", duration });
-          }}
-        >
-          <label>
-            Timer, in minutes
-            <input inputMode="decimal" value={minutes} aria-invalid={duration === 0} onInput={(event) => setMinutes(event.currentTarget.value)} />
-          </label>
-          <button class="primary" disabled={duration === 0}>
-            Start
-          </button>
-        </form>
-      ) : (
-        <div class="line">
+    <div class="timer">
+      {left !== undefined && (
+        <>
           <p class="countdown" role="timer">
-            {Math.floor(left / 60)}:{String(left % 60).padStart(2, "0")}
-            {state === "paused" && <small>Paused</small>}
+            {digits(left)}
+            {paused && <small>Paused</small>}
           </p>
-          <button class="primary" onClick={() => send({ command: ticking ? "pause" : "resume" })}>
-            {ticking ? "Pause" : "Resume"}
-          </button>
-          <button onClick={() => send({ command: "reset" })}>Reset</button>
-        </div>
+          <div class="buttons">
+            {left > 0 && (
+              <Button key={timer.state} action={action} class="primary" onClick={() => run({ command: paused ? "resume" : "pause" })}>
+                {paused ? "Resume" : "Pause"}
+              </Button>
+            )}
+            <Button action={action} onClick={() => run({ command: "reset" })}>
+              Reset
+            </Button>
+          </div>
+        </>
       )}
-      {state !== "idle" && !board.online && <small>The board gets the timer when it is next online.</small>}
-      <Problem text={duration === 0 && minutes.trim() !== "" ? "Give up to 1,440 minutes, as 5, 1.5 or 1:30." : action.error} />
-    </>
+      <StartForm hidden={Boolean(left)} action={action} onStart={(duration) => run({ command: "start", duration, ifIdle: true })} />
+      {Boolean(left) && !board.online && <small>The board gets the timer when it is next online.</small>}
+      <Problem text={action.error} />
+    </div>
+  );
+}
+
+/** Returns the seconds that were typed, or what is wrong with them. */
+function readDuration(minutes: string, seconds: string): number | string {
+  if (!/^\s*\d*\s*$/.test(minutes) || !/^\s*\d*\s*$/.test(seconds)) return "Use whole numbers. For a minute and a half, put 1 in Minutes and 30 in Seconds.";
+  const total = Number(minutes) * 60 + Number(seconds);
+  return total > longestSeconds ? "The timer can run for up to 24 hours." : total;
+}
+
+/** It stays mounted while the timer runs, so that the next round starts with the same time. */
+function StartForm({ hidden, action, onStart }: { hidden: boolean; action: Action; onStart: (seconds: number) => void }): VNode | null {
+  const [typed, setTyped] = useState({ Minutes: "5", Seconds: "0" });
+  if (hidden) return null;
+  const duration = readDuration(typed.Minutes, typed.Seconds);
+  const problem = typeof duration === "string" ? duration : undefined;
+  return (
+    <form
+      class="stack"
+      aria-label="Timer"
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (typeof duration === "number" && duration > 0) onStart(duration);
+      }}
+    >
+      <h3>Timer</h3>
+      <div class="buttons">
+        {presetMinutes.map((minutes) => (
+          <button key={minutes} type="button" class="preset" aria-pressed={duration === minutes * 60} onClick={() => setTyped({ Minutes: String(minutes), Seconds: "0" })}>
+            {minutes} min
+          </button>
+        ))}
+      </div>
+      <div class="fields">
+        {(["Minutes", "Seconds"] as const).map((unit) => (
+          <label key={unit}>
+            {unit}
+            <input
+              inputMode="numeric"
+              autocomplete="off"
+              value={typed[unit]}
+              aria-invalid={Boolean(problem)}
+              onFocus={(event) => event.currentTarget.select()}
+              onInput={(event) => setTyped({ ...typed, [unit]: event.currentTarget.value })}
+            />
+          </label>
+        ))}
+        <Button action={action} class="primary" disabled={Boolean(problem) || duration === 0}>
+          Start
+        </Button>
+      </div>
+      <Problem text={problem} />
+    </form>
   );
 }
