@@ -209,7 +209,7 @@ test.describe("with a 12-hour clock", () => {
 
   test("the screen and its sheets fit narrow phones", async ({ phone, page, request, demo }, info) => {
     const [leader, other] = [await demo.leader(), await demo.leader(ids.otherLeader)];
-    const name = "The big screen at the far end of St Bartholomew’s church hall".slice(0, 60);
+    const name = "The big screen at the back of St Bartholomew’s church hall";
     const path = await pair(request, other, ids.scouts, name);
     const { invitation: code } = (await (await other("PATCH", path, { invite: true, addNights: [night("thu", 0)] })).json()) as Board;
     await leader("POST", "/scoreboards/join", { code, sectionId: ids.cubs });

@@ -9,7 +9,7 @@ export const days = { mon: "Monday", tue: "Tuesday", wed: "Wednesday", thu: "Thu
 export const week = Object.keys(days) as Slot["day"][];
 
 /** Writes 18:30 as the phone writes times, which is how its time fields show it too. */
-const timeOfDay = (time: string): string => clock(`2001-01-01T${time}`);
+const timeOfDay = (time: string): string => clock(`2001-01-01T${time}`).replace(" ", "\u00a0");
 
 export const describeNight = ({ slot, shows }: Night): string => `${days[slot.day]} ${timeOfDay(slot.start)}–${timeOfDay(slot.end)}: ${shows.name}`;
 
