@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -47,6 +48,8 @@ const (
 type Broker struct {
 	conn *nats.Conn
 	js   natsjs.JetStream
+	// dialErr is why the last attempt to connect failed, which the client soon forgets.
+	dialErr atomic.Pointer[error]
 }
 
 // Connect returns a broker whose destinations are subjects, each of which some
@@ -59,12 +62,15 @@ func Connect(servers string, options ...nats.Option) (*Broker, error) {
 	if strings.Trim(servers, ", \t\r\n") == "" {
 		return nil, errors.New("jetstream: the URL of at least one server is required")
 	}
+	b := &Broker{}
 	conn, err := nats.Connect(servers, append([]nats.Option{
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(500 * time.Millisecond),
 		// With a buffer, the client would send a message after its call had failed.
 		nats.ReconnectBufSize(-1),
 		// The default takes six minutes to notice a connection that has gone silent.
 		nats.PingInterval(5 * time.Second),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { b.dialErr.Store(&err) }),
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { b.dialErr.Store(nil) }),
 	}, options...)...)
 	if failure, ok := errors.AsType[*url.Error](err); ok && failure.Op == "parse" {
 		return nil, errors.New("jetstream: a server's URL is not like nats://host:4222") // The error would quote its password.
@@ -77,7 +83,8 @@ func Connect(servers string, options ...nats.Option) (*Broker, error) {
 		conn.Close()
 		return nil, fmt.Errorf("jetstream: %w", err)
 	}
-	return &Broker{conn: conn, js: js}, nil
+	b.conn, b.js = conn, js
+	return b, nil
 }
 
 // Close closes the connection.
@@ -175,8 +182,8 @@ func (b *Broker) connected() error {
 	if b.conn.IsConnected() {
 		return nil
 	}
-	if cause := b.conn.LastError(); cause != nil {
-		return fmt.Errorf("not connected to NATS: %w", cause)
+	if cause := b.dialErr.Load(); cause != nil {
+		return fmt.Errorf("not connected to NATS: %w", *cause)
 	}
 	return errors.New("not connected to NATS")
 }

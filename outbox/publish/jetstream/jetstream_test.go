@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
@@ -141,5 +142,8 @@ func TestAUserWhoMayPublishToOneSubject(t *testing.T) {
 	defer cancel()
 	require.ErrorContains(t, broker.Publish(ctx, to("refunds", publish.Message{ID: "2"})), "may not publish")
 
-	require.ErrorContains(t, connect(t, url, nats.UserInfo("shop", "wrong")).Ping(t.Context(), "orders"), "authorization violation")
+	refused := connect(t, url, nats.UserInfo("shop", "wrong"))
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.Regexp(c, "(?i)authorization violation", refused.Ping(t.Context(), "orders"))
+	}, time.Minute, 10*time.Millisecond)
 }

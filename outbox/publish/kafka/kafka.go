@@ -13,9 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -33,6 +35,15 @@ type Broker struct {
 	// producing is held for reading by each produce, and for writing by one that
 	// must share its record batch with no other.
 	producing sync.RWMutex
+	dials     dialWatcher
+}
+
+// dialWatcher keeps the result of the client's last attempt to connect. A call that
+// runs out of time while the client retries would otherwise not say why.
+type dialWatcher struct{ last atomic.Pointer[error] }
+
+func (w *dialWatcher) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	w.last.Store(&err)
 }
 
 // New returns a broker whose destinations are topics, of which it creates none.
@@ -46,8 +57,10 @@ func New(seeds []string, options ...kgo.Opt) (*Broker, error) {
 	if len(seeds) == 0 {
 		return nil, errors.New("kafka: the address of at least one broker is required")
 	}
+	b := &Broker{}
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(seeds...),
+		kgo.WithHooks(&b.dials),
 		// By default the client retries for as long as an outage lasts, and ignores the
 		// context of a record that it has sent. These make it give up and say why, so
 		// that the outbox does the waiting and nothing is sent after a lease has ended.
@@ -61,7 +74,8 @@ func New(seeds []string, options ...kgo.Opt) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kafka: %w", err)
 	}
-	return &Broker{client: client}, nil
+	b.client = client
+	return b, nil
 }
 
 // Close closes the broker's connections.
@@ -93,7 +107,7 @@ func (b *Broker) Publish(ctx context.Context, batch publish.Batch) error {
 				// The topic was deleted and made again, and the client keeps its old id until told.
 				b.client.PurgeTopicsFromProducing(batch.Destination)
 			}
-			return classify(batch.Destination, err)
+			return b.classify(batch.Destination, err)
 		}
 	}
 	return nil
@@ -148,14 +162,14 @@ func (b *Broker) Ping(ctx context.Context, topic string) error {
 	if err == nil && len(reply.Topics) > 0 {
 		err = kerr.ErrorForCode(reply.Topics[0].ErrorCode)
 	}
-	return classify(topic, err)
+	return b.classify(topic, err)
 }
 
 func refusesRecord(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord)
 }
 
-func classify(topic string, err error) error {
+func (b *Broker) classify(topic string, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -163,8 +177,12 @@ func classify(topic string, err error) error {
 		err = fmt.Errorf("%w: %w", publish.ErrRejected, err)
 	case isAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.TopicAuthorizationFailed, kerr.InvalidTopicException):
 		err = fmt.Errorf("%w: %w", publish.ErrDestination, err)
+	default:
+		if dial := b.dials.last.Load(); dial != nil && *dial != nil {
+			err = fmt.Errorf("%w (cannot connect, so check the address, TLS and credentials: %s)", err, *dial)
+		}
 	}
-	return fmt.Errorf("produce to the topic %s: %w", topic, err)
+	return fmt.Errorf("the topic %s: %w", topic, err)
 }
 
 func isAny(err error, kinds ...error) bool {
