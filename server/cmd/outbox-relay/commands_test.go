@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/server/internal/relay"
 )
 
 func containsAll(s string, parts ...string) bool {
@@ -25,7 +26,7 @@ func TestBadInputGetsAClearErrorAndStopsNothing(t *testing.T) {
 			require.ErrorContains(t, err, want)
 		}
 		require.Contains(t, r.fails("enqueue", "forward", `{"a": `), "the payload is not valid JSON")
-		require.Regexp(t, "^400 .*either ids or allDlq", relay.call("POST", "/api/v1/sync/redrive", "{}"))
+		require.Regexp(t, "^400 .*nothing is selected", relay.call("POST", "/api/v1/sync/redrive", "{}"))
 		require.Regexp(t, "^400 ", relay.call("POST", "/api/v1/sync/redrive", "{"))
 		require.Regexp(t, "^400 .*status", relay.call("GET", "/api/v1/sync/outbox?status=lost", ""))
 		require.Contains(t, r.fails("redrive"), "either ids or --all")
@@ -39,14 +40,29 @@ func TestBadInputGetsAClearErrorAndStopsNothing(t *testing.T) {
 func TestWrongSettingsAreNamedTogether(t *testing.T) {
 	t.Parallel()
 	r := &rig{t: t, env: []string{"BE_THE_RELAY=1", "OUTBOX_BATCH_SIZE=0"}}
-	require.Regexp(t, `(?s)CLOUD_INGESTION_URL is required.*DATABASE_URL is required.*OUTBOX_BATCH_SIZE is "0"`, r.fails("forward"))
+	out, err := r.command("forward").CombinedOutput()
+	require.EqualError(t, err, "exit status 1")
+	require.Regexp(t, `(?s)CLOUD_INGESTION_URL is required.*DATABASE_URL is required.*OUTBOX_BATCH_SIZE is "0"`, string(out))
 	for url, want := range map[string]string{
-		"":                                      "must be gcppubsub://",
-		"kafka://user:s3cret@127.0.0.1":         "must be gcppubsub://",
-		"redis://user:s3cret@127.0.0.1":         "needs a stream",
-		"redis://:s3cret@127.0.0.1/x?stream=a":  "must be like redis://",
-		"redis://127.0.0.1?stream=a&maxlen=-1":  "has a maxlen",
-		"gcppubsub://projects/shop/topics/1abc": `is wrong: the destination cannot be used: the topic "1abc"`,
+		"":                                  "must be gcppubsub://",
+		"amqp://user:s3cret@127.0.0.1":      "must be gcppubsub://",
+		"kafka://user:s3cret@127.0.0.1":     "needs a topic",
+		"kafka://user:s3cret@127.0.0.1/a b": "is wrong",
+		"kafka://user:s3cret@127.0.0.1/a?ssl=true":  "has a parameter that is none of tls,",
+		"kafka://user:s3cret@127.0.0.1/a?sasl=md5":  "has a sasl",
+		"kafka://s3cret@127.0.0.1/a":                "needs both a user and a password",
+		"kafka://127.0.0.1,/a":                      "has an empty host",
+		"kafka://127.0.0.1:1/s3cret@127.0.0.1/a":    "has a character that must be percent-encoded",
+		"kafka://127.0.0.1/a?max_message_bytes=1MB": "has a max_message_bytes",
+		"nats://:s3cret@127.0.0.1":                  "needs a subject",
+		"nats://127.0.0.1/shop.*":                   "is wrong",
+		"nats://127.0.0.1/a?tls=yes":                "has a tls that",
+		"nats://127.0.0.1/a?tls_ca=missing.pem":     "has a tls_ca that cannot be read",
+		"nats://127.0.0.1/a?tls_cert=missing.pem":   "needs a tls_cert and a tls_key",
+		"redis://user:s3cret@127.0.0.1":             "needs a stream",
+		"redis://:s3cret@127.0.0.1/x?stream=a":      "must be like redis://",
+		"redis://127.0.0.1?stream=a&maxlen=-1":      "has a maxlen",
+		"gcppubsub://projects/shop/topics/1abc":     `is wrong: the destination cannot be used: the topic "1abc"`,
 	} {
 		out := r.fails("publish", "--publish-url", url)
 		require.Contains(t, out, "PUBLISH_URL "+want)
@@ -75,8 +91,15 @@ func TestTheDemosPrintWhatArrivesAndLeaveARealOutboxAlone(t *testing.T) {
 	for _, mode := range []string{"forward", "publish"} {
 		r.insert(mode, 1, "NULL", "0")
 		demo := r.start("demo", mode)
-		r.must("enqueue", "--database-url", "sqlite:"+filepath.Join(demo.cmd.Dir, "data", "outbox-demo.db"), mode, `{"reading": 21.5}`)
-		eventually(t, "both messages", func() bool { return containsAll(demo.log(), ` greeting {"hello": "outbox"}`, ` - {"reading": 21.5}`) })
+		file := "--database-url=sqlite:" + filepath.Join(demo.cmd.Dir, "data", "outbox-demo.db")
+		r.must("enqueue", file, mode, `{"reading": 21.5}`)
+		require.Contains(t, r.fails("enqueue", file, mode, "\x01\xff", "--content-type", "application/avro"), "standard input")
+		_, err := r.run(relay.Console{In: strings.NewReader("\x01\xff")}, "enqueue", file, mode, "-", "--content-type", "application/avro")
+		require.NoError(t, err)
+		eventually(t, "the messages", func() bool {
+			return containsAll(demo.log(), ` greeting {"hello": "outbox"}`, ` - {"reading": 21.5}`, " - application/avro 01ff", demo.addr+"/console/")
+		})
+		require.Regexp(t, "(?s)^200 .*topic="+mode, demo.call("GET", "/console/", ""))
 	}
 	require.Equal(t, 2, r.count("status = 'pending'"))
 }

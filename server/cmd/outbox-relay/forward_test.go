@@ -162,7 +162,7 @@ func TestAMessageThatKillsItsProcessDiesAlone(t *testing.T) {
 			return r.count("status IN ('acked', 'dlq')") == 100
 		})
 		require.Equal(t, 1, r.count("status = 'dlq' AND dlq_reason = 'lease_expired' AND CAST(payload AS text) = '37'"))
-		require.InDelta(t, 3, deaths, 1, "twice in its batch and once for each attempt, less any lease that a slow machine loses")
+		require.InDelta(t, 4, deaths, 2, "twice in its batch, in two smaller groups and once for each attempt, less any lease that a slow machine loses")
 		_, applied := c.seen()
 		requireEachOnce(t, 100, append(applied, 37))
 	})

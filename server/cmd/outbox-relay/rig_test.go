@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/dedupe"
 	"github.com/patrolsync/patrolsync/outbox/dedupe/memdedupe"
 	"github.com/patrolsync/patrolsync/outbox/forward"
+	"github.com/patrolsync/patrolsync/server/internal/relay"
 )
 
 const patience = 90 * time.Second
@@ -35,7 +37,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	// These tests mostly wait, so more can run than there are cores. A flag still overrides it.
-	if err := flag.Set("test.parallel", "4"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	m.Run()
@@ -72,20 +74,33 @@ func (r *rig) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// run runs a command that ends by itself, in this process, which is far quicker than starting another.
+func (r *rig) run(console relay.Console, args ...string) (string, error) {
+	env := map[string]string{}
+	for _, setting := range r.env {
+		name, value, _ := strings.Cut(setting, "=")
+		env[name] = value
+	}
+	var out strings.Builder
+	console.Out, console.Log = &out, &out
+	err := run(r.t.Context(), args, func(name string) string { return env[name] }, console)
+	return out.String(), err
+}
+
 // must runs a command that succeeds, and returns its output.
 func (r *rig) must(args ...string) string {
 	r.t.Helper()
-	out, err := r.command(args...).CombinedOutput()
-	require.NoError(r.t, err, "%s", out)
-	return string(out)
+	out, err := r.run(relay.Console{}, args...)
+	require.NoError(r.t, err, out)
+	return out
 }
 
-// fails runs a command that fails, and returns its output.
+// fails runs a command that fails, and returns its output and its error.
 func (r *rig) fails(args ...string) string {
 	r.t.Helper()
-	out, err := r.command(args...).CombinedOutput()
-	require.EqualError(r.t, err, "exit status 1", "%s", out)
-	return string(out)
+	out, err := r.run(relay.Console{}, args...)
+	require.Error(r.t, err, out)
+	return out + err.Error()
 }
 
 func (r *rig) onSQLite() bool {
@@ -175,6 +190,12 @@ func (p *process) log() string {
 
 func (p *process) kill() {
 	_ = p.cmd.Process.Kill()
+	<-p.exited
+}
+
+// stop lets the process give its claims back.
+func (p *process) stop() {
+	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
 	<-p.exited
 }
 

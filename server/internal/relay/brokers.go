@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"strconv"
 	"strings"
@@ -30,10 +31,11 @@ type broker interface {
 type target struct {
 	destination string
 	// connect succeeds while the broker is down.
-	connect func(context.Context) (b broker, release func(), err error)
+	connect func(context.Context, *slog.Logger) (b broker, release func(), err error)
 }
 
-// parseTarget's errors go on from the setting's name, and never quote a password.
+// parseTarget reads PUBLISH_URL. Its errors complete a sentence that starts with
+// the setting's name, and never quote a password.
 func parseTarget(raw string) (target, error) {
 	u, err := url.Parse(raw)
 	switch {
@@ -42,8 +44,12 @@ func parseTarget(raw string) (target, error) {
 		return pubSubTarget(u)
 	case u.Scheme == "redis" || u.Scheme == "rediss":
 		return redisTarget(u)
+	case u.Scheme == "kafka":
+		return kafkaTarget(u)
+	case u.Scheme == "nats":
+		return natsTarget(u)
 	}
-	return target{}, errors.New("must be gcppubsub://<project>/<topic> or redis://host:port?stream=<name>")
+	return target{}, errors.New("must be gcppubsub://<project>/<topic>, kafka://host:port/<topic>, nats://host:port/<subject> or redis://host:port?stream=<name>")
 }
 
 func pubSubTarget(u *url.URL) (target, error) {
@@ -57,7 +63,7 @@ func pubSubTarget(u *url.URL) (target, error) {
 	if err := gcppubsub.CheckTopic(sampleDestination(topic)); err != nil {
 		return target{}, fmt.Errorf("is wrong: %w", err)
 	}
-	return target{destination: topic, connect: func(ctx context.Context) (broker, func(), error) {
+	return target{destination: topic, connect: func(ctx context.Context, _ *slog.Logger) (broker, func(), error) {
 		// After a long outage, gRPC would otherwise take two minutes to notice its end.
 		redial := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 20 * time.Second}
 		redial.Backoff.MaxDelay = 5 * time.Second
@@ -85,11 +91,9 @@ func redisTarget(u *url.URL) (target, error) {
 	if err != nil {
 		return target{}, errors.New("must be like redis://user:password@host:6379/0?stream=events, or rediss:// for TLS")
 	}
-	// Only a single client can be made while Redis is down; it connects when it can.
-	options.ForceSingleClient, options.DisableRetry, options.DisableCache = true, true, true
-	return target{destination: stream, connect: func(context.Context) (broker, func(), error) {
-		client, err := rueidis.NewClient(options)
-		if client == nil {
+	return target{destination: stream, connect: func(context.Context, *slog.Logger) (broker, func(), error) {
+		client, err := redisstream.NewClient(options)
+		if err != nil {
 			return nil, nil, fmt.Errorf("connect to Redis: %w (check PUBLISH_URL)", err)
 		}
 		return redisstream.New(client, redisstream.Config{MaxLen: int64(maxLen)}), client.Close, nil

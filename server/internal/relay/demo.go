@@ -3,16 +3,18 @@ package relay
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"log"
+	"net"
 	"net/http/httptest"
 	"os"
+	"slices"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/dedupe"
 	"github.com/patrolsync/patrolsync/outbox/dedupe/memdedupe"
 	"github.com/patrolsync/patrolsync/outbox/forward"
 	"github.com/patrolsync/patrolsync/outbox/publish"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
@@ -27,38 +29,49 @@ func (c *demoCommand) Check(p *cli.Problems) { c.Worker.check(p, c.Mode) }
 
 func (c *demoCommand) Run(ctx context.Context, console Console) error {
 	url, out := "sqlite:"+c.File, log.New(console.Out, "", 0)
-	err := withStore(ctx, url, true, func(_ *sql.DB, store *sqlstore.Store) error {
+	database := Database{DatabaseURL: url}
+	err := database.open(ctx, true, func(_ *sql.DB, store outboxStore) error {
 		return store.Enqueue(ctx, outbox.Message{Topic: c.Worker.Topic, Type: "greeting", Key: "demo/1", Payload: []byte(`{"hello": "outbox"}`)})
 	})
 	if err != nil {
 		return err
 	}
 	out.Printf("One message is waiting. To send another:\n  %s enqueue --database-url %q %s '{\"reading\": 21.5}'\n\n", os.Args[0], url, c.Worker.Topic)
-	show := func(id, eventType string, payload []byte) {
-		out.Printf("received %s %s %s", printable(id), orDash(printable(eventType)), printable(string(payload)))
+	c.Worker.Ops.AdminEnabled = true // Nothing in the demo's file matters.
+	c.Worker.listening = func(addr net.Addr) { out.Printf("The console is at http://%s/console/\n\n", addr) }
+	show := func(id, eventType, contentType string, payload []byte) {
+		text := string(payload)
+		if contentType != "" {
+			text = fmt.Sprintf("%s %x", contentType, payload)
+		}
+		out.Printf("received %s %s %s", printable(id), orDash(printable(eventType)), printable(text))
 	}
 
 	if c.Mode == forwardTopic {
 		receiver, err := forward.NewReceiver(forward.ReceiverConfig{
 			Deduper: dedupe.New(memdedupe.New(nil), dedupe.Config{}),
-			Apply:   func(_ context.Context, e forward.Event) error { show(e.ID, e.Type, e.Payload); return nil },
+			Binary:  true,
+			Apply: func(_ context.Context, e forward.Event) error {
+				show(e.ID, e.Type, e.ContentType, slices.Concat(e.Payload, e.Binary))
+				return nil
+			},
 		})
 		if err != nil {
 			return err
 		}
 		endpoint := httptest.NewServer(receiver)
 		defer endpoint.Close()
-		return (&forwardCommand{Database: Database{url}, URL: endpoint.URL, Worker: c.Worker}).Run(ctx, console)
+		return (&forwardCommand{Database: database, URL: endpoint.URL, Worker: c.Worker}).Run(ctx, console)
 	}
 	logger := c.Worker.logger(console.Log)
 	publisher, err := publish.New(publish.BrokerFunc(func(_ context.Context, batch publish.Batch) error {
 		for _, m := range batch.Messages {
-			show(m.Attributes["event_id"], m.Attributes["event_type"], m.Body)
+			show(m.Attributes["event_id"], m.Attributes["event_type"], m.Attributes["content_type"], m.Body)
 		}
 		return nil
 	}), publish.Config{Destination: "demo", Ordered: c.Worker.Ordered, Logger: logger})
 	if err != nil {
 		return err
 	}
-	return c.Worker.deliver(ctx, url, logger, publisher)
+	return c.Worker.deliver(ctx, database, logger, publisher)
 }

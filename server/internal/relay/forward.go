@@ -2,18 +2,19 @@ package relay
 
 import (
 	"context"
-	"net/http"
 	"strings"
+	"time"
 
 	"github.com/patrolsync/patrolsync/outbox/forward"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 type forwardCommand struct {
-	Database Database `embed:""`
-	URL      string   `setting:"CLOUD_INGESTION_URL" help:"The http or https endpoint to post to. Required."`
-	Token    string   `setting:"CLOUD_INGESTION_TOKEN" help:"A bearer token for the endpoint."`
-	Worker   Worker   `embed:""`
+	Database Database      `embed:""`
+	URL      string        `setting:"CLOUD_INGESTION_URL" help:"The http or https endpoint to post to. Required."`
+	Token    string        `setting:"CLOUD_INGESTION_TOKEN" help:"A bearer token for the endpoint."`
+	Timeout  time.Duration `setting:"CLOUD_INGESTION_TIMEOUT" default:"30s" min:"10ms" max:"1h" help:"How long a request may take. One that runs out of time is sent again in smaller parts."`
+	Worker   Worker        `embed:""`
 }
 
 func (c *forwardCommand) Check(p *cli.Problems) {
@@ -29,12 +30,10 @@ func (c *forwardCommand) Check(p *cli.Problems) {
 }
 
 func (c *forwardCommand) Run(ctx context.Context, console Console) error {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = c.Worker.Concurrency
-	defer transport.CloseIdleConnections()
-	sender, err := forward.NewSender(forward.Config{URL: c.URL, Token: c.Token, Client: &http.Client{Transport: transport}})
+	sender, err := forward.NewSender(forward.Config{URL: c.URL, Token: c.Token, Timeout: c.Timeout})
 	if err != nil {
 		return err
 	}
-	return c.Worker.deliver(ctx, c.Database.DatabaseURL, c.Worker.logger(console.Log), sender)
+	defer sender.CloseIdleConnections()
+	return c.Worker.deliver(ctx, c.Database, c.Worker.logger(console.Log), sender)
 }

@@ -2,33 +2,19 @@ package relay
 
 import (
 	"context"
-	"database/sql"
+	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
-
-// existing uses an outbox that is there already, so that a mistyped path is an
-// error and not an empty queue.
-func (d Database) existing(ctx context.Context, use func(*sqlstore.Store) error) error {
-	if path, ok := sqldb.SQLitePath(d.DatabaseURL); ok {
-		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("%w (check DATABASE_URL, or run outbox-relay migrate)", err)
-		}
-	}
-	return withStore(ctx, d.DatabaseURL, false, func(_ *sql.DB, store *sqlstore.Store) error { return use(store) })
-}
 
 // Topics is the settings of the operator's commands.
 type Topics struct {
 	Database Database `embed:""`
-	Topic    string   `setting:"OUTBOX_TOPIC" help:"The topic. The default is both forward and publish."`
+	Topic    string   `setting:"OUTBOX_TOPIC" name:"outbox-topic" aliases:"topic" help:"The topic. The default is every topic."`
 }
 
 // Check implements cli.Checker.
@@ -37,12 +23,22 @@ func (t *Topics) Check(p *cli.Problems) {
 	checkTopic(p, t.Topic)
 }
 
-func (t Topics) each(ctx context.Context, visit func(store outbox.Admin, topic string) error) error {
-	topics := []string{t.Topic}
-	if t.Topic == "" {
-		topics = []string{forwardTopic, publishTopic}
-	}
-	return t.Database.existing(ctx, func(store *sqlstore.Store) error {
+// each visits the topic that is named, or else every topic. Those of forward and
+// publish come first, even if they are empty.
+func (t Topics) each(ctx context.Context, console Console, visit func(store outbox.Admin, topic string) error) error {
+	return t.Database.existing(ctx, console, func(store outboxStore) error {
+		topics := []string{t.Topic}
+		if t.Topic == "" {
+			stored, err := outbox.Topics(ctx, store)
+			if errors.Is(err, outbox.ErrUnsupported) {
+				_, err = fmt.Fprintf(console.Log, "This covers only forward and publish, unless OUTBOX_TOPIC names another topic: %v\n", err)
+			}
+			if err != nil {
+				return err
+			}
+			others := slices.DeleteFunc(stored, func(topic string) bool { return topic == forwardTopic || topic == publishTopic })
+			topics = append([]string{forwardTopic, publishTopic}, others...)
+		}
 		for _, topic := range topics {
 			if err := visit(store, topic); err != nil {
 				return err
@@ -58,7 +54,7 @@ type statusCommand struct {
 
 func (c *statusCommand) Run(ctx context.Context, console Console) error {
 	rows := table{{"TOPIC", "PENDING", "CLAIMED", "HELD", "DEAD", "OLDEST PENDING", "LAST SUCCESS", "LAST ERROR"}}
-	err := c.each(ctx, func(store outbox.Admin, topic string) error {
+	err := c.each(ctx, console, func(store outbox.Admin, topic string) error {
 		s, err := store.Stats(ctx, topic)
 		rows = append(rows, []any{topic, s.Pending, s.Claimed, s.Held, s.Dead, s.OldestPendingAge.Round(time.Second), s.LastSuccessAt, s.LastErrorAt})
 		return err
@@ -69,27 +65,34 @@ func (c *statusCommand) Run(ctx context.Context, console Console) error {
 	return rows.print(console.Out)
 }
 
-type dlqCommand struct {
+// Listing is the settings of the commands that list messages.
+type Listing struct {
 	Topics `embed:""`
-	Limit  int `default:"100" help:"The most messages to list for each topic, oldest first."`
+	Key    string `help:"Only this partition key."`
+	Type   string `help:"Only this event type."`
+	Limit  int    `default:"100" help:"The most messages to list for each topic, oldest first."`
 }
 
-func (c *dlqCommand) Check(p *cli.Problems) {
-	c.Topics.Check(p)
-	if c.Limit < 1 {
+// Check implements cli.Checker.
+func (l *Listing) Check(p *cli.Problems) {
+	l.Topics.Check(p)
+	if l.Limit < 1 {
 		p.Add("--limit", "must be at least 1")
 	}
 }
 
-func (c *dlqCommand) Run(ctx context.Context, console Console) error {
-	rows, more := table{{"TOPIC", "ID", "TYPE", "KEY", "ATTEMPTS", "DEAD SINCE", "REASON", "LAST ERROR"}}, false
-	err := c.each(ctx, func(store outbox.Admin, topic string) error {
-		for left, cursor := c.Limit, ""; left > 0; {
-			page, err := store.List(ctx, topic, outbox.Query{Status: outbox.StatusDead, Limit: min(left, outbox.DefaultPageSize), Cursor: cursor})
+// print writes the headings and a row for each message that has the status, or else none.
+func (l *Listing) print(ctx context.Context, console Console, status outbox.Status, none string, headings []any, row func(outbox.Entry) []any) error {
+	rows, more := table{headings}, false
+	err := l.each(ctx, console, func(store outbox.Admin, topic string) error {
+		query := outbox.Query{Status: status, Key: l.Key, Type: l.Type, OmitPayload: true}
+		for left := l.Limit; left > 0; {
+			query.Limit = min(left, outbox.MaxPageSize)
+			page, err := store.List(ctx, topic, query)
 			for _, e := range page.Entries {
-				rows = append(rows, []any{topic, e.ID, e.Type, e.Key, e.Attempts, e.ChangedAt, e.Reason, e.LastError})
+				rows = append(rows, row(e))
 			}
-			if left, cursor = left-len(page.Entries), page.Next; err != nil || cursor == "" {
+			if left, query.Cursor = left-len(page.Entries), page.Next; err != nil || page.Next == "" {
 				return err
 			}
 		}
@@ -99,7 +102,7 @@ func (c *dlqCommand) Run(ctx context.Context, console Console) error {
 	switch {
 	case err != nil:
 	case len(rows) == 1:
-		_, err = fmt.Fprintln(console.Out, "No message is dead.")
+		_, err = fmt.Fprintln(console.Out, none)
 	default:
 		if err = rows.print(console.Out); err == nil && more {
 			_, err = fmt.Fprintln(console.Log, "There are more: raise --limit.")
@@ -108,57 +111,46 @@ func (c *dlqCommand) Run(ctx context.Context, console Console) error {
 	return err
 }
 
-type redriveCommand struct {
-	Topics `embed:""`
-	IDs    []string `arg:"" optional:"" name:"id" help:"The ids of dead messages."`
-	All    bool     `help:"Every dead message."`
+type dlqCommand struct {
+	Listing `embed:""`
 }
 
-func (c *redriveCommand) Check(p *cli.Problems) {
-	c.Topics.Check(p)
-	if c.All == (len(c.IDs) > 0) {
-		p.Add("redrive", "takes either ids or --all")
+func (c *dlqCommand) Run(ctx context.Context, console Console) error {
+	return c.print(ctx, console, outbox.StatusDead, "No message is dead.",
+		[]any{"TOPIC", "ID", "TYPE", "KEY", "ATTEMPTS", "DEAD SINCE", "REASON", "LAST ERROR"},
+		func(e outbox.Entry) []any {
+			return []any{e.Topic, e.ID, e.Type, e.Key, e.Attempts, e.ChangedAt, e.Reason, e.LastError}
+		})
+}
+
+type listCommand struct {
+	Listing `embed:""`
+	Status  string `default:"" enum:",pending,claimed,held,dlq,dead,acked" help:"Only this status: pending, claimed, held, dlq or acked."`
+}
+
+func (c *listCommand) Run(ctx context.Context, console Console) error {
+	status := outbox.Status(c.Status)
+	if c.Status == "dead" {
+		status = outbox.StatusDead
 	}
+	return c.print(ctx, console, status, "No message matches.",
+		[]any{"TOPIC", "ID", "TYPE", "KEY", "STATUS", "ATTEMPTS", "SINCE", "DUE", "REASON", "LAST ERROR"},
+		func(e outbox.Entry) []any {
+			return []any{e.Topic, e.ID, e.Type, e.Key, e.Status, e.Attempts, e.ChangedAt, e.DueAt, e.Reason, e.LastError}
+		})
 }
 
-func (c *redriveCommand) Run(ctx context.Context, console Console) error {
-	return c.change(ctx, console, "REDRIVEN", c.IDs, func(store outbox.Admin, topic string) (int, error) {
-		if c.All {
-			return store.RedriveAll(ctx, topic)
+type topicsCommand struct {
+	Database `embed:""`
+}
+
+func (c *topicsCommand) Run(ctx context.Context, console Console) error {
+	return c.existing(ctx, console, func(store outboxStore) error {
+		topics, err := outbox.Topics(ctx, store)
+		var rows table
+		for _, topic := range topics {
+			rows = append(rows, []any{topic})
 		}
-		return store.Redrive(ctx, topic, c.IDs...)
+		return errors.Join(err, rows.print(console.Out))
 	})
-}
-
-type discardCommand struct {
-	Topics `embed:""`
-	IDs    []string `arg:"" name:"id" help:"The ids of dead messages."`
-}
-
-func (c *discardCommand) Run(ctx context.Context, console Console) error {
-	return c.change(ctx, console, "DISCARDED", c.IDs, func(store outbox.Admin, topic string) (int, error) {
-		return store.Discard(ctx, topic, c.IDs...)
-	})
-}
-
-// change trims ids in place, acts on each topic, and fails if some of them named no dead message.
-func (t Topics) change(ctx context.Context, console Console, heading string, ids []string, act func(outbox.Admin, string) (int, error)) error {
-	distinct := map[string]bool{}
-	for i, id := range ids {
-		ids[i] = strings.TrimSpace(id)
-		distinct[ids[i]] = true
-	}
-	rows, missed := table{{"TOPIC", heading}}, len(distinct)
-	err := t.each(ctx, func(store outbox.Admin, topic string) error {
-		n, err := act(store, topic)
-		rows, missed = append(rows, []any{topic, n}), missed-n
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if err := rows.print(console.Out); err != nil || missed <= 0 {
-		return err
-	}
-	return fmt.Errorf("%d of the ids named no dead message there (see outbox-relay dlq)", missed)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
@@ -11,9 +12,10 @@ import (
 )
 
 type publishCommand struct {
-	Database Database `embed:""`
-	URL      string   `setting:"PUBLISH_URL" help:"gcppubsub://<project>/<topic> or redis://host:port?stream=<name>. The name may hold {event_type}. Required."`
-	Worker   Worker   `embed:""`
+	Database Database      `embed:""`
+	URL      string        `setting:"PUBLISH_URL" help:"kafka://host:port/<topic>, nats://host:port/<subject>, gcppubsub://<project>/<topic> or redis://host:port?stream=<name>. The name may hold {event_type}. Required."`
+	Timeout  time.Duration `setting:"PUBLISH_TIMEOUT" default:"10s" min:"10ms" max:"1h" help:"How long a call of the broker may take."`
+	Worker   Worker        `embed:""`
 
 	target target
 }
@@ -28,17 +30,17 @@ func (c *publishCommand) Check(p *cli.Problems) {
 }
 
 func (c *publishCommand) Run(ctx context.Context, console Console) error {
-	broker, release, err := c.target.connect(ctx)
+	log := c.Worker.logger(console.Log)
+	broker, release, err := c.target.connect(ctx, log)
 	if err != nil {
 		return err
 	}
 	defer release()
-	log := c.Worker.logger(console.Log)
-	publisher, err := publish.New(broker, publish.Config{Destination: c.target.destination, Ordered: c.Worker.Ordered, Logger: log})
+	publisher, err := publish.New(broker, publish.Config{Destination: c.target.destination, Ordered: c.Worker.Ordered, Timeout: c.Timeout, Logger: log})
 	if err != nil {
 		return err
 	}
-	return c.Worker.deliver(ctx, c.Database.DatabaseURL, log, publisher, ops.Check{Name: "broker", Ping: func(ctx context.Context) error {
+	return c.Worker.deliver(ctx, c.Database, log, publisher, ops.Check{Name: "broker", Ping: func(ctx context.Context) error {
 		probe := sampleDestination(c.target.destination)
 		err := broker.Ping(ctx, probe)
 		if probe != c.target.destination && errors.Is(err, publish.ErrDestination) {

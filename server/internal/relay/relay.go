@@ -4,8 +4,6 @@ package relay
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"time"
@@ -13,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
@@ -30,47 +27,46 @@ type Commands struct {
 	Version cli.VersionFlag `help:"Print the version."`
 
 	Forward forwardCommand `cmd:"" help:"Post the messages of the topic forward to an HTTP endpoint."`
-	Publish publishCommand `cmd:"" help:"Send the messages of the topic publish to Google Pub/Sub or Redis Streams."`
+	Publish publishCommand `cmd:"" help:"Send the messages of the topic publish to Kafka, NATS JetStream, Google Pub/Sub or Redis Streams."`
 	Demo    demoCommand    `cmd:"" help:"Run forward or publish on a SQLite file, to a destination that prints what arrives."`
 	Migrate migrateCommand `cmd:"" help:"Create or update the outbox's tables, as forward and publish do when they start."`
 	Schema  schemaCommand  `cmd:"" help:"Print the outbox's tables as SQL, for another migration tool."`
 	Enqueue enqueueCommand `cmd:"" help:"Store one message."`
-	Status  statusCommand  `cmd:"" help:"Show each topic's backlog."`
-	DLQ     dlqCommand     `cmd:"" name:"dlq" help:"List dead messages."`
-	Redrive redriveCommand `cmd:"" help:"Give dead messages their attempts back."`
-	Discard discardCommand `cmd:"" help:"Delete dead messages."`
+
+	Topics topicsCommand `cmd:"" help:"List the topics that have messages."`
+	Status statusCommand `cmd:"" help:"Show each topic's backlog."`
+	List   listCommand   `cmd:"" help:"List messages."`
+	DLQ    dlqCommand    `cmd:"" name:"dlq" help:"List dead messages."`
+	Show   showCommand   `cmd:"" help:"Show one message with its payload."`
+
+	Cancel  actionCommand `cmd:"" help:"Delete pending messages."`
+	Retry   actionCommand `cmd:"" help:"End the delay of pending messages."`
+	Replay  actionCommand `cmd:"" help:"Deliver acked messages again."`
+	Release actionCommand `cmd:"" help:"Make held messages due."`
+	Redrive actionCommand `cmd:"" help:"Give dead messages their attempts back."`
+	Discard actionCommand `cmd:"" help:"Delete dead messages."`
 }
 
-// Console is where a command writes: results to Out, and logs to Log.
-type Console struct{ Out, Log io.Writer }
-
-// withStore connects, migrates if asked to, and closes the database after use.
-func withStore(ctx context.Context, url string, migrate bool, use func(*sql.DB, *sqlstore.Store) error) (err error) {
-	db, err := sqlstore.Open(ctx, url)
-	if err != nil {
-		return fmt.Errorf("%w (check DATABASE_URL)", err)
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	if migrate {
-		if err := sqlstore.Migrate(ctx, db); err != nil {
-			return err
-		}
-	}
-	store, err := sqlstore.New(ctx, db)
-	if err != nil {
-		return fmt.Errorf("%w (check DATABASE_URL, or run outbox-relay migrate)", err)
-	}
-	return use(db, store)
+// Console is where a command reads a payload, and writes its results and its log.
+type Console struct {
+	In       io.Reader
+	Out, Log io.Writer
+	// Terminal says that a person is watching Log.
+	Terminal bool
 }
 
-// deliver runs the worker, the cleanup and the operator's listener until ctx ends.
-func (w Worker) deliver(ctx context.Context, url string, log *slog.Logger, handler outbox.Handler, checks ...ops.Check) error {
+// deliver runs the worker and the operator's listener until ctx ends.
+func (w Worker) deliver(ctx context.Context, d Database, log *slog.Logger, handler outbox.Handler, checks ...ops.Check) error {
+	slog.SetDefault(log) // The migrator warns there while it waits for a lock.
 	listener, err := httpapi.Listen("OPS_ADDR", w.Ops.OpsAddr)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	return withStore(ctx, url, true, func(db *sql.DB, store *sqlstore.Store) error {
+	return d.open(ctx, w.Migrate, func(db *sql.DB, store outboxStore) error {
+		if others := d.otherOutboxes(ctx, store); others != "" {
+			log.WarnContext(ctx, others, "component", "relay", "event", "other_outbox")
+		}
 		registry, cfg := ops.NewRegistry(), w.config()
 		cfg.Handler, cfg.Logger, cfg.Observer = handler, log, ops.OutboxMetrics(registry, store, w.Topic)
 		worker, err := outbox.NewWorker(store, cfg)
@@ -79,7 +75,11 @@ func (w Worker) deliver(ctx context.Context, url string, log *slog.Logger, handl
 		}
 		api := ops.New(ops.Config{
 			Settings: w.Ops, Addr: listener.Addr(), Store: store, Topic: w.Topic, Wake: worker.Wake,
-			Checks: append([]ops.Check{{Name: "database", Ping: db.PingContext}}, checks...), Gatherer: registry, Logger: log,
+			Gatherer: registry, Logger: log,
+			Checks: append([]ops.Check{
+				{Name: "database", Ping: db.PingContext},
+				{Name: "worker", Ping: func(context.Context) error { return worker.Health() }},
+			}, checks...),
 		})
 
 		group, ctx := errgroup.WithContext(ctx)
@@ -88,25 +88,13 @@ func (w Worker) deliver(ctx context.Context, url string, log *slog.Logger, handl
 		group.Go(func() error { return httpapi.Serve(serving, listener, api, log, time.Minute, time.Second) })
 		group.Go(func() error { defer stopServing(); return worker.Run(ctx) })
 		log := log.With("component", "relay", "topic", w.Topic)
-		group.Go(func() error { w.cleanUp(ctx, store, log); return nil })
 
 		log.InfoContext(ctx, "the relay is running", "event", "started", "ops_addr", listener.Addr().String())
+		if w.listening != nil {
+			w.listening(listener.Addr())
+		}
 		<-ctx.Done()
-		log.InfoContext(ctx, "finishing the batches in hand", "event", "stopping")
+		log.InfoContext(ctx, "finishing the batches under way", "event", "stopping")
 		return group.Wait()
 	})
-}
-
-// cleanUp deletes acked messages as they pass their retention, until ctx ends.
-func (w Worker) cleanUp(ctx context.Context, store outbox.Admin, log *slog.Logger) {
-	for w.Retention > 0 {
-		if _, err := store.Cleanup(ctx, w.Topic, outbox.Retention{Acked: w.Retention}); err != nil && ctx.Err() == nil {
-			log.WarnContext(ctx, "cannot delete old messages", "event", "cleanup_failed", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(min(max(w.Retention, time.Second), time.Minute)):
-		}
-	}
 }

@@ -4,33 +4,20 @@ import (
 	"cmp"
 	"io"
 	"log/slog"
+	"net"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
-// Database says where the outbox is.
-type Database struct {
-	DatabaseURL string `setting:"DATABASE_URL" help:"postgres://… or sqlite:<path>. Required."`
-}
-
-// Check implements cli.Checker.
-func (d *Database) Check(p *cli.Problems) {
-	if d.DatabaseURL == "" {
-		p.Add("DATABASE_URL", "is required: postgres://… or sqlite:<path>")
-	} else if err := sqldb.Check(d.DatabaseURL); err != nil {
-		p.Add("DATABASE_URL", "is wrong: %v", err)
-	}
-}
-
 // Worker is the settings of the commands that deliver.
 type Worker struct {
 	Topic            string        `setting:"OUTBOX_TOPIC" help:"The topic to deliver. The default is the command's name."`
+	Migrate          bool          `setting:"OUTBOX_MIGRATE" default:"true" help:"Create or update the tables at the start."`
 	BatchSize        int           `setting:"OUTBOX_BATCH_SIZE" default:"100" min:"1" max:"10000" help:"The most messages in a batch."`
-	Concurrency      int           `setting:"OUTBOX_CONCURRENCY" default:"4" min:"1" max:"1000" help:"The most batches in hand at once."`
+	Concurrency      int           `setting:"OUTBOX_CONCURRENCY" default:"4" min:"1" max:"1000" help:"The most batches under way at once."`
 	Ordered          bool          `setting:"OUTBOX_ORDERED" default:"false" help:"Deliver each key's messages in order. Give every replica the same value."`
 	LeaseSeconds     int           `setting:"OUTBOX_LEASE_SECONDS" default:"30" min:"1" max:"86400" help:"The longest that a crash delays a message."`
 	MaxAttempts      int           `setting:"OUTBOX_MAX_ATTEMPTS" default:"10" min:"1" max:"1000000000" help:"How many failures make a message dead."`
@@ -40,12 +27,18 @@ type Worker struct {
 	Retention        time.Duration `setting:"OUTBOX_RETENTION" default:"24h" help:"How long acked messages are kept. 0 keeps them for ever."`
 	Ops              cli.Ops       `embed:""`
 	Log              cli.Log       `embed:""`
+
+	// listening, if set, is told the address of the operator's listener.
+	listening func(net.Addr)
 }
 
 func (w *Worker) check(p *cli.Problems, usualTopic string) {
 	w.Ops.Check(p)
 	w.Topic = cmp.Or(w.Topic, usualTopic)
 	checkTopic(p, w.Topic)
+	if w.Retention > 0 {
+		w.Retention = max(w.Retention, time.Millisecond) // The least that a worker takes.
+	}
 }
 
 func checkTopic(p *cli.Problems, topic string) {
@@ -62,6 +55,7 @@ func (w Worker) config() outbox.Config {
 	return outbox.Config{
 		Topic: w.Topic, ID: w.Ops.InstanceID, BatchSize: w.BatchSize, Concurrency: w.Concurrency, Ordered: w.Ordered,
 		MaxAttempts:  w.MaxAttempts,
+		Retention:    outbox.Retention{Acked: w.Retention},
 		Lease:        time.Duration(w.LeaseSeconds) * time.Second,
 		PollInterval: time.Duration(w.PollMS) * time.Millisecond,
 		Backoff: outbox.Exponential{

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -49,7 +50,9 @@ func (c collector[T]) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	reading, err := c.read(ctx)
-	if err != nil {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return
+	} else if err != nil {
 		out <- prometheus.NewInvalidMetric(c.descs[0], err)
 		return
 	}

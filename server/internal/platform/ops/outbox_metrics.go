@@ -10,6 +10,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/outboxprom"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
 // OutboxMetrics registers a topic's series, and returns the observer for its
@@ -25,6 +26,17 @@ func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic str
 		{"outbox_dlq_total", "Dead messages.", func(s outbox.Stats) float64 { return float64(s.Dead) }},
 		{"oldest_pending_age_seconds", "The longest that a pending message has waited.", func(s outbox.Stats) float64 { return s.OldestPendingAge.Seconds() }},
 	})}})
+
+	if postgres, ok := store.(interface {
+		Vacuum(context.Context) (pgstore.Vacuum, error)
+	}); ok {
+		registry.MustRegister(Gauges(postgres.Vacuum, []Gauge[pgstore.Vacuum]{
+			{"outbox_vacuum_horizon_age_seconds", "How long the oldest session that holds vacuum back has been in its transaction.",
+				func(v pgstore.Vacuum) float64 { return v.Age.Seconds() }},
+			{"outbox_vacuum_horizon_age_transactions", "How many transactions back the vacuum horizon is.",
+				func(v pgstore.Vacuum) float64 { return float64(v.Transactions) }},
+		}))
+	}
 
 	with := promauto.With(registry)
 	succeeded := with.NewCounter(prometheus.CounterOpts{Name: "sync_send_success_total", Help: "Messages that the handler delivered."})
