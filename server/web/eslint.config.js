@@ -18,6 +18,13 @@ export default defineConfig(
     },
   },
   {
+    // The build lowers new syntax for the browsers in vite.config.ts, but adds no missing method.
+    files: ["src/**/*.ts", "src/**/*.tsx"],
+    rules: {
+      "no-restricted-syntax": ["error", { selector: "CallExpression[callee.property.name=/^(at|hasOwn)$/]", message: "Chrome 87 lacks this method." }],
+    },
+  },
+  {
     files: ["src/**/*.tsx"],
     plugins: { hooks },
     rules: { "hooks/rules-of-hooks": "error", "hooks/exhaustive-deps": "error" },

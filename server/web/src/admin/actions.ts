@@ -1,25 +1,40 @@
 // What the screens can ask for.
-import { asFailure, Failure, request, sectionPath, type Call } from "./api.ts";
-import { renewScores, saveSession, saveSettings, updateAccount } from "./data/copies.ts";
-import type { Change } from "./data/db.ts";
-import { fetchSession } from "./data/outbox.ts";
-import { addTaps, freeze, undoTaps } from "./data/taps.ts";
+import { asFailure, Failure, gameSection, request, requestCSV, sectionPath, type Call } from "./api.ts";
+import { renewSession } from "./data/account.ts";
+import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";
+import type { Account, Change } from "./data/db.ts";
+import { addTaps, freeze, lastAction, undoTaps } from "./data/taps.ts";
 import { keepStorage } from "./install.ts";
-import { state, toast, update } from "./state.ts";
-import { endSession, reader } from "./sync.ts";
-import type { Scores, Settings, SettingsChange } from "./types.ts";
+import { onPhone } from "./rows.ts";
+import { newSignIn, noticeSignIn } from "./sign-in.ts";
+import { notify, snapshotOf, state, toast, update } from "./state.ts";
+import { endSession, reader, sender } from "./sync.ts";
+import type { Scores, Settings } from "./types.ts";
+import { aboutLeader, count, listChanges, moment } from "./words.ts";
 
-export const report = (error: unknown): void => toast(asFailure(error).message);
+export const report = (error: unknown): void => notify(asFailure(error).message);
+
+/** Stores something in the name of whoever is known to be signed in, in the section on the screen. */
+export async function asLeader(store: (account: Account, sectionId: number) => Promise<void>): Promise<void> {
+  const shown = state;
+  // Another tab may have signed someone in. Nothing is awaited otherwise, so that a tap survives a page that is closing.
+  if (newSignIn()) await noticeSignIn();
+  const { account, sectionId } = state;
+  if (!account || account.unconfirmed) throw new Failure("unconfirmed", "The app does not know yet who is signed in.");
+  const sameSection = sectionId === shown.sectionId && (sectionId !== gameSection || account.userId === shown.account?.userId);
+  if (sectionId === undefined || !sameSection) throw new Failure("changed", `${account.name} has signed in on this phone.`);
+  await store(account, sectionId);
+}
 
 export function award(changes: Change[]): void {
-  const { account, sectionId } = state;
-  if (!account || sectionId === undefined) return;
-  addTaps(account, sectionId, changes).catch((error: unknown) => toast(`Those points were not saved. ${asFailure(error).message}`));
+  toast();
+  asLeader((account, sectionId) => addTaps(account, sectionId, changes)).catch((error: unknown) => notify(`${listChanges(changes)} was not saved. ${asFailure(error).message}`));
   keepStorage();
 }
 
-export function undo(): void {
-  undoTaps(state.taps).then((inTime) => toast(inTime ? "Undone." : "Some had just been sent. Undo those in History."), report);
+export function undoLastAction(): void {
+  const taps = lastAction(state.taps);
+  undoTaps(taps).then((inTime) => toast(inTime ? `Undone: ${listChanges(taps)}` : "That had just been sent. Undo it in History."), report);
 }
 
 export function chooseSection(sectionId: number): void {
@@ -31,36 +46,59 @@ export function chooseSection(sectionId: number): void {
 /** Makes a change that needs the server now, as the leader on screen and never as another. */
 export async function command<T>(path: string, call: Call<T>): Promise<T> {
   const { account } = state;
-  const send = (token = ""): Promise<T> => request(path, { method: "POST", ...call, headers: { "X-CSRF-Token": token } });
+  const send = (token = ""): Promise<T> => request(path, { method: "POST", ...call, headers: { ...call.headers, "X-CSRF-Token": token } });
   try {
     return await send(account?.csrfToken);
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    if (error.status === 401) {
-      update({ linkFailure: error });
-      throw new Failure(error.code, "Your session has ended. Sign in, then try again.", error.status);
-    }
+    if (error.status === 401) update({ linkFailure: error });
     if (error.code !== "csrf_invalid") throw error;
-    const now = await saveSession(await fetchSession());
+    const now = await renewSession();
     if (now.userId !== account?.userId) throw new Failure(error.code, `${now.name} has signed in on this phone, so nothing was changed.`);
     return send(now.csrfToken);
   }
 }
 
+/** Has the server read OSM now, and throws the reason if it did not. */
 export async function readOSM(): Promise<void> {
   const { account, sectionId } = state;
   if (!account || sectionId === undefined) return;
-  await renewScores(account.userId, sectionId, () => command<Scores>(sectionPath(sectionId, "refresh"), { expect: "patrols" }));
-  await reader.run();
+  const scores = command<Scores>(sectionPath(sectionId, "refresh"), { expect: "patrols" });
+  try {
+    await renewScores(account.userId, sectionId, () => scores);
+    const { notRefreshed, fetchedAt } = await scores;
+    if (notRefreshed) throw new Failure(notRefreshed.reason, `${aboutLeader(notRefreshed.message)} These totals are from ${moment(fetchedAt)}.`);
+    update({ unrefreshed: undefined });
+  } catch (error) {
+    update({ unrefreshed: snapshotOf(state, sectionId)?.fetchedAt });
+    throw error;
+  } finally {
+    void reader.run();
+  }
 }
 
-/** Edits the settings as the server has them now, since the section's other leaders share them. */
-export async function editSettings(edit: (settings: Settings) => SettingsChange): Promise<void> {
+/** Saves a section's history as a file, but never one that lacks awards from this phone. */
+export async function exportHistory(sectionId: number): Promise<string> {
+  await freeze("all");
+  await sender.run();
+  const waiting = onPhone(state, sectionId).length;
+  if (waiting > 0) {
+    const why = state.sendFailure;
+    throw new Failure(why?.code ?? "waiting", `The file would miss ${count(waiting, "award")} still on this phone. ${why?.message ?? ""}`);
+  }
+  const file = await requestCSV(sectionPath(sectionId, "awards.csv"));
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: file.name });
+  link.click();
+  // Safari reads the file only once the leader has agreed to the download.
+  setTimeout(() => URL.revokeObjectURL(link.href), 600_000);
+  return `Exported ${file.name}`;
+}
+
+/** Changes one setting. The rest are not sent, since the section's other leaders may be changing those. */
+export async function editSettings(part: string, body: object): Promise<void> {
   const { account, sectionId } = state;
   if (!account || sectionId === undefined) return;
-  const path = sectionPath(sectionId, "settings");
-  const body = edit(await request<Settings>(path, { expect: "patrolColors" }));
-  await saveSettings(account.userId, sectionId, await command<Settings>(path, { method: "PUT", body, expect: "patrolColors" }));
+  await saveSettings(account.userId, sectionId, await command<Settings>(sectionPath(sectionId, part), { method: "PUT", body, expect: "patrolColors" }));
 }
 
 export async function signOut(): Promise<void> {

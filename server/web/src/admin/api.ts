@@ -1,3 +1,6 @@
+import { noteServerTime } from "./data/age.ts";
+import { aboutLeader } from "./words.ts";
+
 /** A request that did not get this server's own success. */
 export class Failure extends Error {
   constructor(
@@ -25,6 +28,7 @@ export interface Call<T> {
   headers?: Record<string, string>;
   /** A field of the reply, which tells it from a captive portal's. Without one, the reply may be empty. */
   expect?: keyof T & string;
+  timeoutMs?: number;
 }
 
 const timeoutMs = 20_000;
@@ -34,9 +38,9 @@ export function intercepted(): Failure {
   return new Failure("intercepted", "Something else answered in the server's place. This Wi-Fi may want you to log in.");
 }
 
-function parse(text: string): Record<string, unknown> | undefined {
+function parse(content: ArrayBuffer): Record<string, unknown> | undefined {
   try {
-    const value: unknown = JSON.parse(text);
+    const value: unknown = JSON.parse(new TextDecoder().decode(content));
     return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : undefined;
   } catch {
     return undefined;
@@ -51,39 +55,58 @@ export function onAnswer(listener: () => void): () => void {
   return () => answerListeners.delete(listener);
 }
 
-/** Makes one request, and throws a Failure unless the server itself reports success. */
-export async function request<T>(path: string, call: Call<T>): Promise<T> {
+/** Returns a whole reply, whoever it is from. */
+async function exchange<T>(path: string, call: Call<T>): Promise<{ reply: Response; content: ArrayBuffer }> {
   const abort = new AbortController();
-  const timer = setTimeout(() => abort.abort(), timeoutMs);
-  let reply: Response, text: string;
+  const timer = setTimeout(() => abort.abort(), call.timeoutMs ?? timeoutMs);
   try {
-    reply = await fetch(path, {
+    const reply = await fetch(path, {
       method: call.method,
       headers: call.body === undefined ? call.headers : { "Content-Type": "application/json", ...call.headers },
       body: JSON.stringify(call.body),
       redirect: "manual",
       signal: abort.signal,
     });
-    text = await reply.text();
+    return { reply, content: await reply.arrayBuffer() };
   } catch {
     throw new Failure("offline", "There is no connection to the server.");
   } finally {
     clearTimeout(timer);
   }
+}
 
-  const body = parse(text);
-  if (reply.ok && (call.expect ? body && call.expect in body : body || reply.status === 204)) {
-    for (const listener of answerListeners) listener();
-    return body as T;
+/** During an upgrade a first-release replica may answer, which lacks the newer routes and fields. */
+export const notUpgraded = (): Failure => new Failure("not_upgraded", "The server is being updated, and cannot do that yet.");
+
+function failureOf({ ok, status, headers }: Response, body?: Record<string, unknown>): Failure {
+  const wait = Math.min(Number(headers.get("Retry-After")) * 1000 || 0, longestRetryAfterMs);
+  if (status === 404 && body?.message === "There is no such route.") return notUpgraded();
+  if (!ok && typeof body?.error === "string" && /^[a-z_]+$/.test(body.error) && typeof body.message === "string") {
+    const message = status === 401 ? "Your session has ended. Sign in, then try again." : aboutLeader(body.message);
+    return new Failure(body.error, message, status, wait, typeof body.field === "string" ? body.field : undefined);
   }
-  const wait = Math.min(Number(reply.headers.get("Retry-After")) * 1000 || 0, longestRetryAfterMs);
-  if (!reply.ok && typeof body?.error === "string" && /^[a-z_]+$/.test(body.error) && typeof body.message === "string") {
-    throw new Failure(body.error, body.message, reply.status, wait, typeof body.field === "string" ? body.field : undefined);
-  }
-  if (reply.status === 408 || reply.status === 429 || (reply.status >= 500 && reply.status !== 511)) {
-    throw new Failure("gateway", "The server is not answering properly.", reply.status, wait);
-  }
-  throw intercepted();
+  if (status === 408 || status === 429 || (status >= 500 && status !== 511)) return new Failure("gateway", "The server is not answering properly.", status, wait);
+  return intercepted();
+}
+
+/** Makes one request, and throws a Failure unless the server itself reports success. */
+export async function request<T>(path: string, call: Call<T>): Promise<T> {
+  const { reply, content } = await exchange(path, call);
+  const body = parse(content);
+  if (!reply.ok || !(call.expect ? body && call.expect in body : body || reply.status === 204)) throw failureOf(reply, body);
+  noteServerTime(reply.headers.get("Date"));
+  for (const listener of answerListeners) listener();
+  return body as T;
+}
+
+/** Fetches a CSV file whole, under the name that the server gives it. */
+export async function requestCSV(path: string): Promise<File> {
+  const { reply, content } = await exchange(path, { timeoutMs: 6 * timeoutMs });
+  if (!reply.ok || !reply.headers.get("Content-Type")?.startsWith("text/csv")) throw failureOf(reply, parse(content));
+  const disposition = reply.headers.get("Content-Disposition") ?? "";
+  const encoded = /filename\*=utf-8''([^;]+)/i.exec(disposition)?.[1];
+  const name = encoded ? decodeURIComponent(encoded) : /filename="?([^";]+)/.exec(disposition)?.[1];
+  return new File([content], name ?? "awards.csv", { type: "text/csv" });
 }
 
 /** Makes a Failure of anything thrown. Besides requests, only storage can fail. */

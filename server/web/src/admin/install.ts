@@ -1,4 +1,4 @@
-// What makes the page an app. Browsers offer none of it on plain http, and the rest works without it.
+// The service worker, its updates, and lasting storage. Browsers offer none of it on plain http, and the rest works without it.
 
 type Registration = ServiceWorkerRegistration & { sync?: { register(tag: string): Promise<void> } };
 
@@ -9,9 +9,12 @@ const ignore = (): void => undefined;
 
 export const opensOffline = "serviceWorker" in navigator;
 
+/** Whether a service worker was there to see the navigations that led to this page. */
+export const controlledAtLoad = opensOffline && Boolean(navigator.serviceWorker.controller);
+
 export function install(): void {
   if (!opensOffline) return;
-  let controlled = Boolean(navigator.serviceWorker.controller);
+  let controlled = controlledAtLoad;
   navigator.serviceWorker.addEventListener("controllerchange", () => {
     updated = controlled;
     controlled = true;

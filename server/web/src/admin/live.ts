@@ -1,16 +1,19 @@
-// The server's news. It carries no data, so losing some only delays a read.
+// The socket on which the server says that something has changed. Its messages
+// carry no data, so losing some only delays a read.
+import { watch } from "../common/heartbeat.ts";
 
 let socket: WebSocket | undefined;
 let socketSession: string | undefined;
 let openedAt = -Infinity;
 
+/** A socket that closes sooner than this is not opened again at once. */
 const shortestLifeMs = 2000;
 
 export const isLive = (): boolean => socket?.readyState === WebSocket.OPEN;
 
 /**
  * Opens the socket of a session, unless it is open. `onEvent` gets the type of
- * each message, and "changed" when the socket opens or is lost, since news may have been missed.
+ * each message, and "changed" when the socket opens or is lost, since messages may have been missed.
  */
 export function listen(session: string, onEvent: (type: string) => void): void {
   const current = socket && socket.readyState <= WebSocket.OPEN;
@@ -23,7 +26,15 @@ export function listen(session: string, onEvent: (type: string) => void): void {
     opened.onclose = () => onEvent("changed");
     onEvent("changed");
   };
-  opened.onmessage = ({ data }: MessageEvent<string>) => onEvent((JSON.parse(data) as { type: string }).type);
+  opened.onmessage = ({ data }: MessageEvent<string>) => {
+    const { type } = JSON.parse(data) as { type: string };
+    if (type !== "pong") onEvent(type);
+  };
+  const onSilent = (): void => {
+    stopListening();
+    onEvent("changed");
+  };
+  watch(opened, onSilent, { everyMs: 5000, withinMs: 4000 });
 }
 
 export function stopListening(): void {

@@ -1,5 +1,6 @@
 import type { Change } from "./data/db.ts";
 import { merge } from "./data/pack.ts";
+import { changesOf } from "./data/undo.ts";
 import { snapshotOf, unsent, type State } from "./state.ts";
 import type { Colour, Patrol } from "./types.ts";
 import { colourPatrols } from "../common/colours.ts";
@@ -13,10 +14,10 @@ export interface Row extends Patrol {
   onPhone?: number;
 }
 
-/** Returns the leader's awards that the server has not taken, in one section or in all. */
-export function onPhone(s: State, sectionId?: number): (Change & { at: number })[] {
+/** Returns the leader's awards and undos that the server has not taken, in one section or in all. */
+export function onPhone(s: State, sectionId?: number): Change[] {
   const here = (item: { sectionId: number }): boolean => sectionId === undefined || item.sectionId === sectionId;
-  return [...unsent(s).filter(here).flatMap(({ changes, at }) => changes.map((change) => ({ ...change, at }))), ...merge(s.taps.filter(here))];
+  return [...unsent(s).filter(here).flatMap(changesOf), ...merge(s.taps.filter(here))];
 }
 
 export function rowsOf(s: State): Row[] | undefined {

@@ -18,11 +18,15 @@ export interface State {
   sectionId?: number;
   /** Why the session could not be read, the last time that was tried. */
   linkFailure?: Failure;
+  /** The server is taking so long to answer that the totals may be behind. */
+  slow?: boolean;
   /** Why entries wait, and until when. */
   sendFailure?: Failure;
   nextSendAt?: number;
   /** Why this tab's section could not be read. */
   scoresFailure?: Failure;
+  /** The `fetchedAt` of totals that the leader asked in vain to have read again. */
+  unrefreshed?: string;
   storageFailure?: Failure;
   /** Raised when the history, or the boards, may have changed on the server. */
   scoresTick: number;
@@ -50,6 +54,8 @@ export function sectionsOf(account: Account | undefined): Section[] {
   return account?.sections ? [...account.sections, { id: gameSection, name: "Game teams", groupName: "" }] : [];
 }
 
+export const sectionName = (s: State, sectionId: number): string => sectionsOf(s.account).find(({ id }) => id === sectionId)?.name ?? "Another section";
+
 /** Reads IndexedDB again, in one transaction, so that no award is seen in two places or in none. */
 export async function load(): Promise<void> {
   try {
@@ -75,7 +81,8 @@ export async function load(): Promise<void> {
 
 let toastTimer: ReturnType<typeof setTimeout>;
 
-export function toast(message: string): void {
+/** Shows a passing message, or with none takes the last one away. */
+export function toast(message?: string): void {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => update({ toast: undefined }), 6000);
   update({ toast: message });

@@ -1,16 +1,19 @@
 // When to send and when to read. Nothing here needs a tap.
 import { asFailure, request, sectionPath } from "./api.ts";
-import { forgetAccount, renewScores, saveSession, saveSettings, updateAccount } from "./data/copies.ts";
+import { confirm, forgetAccount, renewSession } from "./data/account.ts";
+import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";
 import { onWrite, type Account } from "./data/db.ts";
-import { drain, fetchSession } from "./data/outbox.ts";
+import { drain } from "./data/outbox.ts";
 import { freeze, timeToFreeze } from "./data/taps.ts";
 import { reloadIfUpdated, sendInBackground } from "./install.ts";
 import { Job } from "./job.ts";
 import { isLive, listen, stopListening } from "./live.ts";
+import { noticeSignIn, noticeSignInAtLoad } from "./sign-in.ts";
 import { load, onChange, sectionsOf, signedOut, snapshotOf, state, unsent, update } from "./state.ts";
-import type { Scores, SectionList, Settings } from "./types.ts";
+import type { AwardPage, Scores, SectionList, Settings } from "./types.ts";
 
 const pollMs = { quiet: 60_000, busy: 5000 };
+const slowMs = 3000;
 /** Each section that is fetched ahead of need costs the leader a call to OSM. */
 const mostSectionsAhead = 5;
 
@@ -62,13 +65,31 @@ async function readSection({ userId }: Account, sectionId: number): Promise<void
 
 /** The token of the session whose sections were last read. */
 let sectionsReadFor: string | undefined;
-let signOuts = 0;
+/**
+ * The account as it was when the page last came into view, if it was unconfirmed.
+ * Any sign-in had ended by then, so the server's next answer settles it. A page
+ * that only looks on from another window could ask in the middle of one.
+ */
+let toConfirm: Account | undefined;
 
-async function readAccount(): Promise<Account | undefined> {
-  const before = signOuts;
-  const session = await fetchSession();
-  if (signOuts !== before) return undefined;
-  const account = await saveSession(session);
+async function readSession(): Promise<Account> {
+  const unconfirmed = toConfirm;
+  const timer = setTimeout(() => update({ slow: true }), slowMs);
+  let answered = true;
+  try {
+    return await renewSession();
+  } catch (error) {
+    answered = asFailure(error).status === 401;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+    if (state.slow) update({ slow: false });
+    if (answered && unconfirmed && state.account?.unconfirmed) await confirm(unconfirmed);
+  }
+}
+
+async function readAccount(): Promise<Account> {
+  const account = await readSession();
   // The way is open again, so entries need not sit out their backoff.
   if (state.linkFailure) void sender.run();
   update({ linkFailure: undefined });
@@ -89,8 +110,23 @@ async function readAhead(account: Account): Promise<void> {
   }
 }
 
+/** Keeps the awards that need a leader's answer, from every section, so that Check can show them with no signal. */
+async function readQuestions({ userId, needsAttention }: Account): Promise<void> {
+  const questions: Account["questions"] = [];
+  let found = 0;
+  for (const { id } of state.account?.sections ?? []) {
+    if (found >= needsAttention) break;
+    // The Check screen says so if any are missing, and the next read tries again.
+    const page = await request<AwardPage>(sectionPath(id, "awards?status=conflict,failed&limit=500"), { expect: "awards" }).catch(() => undefined);
+    const awards = (page ?? state.account?.questions?.find(({ sectionId }) => sectionId === id))?.awards ?? [];
+    if (awards.length > 0) questions.push({ sectionId: id, awards });
+    found += page?.awards.length ?? 0;
+  }
+  if (needsAttention > 0) await updateAccount(userId, { questions });
+}
+
 export const reader: Job = new Job(async () => {
-  let account: Account | undefined;
+  let account: Account;
   try {
     account = await readAccount();
   } catch (error) {
@@ -103,11 +139,11 @@ export const reader: Job = new Job(async () => {
     return;
   }
   const { sectionId } = state;
-  if (!account || sectionId === undefined) return;
+  if (sectionId === undefined) return;
   listen(account.csrfToken, onEvent);
   update({ scoresTick: state.scoresTick + 1 });
   try {
-    await readSection(account, sectionId);
+    await Promise.all([readSection(account, sectionId), readQuestions(account)]);
     update({ scoresFailure: undefined });
     reader.succeeded();
     if (!document.hidden) reader.runIn(account.pendingWrites > 0 || !isLive() ? pollMs.busy : pollMs.quiet);
@@ -125,13 +161,15 @@ function onEvent(type: string): void {
   if (type !== "refresh-boards" && !document.hidden) void reader.run();
 }
 
-function wake(): void {
+async function wake(): Promise<void> {
+  await noticeSignIn().catch(asFailure);
+  await load();
+  toConfirm = state.account?.unconfirmed && state.account;
   sectionsReadFor = undefined;
   void freezer.run();
   void sender.run();
   void reader.run();
 }
-
 
 /** Sends what is gathering at once: a phone in a pocket runs no timers. */
 async function onHidden(): Promise<void> {
@@ -142,13 +180,14 @@ async function onHidden(): Promise<void> {
 }
 
 export async function endSession(): Promise<void> {
-  signOuts++;
   stopListening();
+  update({ toast: undefined, notice: undefined });
   await forgetAccount();
   await reader.run();
 }
 
 export async function start(): Promise<void> {
+  await noticeSignInAtLoad().catch(asFailure);
   onWrite(load);
   let token: string | undefined;
   // These also take over the work of a tab that has closed.
@@ -157,15 +196,16 @@ export async function start(): Promise<void> {
     if (unsent(state).length > 0 && sender.idle) sender.runIn(pollMs.busy);
     if (token === state.account?.csrfToken) return;
     token = state.account?.csrfToken;
+    // Someone has just signed in, so the session has not ended, whatever this tab last heard.
+    if (token === "" && signedOut(state)) update({ linkFailure: undefined });
     void sender.run();
     void reader.run();
   });
-  await load();
-  wake();
-  addEventListener("online", wake);
+  await wake();
+  addEventListener("online", () => void wake());
   addEventListener("offline", () => void reader.run());
   document.addEventListener("visibilitychange", () => {
     if (document.hidden) onHidden().catch(asFailure);
-    else wake();
+    else void wake();
   });
 }

@@ -2,9 +2,7 @@
 // So a control ignores taps for a moment after it appears, moves, is uncovered
 // or is tapped. It does so through `data-settling`, which the style sheet turns
 // into `pointer-events: none`: keyboards and screen readers are not held up.
-
-/** Longer than a double tap, and shorter than it takes to see a new button and aim at it. */
-export const settleMs = 400;
+import { settleMs } from "./pace.ts";
 
 const controls = "a, button, input, label, select";
 

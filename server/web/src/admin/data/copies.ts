@@ -4,7 +4,7 @@
 // hold none of those. Once an entry has been tried, nobody can tell whether the
 // server's totals hold it. Its section therefore takes no new totals until the
 // server answers for that entry, and then takes them in the transaction that deletes it.
-import type { Scores, Session } from "../types.ts";
+import type { Scores } from "../types.ts";
 import { read, write, type Account, type Entry, type Snapshot, type Transaction } from "./db.ts";
 
 type AnyTransaction = Transaction | Transaction<"readonly">;
@@ -18,29 +18,6 @@ export async function snapshotIn(tx: AnyTransaction, sectionId: number): Promise
 /** Returns a leader's entries that the server may or may not have. */
 export async function inDoubt(tx: Transaction, userId: number): Promise<Entry[]> {
   return (await tx.objectStore("client-outbox").getAll()).filter((entry) => entry.userId === userId && entry.tries > 0 && !entry.refusal);
-}
-
-async function clear(tx: Transaction): Promise<void> {
-  await Promise.all((["account", "snapshots", "replies"] as const).map((store) => tx.objectStore(store).clear()));
-}
-
-/** Forgets the leader, but not their unsent awards. */
-export const forgetAccount = (): Promise<void> => write(clear);
-
-export function saveSession(session: Session): Promise<Account> {
-  return write(async (tx) => {
-    const { user, csrfToken, pendingWrites, pending, needsAttention, needsLogin } = session;
-    let old = await accountIn(tx);
-    if (old && old.userId !== user.osmUserId) {
-      await clear(tx);
-      old = undefined;
-    }
-    // The count of what the server holds could include an entry in doubt, too.
-    const counts = (await inDoubt(tx, user.osmUserId)).length > 0 ? {} : { pendingWrites, pending };
-    const account = { pendingWrites: 0, ...old, ...counts, userId: user.osmUserId, name: user.name, csrfToken, needsAttention, needsLogin };
-    await tx.objectStore("account").put(account, "current");
-    return account;
-  }, "relaxed");
 }
 
 /** Writes nothing if another leader has signed in since the request for the data. */
@@ -66,7 +43,8 @@ export async function renewScores(userId: number, sectionId: number, fetchScores
   const overtaken = await writeFor(userId, async (tx) => {
     const snapshot = await snapshotIn(tx, sectionId);
     if (snapshot.revision !== revision) return true;
-    if ((await inDoubt(tx, userId)).some((entry) => entry.sectionId === sectionId)) return false;
+    // Totals that may count an award twice for a while are better than no patrols to award to.
+    if (snapshot.patrols && (await inDoubt(tx, userId)).some((entry) => entry.sectionId === sectionId)) return false;
     await tx.objectStore("snapshots").put({ ...snapshot, patrols, fetchedAt, stale, revision: revision + 1 });
     return false;
   });

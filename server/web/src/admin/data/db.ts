@@ -1,15 +1,20 @@
 // The stored format. A phone can come back after weeks with awards in it, so a
 // later version must upgrade this database in place, and never drop a queue.
+// The first release's app may have it open too, and cannot open a higher version,
+// so what has been added since is in optional fields.
 import { openDB, type DBSchema, type IDBPDatabase, type IDBPTransaction } from "idb";
-import type { Patrol, Pending, Section, Settings } from "../types.ts";
+import type { Award, Patrol, Pending, Section, Settings } from "../types.ts";
+import type { Contact, Stamp } from "./age.ts";
 
 /** Whose an award is, and where it goes. */
-interface Origin {
+export interface Origin {
   userId: number;
   userName: string;
   sectionId: number;
   /** When it was made, by this phone's clock. */
   at: number;
+  /** The same moment, by the other clocks too. */
+  made?: Stamp;
 }
 
 export interface Change {
@@ -22,27 +27,38 @@ export interface Change {
 /** An award that can still be taken back. */
 export interface Tap extends Origin, Change {
   id: string;
+  /** When Undo came to point at it again, because the tap after it was undone. */
+  offeredAt?: number;
 }
 
-/** A submission. Its key and changes are fixed, since the server may already have them. */
+/** The award to take back: by its id, or by its place in a submission whose receipt has not come. */
+export type Undo = { award: Change } & ({ awardId: string } | { submission: Entry; index: number });
+
+/** A submission or an undo. Once it has been tried, its key and changes are fixed, since the server may already have them. */
 export interface Entry extends Origin {
   /** Its place in the queue, which IndexedDB assigns. */
   seq?: number;
   key: string;
+  /** Empty for an undo, so that the first release's app cannot send one as an award. */
   changes: Change[];
+  undo?: Undo;
   /** Counted before each request, so that 0 proves that the server has not seen it. */
   tries: number;
+  firstTry?: Stamp;
   /** It has had to wait, so nobody is watching for its result. */
   queued: boolean;
   /** The server's reason for refusing it. It is then neither sent nor counted. */
   refusal?: string;
+  refusalStatus?: number;
+  /** The section's totals without this entry, kept for its leader's return if they leave before it is answered. */
+  totalsBefore?: Patrol[];
 }
 
 /** The leader whom the server last named. */
 export interface Account {
   userId: number;
   name: string;
-  /** Good only with the cookie that it came with, so the server refuses it from any other leader. */
+  /** Good only with the cookie that it came with, so the server refuses it from any other leader. Empty just after a sign-in. */
   csrfToken: string;
   pendingWrites: number;
   pending?: Pending;
@@ -52,6 +68,15 @@ export interface Account {
   /** Why there are no sections. */
   sectionsMessage?: string;
   lastSectionId?: number;
+  /** The conflicts and failures that needsAttention counts. */
+  questions?: { sectionId: number; awards: Award[] }[];
+  contact?: Contact;
+  /** The OAuth state of the last sign-in seen on this phone. */
+  signIn?: string;
+  /** Why someone else may have signed in since: see account.ts. */
+  unconfirmed?: "callback" | "load";
+  /** The key of the newest entry of another leader's that this one has chosen to hide. */
+  hiddenEntry?: string;
 }
 
 /** A section as the server last showed it. Its totals hold none of this phone's entries. */

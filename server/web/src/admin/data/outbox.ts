@@ -1,9 +1,12 @@
 // Sends client-outbox. Any number of tabs and the service worker may do so at
-// once: each takes a section's oldest entry, and its key makes a second copy harmless.
-import { Failure, intercepted, request, sectionPath } from "../api.ts";
-import type { Patrol, Receipt, Session, Submission } from "../types.ts";
-import { accountIn, inDoubt, saveSession, snapshotIn } from "./copies.ts";
-import { write, type Entry, type Transaction } from "./db.ts";
+// once: each takes a section's oldest entry, and the server counts a second copy as the first.
+import { asFailure, Failure, intercepted, notUpgraded, request, sectionPath } from "../api.ts";
+import type { Patrol, Receipt, Submission } from "../types.ts";
+import { renewSession } from "./account.ts";
+import { ageOf, knowsServerTime, stamp, type Stamp } from "./age.ts";
+import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
+import { read, write, type Entry, type Transaction, type Undo } from "./db.ts";
+import { changesOf } from "./undo.ts";
 
 /** How long after a tap the leader may still be watching for its result. */
 const watchedMs = 30_000;
@@ -12,36 +15,49 @@ const refusalStatuses = [400, 403, 404, 409, 413, 422];
 interface Attempt {
   entry: Entry;
   csrfToken: string;
-  /** That of the section's snapshot when the request began. */
+  /** The revision of the section's snapshot when the request began. */
   revision: number;
 }
 
-export const fetchSession = (): Promise<Session> => request<Session>("/api/admin/session", { expect: "csrfToken" });
-
 /** Takes the signed-in leader's next entry, with the token that only their cookie matches. */
-function begin(skipSections: Set<number>): Promise<Attempt | undefined> {
+function begin(mustWait: (entry: Entry) => boolean): Promise<Attempt | undefined> {
   return write(async (tx) => {
     const outbox = tx.objectStore("client-outbox");
     const account = await accountIn(tx);
-    const entry = (await outbox.getAll()).find((e) => e.userId === account?.userId && !e.refusal && !skipSections.has(e.sectionId));
+    const entry = (await outbox.getAll()).find((e) => e.userId === account?.userId && !e.refusal && !mustWait(e));
     if (!account || !entry) return undefined;
-    entry.tries++;
+    if (entry.tries++ === 0) entry.firstTry = stamp(account.contact);
     await outbox.put(entry);
     return { entry, csrfToken: account.csrfToken, revision: (await snapshotIn(tx, entry.sectionId)).revision };
   });
 }
 
-async function submit({ entry, csrfToken }: Attempt): Promise<Receipt> {
-  const watched = entry.tries === 1 && !entry.queued && Date.now() - entry.at < watchedMs;
+function headersOf(entry: Entry, csrfToken: string): Record<string, string> {
+  // The first release kept only `at`. As the time of a first try that is too early, which errs towards asking a leader.
+  const made = entry.made ?? { at: entry.at };
+  const seconds = (since: Stamp): string => String(Math.round(ageOf(since) / 1000));
+  const watched = entry.tries === 1 && !entry.queued && ageOf(made) < watchedMs;
+  return {
+    "X-CSRF-Token": csrfToken,
+    "X-Sync-Mode": watched ? "interactive" : "background",
+    "X-Award-Age": seconds(made),
+    ...(entry.tries > 1 && { "X-First-Attempt-Age": seconds(entry.firstTry ?? made) }),
+  };
+}
+
+async function submit(entry: Entry, csrfToken: string): Promise<Receipt> {
   const body: Submission = { updates: entry.changes.map(({ patrolId, points, note }) => ({ patrolId, points, note })) };
-  const receipt = await request<Receipt>(sectionPath(entry.sectionId, "scores"), {
-    method: "POST",
-    headers: { "X-CSRF-Token": csrfToken, "X-Idempotency-Key": entry.key, "X-Sync-Mode": watched ? "interactive" : "background" },
-    body,
-    expect: "batchId",
-  });
+  const headers = { ...headersOf(entry, csrfToken), "X-Idempotency-Key": entry.key };
+  const receipt = await request<Receipt>(sectionPath(entry.sectionId, "scores"), { method: "POST", headers, body, expect: "batchId" });
   if (!receipt.success || receipt.entriesCreated !== entry.changes.length) throw intercepted();
   return receipt;
+}
+
+async function submitUndo(entry: Entry, undo: Undo, csrfToken: string): Promise<Receipt> {
+  // Sending a submission again changes nothing, and its receipt has the award's id.
+  const id = "awardId" in undo ? undo.awardId : (await submit({ ...undo.submission, tries: 2 }, csrfToken)).awardIds?.[undo.index];
+  if (!id) throw notUpgraded();
+  return request<Receipt>(`/api/admin/awards/${id}/undo`, { method: "POST", headers: headersOf(entry, csrfToken), expect: "batchId" });
 }
 
 /** Changes an entry, unless another tab has finished with it. */
@@ -54,7 +70,7 @@ function change({ seq }: Entry, work: (tx: Transaction, entry: Entry, seq: numbe
 
 function withEntry(patrols: Patrol[] | undefined, entry: Entry): Patrol[] | undefined {
   return patrols?.map((patrol) =>
-    entry.changes
+    changesOf(entry)
       .filter(({ patrolId }) => patrolId === patrol.id)
       .reduce((sum, { points }) => ({ ...sum, pendingDelta: sum.pendingDelta + points, hasPending: true }), patrol),
   );
@@ -76,14 +92,30 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
   });
 }
 
-const setRefusal = (entry: Entry, refusal?: string): Promise<void> =>
-  change(entry, (tx, stored) => tx.objectStore("client-outbox").put({ ...stored, refusal }));
+function refuse(refused: Entry, { message, code, status }: Failure): Promise<void> {
+  return change(refused, async (tx, entry) => {
+    const outbox = tx.objectStore("client-outbox");
+    await outbox.put({ ...entry, refusal: message || code, refusalStatus: status });
+    // Its points are no longer counted, so there is nothing left for these to take back.
+    const undos = (await outbox.getAll()).filter(({ undo }) => undo && "submission" in undo && undo.submission.key === entry.key);
+    await Promise.all(undos.map(({ seq = 0 }) => outbox.delete(seq)));
+  });
+}
 
 /** Queues a refused entry again. It keeps its key, in case an earlier try got through. */
-export const retryRefused = (entry: Entry): Promise<void> => setRefusal(entry);
+export const retryRefused = (entry: Entry): Promise<void> => change(entry, (tx, stored) => tx.objectStore("client-outbox").put({ ...stored, refusal: undefined }));
 
 export const dismissRefused = (entry: Entry): Promise<void> =>
   change(entry, async (tx, stored, seq) => stored.refusal && tx.objectStore("client-outbox").delete(seq));
+
+/** Deletes the taps and entries that match, sent or not. */
+export function discard(matches: (item: { userId: number; sectionId: number }, patrolIds: string[]) => boolean): Promise<void> {
+  return write(async (tx) => {
+    const [taps, outbox] = [tx.objectStore("working-scores"), tx.objectStore("client-outbox")];
+    for (const tap of await taps.getAll()) if (matches(tap, [tap.patrolId])) await taps.delete(tap.id);
+    for (const entry of await outbox.getAll()) if (matches(entry, changesOf(entry).map(({ patrolId }) => patrolId))) await outbox.delete(entry.seq ?? 0);
+  });
+}
 
 function markQueued(): Promise<void> {
   return write(async (tx) => {
@@ -92,27 +124,45 @@ function markQueued(): Promise<void> {
   });
 }
 
+const stopsEveryEntry = (failure: Failure): boolean => failure.unreachable || failure.status === 401 || failure.status === 429;
+
+/** Gets what a submission needs and may lack: a token after a sign-in, and the server's time after the phone has slept. */
+async function prepare(): Promise<void> {
+  if (knowsServerTime() && (await read(accountIn))?.csrfToken) return;
+  await renewSession().catch((error: unknown) => {
+    if (stopsEveryEntry(asFailure(error))) throw error;
+  });
+}
+
 /** Sends the signed-in leader's entries. If any must wait, it throws the reason. */
 export async function drain(): Promise<void> {
-  const stuck = new Set<number>();
+  const stuckSections = new Set<number>();
+  const waitingUndos = new Set<string>();
   let failure: Failure | undefined;
   let tokenRenewed = false;
   try {
-    for (let attempt; (attempt = await begin(stuck)); ) {
+    await prepare();
+    for (let attempt; (attempt = await begin(({ sectionId, key }) => stuckSections.has(sectionId) || waitingUndos.has(key))); ) {
+      const { entry, csrfToken } = attempt;
       try {
-        await accept(attempt, await submit(attempt));
+        await accept(attempt, await (entry.undo ? submitUndo(entry, entry.undo, csrfToken) : submit(entry, csrfToken)));
       } catch (error) {
-        if (!(error instanceof Failure) || error.unreachable || error.status === 401 || error.status === 429) throw error;
+        if (!(error instanceof Failure) || stopsEveryEntry(error)) throw error;
         if (error.code === "csrf_invalid") {
           if (tokenRenewed) throw error;
           // If the cookie is now another leader's, this makes it their turn.
-          await saveSession(await fetchSession());
+          await renewSession();
           tokenRenewed = true;
+        } else if (error.code === "not_upgraded" && entry.undo) {
+          // This try is known to have done nothing, so it holds back neither later awards nor new totals.
+          await change(entry, (tx, stored) => tx.objectStore("client-outbox").put({ ...stored, tries: stored.tries - 1 }));
+          waitingUndos.add(entry.key);
+          failure = error;
         } else if (refusalStatuses.includes(error.status)) {
-          await setRefusal(attempt.entry, error.message || error.code);
+          await refuse(entry, error);
         } else {
           // The fault may be this section's alone.
-          stuck.add(attempt.entry.sectionId);
+          stuckSections.add(entry.sectionId);
           failure = error;
         }
       }

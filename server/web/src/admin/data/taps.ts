@@ -1,21 +1,28 @@
-// Taps gather in working-scores, until they are undone or frozen into client-outbox.
-import { write, type Account, type Change, type Tap } from "./db.ts";
+// Taps gather in working-scores, until they are undone or frozen: turned into
+// submissions in client-outbox, which can no longer change.
+import { gatherMs } from "../pace.ts";
+import { stamp } from "./age.ts";
+import { write, type Account, type Change, type Origin, type Tap } from "./db.ts";
 import { cleanNote, pack, randomId } from "./pack.ts";
 
-/** How long every tap can be undone. */
-export const gatherMs = 4000;
 /** How long more taps can hold back the first. */
 const longestGatherMs = 15_000;
+const indexDigits = 4;
 
 export const oldestFirst = (taps: Tap[]): Tap[] => taps.sort((a, b) => a.at - b.at);
 
+export function originOf({ userId, name, contact }: Account, sectionId: number): Origin {
+  const made = stamp(contact);
+  return { userId, userName: name, sectionId, at: made.at, made };
+}
+
 export async function addTaps(account: Account, sectionId: number, changes: Change[]): Promise<void> {
-  const origin = { userId: account.userId, userName: account.name, sectionId, at: Date.now() };
+  const origin = originOf(account, sectionId);
   await write(async (tx) => {
-    // The index keeps the order of changes that share a time.
+    // The changes of one action share the start of their ids. The index at the end keeps their order.
     const id = randomId();
     const added = changes.map((change, i) =>
-      tx.objectStore("working-scores").add({ ...change, ...origin, note: cleanNote(change.note), id: id + String(i).padStart(4, "0") }),
+      tx.objectStore("working-scores").add({ ...change, ...origin, note: cleanNote(change.note), id: id + String(i).padStart(indexDigits, "0") }),
     );
     // Left to itself it would commit only after calling back, which a closing page never does.
     tx.commit();
@@ -23,18 +30,27 @@ export async function addTaps(account: Account, sectionId: number, changes: Chan
   });
 }
 
-/** Removes taps, and reports whether it was in time for all of them. */
+/** Returns the taps of the newest action, which are several if the form awarded to several patrols. */
+export function lastAction(taps: Tap[]): Tap[] {
+  const action = taps[taps.length - 1]?.id.slice(0, -indexDigits);
+  return taps.filter(({ id }) => id.slice(0, -indexDigits) === action);
+}
+
+/** Removes taps, and reports whether it was in time. The action before them can then be undone for a whole gatherMs. */
 export function undoTaps(taps: Tap[]): Promise<boolean> {
   return write(async (tx) => {
     const working = tx.objectStore("working-scores");
-    const left = new Set(await working.getAllKeys());
-    await Promise.all(taps.map((tap) => working.delete(tap.id)));
-    return taps.every((tap) => left.has(tap.id));
+    const stored = oldestFirst(await working.getAll());
+    const others = stored.filter(({ id }) => !taps.some((tap) => tap.id === id));
+    await Promise.all([...taps.map((tap) => working.delete(tap.id)), ...lastAction(others).map((tap) => working.put({ ...tap, offeredAt: Date.now() }))]);
+    return others.length < stored.length;
   });
 }
 
-// A tap from the future means that the clock was put back.
-const age = (tap: Tap, now: number): number => (tap.at > now ? Infinity : now - tap.at);
+function age({ at, offeredAt = at }: Tap, now: number): number {
+  // A tap from the future means that the clock was put back.
+  return offeredAt > now ? Infinity : now - offeredAt;
+}
 
 /** Returns how long these taps, of which there must be one, have left to gather. */
 export function timeToFreeze(taps: Tap[], now: number): number {

@@ -3,19 +3,23 @@ import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { chooseSection } from "../actions.ts";
 import { onChange, sectionsOf, state, type State } from "../state.ts";
 import { Boards } from "./boards.tsx";
-import { Dock, LeftBehind } from "./dock.tsx";
+import { Check } from "./check.tsx";
+import { Dock } from "./dock.tsx";
 import { History } from "./history.tsx";
+import { LeftBehind } from "./left-behind.tsx";
 import { Icon, Missing, Problem, SectionOptions } from "./parts.tsx";
 import { Points } from "./points.tsx";
 import { SettingsScreen } from "./settings.tsx";
+import { SignInButton } from "./sign-in.tsx";
 import { Status } from "./status.tsx";
 
-const screens = [
+const tabs = [
   { id: "points", title: "Points", Screen: Points },
   { id: "history", title: "History", Screen: History },
   { id: "boards", title: "Boards", Screen: Boards },
   { id: "settings", title: "Settings", Screen: SettingsScreen },
 ] as const;
+const screens = [...tabs, { id: "check", title: "Check", Screen: Check }] as const;
 
 function Welcome({ s }: { s: State }): VNode {
   const failure = s.storageFailure ?? s.linkFailure;
@@ -25,15 +29,14 @@ function Welcome({ s }: { s: State }): VNode {
       <h1>patrolsync</h1>
       <p>Award points to patrols in one tap, with or without signal. They reach Online Scout Manager by themselves.</p>
       {failure?.status === 401 ? (
-        <a class="button primary" href="/admin/login">
-          Sign in with OSM
-        </a>
+        <SignInButton text="Sign in with OSM" />
       ) : failure ? (
         <Problem text={failure.message} />
       ) : (
         <p>Connecting…</p>
       )}
-      <LeftBehind entries={s.othersEntries} />
+      <Problem text={s.toast} />
+      <LeftBehind s={s} />
     </main>
   );
 }
@@ -57,7 +60,7 @@ export function App(): VNode | null {
         <select aria-label="Section" value={sectionId} onChange={(event) => chooseSection(Number(event.currentTarget.value))}>
           <SectionOptions sections={sectionsOf(s.account)} />
         </select>
-        <span class="who">{s.account.name}</span>
+        <span class="who">{s.account.unconfirmed ? "" : s.account.name}</span>
         <Status s={s} account={s.account} />
       </header>
       <main key={`${s.account.userId} ${sectionId ?? ""} ${id}`} class={id} tabIndex={0}>
@@ -66,7 +69,7 @@ export function App(): VNode | null {
       </main>
       <Dock s={s} awarding={id === "points"} />
       <nav aria-label="Screens">
-        {screens.map((screen) => (
+        {tabs.map((screen) => (
           <a key={screen.id} href={`#${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>
             <Icon name={screen.id} />
             {screen.title}

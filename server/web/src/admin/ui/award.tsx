@@ -6,21 +6,25 @@ import type { Row } from "../rows.ts";
 import { count, signed } from "../words.ts";
 import { Problem, Sheet } from "./parts.tsx";
 
-const minus = /^\s*[-−–]/;
+const sign = /^\s*[-−–+]/;
 
-/** Reads an amount as it is typed. Its points are 0 until it can be awarded. */
-function readAmount(text: string): { points: number; problem?: string } {
-  const digits = text.replace(minus, "").replace(/^\s*\+|\s|,(?=\d{3}\b)/g, "");
-  if (!/^\d*$/.test(digits)) return { points: 0, problem: "Points must be a whole number." };
-  if (Number(digits) > maxPoints) return { points: 0, problem: `One award can be at most ${maxPoints.toLocaleString("en")} points.` };
-  return { points: Number(digits) * (minus.test(text) ? -1 : 1) };
+/** Reads the size of an amount as it is typed. That is 0 until it can be awarded. */
+function readAmount(text: string): { size: number; problem?: string } {
+  const digits = text.replace(sign, "").replace(/\s|,(?=\d{3}\b)/g, "");
+  if (!/^\d*$/.test(digits)) return { size: 0, problem: "Points must be a whole number." };
+  if (Number(digits) > maxPoints) return { size: 0, problem: `One award can be at most ${maxPoints.toLocaleString("en")} points.` };
+  return { size: Number(digits) };
 }
 
 export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: string; onClose: () => void }): VNode {
   const [ids, setIds] = useState(first ? [first] : []);
   const [amount, setAmount] = useState("10");
   const [note, setNote] = useState("");
-  const { points, problem } = readAmount(amount);
+  // This is kept apart from the text, which is replaced when the leader types over it.
+  const [takeAway, setTakeAway] = useState(false);
+  const negative = sign.test(amount) ? !amount.includes("+") : takeAway;
+  const { size, problem } = readAmount(amount);
+  const points = negative ? -size : size;
   const chosen = rows.filter((row) => ids.includes(row.id));
   const all = chosen.length === rows.length;
   const ready = chosen.length > 0 && points !== 0;
@@ -30,6 +34,11 @@ export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: stri
     if (!ready) return;
     award(chosen.map(({ id, name }) => ({ patrolId: id, patrolName: name, points, note })));
     onClose();
+  }
+
+  function turnSign(): void {
+    setTakeAway(!negative);
+    setAmount(amount.replace(sign, ""));
   }
 
   return (
@@ -53,16 +62,17 @@ export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: stri
             autocomplete="off"
             value={amount}
             aria-invalid={Boolean(problem)}
+            aria-describedby={problem && "amount-problem"}
             onFocus={(event) => event.currentTarget.select()}
             onInput={(event) => setAmount(event.currentTarget.value)}
           />
         </label>
         {/* A phone's number pad has no minus. */}
-        <button type="button" aria-pressed={minus.test(amount)} onClick={() => setAmount(minus.test(amount) ? amount.replace(minus, "") : `−${amount.replace("+", "")}`)}>
+        <button type="button" aria-pressed={negative} onClick={turnSign}>
           Take away
         </button>
       </div>
-      <Problem text={problem} />
+      <Problem id="amount-problem" text={problem} />
       <label>
         Reason (optional)
         <input maxLength={maxNoteLength} value={note} onInput={(event) => setNote(event.currentTarget.value)} />

@@ -1,47 +1,50 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import { isCounted, sumOf, whenMade } from "../awards.ts";
 import type { Row } from "../rows.ts";
 import type { Award } from "../types.ts";
-import { figure, moment } from "../words.ts";
+import { clock, day, figure, moment } from "../words.ts";
 
-const [width, left, right, top, labelHeight] = [340, 34, 232, 10, 15];
+const [width, top, bottom, digitWidth] = [300, 8, 128, 6.5];
 const eveningMs = 12 * 3600_000;
+/** These tell apart patrols of one colour. */
+const dashes = ["none", "7 4", "2 3", "9 3 2 3"];
 
-interface Step {
-  patrolId: string;
-  at: number;
-  before: number;
-  after: number;
+/**
+ * Works back from a patrol's total by the points of its awards. The totals that
+ * the server records follow the order of its writes, not the order of the awards.
+ */
+function lineOf(row: Row, oldestFirst: Award[]): { first: number; steps: { at: number; total: number }[]; last: number } {
+  const own = oldestFirst.filter(({ patrolId }) => patrolId === row.id);
+  const last = row.score + row.pendingDelta;
+  const first = last - sumOf(own);
+  let total = first;
+  return { first, steps: own.map((award) => ({ at: whenMade(award), total: (total += award.points) })), last };
 }
 
-function stepsOf(newestFirst: Award[]): Step[] {
-  return newestFirst
-    .flatMap(({ patrolId, appliedAt, before, after }) => (appliedAt && before !== null && after !== null ? [{ patrolId, at: Date.parse(appliedAt), before, after }] : []))
-    .reverse()
-    .sort((a, b) => a.at - b.at);
-}
-
-/** The patrols' totals over the awards that are loaded. Each line ends at its name. */
+/** The patrols' totals over the awards that are loaded, by when those were made. */
 export function Chart({ awards, rows }: { awards: Award[]; rows: Row[] }): VNode | null {
   const [whole, setWhole] = useState(false);
-  const all = stepsOf(awards);
-  const end = all.at(-1)?.at;
-  if (end === undefined || rows.length === 0) return null;
-  const evening = all.filter((step) => end - step.at < eveningMs);
-  const steps = whole ? all : evening;
-  const start = steps[0]?.at ?? end;
+  // A correction only puts back points that are drawn already.
+  const all = awards.filter((award) => isCounted(award) && !award.correction).reverse();
+  all.sort((a, b) => whenMade(a) - whenMade(b));
+  if (all.length === 0 || rows.length === 0) return null;
+  const end = Math.max(...all.map(whenMade));
+  const evening = all.filter((award) => end - whenMade(award) < eveningMs);
+  const shown = whole ? all : evening;
+  const start = Math.min(...shown.map(whenMade));
 
-  const lines = rows.map((row) => ({ row, own: steps.filter((step) => step.patrolId === row.id) })).sort((a, b) => b.row.score - a.row.score);
-  const totals = lines.flatMap(({ row, own }) => [row.score, ...own.flatMap((step) => [step.before, step.after])]);
+  const lines = rows
+    .map((row, i) => ({ row, dash: dashes[rows.slice(0, i).filter(({ colour }) => colour === row.colour).length % dashes.length], ...lineOf(row, shown) }))
+    .sort((a, b) => b.last - a.last);
+  const totals = lines.flatMap(({ first, steps }) => [first, ...steps.map(({ total }) => total)]);
   const low = Math.min(...totals);
   const high = Math.max(...totals, low + 1);
-  const bottom = top + Math.max(130, rows.length * labelHeight);
-  const x = (at: number): number => left + 8 + (end > start ? (at - start) / (end - start) : 0.5) * (right - left - 16);
+  const left = 6 + digitWidth * Math.max(figure(low).length, figure(high).length);
+  const x = (at: number): number => left + 8 + (end > start ? (at - start) / (end - start) : 0.5) * (width - left - 16);
   const y = (total: number): number => bottom - ((total - low) / (high - low)) * (bottom - top);
-  // Each name is as near its line as leaves room for the others.
-  const labels: number[] = [];
-  lines.forEach(({ row }, i) => labels.push(Math.min(Math.max(y(row.score), (labels[i - 1] ?? -Infinity) + labelHeight), bottom - (lines.length - 1 - i) * labelHeight)));
-  const summary = `Totals since ${moment(start)}, ending at ${lines.map(({ row }) => `${row.name} ${row.score}`).join(", ")}`;
+  const [from, to] = day(start) === day(end) ? [moment(start), clock(end)] : [day(start), day(end)];
+  const summary = `Totals since ${moment(start)}, ending at ${lines.map(({ row, last }) => `${row.name} ${last}`).join(", ")}`;
 
   return (
     <section class="card">
@@ -50,25 +53,31 @@ export function Chart({ awards, rows }: { awards: Award[]; rows: Row[] }): VNode
         {evening.length < all.length && <button onClick={() => setWhole(!whole)}>{whole ? "Last evening" : "Longer"}</button>}
       </div>
       <svg class="chart" viewBox={`0 0 ${width} ${bottom + 22}`} role="img" aria-label={summary}>
-        {[...new Set([low, Math.round((low + high) / 2), high])].map((total) => (
-          <g key={total} class="axis">
-            <path d={`M${left} ${y(total)}H${right}`} />
-            <text x={left - 5} y={y(total) + 4} text-anchor="end">{figure(total)}</text>
-          </g>
-        ))}
         <g class="axis">
-          <text x={left} y={bottom + 18}>{moment(start)}</text>
-          <text x={right} y={bottom + 18} text-anchor="end">{moment(end)}</text>
+          {[...new Set([low, Math.round((low + high) / 2), high])].map((total) => (
+            <g key={total}>
+              <path d={`M${left} ${y(total)}H${width}`} />
+              <text x={left - 5} y={y(total) + 4} text-anchor="end">{figure(total)}</text>
+            </g>
+          ))}
+          <text x={left} y={bottom + 18}>{from}</text>
+          <text x={width} y={bottom + 18} text-anchor="end">{to}</text>
         </g>
-        {lines.map(({ row, own }, i) => (
-          <g key={row.id} class={row.colour}>
-            <path d={`M${left} ${y(own[0]?.before ?? row.score)}${own.map((step) => `H${x(step.at)}V${y(step.after)}`).join("")}H${right}V${y(row.score)}L${right + 12} ${labels[i] ?? 0}`} />
-            <text x={right + 16} y={(labels[i] ?? 0) + 4}>
-              {figure(row.score)} {row.name.length > 11 ? `${row.name.slice(0, 10)}…` : row.name}
-            </text>
-          </g>
+        {lines.map(({ row, dash, first, steps }) => (
+          <path key={row.id} class={`trace ${row.colour}`} stroke-dasharray={dash} d={`M${left} ${y(first)}${steps.map(({ at, total }) => `H${x(at)}V${y(total)}`).join("")}H${width}`} />
         ))}
       </svg>
+      <ol class="legend">
+        {lines.map(({ row, dash, last }) => (
+          <li key={row.id}>
+            <svg viewBox="0 0 26 6" aria-hidden="true">
+              <path class={`trace ${row.colour}`} stroke-dasharray={dash} d="M0 3H26" />
+            </svg>
+            <span>{row.name}</span>
+            <b>{figure(last)}</b>
+          </li>
+        ))}
+      </ol>
     </section>
   );
 }

@@ -1,76 +1,85 @@
 // What stays above the navigation on every screen.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { report, undo } from "../actions.ts";
+import { report, undoLastAction } from "../actions.ts";
+import { gameSection } from "../api.ts";
 import type { Entry } from "../data/db.ts";
 import { dismissRefused, retryRefused } from "../data/outbox.ts";
-import { merge } from "../data/pack.ts";
+import { lastAction } from "../data/taps.ts";
+import { changesOf } from "../data/undo.ts";
 import { rowsOf } from "../rows.ts";
-import { notify, type State } from "../state.ts";
+import { notify, sectionName, snapshotOf, type State } from "../state.ts";
 import { sender } from "../sync.ts";
-import { count, listChanges, moment } from "../words.ts";
+import { listChanges, moment, signed } from "../words.ts";
 import { AwardSheet } from "./award.tsx";
 
-function Refusal({ entry }: { entry: Entry }): VNode {
+function Refusal({ s, entry }: { s: State; entry: Entry }): VNode {
+  const { sectionId, refusal, refusalStatus = 403, undo, tries } = entry;
+  const teamGone = sectionId === gameSection && !snapshotOf(s, gameSection)?.patrols?.some(({ id }) => id === changesOf(entry)[0]?.patrolId);
+  // A leader can be given a permission back. Any other refusal would only be repeated.
+  const mayPass = refusalStatus === 403 && !teamGone;
   return (
     <div class="card warn" role="alert">
       <p>
-        <b>Refused: {listChanges(entry.changes)}</b>
+        <b>Refused: {undo ? `undo of ${listChanges([undo.award])}` : listChanges(entry.changes)}</b>
         <small>
-          From {moment(entry.at)}. {entry.refusal} {entry.tries > 1 && "An earlier try may have got through: check History."}
+          {sectionName(s, sectionId)}, {moment(entry.at)}. {teamGone ? "The team has been deleted." : refusal}{" "}
+          {tries > 1 && !teamGone && "An earlier try may have got through: check History."}
         </small>
       </p>
       <div class="buttons">
-        <button onClick={() => void retryRefused(entry).then(() => sender.run(), report)}>Try again</button>
+        {mayPass && <button onClick={() => void retryRefused(entry).then(() => sender.run(), report)}>Try again</button>}
         <button onClick={() => void dismissRefused(entry).catch(report)}>Dismiss</button>
       </div>
     </div>
   );
 }
 
-/** Names the leaders whose awards wait for them on this phone. */
-export function LeftBehind({ entries }: { entries: Entry[] }): VNode | null {
-  if (entries.length === 0) return null;
-  const names = [...new Set(entries.map((entry) => entry.userName))].join(" and ");
+function Undo({ s }: { s: State }): VNode {
+  const taps = lastAction(s.taps);
+  const [tap] = taps;
+  if (!tap) return <div class="gathering idle">Nothing to undo</div>;
   return (
-    <p class="card warn">
-      This phone holds {count(entries.flatMap((entry) => entry.changes).length, "unsent award")} until {names} signs in here.
-    </p>
+    <div class="gathering">
+      <span id="last-action">
+        {signed(tap.points)} {taps.length > 1 ? `to ${taps.length} patrols` : tap.patrolName}
+      </span>
+      <button aria-describedby="last-action" onClick={undoLastAction}>
+        Undo
+      </button>
+      <i key={tap.id} />
+    </div>
   );
 }
 
 export function Dock({ s, awarding }: { s: State; awarding: boolean }): VNode {
   const [open, setOpen] = useState(false);
   const rows = rowsOf(s) ?? [];
-  const gathered = listChanges(merge(s.taps)) || "No change";
-  const last = s.taps.at(-1);
+  const canAward = awarding && rows.length > 0;
   return (
     <aside class="dock" aria-label="Your awards">
       <div class="notices">
-        {s.entries.map((entry) => entry.refusal && <Refusal key={entry.key} entry={entry} />)}
-        <LeftBehind entries={s.othersEntries} />
         {s.notice && (
           <div class="card warn line" role="alert">
             <p>{s.notice}</p>
             <button onClick={() => notify()}>OK</button>
           </div>
         )}
+        {s.entries.map((entry) => entry.refusal && <Refusal key={entry.key} s={s} entry={entry} />)}
       </div>
       <div role="status">
         {s.toast && <p class="toast">{s.toast}</p>}
-        {last && <span class="unseen">{gathered}</span>}
+        <span class="unseen">{listChanges(lastAction(s.taps))}</span>
       </div>
-      {last && (
-        <div class="gathering">
-          <span>{gathered}</span>
-          <button onClick={undo}>Undo</button>
-          <i key={last.id} />
+      {(canAward || s.taps.length > 0) && (
+        <div class="tools">
+          {canAward && (
+            <button class="other" disabled={Boolean(s.account?.unconfirmed)} onClick={() => setOpen(true)}>
+              Other amount or reason…
+            </button>
+          )}
+          <Undo s={s} />
         </div>
-      )}
-      {!last && awarding && rows.length > 0 && (
-        <button class="other" onClick={() => setOpen(true)}>
-          Other amount or reason…
-        </button>
       )}
       {open && <AwardSheet rows={rows} onClose={() => setOpen(false)} />}
     </aside>

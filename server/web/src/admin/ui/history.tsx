@@ -1,77 +1,102 @@
 import { Fragment, type VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { award } from "../actions.ts";
+import { asLeader, exportHistory } from "../actions.ts";
 import { gameSection, request, sectionPath } from "../api.ts";
-import type { Change, Entry } from "../data/db.ts";
-import { onPhone, rowsOf, type Row } from "../rows.ts";
-import type { ScreenProps } from "../state.ts";
+import { isCounted, nameOf, reasonOf, whenMade } from "../awards.ts";
+import { ageOf } from "../data/age.ts";
+import type { Account, Change } from "../data/db.ts";
+import { merge } from "../data/pack.ts";
+import { changeId, changesOf, targetOf, undoAward, undoChange } from "../data/undo.ts";
+import { rowsOf, type Row } from "../rows.ts";
+import { unsent, type ScreenProps, type State } from "../state.ts";
+import { sender } from "../sync.ts";
 import type { Award, AwardPage } from "../types.ts";
-import { isUndo, opposite, undone } from "../undo.ts";
-import { clock, day, figure, moment, nextTry, signed } from "../words.ts";
-import { Attention, nameOf } from "./attention.tsx";
+import { clock, day, figure, listChanges, moment, nextTry, signed } from "../words.ts";
+import { Button, useAction } from "./action.tsx";
 import { Chart } from "./chart.tsx";
-import { useAction } from "./action.tsx";
+import { Questions } from "./check.tsx";
 import { useRemote } from "./hooks.ts";
 import { Empty, explain, Icon, Missing, Problem, type IconName } from "./parts.tsx";
 
+/** A line of the history, whether its award is on the phone or on the server. */
 interface Item extends Change {
-  key: string;
+  id: string;
   at: number;
   who: string;
   icon: IconName;
   where: string;
-  /** Whether its points are in the total shown. */
-  counts: boolean;
+  undone?: boolean;
+  /** Stores the undo, if the award can have one. */
+  undo?: (account: Account) => Promise<void>;
 }
 
-function toItem(award: Award, sectionId: number): Item {
-  const { id, patrolId, points, note, before, after, message = "" } = award;
+function serverItem(award: Award, sectionId: number): Item {
+  const { id, patrolId, points, note, before, after } = award;
   const totals = before !== null && after !== null ? ` · ${figure(before)} → ${figure(after)}` : "";
   const checked = award.resolvedBy ? ` · checked by ${award.resolvedBy}` : "";
-  const waiting: [IconName, string] = ["server", `On the server. ${award.reason ? message : ""}${nextTry(award.nextTryAt)}`];
+  const waiting: [IconName, string] = ["server", `On the server. ${award.reason ? reasonOf(award) : ""}${nextTry(award.nextTryAt)}`];
   const places: Record<Award["status"], [IconName, string]> = {
     applied: ["done", `${sectionId === gameSection ? "Saved" : "In OSM"}${totals}${checked}`],
     pending: waiting,
     auth_revoked: waiting,
     conflict: ["warning", "Needs checking, above"],
-    failed: ["warning", `Not in OSM. ${message}`],
-    discarded: ["close", `Discarded${checked}`],
+    failed: ["warning", `Not in OSM. ${reasonOf(award)}`],
+    discarded: ["close", award.reason === "undone" ? "Taken back before it reached OSM" : `Discarded${checked}`],
   };
   const [icon, where] = places[award.status];
-  const counts = icon === "done" || icon === "server";
-  return { key: id, patrolId, patrolName: nameOf(award), points, note, at: Date.parse(award.createdAt), who: award.userName, icon, where, counts };
+  const undoneBy = award.undoneByName ? ` · undone by ${award.undoneByName}` : "";
+  const change = { patrolId, patrolName: nameOf(award), points, note };
+  const undo = award.undoable && isCounted(award) ? (account: Account) => undoAward(account, sectionId, id, change) : undefined;
+  return { ...change, id, at: whenMade(award), who: award.userName, icon, where: where + undoneBy, undone: Boolean(award.undoneBy), undo };
+}
+
+/** Newest first. Taps that are still gathering have their Undo in the dock. */
+function phoneItems(s: State, sectionId: number): Item[] {
+  const place = { who: s.account?.name ?? "", icon: "phone", where: "On this phone" } as const;
+  const queued = unsent(s)
+    .filter((entry) => entry.sectionId === sectionId)
+    .flatMap((entry) =>
+      changesOf(entry).map((change, i): Item => {
+        const item = { ...change, ...place, id: changeId(entry, i), at: Date.now() - ageOf(entry.made ?? entry) };
+        return entry.undo ? { ...item, note: `Undo of ${signed(-change.points)}` } : { ...item, undo: (account) => undoChange(account, entry, i) };
+      }),
+    );
+  return [...queued, ...merge(s.taps.filter((tap) => tap.sectionId === sectionId)).map((tap) => ({ ...tap, ...place }))].reverse();
 }
 
 /** Puts a new first page in front of those already loaded, if they meet. */
 function joinPages(first: AwardPage, loaded?: AwardPage): AwardPage {
-  const seam = loaded?.awards.findIndex(({ id }) => id === first.awards.at(-1)?.id) ?? -1;
-  return loaded && seam >= 0 ? { awards: [...first.awards, ...loaded.awards.slice(seam + 1)], next: loaded.next } : first;
+  const seam = loaded?.awards.findIndex(({ id }) => id === first.awards[first.awards.length - 1]?.id) ?? -1;
+  if (!loaded || seam < 0) return first;
+  // The older pages are not read again, but an undo on the first names its award.
+  const undos = new Map(first.awards.map(({ undoes, id }) => [undoes, id]));
+  const older = loaded.awards.slice(seam + 1).map((award) => ({ ...award, undoneBy: award.undoneBy ?? undos.get(award.id) }));
+  return { awards: [...first.awards, ...older], next: loaded.next };
 }
 
-function Line({ item, row, reversed }: { item: Item; row?: Row; reversed: boolean }): VNode {
-  // A double tap is quicker than the list.
-  const [pressedAt, setPressedAt] = useState(-Infinity);
-  function undo(): void {
-    if (performance.now() - pressedAt > 1000) award([opposite(item)]);
-    setPressedAt(performance.now());
-  }
+function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean }): VNode {
+  const action = useAction();
+  const { undo } = item;
   return (
     <li class="award">
       <b class={`amount ${row?.colour ?? "white"}`}>{signed(item.points)}</b>
-      <p>
+      <div>
         <b>{row?.name ?? item.patrolName}</b> {item.note}
-        <small>
-          {clock(item.at)} · {item.who}
-        </small>
+        <small>{[clock(item.at), item.who].filter(Boolean).join(" · ")}</small>
         <small>
           <Icon name={item.icon} /> {item.where}
         </small>
-      </p>
-      {reversed && <small>Undone</small>}
-      {!reversed && row && item.counts && !isUndo(item) && (
-        <button aria-label={`Undo ${signed(item.points)} ${row.name}`} onClick={undo}>
+        <Problem text={action.error} />
+      </div>
+      {undone && <small>Undone</small>}
+      {!undone && row && undo && (
+        <Button
+          action={action}
+          aria-label={`Undo ${signed(item.points)} ${row.name}`}
+          onClick={() => action.run(() => asLeader(undo).then(() => void sender.run()), `Undone: ${listChanges([item])}`)}
+        >
           Undo
-        </button>
+        </Button>
       )}
     </li>
   );
@@ -81,19 +106,16 @@ export function History({ s, sectionId }: ScreenProps): VNode {
   const path = sectionPath(sectionId, "awards?limit=100");
   const { data, at, failure } = useRemote<AwardPage>(path, "awards", s.scoresTick);
   const [loaded, setLoaded] = useState<AwardPage>();
-  const older = useAction();
+  const [older, exporting] = [useAction(), useAction()];
   const page = data && joinPages(data, loaded);
   const rows = rowsOf(s) ?? [];
-  const who = s.account?.name ?? "";
-  const items = [
-    ...onPhone(s, sectionId).map((change, i): Item => ({ ...change, key: `${change.at} ${i}`, who, icon: "phone", where: "On this phone", counts: true })).reverse(),
-    ...(page?.awards ?? []).map((a) => toItem(a, sectionId)),
-  ];
-  // An undo leaves the phone before the list has it, and must not be offered again meanwhile.
-  const sinceList = useMemo(() => ({ data, entries: new Map<string, Entry>() }), [data]).entries;
-  for (const entry of s.entries) if (entry.sectionId === sectionId) sinceList.set(entry.key, entry);
-  const accepted = [...sinceList.values()].filter(({ key, refusal }) => !refusal && !s.entries.some((entry) => entry.key === key));
-  const reversed = undone([...accepted.flatMap(({ changes, at }) => changes.map((change) => ({ ...change, at }))), ...items.filter((item) => item.counts)]);
+  // The server lists awards in the order in which they reached it.
+  const items = [...phoneItems(s, sectionId), ...(page?.awards ?? []).map((award) => serverItem(award, sectionId)).sort((a, b) => b.at - a.at)];
+
+  // An undo leaves the phone before the list shows it, so it is remembered until the next list.
+  const undoing = useMemo(() => ({ data, targets: new Set<string>() }), [data]).targets;
+  for (const { undo, refusal } of s.entries) if (undo && refusal) undoing.delete(targetOf(undo));
+  for (const { undo } of unsent(s)) if (undo) undoing.add(targetOf(undo));
 
   async function loadOlder({ awards, next }: AwardPage): Promise<void> {
     const more = await request<AwardPage>(`${path}&cursor=${encodeURIComponent(next ?? "")}`, { expect: "awards" });
@@ -102,27 +124,32 @@ export function History({ s, sectionId }: ScreenProps): VNode {
 
   return (
     <>
-      {sectionId !== gameSection && <Attention s={s} sectionId={sectionId} />}
+      <Questions s={s} sectionId={sectionId} />
       {failure && at && <Problem text={`${explain(failure)} This is the history at ${moment(at)}.`} />}
       {page && <Chart awards={page.awards} rows={rows} />}
       {items.length > 0 && (
         <section class="card">
           <div class="line">
             <h2>Awards</h2>
-            <a class="button" href={sectionPath(sectionId, "awards.csv")} download>
+            <Button action={exporting} href={sectionPath(sectionId, "awards.csv")} onClick={() => exporting.run(() => exportHistory(sectionId))}>
               Export CSV
-            </a>
+            </Button>
           </div>
+          <Problem text={exporting.error && `Nothing was exported. ${exporting.error}`} />
           <ul>
             {items.map((item, i) => (
-              <Fragment key={item.key}>
+              <Fragment key={item.id}>
                 {(i === 0 || day(items[i - 1]?.at ?? 0) !== day(item.at)) && <li class="day">{day(item.at)}</li>}
-                <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} reversed={reversed.has(item)} />
+                <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} undone={Boolean(item.undone) || undoing.has(item.id)} />
               </Fragment>
             ))}
           </ul>
+          {page?.next && (
+            <Button action={older} onClick={() => older.run(() => loadOlder(page))}>
+              Show older awards
+            </Button>
+          )}
           <Problem text={older.error} />
-          {page?.next && <button onClick={() => older.run(() => loadOlder(page))}>Show older awards</button>}
         </section>
       )}
       {!page && <Missing what="the history" failure={failure} />}

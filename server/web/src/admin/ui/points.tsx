@@ -6,28 +6,32 @@ import { rowsOf, type Row } from "../rows.ts";
 import type { ScreenProps } from "../state.ts";
 import { figure, signed } from "../words.ts";
 import { AwardSheet } from "./award.tsx";
-import { Empty, Icon, Missing } from "./parts.tsx";
+import { LeftBehind } from "./left-behind.tsx";
+import { Empty, Missing } from "./parts.tsx";
+import { SignInButton } from "./sign-in.tsx";
 
-const Waiting = ({ on, points }: { on: "phone" | "server"; points: number }): VNode => (
-  <small>
-    <Icon name={on} />
-    {signed(points)} on {on}
-  </small>
-);
+/** Says what is on its way to OSM, in one line that fits the narrowest phone. */
+function Waiting({ row: { onPhone, hasPending, pendingDelta } }: { row: Row }): VNode | null {
+  if (onPhone === undefined && !hasPending) return null;
+  const points = (onPhone ?? 0) + pendingDelta;
+  const where = onPhone === undefined ? "on server" : hasPending ? "waiting" : "on phone";
+  return (
+    <small class="where">
+      {points === 0 ? "Awards" : signed(points)} {where}
+    </small>
+  );
+}
 
-function Patrol({ row, onMore }: { row: Row; onMore: () => void }): VNode {
+function Patrol({ row, disabled, onMore }: { row: Row; disabled: boolean; onMore: () => void }): VNode {
   return (
     <li class={`patrol ${row.colour}`} aria-label={row.name}>
-      <button class="about" aria-haspopup="dialog" onClick={onMore}>
+      <button class="about" aria-haspopup="dialog" disabled={disabled} onClick={onMore}>
         <span class="name">{row.name}</span>
         <b class="total">{figure(row.total)}</b>
-        <span class="where">
-          {row.onPhone !== undefined && <Waiting on="phone" points={row.onPhone} />}
-          {row.hasPending && <Waiting on="server" points={row.pendingDelta} />}
-        </span>
+        <Waiting row={row} />
       </button>
       {[-1, 1, 5].map((points) => (
-        <button key={points} class="give" data-repeats aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
+        <button key={points} class="give" data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
           {signed(points)}
         </button>
       ))}
@@ -39,6 +43,17 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
   const [moreFor, setMoreFor] = useState<string>();
   const rows = rowsOf(s);
   if (!rows) return <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />;
+  if (rows.length === 0 && s.account?.sections?.length === 0) {
+    return (
+      <Empty icon="warning" title="OSM gave you no sections">
+        <p>{s.account.sectionsMessage}</p>
+        <SignInButton text="Sign in again" />
+        <a class="button" href="#settings">
+          Make game teams meanwhile
+        </a>
+      </Empty>
+    );
+  }
   if (rows.length === 0) {
     return sectionId === gameSection ? (
       <Empty icon="points" title="No game teams yet">
@@ -46,7 +61,6 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
         <a class="button primary" href="#settings">
           Make teams
         </a>
-        {s.account?.sectionsMessage && <p>{s.account.sectionsMessage}</p>}
       </Empty>
     ) : (
       <Empty icon="points" title="No patrols">
@@ -56,11 +70,12 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
   }
   return (
     <>
-      <ul class="patrols">
+      <ul class="patrols" style={{ "--rows": rows.length }}>
         {rows.map((row) => (
-          <Patrol key={row.id} row={row} onMore={() => setMoreFor(row.id)} />
+          <Patrol key={row.id} row={row} disabled={Boolean(s.account?.unconfirmed)} onMore={() => setMoreFor(row.id)} />
         ))}
       </ul>
+      <LeftBehind s={s} hideable />
       {moreFor && <AwardSheet rows={rows} first={moreFor} onClose={() => setMoreFor(undefined)} />}
     </>
   );

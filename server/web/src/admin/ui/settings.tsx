@@ -5,7 +5,8 @@ import { gameSection } from "../api.ts";
 import { onPhone, rowsOf } from "../rows.ts";
 import { snapshotOf, type ScreenProps } from "../state.ts";
 import { count } from "../words.ts";
-import { Confirm, useAction } from "./action.tsx";
+import { Button, Confirm, useAction } from "./action.tsx";
+import { LeftBehind } from "./left-behind.tsx";
 import { Missing, Problem } from "./parts.tsx";
 import { Teams } from "./teams.tsx";
 
@@ -14,12 +15,12 @@ function BetweenTerms({ on }: { on: boolean }): VNode {
   const [wanted, setWanted] = useState(on);
   function toggle(): void {
     setWanted(!on);
-    action.run(() => editSettings(() => ({ showBetweenTerms: !on })));
+    action.run(() => editSettings("settings", { showBetweenTerms: !on }), "Saved.");
   }
   return (
     <section class="card">
-      <label class="check">
-        <input type="checkbox" checked={action.busy ? wanted : on} onChange={toggle} />
+      <label class="check" aria-busy={action.busy}>
+        <input type="checkbox" disabled={action.busy} checked={action.busy ? wanted : on} onChange={toggle} />
         <span>
           Show scores between terms <small>Boards keep last term's scores up in the holidays.</small>
         </span>
@@ -39,12 +40,15 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
     <>
       {rows ? <Teams rows={rows} game={game} /> : <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />}
       {settings && !game && <BetweenTerms on={settings.showBetweenTerms} />}
+      <LeftBehind s={s} />
       <section class="card">
         <h2>Signed in as {s.account?.name}</h2>
         {waiting > 0 ? (
           <Confirm action={leave} text="Sign out" question={`This phone holds ${count(waiting, "unsent award")}. Nothing more is sent until you sign in here again.`} onConfirm={() => leave.run(signOut)} />
         ) : (
-          <button onClick={() => leave.run(signOut)}>Sign out</button>
+          <Button action={leave} onClick={() => leave.run(signOut)}>
+            Sign out
+          </Button>
         )}
         <Problem text={leave.error && `You are still signed in. ${leave.error}`} />
       </section>

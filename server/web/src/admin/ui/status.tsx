@@ -2,15 +2,18 @@
 // that news never moves a button from under a thumb.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { readOSM } from "../actions.ts";
+import { readOSM, report } from "../actions.ts";
 import { gameSection, type Failure } from "../api.ts";
+import { byQuestion, titleOf, toCheck } from "../awards.ts";
+import { confirm } from "../data/account.ts";
 import type { Account } from "../data/db.ts";
 import { opensOffline } from "../install.ts";
 import { onPhone } from "../rows.ts";
 import { signedOut, snapshotOf, unsent, type State } from "../state.ts";
-import { count, moment, nextTry } from "../words.ts";
-import { useAction } from "./action.tsx";
+import { aboutLeader, count, moment, nextTry } from "../words.ts";
+import { Button, useAction } from "./action.tsx";
 import { Icon, Problem, Sheet, type IconName } from "./parts.tsx";
+import { SignInButton } from "./sign-in.tsx";
 
 const inBrief: Record<string, string> = {
   offline: "No connection.",
@@ -22,6 +25,7 @@ const inBrief: Record<string, string> = {
   points_unreadable: "OSM has no total for a patrol.",
   no_term: "No term has started in OSM.",
   internal_error: "The server had a fault.",
+  not_upgraded: "The server is being updated.",
   storage: "This phone's storage failed.",
 };
 
@@ -32,33 +36,50 @@ interface Summary {
   icon: IconName;
   title: string;
   detail: string;
-  link?: { text: string; href: string };
+  /** What the leader can do about it. */
+  button?: VNode;
 }
 
-function summarise(s: State, { pendingWrites, pending, needsAttention, needsLogin }: Account): Summary {
+function whyCheck(s: State): string {
+  const statuses = new Set(toCheck(s).map(({ status }) => status));
+  if (statuses.size !== 1) return "They need your answer.";
+  return statuses.has("failed") ? "The points are not in OSM." : "OSM may not have the points.";
+}
+
+function summarise(s: State, account: Account): Summary {
+  const { pendingWrites, pending, needsAttention, needsLogin } = account;
   const phone = onPhone(s).length;
   const waiting = `${count(phone + pendingWrites, "award")} waiting`;
   const any = phone + pendingWrites > 0;
   const warning = { tone: "warn", icon: "warning" } as const;
+  if (account.unconfirmed) {
+    const button = (
+      <button class="primary" onClick={() => void confirm(account).catch(report)}>
+        Yes
+      </button>
+    );
+    return { ...warning, title: `Are you ${account.name}?`, detail: s.linkFailure ? "If not, find some signal." : "Checking who is signed in…", button };
+  }
   if (signedOut(s) || needsLogin) {
     const title = signedOut(s) ? "Your session has ended" : "OSM ended your login";
-    return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", link: { text: "Sign in", href: "/admin/login" } };
+    return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", button: <SignInButton text="Sign in" /> };
   }
-  const link = needsAttention > 0 ? { text: `Check ${needsAttention}`, href: "#history" } : undefined;
+  const button = needsAttention > 0 ? <a class="button primary" href="#check">{`Check ${needsAttention}`}</a> : undefined;
   if (s.storageFailure) return { ...warning, title: brief(s.storageFailure), detail: "Free some space, then open the app again." };
-  if (s.sendFailure && unsent(s).length > 0) return { tone: "warn", icon: "phone", title: waiting, detail: brief(s.sendFailure) + nextTry(s.nextSendAt), link };
-  if (phone > 0) return { tone: "busy", icon: "phone", title: waiting, detail: `${s.linkFailure ? brief(s.linkFailure) : ""} Saved on this phone.`, link };
-  if (s.linkFailure) return { ...warning, title: any ? waiting : "Offline", detail: `${brief(s.linkFailure)} You can still award.`, link };
+  if (s.sendFailure && unsent(s).length > 0) return { tone: "warn", icon: "phone", title: waiting, detail: brief(s.sendFailure) + nextTry(s.nextSendAt), button };
+  if (phone > 0) return { tone: "busy", icon: "phone", title: waiting, detail: `${s.linkFailure ? brief(s.linkFailure) : ""} Saved on this phone.`, button };
+  if (s.linkFailure) return { ...warning, title: any ? waiting : "Offline", detail: `${brief(s.linkFailure)} You can still award.`, button };
+  if (s.slow) return { ...warning, title: any ? waiting : "Totals may be out of date", detail: "The connection is slow. You can still award.", button };
   if (pendingWrites > 0) {
     const why = inBrief[pending?.reason ?? ""];
-    return { tone: why ? "warn" : "busy", icon: "server", title: waiting, detail: (why ?? "Safe on the server.") + nextTry(pending?.until), link };
+    return { tone: why ? "warn" : "busy", icon: "server", title: waiting, detail: (why ?? "Safe on the server.") + nextTry(pending?.until), button };
   }
-  if (link) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: "OSM may not have the points.", link };
+  if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
   if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "The reason is below." };
   const { fetchedAt, stale, patrols } = snapshotOf(s) ?? {};
   if (s.sectionId === gameSection) return { tone: "good", icon: "done", title: "All saved", detail: "Game points never go to OSM." };
   if (!fetchedAt) return { tone: "good", icon: "done", title: "Nothing waiting", detail: "No totals from OSM yet." };
-  if (stale || s.scoresFailure) return { ...warning, title: "Totals may be out of date", detail: `OSM was last read ${moment(fetchedAt)}.` };
+  if (stale || s.scoresFailure || s.unrefreshed === fetchedAt) return { ...warning, title: "Totals may be out of date", detail: `OSM was last read ${moment(fetchedAt)}.` };
   const others = patrols?.some((patrol) => patrol.hasPending);
   return { tone: "good", icon: "done", title: others ? "All yours are in OSM" : "All in OSM", detail: `Last read ${moment(fetchedAt)}.` };
 }
@@ -71,11 +92,15 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
   const lastRead = s.scoresFailure?.message ?? (fetchedAt ? `Totals last read ${moment(fetchedAt)}.` : "Not read yet.");
   const stages: [IconName, string, string][] = [
     ["phone", `On this phone: ${phone}`, phone > 0 ? `${why} They are kept if you close the app.` : "Nothing is waiting to be sent."],
-    ["server", `On the server: ${account.pendingWrites}`, account.pending?.message ?? "Nothing of yours is waiting for OSM."],
+    ["server", `On the server: ${account.pendingWrites}`, aboutLeader(account.pending?.message ?? "Nothing of yours is waiting for OSM.")],
     ["done", "In OSM", s.sectionId === gameSection ? "Game points never go to OSM." : lastRead],
   ];
+  if (account.needsAttention > 0) {
+    const titles = byQuestion(toCheck(s)).map(({ first, awards }) => titleOf(first, awards));
+    stages.splice(2, 0, ["warning", `To check: ${account.needsAttention}`, titles.slice(0, 5).join(" · ") + (titles.length > 5 ? " …" : "")]);
+  }
   return (
-    <Sheet title="Where your awards are" onClose={onClose} onSubmit={() => action.run(readOSM)}>
+    <Sheet title="Where your awards are" onClose={onClose} onSubmit={() => action.run(() => readOSM().then(onClose), "These totals have just been read from OSM.")}>
       <ol class="stages">
         {stages.map(([icon, title, text]) => (
           <li key={icon}>
@@ -89,14 +114,14 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
       </ol>
       {!opensOffline && <small>This address is not https, so the app needs a connection to open. Once open, it works without one.</small>}
       <Problem text={action.error} />
-      {s.sectionId !== gameSection && <button aria-disabled={action.busy}>Read OSM again now</button>}
+      {s.sectionId !== gameSection && <Button action={action}>Read OSM again now</Button>}
     </Sheet>
   );
 }
 
 export function Status({ s, account }: { s: State; account: Account }): VNode {
   const [open, setOpen] = useState(false);
-  const { tone, icon, title, detail, link } = summarise(s, account);
+  const { tone, icon, title, detail, button } = summarise(s, account);
   return (
     <div class={`status ${tone}`}>
       <button class="summary" aria-haspopup="dialog" onClick={() => setOpen(true)}>
@@ -105,16 +130,12 @@ export function Status({ s, account }: { s: State; account: Account }): VNode {
           <b>{title}</b>
           <small>{detail}</small>
         </span>
-        {!link && <Icon name="more" />}
+        {!button && <Icon name="more" />}
       </button>
       <span class="unseen" role="status">
         {title}
       </span>
-      {link && (
-        <a class="button primary" href={link.href}>
-          {link.text}
-        </a>
-      )}
+      {button}
       {open && <Details s={s} account={account} onClose={() => setOpen(false)} />}
     </div>
   );

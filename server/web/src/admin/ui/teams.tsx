@@ -1,51 +1,76 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { colours } from "../../common/colours.ts";
+import { colourPatrols, colours } from "../../common/colours.ts";
 import { command, editSettings } from "../actions.ts";
-import type { Call } from "../api.ts";
+import { Failure, gameSection, type Call } from "../api.ts";
+import { discard } from "../data/outbox.ts";
+import { randomId } from "../data/pack.ts";
 import type { Row } from "../rows.ts";
 import { reader } from "../sync.ts";
-import type { Colour } from "../types.ts";
-import { Confirm, useAction } from "./action.tsx";
+import type { Colour, Team } from "../types.ts";
+import { Button, Confirm, useAction } from "./action.tsx";
 import { NameField, Problem, Sheet } from "./parts.tsx";
 
-async function changeTeams(path: string, call: Call<{ id: string; patrols: unknown }>): Promise<void> {
-  await command(`/api/admin/adhoc/patrols${path}`, call);
-  await reader.run();
+const changeTeams = <T,>(path: string, call: Call<T>): Promise<T> => command(`/api/admin/adhoc/patrols${path}`, call);
+
+const editTeam = (id: string, body: Partial<Team>): Promise<Team> => changeTeams<Team>(`/${id}`, { method: "PATCH", body, expect: "id" });
+
+/** The key is the same for each Save of one form, so a Save after a lost reply finds the team that the first made. */
+async function addTeam(key: string, name: string, color: Colour): Promise<void> {
+  const team = await changeTeams<Team>("", { headers: { "X-Idempotency-Key": key }, body: { name, color }, expect: "id" });
+  if (team.name !== name.trim() || team.color !== color) await editTeam(team.id, { name, color });
+}
+
+async function deleteTeam(id: string): Promise<void> {
+  await changeTeams(`/${id}`, { method: "DELETE" }).catch((error: unknown) => {
+    // An earlier try, whose reply was lost, has deleted it.
+    if (!(error instanceof Failure) || error.code !== "not_found") throw error;
+  });
+  await discard(({ sectionId }, patrolIds) => sectionId === gameSection && patrolIds.includes(id));
+}
+
+const coloursOf = (rows: Row[]): Record<string, Colour> => Object.fromEntries(rows.map(({ id, colour }) => [id, colour]));
+
+/** The colour in a new team's name, as in "Blue Team", or else one that no other team has. */
+function colourFor(name: string, others: Row[]): Colour {
+  const [team] = colourPatrols([{ id: "", name }, ...others], coloursOf(others));
+  return team?.colour ?? "red";
 }
 
 /** Edits a patrol's colour, or all of a game team. With no row it makes a team. */
 function PatrolSheet({ row, rows, game, onClose }: { row?: Row; rows: Row[]; game: boolean; onClose: () => void }): VNode {
-  const action = useAction();
-  const [name, setName] = useState(row?.name ?? "");
-  const [color, setColor] = useState<Colour>(row?.colour ?? colours.find((colour) => !rows.some((other) => other.colour === colour)) ?? "red");
+  const action = useAction({ fields: ["name"] });
+  const [{ key, others }] = useState(() => ({ key: randomId(), others: rows }));
+  // Only what was edited is sent, so that a change made meanwhile on another phone stands.
+  const [edits, setEdits] = useState<{ name?: string; color?: Colour }>({});
+  const name = edits.name ?? row?.name ?? "";
+  const color = edits.color ?? row?.colour ?? colourFor(name, others);
+  const send = (work: () => Promise<unknown>, done: string): void => action.run(() => work().then(() => reader.run().then(onClose)), done);
 
-  function save(): Promise<void> {
-    if (!row) return changeTeams("", { body: { name, color }, expect: "id" });
-    if (game) return changeTeams(`/${row.id}`, { method: "PATCH", body: { name, color }, expect: "id" });
-    // The others' colours are saved too, or this choice could move their defaults.
-    const shown = Object.fromEntries(rows.map(({ id, colour }) => [id, colour]));
-    return editSettings(({ patrolColors }) => ({ patrolColors: { ...shown, ...patrolColors, [row.id]: color } }));
+  async function save(): Promise<unknown> {
+    if (name.trim() === "") throw new Failure("invalid_request", "Give the team a name.", 400, 0, "name");
+    if (!row) return addTeam(key, name, color);
+    if (game) return editTeam(row.id, edits);
+    // Patrols with no colour of their own are given the one they show, or this choice could move their defaults.
+    return edits.color && editSettings(`settings/colors/${row.id}`, { color, others: coloursOf(rows) });
   }
 
   return (
-    <Sheet title={row?.name ?? "New team"} onClose={onClose} onSubmit={() => action.run(() => save().then(onClose))}>
-      {game && <NameField value={name} onChange={setName} />}
+    <Sheet title={row?.name ?? "New team"} onClose={onClose} onSubmit={() => send(save, "Saved.")}>
+      {game && <NameField value={name} problem={action.problemWith("name")} onChange={(name) => setEdits({ ...edits, name })} />}
       <div class="chips" role="radiogroup" aria-label="Colour">
         {colours.map((colour) => (
           <label key={colour} class={`chip colour ${colour}`}>
-            <input type="radio" name="colour" checked={colour === color} onChange={() => setColor(colour)} />
+            <input type="radio" name="colour" checked={colour === color} onChange={() => setEdits({ ...edits, color: colour })} />
             {colour}
           </label>
         ))}
       </div>
       <Problem text={action.error} />
-      <button class="primary" aria-disabled={action.busy}>
+      <Button action={action} class="primary">
         Save
-      </button>
-      {game && row && (
-        <Confirm action={action} text="Delete" question="The team and its points will be gone." onConfirm={() => action.run(() => changeTeams(`/${row.id}`, { method: "DELETE" }).then(onClose))} />
-      )}
+      </Button>
+      {game && row && <Confirm action={action} text="Delete" question="The team and its points will be gone." onConfirm={() => send(() => deleteTeam(row.id), `${row.name} is deleted.`)} />}
     </Sheet>
   );
 }
@@ -54,6 +79,14 @@ export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
   const reset = useAction();
   const [editing, setEditing] = useState<{ row?: Row }>();
   const waiting = rows.some((row) => row.onPhone !== undefined);
+  const [resetKey, setResetKey] = useState(randomId);
+
+  async function resetScores(): Promise<void> {
+    await changeTeams<{ patrols: Team[] }>("/reset", { headers: { "X-Idempotency-Key": resetKey }, expect: "patrols" });
+    setResetKey(randomId());
+    await reader.run();
+  }
+
   return (
     <section class="card">
       <div>
@@ -83,7 +116,7 @@ export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
           action={reset}
           text="Reset scores"
           question={`Every team goes back to 0.${waiting ? " Points still on this phone will be added afterwards." : ""}`}
-          onConfirm={() => reset.run(() => changeTeams("/reset", { expect: "patrols" }))}
+          onConfirm={() => reset.run(resetScores, "Every team is back at 0.")}
         />
       )}
       <Problem text={reset.error} />

@@ -1,0 +1,100 @@
+// Whose taps these are. The app opens with no request, as the leader whom it has
+// stored, so it must hear of every sign-in in some other way:
+//
+// - The server's callback leaves a cookie that names the leader.
+// - A first-release replica leaves none. The service worker still sees the
+//   callback go by, and marks the stored leader as unconfirmed.
+// - With no service worker, every page load marks the leader so.
+//
+// An unconfirmed leader cannot award until the server, or the person holding the phone, says who it is.
+import { gameSection, request } from "../api.ts";
+import type { Session } from "../types.ts";
+import { stamp } from "./age.ts";
+import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
+import { read, write, type Account, type Transaction } from "./db.ts";
+
+/** What the server's callback leaves in its cookie. */
+export interface SignIn {
+  /** The OAuth state, which tells one sign-in from another. */
+  state: string;
+  userId: number;
+  name: string;
+  sectionIds: number[];
+}
+
+const save = (tx: Transaction, account: Account): Promise<unknown> => tx.objectStore("account").put(account, "current");
+
+/** Removes the leader and the copies of their data, but not their unsent awards. */
+async function forget(tx: Transaction, keepSectionIds: number[] = []): Promise<void> {
+  const account = await accountIn(tx);
+  for (const entry of account ? await inDoubt(tx, account.userId) : []) {
+    await tx.objectStore("client-outbox").put({ ...entry, totalsBefore: (await snapshotIn(tx, entry.sectionId)).patrols });
+  }
+  const snapshots = tx.objectStore("snapshots");
+  const unwanted = (await snapshots.getAllKeys()).filter((id) => !keepSectionIds.includes(id));
+  await Promise.all([...unwanted.map((id) => snapshots.delete(id)), tx.objectStore("account").clear(), tx.objectStore("replies").clear()]);
+}
+
+export const forgetAccount = (): Promise<void> => write((tx) => forget(tx));
+
+/** Returns a leader's account. If the phone was another's, only the sections that they are known to share are kept. */
+async function accountOf(tx: Transaction, userId: number, name: string, sectionIds: number[] = []): Promise<Account> {
+  const old = await accountIn(tx);
+  if (old?.userId === userId) return { ...old, name };
+  await forget(tx, sectionIds);
+  for (const { sectionId, totalsBefore } of await inDoubt(tx, userId)) {
+    const snapshot = await snapshotIn(tx, sectionId);
+    if (totalsBefore) await tx.objectStore("snapshots").put({ ...snapshot, patrols: totalsBefore, revision: snapshot.revision + 1 });
+  }
+  const shared = old?.sections?.filter(({ id }) => sectionIds.includes(id)) ?? [];
+  const place = shared.length > 0 && { sections: shared, lastSectionId: old?.lastSectionId === gameSection ? undefined : old?.lastSectionId };
+  return { userId, name, csrfToken: "", pendingWrites: 0, needsAttention: 0, needsLogin: false, signIn: old?.signIn, contact: old?.contact, ...place };
+}
+
+/** Makes the leader who has just signed in the phone's. */
+export function adopt({ state, userId, name, sectionIds }: SignIn): Promise<void> {
+  return write(async (tx) => {
+    const old = await accountIn(tx);
+    // With nobody stored there is nothing to tap yet. And if the service worker saw another sign-in, this cookie may be the older.
+    if (!old || (old.unconfirmed === "callback" && old.signIn !== state)) return;
+    await save(tx, { ...(await accountOf(tx, userId, name, sectionIds)), csrfToken: "", needsLogin: false, signIn: state, unconfirmed: undefined });
+  });
+}
+
+/** Records that someone may have signed in: in the sign-in with this state, or else unseen. */
+export function doubt(state?: string): Promise<void> {
+  return write(async (tx) => {
+    const account = await accountIn(tx);
+    if (!account || (state ? account.signIn === state : account.unconfirmed)) return;
+    await save(tx, { ...account, signIn: state ?? account.signIn, unconfirmed: state ? "callback" : "load" });
+  });
+}
+
+/** Ends the doubt about a leader, unless there has been another sign-in since this copy of their account was read. */
+export function confirm({ userId, signIn }: Account): Promise<void> {
+  return write(async (tx) => {
+    const account = await accountIn(tx);
+    if (account?.userId === userId && account.signIn === signIn) await save(tx, { ...account, unconfirmed: undefined });
+  });
+}
+
+export const fetchSession = (): Promise<Session> => request<Session>("/api/admin/session", { expect: "csrfToken" });
+
+/** Asks the server who is signed in, and stores the answer. */
+export async function renewSession(): Promise<Account> {
+  const before = await read(accountIn);
+  const { user, csrfToken, pendingWrites, pending, needsAttention, needsLogin } = await fetchSession();
+  const saved = await write(async (tx) => {
+    const now = await accountIn(tx);
+    // After a sign-in or a sign-out, the answer may be about the session before.
+    if (now?.signIn !== before?.signIn || (before && !now)) return undefined;
+    const account = { ...(await accountOf(tx, user.osmUserId, user.name)), csrfToken, needsAttention, needsLogin, contact: stamp().contact };
+    if (csrfToken !== now?.csrfToken) account.unconfirmed = undefined;
+    if (needsAttention === 0) account.questions = undefined;
+    // The server's count could include an entry that the phone still counts too.
+    if ((await inDoubt(tx, user.osmUserId)).length === 0) Object.assign(account, { pendingWrites, pending });
+    await save(tx, account);
+    return account;
+  }, "relaxed");
+  return saved ?? renewSession();
+}

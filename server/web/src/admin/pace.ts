@@ -1,0 +1,7 @@
+// The waits that a leader can feel. The browser tests skip them by these names.
+
+/** How long a control ignores taps: longer than a double tap, and shorter than it takes to see a new button and aim at it. */
+export const settleMs = 400;
+
+/** How long every tap can be undone. The bar in styles/frame.css runs for as long. */
+export const gatherMs = 4000;
