@@ -1,14 +1,14 @@
 // The real binary, with its fake OSM, for each test.
-import { spawn } from "node:child_process";
+import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { test as base, expect, type APIRequestContext, type APIResponse, type Page } from "@playwright/test";
+import { test as base, expect, request, type APIRequestContext, type APIResponse, type Page } from "@playwright/test";
 
 const binary = process.env.PATROLSYNC ?? join(import.meta.dirname, "../../../bin/patrolsync");
 
 export const ids = { leader: 4101, otherLeader: 4102, scouts: 9001, cubs: 9002, eagles: "501", foxes: "502", hawks: "503", otters: "504", owls: "505", wolves: "506" };
 
-type Breakage = "lose-reply" | "lose-request" | "rate-limit" | "revoke" | "block";
+type Breakage = "lose-reply" | "lose-request" | "rate-limit" | "revoke" | "block" | "down" | "late-write";
 
 /** Calls a route under /api/admin, as a leader on a phone of their own. It throws unless that succeeds. */
 export type Leader = (method: string, path: string, data?: unknown) => Promise<APIResponse>;
@@ -17,6 +17,7 @@ export class Demo {
   constructor(
     readonly url: string,
     readonly osmURL: string,
+    private readonly server: ChildProcess,
     private readonly client: APIRequestContext,
     private readonly newClient: () => Promise<APIRequestContext>,
   ) {}
@@ -46,6 +47,11 @@ export class Demo {
     await this.client.post(`${this.osmURL}/totals`, { form: { patrol, points }, failOnStatusCode: true });
   }
 
+  /** Stops the server's process or lets it go on. While it is stopped, connections are accepted and never answered. */
+  freeze(frozen: boolean): void {
+    this.server.kill(frozen ? "SIGSTOP" : "SIGCONT");
+  }
+
   async break(name: Breakage): Promise<void> {
     await this.client.post(`${this.osmURL}/break/${name}`, { failOnStatusCode: true });
   }
@@ -55,32 +61,38 @@ export class Demo {
   }
 }
 
+/** Runs a server of its own for `use`. If the test has failed, the server's log is attached to it. */
+export async function withDemo(use: (demo: Demo) => Promise<void>): Promise<void> {
+  const server = spawn(binary, ["demo", "--quick", "--port=0", "--osm-port=0", "--ops-port=0"], { stdio: ["ignore", "pipe", "pipe"] });
+  let output = "";
+  server.stdout.on("data", (chunk: Buffer) => (output += chunk.toString()));
+  server.stderr.on("data", (chunk: Buffer) => (output += chunk.toString()));
+  await once(server, "spawn");
+  const exited = once(server, "exit");
+  const clients: APIRequestContext[] = [];
+  const newClient = async (): Promise<APIRequestContext> => {
+    const client = await request.newContext({ baseURL: undefined, proxy: undefined });
+    clients.push(client);
+    return client;
+  };
+  try {
+    const addresses = /(http:\S+)\/admin\/.*The fake OSM +(http:\S+)\//s;
+    await expect.poll(() => output, { intervals: [50] }).toMatch(addresses);
+    const [, url, osmURL] = addresses.exec(output) ?? [];
+    await use(new Demo(String(url), String(osmURL), server, await newClient(), newClient));
+  } finally {
+    await Promise.all(clients.map((client) => client.dispose()));
+    server.kill("SIGCONT");
+    server.kill();
+    await exited;
+    const info = base.info();
+    if (info.status !== info.expectedStatus) await info.attach("server", { body: output });
+  }
+}
+
 export const test = base.extend<{ demo: Demo }>({
-  demo: async ({ playwright }, use, info) => {
-    const server = spawn(binary, ["demo", "--port=0", "--osm-port=0", "--ops-port=0"], { stdio: ["ignore", "pipe", "pipe"] });
-    let output = "";
-    server.stdout.on("data", (chunk: Buffer) => (output += chunk.toString()));
-    server.stderr.on("data", (chunk: Buffer) => (output += chunk.toString()));
-    await once(server, "spawn");
-    const exited = once(server, "exit");
-    const clients: APIRequestContext[] = [];
-    const newClient = async (): Promise<APIRequestContext> => {
-      const client = await playwright.request.newContext();
-      clients.push(client);
-      return client;
-    };
-    try {
-      const addresses = /(http:\S+)\/admin\/.*The fake OSM +(http:\S+)\//s;
-      await expect.poll(() => output, { intervals: [50] }).toMatch(addresses);
-      const [, url, osmURL] = addresses.exec(output) ?? [];
-      await use(new Demo(String(url), String(osmURL), await newClient(), newClient));
-    } finally {
-      await Promise.all(clients.map((client) => client.dispose()));
-      server.kill();
-      await exited;
-      if (info.status !== info.expectedStatus) await info.attach("server", { body: output });
-    }
-  },
+  // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
+  demo: ({}, use) => withDemo(use),
   baseURL: async ({ demo }, use) => {
     await use(demo.url);
   },

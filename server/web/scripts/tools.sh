@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the web targets need and is missing: the npm packages
-# and, with the argument "chromium", the browser.
+# Installs what the web targets need and is missing: the npm packages and,
+# with the argument "browsers", Chromium and WebKit's driver.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,14 +15,21 @@ if ! cmp -s package-lock.json node_modules/.installed; then
   cp package-lock.json node_modules/.installed
 fi
 
-if [[ ${1:-} == chromium && -z ${CHROMIUM:-} ]] && ! command -v chromium chromium-browser google-chrome >/dev/null; then
-  if ! command -v apt-get >/dev/null; then
-    echo "Chromium is not on PATH. Install it, or set CHROMIUM to the path of Chromium or Chrome." >&2
-    exit 1
-  fi
-  root=(env)
-  ((EUID == 0)) || root=(sudo env)
-  echo "Installing Chromium with: ${root[*]} apt-get install chromium fonts-dejavu-core"
-  "${root[@]}" apt-get update -q
-  "${root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium fonts-dejavu-core
+[[ -n ${1:-} ]] || exit 0
+
+missing=()
+[[ -n ${CHROMIUM:-} ]] || command -v chromium chromium-browser google-chrome >/dev/null || missing+=(chromium)
+command -v WebKitWebDriver >/dev/null || missing+=(webkit2gtk-driver)
+command -v xvfb-run >/dev/null || missing+=(xvfb)
+command -v xauth >/dev/null || missing+=(xauth)
+((${#missing[@]})) || exit 0
+
+if ! command -v apt-get >/dev/null; then
+  echo "The browser tests need what Debian calls ${missing[*]}. Install that. CHROMIUM can give the path of Chromium or Chrome." >&2
+  exit 1
 fi
+root=(env)
+((EUID == 0)) || root=(sudo env)
+echo "Installing the browsers with: ${root[*]} apt-get install ${missing[*]} fonts-dejavu-core"
+"${root[@]}" apt-get update -q
+"${root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}" fonts-dejavu-core

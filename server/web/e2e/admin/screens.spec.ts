@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Page } from "@playwright/test";
 import { expect, ids } from "../demo.ts";
-import { test } from "./phone.ts";
+import { makeConflict, test } from "./phone.ts";
 
 async function inspect(page: Page, name: string): Promise<void> {
   const folder = process.env.SCREENSHOTS;
@@ -68,10 +68,7 @@ test("awarding, undoing and the history", async ({ phone, page, demo }) => {
 });
 
 test("a conflict is resolved from the phone", async ({ phone, page, demo }) => {
-  await demo.break("lose-request");
-  await phone.tap("+5 Eagles");
-  await expect(phone.status).toContainText("Checking OSM's total");
-  await demo.setTotal(ids.eagles, 40);
+  await makeConflict(demo, await demo.leader());
   await phone.open("Check 1");
   await expect(page.locator(".figures dd")).toHaveText(["0", "5", "40"]);
   await inspect(page, "conflict");
@@ -80,52 +77,16 @@ test("a conflict is resolved from the phone", async ({ phone, page, demo }) => {
   await phone.endsAt(demo, { Eagles: 45 });
 });
 
-test("a failed award is tried again, then discarded", async ({ phone, page, demo }) => {
-  const leader = await demo.leader();
-  const history = async () => ((await (await leader("GET", `/sections/${ids.scouts}/awards`)).json()) as { awards: { status: string; resolvedBy?: unknown }[] }).awards[0];
-  await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: "999", points: 5 }] });
-  await phone.open("Check 1");
-  await expect(page.getByRole("heading", { name: "Patrol 999 +5: not in OSM" })).toBeVisible();
-  await phone.tap("Try again");
-  await expect.poll(history).toMatchObject({ status: "failed", resolvedBy: expect.anything() });
-  await expect(page.getByRole("button", { name: "Discard" })).toBeEnabled();
-  await phone.tap("Discard");
-  await expect.poll(history).toMatchObject({ status: "discarded" });
-  await expect(page.getByRole("heading", { name: /not in OSM/ })).toBeHidden();
-});
-
 test("the header says why awards wait on the server, and until when", async ({ phone, page, demo }) => {
   await demo.break("rate-limit");
-  await phone.tap("+5 Eagles");
+  await phone.award("+5 Eagles");
   await expect(phone.status).toContainText(/1 award waiting.*OSM is limiting requests. Next try \d/);
   await expect(page.getByRole("listitem", { name: "Eagles" })).toContainText("+5 on server");
-  await phone.status.click();
+  await phone.press(phone.status);
   await expect(page.getByRole("dialog")).toContainText("On the server: 1");
   await inspect(page, "status");
   await page.keyboard.press("Escape");
   await expect(phone.status).toBeFocused();
-});
-
-test("a board is paired, timed, scheduled and unpaired", async ({ phone, page, request }) => {
-  const { user_code: code } = (await (await request.post("/device/authorize", { form: { client_id: "test" } })).json()) as { user_code: string };
-  await phone.open("Boards");
-  await phone.tap("Pair a board");
-  await page.getByLabel("Code on the board").fill(code.toLowerCase());
-  await inspect(page, "pair");
-  await phone.tap("Pair");
-  await page.getByLabel("Timer").fill("1:30");
-  await phone.tap("Start", "Pause");
-  await expect(page.getByRole("timer")).toHaveText(/^1:\d\dPaused/);
-
-  await phone.tap("Edit Scoreboard", "Add a meeting night");
-  await page.getByLabel("Name").fill("Main hall");
-  await page.getByRole("combobox", { name: "Section" }).last().selectOption({ label: "Cubs" });
-  await inspect(page, "board");
-  await phone.tap("Save");
-  await expect(page.getByRole("region", { name: "Main hall" })).toContainText("Monday 18:30–20:00: Cubs");
-  await inspect(page, "boards");
-  await phone.tap("Reset", "Edit Main hall", "Unpair", "Yes, unpair");
-  await expect(page.getByText("No boards yet")).toBeVisible();
 });
 
 test("colours and game teams", async ({ phone, page, demo }) => {
@@ -145,7 +106,7 @@ test("colours and game teams", async ({ phone, page, demo }) => {
   await inspect(page, "team");
   await phone.tap("Save");
   await phone.open("Points");
-  await phone.tap("+5 Pirates");
+  await phone.award("+5 Pirates");
   await expect(phone.total("Pirates")).toHaveText("5");
   await expect(phone.status).toContainText("All saved");
   await expect(phone.total("Pirates")).toHaveText("5");

@@ -82,13 +82,11 @@ test("this build opens what it stores", async ({ phone, page, context, browser, 
   await page.route(submitURL, (route) =>
     route.request().method() === "POST" ? route.fulfill({ status: 400, json: { error: "invalid_request", message: refusal } }) : route.continue(),
   );
-  await phone.tap("+1 Hawks");
+  await phone.award("+1 Hawks");
   await expect(page.getByText(refusal)).toBeVisible();
   await context.setOffline(true);
   await page.unrouteAll();
-  await phone.tap("+5 Foxes");
-  await expect(phone.total("Foxes")).toHaveText("5"); // Until the tap is shown, Undo is hidden too.
-  await expect(phone.button("Undo")).toBeHidden();
+  await phone.award("+5 Foxes");
   // With the clock stopped, the last tap stays undoable.
   await page.clock.setFixedTime(Date.now());
   await phone.tap("+1 Owls");
