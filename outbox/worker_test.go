@@ -75,7 +75,7 @@ func TestPerKeyClaimsOnlyForFreeSlots(t *testing.T) {
 	})
 }
 
-func TestAMessageForAKeyInHandFollowsAtOnce(t *testing.T) {
+func TestAMessageForALeasedKeyFollowsAtOnce(t *testing.T) {
 	bubble(t, func(_ *testing.T, r *rig) {
 		r.add("a/1")
 		r.run(outbox.Config{PerKey: true}, takes(5*time.Second))

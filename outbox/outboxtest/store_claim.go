@@ -13,7 +13,7 @@ func claimCases() []storeCase {
 		{"higher priority first, then oldest", priorityThenAge},
 		{"a key's messages come together", keysComeTogether},
 		{"per key", perKey},
-		{"a key in hand is claimed when it is finished", keyInHand},
+		{"a leased key is claimed again when its batch is finished", leasedKey},
 		{"a busy key starves no other", busyKeyStarvesNoOther},
 		{"a failing key keeps back nothing unless ordered", failureKeepsBackNothing},
 		{"outcomes are recorded", outcomesAreRecorded},
@@ -56,7 +56,7 @@ func perKey(f *fixture) {
 	f.claim("v")
 }
 
-func keyInHand(f *fixture) {
+func leasedKey(f *fixture) {
 	for _, f.req.Ordered = range []bool{false, true} {
 		ids := numbered(map[bool]string{false: "a/", true: "b/"}[f.req.Ordered], 3)
 		f.add(ids[0])

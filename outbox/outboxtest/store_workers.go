@@ -31,7 +31,7 @@ const (
 // lost wake or a stranded message shows as a timeout.
 func race(cfg outbox.Config) func(*fixture) {
 	return func(f *fixture) {
-		judge := &referee{f: f, inHand: map[string]bool{}, delivered: map[string][]string{}, done: make(chan struct{})}
+		judge := &referee{f: f, leased: map[string]bool{}, delivered: map[string][]string{}, done: make(chan struct{})}
 		cfg.Topic, cfg.Handler, cfg.PollInterval, cfg.Lease = f.topic, judge, time.Hour, time.Hour
 		cfg.Backoff = func(int) time.Duration { return time.Millisecond }
 		cfg.Logger = slog.New(slog.NewTextHandler(failWriter{f}, &slog.HandlerOptions{Level: slog.LevelError}))
@@ -86,15 +86,15 @@ type referee struct {
 	done    chan struct{}
 
 	mu        sync.Mutex
-	inHand    map[string]bool
+	leased    map[string]bool
 	delivered map[string][]string
 	seen      int
 	total     int
 }
 
 func (r *referee) Handle(_ context.Context, batch []outbox.Delivery) error {
-	r.grip(batch, true)
-	defer r.grip(batch, false)
+	r.mark(batch, true)
+	defer r.mark(batch, false)
 	runtime.Gosched()
 
 	r.mu.Lock()
@@ -113,13 +113,13 @@ func (r *referee) Handle(_ context.Context, batch []outbox.Delivery) error {
 	return results
 }
 
-func (r *referee) grip(batch []outbox.Delivery, held bool) {
+func (r *referee) mark(batch []outbox.Delivery, held bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, d := range batch {
 		if d.Key != "" && (i == 0 || d.Key != batch[i-1].Key) {
-			assert.NotEqual(r.f.t, held, r.inHand[d.Key], "the key %s is in two hands", d.Key)
-			r.inHand[d.Key] = held
+			assert.NotEqual(r.f.t, held, r.leased[d.Key], "the key %s is in two batches at once", d.Key)
+			r.leased[d.Key] = held
 		}
 	}
 }
