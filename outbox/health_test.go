@@ -81,6 +81,35 @@ func TestASilentConnectionCostsLessThanALease(t *testing.T) {
 	}
 }
 
+// slowToFind is a store that needs three claims to reach each batch.
+type slowToFind struct {
+	*rig
+	claims int
+}
+
+func (s *slowToFind) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	if s.claims++; s.claims%3 > 0 {
+		return outbox.Claim{More: true}, nil
+	}
+	return s.rig.Claim(ctx, req)
+}
+
+func TestAWorkerAsksAgainWhileTheStoreHasMoreToLookThrough(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		worker, err := outbox.NewWorker(&slowToFind{rig: r}, outbox.Config{Topic: "t", Handler: returns(nil), PollInterval: time.Hour})
+		require.NoError(t, err)
+		r.add("a")
+		require.NoError(t, worker.Drain(t.Context()))
+		r.state("a", outbox.StatusAcked, 0)
+
+		r.add("b")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		require.NoError(t, worker.Run(ctx))
+		r.state("b", outbox.StatusAcked, 0)
+	})
+}
+
 func TestSuspectsAreClearedInGroupsWithAWarning(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.add(numbered("m", 400)...)

@@ -112,6 +112,9 @@ type Claim struct {
 	// NextDue, if nothing was claimed, is the time until a delay or a lease of the
 	// topic next ends. It is 0 if there is none.
 	NextDue time.Duration
+	// More says that nothing was claimed because the store stopped short of its
+	// deadline, with messages still to look through. The worker asks again at once.
+	More bool
 }
 
 // Lease is the sole right to a batch of messages, and to their keys.

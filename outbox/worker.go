@@ -89,6 +89,9 @@ func (w *Worker) Drain(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if b.empty() && b.More {
+			continue
+		}
 		if b.empty() {
 			break
 		}
@@ -160,6 +163,7 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 		switch {
 		case err != nil:
 			_ = backoff.Sleep(ctx, min(w.cfg.PollInterval, time.Second))
+		case b.empty() && b.More:
 		case b.empty() && alone:
 			// The check above waits, unless the last handler has returned meanwhile.
 		case b.empty():

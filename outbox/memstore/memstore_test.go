@@ -3,10 +3,13 @@ package memstore_test
 import (
 	"context"
 	"fmt"
+	"go/build"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/patrolsync/patrolsync/outbox"
@@ -38,6 +41,16 @@ func TestLocker(t *testing.T) {
 		now, advance := newClock()
 		return memstore.NewLocker(now), advance
 	})
+}
+
+// The author of a store starts from a copy of this package, in another module.
+func TestOnlyPublicPackagesAreImported(t *testing.T) {
+	pkg, err := build.ImportDir(".", 0)
+	require.NoError(t, err)
+	require.Contains(t, pkg.Imports, "github.com/patrolsync/patrolsync/outbox/driver")
+	for _, path := range slices.Concat(pkg.Imports, pkg.TestImports, pkg.XTestImports) {
+		require.NotContains(t, path, "/internal")
+	}
 }
 
 func Example() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
@@ -24,26 +25,53 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (claim outbo
 	if err := driver.CheckClaim(req); err != nil {
 		return claim, err
 	}
-	began, among := time.Now(), stmtReady
-	for again := true; again; {
+	began := time.Now()
+	for next, sawNewest := lookAtOldest, began; ; {
+		again := false
 		err := s.write(ctx, req.Topic, func(t *writeTx) (err error) {
-			claim, again, err = t.claim(ctx, req, among)
+			claim, again, err = t.claim(ctx, req, next)
 			return err
 		})
 		if err != nil {
 			return outbox.Claim{}, fmt.Errorf("claim from %s: %w", req.Topic, err)
 		}
-		if among == stmtNewest {
-			among, again = stmtReady, len(claim.Lease.Entries) == 0 && !claim.Alone
-		} else if time.Since(began) >= s.patience {
-			among = stmtNewest
+		if len(claim.Lease.Entries) > 0 || !again && next != lookAtNewest {
+			return claim, nil
+		}
+		// To run into the deadline would look like a database that is down.
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Since(began) {
+			return outbox.Claim{More: true}, nil
+		}
+		if next == lookAtNewest {
+			next, sawNewest = lookAgain, time.Now()
+		} else if next = lookAgain; time.Since(sawNewest) >= s.patience {
+			next = lookAtNewest
 		}
 	}
-	return claim, nil
 }
 
+// look is how one transaction of a claim searches.
+type look int
+
+const (
+	lookAtOldest look = iota
+	// lookAgain follows a look that found nothing to take, and so expects more of the same.
+	lookAgain
+	lookAtNewest
+)
+
 // claim reports again if it claimed nothing but has more to look through.
-func (t *writeTx) claim(ctx context.Context, req outbox.ClaimRequest, among statement) (claim outbox.Claim, again bool, err error) {
+func (t *writeTx) claim(ctx context.Context, req outbox.ClaimRequest, how look) (claim outbox.Claim, again bool, err error) {
+	among := stmtReady
+	if how == lookAtNewest {
+		among = stmtNewest
+	} else if how == lookAgain && req.Ordered {
+		// One statement finds stuck messages several times faster than the picker does.
+		stuck, err := t.candidates(ctx, stmtStuck, t.topic, chunk)
+		if err = errors.Join(err, t.setGate(ctx, stuck, gateBlocked)); err != nil || len(stuck) == chunk {
+			return claim, true, err
+		}
+	}
 	wait, changed, err := t.catchUp(ctx, req)
 	if err != nil {
 		return claim, false, err

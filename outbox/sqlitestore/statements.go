@@ -20,6 +20,7 @@ const (
 	stmtUnpark
 	stmtReady
 	stmtNewest
+	stmtStuck
 	stmtKeyWaits
 	stmtKeyInOrder
 	stmtKeyDue
@@ -119,6 +120,10 @@ func (v version) statements() [statementCount]string {
 		// The last chunk of what stmtReady lists.
 		stmtNewest: offerReady + lowest + " AND seq >= (SELECT min(seq) FROM (SELECT seq FROM " + ready + " AND topic = ?1" + lowest +
 			" ORDER BY seq DESC LIMIT " + strconv.Itoa(chunk) + ")) ORDER BY seq",
+		// Those of the next ready messages whose key's oldest is dead, held or delayed.
+		stmtStuck: "SELECT seq FROM (SELECT seq, partition_key AS k FROM " + ready + ` AND topic = ?1 ORDER BY priority DESC, seq LIMIT ?2)
+			WHERE (SELECT status IN ('dlq', 'held') OR status = 'pending' AND gate = 'timed' FROM outbox_messages INDEXED BY outbox_key_open
+			WHERE topic = ?1 AND partition_key = k AND partition_key <> '' AND status <> 'acked' ORDER BY seq LIMIT 1)`,
 		stmtKeyWaits: `SELECT EXISTS (SELECT 1 FROM outbox_messages INDEXED BY outbox_one_lease_per_key
 			WHERE topic = ?1 AND partition_key = ?2 AND gate = 'lead')` + v.pick(" OR 0 AND ?3", `
 			OR EXISTS (SELECT 1 FROM outbox_pauses WHERE topic = ?1 AND partition_key = ?2)
