@@ -34,20 +34,12 @@ func main() {
 	}
 }
 
-// sqlTx returns the transaction under tx, whether or not GORM prepares statements.
-func sqlTx(tx *gorm.DB) any {
-	if prepared, ok := tx.Statement.ConnPool.(*gorm.PreparedStmtTX); ok {
-		return prepared.Tx
-	}
-	return tx.Statement.ConnPool
-}
-
 func placeOrder(ctx context.Context, db *gorm.DB, store *sqlstore.Store, o order) error {
 	return db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
 		if err := tx.Create(&o).Error; err != nil {
 			return err
 		}
-		err := store.EnqueueTx(ctx, sqlTx(tx), outbox.Message{Topic: "orders", Payload: fmt.Appendf(nil, `{"cents": %d}`, o.Cents)})
+		err := store.EnqueueTx(ctx, tx.Statement.ConnPool, outbox.Message{Topic: "orders", Payload: fmt.Appendf(nil, `{"cents": %d}`, o.Cents)})
 		if err == nil && o.Cents > 10_000 {
 			return errTooDear // The row and the message are rolled back together.
 		}

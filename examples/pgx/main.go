@@ -14,10 +14,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
 func main() {
@@ -35,12 +34,10 @@ func run(ctx context.Context, url string, out io.Writer) error {
 		return err
 	}
 	defer pool.Close()
-	db := stdlib.OpenDBFromPool(pool) // The store shares the application's pool.
-	defer db.Close()
-	if err := sqlstore.Migrate(ctx, db); err != nil {
+	if err := pgstore.Migrate(ctx, pool, pgstore.Config{}); err != nil {
 		return err
 	}
-	store, err := sqlstore.New(ctx, db)
+	store, err := pgstore.New(ctx, pool, pgstore.Config{}) // The store shares the application's pool.
 	if err != nil {
 		return err
 	}

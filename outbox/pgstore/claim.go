@@ -33,11 +33,15 @@ func (s *Store) claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 	if err != nil {
 		return outbox.Claim{}, err
 	}
-	take := s.takeOnFirstVersion
-	if upgraded {
-		take = s.take
-		defer s.positions.startOver(readerOf(req))()
+	if !upgraded {
+		return s.claimWith(ctx, req, s.takeOnFirstVersion)
 	}
+	defer s.positions.startOver(readerOf(req))()
+	return s.claimWith(ctx, req, s.take)
+}
+
+// claimWith calls take until it has a batch, or nothing more to look through.
+func (s *Store) claimWith(ctx context.Context, req outbox.ClaimRequest, take func(context.Context, outbox.ClaimRequest, *taken) error) (outbox.Claim, error) {
 	for collided := false; ; {
 		t := taken{lease: outbox.Lease{Topic: req.Topic, Token: rand.Text()}}
 		err := take(ctx, req, &t)

@@ -32,10 +32,15 @@ type database struct {
 // connect does not migrate, and makes no store.
 func connect(tb testing.TB, url string) database {
 	tb.Helper()
+	return database{DB: testenv.Open(tb, url), t: tb, url: url, pool: newPool(tb, url)}
+}
+
+func newPool(tb testing.TB, url string) *pgxpool.Pool {
+	tb.Helper()
 	pool, err := pgxpool.New(tb.Context(), url)
 	require.NoError(tb, err)
 	tb.Cleanup(pool.Close)
-	return database{DB: testenv.Open(tb, url), t: tb, url: url, pool: pool}
+	return pool
 }
 
 func open(tb testing.TB, url string) database {
@@ -69,12 +74,16 @@ func (d database) count(query string, args ...any) (n int) {
 // advance moves every stored time back, which to the store is time passing.
 func (d database) advance(by time.Duration) {
 	d.t.Helper()
-	d.exec(strings.ReplaceAll(`
+	d.exec(moveTimes(by))
+}
+
+func moveTimes(by time.Duration) string {
+	return strings.ReplaceAll(`
 		UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X, available_at = available_at - X;
 		UPDATE outbox_leases SET expires_at = expires_at - X;
 		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;
 		DO $$ BEGIN UPDATE outbox_keys SET paused_until = paused_until - X; EXCEPTION WHEN undefined_table THEN END $$`,
-		"- X", fmt.Sprintf("- outbox_micros(%d)", by.Microseconds())))
+		"- X", fmt.Sprintf("- outbox_micros(%d)", by.Microseconds()))
 }
 
 func message(id string) outbox.Message {
@@ -169,4 +178,8 @@ func newStore(t *testing.T) (outboxtest.Store, func(time.Duration)) {
 	t.Helper()
 	d := open(t, testenv.PostgresURL(t))
 	return d.store, d.advance
+}
+
+func TestExample(t *testing.T) {
+	require.Equal(t, `{"id": 42}`+"\n", testenv.PostgresExample(t, Example)) //nolint:testifylint // Byte for byte.
 }

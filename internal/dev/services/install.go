@@ -32,11 +32,13 @@ func PostgresTool(name string) string {
 // RedisInstalled reports whether StartRedis would install nothing.
 func RedisInstalled() bool { return redisProgram.find() != "" }
 
-// Install installs whichever of Postgres and Redis is missing, saying so on out first.
-func Install(ctx context.Context, out io.Writer) error {
-	_, postgresErr := postgresProgram.ensure(ctx, out)
-	_, redisErr := redisProgram.ensure(ctx, out)
-	return errors.Join(postgresErr, redisErr)
+// Install installs whichever of the servers is missing, saying so on out first.
+func Install(ctx context.Context, out io.Writer) (err error) {
+	for _, p := range []program{postgresProgram, redisProgram, natsProgram, pgbouncerProgram} {
+		_, failure := p.ensure(ctx, out)
+		err = errors.Join(err, failure)
+	}
+	return err
 }
 
 // find returns the binary's path, or "".

@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strconv"
 	"syscall"
-
-	"github.com/jackc/pgx/v5"
 )
 
 var postgresProgram = program{
@@ -26,11 +25,38 @@ var postgresProgram = program{
 
 // StartPostgres starts an empty Postgres with its usual durability. Each of
 // settings is name=value. If it has to install Postgres, it says so on out.
-func StartPostgres(ctx context.Context, out io.Writer, settings ...string) (_ *Server, err error) {
+func StartPostgres(ctx context.Context, out io.Writer, settings ...string) (*Server, error) {
 	initdb, err := postgresProgram.ensure(ctx, out)
 	if err != nil {
 		return nil, err
 	}
+	return startPostgres(ctx, initdb, settings)
+}
+
+// ErrNoMicromamba means that a version of Postgres is missing and cannot be installed.
+var ErrNoMicromamba = errors.New("there is no micromamba to install it with")
+
+// StartPostgresVersion is StartPostgres for one major version, such as "13", from
+// conda-forge. It also returns the directory of that version's programs.
+func StartPostgresVersion(ctx context.Context, out io.Writer, major string) (_ *Server, bin string, err error) {
+	prefix := program{conda: "postgresql-" + major}.condaPrefix()
+	bin = filepath.Join(prefix, "bin")
+	if _, err := os.Stat(filepath.Join(bin, "initdb")); err != nil {
+		if !onPath("micromamba") {
+			return nil, "", fmt.Errorf("version %s of Postgres is missing, and %w", major, ErrNoMicromamba)
+		}
+		cmd := exec.CommandContext(ctx, "micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "postgresql="+major)
+		_, _ = fmt.Fprintf(out, "Postgres %s is not installed. Installing it with:\n    %s\n", major, cmd)
+		cmd.Stdout, cmd.Stderr = out, out
+		if err := cmd.Run(); err != nil {
+			return nil, "", fmt.Errorf("%s failed: %w", cmd, err)
+		}
+	}
+	s, err := startPostgres(ctx, filepath.Join(bin, "initdb"), nil)
+	return s, bin, err
+}
+
+func startPostgres(ctx context.Context, initdb string, settings []string) (_ *Server, err error) {
 	s := &Server{name: "Postgres", gentle: syscall.SIGINT, abrupt: syscall.SIGQUIT}
 	if s.dir, err = os.MkdirTemp("", "patrolsync-postgres-"); err != nil {
 		return nil, err
@@ -56,34 +82,18 @@ func StartPostgres(ctx context.Context, out io.Writer, settings ...string) (_ *S
 	for _, setting := range append(defaults, settings...) {
 		s.command = append(s.command, "-c", setting)
 	}
-	s.ready = func(ctx context.Context) error {
-		conn, err := pgx.Connect(ctx, s.URL)
-		if err != nil {
-			return err
-		}
-		return conn.Close(ctx)
-	}
+	s.ready = connects(s.URL)
 	if err := s.Start(ctx); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Server) createCluster(ctx context.Context, initdb, password string) (err error) {
-	passwordFile := filepath.Join(s.dir, "password")
-	if err := os.WriteFile(passwordFile, []byte(password), 0o600); err != nil {
+func (s *Server) createCluster(ctx context.Context, initdb, password string) error {
+	if err := s.writeFiles(map[string]string{"password": password}); err != nil {
 		return err
 	}
-	// Postgres refuses to run as root.
-	if os.Geteuid() == 0 {
-		if s.owner, err = lookUp("nobody"); err != nil {
-			return err
-		}
-		if err := errors.Join(s.owner.own(s.dir), s.owner.own(passwordFile)); err != nil {
-			return err
-		}
-	}
-	output, err := s.cmd(ctx, initdb, "--pgdata=data", "--username=postgres", "--pwfile="+passwordFile,
+	output, err := s.cmd(ctx, initdb, "--pgdata=data", "--username=postgres", "--pwfile=password",
 		"--auth=password", "--encoding=UTF8", "--no-locale", "--no-sync").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)

@@ -1,4 +1,4 @@
-// Package services runs a private Postgres or Redis on a free loopback port,
+// Package services runs a private Postgres, PgBouncer, Redis or NATS on a free loopback port,
 // for tests, fault runs and benchmarks. It installs a program that is missing.
 package services
 
@@ -19,7 +19,7 @@ const (
 	stopTimeout  = 30 * time.Second
 )
 
-// Server is one Postgres or Redis. It keeps its port and its directory from
+// Server is one running program. It keeps its port and its directory from
 // one start to the next, until Close. It is not safe for concurrent use.
 type Server struct {
 	// URL connects to the server.

@@ -1,0 +1,45 @@
+package pgstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// FunctionsVersion is the version of the files in functions/.
+const FunctionsVersion = functionsVersion
+
+// Sample reads the horizon now, as the store does every few claims.
+func (s *Store) Sample(ctx context.Context) error { return s.positions.sampleIfDue(ctx, 0) }
+
+// ClaimAsFirstRelease claims through the function that the first release's workers call.
+func (s *Store) ClaimAsFirstRelease(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	return s.claimWith(ctx, req, s.takeOnFirstVersion)
+}
+
+// NextLook sets when each reader that has claimed next looks from the start.
+func (s *Store) NextLook(at time.Time) {
+	s.positions.mu.Lock()
+	defer s.positions.mu.Unlock()
+	for _, position := range s.positions.readers {
+		position.nextLook = at
+	}
+}
+
+// Age moves the times that the store remembers back, to match a test that has moved those in the tables.
+func (s *Store) Age(by time.Duration) {
+	p := &s.positions
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	back := func(t *int64) { *t = max(0, *t-by.Microseconds()) }
+	back(&p.sampled.Time)
+	for name, w := range p.writers {
+		back(&w.floor.Time)
+		p.writers[name] = w
+	}
+	for _, position := range p.readers {
+		back(&position.Time)
+		back(&position.Lease)
+	}
+}
