@@ -149,7 +149,7 @@ func TestPagesForEachMessageStayFlatBehindASnapshot(t *testing.T) {
 				l.round(d, size)
 			}
 			last, lastSingle := measure()
-			report := fmt.Sprintf("in batches %.1f and then %.1f, singly %.1f and then %.1f", first, last, firstSingle, lastSingle)
+			report := fmt.Sprintf("%s: in batches %.1f and then %.1f, singly %.1f and then %.1f", name, first, last, firstSingle, lastSingle)
 			t.Log(report)
 			require.Positive(t, first)
 			require.LessOrEqual(t, last, 1.5*first, report)

@@ -62,6 +62,7 @@ DECLARE
     v_settled  boolean; -- The next position of v_fresh is known.
     v_taken    text[] := '{}';
     v_passed   text[] := '{}';
+    v_later    text[] := '{}';
     v_stuck    text[] := '{}';
     v_returned tid[] := '{}';
     v_blocked  tid[] := '{}';
@@ -184,7 +185,7 @@ BEGIN
                     IF v_next.entry IS NOT NULL THEN
                         v_returned := v_returned || v_next.address;
                     END IF;
-                ELSIF v_next.key <> ALL (v_passed) AND v_next.key <> ALL (v_taken) THEN
+                ELSIF v_next.key <> ALL (v_passed) AND v_next.key <> ALL (v_taken) AND NOT (v_is_fresh AND v_next.key = ANY (v_later)) THEN
                     SELECT k.* INTO v_key FROM outbox_key(p_topic, v_next.key) AS k
                     WHERE k.paused_until IS NULL AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token OFFSET 0);
                     IF NOT FOUND THEN
@@ -192,7 +193,7 @@ BEGIN
                     ELSIF p_per_key AND v_next.place < v_key.turn AND EXISTS (
                         SELECT FROM outbox_turns WHERE topic = p_topic AND priority = v_next.priority AND turn = v_key.turn)
                     THEN
-                        NULL; -- The key comes up again at its turn.
+                        v_later := v_later || v_next.key; -- It comes up again at its turn.
                     ELSE
                         v_key.priority := v_next.priority;
                         v_key.open_from := least(v_key.open_from, v_next.seq);
