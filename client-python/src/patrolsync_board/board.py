@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 from dataclasses import replace
-from typing import Any
 
 from .api import Api, ApiError, Grant, Socket
 from .clock import Backoff, Clock

@@ -153,14 +153,14 @@ func (h *Hub) add(s *Socket) bool {
 	defer h.mu.Unlock()
 	if !h.stopped {
 		h.sockets[s] = struct{}{}
-		held := append(h.held[s.holder], s)
-		if len(held) > MaxSockets {
+		held := h.held[s.holder]
+		if len(held) == MaxSockets {
 			// There is no closing handshake, which a peer could draw out for seconds.
 			oldest := held[0]
 			go func() { _ = oldest.conn.CloseNow() }()
 			held = slices.Delete(held, 0, 1)
 		}
-		h.held[s.holder] = held
+		h.held[s.holder] = append(held, s)
 		h.reading.Add(1)
 		h.open.WithLabelValues(string(s.audience)).Inc()
 	}

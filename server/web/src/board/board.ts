@@ -1,4 +1,5 @@
-import type { Countdown } from "../common/countdown.ts";
+import { serverNow } from "../common/clock.ts";
+import { secondsLeft, type Countdown } from "../common/countdown.ts";
 import { authorize, fetchScores, fetchToken, type Failure, type Grant } from "./api.ts";
 import { Pushes } from "./socket.ts";
 import { forget, load, loadGrant, save, saveGrant, type Kept, type Snapshot } from "./storage.ts";
@@ -56,7 +57,7 @@ async function pair(show: Show, alarm: Alarm): Promise<string> {
     if (grant.ok) {
       backoff.reset();
       saveGrant(grant);
-      const token = await awaitApproval(grant, show);
+      const token = await awaitApproval(grant, show, !earlier);
       saveGrant(null);
       if (token) return token;
     } else {
@@ -66,20 +67,25 @@ async function pair(show: Show, alarm: Alarm): Promise<string> {
   }
 }
 
-/** Shows the code. Returns the token, or undefined once the code is of no more use. */
-async function awaitApproval(grant: Grant, show: Show): Promise<string | undefined> {
+/**
+ * Shows the code. Returns the token, or undefined once the code is of no more use.
+ * A code from before a reload is not `live` until the server has said that it still is.
+ */
+async function awaitApproval(grant: Grant, show: Show, live: boolean): Promise<string | undefined> {
   const pairing = { code: grant.userCode, uri: grant.uri };
   let interval = grant.interval;
-  show({ pairing });
-  for (;;) {
-    await sleep(interval);
+  if (live) show({ pairing });
+  for (let wait = live ? interval : 0; ; wait = interval) {
+    await sleep(wait);
     const reply = await fetchToken(grant);
     if (reply.ok) return reply.token;
     if (reply.code === "access_denied" || reply.code === "expired_token") return undefined;
-    if (reply.code === "slow_down") interval += 5000; // RFC 8628, section 3.5
-    const trouble = reply.code === "authorization_pending" || reply.code === "slow_down" ? undefined : explain(reply);
-    // The code may have been approved during the outage, so it is hidden when its time is up but still polled for.
-    show({ pairing: trouble && Date.now() > grant.expiresAt ? undefined : pairing, trouble });
+    // RFC 8628, section 3.5. The first poll after a reload may be early, and says nothing about the pace.
+    if (reply.code === "slow_down" && live) interval += 5000;
+    const waiting = reply.code === "authorization_pending" || reply.code === "slow_down";
+    // The code may have been approved during an outage, so it is hidden when its time is up but still polled for.
+    live = waiting || (live && Date.now() < grant.expiresAt);
+    show({ pairing: live ? pairing : undefined, trouble: waiting ? undefined : explain(reply) });
   }
 }
 
@@ -93,10 +99,14 @@ async function follow({ token, snapshot, timer }: Kept, show: Show, alarm: Alarm
   const pushes = new Pushes(
     token,
     (event) => {
-      if (event.type === "refresh-scores" || event.type === "disconnect") return alarm.ring();
-      if (event.type !== "pong") update({ timer: timerAfter(view.timer ?? {}, event) });
-      // A pong may have corrected the clock that is kept with the timer.
-      if (event.type !== "pong" || view.timer?.endsAtMs) keep();
+      if (event.type === "refresh-scores" || event.type === "disconnect") alarm.ring();
+      else if (event.type !== "pong") {
+        update({ timer: timerAfter(view.timer ?? {}, event) });
+        keep();
+      } else if (secondsLeft(view.timer ?? {}, serverNow())) {
+        // The pong may have corrected the clock that is kept with the timer.
+        keep();
+      }
     },
     alarm.ring,
   );
