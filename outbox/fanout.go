@@ -15,7 +15,7 @@ const HeaderEventID = "outbox-event-id"
 //
 // Ids are unique across topics, so a copy's id is that of m, "@" and its topic.
 // [Message.EventID] gives the id of m in all of them. If m has no id, it gets a
-// new UUID. The copies share m's payload.
+// new UUID. The copies share m's payload, and with no topics there are none.
 func FanOut(m Message, topics ...string) []Message {
 	if m.ID == "" {
 		m.ID = uuid.Must(uuid.NewV7()).String()

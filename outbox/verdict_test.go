@@ -21,7 +21,7 @@ func TestADeferralHasALeastDelay(t *testing.T) {
 		"none tried":  func() error { return outbox.ErrNotTried },
 	} {
 		t.Run(name, func(t *testing.T) {
-			bubble(t, func(t *testing.T, r *rig) {
+			bubble(t, func(_ *testing.T, r *rig) {
 				r.add("k/1")
 				calls := 0
 				r.run(outbox.Config{}, func(context.Context, []outbox.Delivery) error {
