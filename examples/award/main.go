@@ -73,10 +73,7 @@ func build(client osmclient.Client) (scores *scoresync.Service, logins *credenti
 	if err != nil {
 		return nil, nil, err
 	}
-	logins, err = credentials.New(credentials.Config{
-		Store: memcreds.New(), OSM: guard, Keys: [][]byte{credentials.NewKey()},
-		OnNewToken: func(ctx context.Context, userID int64) error { return scores.Resume(ctx, userID) },
-	})
+	logins, err = credentials.New(credentials.Config{Store: memcreds.New(), OSM: guard, Keys: [][]byte{credentials.NewKey()}})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -88,5 +85,9 @@ func build(client osmclient.Client) (scores *scoresync.Service, logins *credenti
 	scores, err = scoresync.New(scoresync.Config{
 		Ledger: memledger.New(store, nil), Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
 	})
-	return scores, logins, err
+	if err != nil {
+		return nil, nil, err
+	}
+	logins.OnNewToken(scores.Resume)
+	return scores, logins, nil
 }

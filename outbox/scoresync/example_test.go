@@ -31,12 +31,21 @@ func Example() {
 	})
 	_ = logins.SignIn(ctx, osm.Token(osmtest.Leader), osm.Profile(osmtest.Leader))
 
-	_, _ = service.Submit(ctx, scoresync.Submission{
+	receipt, _ := service.Submit(ctx, scoresync.Submission{
 		UserID: osmtest.Leader, SectionID: osmtest.Scouts, Key: "inspection-1", Background: true,
 		Updates: []scoresync.Update{{PatrolID: osmtest.Eagles, Points: 5}},
 	})
 	scores, _ := service.Scores(ctx, patrolcache.Request{UserID: osmtest.Leader, SectionID: osmtest.Scouts})
 	eagles := scores.Patrols[0]
 	fmt.Printf("%s: %d in OSM, %+d on the way\n", eagles.Name, eagles.Score, eagles.PendingDelta)
-	// Output: Eagles: 32 in OSM, +5 on the way
+
+	// It has not left for OSM, so an undo discards it. A second undo is the same one.
+	for range 2 {
+		undo, _ := service.Undo(ctx, scoresync.UndoRequest{AwardID: receipt.Awards[0].ID, UserID: osmtest.Leader})
+		fmt.Println(undo.Undone.Status, "replayed:", undo.Replayed)
+	}
+	// Output:
+	// Eagles: 32 in OSM, +5 on the way
+	// discarded replayed: false
+	// discarded replayed: true
 }

@@ -2,6 +2,7 @@ package scoresync_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -246,5 +247,22 @@ func TestTheSweepWakesAnOpenWriteWithNoMessage(t *testing.T) {
 		w.start()
 		w.settlesAt(eagles, 5)
 		require.Len(t, w.writes(), 1)
+	})
+}
+
+// unclaimable is an outbox whose database is down.
+type unclaimable struct{ scoresync.Outbox }
+
+func (unclaimable) Claim(context.Context, outbox.ClaimRequest) (outbox.Claim, error) {
+	return outbox.Claim{}, errors.New("connection refused")
+}
+
+func TestHealthReportsAWorkerThatCannotClaim(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		w.cfg.Outbox = unclaimable{w.Outbox}
+		require.NoError(t, w.newReplica().Health())
+		r := w.start()
+		time.Sleep(time.Second)
+		require.ErrorContains(t, r.Health(), "connection refused")
 	})
 }

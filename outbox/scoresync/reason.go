@@ -46,11 +46,11 @@ func (r Reason) Message() string {
 	case ReasonConfirming:
 		return "OSM did not confirm a change to this patrol, so its total is being checked."
 	case ReasonRateLimited:
-		return "OSM is limiting this leader's requests."
+		return "OSM is limiting requests for now."
 	case ReasonServiceBlocked:
 		return "OSM has blocked this application. Awards are kept until whoever runs it lifts the block."
 	case ReasonAuthRevoked:
-		return "OSM has ended this leader's login. The award goes on when they sign in again."
+		return "OSM has ended the login. Its awards go on after the next sign-in with it."
 	case ReasonUnavailable:
 		return "OSM was not answering properly."
 	case ReasonUnreadable:
@@ -62,7 +62,7 @@ func (r Reason) Message() string {
 	case ReasonInternal:
 		return "This server had a fault while sending the award."
 	case ReasonForbidden:
-		return "OSM does not let this leader change the section's points."
+		return "OSM does not let the login that made this award change the section's points."
 	case ReasonPatrolGone:
 		return "The patrol is no longer in OSM."
 	case ReasonRefused:

@@ -56,6 +56,10 @@ func (s *Service) Run(ctx context.Context) error {
 // Wake makes a running service look for due awards now.
 func (s *Service) Wake() { s.worker.Wake() }
 
+// Health returns an error if the worker cannot claim from the outbox, as
+// outbox.Worker.Health does. It is nil on a replica that does not call Run.
+func (s *Service) Health() error { return s.worker.Health() }
+
 // now is the time as the ledger stores it.
 func (s *Service) now() time.Time { return s.cfg.Now().UTC().Truncate(time.Microsecond) }
 

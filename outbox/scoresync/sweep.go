@@ -16,7 +16,7 @@ const (
 )
 
 // Resume releases the awards that wait for a leader to sign in, if they have.
-// Make it the OnNewToken of credentials.Config. The sweep calls it too, so an
+// Pass it to credentials.Manager.OnNewToken. The sweep calls it too, so an
 // error only delays them.
 func (s *Service) Resume(ctx context.Context, userID int64) error {
 	if absent, err := s.cfg.Credentials.NeedsSignIn(ctx, userID); absent || err != nil {

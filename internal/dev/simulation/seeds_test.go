@@ -17,7 +17,8 @@ import (
 )
 
 var (
-	seeds   = flag.Uint64("seeds", 200, "how many seeds to run, from 1")
+	seeds   = flag.Uint64("seeds", 200, "how many seeds to run")
+	from    = flag.Uint64("from", 1, "the first seed, so that a long run can be made in parts")
 	oneSeed = flag.Uint64("seed", 0, "run only this seed, and print its trace")
 )
 
@@ -44,7 +45,7 @@ func TestSeeds(t *testing.T) {
 		for shard := range shards {
 			t.Run(fmt.Sprint(shard), func(t *testing.T) {
 				t.Parallel()
-				for seed := 1 + shard; seed <= *seeds; seed += shards {
+				for seed := *from + shard; seed < *from+*seeds; seed += shards {
 					r := simulate(t, seed, mutation{})
 					require.NoError(t, r.failure, "replay it with: go test ./internal/dev/simulation -run Seeds -v -seed %d", seed)
 					mu.Lock()
