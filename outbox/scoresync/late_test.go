@@ -261,7 +261,7 @@ func TestARetryThatMayNotHaveLandedIsWatchedToo(t *testing.T) {
 
 func TestAnEditBackToAConfirmedTotalIsOrdinary(t *testing.T) {
 	for _, effect := range []osmtest.Effect{"", osmtest.LostReply, osmtest.Unreachable} {
-		inMemory(t, func(t *testing.T, w *world) {
+		inMemory(t, func(_ *testing.T, w *world) {
 			r := w.start()
 			w.breakWrite(osmtest.Fault{Effect: effect})
 			r.award(leader, eagles, 5)

@@ -150,7 +150,7 @@ func TestAnUndoWaitsForAnOpenWrite(t *testing.T) {
 }
 
 func TestAnUndoDoesNotCostAWriteItsConfirmation(t *testing.T) {
-	inMemory(t, func(t *testing.T, w *world) {
+	inMemory(t, func(_ *testing.T, w *world) {
 		w.cfg.InteractiveWait = scoresync.NoWait
 		r := w.start()
 		w.breakWrite(osmtest.Fault{After: func(context.Context, osmtest.Call) {

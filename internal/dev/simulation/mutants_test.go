@@ -33,6 +33,8 @@ func pauses(s *sim) {
 
 func lostReplies(s *sim) { s.disasters, s.rates.osmFault = disasters{}, 0.25 }
 
+func lateWrites(s *sim) { s.disasters, s.rates = disasters{veryLate: true}, rates{} }
+
 func restores(s *sim) { s.disasters, s.rates = disasters{restore: true}, rates{} }
 
 func (m mutation) wrapLedger(ledger scoresync.Ledger) scoresync.Ledger {
@@ -226,9 +228,9 @@ func TestTheSimulationCatchesEachMissingSafeguard(t *testing.T) {
 		"one opposite for an award":   {ledger: func(l scoresync.Ledger) scoresync.Ledger { return noUndoCheck{l} }},
 		"undo waits for a write":      editUndone(noWaitForWrite),
 		"undo waits for an answer":    editUndone(noWaitForAnswer).under(lostReplies),
-		"watchlist":                   editCommits(noWatchlist),
-		"awards of a watched write":   editCommits(noWatchedAwards),
-		"question before correcting":  editCommits(noQuestion),
+		"watchlist":                   editCommits(noWatchlist).under(lateWrites),
+		"awards of a watched write":   editCommits(noWatchedAwards).under(lateWrites),
+		"question before correcting":  editCommits(noQuestion).under(lateWrites),
 		"outage spends no attempt":    {outcome: spendInOutage},
 		"longest wait of an outage":   {outcome: noLongestWait},
 		"time of the restore":         editCommits(func(change *scoresync.Change) { change.RestoredAt = time.Time{} }).under(restores),
