@@ -2,7 +2,6 @@ package osmscript
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +19,7 @@ import (
 const (
 	fileFormat  = "patrolsync-osmscript-1"
 	largestFile = 8 << 20
+	mostLinks   = 40
 	// lockTimeout bounds the wait for a run that was paused while it used the file.
 	lockTimeout = 30 * time.Second
 )
@@ -28,7 +28,7 @@ const (
 // second file beside it, and a change replaces the file whole, so a crash leaves
 // either the old content or the new.
 type file struct {
-	path   string
+	path   string // as locate gives it
 	prefix string // of this application's keys
 	now    func() time.Time
 }
@@ -71,27 +71,55 @@ func (f *file) CompareAndSwap(ctx context.Context, key string, old, next []byte,
 
 // use gives visit the values that have not expired, and saves them if it returns true.
 func (f *file) use(ctx context.Context, visit func(map[string]entry) (changed bool)) error {
-	// Following a link keeps it a link, and gives both of the file's names one lock.
-	target, _ := filepath.EvalSymlinks(f.path)
-	path := cmp.Or(target, f.path)
-	unlock, err := lockBeside(ctx, path)
+	unlock, err := lockBeside(ctx, f.path)
 	if err != nil {
-		return fmt.Errorf("lock the login file %s: %w", path, err)
+		return fmt.Errorf("lock the login file %s: %w", f.path, err)
 	}
 	defer unlock()
-	values, err := readValues(path)
+	values, err := readValues(f.path)
 	if err != nil {
-		return fmt.Errorf("read the login file %s: %w", path, err)
+		return fmt.Errorf("read the login file %s: %w", f.path, err)
 	}
 	now := f.now()
 	maps.DeleteFunc(values, func(_ string, e entry) bool { return !e.Expires.IsZero() && !now.Before(e.Expires) })
 	if !visit(values) {
 		return nil
 	}
-	if err := writeValues(path, values); err != nil {
-		return fmt.Errorf("save the login file %s: %w", path, err)
+	if err := writeValues(f.path, values); err != nil {
+		return fmt.Errorf("save the login file %s: %w", f.path, err)
 	}
 	return nil
+}
+
+// locate returns the absolute path of the file that name stands for, which may not
+// exist yet. So a script can change its directory, and a link stays a link, with
+// one lock for both of the file's names.
+func locate(name string) (string, error) {
+	path, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	for range mostLinks {
+		info, err := os.Lstat(path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist), err == nil && info.Mode().IsRegular():
+			return path, nil
+		case err != nil:
+			return "", err
+		case info.Mode()&fs.ModeSymlink == 0:
+			// A device such as /dev/null reads as an empty file, and saving would replace it.
+			return "", errors.New("it is not a regular file")
+		}
+		target, linkErr := os.Readlink(path)
+		folder, folderErr := filepath.EvalSymlinks(filepath.Dir(path))
+		if err := errors.Join(linkErr, folderErr); err != nil {
+			return "", err
+		}
+		if path = target; !filepath.IsAbs(target) {
+			path = filepath.Join(folder, target)
+		}
+	}
+	return "", errors.New("it leads through too many links")
 }
 
 func lockBeside(ctx context.Context, path string) (unlock func(), err error) {

@@ -84,6 +84,7 @@ func Unblock(ctx context.Context, cfg Config) error {
 type parts struct {
 	cfg    Config
 	client *osmclient.HTTP
+	file   *file
 	guard  *ratelimit.Guard
 	login  loginStore
 	logins *credentials.Manager
@@ -98,6 +99,10 @@ func assemble(cfg Config) (*parts, error) {
 	if err != nil {
 		return nil, err
 	}
+	path, err := locate(cfg.File)
+	if err != nil {
+		return nil, fmt.Errorf("osmscript: the login file %s: %w", cfg.File, err)
+	}
 	if cfg.OSM.Now == nil {
 		cfg.OSM.Now = time.Now
 	}
@@ -106,8 +111,8 @@ func assemble(cfg Config) (*parts, error) {
 
 	// Each application has its own limits, and a token never goes to another server.
 	application := digest(strings.TrimRight(strings.TrimSpace(cfg.OSM.BaseURL), "/"), cfg.OSM.ClientID)
-	store := &file{path: cfg.File, prefix: hex.EncodeToString(application[:8]) + ":", now: cfg.OSM.Now}
-	p := &parts{cfg: cfg, client: client, locker: kv.NewLocker(store)}
+	store := &file{path: path, prefix: hex.EncodeToString(application[:8]) + ":", now: cfg.OSM.Now}
+	p := &parts{cfg: cfg, client: client, file: store, locker: kv.NewLocker(store)}
 	p.guard, err = ratelimit.New(ratelimit.Config{
 		Client: client, Cache: kvlimit.New(store), Blocks: kvlimit.NewBlocks(store), Logger: cfg.Logger, Now: cfg.OSM.Now,
 	})
@@ -116,7 +121,7 @@ func assemble(cfg Config) (*parts, error) {
 	}
 
 	// Each set of scopes has its own login, so a script never gets more or less than it asked for.
-	var osm osmclient.Client = p.guard
+	var osm osmclient.Client = asPerson{p.guard, store}
 	grant := "code"
 	if cfg.OSM.RedirectURL == "" {
 		osm, grant = asOwner{p.guard}, "owner"

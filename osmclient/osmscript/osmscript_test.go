@@ -168,6 +168,42 @@ func TestTheNextRunRemembersTheBudgetAndTheBlock(t *testing.T) {
 	r.open()
 }
 
+func TestA429DuringTheFirstSignInIsRemembered(t *testing.T) {
+	for _, endpoint := range []osmclient.Endpoint{osmclient.EndpointToken, osmclient.EndpointProfile} {
+		for grant, redirectURL := range map[string]string{"owner": "", "code": "https://example.invalid/callback"} {
+			t.Run(grant+" "+string(endpoint), func(t *testing.T) {
+				r := newRig(t)
+				r.cfg.OSM.RedirectURL = redirectURL
+				r.Inject(osmtest.Fault{Endpoint: endpoint, Effect: osmtest.RateLimited, RetryAfter: time.Hour})
+				first, limited := osmclient.RetryAt(r.fail())
+				require.True(t, limited)
+
+				r.ResetCalls()
+				r.signIns = 0
+				second, _ := osmclient.RetryAt(r.fail())
+				require.WithinDuration(t, first, second, 0)
+				require.Equal(t, []int{0, 0}, []int{r.Count(), r.signIns})
+
+				r.skipped.Add(int64(2 * time.Hour))
+				r.open()
+			})
+		}
+	}
+}
+
+func TestARefreshTokenIsNotSpentWhileTheFileCannotBeSaved(t *testing.T) {
+	r := newRig(t)
+	r.open()
+	r.ExpireTokens(osmtest.Leader)
+	// A folder in the place of the temporary file fails every save, as a full disk does.
+	require.NoError(t, os.MkdirAll(filepath.Join(r.cfg.File+".new", "in the way"), 0o700))
+	require.ErrorContains(t, r.fail(), "save the login file")
+
+	require.NoError(t, os.RemoveAll(r.cfg.File+".new"))
+	r.open()
+	require.Equal(t, 1, r.signIns)
+}
+
 func TestEachSetOfScopesHasItsOwnLogin(t *testing.T) {
 	r := newRig(t)
 	for range 2 {
@@ -204,6 +240,41 @@ func TestTheFileIsPrivateAndNeverOverwritesAnother(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, other, string(kept))
 	}
+}
+
+func TestOnlyARegularFileIsUsed(t *testing.T) {
+	r := newRig(t)
+	r.cfg.File = t.TempDir()
+	require.ErrorContains(t, r.fail(), "not a regular file")
+	require.NoFileExists(t, r.cfg.File+".lock")
+}
+
+func TestALinkToTheFileStaysALinkBeforeTheFileExists(t *testing.T) {
+	r := newRig(t)
+	shared, link := r.cfg.File, filepath.Join(t.TempDir(), "link.json")
+	relative, err := filepath.Rel(filepath.Dir(link), shared)
+	require.NoError(t, err)
+	require.NoError(t, os.Symlink(relative, link))
+	for _, r.cfg.File = range []string{link, shared, link} {
+		r.open()
+	}
+	require.Equal(t, 1, r.signIns)
+
+	r.cfg.File = link + ".loop"
+	require.NoError(t, os.Symlink(r.cfg.File, r.cfg.File))
+	require.ErrorContains(t, r.fail(), "links")
+}
+
+func TestAScriptMayChangeItsDirectory(t *testing.T) {
+	fake := osmtest.NewT(t, osmtest.Config{}).AddSample()
+	cfg := osmscript.Config{File: "osm.json", OSM: fake.ClientConfig("http://osm.invalid")}
+	cfg.OSM.Transport, cfg.OSM.RedirectURL = fake.Transport(), ""
+	t.Chdir(t.TempDir())
+	osm, err := osmscript.Open(t.Context(), cfg)
+	require.NoError(t, err)
+	t.Chdir(t.TempDir())
+	_, err = osm.Patrols(t.Context(), osm.Profile.Sections[0])
+	require.NoError(t, err)
 }
 
 func TestPastingAsPeopleDo(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -17,6 +18,8 @@ const (
 	signInTimeout = 10 * time.Minute
 	// signInLockTTL is short, since people often interrupt a sign-in and run again.
 	signInLockTTL = 5 * time.Second
+	// signInLimitKey holds the end of the last 429 that a sign-in met.
+	signInLimitKey = "sign-in-limited-until"
 )
 
 // signIn gets and stores a new login, unless another run does so first.
@@ -36,6 +39,26 @@ func (p *parts) signIn(ctx context.Context) (osmclient.Profile, error) {
 		return profile, err
 	}
 
+	// The guard keeps limits by user, and only the end of a sign-in says who that
+	// is. So a 429 before then is kept here, and holds back every sign-in.
+	until, err := kvjson.Get[time.Time](ctx, p.file, signInLimitKey)
+	if err != nil {
+		return osmclient.Profile{}, err
+	}
+	if p.cfg.OSM.Now().Before(until) {
+		return osmclient.Profile{}, fmt.Errorf("sign in to OSM: %w",
+			&osmclient.Error{Endpoint: osmclient.EndpointToken, Kind: osmclient.ErrRateLimited, Until: until, Unsent: true})
+	}
+	profile, err := p.newLogin(ctx)
+	if until, limited := osmclient.RetryAt(err); limited {
+		_, saveErr := kvjson.Update(context.WithoutCancel(ctx), p.file, signInLimitKey,
+			func(time.Time) (time.Time, time.Duration) { return until, 0 })
+		err = errors.Join(err, saveErr)
+	}
+	return profile, err
+}
+
+func (p *parts) newLogin(ctx context.Context) (osmclient.Profile, error) {
 	token, err := p.newToken(ctx)
 	if err != nil {
 		return osmclient.Profile{}, fmt.Errorf("sign in to OSM: %w", err)
@@ -66,6 +89,21 @@ func (p *parts) newToken(ctx context.Context) (osmclient.Token, error) {
 }
 
 func (p *parts) say(format string, args ...any) { _, _ = fmt.Fprintf(p.cfg.Out, format+"\n", args...) }
+
+// asPerson spends a refresh token only once the file has proved that it can be
+// saved. A server keeps new tokens in memory until its store is back, but a script
+// ends, and on a full disk its login would end with it.
+type asPerson struct {
+	*ratelimit.Guard
+	file *file
+}
+
+func (p asPerson) Refresh(ctx context.Context, userID int64, refresh osmclient.Secret) (osmclient.Token, osmclient.Meta, error) {
+	if err := p.file.use(ctx, func(map[string]entry) (save bool) { return true }); err != nil {
+		return osmclient.Token{}, osmclient.Meta{}, err
+	}
+	return p.Guard.Refresh(ctx, userID, refresh)
+}
 
 // asOwner lets a credentials.Manager keep a token of the client-credentials
 // grant, which is renewed by asking for another.
