@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
@@ -85,9 +86,19 @@ func (c *HTTP) Call(ctx context.Context, auth Auth, req Request, result any) (Me
 	}
 	r, err := c.authorized(ctx, auth, request{endpoint: endpoint, path: path, post: req.Form != nil, form: req.Form.Encode()})
 	if err != nil {
-		return r.meta, err
+		return r.meta, hintAtPath(err)
 	}
 	return r.meta, r.misread(r.decode(result))
+}
+
+// hintAtPath adds advice to the errors that a mistyped path brings. They stay
+// outages, since a proxy or a Wi-Fi login page can answer with the same statuses.
+func hintAtPath(err error) error {
+	statuses := []int{http.StatusMovedPermanently, http.StatusPermanentRedirect, http.StatusNotFound, http.StatusMethodNotAllowed}
+	if e, ok := errors.AsType[*Error](err); ok && errors.Is(e.Kind, ErrUnavailable) && slices.Contains(statuses, e.Status) {
+		e.Detail = strings.TrimPrefix(e.Detail+"; check the path, its last slash and the method before trying again", "; ")
+	}
+	return err
 }
 
 // decode drops the errors of encoding/json and of the result's own methods,

@@ -124,6 +124,17 @@ func TestCallsResults(t *testing.T) {
 	require.True(t, osmclient.NotApplied(call("{}", ages)), "a result that is no pointer is refused before the call")
 }
 
+func TestAWrongPathIsNotLeftLookingLikeAnOutage(t *testing.T) {
+	for status, hinted := range map[int]bool{301: true, 404: true, 405: true, 302: false, 503: false} {
+		for _, body := range []string{"", "<html>"} {
+			r := answering(t, status, body)
+			_, err := r.client.Call(t.Context(), r.auth, osmclient.Request{Path: events}, nil)
+			require.ErrorIs(t, err, osmclient.ErrUnavailable)
+			require.Equal(t, hinted, strings.Contains(err.Error(), "check the path"), err)
+		}
+	}
+}
+
 func TestAnAddedEndpointCanCallARequestMalformed(t *testing.T) {
 	fake := osmtest.New(osmtest.Config{}).AddSample()
 	fake.AddEndpoint(osmtest.Endpoint{Path: events, Reply: func(int64, url.Values, url.Values) (any, error) {

@@ -63,7 +63,7 @@ func (c *HTTP) send(ctx context.Context, call request) (reply, error) {
 func neverConnected(err error) bool {
 	network, ok := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return ok && network.Op == "dial" || untrusted
+	return ok && (network.Op == "dial" || network.Op == opProxyConnect) || untrusted
 }
 
 // watchedBody proves that a POST never left, whatever the transport and its

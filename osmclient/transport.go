@@ -3,6 +3,7 @@ package osmclient
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -44,9 +45,21 @@ func NewTransport(cfg TransportConfig) http.RoundTripper {
 		cfg.Proxy = http.ProxyFromEnvironment
 	}
 	return transport{&http.Transport{
-		Proxy: cfg.Proxy, DialContext: dial, DisableKeepAlives: true,
+		Proxy: cfg.Proxy, DialContext: dial, DisableKeepAlives: true, OnProxyConnectResponse: checkTunnel,
 		TLSClientConfig: secure, TLSHandshakeTimeout: connectTimeout,
 	}}
+}
+
+// opProxyConnect is the Op of net/http's errors in reaching a proxy.
+const opProxyConnect = "proxyconnect"
+
+// checkTunnel gives a proxy's refusal an error that is safe to show. That of
+// net/http quotes the reply, so the caller would hear only that the connection failed.
+func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, reply *http.Response) error {
+	if reply.StatusCode == http.StatusOK {
+		return nil
+	}
+	return &net.OpError{Op: opProxyConnect, Net: "tcp", Err: fmt.Errorf("the proxy answered with status %d", reply.StatusCode)}
 }
 
 // connectTimeout ends a dial or a handshake that has outlived its request.
