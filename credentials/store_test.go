@@ -37,3 +37,16 @@ func TestSQLStore(t *testing.T) {
 		})
 	})
 }
+
+// The exported suite asks this of no store, but a client of one's own may return such a name.
+func TestOurStoresKeepANULInAName(t *testing.T) {
+	eachStore(t, func(t *testing.T, store credentials.Store) {
+		record := credentials.Record{Version: 1, Sealed: []byte("sealed")}
+		record.UserID, record.Name = 1, "a\x00b"
+		_, err := store.Put(t.Context(), record, 0)
+		require.NoError(t, err)
+		got, err := store.Get(t.Context(), 1)
+		require.NoError(t, err)
+		require.Equal(t, record.Name, got.Name)
+	})
+}

@@ -24,11 +24,13 @@ func TestStore(t *testing.T, newStore func(*testing.T) credentials.Store) {
 	t.Run("records are listed in order and counted", func(t *testing.T) { listsAndCounts(t, newStore(t)) })
 }
 
-// record has every field set. Those of even users are revoked.
+// record sets every field that the first release had, since a store written for it
+// must still pass. Even users are revoked. The text has no NUL, which osmclient
+// never returns and Postgres's text and jsonb cannot hold.
 func record(userID, version int64) credentials.Record {
 	return credentials.Record{
 		Account: credentials.Account{
-			Profile: osmclient.Profile{UserID: userID, Name: "Ó'Neill ? \\ \x00", Sections: []osmclient.Section{{
+			Profile: osmclient.Profile{UserID: userID, Name: "Ó'Neill ? \\ ⚜", Sections: []osmclient.Section{{
 				ID: 2, Name: "Scouts", GroupName: "1st", Type: "scouts",
 				Terms: []osmclient.Term{{ID: 3, Name: "Autumn", Start: "2026-09-01", End: "2026-12-18"}},
 			}}},

@@ -2,7 +2,9 @@ package credentialstest_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +16,20 @@ import (
 
 func TestStore(t *testing.T) {
 	credentialstest.TestStore(t, func(*testing.T) credentials.Store { return memcreds.New() })
+}
+
+// noNUL is a good store that, like a jsonb column in Postgres, refuses a NUL in text.
+type noNUL struct{ credentials.Store }
+
+func (s noNUL) Put(ctx context.Context, r credentials.Record, oldVersion int64) (bool, error) {
+	if strings.Contains(fmt.Sprint(r.Profile), "\x00") {
+		return false, errors.New("unsupported Unicode escape sequence")
+	}
+	return s.Store.Put(ctx, r, oldVersion)
+}
+
+func TestAStoreNeedNotHoldANULInText(t *testing.T) {
+	credentialstest.TestStore(t, func(*testing.T) credentials.Store { return noNUL{memcreds.New()} })
 }
 
 // lastWriterWins is wrong on purpose.
