@@ -16,7 +16,7 @@ type Observer struct {
 	// Request follows each call that the guard let through. status is 0 if no
 	// reply came, and osmclient.KindName names err.
 	Request func(endpoint osmclient.Endpoint, status int, took time.Duration, err error)
-	// Refused follows each call that it did not.
+	// Refused follows each call that the guard refused without sending it.
 	Refused func(endpoint osmclient.Endpoint, err error)
 	// Budget follows each reply that gave a budget, with what now holds. It stops
 	// being true at budget.Reset.

@@ -16,7 +16,7 @@ const (
 	// DefaultTTL is how long a mark lasts.
 	DefaultTTL = 168 * time.Hour
 
-	// Together these fit a Postgres index entry.
+	// These limits keep a whole key small enough for a Postgres index entry.
 	maxConsumer = 256
 	maxEventID  = 2048
 )
