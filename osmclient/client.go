@@ -97,6 +97,8 @@ type Section struct {
 	GroupName string `json:"groupName"`
 	Type      string `json:"type"`
 	Terms     []Term `json:"terms"`
+	// GroupID is 0 if OSM gave none, and in a profile that an older release stored.
+	GroupID int64 `json:"groupId,omitempty"`
 }
 
 // Patrol is a team within a section.

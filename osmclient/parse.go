@@ -101,6 +101,7 @@ func parseProfile(raw []byte) (Profile, error) {
 		if section.ID, _ = fields.number("section_id"); section.ID <= 0 {
 			return Profile{}, fmt.Errorf("$.data.sections[%d].section_id is not an id", i)
 		}
+		section.GroupID, _ = fields.number("group_id")
 		profile.Sections = append(profile.Sections, section)
 	}
 	return profile, nil

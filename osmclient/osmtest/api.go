@@ -81,7 +81,7 @@ func profileReply(p osmclient.Profile) response {
 			terms = append(terms, map[string]any{"term_id": t.ID, "name": t.Name, "startdate": t.Start, "enddate": t.End})
 		}
 		sections = append(sections, map[string]any{
-			"section_id": s.ID, "section_name": s.Name, "group_name": s.GroupName, "section_type": s.Type, "terms": terms,
+			"section_id": s.ID, "section_name": s.Name, "group_id": s.GroupID, "group_name": s.GroupName, "section_type": s.Type, "terms": terms,
 		})
 	}
 	return answerJSON(map[string]any{"status": true, "error": nil, "data": map[string]any{

@@ -32,7 +32,7 @@ const (
 func (f *Fake) AddSample() *Fake {
 	now := f.cfg.Now()
 	section := func(id, termID int64, name, kind string) osmclient.Section {
-		return osmclient.Section{ID: id, Name: name, GroupName: "1st Example", Type: kind, Terms: []osmclient.Term{{
+		return osmclient.Section{ID: id, Name: name, GroupID: 1001, GroupName: "1st Example", Type: kind, Terms: []osmclient.Term{{
 			ID:    termID,
 			Name:  "This term",
 			Start: now.AddDate(0, 0, -30).Format(time.DateOnly),

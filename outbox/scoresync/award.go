@@ -17,8 +17,11 @@ type Award struct {
 	PatrolName string
 	Points     int64
 	Note       string
-	UserID     int64
-	UserName   string
+	// UserID is the leader whose login sends the award. UserName is their name or,
+	// if HelperID is set, that of the helper who made it.
+	UserID   int64
+	UserName string
+	HelperID string
 	// CreatedAt is when the award was accepted.
 	CreatedAt time.Time
 	// MadeAt is when the leader made it, which is earlier if it waited on a phone.

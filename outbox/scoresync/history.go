@@ -140,7 +140,8 @@ func (s *Service) explained(ctx context.Context, f Filter) ([]Award, error) {
 	return awards, nil
 }
 
-func (s *Service) award(ctx context.Context, id string) (Award, error) {
+// Award returns one award, or ErrNotFound. It checks nobody's right to see it.
+func (s *Service) Award(ctx context.Context, id string) (Award, error) {
 	if !text.Storable(id) {
 		return Award{}, ErrNotFound
 	}

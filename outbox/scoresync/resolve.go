@@ -46,7 +46,7 @@ func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution
 		return Award{}, invalid("action", "must be counted, retry or discard")
 	}
 	for {
-		award, err := s.award(ctx, awardID)
+		award, err := s.Award(ctx, awardID)
 		if err != nil {
 			return Award{}, err
 		}
@@ -70,7 +70,7 @@ func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution
 		switch {
 		case err == nil:
 			s.carryOutUndos(ctx, award.SectionID)
-			return s.award(ctx, awardID)
+			return s.Award(ctx, awardID)
 		case errors.Is(err, ErrAlreadyResolved):
 			return award, err
 		case !errors.Is(err, ErrStale):

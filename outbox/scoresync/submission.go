@@ -1,6 +1,7 @@
 package scoresync
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -27,6 +28,8 @@ const MaxAge = 366 * 24 * time.Hour
 type Submission struct {
 	UserID    int64
 	SectionID int64
+	// Helper is set if the awards are not the leader's own.
+	Helper Helper
 	// Key makes the submission idempotent. It belongs to the user and is
 	// matched exactly, for as long as the history is kept.
 	Key     string
@@ -75,7 +78,7 @@ func (s Submission) Clean() (Submission, error) {
 	if len(s.Updates) > MaxUpdates {
 		return s, invalid("updates", "has %d awards, and the limit is %d", len(s.Updates), MaxUpdates)
 	}
-	if err := cleanAges(&s.Age, &s.FirstAttemptAge); err != nil {
+	if err := cmp.Or(s.Helper.check(), cleanAges(&s.Age, &s.FirstAttemptAge)); err != nil {
 		return s, err
 	}
 	var kept []Update

@@ -1,6 +1,7 @@
 package scoresync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -58,14 +59,15 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 	}
 	mayBeCounted := arrived.Add(-sub.FirstAttemptAge).Before(restoredAt)
 
-	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.Key, Fingerprint: sub.Fingerprint(), CreatedAt: arrived}
+	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.StoredKey(), Fingerprint: sub.Fingerprint(), CreatedAt: arrived}
 	names := s.patrolNames(ctx, sub.SectionID)
 	awards := make([]Award, len(sub.Updates))
 	var messages []outbox.Message
 	for i, u := range sub.Updates {
 		awards[i] = Award{
 			ID: s.cfg.NewID(), BatchID: batch.ID, SectionID: sub.SectionID, PatrolID: u.PatrolID, PatrolName: names[u.PatrolID],
-			Points: u.Points, Note: u.Note, UserID: sub.UserID, UserName: text.Clean(account.Name, maxNameBytes),
+			Points: u.Points, Note: u.Note, UserID: sub.UserID,
+			HelperID: sub.Helper.ID, UserName: text.Clean(cmp.Or(sub.Helper.Name, account.Name), maxNameBytes),
 			CreatedAt: arrived, MadeAt: arrived.Add(-sub.Age), Undoable: true, Status: StatusPending,
 		}
 		if mayBeCounted {

@@ -1,6 +1,7 @@
 package scoresync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ type UndoRequest struct {
 	AwardID string
 	// UserID is any leader of the award's section. An opposite award is sent with their login.
 	UserID int64
+	// Helper is set if one of that leader's helpers asks. They can undo only their own awards.
+	Helper Helper
 	// Age and FirstAttemptAge are as in a Submission.
 	Age, FirstAttemptAge time.Duration
 	// Background makes Undo return without waiting for OSM.
@@ -56,14 +59,14 @@ func UndoNote(points int64, note string) string {
 // of it. It needs no key: any repeat, by any leader, is the same undo.
 //
 // Once it returns a Receipt the undo is accepted, and it waits for the result as
-// Submit does. After an error other than ErrNotFound, ErrNotUndoable,
+// Submit does. After an error other than ErrNotFound, ErrNotUndoable, ErrNotOwn,
 // *InvalidError or patrolcache.ErrNoAccess, repeat the call.
 func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 	arrived := s.now()
-	if err := cleanAges(&req.Age, &req.FirstAttemptAge); err != nil {
+	if err := cmp.Or(req.Helper.check(), cleanAges(&req.Age, &req.FirstAttemptAge)); err != nil {
 		return Receipt{}, err
 	}
-	award, err := s.award(ctx, req.AwardID)
+	award, err := s.Award(ctx, req.AwardID)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -71,12 +74,15 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
+	if req.Helper.ID != "" && (award.HelperID != req.Helper.ID || award.UserID != req.UserID) {
+		return Receipt{}, ErrNotOwn
+	}
 	if award.Undoes != "" || award.Correction {
 		return Receipt{}, ErrNotUndoable
 	}
 
 	undo := Undo{
-		ID: s.cfg.NewID(), UserID: req.UserID, UserName: text.Clean(account.Name, maxNameBytes),
+		ID: s.cfg.NewID(), UserID: req.UserID, UserName: text.Clean(cmp.Or(req.Helper.Name, account.Name), maxNameBytes),
 		MadeAt: arrived.Add(-req.Age), FirstAttemptAt: arrived.Add(-req.FirstAttemptAge), Waiting: true,
 	}
 	err = s.store(ctx, Change{Undos: map[string]Undo{award.ID: undo}})
@@ -98,10 +104,10 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 
 // reviewUndo carries the receipt's undo out if that is possible now, and reads its present state.
 func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
-	award, err := s.award(ctx, receipt.Undone.ID)
+	award, err := s.Award(ctx, receipt.Undone.ID)
 	for err == nil && award.undoIsDue() {
 		if _, err = s.carryOutUndo(ctx, award); err == nil || errors.Is(err, ErrStale) {
-			award, err = s.award(ctx, award.ID)
+			award, err = s.Award(ctx, award.ID)
 		}
 	}
 	if err != nil {

@@ -61,6 +61,7 @@ type awardRow struct {
 	Undoable         bool
 	Correction       bool
 	Undoes           string
+	HelperID         string
 	undoColumns
 }
 
@@ -100,7 +101,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 			ResolvedUserID: a.Resolution.UserID, ResolvedUserName: a.Resolution.UserName,
 			Revision: a.Revision, MessageID: a.MessageID, MessageDead: a.MessageDead,
 			AppliedAt: nullableMicros(a.AppliedAt), MadeAt: nullableMicros(a.MadeAt), OutageSince: nullableMicros(a.OutageSince),
-			Undoable: a.Undoable, Correction: a.Correction, Undoes: a.Undoes, undoColumns: newUndoColumns(a.Undo),
+			Undoable: a.Undoable, Correction: a.Correction, Undoes: a.Undoes, HelperID: a.HelperID, undoColumns: newUndoColumns(a.Undo),
 		}
 	}
 	return &rows
@@ -117,7 +118,7 @@ func (r *awardRow) award() scoresync.Award {
 		},
 		Seq: r.Seq, Revision: r.Revision, MessageID: r.MessageID, MessageDead: r.MessageDead,
 		AppliedAt: optionalTime(r.AppliedAt), MadeAt: optionalTime(cmp.Or(r.MadeAt, &r.CreatedAt)), OutageSince: optionalTime(r.OutageSince),
-		Undoable: r.Undoable, Correction: r.Correction, Undoes: r.Undoes, Undo: r.undo(),
+		Undoable: r.Undoable, Correction: r.Correction, Undoes: r.Undoes, HelperID: r.HelperID, Undo: r.undo(),
 	}
 }
 

@@ -144,7 +144,7 @@ func replacePatrol(ctx context.Context, tx bun.Tx, patrol scoresync.PatrolState)
 
 func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) error {
 	return expect(len(awards))(tx.NewUpdate().Model(newAwardRows(awards)).
-		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "points", "note", "created_at", "made_at", "undoable", "correction", "undoes").
+		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "points", "note", "created_at", "made_at", "undoable", "correction", "undoes", "helper_id").
 		ExcludeColumn(undoColumnNames()...).
 		Bulk().Where("award.revision = _data.revision - 1").Exec(ctx))
 }

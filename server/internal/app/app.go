@@ -39,7 +39,7 @@ func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses
 		fx.NopLogger,
 		fx.Supply(cfg, log, &opened),
 		fx.Provide(func() context.Context { return ctx }, newUpkeep),
-		storageModule, syncModule, boardsModule, httpModule,
+		storageModule, syncModule, accessModule, boardsModule, httpModule,
 		fx.Invoke(operate.Quarantine),
 		fx.Populate(&s),
 	).Err()

@@ -50,8 +50,8 @@ func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, lo
 	return board.Routes{Store: store, Leaders: leaders, Zone: cfg.OSM.Zone, Logger: log}
 }
 
-func newLive(addresses Addresses, admit *leader.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *leader.Live {
-	return leader.NewLive(leader.LiveConfig{PublicURL: addresses.PublicURL, Auth: admit, Hub: sockets, Events: events, Logger: log})
+func newLive(admit *leader.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *leader.Live {
+	return leader.NewLive(leader.LiveConfig{Auth: admit, Hub: sockets, Events: events, Logger: log})
 }
 
 // boardRoutes is the part of LISTEN_ADDR that is about boards and what they show.

@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
@@ -55,17 +54,20 @@ func listen(cfg Config, opened *closers) (l listeners, addresses Addresses, err 
 }
 
 func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, guard *ratelimit.Guard,
-	logins *credentials.Manager, store *leader.Sessions, events *push.Bus, log *slog.Logger,
+	access scores.Access, passes scores.Passes, store *leader.Sessions, events *push.Bus, log *slog.Logger,
 ) *leader.Auth {
 	return leader.NewAuth(leader.AuthConfig{
-		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, OSM: guard, Logins: logins, Sessions: store,
+		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, OSM: guard,
+		Access: access, Passes: passes, Sessions: store,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Logger: log,
 		OnSession: func(userID int64) { events.Publish(push.Event{Kind: push.SessionChanged, UserID: userID}) },
 	})
 }
 
-func newLeaderRoutes(cfg Config, keeper scores.Keeper, settings *scores.SettingsStore, logins *credentials.Manager) leader.Routes {
-	return leader.Routes{Scores: keeper, Settings: settings, Logins: logins, Zone: cfg.OSM.Zone}
+func newLeaderRoutes(cfg Config, addresses Addresses, keeper scores.Keeper, settings *scores.SettingsStore, passes scores.Passes,
+	links *scores.Grants[scores.Link], access scores.Access,
+) leader.Routes {
+	return leader.Routes{Scores: keeper, Settings: settings, Passes: passes, Links: links, PublicURL: addresses.PublicURL, Access: access, Zone: cfg.OSM.Zone}
 }
 
 // newChecks leaves out OSM and Redis: awards are accepted without either.

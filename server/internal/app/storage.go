@@ -59,7 +59,7 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 func Migrate(ctx context.Context, db *sql.DB) error {
 	for _, migrate := range []func(context.Context, *sql.DB) error{
 		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, leader.Migrate,
-		board.MigrateBoards, board.MigratePairings, scores.MigrateSettings, scores.MigrateGames, operate.Migrate,
+		board.MigrateBoards, board.MigratePairings, scores.MigrateSettings, scores.MigrateGames, scores.MigrateGrants, operate.Migrate,
 	} {
 		if err := migrate(ctx, db); err != nil {
 			return err

@@ -39,7 +39,7 @@ func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 
 func newGuard(cfg Config, client *osmclient.HTTP, budgets ratelimit.Cache, blocks ratelimit.BlockStore, m operate.Metrics, log *slog.Logger) (*ratelimit.Guard, error) {
 	return ratelimit.New(ratelimit.Config{
-		Client: client, Cache: budgets, Blocks: blocks, Logger: log, Observer: m.Guard(),
+		Client: scores.AllowedOnly(client, cfg.OSM.Groups), Cache: budgets, Blocks: blocks, Logger: log, Observer: m.Guard(),
 		Policy: ratelimit.Policy{Caution: cfg.Cache.Caution, Warning: cfg.Cache.Warning, Critical: cfg.Cache.Critical},
 	})
 }

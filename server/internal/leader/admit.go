@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ func (s *Auth) SignedIn(api huma.API) huma.API {
 	group.UseSimpleModifier(func(op *huma.Operation) { document(api, op) })
 	group.UseMiddleware(func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		leader, refusal := s.admit(w, r, ctx.Operation().Metadata[anyProfile] != nil)
+		leader, refusal := s.admit(w, r, ctx.Operation())
 		if refusal != nil {
 			refusal.Write(w)
 			return
@@ -70,50 +71,53 @@ const anyProfile = "anyProfile"
 // profile is. If it writes, it never waits for OSM either.
 func withAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
 
-// Admit returns the leader who sent r, or the reply that refuses it.
+// Admit returns the leader who sent r, or the reply that refuses it. It refuses helpers.
 func (s *Auth) Admit(w http.ResponseWriter, r *http.Request) (scores.Leader, *httpapi.Error) {
-	return s.admit(w, r, false)
+	return s.admit(w, r, &huma.Operation{})
 }
 
-func (s *Auth) admit(w http.ResponseWriter, r *http.Request, anyProfile bool) (scores.Leader, *httpapi.Error) {
+// admit returns who sent r, if they may call the operation.
+func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation) (scores.Leader, *httpapi.Error) {
 	leader, err := s.identify(w, r)
-	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) || errors.Is(err, credentials.ErrNotFound) {
-		return scores.Leader{}, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.")
+	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) {
+		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.")
 	}
 	if err != nil {
-		return scores.Leader{}, httpapi.Internal(r.Context(), err)
+		return leader, httpapi.Internal(r.Context(), err)
 	}
-	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
+	reading, needsProfile := r.Method == http.MethodGet || r.Method == http.MethodHead, op.Metadata[anyProfile] == nil
 	if !reading && subtle.ConstantTimeCompare([]byte(r.Header.Get("X-CSRF-Token")), []byte(leader.CSRFToken)) != 1 {
-		return scores.Leader{}, httpapi.Errorf(http.StatusForbidden, "csrf_invalid", "X-CSRF-Token is missing or not this session's. Take csrfToken from /api/admin/session.")
+		return leader, httpapi.Errorf(http.StatusForbidden, "csrf_invalid", "X-CSRF-Token is missing or not this session's. Take csrfToken from /api/admin/session.")
 	}
-	if wait, ok := s.requests.Take(leader.UserID); !ok {
-		return scores.Leader{}, httpapi.RateLimited("You are sending more than 20 requests a second.", wait)
+	// Each helper has a rate of their own, so that they cannot use up their leader's.
+	if wait, ok := s.requests.Take(requester{leader.UserID, helperOf(leader.Pass).ID}); !ok {
+		return leader, httpapi.RateLimited("You are sending more than 20 requests a second.", wait)
 	}
-	if reading || !anyProfile {
+	if leader.Pass != nil {
+		if refusal := checkHelper(r, leader.Pass, op.OperationID); refusal != nil {
+			return leader, refusal
+		}
+	}
+	// Accepting an award or an undo waits for neither OSM nor the cache.
+	if reading || needsProfile {
 		leader.Account = s.current(r.Context(), leader.Account)
+		s.cfg.Access.SetRefusedAside(r.Context(), &leader)
 	}
 	// A revoked login cannot show that its sections are still the leader's.
-	if !anyProfile && leader.Revoked && time.Since(leader.ReadAt) >= profileLife {
-		return scores.Leader{}, scores.ExplainOSM(osmclient.ErrRevoked)
+	if needsProfile && leader.Revoked && time.Since(leader.ReadAt) >= profileLife {
+		return leader, scores.ExplainOSM(osmclient.ErrRevoked)
 	}
 	return leader, nil
 }
 
-func (s *Auth) identify(w http.ResponseWriter, r *http.Request) (scores.Leader, error) {
-	cookie, err := r.Cookie(sessionCookie)
-	if err != nil {
-		return scores.Leader{}, err
+// checkOrigin refuses a request from another site's page. One with no Origin is not from a page.
+func (s *Auth) checkOrigin(r *http.Request) *httpapi.Error {
+	origin := r.Header.Get("Origin")
+	parsed, err := url.Parse(origin)
+	if origin == "" || strings.EqualFold(origin, s.cfg.PublicURL) || err == nil && strings.EqualFold(parsed.Host, r.Host) {
+		return nil
 	}
-	userID, extended, err := s.cfg.Sessions.Use(r.Context(), cookie.Value)
-	if err != nil {
-		return scores.Leader{}, err
-	}
-	if extended {
-		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, s.cfg.Sessions.lifetime))
-	}
-	account, err := s.cfg.Logins.Account(r.Context(), userID)
-	return scores.Leader{Account: account, CSRFToken: derive("csrf", cookie.Value), Session: osmclient.NewSecret(cookie.Value)}, err
+	return httpapi.Errorf(http.StatusForbidden, "forbidden", "Only this server's own pages may do that.")
 }
 
 // current reads a profile again once it is a day old. The old one serves while OSM fails.
@@ -126,20 +130,11 @@ func (s *Auth) current(ctx context.Context, account credentials.Account) credent
 	}
 	ctx, cancel := context.WithTimeout(ctx, profileWait)
 	defer cancel()
-	fresh, err := s.cfg.Logins.ReadProfile(ctx, account.UserID)
+	fresh, err := s.cfg.Access.Logins.ReadProfile(ctx, account.UserID)
 	if err != nil {
 		s.log().WarnContext(ctx, "keeping a profile that is over a day old", "event", "profile_failed", "user_id", account.UserID, "error", err)
 		account.Revoked = errors.Is(err, osmclient.ErrRevoked)
 		return account
 	}
 	return fresh
-}
-
-// recheck returns an admitted leader as they now are, or errNoSession. It
-// is for a connection that outlasts its request, and does not prolong the session.
-func (s *Auth) recheck(ctx context.Context, leader scores.Leader) (_ scores.Leader, err error) {
-	if err = s.cfg.Sessions.Check(ctx, leader.Session.Reveal()); err == nil {
-		leader.Account, err = s.cfg.Logins.Account(ctx, leader.UserID)
-	}
-	return leader, err
 }

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 // CallbackPath follows PUBLIC_URL in the redirect URI that is registered with OSM.
@@ -25,7 +25,8 @@ type AuthConfig struct {
 	// AuthCodeURL returns OSM's sign-in page.
 	AuthCodeURL func(state, verifier string) string
 	OSM         osmclient.Client
-	Logins      *credentials.Manager
+	Access      scores.Access
+	Passes      scores.Passes
 	Sessions    *Sessions
 	// OnSession is called after a user has signed in or out.
 	OnSession func(userID int64)
@@ -35,10 +36,16 @@ type AuthConfig struct {
 	Logger  *slog.Logger
 }
 
-// Auth is safe for concurrent use.
+// requester is whose rate a request counts against. passID is empty for the leader.
+type requester struct {
+	userID int64
+	passID string
+}
+
+// Auth signs leaders and helpers in, and admits their requests. It is safe for concurrent use.
 type Auth struct {
 	cfg          AuthConfig
-	requests     *httpapi.Limiter[int64]
+	requests     *httpapi.Limiter[requester]
 	signIns      *httpapi.Limiter[netip.Addr]
 	profileReads *httpapi.Limiter[int64]
 }
@@ -47,7 +54,7 @@ type Auth struct {
 func NewAuth(cfg AuthConfig) *Auth {
 	return &Auth{
 		cfg:          cfg,
-		requests:     httpapi.NewLimiter[int64](cfg.Limits, time.Second/20, 500),
+		requests:     httpapi.NewLimiter[requester](cfg.Limits, time.Second/20, 500),
 		signIns:      httpapi.NewLimiter[netip.Addr](cfg.Limits, time.Minute/30, 30),
 		profileReads: httpapi.NewLimiter[int64](true, 10*time.Minute, 1),
 	}

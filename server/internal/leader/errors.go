@@ -21,7 +21,7 @@ const (
 
 // explain adds to the function of that name what only a section's routes can say: which section was refused.
 func (in InSection) explain(ctx context.Context, err error) error {
-	if section, listed := scores.LeaderOf(ctx).Section(in.SectionID); listed && errors.Is(err, patrolcache.ErrNoAccess) {
+	if section := scores.LeaderOf(ctx).Listed(in.SectionID); section.ID != 0 && errors.Is(err, patrolcache.ErrNoAccess) {
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "OSM does not let you see the patrols of %s. Ask for that permission in OSM.", section.Name)
 	}
 	return explain(err)
@@ -42,6 +42,8 @@ func explain(err error) error {
 	case errors.Is(err, scoresync.ErrNotFound):
 		// The field tells this from the 404 of an older replica that lacks the route.
 		return httpapi.NotFound("award").About("awardId")
+	case errors.Is(err, scoresync.ErrNotOwn):
+		return httpapi.Errorf(http.StatusForbidden, "forbidden", "A helper can undo only their own awards. Ask a leader.")
 	case errors.Is(err, scoresync.ErrNotUndoable):
 		return scores.NotUndoable("An undo or a correction cannot be undone. Award the points instead.")
 	}

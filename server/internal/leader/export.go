@@ -45,11 +45,11 @@ func (r Routes) registerExport(api huma.API) {
 
 func (r Routes) export(ctx context.Context, in *InSection) (*huma.StreamResponse, error) {
 	req := scoresync.HistoryRequest{UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Limit: scoresync.MaxPageSize}
-	first, err := r.Scores.History(ctx, req)
+	first, err := r.page(ctx, req)
 	if err != nil {
 		return nil, in.explain(ctx, err)
 	}
-	section, _ := scores.FindSection(scores.LeaderOf(ctx).Account, in.SectionID)
+	section := scores.LeaderOf(ctx).Listed(in.SectionID)
 	return &huma.StreamResponse{Body: func(stream huma.Context) {
 		_, w := humago.Unwrap(stream)
 		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
@@ -77,7 +77,7 @@ func (r Routes) writePages(ctx context.Context, w http.ResponseWriter, req score
 			return err
 		}
 		req.Cursor = page.Next
-		if page, err = r.Scores.History(ctx, req); err != nil {
+		if page, err = r.page(ctx, req); err != nil {
 			return err
 		}
 	}

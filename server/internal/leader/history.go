@@ -2,7 +2,9 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -87,11 +89,47 @@ func (r Routes) registerHistory(api huma.API) {
 }
 
 func (r Routes) history(ctx context.Context, in *historyInput) (*httpapi.Body[AwardPage], error) {
-	page, err := r.Scores.History(ctx, scoresync.HistoryRequest{
+	page, err := r.page(ctx, scoresync.HistoryRequest{
 		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Statuses: in.Statuses, Limit: in.Limit, Cursor: in.Cursor,
 	})
 	if err != nil {
 		return nil, in.explain(ctx, err)
 	}
 	return httpapi.Reply(AwardPage{Awards: httpapi.List(page.Awards, toAward), Next: httpapi.OrNull(page.Next)}), nil
+}
+
+// page returns the part of a page of history that the caller may see. A leader whom
+// OSM has refused the section keeps only their own unsynced awards, since the
+// history is where they learn that those have failed.
+func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresync.Page, error) {
+	leader := scores.LeaderOf(ctx)
+	if !leader.IsRefused(req.SectionID) {
+		if err := scores.CheckSections(leader.Account, req.SectionID); err != nil {
+			return scoresync.Page{}, err
+		}
+		return r.Scores.History(ctx, req)
+	}
+	wanted := req.Statuses
+	req.Statuses = []scoresync.Status{scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed}
+	page, err := r.Scores.History(ctx, req)
+	page.Awards = slices.DeleteFunc(page.Awards, func(a scoresync.Award) bool {
+		return a.UserID != leader.UserID || len(wanted) > 0 && !slices.Contains(wanted, a.Status)
+	})
+	return page, err
+}
+
+// checkAward applies the rule of page to one award in OSM. It leaves any other refusal to the library.
+func (r Routes) checkAward(ctx context.Context, in OneAward) error {
+	leader := scores.LeaderOf(ctx)
+	award, err := r.Scores.OSM.Award(ctx, in.AwardID)
+	if errors.Is(err, scoresync.ErrNotFound) {
+		return nil
+	}
+	if err != nil || award.UserID == leader.UserID && award.Status != scoresync.StatusApplied {
+		return err
+	}
+	if r.Access.IsRefused(ctx, leader.UserID, award.SectionID) {
+		return scores.Forbidden()
+	}
+	return nil
 }

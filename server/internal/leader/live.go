@@ -5,9 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/coder/websocket"
@@ -26,11 +24,10 @@ const (
 
 // LiveConfig configures NewLive.
 type LiveConfig struct {
-	PublicURL string
-	Auth      *Auth
-	Hub       *push.Hub
-	Events    *push.Bus
-	Logger    *slog.Logger
+	Auth   *Auth
+	Hub    *push.Hub
+	Events *push.Bus
+	Logger *slog.Logger
 }
 
 // Live is safe for concurrent use. A nil one can be registered, to describe the route.
@@ -61,11 +58,11 @@ func (s *Live) Register(mux *http.ServeMux, api huma.API) {
 }
 
 func (s *Live) serve(w http.ResponseWriter, r *http.Request) {
-	if !s.sameOrigin(r) {
-		httpapi.Errorf(http.StatusForbidden, "forbidden", "Only this server's own pages may open this socket.").Write(w)
-		return
+	var leader scores.Leader
+	refusal := s.cfg.Auth.checkOrigin(r)
+	if refusal == nil {
+		leader, refusal = s.cfg.Auth.admit(w, r, &huma.Operation{OperationID: "openLeaderSocket"})
 	}
-	leader, refusal := s.cfg.Auth.Admit(w, r)
 	if refusal != nil {
 		refusal.Write(w)
 		return
@@ -84,13 +81,6 @@ func (s *Live) serve(w http.ResponseWriter, r *http.Request) {
 			<-done
 		}
 	})
-}
-
-// sameOrigin lets through a request with no Origin, which is not from a page.
-func (s *Live) sameOrigin(r *http.Request) bool {
-	origin := r.Header.Get("Origin")
-	parsed, err := url.Parse(origin)
-	return origin == "" || strings.EqualFold(origin, s.cfg.PublicURL) || err == nil && strings.EqualFold(parsed.Host, r.Host)
 }
 
 func (s *Live) hear(e push.Event) {
@@ -144,6 +134,9 @@ func (s *Live) follow(ctx context.Context, socket *push.Socket, leader scores.Le
 }
 
 func scopesOf(leader scores.Leader) []scores.Scope {
+	if leader.Pass != nil {
+		return []scores.Scope{leader.Pass.Scope()}
+	}
 	scopes := []scores.Scope{scores.ScopeOf(leader.UserID, scores.GameTeams)}
 	for _, section := range leader.Sections {
 		scopes = append(scopes, scores.ScopeOf(leader.UserID, section.ID))

@@ -47,6 +47,9 @@ func (r Routes) registerResolve(api huma.API) {
 }
 
 func (r Routes) resolve(ctx context.Context, in *resolveInput) (*httpapi.Body[Award], error) {
+	if err := r.checkAward(ctx, in.OneAward); err != nil {
+		return nil, err
+	}
 	award, err := r.Scores.OSM.Resolve(ctx, in.AwardID, scoresync.Resolution{
 		Action: in.Body.Action, WriteID: in.Body.WriteID, UserID: scores.LeaderOf(ctx).UserID,
 	})
@@ -76,6 +79,9 @@ func whoAnswered(a scoresync.Award) string {
 func (r Routes) retryFailed(ctx context.Context, in *InSection) (*httpapi.Body[Retried], error) {
 	if in.SectionID == scores.GameTeams {
 		return httpapi.Reply(Retried{}), nil // Their awards cannot fail.
+	}
+	if _, err := in.scope(ctx); err != nil {
+		return nil, err
 	}
 	count, err := r.Scores.OSM.RetryFailed(ctx, scores.LeaderOf(ctx).UserID, in.SectionID)
 	if err != nil {

@@ -5,15 +5,17 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 // Routes is what the operations need. Its zero value can be registered, to describe them.
 type Routes struct {
-	Scores   scores.Keeper
-	Settings *scores.SettingsStore
-	Logins   *credentials.Manager
+	Scores    scores.Keeper
+	Settings  *scores.SettingsStore
+	Passes    scores.Passes
+	Links     *scores.Grants[scores.Link]
+	PublicURL string
+	Access    scores.Access
 	// Zone is that of the times in messages for people.
 	Zone *time.Location
 }
@@ -30,6 +32,7 @@ func (r Routes) Register(signedIn huma.API) {
 	r.registerExport(api)
 	r.registerSettings(api)
 	r.registerTeams(api)
+	r.registerGrants(api)
 }
 
 // InSection is the path of a section's routes.

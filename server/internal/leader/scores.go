@@ -21,7 +21,8 @@ type Scores struct {
 	FetchedAt time.Time       `json:"fetchedAt" doc:"When OSM was last read."`
 	Stale     bool            `json:"stale" doc:"OSM should have been read again by now, and could not be."`
 
-	NotRefreshed *NotRefreshed `json:"notRefreshed,omitempty" doc:"Present if a refresh did not read OSM, so that these are the totals of fetchedAt."`
+	Settings     *scores.Settings `json:"settings,omitempty" doc:"Only for a helper, who cannot ask for them."`
+	NotRefreshed *NotRefreshed    `json:"notRefreshed,omitempty" doc:"Present if a refresh did not read OSM, so that these are the totals of fetchedAt."`
 }
 
 // NotRefreshed says why a refresh did not read OSM.
@@ -69,10 +70,14 @@ func (r Routes) scores(refresh bool) func(context.Context, *InSection) (*httpapi
 		if err != nil {
 			return nil, in.explain(ctx, err)
 		}
-		section, _ := scores.FindSection(leader.Account, in.SectionID)
+		var settings *scores.Settings
+		if leader.Pass != nil {
+			settings = &scores.Settings{}
+			*settings, err = r.Settings.Get(ctx, leader.Pass.Scope())
+		}
 		return httpapi.Reply(Scores{
-			Section: toSection(section), Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
+			Section: toSection(leader.Listed(in.SectionID)), Settings: settings, Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
 			FetchedAt: totals.FetchedAt.UTC(), Stale: totals.Stale, NotRefreshed: notRefreshed(totals.NotRefreshed),
-		}), nil
+		}), err
 	}
 }

@@ -3,16 +3,15 @@ package leader
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"database/sql"
 	"embed"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 // slideEvery is how stale a session's expiry may get before a request moves it on, so that most requests write nothing.
@@ -46,20 +45,18 @@ func NewSessions(ctx context.Context, pool *sql.DB, lifetime time.Duration) (*Se
 	return &Sessions{db: db, now: time.Now, lifetime: lifetime}, nil
 }
 
-func hashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
-
 // Start begins a session and returns its token.
 func (s *Sessions) Start(ctx context.Context, userID int64) (token string, err error) {
 	token = rand.Text()
 	_, err = s.db.ExecContext(ctx, "INSERT INTO patrolsync_sessions (token_hash, user_id, expires_at) VALUES (?, ?, ?)",
-		hashToken(token), userID, s.now().Add(s.lifetime).UnixMicro())
+		httpapi.HashSecret(token), userID, s.now().Add(s.lifetime).UnixMicro())
 	return token, err
 }
 
 // Use returns whose session a token is, or errNoSession. extended says that the
 // session now lasts a whole lifetime again, so its cookie should too.
 func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extended bool, err error) {
-	now, key := s.now(), hashToken(token)
+	now, key := s.now(), httpapi.HashSecret(token)
 	userID, expires, err := s.find(ctx, key, now)
 	if err != nil || time.UnixMicro(expires).Sub(now) > s.lifetime-slideEvery {
 		return userID, false, err
@@ -71,7 +68,7 @@ func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extende
 
 // Check returns errNoSession if a token's session has ended. It does not count as a use.
 func (s *Sessions) Check(ctx context.Context, token string) error {
-	_, _, err := s.find(ctx, hashToken(token), s.now())
+	_, _, err := s.find(ctx, httpapi.HashSecret(token), s.now())
 	return err
 }
 
@@ -93,7 +90,7 @@ func (s *Sessions) HasSession(ctx context.Context, userID int64) (has bool, err 
 
 // End ends the session of a token, if it has one.
 func (s *Sessions) End(ctx context.Context, token string) error {
-	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE token_hash = ?", hashToken(token))
+	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE token_hash = ?", httpapi.HashSecret(token))
 	return err
 }
 

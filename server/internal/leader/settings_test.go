@@ -39,3 +39,15 @@ func TestTwoLeadersColoursAreBothKept(t *testing.T) {
 		other.Do("PUT", "/api/admin/sections/9002/settings/colors/601", `{}`).WantError(403, "forbidden", "section")
 	})
 }
+
+func TestASectionChoosesItsQuickButtons(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		const path = "/api/admin/sections/9001/settings"
+		scouter := c.Start().SignIn(osmtest.Leader)
+		scouter.Do("PUT", path, `{"quickPoints": [-5, 10, 25]}`).Want(200)
+		for _, wrong := range []string{"[]", "[1, 2]", "[1, 2, 2]", "[0, 1, 2]", "[1, 2, 1001]", "[1, 2, 3, 3]"} {
+			scouter.Do("PUT", path, `{"quickPoints": `+wrong+`}`).WantError(400, "invalid_request", "three different")
+		}
+		assert.Contains(t, scouter.Do("PUT", path, `{"showBetweenTerms": true}`).Want(200).Body, `"quickPoints":[-5,10,25]`)
+	})
+}

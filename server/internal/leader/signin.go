@@ -22,6 +22,8 @@ const (
 	signInLife = 15 * time.Minute
 )
 
+var errOtherGroup = errors.New("the user has no section in OSM_ALLOWED_GROUPS")
+
 // localPath matches what no browser reads as another site's address.
 var localPath = regexp.MustCompile(`^/([\w-][\w./-]{0,200})?(\?[\w%&=+.~-]{0,200})?$`)
 
@@ -46,7 +48,7 @@ func (s *Auth) Register(mux *http.ServeMux, api huma.API) {
 			{Name: "state", In: "query", Required: true, Description: "The state that the sign-in began with.", Schema: text},
 		}, httpapi.Errors{
 			400: "`invalid_request`: the sign-in was not begun in this browser, or has expired.",
-			403: "`access_denied`: the leader declined at OSM.",
+			403: "`access_denied`: the leader declined at OSM. `forbidden`: they are in none of the allowed groups.",
 			429: "`rate_limited`: too many sign-ins from this address, or OSM is limiting the leader.",
 			502: "`upstream_error`: OSM failed, or refused this server's request.",
 			503: "`service_blocked`: OSM has blocked the application.",
@@ -60,6 +62,7 @@ func (s *Auth) Register(mux *http.ServeMux, api huma.API) {
 			Description: "A browser is shown an error as a page.", Parameters: route.params, Responses: responses,
 		})
 	}
+	s.registerRedeem(api)
 	huma.Register(s.SignedIn(api), huma.Operation{
 		OperationID: "logout", Method: http.MethodPost, Path: "/admin/logout", Metadata: withAnyProfile(), Tags: []string{"Session"},
 		Summary: "End this session", Description: "The leader's other sessions go on, and their awards still reach OSM.",
@@ -125,7 +128,7 @@ func (s *Auth) signIn(w http.ResponseWriter, r *http.Request, verifier string) *
 		return s.explainSignIn(ctx, err)
 	}
 	if old, err := r.Cookie(sessionCookie); err == nil {
-		if err := s.cfg.Sessions.End(ctx, old.Value); err != nil {
+		if err := s.endSession(ctx, old.Value); err != nil {
 			return httpapi.Internal(ctx, err)
 		}
 	}
@@ -149,7 +152,10 @@ func (s *Auth) exchange(ctx context.Context, code, verifier string) (osmclient.P
 	if err != nil {
 		return osmclient.Profile{}, err
 	}
-	return profile, s.cfg.Logins.SignIn(ctx, token, profile)
+	if !s.cfg.Access.Admits(profile) {
+		return profile, errOtherGroup
+	}
+	return profile, s.cfg.Access.Logins.SignIn(ctx, token, profile)
 }
 
 // explainNoCode words the error that OSM sent in place of a code (RFC 6749, section 4.1.2.1).
@@ -174,6 +180,10 @@ func (s *Auth) explainNoCode(ctx context.Context, osmError string) *httpapi.Erro
 func (s *Auth) explainSignIn(ctx context.Context, err error) *httpapi.Error {
 	reply := scores.ExplainOSM(err)
 	switch {
+	case errors.Is(err, errOtherGroup):
+		s.log().InfoContext(ctx, "turned away a user of another group", "event", "group_refused")
+		return httpapi.Errorf(http.StatusForbidden, "forbidden", "This server belongs to another Scout group, or OSM lists none of its "+
+			"sections for you. Nothing of yours has been kept. If you lead there, ask for permission to change its members in OSM.")
 	case reply == nil:
 		return httpapi.Internal(ctx, err)
 	case errors.Is(err, osmclient.ErrInvalidClient):
@@ -192,7 +202,7 @@ type loggedOut struct {
 
 func (s *Auth) logout(ctx context.Context, _ *struct{}) (*loggedOut, error) {
 	leader := scores.LeaderOf(ctx)
-	if err := s.cfg.Sessions.End(ctx, leader.Session.Reveal()); err != nil {
+	if err := s.endSession(ctx, leader.Session.Reveal()); err != nil {
 		return nil, err
 	}
 	s.cfg.OnSession(leader.UserID)

@@ -83,7 +83,11 @@ func (in *submitInput) submission(userID int64) (scoresync.Submission, error) {
 }
 
 func (r Routes) submit(ctx context.Context, in *submitInput) (*receiptOutput, error) {
-	sub, err := in.submission(scores.LeaderOf(ctx).UserID)
+	leader := scores.LeaderOf(ctx)
+	sub, err := in.submission(leader.UserID)
+	if err == nil && leader.Pass != nil {
+		sub, err = asHelper(sub, leader.Pass)
+	}
 	if err != nil {
 		return nil, err
 	}

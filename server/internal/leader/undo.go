@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -27,11 +28,12 @@ func (r Routes) registerUndo(api huma.API) {
 }
 
 func (r Routes) undo(ctx context.Context, in *undoInput) (*receiptOutput, error) {
-	if err := in.check(); err != nil {
+	if err := cmp.Or(in.check(), r.checkAward(ctx, in.OneAward)); err != nil {
 		return nil, err
 	}
+	leader := scores.LeaderOf(ctx)
 	receipt, totals, err := r.Scores.Undo(ctx, scoresync.UndoRequest{
-		AwardID: in.AwardID, UserID: scores.LeaderOf(ctx).UserID, Background: in.background(),
+		AwardID: in.AwardID, UserID: leader.UserID, Helper: helperOf(leader.Pass), Background: in.background(),
 		Age: seconds(in.Age), FirstAttemptAge: seconds(in.FirstAttemptAge),
 	})
 	if err != nil {

@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -20,6 +21,7 @@ type Session struct {
 	Pending        *Pending `json:"pending,omitempty" doc:"Why those wait. Absent if there are none."`
 	NeedsAttention int      `json:"needsAttention" doc:"How many awards in this leader's sections are in conflict or have failed."`
 	NeedsLogin     bool     `json:"needsLogin" doc:"OSM has ended this leader's login. Their awards are kept until they sign in again."`
+	Pass           *Pass    `json:"pass,omitempty" doc:"Present for a helper. user then has the helper's name and the id 0."`
 }
 
 // User is a leader.
@@ -58,22 +60,38 @@ func (r Routes) registerSession(api huma.API) {
 
 func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session], error) {
 	leader := scores.LeaderOf(ctx)
+	session := toSession(leader)
+	if leader.Pass != nil {
+		return httpapi.Reply(session), nil // What is unfinished is for the leaders to see.
+	}
 	backlog, err := r.Scores.OSM.Backlog(ctx, leader.UserID, httpapi.List(leader.Sections, func(s osmclient.Section) int64 { return s.ID }))
 	if err != nil {
 		return nil, err
 	}
-	needsLogin, err := r.Logins.NeedsSignIn(ctx, leader.UserID)
-	return httpapi.Reply(Session{
-		Authenticated: true, User: User{OSMUserID: leader.UserID, Name: leader.Name}, CSRFToken: leader.CSRFToken,
-		PendingWrites: backlog.Owed, Pending: r.pending(backlog.Owed, backlog.Wait),
-		NeedsAttention: backlog.NeedsAttention, NeedsLogin: needsLogin,
-	}), err
+	session.PendingWrites, session.Pending, session.NeedsAttention = backlog.Owed, r.pending(backlog.Owed, backlog.Wait), backlog.NeedsAttention
+	session.NeedsLogin, err = r.Access.Logins.NeedsSignIn(ctx, leader.UserID)
+	return httpapi.Reply(session), err
+}
+
+// toSession says who the caller is.
+func toSession(leader scores.Leader) Session {
+	session := Session{Authenticated: true, User: User{OSMUserID: leader.UserID, Name: leader.Name}, CSRFToken: leader.CSRFToken}
+	if pass := leader.Pass; pass != nil {
+		session.User, session.Pass = User{Name: pass.Name}, new(toPass(toShared(pass.Grant, leader.Name), *pass))
+	}
+	return session
 }
 
 func listSections(ctx context.Context, _ *struct{}) (*httpapi.Body[SectionList], error) {
-	list := SectionList{Sections: httpapi.List(scores.LeaderOf(ctx).Sections, toSection)}
-	if len(list.Sections) == 0 {
+	leader := scores.LeaderOf(ctx)
+	// A refused section stays listed, since its leader may have unsynced awards there.
+	sections := slices.Concat(leader.Sections, leader.Refused)
+	list := SectionList{}
+	if leader.Pass != nil {
+		sections = slices.DeleteFunc(sections, func(s osmclient.Section) bool { return s.ID != leader.Pass.SectionID })
+	} else if len(sections) == 0 {
 		list.Message = "OSM lists only the sections in which you may both read and change members. Ask for that permission, then sign in again."
 	}
+	list.Sections = httpapi.List(sections, toSection)
 	return httpapi.Reply(list), nil
 }

@@ -2,17 +2,36 @@ package scores
 
 import (
 	"context"
+	"slices"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 )
 
-// Leader is whoever sent a request.
+// Leader is whoever sent a request: a leader, or a helper who acts for one.
 type Leader struct {
+	// Account has only the sections that the caller may use.
 	credentials.Account
+	// Refused has the sections that the leader's profile lists, and whose patrols OSM has refused them.
+	Refused []osmclient.Section
+	// Pass is set for a helper. Account is then that of the pass's maker.
+	Pass *Pass
+
 	CSRFToken string
 	// Session is the token in the leader's cookie.
 	Session osmclient.Secret
+}
+
+// Listed returns a section of the caller's profile, refused or not, or else the zero value.
+func (l Leader) Listed(sectionID int64) osmclient.Section {
+	l.Sections = slices.Concat(l.Sections, l.Refused)
+	section, _ := FindSection(l.Account, sectionID)
+	return section
+}
+
+// IsRefused reports whether the section is one of Refused.
+func (l Leader) IsRefused(sectionID int64) bool {
+	return slices.ContainsFunc(l.Refused, func(s osmclient.Section) bool { return s.ID == sectionID })
 }
 
 type leaderKey struct{}

@@ -1,5 +1,6 @@
 // Package scores is what leaders and boards both read: a leader's sections, the
-// totals shown for each, how a section is shown, and game teams. A leader's game
+// totals shown for each, how a section is shown, game teams, and the passes and
+// links that share a section with people who have no OSM login. A leader's game
 // teams are their section 0, and [Keeper] hides that they do not live in OSM.
 //
 // The package has no routes, but its errors are replies that a route can send.

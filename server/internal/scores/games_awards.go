@@ -29,7 +29,7 @@ type entry struct {
 	ID, BatchID                 string
 	IdempotencyKey, Fingerprint string
 	TeamName, UserName, Note    string
-	Undoes, UndoneBy            string
+	HelperID, Undoes, UndoneBy  string
 	Points, TotalBefore         int64
 	CreatedAt, MadeAt           int64
 }
@@ -43,8 +43,7 @@ func (e entry) award() scoresync.Award {
 		MadeAt: time.UnixMicro(cmp.Or(e.MadeAt, e.CreatedAt)), Undoes: e.Undoes,
 	}
 	if e.UndoneBy != "" {
-		// Game teams are private, so whoever made the award has undone it.
-		award.Undo = scoresync.Undo{ID: e.UndoneBy, UserID: e.UserID, UserName: e.UserName}
+		award.Undo = scoresync.Undo{ID: e.UndoneBy, UserID: e.UserID}
 	}
 	return award
 }
@@ -61,11 +60,13 @@ func (s *Games) submit(ctx context.Context, sub scoresync.Submission) (receipt s
 	fingerprint := sub.Fingerprint()
 	err = s.change(ctx, sub.UserID, func(g *game) error {
 		var entries []entry
-		err := g.tx.NewSelect().Model(&entries).Where("user_id = ? AND idempotency_key = ?", sub.UserID, sub.Key).Order("seq").Scan(ctx)
+		err := g.tx.NewSelect().Model(&entries).Where("user_id = ? AND idempotency_key = ?", sub.UserID, sub.StoredKey()).Order("seq").Scan(ctx)
 		switch receipt.Replayed = len(entries) > 0; {
 		case err != nil:
 		case !receipt.Replayed:
-			entries, err = g.apply(ctx, entry{IdempotencyKey: sub.Key, Fingerprint: fingerprint, UserName: account.Name}, sub.Age, sub.Updates)
+			entries, err = g.apply(ctx, entry{
+				IdempotencyKey: sub.StoredKey(), Fingerprint: fingerprint, HelperID: sub.Helper.ID, UserName: cmp.Or(sub.Helper.Name, account.Name),
+			}, sub.Age, sub.Updates)
 		case entries[0].Fingerprint != fingerprint:
 			err = scoresync.ErrKeyReused
 		}

@@ -18,7 +18,15 @@ import (
 // asked. It returns scoresync.ErrNotFound if no such award has the id.
 func (s *Games) undo(ctx context.Context, req scoresync.UndoRequest) (receipt scoresync.Receipt, after []scoresync.Score, err error) {
 	// Most undos are of awards in OSM, and those should lock nothing here.
-	if _, err := readEntry(ctx, s.db, req.UserID, req.AwardID); err != nil {
+	found, err := readEntry(ctx, s.db, req.UserID, req.AwardID)
+	if err != nil {
+		return receipt, nil, err
+	}
+	if req.Helper.ID != "" && req.Helper.ID != found.HelperID {
+		return receipt, nil, scoresync.ErrNotOwn
+	}
+	account, err := s.logins.Account(ctx, req.UserID)
+	if err != nil {
 		return receipt, nil, err
 	}
 	err = s.change(ctx, req.UserID, func(g *game) error {
@@ -27,7 +35,7 @@ func (s *Games) undo(ctx context.Context, req scoresync.UndoRequest) (receipt sc
 			return err
 		}
 		if receipt.Replayed = original.UndoneBy != ""; !receipt.Replayed {
-			if err := g.takeBack(ctx, &original, min(req.Age, scoresync.MaxAge)); err != nil {
+			if err := g.takeBack(ctx, &original, cmp.Or(req.Helper.Name, account.Name), min(req.Age, scoresync.MaxAge)); err != nil {
 				return err
 			}
 		}
@@ -39,12 +47,12 @@ func (s *Games) undo(ctx context.Context, req scoresync.UndoRequest) (receipt sc
 }
 
 // takeBack makes the opposite of an award, and links the two.
-func (g *game) takeBack(ctx context.Context, original *entry, age time.Duration) error {
+func (g *game) takeBack(ctx context.Context, original *entry, by string, age time.Duration) error {
 	reset, err := lastReset(ctx, g.tx, g.userID)
 	if err := cmp.Or(err, original.undoRefusal(g.teams, reset)); err != nil {
 		return err
 	}
-	opposite, err := g.apply(ctx, entry{Undoes: original.ID, UserName: original.UserName}, age, []scoresync.Update{
+	opposite, err := g.apply(ctx, entry{Undoes: original.ID, UserName: by}, age, []scoresync.Update{
 		{PatrolID: original.TeamID, Points: -original.Points, Note: scoresync.UndoNote(original.Points, original.Note)},
 	})
 	if err != nil {

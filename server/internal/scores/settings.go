@@ -7,12 +7,14 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
@@ -31,9 +33,16 @@ func (Color) Schema(huma.Registry) *huma.Schema {
 type Settings struct {
 	PatrolColors     map[string]Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
 	ShowBetweenTerms bool             `json:"showBetweenTerms" doc:"Whether boards show the last term's scores in the holidays."`
+	QuickPoints      []int64          `json:"quickPoints,omitempty" doc:"The app's three buttons for each patrol. Absent means -1, 1 and 5."`
 }
 
 func (s Settings) check() error {
+	usable := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(s.QuickPoints))), func(points int64) bool {
+		return points == 0 || points < -scoresync.MaxPoints || points > scoresync.MaxPoints
+	})
+	if s.QuickPoints != nil && (len(s.QuickPoints) != 3 || len(usable) != 3) {
+		return httpapi.Invalid("Choose three different amounts from -%d to %[1]d, and not 0.", scoresync.MaxPoints).About("quickPoints")
+	}
 	if len(s.PatrolColors) > maxColors {
 		return httpapi.Invalid("A section can have colours for at most %d patrols.", maxColors)
 	}
@@ -49,6 +58,7 @@ func (s Settings) check() error {
 type SettingsChange struct {
 	PatrolColors     map[string]Color `json:"patrolColors,omitempty" maxProperties:"200" doc:"All the colours, by patrol id."`
 	ShowBetweenTerms *bool            `json:"showBetweenTerms,omitempty"`
+	QuickPoints      []int64          `json:"quickPoints,omitempty" doc:"Three different amounts from -1000 to 1000, none of them 0."`
 }
 
 //go:embed migrations/*_sections*.sql
@@ -82,6 +92,9 @@ func (s *SettingsStore) Change(ctx context.Context, scope Scope, change Settings
 	return s.update(ctx, scope, func(settings *Settings) {
 		if change.PatrolColors != nil {
 			settings.PatrolColors = change.PatrolColors
+		}
+		if change.QuickPoints != nil {
+			settings.QuickPoints = change.QuickPoints
 		}
 		if change.ShowBetweenTerms != nil {
 			settings.ShowBetweenTerms = *change.ShowBetweenTerms

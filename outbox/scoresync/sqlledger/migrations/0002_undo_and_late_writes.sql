@@ -11,6 +11,7 @@ ALTER TABLE score_awards ADD COLUMN outage_since bigint;
 ALTER TABLE score_awards ADD COLUMN undoable boolean NOT NULL DEFAULT FALSE;
 ALTER TABLE score_awards ADD COLUMN correction boolean NOT NULL DEFAULT FALSE;
 ALTER TABLE score_awards ADD COLUMN undoes text NOT NULL DEFAULT '';
+ALTER TABLE score_awards ADD COLUMN helper_id text NOT NULL DEFAULT '';
 
 -- The request to undo the award. It changes neither status nor revision, so a
 -- worker that knows nothing of it can finish the award's write.

@@ -137,3 +137,31 @@ func (l Leader) AwaitStatuses(statuses ...string) []leader.Award {
 
 // Total returns a Scout patrol's total in the fake.
 func (c *Cluster) Total(patrol int64) int64 { return c.OSM.Total(osmtest.Scouts, patrol) }
+
+// MakePass makes a pass for a section from a JSON body.
+func (l Leader) MakePass(sectionID int64, body string) leader.Pass {
+	l.t.Helper()
+	pass := Decode[leader.Pass](l.Post(fmt.Sprintf("/api/admin/sections/%d/passes", sectionID), body).Want(http.StatusCreated))
+	l.cluster.addSecret(pass.Token)
+	return pass
+}
+
+// MakeLink makes a read-only link to a section, and returns a client with its token. Its Path is the leaders' route for the link.
+func (l Leader) MakeLink(sectionID int64) Board {
+	l.t.Helper()
+	link := Decode[leader.Link](l.Post(fmt.Sprintf("/api/admin/sections/%d/links", sectionID), `{"name": "Parents"}`).Want(http.StatusCreated))
+	l.cluster.addSecret(link.Token)
+	return Board{Client: l.With("Cookie", "", "X-CSRF-Token", "", "Authorization", "Bearer "+link.Token), Token: link.Token, Path: "/api/admin/links/" + link.ID}
+}
+
+// RedeemPath is where a helper starts their session.
+const RedeemPath = "/api/admin/passes/redeem"
+
+// Redeem starts a helper's session.
+func (r *Replica) Redeem(pass leader.Pass) Leader {
+	r.cluster.t.Helper()
+	reply := r.Public.Post(RedeemPath, `{"token": "`+pass.Token+`"}`).Want(http.StatusOK)
+	cookie := reply.Cookie("patrolsync_session")
+	r.cluster.addSecret(cookie.Value)
+	return Leader{Client: r.Public.With("Cookie", cookie.Name+"="+cookie.Value, "X-CSRF-Token", Decode[leader.Session](reply).CSRFToken), cluster: r.cluster}
+}

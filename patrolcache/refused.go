@@ -1,0 +1,11 @@
+package patrolcache
+
+import "context"
+
+// HasRefused reports whether OSM answered the user's last read of the section by
+// saying that they have no right to it, though their profile may still list it.
+// A later read that succeeds ends that. It makes no call to OSM.
+func (c *Cache) HasRefused(ctx context.Context, userID, sectionID int64) bool {
+	_, refused := c.load(ctx, sectionID).Refused[userID]
+	return refused
+}

@@ -1,0 +1,176 @@
+package leader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/skip2/go-qrcode"
+
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// Shared is what a pass and a link have in common.
+type Shared struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name" example:"Sam"`
+	SectionID int64     `json:"sectionId" example:"9001"`
+	MadeBy    string    `json:"madeBy" doc:"The leader whose login it uses." example:"Test Leader"`
+	CreatedAt time.Time `json:"createdAt"`
+
+	Token string   `json:"token,omitempty" doc:"A secret. It, url and qr are given only once, on making it."`
+	URL   string   `json:"url,omitempty" doc:"What to open. The token follows a #, so no server sees it."`
+	QR    []string `json:"qr,omitempty" doc:"The url as a QR code with its margin: a string for each row, with 1 for a dark square."`
+}
+
+// Pass lets a helper with no OSM login award points.
+type Pass struct {
+	Shared
+	Limit     int64     `json:"limit" doc:"The most points in one award, up or down." example:"50"`
+	ExpiresAt time.Time `json:"expiresAt"`
+	Redeemed  bool      `json:"redeemed" doc:"Whether a browser has used it. No other can."`
+}
+
+// NewPass describes a pass to make.
+type NewPass struct {
+	Name  string `json:"name" doc:"The helper's name, for the history. 1 to 60 characters." example:"Sam"`
+	Hours int    `json:"hours" minimum:"1" maximum:"336" doc:"How long it lasts from now." example:"3"`
+	Limit *int64 `json:"limit,omitempty" minimum:"1" maximum:"1000" doc:"The most points in one award. The default is 50."`
+}
+
+// PassList is a section's passes.
+type PassList struct {
+	Passes []Pass `json:"passes" doc:"Oldest first."`
+}
+
+// Link is a read-only page of a section's scores.
+type Link struct{ Shared }
+
+// NewLink describes a link to make.
+type NewLink struct {
+	Name string `json:"name" doc:"Who it is for. 1 to 60 characters." example:"Parents"`
+}
+
+// LinkList is a section's links.
+type LinkList struct {
+	Links []Link `json:"links" doc:"Oldest first."`
+}
+
+type grantInput[T any] struct {
+	InSection
+	Body T
+}
+
+type oneGrant struct {
+	ID string `path:"id" doc:"Its id."`
+}
+
+const (
+	defaultPassLimit = 50
+	// These follow PUBLIC_URL, and the token follows them.
+	passPage = "/admin/#pass="
+	linkPage = "/board#link="
+)
+
+func (r Routes) registerGrants(api huma.API) {
+	inSection := httpapi.Errors{400: docInvalid, 403: docForbidden}
+	byID := httpapi.Errors{403: docForbidden, 404: "`not_found`: it has ended, or never was."}
+	op := func(id, method, path, summary string, status int, errs httpapi.Errors) huma.Operation {
+		return huma.Operation{
+			OperationID: id, Method: method, Path: path, Tags: []string{"Passes and links"}, Summary: summary,
+			DefaultStatus: status, Responses: errs.Responses(api),
+		}
+	}
+	huma.Register(api, op("createPass", http.MethodPost, "/sections/{sectionId}/passes", "Make a pass for a helper", http.StatusCreated, inSection), r.createPass)
+	huma.Register(api, op("listPasses", http.MethodGet, "/sections/{sectionId}/passes", "List a section's passes", http.StatusOK, inSection), r.listPasses)
+	huma.Register(api, op("endPass", http.MethodDelete, "/passes/{id}", "End a pass", http.StatusNoContent, byID), endGrant(r.Passes.Grants, "pass"))
+	huma.Register(api, op("createLink", http.MethodPost, "/sections/{sectionId}/links", "Make a read-only link to the scores", http.StatusCreated, inSection), r.createLink)
+	huma.Register(api, op("listLinks", http.MethodGet, "/sections/{sectionId}/links", "List a section's links", http.StatusOK, inSection), r.listLinks)
+	huma.Register(api, op("endLink", http.MethodDelete, "/links/{id}", "End a link", http.StatusNoContent, byID), endGrant(r.Links, "link"))
+}
+
+// newGrant returns a grant to store, and the reply that hands over its token.
+func (r Routes) newGrant(ctx context.Context, in InSection, typedName string, life time.Duration, page string) (g scores.Grant, shared Shared, err error) {
+	_, forbidden := in.scope(ctx)
+	name, err := httpapi.Name("name", typedName)
+	if err := cmp.Or(forbidden, err); err != nil {
+		return g, shared, err
+	}
+	g, token := scores.NewGrant(scores.LeaderOf(ctx).UserID, in.SectionID, name, life)
+	shared = r.listed(ctx, g)
+	shared.Token, shared.URL = token, r.PublicURL+page+token
+	code, err := qrcode.New(shared.URL, qrcode.Medium)
+	if err != nil {
+		return g, shared, err
+	}
+	shared.QR = httpapi.List(code.Bitmap(), func(row []bool) string {
+		return string(httpapi.List(row, func(dark bool) byte { return map[bool]byte{false: '0', true: '1'}[dark] }))
+	})
+	return g, shared, nil
+}
+
+func toShared(g scores.Grant, madeBy string) Shared {
+	return Shared{ID: g.ID, Name: g.Name, SectionID: g.SectionID, MadeBy: madeBy, CreatedAt: time.UnixMicro(g.CreatedAt).UTC()}
+}
+
+// listed is toShared for a grant that another leader may have made.
+func (r Routes) listed(ctx context.Context, g scores.Grant) Shared {
+	maker, _ := r.Access.Logins.Account(ctx, g.UserID) // The store has just read it, and a missing name harms nothing.
+	return toShared(g, maker.Name)
+}
+
+func toPass(shared Shared, pass scores.Pass) Pass {
+	return Pass{Shared: shared, Limit: pass.MaxPoints, ExpiresAt: time.UnixMicro(pass.ExpiresAt).UTC(), Redeemed: pass.SessionHash != ""}
+}
+
+func (r Routes) createPass(ctx context.Context, in *grantInput[NewPass]) (*httpapi.Body[Pass], error) {
+	grant, shared, err := r.newGrant(ctx, in.InSection, in.Body.Name, time.Duration(in.Body.Hours)*time.Hour, passPage)
+	if err != nil {
+		return nil, err
+	}
+	pass := scores.Pass{Grant: grant, MaxPoints: defaultPassLimit}
+	if in.Body.Limit != nil {
+		pass.MaxPoints = *in.Body.Limit
+	}
+	return httpapi.Reply(toPass(shared, pass)), r.Passes.Add(ctx, pass)
+}
+
+func (r Routes) listPasses(ctx context.Context, in *InSection) (*httpapi.Body[PassList], error) {
+	scope, err := in.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	passes, err := r.Passes.List(ctx, scope)
+	return httpapi.Reply(PassList{Passes: httpapi.List(passes, func(p scores.Pass) Pass { return toPass(r.listed(ctx, p.Grant), p) })}), err
+}
+
+func (r Routes) createLink(ctx context.Context, in *grantInput[NewLink]) (*httpapi.Body[Link], error) {
+	grant, shared, err := r.newGrant(ctx, in.InSection, in.Body.Name, 0, linkPage)
+	if err != nil {
+		return nil, err
+	}
+	return httpapi.Reply(Link{shared}), r.Links.Add(ctx, scores.Link{Grant: grant})
+}
+
+func (r Routes) listLinks(ctx context.Context, in *InSection) (*httpapi.Body[LinkList], error) {
+	scope, err := in.scope(ctx)
+	if err != nil {
+		return nil, err
+	}
+	links, err := r.Links.List(ctx, scope)
+	return httpapi.Reply(LinkList{Links: httpapi.List(links, func(l scores.Link) Link { return Link{r.listed(ctx, l.Grant)} })}), err
+}
+
+func endGrant[T scores.Grantable](store *scores.Grants[T], what string) func(context.Context, *oneGrant) (*struct{}, error) {
+	return func(ctx context.Context, in *oneGrant) (*struct{}, error) {
+		err := store.EndFor(ctx, scores.LeaderOf(ctx).Account, in.ID)
+		if errors.Is(err, scores.ErrNoGrant) {
+			return nil, httpapi.NotFound(what)
+		}
+		return nil, err
+	}
+}

@@ -1,0 +1,69 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// identify returns whose cookie r has, or errNoSession. It counts as a use of a leader's session.
+func (s *Auth) identify(w http.ResponseWriter, r *http.Request) (scores.Leader, error) {
+	cookie, err := r.Cookie(sessionCookie)
+	if err != nil {
+		return scores.Leader{}, err
+	}
+	userID, extended, err := s.cfg.Sessions.Use(r.Context(), cookie.Value)
+	if extended {
+		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, s.cfg.Sessions.lifetime))
+	}
+	return s.leaderOrHelper(r.Context(), cookie.Value, userID, err)
+}
+
+// recheck returns an admitted caller as they now are, or errNoSession. It
+// is for a connection that outlasts its request, and does not prolong the session.
+func (s *Auth) recheck(ctx context.Context, leader scores.Leader) (scores.Leader, error) {
+	session := leader.Session.Reveal()
+	leader, err := s.leaderOrHelper(ctx, session, leader.UserID, s.cfg.Sessions.Check(ctx, session))
+	s.cfg.Access.SetRefusedAside(ctx, &leader)
+	return leader, err
+}
+
+// leaderOrHelper takes the result of looking a cookie up among leaders' sessions,
+// and looks among the passes if it was not there.
+func (s *Auth) leaderOrHelper(ctx context.Context, session string, userID int64, err error) (scores.Leader, error) {
+	var pass *scores.Pass
+	if errors.Is(err, errNoSession) {
+		pass = &scores.Pass{}
+		*pass, err = s.cfg.Passes.BySession(ctx, session)
+		userID = pass.UserID
+	}
+	var leader scores.Leader
+	if err == nil {
+		leader, err = s.caller(ctx, session, userID, pass)
+	}
+	if errors.Is(err, scores.ErrNoGrant) || errors.Is(err, credentials.ErrNotFound) {
+		err = errNoSession
+	}
+	return leader, err
+}
+
+func (s *Auth) caller(ctx context.Context, session string, userID int64, pass *scores.Pass) (scores.Leader, error) {
+	account, err := s.cfg.Access.Account(ctx, userID)
+	return scores.Leader{Account: account, Pass: pass, CSRFToken: derive("csrf", session), Session: osmclient.NewSecret(session)}, err
+}
+
+// endSession ends a leader's session or a helper's pass, whichever the cookie is of.
+func (s *Auth) endSession(ctx context.Context, session string) error {
+	pass, err := s.cfg.Passes.BySession(ctx, session)
+	if errors.Is(err, scores.ErrNoGrant) {
+		return s.cfg.Sessions.End(ctx, session)
+	}
+	if err != nil {
+		return err
+	}
+	return s.cfg.Passes.End(ctx, pass)
+}

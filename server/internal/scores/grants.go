@@ -1,0 +1,189 @@
+package scores
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"embed"
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+)
+
+// maxGrants is the most passes, and the most links, that one section can have.
+const maxGrants = 50
+
+// ErrNoGrant means that a pass or a link has ended, or never was.
+var ErrNoGrant = errors.New("no such pass or link")
+
+//go:embed migrations/*_grants*.sql
+var grantMigrations embed.FS
+
+// MigrateGrants creates or updates the tables of passes and links.
+func MigrateGrants(ctx context.Context, db *sql.DB) error {
+	return sqldb.Schema{Name: "grants", Files: grantMigrations}.Migrate(ctx, db)
+}
+
+// Grant is a share of one leader's access to one section, for someone with no OSM
+// login. It ends when it expires, when a leader ends it, or when its maker loses the section.
+type Grant struct {
+	ID string `bun:",pk"`
+	// UserID is the leader who made it, and whose login it uses.
+	UserID, SectionID int64
+	Name, TokenHash   string
+	// CreatedAt and ExpiresAt are in microseconds since 1970.
+	CreatedAt, ExpiresAt int64
+}
+
+// Scope returns the patrols that the grant is for.
+func (g Grant) Scope() Scope { return ScopeOf(g.UserID, g.SectionID) }
+
+func (g Grant) grant() Grant { return g }
+
+// NewGrant returns a grant that is not stored yet, and its token. With a life of 0 it never expires.
+func NewGrant(userID, sectionID int64, name string, life time.Duration) (_ Grant, token string) {
+	now, token := time.Now(), rand.Text()
+	g := Grant{
+		ID: uuid.NewString(), UserID: userID, SectionID: sectionID, Name: name, TokenHash: httpapi.HashSecret(token),
+		CreatedAt: now.UnixMicro(), ExpiresAt: math.MaxInt64,
+	}
+	if life > 0 {
+		g.ExpiresAt = now.Add(life).UnixMicro()
+	}
+	return g, token
+}
+
+// Pass lets one helper award points, from one browser.
+type Pass struct {
+	bun.BaseModel `bun:"table:patrolsync_passes"`
+	Grant
+
+	// MaxPoints bounds each award, up or down.
+	MaxPoints int64
+	// SessionHash is empty until the pass is redeemed.
+	SessionHash string `bun:",nullzero"`
+}
+
+// Link lets anyone who has it read the scores.
+type Link struct {
+	bun.BaseModel `bun:"table:patrolsync_links"`
+	Grant
+}
+
+// Grantable is a Pass or a Link.
+type Grantable interface{ grant() Grant }
+
+// Grants stores passes or links. It returns only those that have not ended, and is safe for concurrent use.
+type Grants[T Grantable] struct {
+	db      *bun.DB
+	access  Access
+	changed func(Grant)
+}
+
+// NewGrants returns a store on a migrated database. It calls changed after one is made, redeemed or ended.
+func NewGrants[T Grantable](ctx context.Context, pool *sql.DB, access Access, changed func(Grant)) (*Grants[T], error) {
+	db, err := sqldb.Wrap(ctx, pool)
+	return &Grants[T]{db: db, access: access, changed: changed}, err
+}
+
+// Add stores a new one.
+func (s *Grants[T]) Add(ctx context.Context, item T) error {
+	existing, err := s.List(ctx, item.grant().Scope())
+	if err != nil {
+		return err
+	}
+	if len(existing) >= maxGrants {
+		return httpapi.Invalid("This section has %d already, which is the limit. End one first.", maxGrants)
+	}
+	if _, err = s.db.NewInsert().Model(&item).Exec(ctx); err == nil {
+		s.changed(item.grant())
+	}
+	return err
+}
+
+// List returns those of a section, oldest first.
+func (s *Grants[T]) List(ctx context.Context, scope Scope) ([]T, error) {
+	return s.read(ctx, "section_id = ?0 AND (section_id <> 0 OR user_id = ?1)", scope.SectionID, scope.OwnerID)
+}
+
+// ByToken returns the one that has a token, or ErrNoGrant.
+func (s *Grants[T]) ByToken(ctx context.Context, token string) (T, error) {
+	return s.one(ctx, "token_hash = ?", httpapi.HashSecret(token))
+}
+
+// EndFor ends one that the leader may end: any of their sections'. Otherwise it returns ErrNoGrant or Forbidden.
+func (s *Grants[T]) EndFor(ctx context.Context, leader credentials.Account, id string) error {
+	if uuid.Validate(id) != nil {
+		return ErrNoGrant
+	}
+	item, err := s.one(ctx, "id = ?", strings.ToLower(id))
+	if err != nil {
+		return err
+	}
+	if g := item.grant(); CheckSections(leader, g.SectionID) != nil || ScopeOf(leader.UserID, g.SectionID) != g.Scope() {
+		return Forbidden()
+	}
+	return s.End(ctx, item)
+}
+
+// End ends one, on every replica.
+func (s *Grants[T]) End(ctx context.Context, item T) error {
+	_, err := s.db.NewDelete().Model(&item).WherePK().Exec(ctx)
+	if err == nil {
+		s.changed(item.grant())
+	}
+	return err
+}
+
+// MadeBy reports whether a leader has made any, and so whether their login is needed.
+func (s *Grants[T]) MadeBy(ctx context.Context, userID int64) (bool, error) {
+	items, err := s.read(ctx, "user_id = ?", userID)
+	return len(items) > 0, err
+}
+
+// DeleteEnded deletes those that have expired, or whose makers have lost their sections.
+func (s *Grants[T]) DeleteEnded(ctx context.Context) error {
+	_, err := s.read(ctx, "true")
+	return err
+}
+
+func (s *Grants[T]) one(ctx context.Context, where string, args ...any) (item T, err error) {
+	items, err := s.read(ctx, where, args...)
+	if len(items) == 0 {
+		return item, cmp.Or(err, ErrNoGrant)
+	}
+	return items[0], err
+}
+
+// read deletes the rows that it finds to have ended, so that a maker who gets
+// the section back does not bring them back too.
+func (s *Grants[T]) read(ctx context.Context, where string, args ...any) (live []T, err error) {
+	var items []T
+	if err := s.db.NewSelect().Model(&items).Where(where, args...).Order("created_at", "id").Scan(ctx); err != nil {
+		return nil, err
+	}
+	for _, item := range items {
+		g := item.grant()
+		has, err := s.access.has(ctx, g.UserID, g.SectionID)
+		switch {
+		case err != nil:
+		case has && time.Now().UnixMicro() < g.ExpiresAt:
+			live = append(live, item)
+		default:
+			err = s.End(ctx, item)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return live, nil
+}
