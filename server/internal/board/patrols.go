@@ -21,7 +21,7 @@ import (
 )
 
 // BoardScores is what a board shows. Its times are whole seconds in UTC.
-type BoardScores struct {
+type BoardScores struct { //nolint:revive // The released API has a schema of this name.
 	Section        BoardSection    `json:"section"`
 	Patrols        []scores.Patrol `json:"patrols" doc:"In name order, unless the board's adapter switch is on."`
 	FromCache      bool            `json:"from_cache"`
@@ -35,18 +35,18 @@ type BoardScores struct {
 }
 
 // BoardSection is the section that a board shows now.
-type BoardSection struct {
+type BoardSection struct { //nolint:revive // The released API has a schema of this name.
 	ID   int64  `json:"id" example:"9001"`
 	Name string `json:"name" example:"Scouts"`
 }
 
 // BoardSettings is the part of a section's settings that a board needs.
-type BoardSettings struct {
+type BoardSettings struct { //nolint:revive // The released API has a schema of this name.
 	PatrolColors map[string]scores.Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
 }
 
 // BoardSocket tells a board to open /ws/device.
-type BoardSocket struct {
+type BoardSocket struct { //nolint:revive // The released API has a schema of this name.
 	Requested bool `json:"requested" doc:"Always true."`
 }
 

@@ -119,6 +119,7 @@ async function follow({ token, snapshot, timer }: Kept, show: Show, alarm: Alarm
   let wasOffline = false;
   for (;;) {
     const reply = await fetchScores(token);
+    const shown = view.snapshot;
     let wait: number;
     if (reply.ok) {
       const trouble = reply.stale ? { title: reply.notice.replace(/\.$/, "") || "Waiting for OSM" } : undefined;
@@ -131,7 +132,7 @@ async function follow({ token, snapshot, timer }: Kept, show: Show, alarm: Alarm
       update({ snapshot: noScores.has(reply.code) ? undefined : view.snapshot, trouble: explain(reply) });
       wait = Math.min(reply.retryAfter, 3_600_000) + backoff.next();
     }
-    keep();
+    if (view.snapshot !== shown) keep();
 
     const offline = !reply.ok && !reply.code;
     // The old socket may be dead without knowing it, or in the middle of a long backoff.
