@@ -10,16 +10,21 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
 
-// The statements that change messages, each up to its conditions.
-const (
-	remove = "DELETE FROM outbox_messages WHERE "
-	// revive gives each message a linger that has just ended. It then needs no lock
-	// on the topic, since the claim that ends the linger announces the message.
-	revive = `UPDATE outbox_messages SET status = 'pending', gate = 'linger', due_at = clock_timestamp(),
+// remove is a statement up to its conditions.
+const remove = "DELETE FROM outbox_messages WHERE "
+
+// revive is another. It gives each message a linger that has just ended, and then needs no
+// lock on the topic, since the claim that ends the linger gives the message its turn.
+func (s *Store) revive() string {
+	gate, mark := "'linger'", "(SELECT outbox_mark_store()) IS NOT NULL AND "
+	if s.version.Load() == 1 { // If the tables have been upgraded since, this counts as an edit by hand.
+		gate, mark = "CASE WHEN partition_key <> '' THEN 'linger' ELSE 'ready' END", ""
+	}
+	return `UPDATE outbox_messages SET status = 'pending', gate = ` + gate + `, due_at = clock_timestamp(),
 		attempt_count = CASE WHEN status = 'held' THEN attempt_count ELSE 0 END,
 		expiry_count = CASE WHEN status = 'acked' THEN 0 ELSE expiry_count END,
-		dlq_reason = NULL, hold_reason = NULL, acked_at = NULL, changed_at = statement_timestamp() WHERE `
-)
+		dlq_reason = NULL, hold_reason = NULL, acked_at = NULL, changed_at = statement_timestamp() WHERE ` + mark
+}
 
 // Release implements [outbox.Admin].
 func (s *Store) Release(ctx context.Context, topic, reason string) (int, error) {
@@ -27,7 +32,7 @@ func (s *Store) Release(ctx context.Context, topic, reason string) (int, error) 
 		return 0, nil
 	}
 	return s.change(ctx, topic, func() (int, error) {
-		return s.walk(ctx, topic, outbox.StatusHeld, 0, revive+"hold_reason = $4 AND ", reason)
+		return s.walk(ctx, topic, outbox.StatusHeld, 0, s.revive()+"hold_reason = $4 AND ", reason)
 	})
 }
 
@@ -38,7 +43,7 @@ func (s *Store) Redrive(ctx context.Context, topic string, ids ...string) (int, 
 
 // RedriveAll implements [outbox.Admin].
 func (s *Store) RedriveAll(ctx context.Context, topic string) (int, error) {
-	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, revive) })
+	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.revive()) })
 }
 
 // Discard implements [outbox.Admin].
@@ -62,7 +67,7 @@ func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, id
 		}
 		statement = "SELECT outbox_retry($1, $2::text[])"
 	default:
-		statement = counted(revive + chosen)
+		statement = counted(s.revive() + chosen)
 	}
 	return s.change(ctx, topic, func() (total int, err error) {
 		for _, ids := range idChunks(ids) {

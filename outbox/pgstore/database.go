@@ -83,9 +83,8 @@ func (d *database) query(ctx context.Context, text string, args []any, each func
 }
 
 // operatorSettings keep the planner on the indexes when a burst has outrun its
-// statistics, and tell the triggers that these updates are the store's own.
-const operatorSettings = `SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
-	SET LOCAL jit = off; SET LOCAL outbox.store = on;`
+// statistics.
+const operatorSettings = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off"
 
 // operate runs one of the operator's statements, whose names need no schema.
 func (d *database) operate(ctx context.Context, text string, args []any, each func(row) error) error {

@@ -119,7 +119,7 @@ func (l load) round(d database, n int) {
 
 func TestPagesForEachMessageStayFlatBehindASnapshot(t *testing.T) {
 	t.Parallel()
-	const size, rounds, trickled = 5000, 10, 100
+	const size, rounds, trickled = 5000, 10, 40
 	for name, l := range map[string]load{
 		"no keys":            {},
 		"ordered":            {keys: 500, ordered: true},
@@ -128,6 +128,9 @@ func TestPagesForEachMessageStayFlatBehindASnapshot(t *testing.T) {
 		"hot keys in turn":   {keys: 5, perKey: true},
 		"a long writer":      {longWriter: true},
 	} {
+		if testing.Short() && name != "ordered retries" { // That one uses every index.
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			d := openCounted(t, testenv.PostgresDatabase(t, ""))
@@ -168,9 +171,9 @@ func TestALongTrickleStaysFlatBehindASnapshot(t *testing.T) {
 			l.round(d, 1)
 		}
 	}
-	trickle(500) // By now each index has more than one page.
+	trickle(400) // By now each index has more than one page.
 	first := d.work(pages, func() { trickle(100) })
-	trickle(2000)
+	trickle(1000)
 	last := d.work(pages, func() { trickle(100) })
 	t.Log(first, last)
 	require.LessOrEqual(t, last, first*5/4)

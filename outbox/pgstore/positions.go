@@ -14,6 +14,8 @@ const (
 	// The horizon is sampled after this many claims if the worker is idle, and
 	// after four times as many if not. Until then claims step over their own dead rows.
 	claimsPerSample = 4
+	// It is sampled at once when a claim's first row lies this far beyond it.
+	outrunBy = 100
 	// A look from the start finds whatever a position has hidden. One comes after
 	// this long, or after lookShare times as long as the last one took.
 	shortestLookGap = 10 * time.Second
@@ -77,14 +79,18 @@ type findings struct {
 	Time  *int64 `json:"time"`
 	Lease int64  `json:"lease"`
 	Edit  *int64 `json:"edit"`
-	Bands []struct {
-		Top      int64  `json:"top"`
-		Bottom   int64  `json:"bottom"`
-		Ready    *int64 `json:"ready"`
-		Keyed    *int64 `json:"keyed"`
-		Turn     *int64 `json:"turn"`
-		Priority *int64 `json:"priority"`
-	} `json:"bands"`
+	// Bands leaves out those in which it found nothing.
+	Bands []bandFindings `json:"bands"`
+}
+
+type bandFindings struct {
+	Top    int64  `json:"top"`
+	Bottom int64  `json:"bottom"`
+	Ready  *int64 `json:"ready"`
+	Keyed  *int64 `json:"keyed"`
+	Turn   *int64 `json:"turn"`
+	// Priority is the highest that it found.
+	Priority int64 `json:"priority"`
 }
 
 // A look is one call of outbox_take that is under way.
@@ -109,6 +115,7 @@ type positions struct {
 	sampled mark
 	writers map[string]writer
 	claims  int // since the last sample
+	outrun  bool
 	readers map[reader]*position
 	looks   map[*look]bool
 }
@@ -192,16 +199,20 @@ func (p *positions) end(l *look, found *findings) {
 	at.Lease = found.Lease
 	advance(&at.Time, found.Time, l.limit.Time)
 	advance(&at.Edit, found.Edit, next)
-	for _, read := range found.Bands {
-		for i := range at.Bands {
-			if b := &at.Bands[i]; b.Top <= read.Top && b.Bottom >= read.Bottom {
-				advance(&b.Ready, read.Ready, next)
-				advance(&b.Keyed, read.Keyed, next)
-				advance(&b.Turn, read.Turn, next)
-			}
+	for i := range at.Bands {
+		b, in := &at.Bands[i], bandFindings{}
+		// Another look may have split the band since this one began.
+		if j := slices.IndexFunc(found.Bands, func(f bandFindings) bool { return f.Top >= b.Top && f.Bottom <= b.Bottom }); j >= 0 {
+			in = found.Bands[j]
 		}
-		if read.Priority != nil {
-			at.split(*read.Priority)
+		advance(&b.Ready, in.Ready, next)
+		advance(&b.Keyed, in.Keyed, next)
+		advance(&b.Turn, in.Turn, next)
+	}
+	for _, in := range found.Bands {
+		at.split(in.Priority)
+		for _, first := range []*int64{in.Ready, in.Keyed, in.Turn} {
+			p.outrun = p.outrun || first != nil && *first > next+outrunBy
 		}
 	}
 }
@@ -234,16 +245,16 @@ func (p *positions) rewind(at *position, to mark) {
 }
 
 // sampleIfDue reads the horizon if there have been that many claims since it last did,
-// if no position could move without it, or if a lasting writer may have ended.
+// if positions are held back for want of it, or if a lasting writer may have ended.
 func (p *positions) sampleIfDue(ctx context.Context, claims int) error {
 	p.mu.Lock()
 	_, limit := p.bounds()
-	due := p.claims >= claims || p.epoch == "" || limit == mark{}
+	due := p.claims >= claims || p.outrun || p.epoch == "" || limit == mark{}
 	for _, w := range p.writers {
 		due = due || w.lasting
 	}
 	if due {
-		p.claims = 0
+		p.claims, p.outrun = 0, false
 	}
 	p.mu.Unlock()
 	if !due {

@@ -1,47 +1,35 @@
--- outbox_sweep returns the messages that a claim of a free key would take, and the
--- key's row with its two floors raised. No floor passes p_safe, above which a
--- message may yet commit. p_binary is whether the worker can take binary messages.
-CREATE OR REPLACE FUNCTION outbox_sweep(INOUT key outbox_keys, p_limit integer, p_ordered boolean, p_binary boolean, p_safe bigint,
-    OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT stuck boolean) LANGUAGE plpgsql AS $$
-DECLARE
-    v_row   record;
-    v_first bigint;
-BEGIN
-    stuck := false;
-    IF p_ordered THEN
-        FOR v_row IN
-            SELECT ctid, seq, expiry_count, outbox_quick_size(payload, binary_payload, headers) AS size,
-                status = 'pending' AND gate <> 'timed' AS due, content_type IS NULL AS is_json
-            FROM outbox_messages
-            WHERE topic = key.topic AND partition_key = key.partition_key AND partition_key <> '' AND gate <> 'acked' AND seq >= key.open_from
-            ORDER BY seq LIMIT p_limit
-        LOOP
-            stuck := v_first IS NULL AND NOT v_row.due;
-            EXIT WHEN NOT v_row.due OR NOT (v_row.is_json OR p_binary);
-            v_first := coalesce(v_first, v_row.seq);
-            batch := batch || v_row.ctid;
-            sizes := sizes || v_row.size;
-            expiries := expiries || v_row.expiry_count;
-        END LOOP;
-        key.open_from := greatest(key.open_from, least(v_first, p_safe + 1));
-    ELSE
-        SELECT array_agg(address), array_agg(size), array_agg(expiry_count), (
-            SELECT seq FROM outbox_messages
-            WHERE topic = key.topic AND partition_key = key.partition_key AND partition_key <> '' AND seq >= key.due_from
-              AND gate NOT IN ('acked', 'timed', 'held', 'dlq') ORDER BY seq LIMIT 1)
-        INTO batch, sizes, expiries, v_first FROM (
-            SELECT * FROM outbox_due(key.topic, key.partition_key, key.priority, key.due_from, NULL)
-            WHERE is_json OR p_binary LIMIT p_limit) swept;
-    END IF;
-    key.due_from := greatest(key.due_from, least(v_first, p_safe + 1));
-END $$;
+-- outbox_bands returns the bands of priorities that have rows from their positions on,
+-- highest first. Each position has moved up to its first row, or is NULL if there is none.
+-- In a band of several priorities the first row need not have the lowest number, so there it stays.
+CREATE OR REPLACE FUNCTION outbox_bands(p_topic text, p_bands jsonb)
+RETURNS TABLE (top integer, bottom integer, ready bigint, keyed bigint, turn bigint, priority integer) LANGUAGE sql STABLE AS $$
+    SELECT b.top, b.bottom,
+        CASE WHEN b.top = b.bottom OR r.seq IS NULL THEN r.seq ELSE b.ready END,
+        CASE WHEN b.top = b.bottom OR k.seq IS NULL THEN k.seq ELSE b.keyed END,
+        CASE WHEN b.top = b.bottom OR t.turn IS NULL THEN t.turn ELSE b.turn END,
+        greatest(r.priority, k.priority, t.priority)
+    FROM jsonb_to_recordset(p_bands) AS b (top integer, bottom integer, ready bigint, keyed bigint, turn bigint)
+    LEFT JOIN LATERAL (
+        SELECT priority, seq FROM outbox_messages
+        WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN b.bottom AND b.top AND seq >= b.ready AND status = 'pending'
+        ORDER BY priority DESC, seq LIMIT 1) r ON true
+    LEFT JOIN LATERAL (
+        SELECT priority, seq FROM outbox_messages
+        WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN b.bottom AND b.top AND seq >= b.keyed AND status = 'pending'
+        ORDER BY priority DESC, seq LIMIT 1) k ON true
+    LEFT JOIN LATERAL (
+        SELECT priority, turn FROM outbox_turns
+        WHERE topic = p_topic AND priority BETWEEN b.bottom AND b.top AND turn >= b.turn
+        ORDER BY priority DESC, turn LIMIT 1) t ON true
+    WHERE coalesce(r.seq, k.seq, t.turn) IS NOT NULL
+$$;
 
 -- outbox_pick chooses a batch. It reads each band of priorities from that band's
 -- positions, and merges new messages with those that have a turn. It passes over the
 -- messages of a key that is busy, paused or stuck, since whatever ends that wakes the key.
 --
 -- keys and turns are what the batch uses, and the arrays beside them say from which place
--- in the batch on. seen has, for each band that it read, where the next claim may start.
+-- in the batch on. seen has, for each band with any rows, where the next claim may start.
 CREATE OR REPLACE FUNCTION outbox_pick(p_topic text, p_bands jsonb, p_limit integer, p_per_key boolean, p_ordered boolean,
     p_binary boolean, p_safe bigint, p_chunk integer,
     OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT keys outbox_keys[], OUT key_places integer[],
@@ -51,14 +39,14 @@ DECLARE
     v_band     record;
     v_fresh    refcursor; -- The new messages that have keys.
     v_others   refcursor; -- The new messages that have none, and the turns.
-    v_a        record;    -- The head of v_fresh.
-    v_b        record;    -- The head of v_others.
+    v_new      record;    -- The head of v_fresh.
+    v_other    record;    -- The head of v_others.
     v_next     record;
     v_row      record;
     v_key      outbox_keys;
     v_sweep    record;
     v_is_fresh boolean;
-    v_budget   integer;
+    v_budget   bigint;  -- How many more new messages to read.
     v_settled  boolean; -- The next position of v_fresh is known.
     v_taken    text[] := '{}';
     v_passed   text[] := '{}';
@@ -70,34 +58,10 @@ BEGIN
     batch := '{}';
     seen := '[]';
     again := false;
-    FOR i IN 0 .. jsonb_array_length(p_bands) - 1 LOOP
-        EXIT WHEN cardinality(batch) >= v_want;
-        SELECT b.*,
-            (SELECT ARRAY[priority, seq] FROM outbox_messages
-             WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN b.bottom AND b.top AND seq >= b.ready AND status = 'pending'
-             ORDER BY priority DESC, seq LIMIT 1) AS first_ready,
-            (SELECT ARRAY[priority, seq] FROM outbox_messages
-             WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN b.bottom AND b.top AND seq >= b.keyed AND status = 'pending'
-             ORDER BY priority DESC, seq LIMIT 1) AS first_keyed,
-            (SELECT ARRAY[priority, turn] FROM outbox_turns
-             WHERE topic = p_topic AND priority BETWEEN b.bottom AND b.top AND turn >= b.turn
-             ORDER BY priority DESC, turn LIMIT 1) AS first_turn
-        INTO v_band FROM jsonb_to_record(p_bands -> i) AS b (top integer, bottom integer, ready bigint, keyed bigint, turn bigint);
-
-        -- In a band of several priorities, the first row need not have the lowest number.
-        IF v_band.top = v_band.bottom THEN
-            v_band.ready := v_band.first_ready[2];
-            v_band.keyed := v_band.first_keyed[2];
-            v_band.turn := v_band.first_turn[2];
-            v_budget := least(p_limit::bigint + p_chunk, 2147483647);
-        ELSE
-            v_band.ready := CASE WHEN v_band.first_ready IS NOT NULL THEN v_band.ready END;
-            v_band.keyed := CASE WHEN v_band.first_keyed IS NOT NULL THEN v_band.keyed END;
-            v_band.turn := CASE WHEN v_band.first_turn IS NOT NULL THEN v_band.turn END;
-            v_budget := 2147483647;
-        END IF;
-
-        IF v_band.keyed IS NULL AND v_band.turn IS NULL THEN
+    FOR v_band IN SELECT * FROM outbox_bands(p_topic, p_bands) LOOP
+        IF cardinality(batch) >= v_want THEN
+            NULL; -- The band's positions still move.
+        ELSIF v_band.keyed IS NULL AND v_band.turn IS NULL THEN
             -- This needs no lock on the topic, so such claims run side by side.
             IF v_band.ready IS NOT NULL THEN
                 SELECT batch || array_agg(ctid), sizes || array_agg(size), expiries || array_agg(expiry_count)
@@ -127,14 +91,15 @@ BEGIN
                     FROM outbox_turns WHERE topic = p_topic AND priority BETWEEN v_band.bottom AND v_band.top AND turn >= v_band.turn
                     ORDER BY priority DESC, turn, seq LIMIT greatest(v_want, 100))
                 ORDER BY priority DESC, place, entry;
-            FETCH v_fresh INTO v_a;
-            FETCH v_others INTO v_b;
-            v_settled := v_band.top <> v_band.bottom;
+            FETCH v_fresh INTO v_new;
+            FETCH v_others INTO v_other;
+            v_settled := v_band.top <> v_band.bottom; -- Such a band's position cannot move part of the way, so it has no budget.
+            v_budget := CASE WHEN NOT v_settled THEN p_limit::bigint + p_chunk END;
 
-            WHILE cardinality(batch) < v_want AND coalesce(v_a.seq, v_b.seq) IS NOT NULL LOOP
-                v_is_fresh := v_b.seq IS NULL OR coalesce(v_a.priority > v_b.priority OR v_a.priority = v_b.priority AND v_a.place < v_b.place, false);
+            WHILE cardinality(batch) < v_want AND coalesce(v_new.seq, v_other.seq) IS NOT NULL LOOP
+                v_is_fresh := v_other.seq IS NULL OR coalesce(v_new.priority > v_other.priority OR v_new.priority = v_other.priority AND v_new.place < v_other.place, false);
                 IF v_is_fresh THEN
-                    v_next := v_a;
+                    v_next := v_new;
                     v_budget := v_budget - 1;
                     IF v_budget = 0 THEN
                         -- A long run of messages cannot be taken. The next call goes on from here, and
@@ -150,10 +115,10 @@ BEGIN
                               AND status = 'pending'
                             ORDER BY priority, seq DESC LIMIT 100;
                     END IF;
-                    FETCH v_fresh INTO v_a;
+                    FETCH v_fresh INTO v_new;
                 ELSE
-                    v_next := v_b;
-                    FETCH v_others INTO v_b;
+                    v_next := v_other;
+                    FETCH v_others INTO v_other;
                 END IF;
 
                 IF v_next.entry IS NOT NULL THEN
@@ -232,14 +197,12 @@ BEGIN
             END LOOP;
 
             IF NOT v_settled THEN
-                v_band.keyed := v_a.seq;
+                v_band.keyed := v_new.seq;
             END IF;
             CLOSE v_fresh;
             CLOSE v_others;
         END IF;
-        seen := seen || jsonb_build_object('top', v_band.top, 'bottom', v_band.bottom,
-            'ready', v_band.ready, 'keyed', v_band.keyed, 'turn', v_band.turn,
-            'priority', greatest(v_band.first_ready[1], v_band.first_keyed[1], v_band.first_turn[1]));
+        seen := seen || to_jsonb(v_band);
     END LOOP;
 
     IF cardinality(v_blocked) > 0 THEN

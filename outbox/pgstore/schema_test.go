@@ -1,0 +1,141 @@
+package pgstore_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
+)
+
+// firstSchema is the outbox's part of what the first release printed.
+func firstSchema(t *testing.T) string {
+	t.Helper()
+	step, err := os.ReadFile("migrations/0001_outbox.postgres.sql")
+	require.NoError(t, err)
+	return string(step) + `CREATE TABLE patrolsync_schema (component text PRIMARY KEY, version integer NOT NULL);
+		INSERT INTO patrolsync_schema VALUES ('outbox', 1);`
+}
+
+func openFirstVersion(t *testing.T, url string) database {
+	t.Helper()
+	d := connect(t, url)
+	d.exec(firstSchema(t))
+	return d.restart()
+}
+
+// A database that has one version of the functions never gets the files again until the version rises.
+func TestTheFunctionsVersionRisesWithTheirText(t *testing.T) {
+	names, err := filepath.Glob("functions/*.sql")
+	require.NoError(t, err)
+	var all []byte
+	for _, name := range names {
+		text, err := os.ReadFile(name)
+		require.NoError(t, err)
+		all = append(all, text...)
+	}
+	require.Equal(t, "1 7d54b65e1be6", fmt.Sprintf("%d %.6x", pgstore.FunctionsVersion, sha256.Sum256(all)),
+		"raise functionsVersion in schema.go, and record the new pair here")
+
+	settings, err := os.ReadFile(names[len(names)-1])
+	require.NoError(t, err)
+	for _, function := range regexp.MustCompile(`CREATE OR REPLACE FUNCTION (\w+)`).FindAllSubmatch(all, -1) {
+		require.Contains(t, string(settings), "'"+string(function[1])+"'", "it needs an owner and grants")
+	}
+}
+
+func TestMigrateReplacesOlderFunctionsAndLeavesNewerOnes(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresURL(t))
+	d.exec("DROP FUNCTION outbox_take")
+	for _, version := range []int{99, 0} {
+		d.exec("UPDATE patrolsync_schema SET version = $1 WHERE component = 'outbox_functions'", version)
+		require.NoError(t, pgstore.Migrate(t.Context(), d.pool, pgstore.Config{}))
+		_, err := d.store.Claim(t.Context(), request())
+		require.Equal(t, version == 0, err == nil, err)
+	}
+}
+
+func TestStoreOnTheFirstVersion(t *testing.T) {
+	t.Parallel()
+	outboxtest.TestStore(t, func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
+		d := openFirstVersion(t, withSetting(t, testenv.PostgresURL(t), "synchronous_commit", "off"))
+		return d.store, d.advance
+	})
+}
+
+func TestNewAbilitiesNameTheStepAndWorkOnceItIsApplied(t *testing.T) {
+	t.Parallel()
+	ctx, d := t.Context(), connect(t, testenv.PostgresDatabase(t, ""))
+	d.exec(`CREATE SCHEMA "Out box"; SET LOCAL search_path = "Out box";` + firstSchema(t))
+	cfg := pgstore.Config{Schema: "Out box"}
+	var err error
+	d.store, err = pgstore.New(ctx, d.pool, cfg)
+	require.NoError(t, err)
+	d.enqueue(keyed("a", "k"))
+	require.Equal(t, []string{"a"}, d.drain(ordered()))
+
+	_, retryErr := d.store.Edit(ctx, "t", outbox.ActionRetry, "a")
+	for _, err := range []error{
+		retryErr, d.store.PauseKey(ctx, "t", "k", time.Hour), d.store.Enqueue(ctx, outbox.Message{Topic: "t", ContentType: "image/png"}),
+	} {
+		require.ErrorIs(t, err, outbox.ErrUnsupported)
+		require.ErrorContains(t, err, "step 2")
+	}
+	require.NoError(t, pgstore.Migrate(ctx, d.pool, cfg))
+	d.exec(`DELETE FROM "Out box".outbox_messages`)
+	d.exercise()
+}
+
+func TestNewChecksTheSchema(t *testing.T) {
+	t.Parallel()
+	ctx, d := t.Context(), connect(t, testenv.PostgresDatabase(t, ""))
+	_, err := pgstore.New(ctx, d.pool, pgstore.Config{})
+	require.ErrorContains(t, err, "Migrate")
+
+	require.NoError(t, pgstore.Migrate(ctx, d.pool, pgstore.Config{Schema: "elsewhere"}))
+	_, err = pgstore.New(ctx, d.pool, pgstore.Config{})
+	require.ErrorContains(t, err, `there is one in ["elsewhere"]`)
+
+	d = open(t, d.url)
+	others, err := d.store.OtherOutboxes(ctx)
+	require.NoError(t, err)
+	require.Equal(t, []string{"elsewhere"}, others)
+
+	d.exec("UPDATE patrolsync_schema SET version = 99")
+	_, err = pgstore.New(ctx, d.pool, pgstore.Config{})
+	require.ErrorIs(t, err, pgstore.ErrNewerSchema)
+}
+
+func TestARolesOwnSchemaGetsNoSecondOutboxButAnExplicitPathDoes(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresDatabase(t, ""))
+	const outboxes = "SELECT count(*) FROM pg_tables WHERE tablename = 'outbox_messages'"
+	d.exec("CREATE SCHEMA AUTHORIZATION CURRENT_USER; CREATE SCHEMA a")
+	d.enqueue(message("a"))
+	require.Equal(t, []string{"a"}, open(t, d.url).drain(request()))
+	require.Equal(t, 1, d.count(outboxes))
+	open(t, withSetting(t, d.url, "search_path", "a,public"))
+	require.Equal(t, 1, d.count(outboxes+" AND schemaname = 'a'"))
+}
+
+func TestReplicasMigrateAtOnceAtRepeatableRead(t *testing.T) {
+	t.Parallel()
+	url := withSetting(t, testenv.PostgresURL(t), "default_transaction_isolation", "repeatable read")
+	var replicas errgroup.Group
+	for range 3 {
+		pool := newPool(t, url)
+		replicas.Go(func() error { return pgstore.Migrate(t.Context(), pool, pgstore.Config{}) })
+	}
+	require.NoError(t, replicas.Wait())
+}
