@@ -43,11 +43,15 @@ func chart(results []result) []byte {
 			fmt.Fprintf(&body, `<text x="%.1f" y="%d">%s</text>`+"\n", labelWidth+length+6, y, r.unit.format(medians[i]))
 		}
 	}
+	return svg("The outbox beside River, Watermill and hand-written SQL", y+rowHeight, &body)
+}
+
+func svg(title string, height int, body *bytes.Buffer) []byte {
 	return fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13">
-<title>The outbox beside River, Watermill and hand-written SQL</title>
+<title>%[3]s</title>
 <rect width="100%%" height="100%%" fill="white"/>
-%s</svg>
-`, chartWidth, y+rowHeight, &body)
+%[4]s</svg>
+`, chartWidth, height, title, body)
 }
 
 func colour(name string) string {

@@ -2,12 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
 // The kinds of row that a claim cannot take, as the key, status and available_at of row n.
@@ -50,20 +51,36 @@ func beside(rows string, ordered bool) preparer {
 		if err != nil {
 			return nil, nil, err
 		}
-		// The first claim sets the blocked rows aside, which is paid for once.
-		start := time.Now()
-		if _, err := c.store.Claim(ctx, c.request); err != nil {
+		if err := errors.Join(d.settle(ctx), c.start(ctx)); err != nil {
 			return nil, nil, err
 		}
-		c.first = time.Since(start)
-		return c.trial, release, d.settle(ctx)
+		return c.trial, release, nil
 	}
 }
 
+// start times how long a store with no position takes to reach a new message, and then to find that there is no other.
+func (c *claimer) start(ctx context.Context) error {
+	if err := c.store.Enqueue(ctx, outbox.Message{Topic: topic, Key: "new", Payload: payload(0)}); err != nil {
+		return err
+	}
+	start := time.Now()
+	claim, err := c.store.Claim(ctx, c.request)
+	if c.first = time.Since(start); err != nil {
+		return err
+	}
+	if err := c.store.Finish(ctx, claim.Lease, []outbox.Outcome{{Status: outbox.StatusAcked}}); err != nil {
+		return err
+	}
+	_, err = c.store.Claim(ctx, c.request)
+	c.whole = time.Since(start)
+	return err
+}
+
 type claimer struct {
-	store   *sqlstore.Store
+	store   *pgstore.Store
 	request outbox.ClaimRequest
-	first   time.Duration
+	// first and whole are what start measured.
+	first, whole time.Duration
 }
 
 func (c claimer) trial(ctx context.Context) (s sample, err error) {
@@ -72,15 +89,15 @@ func (c claimer) trial(ctx context.Context) (s sample, err error) {
 		settings.keys = claimSize / 10
 	}
 	acks := slices.Repeat([]outbox.Outcome{{Status: outbox.StatusAcked}}, claimSize)
-	times := make([]float64, claimsPerTrial)
-	for i := range times {
+	took := make([]float64, claimsPerTrial)
+	for i := range took {
 		err := inParts(0, claimSize, func(payloads [][]byte) error { return c.store.Enqueue(ctx, settings.messages(payloads)...) })
 		if err != nil {
 			return s, err
 		}
 		start := time.Now()
 		claim, err := c.store.Claim(ctx, c.request)
-		if times[i] = time.Since(start).Seconds() * 1000; err != nil {
+		if took[i] = time.Since(start).Seconds() * 1000; err != nil {
 			return s, err
 		}
 		if got := len(claim.Lease.Entries); got != claimSize {
@@ -90,5 +107,5 @@ func (c claimer) trial(ctx context.Context) (s sample, err error) {
 			return s, err
 		}
 	}
-	return sample{value: quantile(times, 0.5), first: c.first.Seconds() * 1000}, nil
+	return sample{value: quantile(took, 0.5), first: c.first.Seconds() * 1000, look: c.whole.Seconds() * 1000}, nil
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/dev/services"
 )
 
-// poolSize is that of sqlstore.Open, and every contender gets the same.
+// poolSize is the same for every contender.
 const poolSize = 16
 
 // lab is the Postgres that the contenders share, each in a database of its own.

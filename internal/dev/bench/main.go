@@ -19,7 +19,7 @@ type options struct {
 	only, systems *regexp.Regexp
 	rounds        int
 	scale         float64
-	chart         string
+	chart, docs   string
 }
 
 func main() {
@@ -37,9 +37,10 @@ func parse(args []string, log io.Writer) (o options, err error) {
 	flags.SetOutput(log)
 	only := flags.String("only", "", "run the scenarios that match this `regexp`")
 	systems := flags.String("systems", "", "run the contenders that match this `regexp`")
-	flags.IntVar(&o.rounds, "rounds", 5, "how often to run each contender (three times that in the short scenarios)")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each contender (twice that and one in the short scenarios)")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply every number of messages by this")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
+	flags.StringVar(&o.docs, "docs", "", "record the run in benchmarks.md and images/ of this `directory`")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -76,12 +77,20 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		return fmt.Errorf("-only and -systems match nothing: the scenarios are %v", names)
 	}
 
+	var page docsPage
+	if o.docs != "" { // It is read first, so that a wrong path does not waste a run.
+		if page, err = readDocs(o.docs); err != nil {
+			return err
+		}
+	}
+
 	l, err := startLab(ctx, log)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, l.close()) }()
-	fmt.Fprintf(out, "%s.\n", l.describe())
+	machine := fmt.Sprintf("%s. Load average at the start: %s.\n", l.describe(), loadAverage())
+	fmt.Fprint(out, machine)
 
 	var results []result
 	for _, s := range picked {
@@ -94,7 +103,10 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 	}
 	printTargets(out, results)
 	if o.chart != "" {
-		return os.WriteFile(o.chart, chart(results), 0o644)
+		err = os.WriteFile(o.chart, chart(results), 0o644)
 	}
-	return nil
+	if o.docs != "" {
+		err = errors.Join(err, page.record(machine, results))
+	}
+	return err
 }

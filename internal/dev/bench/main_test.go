@@ -14,8 +14,10 @@ import (
 
 func TestEveryScenarioRuns(t *testing.T) {
 	var out bytes.Buffer
-	file := filepath.Join(t.TempDir(), "chart.svg")
-	require.NoError(t, run(t.Context(), []string{"-scale", "0.001", "-rounds", "1", "-chart", file}, &out, io.Discard))
+	docs := t.TempDir()
+	file, page := filepath.Join(docs, "chart.svg"), filepath.Join(docs, "benchmarks.md")
+	require.NoError(t, os.WriteFile(page, []byte("before\n"+runBegins+"the last run\n"+runEnds+"after\n"), 0o600))
+	require.NoError(t, run(t.Context(), []string{"-scale", "0.001", "-rounds", "1", "-chart", file, "-docs", docs}, &out, io.Discard))
 
 	targets := 0
 	for _, s := range scenarios(1) {
@@ -23,13 +25,19 @@ func TestEveryScenarioRuns(t *testing.T) {
 		targets += len(s.targets)
 	}
 	require.Equal(t, targets, strings.Count(out.String(), "÷"))
-	svg, err := os.ReadFile(file)
-	require.NoError(t, err)
-	var drawn struct {
-		Texts []string `xml:"text"`
+	for _, file := range []string{file, filepath.Join(docs, "images", "benchmarks.svg"), filepath.Join(docs, "images", "held-snapshot.svg")} {
+		svg, err := os.ReadFile(file)
+		require.NoError(t, err)
+		var drawn struct {
+			Texts []string `xml:"text"`
+		}
+		require.NoError(t, xml.Unmarshal(svg, &drawn))
+		require.Contains(t, drawn.Texts, nameRiverTuned)
 	}
-	require.NoError(t, xml.Unmarshal(svg, &drawn))
-	require.Contains(t, drawn.Texts, nameRiverTuned)
+	recorded, err := os.ReadFile(page)
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)^before\n.*### Targets.*### Bulk enqueue.*after\n$`, string(recorded))
+	require.NotContains(t, string(recorded), "the last run")
 }
 
 func TestATargetBoundsARateFromBelowAndATimeFromAbove(t *testing.T) {

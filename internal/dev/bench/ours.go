@@ -3,14 +3,17 @@ package main
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
+	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
 )
 
 // slowHandler stands for a destination across a network.
@@ -26,47 +29,68 @@ type ours struct {
 	delay time.Duration
 }
 
+// workerStore is what a drain needs of a store on either database.
+type workerStore interface {
+	outbox.Store
+	outbox.Admin
+}
+
 type ourQueue struct {
 	ours
 	// producer is a store apart, so that a worker hears of a message only from the database.
-	producer *sqlstore.Store
-	workers  []*sqlstore.Store
+	producer *pgstore.Store
+	workers  []workerStore
 }
 
-func openStore(ctx context.Context, url string) (*sqlstore.Store, error) {
-	db, err := sqlstore.Open(ctx, url)
+// openPool returns a pool that closes when ctx ends.
+func openPool(ctx context.Context, url string, size int) (*pgxpool.Pool, error) {
+	pool, err := pgxpool.New(ctx, fmt.Sprint(url, "&pool_max_conns=", size))
+	if err == nil {
+		context.AfterFunc(ctx, pool.Close)
+	}
+	return pool, err
+}
+
+func openStore(ctx context.Context, url string) (*pgstore.Store, error) {
+	pool, err := openPool(ctx, url, poolSize)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = db.Close() })
-	return newStore(ctx, db)
+	return newStore(ctx, pool)
 }
 
-func newStore(ctx context.Context, db *sql.DB) (*sqlstore.Store, error) {
-	if err := sqlstore.Migrate(ctx, db); err != nil {
+func newStore(ctx context.Context, pool *pgxpool.Pool) (*pgstore.Store, error) {
+	if err := pgstore.Migrate(ctx, pool, pgstore.Config{}); err != nil {
 		return nil, err
 	}
-	return sqlstore.New(ctx, db)
+	return pgstore.New(ctx, pool, pgstore.Config{})
 }
 
+// open gives the first worker the pool that the other contenders get, whose connections are open.
 func (o ours) open(ctx context.Context, d *database) (queue, error) {
-	stores := make([]*sqlstore.Store, 1+max(1, o.replicas))
-	for i := range stores {
-		var err error
-		if stores[i], err = openStore(ctx, d.url); err != nil {
-			return nil, err
-		}
+	first, err := newStore(ctx, d.Pool)
+	q := &ourQueue{ours: o, workers: []workerStore{first}}
+	for err == nil && len(q.workers) < o.replicas {
+		var replica *pgstore.Store
+		replica, err = openStore(ctx, d.url)
+		q.workers = append(q.workers, replica)
 	}
-	return &ourQueue{ours: o, producer: stores[0], workers: stores[1:]}, nil
+	if err == nil {
+		q.producer, err = newStore(ctx, d.Pool)
+	}
+	return q, err
 }
 
 func (o ours) openSQLite(ctx context.Context, db *sql.DB, messages int) (consumer, error) {
-	store, err := newStore(ctx, db)
+	if err := sqlitestore.Migrate(ctx, db); err != nil {
+		return nil, err
+	}
+	store, err := sqlitestore.New(ctx, db)
 	if err != nil {
 		return nil, err
 	}
 	err = inParts(0, messages, func(payloads [][]byte) error { return store.Enqueue(ctx, o.messages(payloads)...) })
-	return &ourQueue{ours: o, producer: store, workers: []*sqlstore.Store{store}}, err
+	return &ourQueue{ours: o, workers: []workerStore{store}}, err
 }
 
 func (o ours) messages(payloads [][]byte) []outbox.Message {
@@ -108,6 +132,6 @@ func (q *ourQueue) consume(ctx context.Context, handle func([]byte)) error {
 }
 
 func (q *ourQueue) drained(ctx context.Context) (bool, error) {
-	stats, err := q.producer.Stats(ctx, topic)
+	stats, err := q.workers[0].Stats(ctx, topic)
 	return stats.Pending+stats.Claimed+stats.Held+stats.Dead == 0, err
 }

@@ -16,6 +16,11 @@ type sample struct {
 	p50   float64 // ms
 	first float64 // ms
 	heap  float64 // MiB
+	// These are pages for each message, in batches and one at a time.
+	pagesFirst, pagesLast, singleFirst, singleLast float64
+	look, cold                                     float64 // ms
+	lookPages                                      float64
+	timeline                                       []point
 }
 
 // A column is shown if a scenario measures it.
@@ -29,6 +34,13 @@ var columns = []column{
 	{"p50 ms", func(s sample) float64 { return s.p50 }},
 	{"first claim ms", func(s sample) float64 { return s.first }},
 	{"peak live heap MiB", func(s sample) float64 { return s.heap }},
+	{"pages at first", func(s sample) float64 { return s.pagesFirst }},
+	{"at last", func(s sample) float64 { return s.pagesLast }},
+	{"singly at first", func(s sample) float64 { return s.singleFirst }},
+	{"singly at last", func(s sample) float64 { return s.singleLast }},
+	{"full look ms", func(s sample) float64 { return s.look }},
+	{"its pages", func(s sample) float64 { return s.lookPages }},
+	{"cold start ms", func(s sample) float64 { return s.cold }},
 }
 
 func valueOf(s sample) float64 { return s.value }
@@ -38,6 +50,7 @@ type unit string
 const (
 	perSecond    unit = "/s"
 	milliseconds unit = " ms"
+	times        unit = "×"
 )
 
 func (u unit) format(value float64) string { return figure(value) + string(u) }
@@ -116,19 +129,22 @@ func printTargets(out io.Writer, results []result) {
 	for _, r := range results {
 		for _, t := range r.targets {
 			of, to := r.index(t.of), r.index(t.to)
-			if of < 0 || to < 0 {
+			if of < 0 || to < 0 && t.to != "" {
 				continue
 			}
-			ratio := r.median(of) / r.median(to)
+			ratio, name := r.median(of), t.of+", last ÷ first"
+			if t.to != "" {
+				ratio, name = ratio/r.median(to), t.of+" ÷ "+t.to
+			}
 			bound, met := "at least", ratio >= t.ratio
-			if r.unit == milliseconds {
+			if r.unit != perSecond {
 				bound, met = "at most", ratio <= t.ratio
 			}
 			verdict := "met"
 			if !met {
 				verdict = "**missed**"
 			}
-			printRow(out, r.title, t.of+" ÷ "+t.to, fmt.Sprint(bound, " ", t.ratio), fmt.Sprintf("%.2f", ratio), verdict)
+			printRow(out, r.title, name, fmt.Sprint(bound, " ", t.ratio), fmt.Sprintf("%.2f", ratio), verdict)
 		}
 	}
 }

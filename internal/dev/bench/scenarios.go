@@ -10,6 +10,7 @@ import (
 // The contenders' names.
 const (
 	nameOurs         = "patrolsync"
+	nameOursFree     = "patrolsync, no snapshot"
 	nameOursLarge    = "patrolsync, batches of 1,000"
 	nameOursOrdered  = "patrolsync, ordered"
 	nameFloor        = "floor"
@@ -21,6 +22,9 @@ const (
 	nameMillTuned    = "Watermill, tuned"
 	nameMillDefault  = "Watermill, defaults"
 )
+
+// heldScenario is the one that the timeline draws.
+const heldScenario = "held"
 
 // A scenario is one piece of work, done by each contender in turn.
 type scenario struct {
@@ -39,7 +43,8 @@ type contender struct {
 
 type trial func(ctx context.Context) (sample, error)
 
-// A target bounds the ratio of two contenders' medians: from below for a rate, and from above for a time.
+// A target bounds the ratio of two contenders' medians: from below for a rate, and from above otherwise.
+// If to is empty, the median is itself the ratio.
 type target struct {
 	of, to string
 	ratio  float64
@@ -48,24 +53,24 @@ type target struct {
 func scenarios(scale float64) []scenario {
 	n := func(messages int) int { return max(10, int(float64(messages)*scale)) }
 	backlog, crowd := n(100_000), n(1_000_000)
-	enqueue := func(name, title string, callers, messages int) scenario {
+	enqueue := func(name, title string, callers, messages int, ofFloor float64) scenario {
 		return scenario{name, title, perSecond, []contender{
 			{nameOurs, messages, onPostgres(ours{}.open, enqueueEach(callers))},
 			{nameRiver, messages, onPostgres(riverSettings{}.open, enqueueEach(callers))},
 			{nameWatermill, messages, onPostgres(millSettings{}.open, enqueueEach(callers))},
 			{nameFloor, messages, onPostgres(openFloor, enqueueEach(callers))},
-		}, []target{{nameOurs, nameRiver, 1.2}, {nameOurs, nameFloor, 0.8}}}
+		}, []target{{nameOurs, nameRiver, 1.2}, {nameOurs, nameFloor, ofFloor}}}
 	}
 	return []scenario{
-		enqueue("enqueue1", "Enqueue, 1 caller", 1, n(3000)),
-		enqueue("enqueue8", "Enqueue, 8 callers", 8, n(8000)),
+		enqueue("enqueue1", "Enqueue, 1 caller", 1, n(3000), 0.8),
+		enqueue("enqueue8", "Enqueue, 8 callers", 8, n(8000), 0.9),
 		{"bulk", "Bulk enqueue", perSecond, []contender{
 			{nameOurs, backlog, onPostgres(ours{}.open, enqueueBulk)},
 			{nameRiver, backlog, onPostgres(riverSettings{}.open, enqueueBulk)},
 			{nameRiverCopy, backlog, onPostgres(riverSettings{copy: true}.open, enqueueBulk)},
 			{nameWatermill, backlog, onPostgres(millSettings{}.open, enqueueBulk)},
 			{nameFloor, backlog, onPostgres(openFloor, enqueueBulk)},
-		}, []target{{nameOurs, nameRiver, 2}}},
+		}, []target{{nameOurs, nameRiver, 2}, {nameOurs, nameWatermill, 1}}},
 		{"drain", "Drain until acked", perSecond, []contender{
 			{nameOurs, backlog, onPostgres(ours{}.open, drain)},
 			{nameOursLarge, backlog, onPostgres(ours{batch: 1000}.open, drain)},
@@ -75,7 +80,20 @@ func scenarios(scale float64) []scenario {
 			{nameMillTuned, backlog, onPostgres(tunedMill.open, drain)},
 			{nameMillDefault, n(10_000), onPostgres(millSettings{}.open, drain)},
 			{nameFloor, backlog, onPostgres(openFloor, drain)},
-		}, []target{{nameOurs, nameRiverTuned, 2}, {nameOurs, nameFloor, 0.7}, {nameOursOrdered, nameRiverTuned, 1}}},
+		}, []target{{nameOurs, nameRiverTuned, 2}, {nameOurs, nameMillTuned, 1}, {nameOurs, nameFloor, 0.85}, {nameOursOrdered, nameRiverTuned, 1.5}}},
+		{heldScenario, "Drain with a snapshot held", perSecond, []contender{
+			{nameOursFree, backlog, onPostgres(ours{}.open, drain)},
+			{nameOurs, backlog, onPostgres(ours{}.open, drainHeld)},
+			{nameOursOrdered, backlog, onPostgres(ours{keys: backlog / 10}.open, drainHeld)},
+			{nameRiverTuned, backlog, onPostgres(tunedRiver.open, drainHeld)},
+			{nameMillTuned, backlog, onPostgres(tunedMill.open, drainHeld)},
+			{nameFloor, backlog, onPostgres(openFloor, drainHeld)},
+		}, []target{{nameOurs, nameOursFree, 0.8}, {nameOurs, nameRiverTuned, 2}}},
+		{"pages", "Pages for each message with a snapshot held", times, []contender{
+			{"no keys", 5 * backlog, pager{}.prepare},
+			{"ordered", 5 * backlog, pager{ours: ours{keys: 500}}.prepare},
+			{"retries and delays", 5 * backlog, pager{troubled: true}.prepare},
+		}, []target{{"no keys", "", 1.5}, {"ordered", "", 1.5}, {"retries and delays", "", 1.5}}},
 		{"latency", "Commit to handler when idle, p99", milliseconds, []contender{
 			{nameOurs, n(300), onPostgres(ours{}.open, latency)},
 			{nameRiverTuned, n(300), onPostgres(tunedRiver.open, latency)},
@@ -97,9 +115,7 @@ func scenarios(scale float64) []scenario {
 		{"backlog", "Drain ten times the backlog", perSecond, []contender{
 			{"patrolsync, 1×", backlog, onPostgres(ours{}.open, drainWeighed)},
 			{"patrolsync, 10×", 10 * backlog, onPostgres(ours{}.open, drainWeighed)},
-			{"floor, 1×", backlog, onPostgres(openFloor, drainWeighed)},
-			{"floor, 10×", 10 * backlog, onPostgres(openFloor, drainWeighed)},
-		}, nil},
+		}, []target{{"patrolsync, 10×", "patrolsync, 1×", 0.91}}}, // At that rate, it takes 11 times as long.
 		{"replicas", "Drain with replicas", perSecond, []contender{
 			{"1 replica", backlog / 2, onPostgres(ours{}.open, drain)},
 			{"3 replicas", backlog / 2, onPostgres(ours{replicas: 3}.open, drain)},
@@ -110,7 +126,7 @@ func scenarios(scale float64) []scenario {
 }
 
 // measure interleaves the contenders, and starts each round one further on, so
-// that a slow spell of the machine does not fall on one of them alone.
+// that a slow period of the machine does not fall on one of them alone.
 func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer) (result, error) {
 	trials := make([]trial, len(s.contenders))
 	for i, c := range s.contenders {
@@ -139,10 +155,10 @@ func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer
 
 func (s scenario) rounds(asked int) int {
 	switch s.name {
-	case "backlog": // One takes minutes.
+	case "backlog", "pages": // One takes minutes.
 		return 1
-	case "enqueue1", "enqueue8", "sqlite": // A trial is over in two seconds, so one slow spell can decide it.
-		return 3 * asked
+	case "enqueue1", "enqueue8", "sqlite": // A trial is over in two seconds, so one slow moment can decide it.
+		return 2*asked + 1
 	}
 	return asked
 }

@@ -192,13 +192,26 @@ func drainWeighed(ctx context.Context, d *database, q queue, messages int) (samp
 
 // timedDrain times a consumer from its start until its last ack is in the database.
 func timedDrain(ctx context.Context, l *lab, c consumer, messages int) (sample, error) {
-	var run *consumption
+	var (
+		run     *consumption
+		handled atomic.Int64
+		every   = int64(max(1, messages/timelinePoints))
+		reached = make([]time.Duration, int64(messages)/every+1)
+	)
 	s, err := l.timed(ctx, messages, func() error {
-		run = startConsuming(ctx, c, messages, func([]byte) {})
+		start := time.Now()
+		run = startConsuming(ctx, c, messages, func([]byte) {
+			if n := handled.Add(1); n%every == 0 && n <= int64(messages) {
+				reached[n/every] = time.Since(start)
+			}
+		})
 		return run.wait()
 	})
 	if run != nil {
 		err = errors.Join(err, run.stop())
+	}
+	for i := 1; i < len(reached) && err == nil; i++ {
+		s.timeline = append(s.timeline, point{reached[i].Seconds(), float64(every) / max(time.Microsecond, reached[i]-reached[i-1]).Seconds()})
 	}
 	return s, err
 }
