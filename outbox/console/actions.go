@@ -27,7 +27,7 @@ type button struct {
 }
 
 var buttons = []button{
-	{outbox.ActionRetry, "Retry now", "Retried", "Their delays end, and they keep the attempts that they have spent.", false},
+	{outbox.ActionRetry, "Retry", "Retried", "Their delays end, and they keep the attempts that they have spent.", false},
 	{outbox.ActionCancel, "Cancel", "Cancelled", "A cancelled message is deleted, and is never delivered.", true},
 	{outbox.ActionRelease, "Release", "Released", "They are delivered again, and held again if the reason still stands.", false},
 	{outbox.ActionRedrive, "Redrive", "Redrove", "They are delivered again, with all their attempts.", false},

@@ -83,7 +83,7 @@ func (o *operator) statuses() (all string) {
 
 func TestEachActionOnOneMessage(t *testing.T) {
 	for _, c := range []struct{ fate, button, notice, want string }{
-		{"wait", "Retry now", "Retried", "a&b #1:pending other:pending"},
+		{"wait", "Retry", "Retried", "a&b #1:pending other:pending"},
 		{"wait", "Cancel", "Cancelled", "other:pending"},
 		{"hold", "Release", "Released", "a&b #1:pending other:held"},
 		{"broken", "Redrive", "Redrove", "a&b #1:pending other:dlq"},
@@ -108,12 +108,12 @@ func TestDeadMessagesAreGroupedAndChosenByErrorKeyOrType(t *testing.T) {
 		outbox.Message{ID: "c", Tenant: "no order 10002"}, outbox.Message{ID: "d", Tenant: "answered 400", Type: "paid"},
 		outbox.Message{ID: "e", Tenant: "answered 400"})
 	require.Regexp(t, `orders 0 0 0 5 none never \d+ s ago answered 400`, o.open("").text())
-	require.Regexp(t, `2 answered 400 .* 2 no order … .* 1 answered 422 `, o.click("orders").text())
+	require.Regexp(t, `2 answered 400 .* 2 no order # .* 1 answered 422 `, o.click("orders").text())
 
-	o.click("k1").click("Discard: all that match").click("Confirm")
-	o.open("?topic=orders").click("paid").click("Redrive: all that match").click("Confirm")
+	o.click("k1").click("Discard all that match").click("Confirm")
+	o.open("?topic=orders&type=+paid+&typed=").click("Redrive all that match").click("Confirm")
 	require.Equal(t, "b:dlq c:dlq d:pending e:dlq", o.statuses())
-	require.Contains(t, o.open("?topic=orders").click("Redrive").text(), "Error no order …")
+	require.Contains(t, o.open("?topic=orders").click("Redrive").text(), "Error no order #")
 	require.Contains(t, o.click("Confirm").text(), "Redrove 2 messages.")
 	require.Equal(t, "b:pending c:pending d:pending e:dlq", o.statuses())
 }
@@ -125,7 +125,7 @@ func TestALongActionShowsItsProgress(t *testing.T) {
 	}
 	slowClock := func() time.Time { now = now.Add(time.Minute); return now }
 	o := newOperator(t, console.Config{AllowActions: true, Now: slowClock}, messages...)
-	require.Contains(t, o.open("?topic=orders").click("Next page").click("Retry now: all").click("Confirm").text(), "Retried 1,000 so far")
+	require.Contains(t, o.open("?topic=orders").click("Next page").click("Retry all").click("Confirm").text(), "Retried 1,000 so far")
 	require.Contains(t, o.click("Continue").click("Continue").text(), "Retried 2,500 messages.")
 }
 
@@ -174,4 +174,12 @@ func TestStoredTextStaysText(t *testing.T) {
 
 	o.console = console.New(o.store, console.Config{ShowHeaders: true})
 	require.Contains(t, o.open("?topic=orders&id=json").text(), "s3cret")
+}
+
+func TestAGroupWithALongErrorCanBeActedOn(t *testing.T) {
+	long := strings.Repeat("é\r\n", 120)
+	o := newOperator(t, console.Config{AllowActions: true}, outbox.Message{ID: "a", Tenant: strings.Repeat("é", 256)}, outbox.Message{ID: "b", Tenant: long})
+	for range 2 {
+		require.Contains(t, o.open("?topic=orders").click("Redrive").click("Confirm").text(), "Redrove 1 message.")
+	}
 }

@@ -43,7 +43,7 @@ type groups struct {
 // groupOf returns what a message's error has in common with others of its kind.
 // That names the group, also in a URL.
 func groupOf(e outbox.Entry) string {
-	shared := particular.ReplaceAllString(cmp.Or(e.LastError, e.Reason, "no error"), "…")
+	shared := particular.ReplaceAllString(cmp.Or(e.LastError, e.Reason, "no error"), "#")
 	if e.ErrorCode != "" {
 		shared = e.ErrorCode + ": " + shared
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -33,6 +34,10 @@ func (c *console) parseView(query url.Values) (v view, err error) {
 		if *field = query.Get(name); len(*field) > outbox.MaxNameSize || !text.Storable(*field) {
 			return v, refuse(http.StatusBadRequest, "The %s must be text of at most %d bytes.", name, outbox.MaxNameSize)
 		}
+	}
+	// Spaces come along with what is pasted into the filter. In a link they are part of the name.
+	if query.Has("typed") {
+		v.Key, v.Type = strings.TrimSpace(v.Key), strings.TrimSpace(v.Type)
 	}
 	switch {
 	case v.Status != "" && !slices.Contains(statuses, v.Status):

@@ -223,6 +223,8 @@ func TestBinaryPayloads(t *testing.T) {
 	} {
 		entries := drain(t, endpoint, forward.Config{}, false, messages...)
 		require.Equal(t, map[string]int{"dlq/1": 3, "acked/0": 1}, tally(entries), name)
+		require.Contains(t, entries[0].LastError, "the payload is binary", name)
+		require.NotEmpty(t, entries[0].ErrorCode, name)
 	}
 	require.Equal(t, []string{"|3|"}, got)
 }

@@ -15,6 +15,7 @@ var ErrShrunk = errors.New("the part is too large to send in time")
 type RefusedError struct{ Cause error }
 
 func (e RefusedError) Error() string { return e.Cause.Error() }
+func (e RefusedError) Unwrap() error { return e.Cause }
 
 // Send gives batch to send in order, and returns the failures. Fit says how many
 // of the messages that are left make up the next part. The error of send decides

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -85,7 +86,7 @@ func TestSuite(t *testing.T) {
 			// The cluster tells the client its brokers' own addresses.
 			Broker: c.broker(kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, network, through[address])
-			})),
+			}), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond })),
 			Destination: "orders", Missing: "refunds", Create: func() { require.NoError(t, c.CreateTopic("refunds", 1, nil)) },
 			Read: c.read, RefusedSize: 2 * maxMessageBytes,
 		}

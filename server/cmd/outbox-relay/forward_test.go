@@ -25,7 +25,7 @@ func requireEachOnce(t *testing.T, n int, got []int) {
 	require.True(t, slices.Equal(upTo(n), slices.Sorted(slices.Values(got))), "some came twice, and some never")
 }
 
-// startThree returns once each of three relays has a batch in hand, as the gate holds their requests.
+// startThree returns once each of three relays has claimed a batch, which it keeps while the gate holds its request.
 func (r *rig) startThree() (relays []*process) {
 	for _, id := range []string{"a", "b", "c"} {
 		relays = append(relays, r.start("forward", "--instance-id", id))
@@ -77,7 +77,7 @@ func TestTheTenthFailureIsDeadAndARedriveDeliversIt(t *testing.T) {
 			attempts []int
 			mended   atomic.Bool
 		)
-		r := newRig(t, url, "OUTBOX_BACKOFF_INITIAL_MS=5")
+		r := newRig(t, url, "OUTBOX_BACKOFF_INITIAL_MS=2")
 		c := r.newCloud(func(*cloud, []int) int {
 			if mended.Load() {
 				return 0
@@ -94,7 +94,7 @@ func TestTheTenthFailureIsDeadAndARedriveDeliversIt(t *testing.T) {
 		defer mu.Unlock()
 		require.Equal(t, slices.Repeat([]int{1}, 10), attempts, "the nth request follows n-1 spent attempts")
 		for i := range 9 {
-			require.GreaterOrEqual(t, times[i+1].Sub(times[i]), 4*time.Millisecond<<i-time.Millisecond, "5 ms doubled, less a fifth")
+			require.GreaterOrEqual(t, times[i+1].Sub(times[i]), 1600*time.Microsecond<<i-time.Millisecond, "2 ms doubled, less a fifth")
 		}
 		require.Regexp(t, `\nforward +0 +0 +0 +1 +0s +- +20\S+Z\npublish +0`, r.must("status"))
 		require.Regexp(t, `\nforward +\S{36} +- +- +10 +20\S+ +attempts_exhausted +the endpoint answered 500`, r.must("dlq"))
@@ -135,6 +135,9 @@ func TestOneBadMessageAmongAHundredDiesAlone(t *testing.T) {
 }
 
 func TestAMessageThatKillsItsProcessDiesAlone(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for six leases to expire")
+	}
 	eachDatabase(t, func(t *testing.T, url string) {
 		r := newRig(t, url, "OUTBOX_LEASE_SECONDS=2", "OUTBOX_MAX_ATTEMPTS=2")
 		poisoned, killed := make(chan struct{}), make(chan struct{}, 1)
@@ -210,7 +213,7 @@ func TestHigherPriorityGoesFirst(t *testing.T) {
 	})
 }
 
-func TestAStopFinishesTheBatchInHand(t *testing.T) {
+func TestAStopFinishesTheBatchUnderWay(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.SQLiteURL(t), "OUTBOX_CONCURRENCY=1")
 	wait, open := gate(t)

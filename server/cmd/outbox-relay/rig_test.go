@@ -45,8 +45,9 @@ func TestMain(m *testing.M) {
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "waiting for %s", what)
+	// Most conditions count a table's rows, so a long wait asks less often and leaves the cores to the relays.
+	for start := time.Now(); !condition(); time.Sleep(min(10*time.Millisecond+time.Since(start)/8, 200*time.Millisecond)) {
+		require.Less(t, time.Since(start), patience, "waiting for %s", what)
 	}
 }
 
