@@ -79,11 +79,11 @@ func fromReplica(reply rueidis.RedisResult) bool {
 }
 
 func (c *client) dialAndTrack(ctx context.Context, address string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-	dialed, err := c.dial(ctx, address, dialer, config)
+	dialled, err := c.dial(ctx, address, dialer, config)
 	if err != nil {
 		return nil, err
 	}
-	tracked := &conn{Conn: dialed, owner: c}
+	tracked := &conn{Conn: dialled, owner: c}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.open[tracked] = true

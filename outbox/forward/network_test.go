@@ -109,8 +109,8 @@ func TestAnEndpointThatHangsIsNotAskedAboutEachMessage(t *testing.T) {
 // pipes is a network in memory, whose open connections can be silenced.
 type pipes struct {
 	accepted chan net.Conn
-	// dialed counts the connections, and those up to silenced lose what the client writes.
-	dialed, silenced atomic.Int32
+	// dialled counts the connections, and those up to silenced lose what the client writes.
+	dialled, silenced atomic.Int32
 }
 
 func (p *pipes) Accept() (net.Conn, error) {
@@ -125,7 +125,7 @@ func (p *pipes) Addr() net.Addr { return &net.UnixAddr{} }
 func (p *pipes) dial(context.Context, string, string) (net.Conn, error) {
 	client, server := net.Pipe()
 	p.accepted <- server
-	return &pipe{Conn: client, network: p, number: p.dialed.Add(1)}, nil
+	return &pipe{Conn: client, network: p, number: p.dialled.Add(1)}, nil
 }
 
 type pipe struct {
@@ -158,7 +158,7 @@ func TestASilentHTTP2ConnectionIsReplaced(t *testing.T) {
 
 		batch := []outbox.Delivery{{Message: numbered(1)[0]}}
 		require.NoError(t, sender.Handle(t.Context(), batch))
-		network.silenced.Store(network.dialed.Load())
+		network.silenced.Store(network.dialled.Load())
 		failures := 0
 		for range 30 {
 			if sender.Handle(t.Context(), batch) != nil {

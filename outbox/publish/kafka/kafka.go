@@ -179,7 +179,7 @@ func (b *Broker) classify(topic string, err error) error {
 		err = fmt.Errorf("%w: %w", publish.ErrDestination, err)
 	default:
 		if dial := b.dials.last.Load(); dial != nil && *dial != nil {
-			err = fmt.Errorf("%w (cannot connect, so check the address, TLS and credentials: %s)", err, *dial)
+			err = fmt.Errorf("%w (cannot connect, so check the address, TLS and credentials: %w)", err, *dial)
 		}
 	}
 	return fmt.Errorf("the topic %s: %w", topic, err)

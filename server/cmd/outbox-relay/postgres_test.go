@@ -70,7 +70,7 @@ func TestAWorkerThatCannotClaimIsNotReady(t *testing.T) {
 
 	held, err := r.db.BeginTx(t.Context(), nil)
 	require.NoError(t, err)
-	defer held.Rollback()
+	defer func() { _ = held.Rollback() }()
 	_, err = held.ExecContext(t.Context(), "SELECT txid_current()")
 	require.NoError(t, err)
 	r.insert("forward", 1, "NULL", "0")
