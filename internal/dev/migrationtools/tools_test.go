@@ -1,0 +1,120 @@
+package migrationtools
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	golangmigrate "github.com/golang-migrate/migrate/v4"
+	"github.com/golang-migrate/migrate/v4/database"
+	migratepgx "github.com/golang-migrate/migrate/v4/database/pgx/v5"
+	migratesqlite "github.com/golang-migrate/migrate/v4/database/sqlite"
+	"github.com/golang-migrate/migrate/v4/source/iofs"
+	"github.com/pressly/goose/v3"
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/internal/migrate"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
+	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
+)
+
+// A tool applies one file to a database.
+type tool func(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte)
+
+func withGoose(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) {
+	t.Helper()
+	dialects := map[migrate.Dialect]goose.Dialect{migrate.Postgres: goose.DialectPostgres, migrate.SQLite: goose.DialectSQLite3}
+	provider, err := goose.NewProvider(dialects[dialect], db, fstest.MapFS{"1_outbox.sql": {Data: file}})
+	require.NoError(t, err)
+	_, err = provider.Up(t.Context())
+	require.NoError(t, err)
+}
+
+func withGolangMigrate(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) {
+	t.Helper()
+	source, err := iofs.New(fstest.MapFS{"1_outbox.up.sql": {Data: file}}, ".")
+	require.NoError(t, err)
+	var target database.Driver
+	if dialect == migrate.Postgres {
+		target, err = migratepgx.WithInstance(db, &migratepgx.Config{})
+	} else {
+		target, err = migratesqlite.WithInstance(db, &migratesqlite.Config{})
+	}
+	require.NoError(t, err)
+	migrator, err := golangmigrate.NewWithInstance("iofs", source, string(dialect), target)
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = migrator.Close() })
+	require.NoError(t, migrator.Up())
+}
+
+func asItIs(t *testing.T, db *sql.DB, _ migrate.Dialect, file []byte) {
+	t.Helper()
+	_, err := db.ExecContext(t.Context(), string(file))
+	require.NoError(t, err)
+}
+
+// firstVersion returns the first release's tables.
+func firstVersion(t *testing.T, dialect migrate.Dialect) string {
+	t.Helper()
+	store := map[migrate.Dialect]string{migrate.Postgres: "pgstore", migrate.SQLite: "sqlitestore"}[dialect]
+	name := "migrations/0001_outbox." + string(dialect) + ".sql"
+	step, err := os.ReadFile("../../../outbox/" + store + "/" + name)
+	require.NoError(t, err)
+	script, err := migrate.Schema{Name: "outbox", Files: fstest.MapFS{name: {Data: step}}}.Script(dialect, 0)
+	require.NoError(t, err)
+	return script
+}
+
+func TestEachToolTakesItsFormatFromEachVersion(t *testing.T) {
+	for format, apply := range map[migrate.Format]tool{migrate.Goose: withGoose, migrate.GolangMigrate: withGolangMigrate, migrate.Plain: asItIs} {
+		for from := range pgstore.SchemaVersion {
+			for _, place := range []struct {
+				dialect migrate.Dialect
+				schema  string
+			}{{migrate.SQLite, ""}, {migrate.Postgres, ""}, {migrate.Postgres, "outbox"}} {
+				t.Run(fmt.Sprint(format, " from ", from, " on ", place), func(t *testing.T) {
+					t.Parallel()
+					url, script := testenv.SQLiteURL(t), sqlitestore.Script
+					if place.dialect == migrate.Postgres {
+						url, script = testenv.PostgresDatabase(t, ""), pgstore.Script
+					}
+					db := testenv.Open(t, url)
+					if from == 1 {
+						asItIs(t, db, place.dialect, []byte(migrate.Plain.Wrap(firstVersion(t, place.dialect), place.schema, false)))
+					}
+					steps, err := script(from)
+					require.NoError(t, err)
+					apply(t, db, place.dialect, []byte(format.Wrap(steps, place.schema, from > 0)))
+					requireLatest(t, db, place.dialect, place.schema)
+				})
+			}
+		}
+	}
+}
+
+// requireLatest delivers a binary message, which needs the latest version.
+func requireLatest(t *testing.T, db *sql.DB, dialect migrate.Dialect, schema string) {
+	t.Helper()
+	var (
+		store interface {
+			outbox.Store
+			outbox.Enqueuer
+		}
+		err error
+	)
+	if dialect == migrate.Postgres {
+		store, err = pgstore.New(t.Context(), db, pgstore.Config{Schema: schema})
+	} else {
+		store, err = sqlitestore.New(t.Context(), db)
+	}
+	require.NoError(t, err)
+	require.NoError(t, store.Enqueue(t.Context(), outbox.Message{Topic: "t", Key: "k", ContentType: "image/png"}))
+	claim, err := store.Claim(t.Context(), outbox.ClaimRequest{Topic: "t", Limit: 1, TTL: time.Minute, MaxAttempts: 1})
+	require.NoError(t, err)
+	require.Len(t, claim.Lease.Entries, 1)
+}
