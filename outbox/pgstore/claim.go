@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -106,25 +107,22 @@ type request struct {
 }
 
 func (s *Store) take(ctx context.Context, req outbox.ClaimRequest, t *taken) error {
-	encoded, err := json.Marshal(request{
-		Owner: req.Owner, Limit: req.Limit, TTL: micros(req.TTL), MaxAttempts: req.MaxAttempts, MaxBytes: max(0, req.MaxBytes),
-		PerKey: req.PerKey, Ordered: req.Ordered, Idle: req.Idle, Suspects: min(max(1, req.Suspects), math.MaxInt32),
-		Binary: true, AloneAfter: driver.AloneAfter, Chunk: chunk, Error: driver.ExpiredAlone,
-	})
-	if err != nil {
-		return err
-	}
 	look, err := s.positions.begin(ctx, readerOf(req))
 	if err != nil {
 		return err
 	}
+	settings := asJSON(request{
+		Owner: req.Owner, Limit: req.Limit, TTL: micros(req.TTL), MaxAttempts: req.MaxAttempts, MaxBytes: max(0, req.MaxBytes),
+		PerKey: req.PerKey, Ordered: req.Ordered, Idle: req.Idle, Suspects: min(max(1, req.Suspects), math.MaxInt32),
+		Binary: true, AloneAfter: driver.AloneAfter, Chunk: chunk, Error: driver.ExpiredAlone,
+	})
 	var (
 		place   int
 		c       content
 		targets = append([]any{&place}, c.targets()...)
 	)
 	err = s.db.query(ctx, "SELECT * FROM "+s.db.qualify("outbox_take")+"($1, $2, $3::text::jsonb, $4::text::jsonb)",
-		[]any{req.Topic, t.lease.Token, string(encoded), string(look.from)}, func(r row) error {
+		[]any{req.Topic, t.lease.Token, settings, asJSON(look.from)}, func(r row) error {
 			c = content{}
 			if err := r.Scan(targets...); err != nil {
 				return err
@@ -139,10 +137,12 @@ func (s *Store) take(ctx context.Context, req outbox.ClaimRequest, t *taken) err
 			return nil
 		})
 	if err != nil {
-		s.positions.end(look, nil)
+		s.positions.abandon(look, errors.Is(err, context.DeadlineExceeded) || sqlState(err) == queryCanceled)
 		return err
 	}
-	s.positions.end(look, &t.findings)
+	if s.positions.end(look, &t.findings) && !t.Alone {
+		t.Again = true
+	}
 	if len(t.lease.Entries) == 0 && !t.Again {
 		return s.positions.sampleIfDue(ctx, claimsPerSample) // No message waits for it now.
 	}

@@ -137,6 +137,7 @@ func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 const (
 	readOnlyTransaction     = "25006"
 	untranslatableCharacter = "22P05"
+	queryCanceled           = "57014"
 	serializationFailure    = "40001"
 )
 

@@ -1,6 +1,7 @@
 package pgstore_test
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -86,6 +87,32 @@ func TestALookFromTheStartFindsWhatNothingAnnounced(t *testing.T) {
 	require.Empty(t, d.drain(ordered()), "the positions are past them")
 	d.store.NextLook(time.Now())
 	require.Equal(t, []string{"a", "b"}, d.drain(ordered()))
+}
+
+func TestAfterATimeoutClaimsGoAPartOfTheWayEach(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresDatabase(t, ""))
+	for i := range 3 {
+		d.enqueue(message(fmt.Sprint(i)), keyed(fmt.Sprint("k", i), "k"))
+		d.exec("SELECT setval('outbox_messages_seq_seq', $1)", (i+1)*2_000_000)
+	}
+	tx, err := d.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	_, err = tx.ExecContext(t.Context(), "LOCK outbox_turns")
+	require.NoError(t, err)
+	require.NoError(t, d.store.Sample(t.Context()))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err = d.store.Claim(ctx, request())
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	// The statement outlives its client, and must not take the messages once it has the lock.
+	d.exec("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE relation = 'outbox_turns'::regclass AND NOT granted")
+	require.NoError(t, tx.Rollback())
+
+	lease := d.claim(request())
+	require.Equal(t, []string{"0", "k0", "k1", "k2"}, ids(lease.Entries), "the other two lie beyond the span")
+	d.finish(lease, ack)
+	require.Equal(t, []string{"1", "2"}, d.drain(request()))
 }
 
 // tool runs a program that comes with Postgres, and returns its output.

@@ -62,7 +62,12 @@ func headersJSON(headers map[string]string) string {
 	if len(headers) == 0 {
 		return ""
 	}
-	encoded, _ := json.Marshal(headers) //nolint:errchkjson // A map of strings always encodes.
+	return asJSON(headers)
+}
+
+// asJSON is for values made of strings, numbers and booleans, which always encode.
+func asJSON(value any) string {
+	encoded, _ := json.Marshal(value) //nolint:errchkjson // As above.
 	return string(encoded)
 }
 

@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -78,11 +77,7 @@ func (s *Store) finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 	}
 	var encoded any
 	if len(others) > 0 {
-		text, err := json.Marshal(others)
-		if err != nil {
-			return err
-		}
-		encoded = string(text)
+		encoded = asJSON(others)
 	}
 	err := s.db.query(ctx, "SELECT "+s.db.qualify("outbox_finish")+"($1, $2, $3, $4, $5, $6)",
 		[]any{lease.Topic, lease.Token, encoded, keys.literal(), acked, failed}, scanInto(&held))

@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"encoding/json"
 	"math"
 	"slices"
 	"strings"
@@ -22,6 +21,8 @@ const (
 	lookShare       = 100
 	// maxBands lets eight priorities have positions of their own. Each band costs every claim a probe.
 	maxBands = 17
+	// shortSpan is how far each call reads after one has run out of time, until the position has caught up.
+	shortSpan = 500_000
 )
 
 // A mark is a reading of the sequence, and of the database's clock in microseconds.
@@ -62,6 +63,8 @@ type position struct {
 	Lease int64  `json:"lease"`
 	Edit  int64  `json:"edit"`
 	Bands []band `json:"bands"`
+	// Span, unless it is 0, is how far past each position a call may read.
+	Span int64 `json:"span,omitempty"`
 
 	nextLook time.Time
 }
@@ -84,19 +87,18 @@ type findings struct {
 }
 
 type bandFindings struct {
-	Top    int64  `json:"top"`
-	Bottom int64  `json:"bottom"`
-	Ready  *int64 `json:"ready"`
-	Keyed  *int64 `json:"keyed"`
-	Turn   *int64 `json:"turn"`
+	Top   int64  `json:"top"`
+	Ready *int64 `json:"ready"`
+	Keyed *int64 `json:"keyed"`
+	Turn  *int64 `json:"turn"`
 	// Priority is the highest that it found.
 	Priority int64 `json:"priority"`
 }
 
 // A look is one call of outbox_take that is under way.
 type look struct {
-	from     []byte
-	epoch    string
+	// from is the position as the look began.
+	from     position
 	position *position
 	// limit is as far as its findings may move the position.
 	limit mark
@@ -156,9 +158,8 @@ func (p *positions) begin(ctx context.Context, r reader) (*look, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	safe, limit := p.bounds()
-	l := &look{epoch: p.epoch, position: p.of(r), limit: limit}
-	l.position.Epoch, l.position.Safe = p.epoch, safe.Seq
-	l.from, _ = json.Marshal(l.position) //nolint:errchkjson // Numbers and a string always encode.
+	l := &look{from: *p.of(r), position: p.of(r), limit: limit}
+	l.from.Epoch, l.from.Safe, l.from.Bands = p.epoch, safe.Seq, slices.Clone(l.from.Bands)
 	p.looks[l] = true
 	p.claims++
 	return l, nil
@@ -175,39 +176,52 @@ func (p *positions) bounds() (safe, limit mark) {
 	return safe, limit
 }
 
-// end moves the position up to what the look found. found is nil if it failed.
-func (p *positions) end(l *look, found *findings) {
+// abandon ends a look that failed. If it ran out of time, there may be more dead
+// rows than one call can pass, so the next looks go a part of the way each.
+func (p *positions) abandon(l *look, timedOut bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.looks, l)
-	if found == nil {
-		return
+	if timedOut {
+		l.position.Span = shortSpan
 	}
+}
+
+// end moves the position up to what the look found, and reports whether its span stopped it short.
+func (p *positions) end(l *look, found *findings) (short bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.looks, l)
 	if found.Stale {
-		if p.epoch == l.epoch {
+		if p.epoch == l.from.Epoch {
 			p.epoch = ""
 		}
-		return
-	}
-	advance := func(at, first *int64, limit int64) {
-		if first != nil {
-			limit = min(limit, *first)
-		}
-		*at = max(*at, limit)
+		return false
 	}
 	at, next := l.position, l.limit.Seq+1
 	at.Lease = found.Lease
 	advance(&at.Time, found.Time, l.limit.Time)
 	advance(&at.Edit, found.Edit, next)
-	for i := range at.Bands {
-		b, in := &at.Bands[i], bandFindings{}
-		// Another look may have split the band since this one began.
-		if j := slices.IndexFunc(found.Bands, func(f bandFindings) bool { return f.Top >= b.Top && f.Bottom <= b.Bottom }); j >= 0 {
-			in = found.Bands[j]
+	reach := func(from int64, first *int64) int64 {
+		if l.from.Span == 0 || from+l.from.Span >= next {
+			return next
 		}
-		advance(&b.Ready, in.Ready, next)
-		advance(&b.Keyed, in.Keyed, next)
-		advance(&b.Turn, in.Turn, next)
+		short = short || first == nil
+		return from + l.from.Span
+	}
+	for _, from := range l.from.Bands {
+		var in bandFindings
+		if i := slices.IndexFunc(found.Bands, func(f bandFindings) bool { return f.Top == from.Top }); i >= 0 {
+			in = found.Bands[i]
+		}
+		for i := range at.Bands {
+			// Another look may have split the band since this one began.
+			if b := &at.Bands[i]; b.Top <= from.Top && b.Bottom >= from.Bottom {
+				advance(&b.Ready, in.Ready, reach(from.Ready, in.Ready))
+				advance(&b.Keyed, in.Keyed, reach(from.Keyed, in.Keyed))
+				advance(&b.Turn, in.Turn, next)
+			}
+		}
 	}
 	for _, in := range found.Bands {
 		at.split(in.Priority)
@@ -215,6 +229,18 @@ func (p *positions) end(l *look, found *findings) {
 			p.outrun = p.outrun || first != nil && *first > next+outrunBy
 		}
 	}
+	if !short {
+		at.Span = 0
+	}
+	return short
+}
+
+// advance moves a position up to the first row that was found, if any, but no further than limit.
+func advance(at, first *int64, limit int64) {
+	if first != nil {
+		limit = min(limit, *first)
+	}
+	*at = max(*at, limit)
 }
 
 // split gives a priority a band of its own, whose positions can move while it has messages.

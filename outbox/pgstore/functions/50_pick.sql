@@ -1,7 +1,8 @@
 -- outbox_bands returns the bands of priorities that have rows from their positions on,
 -- highest first. Each position has moved up to its first row, or is NULL if there is none.
 -- In a band of several priorities the first row need not have the lowest number, so there it stays.
-CREATE OR REPLACE FUNCTION outbox_bands(p_topic text, p_bands jsonb)
+-- No scan of the messages, here or in outbox_pick, goes more than p_span past its position.
+CREATE OR REPLACE FUNCTION outbox_bands(p_topic text, p_bands jsonb, p_span bigint)
 RETURNS TABLE (top integer, bottom integer, ready bigint, keyed bigint, turn bigint, priority integer) LANGUAGE sql STABLE AS $$
     SELECT b.top, b.bottom,
         CASE WHEN b.top = b.bottom OR r.seq IS NULL THEN r.seq ELSE b.ready END,
@@ -11,11 +12,13 @@ RETURNS TABLE (top integer, bottom integer, ready bigint, keyed bigint, turn big
     FROM jsonb_to_recordset(p_bands) AS b (top integer, bottom integer, ready bigint, keyed bigint, turn bigint)
     LEFT JOIN LATERAL (
         SELECT priority, seq FROM outbox_messages
-        WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN b.bottom AND b.top AND seq >= b.ready AND status = 'pending'
+        WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN b.bottom AND b.top
+          AND seq BETWEEN b.ready AND b.ready + p_span AND status = 'pending'
         ORDER BY priority DESC, seq LIMIT 1) r ON true
     LEFT JOIN LATERAL (
         SELECT priority, seq FROM outbox_messages
-        WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN b.bottom AND b.top AND seq >= b.keyed AND status = 'pending'
+        WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN b.bottom AND b.top
+          AND seq BETWEEN b.keyed AND b.keyed + p_span AND status = 'pending'
         ORDER BY priority DESC, seq LIMIT 1) k ON true
     LEFT JOIN LATERAL (
         SELECT priority, turn FROM outbox_turns
@@ -30,7 +33,7 @@ $$;
 --
 -- keys and turns are what the batch uses, and the arrays beside them say from which place
 -- in the batch on. seen has, for each band with any rows, where the next claim may start.
-CREATE OR REPLACE FUNCTION outbox_pick(p_topic text, p_bands jsonb, p_limit integer, p_per_key boolean, p_ordered boolean,
+CREATE OR REPLACE FUNCTION outbox_pick(p_topic text, p_bands jsonb, p_span bigint, p_limit integer, p_per_key boolean, p_ordered boolean,
     p_binary boolean, p_safe bigint, p_chunk integer,
     OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT keys outbox_keys[], OUT key_places integer[],
     OUT turns tid[], OUT turn_places integer[], OUT seen jsonb, OUT again boolean) LANGUAGE plpgsql AS $$
@@ -58,7 +61,7 @@ BEGIN
     batch := '{}';
     seen := '[]';
     again := false;
-    FOR v_band IN SELECT * FROM outbox_bands(p_topic, p_bands) LOOP
+    FOR v_band IN SELECT * FROM outbox_bands(p_topic, p_bands, p_span) LOOP
         IF cardinality(batch) >= v_want THEN
             NULL; -- The band's positions still move.
         ELSIF v_band.keyed IS NULL AND v_band.turn IS NULL THEN
@@ -67,8 +70,8 @@ BEGIN
                 SELECT batch || array_agg(ctid), sizes || array_agg(size), expiries || array_agg(expiry_count)
                 INTO batch, sizes, expiries FROM (
                     SELECT ctid, expiry_count, outbox_quick_size(payload, binary_payload, headers) AS size FROM outbox_messages
-                    WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top AND seq >= v_band.ready
-                      AND status = 'pending' AND (p_binary OR content_type IS NULL)
+                    WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top
+                      AND seq BETWEEN v_band.ready AND v_band.ready + p_span AND status = 'pending' AND (p_binary OR content_type IS NULL)
                     ORDER BY priority DESC, seq LIMIT v_want - cardinality(batch) FOR UPDATE SKIP LOCKED) keyless;
             END IF;
         ELSE
@@ -76,15 +79,15 @@ BEGIN
             OPEN v_fresh FOR
                 SELECT ctid AS address, NULL::tid AS entry, NULL::text COLLATE "C" AS id, partition_key AS key, priority, seq, seq AS place
                 FROM outbox_messages
-                WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN v_band.bottom AND v_band.top AND seq >= v_band.keyed
-                  AND status = 'pending'
+                WHERE topic = p_topic AND gate = 'keyed' AND priority BETWEEN v_band.bottom AND v_band.top
+                  AND seq BETWEEN v_band.keyed AND v_band.keyed + p_span AND status = 'pending'
                 ORDER BY priority DESC, seq;
             OPEN v_others FOR
                 SELECT * FROM (
                     SELECT ctid AS address, NULL::tid AS entry, NULL::text COLLATE "C" AS id, NULL::text COLLATE "C" AS key, priority, seq, seq AS place
                     FROM outbox_messages
-                    WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top AND seq >= v_band.ready
-                      AND status = 'pending' AND (p_binary OR content_type IS NULL)
+                    WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top
+                      AND seq BETWEEN v_band.ready AND v_band.ready + p_span AND status = 'pending' AND (p_binary OR content_type IS NULL)
                     ORDER BY priority DESC, seq LIMIT v_want - cardinality(batch) FOR UPDATE SKIP LOCKED) keyless
                 UNION ALL (
                     SELECT NULL, ctid, id, partition_key, priority, seq, CASE WHEN at_back AND p_per_key THEN turn ELSE seq END AS place

@@ -55,18 +55,18 @@ BEGIN
         outbox_mark_store()
     INTO r FROM jsonb_to_record(p_request) AS q (owner text, "limit" integer, ttl bigint, max_attempts integer, max_bytes bigint,
             per_key boolean, ordered boolean, idle boolean, suspects integer, "binary" boolean, alone_after integer, chunk integer, error text),
-        jsonb_to_record(p_from) AS f (epoch text, safe bigint, time bigint, lease bigint, edit bigint, bands jsonb);
+        jsonb_to_record(p_from) AS f (epoch text, safe bigint, time bigint, lease bigint, edit bigint, bands jsonb, span bigint);
     v_stale := r.epoch IS DISTINCT FROM coalesce(outbox_epoch(r.safe, r.since), 'unknown');
     IF v_stale OR r.time = 0 THEN
         r.since := '-infinity';
     END IF;
     IF v_stale THEN
-        SELECT 0, 0, '-infinity', '[{"top": 2147483647, "bottom": -2147483648, "ready": 0, "keyed": 0, "turn": 0}]'
-        INTO r.safe, r.edit, r.lease_since, r.bands;
+        SELECT 0, 0, '-infinity', NULL, '[{"top": 2147483647, "bottom": -2147483648, "ready": 0, "keyed": 0, "turn": 0}]'
+        INTO r.safe, r.edit, r.lease_since, r.span, r.bands;
     END IF;
 
     v_chores := outbox_chores(p_topic, r.ordered, r.since, r.edit, greatest(r.chunk, r.limit), r.error);
-    v_pick := outbox_pick(p_topic, r.bands, r.limit, r.per_key, r.ordered, r.binary, r.safe, r.chunk);
+    v_pick := outbox_pick(p_topic, r.bands, coalesce(r.span, 1e18::bigint), r.limit, r.per_key, r.ordered, r.binary, r.safe, r.chunk);
     v_cut := outbox_cut(v_pick.batch, v_pick.sizes, v_pick.expiries, r.max_bytes, r.idle, r.alone_after, r.suspects);
     IF v_pick.turns IS NOT NULL THEN
         DELETE FROM outbox_turns WHERE ctid = ANY (ARRAY(
