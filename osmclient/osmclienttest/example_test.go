@@ -48,6 +48,21 @@ func losesTheKind(write func() error) error {
 	return nil
 }
 
+// firstRelease is a good client that was written before Section had a GroupID.
+type firstRelease struct{ osmclient.Client }
+
+func (c firstRelease) Profile(ctx context.Context, auth osmclient.Auth) (osmclient.Profile, osmclient.Meta, error) {
+	profile, meta, err := c.Client.Profile(ctx, auth)
+	for i, s := range profile.Sections {
+		profile.Sections[i] = osmclient.Section{ID: s.ID, Name: s.Name, GroupName: s.GroupName, Type: s.Type, Terms: s.Terms}
+	}
+	return profile, meta, err
+}
+
+func TestAClientOfTheFirstReleasePasses(t *testing.T) {
+	osmclienttest.TestClient(t, func(_ *testing.T, fake *osmtest.Fake, _ string) osmclient.Client { return firstRelease{fake.Client()} })
+}
+
 func TestTheSuiteFailsAWrongClient(t *testing.T) {
 	for fault, around := range map[string]func(func() error) error{
 		"it retries": retries, "it takes no reply for not sent": claimsUnsent, "it loses the kind": losesTheKind,
