@@ -1,7 +1,7 @@
 # To add a part, give it test-<part> and lint-<part> targets and list them in
 # TESTS and LINTS. A "## text" after a target is its line in `make help`.
-TESTS := test-go test-web test-python test-modules test-alerts
-LINTS := lint-go lint-modules lint-generated lint-compat lint-python lint-web
+TESTS := test-go test-web test-python test-modules test-postgres-versions test-alerts
+LINTS := lint-go lint-modules lint-generated lint-compat lint-python lint-web lint-shell
 
 GO          ?= go
 PKGS        ?= ./...
@@ -59,6 +59,11 @@ test-go:
 test-modules:
 	for module in $(MODULES); do $(GO) test -C $$module $(GOTESTFLAGS) ./... || exit; done
 
+# -short leaves out the cases whose results do not depend on the server's version.
+test-postgres-versions: ## Run pgstore's tests on Postgres 13 and 18, from conda-forge
+	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
+	for version in 13 18; do $(TOOLS)/withservices -postgres $$version $(GO) test $(GOTESTFLAGS) -count=1 -short ./outbox/pgstore || exit; done
+
 test-alerts: ## Check and test the Prometheus alerts alone
 	server/deploy/monitoring/check.sh
 
@@ -83,12 +88,16 @@ lint-modules: $(GOLANGCI_LINT)
 	$(GO) mod tidy -diff
 	for module in $(MODULES); do (cd $$module && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...) || exit; done
 
+lint-shell:
+	@command -v shellcheck >/dev/null || { echo "This needs shellcheck. Install it, or name other linters in LINTS." >&2; exit 1; }
+	shellcheck -x $$(git grep -lE '^#!.*(ba)?sh$$' -- ':!*.go' ':!*.md')
+
 web: ## Regenerate the web apps' API types and built files (needs Node.js)
 	server/web/scripts/tools.sh
 	GO=$(GO) server/web/scripts/build.sh
 
 test-web: build
-	server/web/scripts/tools.sh chromium
+	server/web/scripts/tools.sh browsers
 	cd server/web && npm test
 
 lint-web:

@@ -26,10 +26,10 @@ func TestEveryPublicPackageHasAnExampleThatRuns(t *testing.T) {
 			runs = runs || slices.ContainsFunc(doc.Examples(file), func(e *doc.Example) bool { return e.Output != "" })
 			ast.Inspect(file, func(node ast.Node) bool {
 				selector, ok := node.(*ast.SelectorExpr)
-				runs = runs || ok && selector.Sel.Name == "RedisExample"
+				runs = runs || ok && slices.Contains([]string{"RedisExample", "NATSExample", "PostgresExample"}, selector.Sel.Name)
 				return true
 			})
 		}
-		assert.True(t, runs, "%s needs an Example with an Output comment, or one that testenv.RedisExample runs", pkg)
+		assert.True(t, runs, "%s needs an Example with an Output comment, or one that testenv runs on a server", pkg)
 	}
 }

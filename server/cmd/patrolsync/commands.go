@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/demo"
@@ -24,7 +25,9 @@ type serveCommand struct {
 }
 
 func (s *serveCommand) Run(ctx context.Context, c console) error {
-	return app.Run(ctx, s.Config, cli.NewLogger(c.log, s.Log), nil)
+	log := cli.NewLogger(c.log, s.Log)
+	slog.SetDefault(log) // A migration that waits for a lock says so there.
+	return app.Run(ctx, s.Config, log, nil)
 }
 
 type migrateCommand struct {

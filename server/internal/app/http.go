@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -116,6 +117,8 @@ func servePublic(cfg Config, l listeners, r routes) (publicListener, error) {
 func serveOps(cfg Config, l listeners, store *sqlstore.Store, service *scoresync.Service,
 	guard *ratelimit.Guard, checks []ops.Check, registry *prometheus.Registry, log *slog.Logger,
 ) operatorListener {
+	// Only here: a replica whose worker cannot claim can still accept awards, so it stays in the load balancer.
+	checks = append(slices.Clone(checks), ops.Check{Name: "worker", Ping: func(context.Context) error { return service.Health() }})
 	api := ops.New(ops.Config{
 		Settings: cfg.Ops, Addr: l.ops.Addr(), Store: store, Topic: scoresync.Topic, Wake: service.Wake,
 		Checks: checks, Gatherer: registry, Logger: log,

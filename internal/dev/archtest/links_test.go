@@ -1,0 +1,46 @@
+package archtest
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	markdownLink = regexp.MustCompile(`]\(([^):]+)\)`)
+	heading      = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor  = regexp.MustCompile(`[^\pL\d _-]`)
+	codeSpan     = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
+)
+
+func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
+	pages, err := filepath.Glob(root + "/docs/*.md")
+	require.NoError(t, err)
+	for _, page := range append(pages, root+"/README.md", root+"/client-python/README.md") {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, link := range markdownLink.FindAllStringSubmatch(codeSpan.ReplaceAllString(string(text), ""), -1) {
+			name, anchor, _ := strings.Cut(link[1], "#")
+			target := filepath.Join(filepath.Dir(page), cmp.Or(name, filepath.Base(page)))
+			_, err := os.Stat(target)
+			assert.True(t, err == nil && (anchor == "" || slices.Contains(anchors(t, target), anchor)), "%s links to %s", filepath.Base(page), link[1])
+		}
+	}
+}
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(t *testing.T, page string) (names []string) {
+	text, err := os.ReadFile(page)
+	require.NoError(t, err)
+	for _, match := range heading.FindAllStringSubmatch(string(text), -1) {
+		names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return names
+}
