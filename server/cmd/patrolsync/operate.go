@@ -13,11 +13,12 @@ import (
 )
 
 type doctorCommand struct {
+	Strict     bool `help:"Exit with 1 after a warning too."`
 	app.Config `embed:""`
 }
 
 func (d *doctorCommand) Run(ctx context.Context, c console) error {
-	return operate.Doctor(ctx, d.Deployment(), c.out)
+	return operate.Doctor(ctx, d.Deployment(), d.Strict, c.out)
 }
 
 type unblockCommand struct {

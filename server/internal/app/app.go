@@ -38,7 +38,7 @@ func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses
 	err := fx.New(
 		fx.NopLogger,
 		fx.Supply(cfg, log, &opened),
-		fx.Provide(func() context.Context { return ctx }, newUpkeep),
+		fx.Provide(func() context.Context { return ctx }, newUpkeep, newWatch),
 		storageModule, syncModule, accessModule, boardsModule, httpModule,
 		fx.Invoke(operate.Quarantine),
 		fx.Populate(&s),
@@ -75,6 +75,7 @@ type server struct {
 	Logins    *credentials.Manager
 	Sync      *scoresync.Service
 	Upkeep    operate.Upkeep
+	Watch     operate.Watch
 	Hub       *push.Hub
 	Devices   *board.Devices
 	Operator  operatorListener
@@ -94,7 +95,7 @@ func (s server) jobs() []job {
 		jobs = append(jobs, s.Sync.Run)
 	}
 	return append(jobs,
-		s.Upkeep.Run,
+		s.Upkeep.Run, s.Watch.Run,
 		s.Operator,
 		// Devices stops first, to mark all boards offline at once before the hub closes their sockets.
 		s.Hub.Run, s.Devices.Run,

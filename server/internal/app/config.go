@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,8 @@ type Config struct {
 
 	Log cli.Log `embed:"" group:"Operations"`
 	Ops cli.Ops `embed:"" group:"Operations"`
+
+	HeartbeatURL string `setting:"HEARTBEAT_URL" group:"Operations" help:"An address to call every 5 minutes while all is well, for an uptime service."`
 }
 
 // OSM says how to reach OSM.
@@ -81,6 +84,10 @@ func (c *Config) Check(p *cli.Problems) {
 	c.HTTP.check(p)
 	c.Storage.check(p)
 	c.Ops.Check(p)
+	if u, err := url.Parse(c.HeartbeatURL); c.HeartbeatURL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "") {
+		// The value is a secret, so the message does not quote it.
+		p.Add("HEARTBEAT_URL", "must be a whole address that starts with https:// or http://")
+	}
 	if c.Sync.Settle <= c.OSM.Timeout {
 		p.Add("SYNC_SETTLE", "is %s, and must exceed OSM_TIMEOUT, which is %s", c.Sync.Settle, c.OSM.Timeout)
 	}
@@ -143,12 +150,14 @@ func (h *HTTP) check(p *cli.Problems) {
 	}
 }
 
-// Deployment returns the settings as the doctor command needs them.
+// Deployment returns the settings as the doctor command and the heartbeat need them.
 func (c Config) Deployment() operate.Deployment {
 	_, port, _ := net.SplitHostPort(c.HTTP.ListenAddr)
 	return operate.Deployment{
-		PublicURL: cmp.Or(c.HTTP.PublicURL, "http://localhost:"+port), CallbackPath: leader.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
+		PublicURL: c.HTTP.PublicURL, LocalURL: "http://localhost:" + port, CallbackPath: leader.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
+		ClientID: c.OSM.ClientID, Groups: c.OSM.Groups, Debounce: c.Sync.Debounce,
 		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
 		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,
+		Backups: operate.DailyBackups{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL,
 	}
 }

@@ -35,6 +35,7 @@ type Storage struct {
 	RedisURL      string `setting:"REDIS_URL" help:"redis://… or rediss://…, to take locks, budgets and the cache off the database."`
 	RedisPrefix   string `setting:"REDIS_PREFIX" default:"patrolsync" help:"What this deployment's Redis keys start with."`
 	EncryptionKey string `setting:"ENCRYPTION_KEY" help:"32 bytes in base64, then any old keys after commas. Required with Postgres; with SQLite the default is a key file in DATA_DIR."`
+	BackupDir     string `setting:"BACKUP_DIR" help:"Where to keep a backup of SQLite from each of the last 14 days. The default is to make none."`
 
 	// Redis is nil without REDIS_URL.
 	Redis *rueidis.ClientOption `kong:"-"`
@@ -50,6 +51,9 @@ func (s *Storage) check(p *cli.Problems) {
 		}
 	} else if !sqlite && sqldb.Check(s.DatabaseURL) == nil {
 		p.Add("ENCRYPTION_KEY", "is required with Postgres: %s", makeOne)
+	}
+	if s.BackupDir != "" && !sqlite {
+		p.Add("BACKUP_DIR", "works with SQLite only: unset it, and back Postgres up with pg_dump")
 	}
 	if s.RedisURL != "" {
 		options, err := rueidis.ParseURL(strings.TrimRight(s.RedisURL, "/"))

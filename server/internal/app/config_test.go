@@ -87,6 +87,11 @@ func TestPostgresNeedsAKey(t *testing.T) {
 	require.ErrorContains(t, err, "ENCRYPTION_KEY is required with Postgres")
 }
 
+func TestDailyBackupsAreRefusedWithPostgres(t *testing.T) {
+	_, err := parse(map[string]string{"DATABASE_URL": "postgres://127.0.0.1:1/scores", "BACKUP_DIR": "backups"})
+	require.ErrorContains(t, err, "BACKUP_DIR works with SQLite only")
+}
+
 func TestKeyFileIsMadeOnceAndNeverReplaced(t *testing.T) {
 	storage := app.Storage{Database: app.Database{DataDir: filepath.Join(t.TempDir(), "new")}}
 	first, err := storage.Keys()

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"database/sql"
 	"log/slog"
 
 	"github.com/patrolsync/patrolsync/credentials"
@@ -14,17 +15,22 @@ import (
 )
 
 func newUpkeep(cfg Config, locker outbox.Locker, ledger scoresync.Ledger, logins *credentials.Manager, keeper scores.Keeper,
-	sessions *leader.Sessions, boards *board.Store, pairings *board.Pairings, m operate.Metrics, log *slog.Logger,
+	sessions *leader.Sessions, boards *board.Store, pairings *board.Pairings, passes scores.Passes, links *scores.Grants[scores.Link],
+	m operate.Metrics, log *slog.Logger,
 ) operate.Upkeep {
 	return operate.Upkeep{
 		Cleans: cfg.Sync.Concurrency > 0, Locker: locker, Ledger: ledger, Logins: logins, Metrics: m.Cleanup(), Logger: log,
 		Rules: []func(context.Context) error{
 			func(ctx context.Context) error { return keeper.OSM.Cleanup(ctx, cfg.Sync.HistoryRetention) },
 			func(ctx context.Context) error { return keeper.Games.DeleteHistory(ctx, cfg.Sync.HistoryRetention) },
-			sessions.DeleteExpired, pairings.DeleteExpired,
+			sessions.DeleteExpired, pairings.DeleteExpired, passes.DeleteEnded, links.DeleteEnded,
 		},
-		// Sessions come first. Awards and boards are made in a session, so a user who
-		// is found to have none can gain neither before the later checks.
-		LoginUses: []func(context.Context, int64) (bool, error){sessions.HasSession, boards.HasBoard},
+		// Sessions come first. Passes, links and boards are made in a session, and awards in a session
+		// or with a pass, so a user who is found to have none cannot gain one before the later checks.
+		LoginUses: []func(context.Context, int64) (bool, error){sessions.HasSession, passes.MadeBy, links.MadeBy, boards.HasBoard},
 	}
+}
+
+func newWatch(cfg Config, db *sql.DB, m operate.Metrics, log *slog.Logger) operate.Watch {
+	return operate.Watch{Deployment: cfg.Deployment(), DB: db, BackupFailures: m.BackupFailures(), Logger: log}
 }

@@ -2,6 +2,9 @@ package e2e_test
 
 import (
 	"encoding/base64"
+	"io"
+	"log"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,20 +15,22 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
 
 func TestDoctor(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
+		address := atOwnAddress(t, c)
 		leader := c.Start().SignIn(osmtest.Leader)
-		c.Set("PUBLIC_URL= https://Scores.example.org/ ", "TRUSTED_PROXIES=127.0.0.1")
+		c.Set("PUBLIC_URL= " + strings.ToUpper(address) + "/ ")
 		c.OSM.ResetCalls()
 		healthy := run(t, 0, c.Settings, "doctor")
-		assert.Regexp(t, `^(ok .*\n){7}\nThe redirect URI to register with OSM: https://scores.example.org/admin/callback\n$`, healthy)
+		assert.Regexp(t, `^((ok|warn +(address|groups|backups)) .*\n)+\nThe redirect URI to register with OSM: `+address+`/admin/callback\n$`, healthy)
+		assert.Regexp(t, `(?m)^ok +reachable `, healthy)
 		assert.Contains(t, healthy, "opens every login (1)")
 		assert.Zero(t, c.OSM.Count(), "calls to OSM")
-		assert.Regexp(t, `(?m)^warn +address .*not https`, run(t, 0, c.Settings, "doctor", "--public-url=http://scores.example.org"))
 		assert.Contains(t, run(t, 1, c.Settings, "doctor", "--sync-settle=1s"), "SYNC_SETTLE")
 
 		c.OSM.Inject(osmtest.Fault{Effect: osmtest.BlockHeader})
@@ -41,6 +46,66 @@ func TestDoctor(t *testing.T) {
 		assert.Regexp(t, `(?m)^warn +database .*older schema`, run(t, 0, c.Settings, "doctor"))
 		setVersion(99)
 		assert.Regexp(t, `(?m)^FAIL +database .*newer`, run(t, 1, c.Settings, "doctor"))
+	})
+}
+
+func TestDoctorWarnsOfAnAddressThatIsDeadOrWrong(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		assert.Regexp(t, `(?m)^warn +address .*this machine only.*\nwarn +groups `, run(t, 0, c.Settings, "doctor"))
+		address := atOwnAddress(t, c)
+		assert.Regexp(t, `(?m)^warn +reachable .*nothing is running there`, run(t, 0, c.Settings, "doctor"), "before the first start")
+		c.Start()
+		untrusted := httptest.NewUnstartedServer(nil)
+		untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+		untrusted.StartTLS()
+		defer untrusted.Close()
+		for flag, want := range map[string]string{
+			"--public-url=" + answering(t, 502):                                     "answers 502: the proxy is up",
+			"--public-url=" + answering(t, 200):                                     "not as patrolsync does",
+			"--public-url=" + untrusted.URL:                                         "its certificate",
+			"--public-url=" + strings.Replace(address, "http", "https", 1):          "speaks http",
+			"--public-url=" + strings.Replace(address, "127.0.0.1", "localhost", 1): "another PUBLIC_URL",
+			"--osm-client-id=another":                                               "restart it",
+		} {
+			assert.Regexp(t, `(?m)^warn +reachable .*`+want, run(t, 0, c.Settings, "doctor", flag))
+		}
+	})
+}
+
+func TestDoctorSaysWhoMustSettleWhichAwards(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		first := c.Start()
+		leader := first.SignIn(osmtest.Leader)
+		leader.InBackground().Award(eagles, 1).Want(202)
+		first.Stop()
+		run(t, 0, c.Settings, "restored")
+		second := c.Start()
+		leader = leader.On(second)
+		leader.Award(999, 1).Want(202)
+		revoked := second.SignIn(osmtest.OtherLeader)
+		c.OSM.Revoke(osmtest.OtherLeader)
+		revoked.Award(foxes, 1).Want(202)
+		leader.AwaitStatuses("conflict", "failed", "auth_revoked")
+		assert.Regexp(t, `(?m)^warn +awards +0 on their way, 1 waiting for a sign-in, 1 in conflict, 1 failed\n`+
+			`warn .* 9001 has 1 held: .*\nwarn .* 9001 has 1 in conflict: .*\nwarn .* 9001 has 1 failed: `, run(t, 0, c.Settings, "doctor"))
+		assert.Contains(t, run(t, 1, c.Settings, "doctor", "--strict"), "of the checks gave a warning")
+	})
+}
+
+func TestDoctorListsTheGroupsThatItHasSeen(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddSection(osmclient.Section{ID: 71, Name: "Cubs", GroupID: 7, GroupName: "7th Hill"})
+		c.OSM.AddSection(osmclient.Section{ID: 72, Name: "Scouts", GroupID: 7, GroupName: "7th Hill"})
+		c.OSM.AddSection(osmclient.Section{ID: 81, Name: "Cubs", GroupID: 8, GroupName: "8th\x1b[2J"})
+		c.OSM.AddUser(1, "A Leader", 71, 72)
+		c.OSM.AddUser(2, "A Leader", 72, 81)
+		replica := c.Start()
+		replica.SignIn(1)
+		replica.SignIn(2)
+		assert.Regexp(t, `(?ms)^warn +groups +OSM_ALLOWED_GROUPS is not set.*seen 7 "7th Hill" \(leaders: 2\)\nok +groups +seen 8 "8th\\x1b`, run(t, 0, c.Settings, "doctor"))
+		limited := run(t, 0, c.Settings, "doctor", "--osm-allowed-groups=7")
+		assert.Regexp(t, `seen 7 .*\)\n.*seen 8 .*not allowed\n`, limited)
+		assert.NotRegexp(t, `(?m)^warn +groups`, limited)
 	})
 }
 

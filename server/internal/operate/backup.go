@@ -11,6 +11,9 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 )
 
+// draftPrefix starts the name of the directory that holds a backup until it is whole.
+const draftPrefix = ".unfinished-backup-"
+
 // Backup writes a consistent, marked copy of a SQLite database to a new file
 // that only its owner can read. The name appears last, so an interrupted backup
 // never passes for a whole one, and no copy under that name lacks its mark.
@@ -20,7 +23,7 @@ func Backup(ctx context.Context, db *sql.DB, path string) error {
 		return taken
 	}
 	// A directory of its own also catches SQLite's side files.
-	dir, err := os.MkdirTemp(filepath.Dir(path), ".unfinished-backup-")
+	dir, err := os.MkdirTemp(filepath.Dir(path), draftPrefix)
 	if err != nil {
 		return fmt.Errorf("write to the directory of %s: %w", path, errors.Unwrap(err))
 	}

@@ -1,30 +1,38 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"io"
-	"net"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/patrolsync/patrolsync/internal/redisconn"
+	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/redislock"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 const writeTimeout = 15 * time.Second
 
-// Deployment is what Doctor needs of the server's settings.
+// Deployment is what Doctor and Watch need of the server's settings.
 type Deployment struct {
-	// PublicURL has no path, and CallbackPath follows it in the redirect URI.
-	PublicURL, CallbackPath string
-	TrustsProxies           bool
+	// PublicURL has no path. It is empty if it is not set, and leaders then open LocalURL.
+	PublicURL, LocalURL string
+	// CallbackPath follows the address in the redirect URI.
+	CallbackPath  string
+	TrustsProxies bool
+
+	ClientID string
+	// Groups is empty if the leaders of any group may sign in.
+	Groups []int64
+	// Debounce is how long an award may wait by design.
+	Debounce time.Duration
 
 	DatabaseURL string
 	// Migrate is tried on a database in memory, to learn which schema this release needs.
@@ -36,40 +44,74 @@ type Deployment struct {
 	// Redis is nil if it is not used.
 	Redis       *rueidis.ClientOption
 	RedisPrefix string
+
+	Backups DailyBackups
+	// HeartbeatURL is empty if there is none. Whoever knows it can hide an outage, so it is never printed.
+	HeartbeatURL string
 }
+
+func (d Deployment) address() string { return cmp.Or(d.PublicURL, d.LocalURL) }
+
+func (d Deployment) redirectURI() string { return d.address() + d.CallbackPath }
 
 type doctor struct {
 	report
 	cfg Deployment
 }
 
-// Doctor prints a line for each finding, and returns an error if any is a failure.
+// Doctor prints a line for each finding, and returns an error if any is a failure
+// or, when strict, a warning.
+//
+// Scripts run it before they start the server. So what a running server mends, or
+// needs to be running for, is only a warning: a dead address, a stale backup, and
+// awards that leaders must settle in the app.
+//
 // It creates and migrates nothing, and never calls OSM, where more calls could make a block permanent.
-func Doctor(ctx context.Context, cfg Deployment, out io.Writer) error {
+func Doctor(ctx context.Context, cfg Deployment, strict bool, out io.Writer) error {
 	d := &doctor{report: report{out: out}, cfg: cfg}
 	d.ok("settings", "valid for patrolsync %s", cli.Version())
 	d.checkAddress()
+	d.checkReachable(ctx)
+	d.checkAllowedGroups()
 	d.checkDatabase(ctx)
 	d.checkRedis(ctx)
-	_, err := fmt.Fprintf(out, "\nThe redirect URI to register with OSM: %s%s\n", cfg.PublicURL, cfg.CallbackPath)
-	if d.failures > 0 {
+	d.checkBackups(time.Now())
+	if cfg.HeartbeatURL == "" {
+		d.ok("heartbeat", "not used: set HEARTBEAT_URL to get an email when something breaks")
+	} else {
+		d.ok("heartbeat", "the server calls HEARTBEAT_URL every %.0f minutes while all is well", watchEvery.Minutes())
+	}
+	_, err := fmt.Fprintf(out, "\nThe redirect URI to register with OSM: %s\n", cfg.redirectURI())
+	switch {
+	case d.failures > 0:
 		return fmt.Errorf("%d of the checks failed", d.failures)
+	case strict && len(d.problems) > 0:
+		return fmt.Errorf("%d of the checks gave a warning", len(d.problems))
 	}
 	return err
 }
 
-func (d *doctor) checkAddress() {
-	publicURL := d.cfg.PublicURL
-	u, _ := url.Parse(publicURL) // The settings have been checked.
-	switch {
-	case u.Scheme == "https" && !d.cfg.TrustsProxies:
-		d.warn("address", "TRUSTED_PROXIES is not set, so everyone behind the HTTPS proxy shares one limit on sign-ins")
-	case u.Scheme == "https":
-		d.ok("address", "%s", publicURL)
-	case strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback():
-		d.warn("address", "%s works on this machine only: set PUBLIC_URL to an https address for phones", publicURL)
+func (d *doctor) checkBackups(now time.Time) {
+	backups := d.cfg.Backups
+	if _, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL); !sqlite {
+		d.ok("backups", "not checked: use pg_dump for Postgres")
+		return
+	}
+	if backups.Dir == "" {
+		d.warn("backups", "BACKUP_DIR is not set, so the server makes none")
+		return
+	}
+	const advice = "A running server makes one each day, or logs backup_failed"
+	switch names, err := backups.list(now); {
+	case err != nil:
+		d.warn("backups", "BACKUP_DIR cannot be read: %v", err)
+	case len(names) == 0:
+		d.warn("backups", "there is none in %s. %s", backups.Dir, advice)
+	// Yesterday's is enough for the first hour of a day.
+	case names[len(names)-1] < backups.name(now.Add(-time.Hour)):
+		d.warn("backups", "the newest in %s is stale: %s. %s", backups.Dir, names[len(names)-1], advice)
 	default:
-		d.warn("address", "%s is not https: sessions travel in the clear, and phones cannot open the app offline", publicURL)
+		d.ok("backups", "%d in %s, and the newest is %s", len(names), backups.Dir, names[len(names)-1])
 	}
 }
 
@@ -90,6 +132,17 @@ func (d *doctor) checkRedis(ctx context.Context) {
 		return
 	}
 	d.ok("redis", "answers and takes writes")
+}
+
+func checkWrites(ctx context.Context, db *sql.DB) error {
+	locker, err := sqlstore.NewLocker(ctx, db)
+	if err == nil {
+		err = tryWrite(ctx, locker)
+	}
+	if err != nil {
+		return fmt.Errorf("it takes no writes: %w", err)
+	}
+	return nil
 }
 
 // tryWrite takes a lock, which a full disk or a read-only standby refuses.

@@ -7,13 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
-	"github.com/patrolsync/patrolsync/outbox/sqlstore"
-	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
 )
 
 func (d *doctor) checkDatabase(ctx context.Context) {
@@ -42,19 +37,13 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 		d.warn("database", "%s has an older schema, which serve or migrate will update; until then its contents are not checked", name)
 		return
 	}
-	locker, err := sqlstore.NewLocker(ctx, db)
-	if err == nil {
-		err = tryWrite(ctx, locker)
-	}
-	if err != nil {
-		d.fail("database", "%s takes no writes: %v", name, err)
-	} else {
+	if !d.failed("database", checkWrites(ctx, db)) {
 		d.ok("database", "%s is up to date and takes writes", name)
 	}
 	d.failed("restore", d.checkMark(ctx, db))
 	d.failed("keys", d.checkKeys(ctx, db))
-	d.failed("block", d.checkBlock(ctx, db))
-	d.failed("awards", d.checkAwards(ctx, db))
+	d.failed("groups", d.listGroups(ctx, db))
+	d.checkSyncing(ctx, db)
 }
 
 // schemaIsBehind learns this release's versions by migrating a database in memory.
@@ -88,44 +77,4 @@ func (d *doctor) checkMark(ctx context.Context, db *sql.DB) error {
 		d.warn("restore", "this is a restored backup: the next start makes its unsynced awards conflicts")
 	}
 	return err
-}
-
-func (d *doctor) checkBlock(ctx context.Context, db *sql.DB) error {
-	blocks, err := sqllimit.NewBlocks(ctx, db)
-	if err != nil {
-		return err
-	}
-	block, blocked, err := blocks.Get(ctx)
-	if blocked {
-		return fmt.Errorf("OSM blocked the application at %s (%s): once OSM has lifted that, run `patrolsync unblock`",
-			block.Since.UTC().Format(time.RFC3339), block.Reason)
-	}
-	if err == nil {
-		d.ok("block", "OSM has not blocked the application")
-	}
-	return err
-}
-
-func (d *doctor) checkAwards(ctx context.Context, db *sql.DB) error {
-	store, err := sqlstore.New(ctx, db)
-	if err != nil {
-		return err
-	}
-	ledger, err := sqlledger.New(ctx, db, store)
-	if err != nil {
-		return err
-	}
-	var counts []any
-	say := d.ok
-	for _, status := range []scoresync.Status{scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed} {
-		n, err := ledger.Count(ctx, scoresync.Filter{Statuses: []scoresync.Status{status}})
-		if err != nil {
-			return err
-		}
-		if counts = append(counts, n); n > 0 && status != scoresync.StatusPending {
-			say = d.warn
-		}
-	}
-	say("awards", "%d on their way, %d waiting for a sign-in, %d in conflict, %d failed", counts...)
-	return nil
 }

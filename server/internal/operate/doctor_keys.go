@@ -62,16 +62,16 @@ func countLogins(ctx context.Context, db *sql.DB, keys [][]byte) (n logins, err 
 		if err != nil {
 			return n, err
 		}
-		shutToFirst, firstErr := withFirst.NeedsSignIn(ctx, record.UserID)
-		shutToAll, allErr := withAll.NeedsSignIn(ctx, record.UserID)
+		firstFails, firstErr := withFirst.NeedsSignIn(ctx, record.UserID)
+		allFail, allErr := withAll.NeedsSignIn(ctx, record.UserID)
 		switch err := errors.Join(firstErr, allErr); {
 		case err != nil:
 			return n, err
 		case record.Revoked:
 			n.revoked++
-		case shutToAll:
+		case allFail:
 			n.none++
-		case shutToFirst:
+		case firstFails:
 			n.old++
 		default:
 			n.first++

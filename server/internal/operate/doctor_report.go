@@ -10,10 +10,15 @@ import (
 type report struct {
 	out      io.Writer
 	failures int
+	// problems has the text of every warning and failure.
+	problems []string
 }
 
 func (r *report) line(verdict, topic, format string, args ...any) {
 	text := strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ") // Drivers' errors can have several lines.
+	if verdict != "ok" {
+		r.problems = append(r.problems, topic+": "+text)
+	}
 	_, _ = fmt.Fprintf(r.out, "%-5s %-9s %s\n", verdict, topic, text)
 }
 

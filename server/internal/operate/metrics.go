@@ -169,6 +169,11 @@ func (m Metrics) Cache() patrolcache.Observer {
 	}
 }
 
+// BackupFailures returns the counter of a Watch.
+func (m Metrics) BackupFailures() prometheus.Counter {
+	return m.counter("backup_failures_total", "Attempts at the daily backup that failed.")
+}
+
 // CleanupMetrics is what an Upkeep counts.
 type CleanupMetrics struct{ loginsDeleted, failures prometheus.Counter }
 

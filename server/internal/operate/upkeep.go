@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	every      = 6 * time.Hour
-	retryAfter = 10 * time.Minute
+	upkeepEvery = 6 * time.Hour
+	retryAfter  = 10 * time.Minute
 	// idleLogin is how long a login that nothing needs is kept.
 	idleLogin      = 7 * 24 * time.Hour
 	cleanupLockTTL = time.Minute
@@ -83,9 +83,7 @@ func (u Upkeep) needsLogin(ctx context.Context, userID int64) (bool, error) {
 		}
 	}
 	// A conflict or a failure that is retried is written with its own leader's login.
-	unsynced, err := u.Ledger.Count(ctx, scoresync.Filter{UserID: userID, Statuses: []scoresync.Status{
-		scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed,
-	}})
+	unsynced, err := u.Ledger.Count(ctx, scoresync.Filter{UserID: userID, Statuses: unsyncedStatuses()})
 	return unsynced > 0, err
 }
 
@@ -106,7 +104,7 @@ func (u Upkeep) reencrypt(ctx context.Context) error {
 // long, then every 6 hours, and 10 minutes after it has failed.
 func repeat(ctx context.Context, job func(context.Context) error, failed func(error)) {
 	for {
-		wait := every
+		wait := upkeepEvery
 		if err := job(ctx); err != nil && ctx.Err() == nil {
 			failed(err)
 			wait = retryAfter

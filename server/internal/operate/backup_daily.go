@@ -1,0 +1,92 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// dailyName is a layout for time.Format. Only files with such a name are ever deleted.
+	dailyName = "patrolsync-daily-2006-01-02.db"
+	// dailyKept counts files and not days, so that a server that was off for a month keeps its last backups.
+	dailyKept = 14
+)
+
+// DailyBackups is a directory that gets one backup for each day on which the
+// server runs. The files' names are all its state, so a restart repeats nothing.
+type DailyBackups struct {
+	// Dir is empty if no backups are made.
+	Dir string
+	// Zone decides when a day begins.
+	Zone *time.Location
+}
+
+func (b DailyBackups) name(day time.Time) string { return day.In(b.Zone).Format(dailyName) }
+
+// list returns the names of the backups, oldest first. It leaves out any that a
+// wrong clock dated after today, which would pass for recent and displace real ones.
+func (b DailyBackups) list(now time.Time) (names []string, err error) {
+	entries, err := os.ReadDir(b.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if _, err := time.Parse(dailyName, entry.Name()); err == nil && entry.Type().IsRegular() && entry.Name() <= b.name(now) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// take makes today's backup unless it exists, and returns its path if it did.
+// Old backups are deleted only after a new one has been made.
+func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Time) (path string, err error) {
+	names, err := b.list(now)
+	if err != nil || slices.Contains(names, b.name(now)) {
+		return "", err
+	}
+	if err := os.MkdirAll(b.Dir, 0o700); err != nil {
+		return "", err
+	}
+	if err := b.deleteUnfinished(now); err != nil {
+		return "", err
+	}
+	// The server has one connection to SQLite, and awards would queue behind the copy on it.
+	db, err := OpenExisting(ctx, databaseURL)
+	if err != nil {
+		return "", err
+	}
+	defer db.Close()
+	path = filepath.Join(b.Dir, b.name(now))
+	if err := Backup(ctx, db, path); err != nil {
+		return "", err
+	}
+	for _, old := range names[:max(0, len(names)+1-dailyKept)] {
+		if removeErr := os.Remove(filepath.Join(b.Dir, old)); removeErr != nil {
+			err = errors.Join(err, fmt.Errorf("delete an old backup: %w", removeErr))
+		}
+	}
+	return path, err
+}
+
+// deleteUnfinished removes the drafts that a crash left behind. It spares recent
+// ones, which may belong to a `patrolsync backup` that is still running.
+func (b DailyBackups) deleteUnfinished(now time.Time) error {
+	entries, err := os.ReadDir(b.Dir)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), draftPrefix) {
+			continue
+		}
+		if info, infoErr := entry.Info(); infoErr == nil && now.Sub(info.ModTime()) > time.Hour {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(b.Dir, entry.Name())))
+		}
+	}
+	return err
+}
