@@ -85,6 +85,12 @@ func build(version, target string) (name string, archive []byte, err error) {
 		files.add(os.DirFS("server"), "deploy/monitoring/*.json", 0o644),
 		files.addLicences(env),
 	)
+	if goos == "linux" {
+		err = errors.Join(err,
+			files.add(os.DirFS("server/deploy"), "install.sh", 0o755),
+			files.add(os.DirFS("server"), "deploy/patrolsyncctl", 0o755),
+		)
+	}
 	if err != nil {
 		return "", nil, err
 	}

@@ -41,6 +41,9 @@ func TestTheDemoWorksFromAnUnpackedArchive(t *testing.T) {
 	for _, name := range []string{"docs/setup.md", "deploy/Caddyfile", "deploy/patrolsync.service", "deploy/monitoring/alerts.yml", "deploy/monitoring/dashboard.json"} {
 		assert.FileExists(t, name)
 	}
+	if runtime.GOOS == "linux" {
+		assert.Contains(t, shell("test -x deploy/patrolsyncctl; ./install.sh --help"), "Usage: sudo ./install.sh")
+	}
 
 	demo := exec.Command(filepath.Join(out, top, "patrolsync"), "demo", "--port=0", "--osm-port=0", "--ops-port=0")
 	stdout, err := demo.StdoutPipe()
