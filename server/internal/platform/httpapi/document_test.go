@@ -36,7 +36,8 @@ func checkOperation(t *testing.T, doc *huma.OpenAPI, op *huma.Operation) {
 	assert.NotEmpty(t, op.Tags)
 	assert.NotNil(t, op.Security, "an open route says so with an empty list")
 	for _, prefix := range []string{"/api/admin/", "/api/v1/", "/ws/"} {
-		if strings.HasPrefix(op.Path, prefix) {
+		// Redeeming a pass is what starts a session.
+		if strings.HasPrefix(op.Path, prefix) && op.OperationID != "redeemPass" {
 			assert.NotEmpty(t, op.Security)
 		}
 	}
