@@ -53,11 +53,13 @@ test("an export is whole, or is refused with the reason", async ({ phone, page, 
 
 test("a socket that goes silent is noticed in seconds, and a stalled link is shown", async ({ phone, page, demo }) => {
   let silent = false;
+  const [connected, connect] = gate();
   await page.routeWebSocket("**/ws/admin", (near) => {
-    const far = near.connectToServer();
-    far.onMessage((message) => silent || near.send(message));
+    near.connectToServer().onMessage((message) => {
+      if (!silent) near.send(message);
+      if (message.includes("pong")) connect();
+    });
   });
-  const connected = page.waitForEvent("websocket").then((socket) => socket.waitForEvent("framereceived", ({ payload }) => payload.includes("pong")));
   await page.reload();
   await connected;
   await expect.poll(() => phone.quiet).toBe(true);

@@ -147,8 +147,10 @@ export async function addTeam(leader: Leader, name: string, color?: string): Pro
 /** Makes a conflict: a write of +5 to the Eagles is lost, and their total is edited to 40 before the server has made sure. */
 export async function makeConflict(demo: Demo, leader: Leader): Promise<void> {
   await demo.break("lose-request");
-  await submit(leader, ids.scouts, [ids.eagles, 5]);
+  // The reply is not awaited yet, since it can take as long as the server takes to make sure.
+  const submitted = submit(leader, ids.scouts, [ids.eagles, 5]);
   await expect.poll(() => history(leader), { intervals: [100] }).toContainEqual(expect.objectContaining({ reason: "confirming" }));
   await demo.setTotal(ids.eagles, 40);
+  await submitted;
   await expect.poll(() => history(leader), { intervals: [250] }).toContainEqual(expect.objectContaining({ status: "conflict" }));
 }

@@ -123,20 +123,42 @@ function disconnect(): void {
   connection = undefined;
 }
 
+const underWay = new Set<{ abort: () => void }>();
+/** Set while the browser keeps this page for its Back button. It resolves when the page is shown again. */
+let putAway: Promise<unknown> | undefined;
+
+function abort(tx: { abort: () => void }): void {
+  try {
+    tx.abort();
+  } catch {
+    // It has committed, or has aborted itself.
+  }
+}
+
+// WebKit freezes such a page with its transactions still open, and they then
+// block every later page: the app would stay blank after a sign-in.
+addEventListener("pagehide", () => {
+  putAway = new Promise((resolve) => addEventListener("pageshow", resolve, { once: true })).then(() => (putAway = undefined));
+  underWay.forEach(abort);
+});
+
 async function transact<Mode extends IDBTransactionMode, T>(mode: Mode, durability: IDBTransactionDurability, work: (tx: Transaction<Mode>) => Promise<T>): Promise<T> {
-  const begin = async (): Promise<Transaction<Mode>> => (await connect()).transaction(stores, mode, { durability });
+  async function begin(): Promise<Transaction<Mode>> {
+    const db = await connect();
+    if (putAway) await putAway;
+    return db.transaction(stores, mode, { durability });
+  }
   // Safari drops the connection of an app that has been in the background.
   const tx = await begin().catch(() => (disconnect(), begin()));
+  underWay.add(tx);
   try {
     return (await Promise.all([work(tx), tx.done]))[0];
   } catch (error) {
-    try {
-      tx.abort();
-    } catch {
-      // It has aborted itself.
-    }
+    abort(tx);
     disconnect();
     throw error;
+  } finally {
+    underWay.delete(tx);
   }
 }
 

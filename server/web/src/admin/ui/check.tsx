@@ -102,12 +102,10 @@ function TryAll({ sectionId, failed }: { sectionId: number; failed: Award[] }): 
   }
   return (
     <section class="card warn">
-      <div class="line">
-        <h2>{failed.length} awards are not in OSM</h2>
-        <Button action={action} class="primary" onClick={() => action.run(tryAll, `Trying ${failed.length} awards again.`)}>
-          Try all again
-        </Button>
-      </div>
+      <h2>{failed.length} awards are not in OSM</h2>
+      <Button action={action} class="primary" onClick={() => action.run(tryAll, `Trying ${failed.length} awards again.`)}>
+        Try all again
+      </Button>
       <Problem text={action.error} />
     </section>
   );

@@ -10,6 +10,9 @@ import { LeftBehind } from "./left-behind.tsx";
 import { Empty, Missing } from "./parts.tsx";
 import { SignInButton } from "./sign-in.tsx";
 
+/** About as many letters as fit one line on the narrowest phone. */
+const isLong = ({ name }: Row): boolean => name.length > 12;
+
 /** Says what is on its way to OSM, in one line that fits the narrowest phone. */
 function Waiting({ row: { onPhone, hasPending, pendingDelta } }: { row: Row }): VNode | null {
   if (onPhone === undefined && !hasPending) return null;
@@ -26,7 +29,7 @@ function Patrol({ row, disabled, onMore }: { row: Row; disabled: boolean; onMore
   return (
     <li class={`patrol ${row.colour}`} aria-label={row.name}>
       <button class="about" aria-haspopup="dialog" disabled={disabled} onClick={onMore}>
-        <span class="name">{row.name}</span>
+        <span class={isLong(row) ? "name long" : "name"}>{row.name}</span>
         <b class="total">{figure(row.total)}</b>
         <Waiting row={row} />
       </button>
@@ -70,7 +73,7 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
   }
   return (
     <>
-      <ul class="patrols" style={{ "--rows": rows.length }}>
+      <ul class={rows.some(isLong) ? "patrols long" : "patrols"} style={{ "--rows": rows.length }}>
         {rows.map((row) => (
           <Patrol key={row.id} row={row} disabled={Boolean(s.account?.unconfirmed)} onMore={() => setMoreFor(row.id)} />
         ))}
