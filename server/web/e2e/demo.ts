@@ -11,7 +11,7 @@ export const ids = { leader: 4101, otherLeader: 4102, scouts: 9001, cubs: 9002, 
 type Breakage = "lose-reply" | "lose-request" | "rate-limit" | "revoke" | "block" | "down" | "late-write";
 
 /** Calls a route under /api/admin, as a leader on a phone of their own. It throws unless that succeeds. */
-export type Leader = (method: string, path: string, data?: unknown) => Promise<APIResponse>;
+export type Leader = (method: string, path: string, data?: unknown, headers?: Record<string, string>) => Promise<APIResponse>;
 
 export class Demo {
   constructor(
@@ -31,8 +31,8 @@ export class Demo {
     const client = await this.newClient();
     await client.get(`${this.osmURL}/sign-in/${userId}`);
     const { csrfToken } = (await (await client.get(`${this.url}/api/admin/session`)).json()) as { csrfToken: string };
-    return (method, path, data) =>
-      client.fetch(`${this.url}/api/admin${path}`, { method, data, failOnStatusCode: true, headers: { "X-CSRF-Token": csrfToken, "X-Idempotency-Key": crypto.randomUUID() } });
+    return (method, path, data, headers) =>
+      client.fetch(`${this.url}/api/admin${path}`, { method, data, failOnStatusCode: true, headers: { "X-CSRF-Token": csrfToken, "X-Idempotency-Key": crypto.randomUUID(), ...headers } });
   }
 
   /** Returns the fake OSM's totals that are not 0, by patrol name. */

@@ -1,0 +1,137 @@
+// Every button of every screen is tapped twice, and OSM and the server end as
+// after one tap. A test fails if it has seen a button that it did not tap.
+import type { Scoreboard, ScoreboardList, Settings, Team } from "../../src/admin/types.ts";
+import { expect, ids } from "../demo.ts";
+import { history, loseRequest, makeConflict, submit, submitURL, writes } from "./phone.ts";
+import { test } from "./thumb.ts";
+
+test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, demo }) => {
+  thumb.scope = "body";
+  await thumb.tap("+5 Eagles", "+1 Foxes", "−1 Owls", "Undo");
+  await thumb.send();
+  await thumb.tap(page.getByRole("button", { name: /^Hawks/ }), "Close", phone.status, "Close", phone.status, "Read OSM again now");
+  await thumb.tap(page.getByRole("button", { name: /^Wolves/ }), "Award +10 to Wolves");
+  await thumb.tap("Other amount or reason…", "Choose all", "Choose none", page.locator("label", { hasText: "Otters" }), "Take away", "Award −10 to Otters");
+  const totals = { Eagles: 10, Foxes: 2, Owls: -1, Otters: -10, Wolves: 10 };
+  await phone.endsAt(demo, totals);
+
+  await page.route(submitURL, writes((route) => route.fulfill({ status: 403, json: { error: "forbidden", message: "Not yours." } })));
+  await thumb.tap("+5 Hawks");
+  await thumb.send();
+  await thumb.find(phone.button("Try again"));
+  const refusedAgain = page.waitForResponse((reply) => reply.status() === 403);
+  await thumb.tap("Try again");
+  await refusedAgain;
+  await thumb.tap("Dismiss");
+  await phone.endsAt(demo, totals);
+  expect(await history(await demo.leader())).toHaveLength(5);
+
+  for (const tab of ["History", "Boards", "Settings"]) {
+    await thumb.tap(tab);
+    await page.goBack();
+    await thumb.find(phone.total("Eagles"));
+  }
+  await thumb.tap("Points");
+});
+
+test("History", async ({ thumb, phone, page, demo }) => {
+  const leader = await demo.leader();
+  await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.hawks, points: 1 }] }, { "X-Award-Age": "864000" });
+  await submit(leader, ids.scouts, [ids.eagles, 5], [ids.foxes, 7], [ids.owls, 2]);
+  await page.route("**/awards?limit=100*", (route) => route.continue({ url: route.request().url().replace("limit=100", "limit=3") }));
+  let downloads = 0;
+  page.on("download", () => downloads++);
+  await phone.open("History");
+  await thumb.tap("Show older awards", "Longer", "Last evening", "Export CSV", "Undo +7 Foxes");
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 5, Hawks: 1, Owls: 2 });
+  expect(await history(leader)).toHaveLength(5);
+  expect(downloads).toBe(1);
+});
+
+test("Check", async ({ thumb, phone, page, demo }) => {
+  thumb.scope = "main.check";
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, ["998", 1], ["999", 5]);
+  await makeConflict(demo, leader);
+  const answers: unknown[] = [];
+  await page.route("**/resolve", (route) => (answers.push(route.request().postDataJSON()), answers.length === 1 ? route.abort() : route.continue()));
+  await thumb.tap("Check 3", "Already counted", "Add +5 again", "Try all again");
+  const failedAgain = () => expect.poll(async () => (await history(leader)).map(({ status }) => status)).toEqual(["applied", "failed", "failed"]);
+  await failedAgain();
+  await thumb.tap("Try again");
+  await failedAgain();
+  await thumb.find(phone.link("Check 2"));
+  await thumb.tap("Discard", "Discard", "Back to awarding");
+  await thumb.find(phone.total("Eagles"));
+  expect(answers).toMatchObject(["counted", "retry", "retry", "discard", "discard"].map((action) => ({ action })));
+  expect(await demo.totals()).toEqual({ Eagles: 45 });
+});
+
+test("Boards", async ({ thumb, phone, page, request, demo }) => {
+  const leader = await demo.leader();
+  const boards = async (): Promise<Scoreboard[]> => ((await (await leader("GET", "/scoreboards")).json()) as ScoreboardList).scoreboards;
+  const { user_code: code } = (await (await request.post("/device/authorize", { form: { client_id: "test" } })).json()) as { user_code: string };
+  await page.context().route("**/board", (route) => route.fulfill({ body: "" }));
+  await phone.open("Boards");
+  await thumb.tap("Join a shared board", "Close", "Pair a board");
+  await page.getByLabel("Code on the board").fill(code);
+  await thumb.tap("Pair", "2 min", "Start", "Pause", "Resume");
+  expect(await boards()).toMatchObject([{ timer: { state: "running" } }]);
+
+  await thumb.tap("Reset", "Edit Scoreboard", "Add a meeting night", "Add a meeting night", "Remove Monday", page.locator("label", { hasText: "Adapter" }), "Save");
+  await thumb.tap("Show now…", "Show");
+  expect(await boards()).toMatchObject([{ timer: { state: "idle" }, schedule: [{ day: "tue" }], adapter: true, overridden: true }]);
+
+  await thumb.tap("Back to normal", "Share", "Make an invitation", "Withdraw the invitation", "Make an invitation");
+  await leader("POST", "/scoreboards/join", { code: (await boards())[0]?.invitation, sectionId: ids.cubs });
+  await thumb.tap("Stop sharing", "Cancel", "Stop sharing", "Yes, stop sharing", "Make an invitation", "Close", "Join a shared board");
+  await page.getByLabel("Invitation code").fill(String((await boards())[0]?.invitation));
+  await page.getByLabel("Your section").selectOption({ label: "Cubs" });
+  await thumb.tap("Join");
+  expect(await boards()).toMatchObject([{ overridden: false, guests: [{ sectionId: ids.cubs }] }]);
+
+  await thumb.tap("Edit Scoreboard", "Unpair", "Yes, unpair", page.getByRole("link", { name: /\/board$/ }));
+  expect(await boards()).toEqual([]);
+  expect(await demo.totals()).toEqual({});
+});
+
+test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }) => {
+  const leader = await demo.leader();
+  const teams = async (): Promise<Team[]> => ((await (await leader("GET", "/adhoc/patrols")).json()) as { patrols: Team[] }).patrols;
+  await phone.open("Settings");
+  await thumb.tap("Eagles red", "Close", "Foxes green", page.locator("label", { hasText: "orange" }), "Save", page.locator("label", { hasText: "between terms" }));
+  expect((await (await leader("GET", `/sections/${ids.scouts}/settings`)).json()) as Settings).toMatchObject({ patrolColors: { [ids.foxes]: "orange" }, showBetweenTerms: true });
+
+  await phone.choose("Game teams");
+  await phone.open("Points");
+  await thumb.tap("Make teams", "Add a team");
+  await page.getByLabel("Name").fill("Pirates");
+  await thumb.tap("Save");
+  await submit(leader, 0, [String((await teams())[0]?.id), 9]);
+  await thumb.tap("Reset scores", "Cancel", "Reset scores", "Yes, reset scores", "Pirates red", "Delete");
+  expect(await teams()).toMatchObject([{ name: "Pirates", score: 0 }]);
+  await thumb.tap("Yes, delete");
+  expect(await teams()).toEqual([]);
+  await thumb.tap("Sign out");
+  await thumb.find(phone.link("Sign in with OSM"));
+  expect(await demo.totals()).toEqual({});
+});
+
+test("another leader's awards, and signing in", async ({ thumb, phone, page, demo }) => {
+  thumb.scope = "main .warn, .welcome";
+  await page.route(submitURL, loseRequest);
+  await thumb.tap("+5 Eagles");
+  await thumb.send();
+  await demo.signIn(page, ids.otherLeader);
+  await thumb.tap("Hide, and keep in Settings", "+1 Foxes", "Settings", "Discard them", "Cancel", "Discard them", "Yes, discard them", "Sign out", "Yes, sign out");
+
+  // A reply with no content leaves the browser on the page, as a slow link does.
+  let logins = 0;
+  await page.route("**/admin/login", (route) => (logins++, route.fulfill({ status: 204 })));
+  await thumb.tap("Sign in with OSM");
+  await expect.poll(() => logins).toBe(1);
+  await page.unrouteAll();
+  await demo.signIn(page, ids.otherLeader);
+  await phone.choose("Scouts");
+  await phone.endsAt(demo, { Foxes: 2 });
+});
