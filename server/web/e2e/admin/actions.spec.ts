@@ -108,7 +108,9 @@ test("a failure that comes after its sheet has closed is still shown", async ({ 
   await phone.open("Settings");
   await phone.tap("Eagles red");
   await phone.press(page.locator("label", { hasText: "orange" }));
-  await phone.tap("Save", "Close");
+  await phone.tap("Save");
+  await expect(phone.button("Save")).toHaveAttribute("aria-busy", "true");
+  await phone.tap("Close");
   await expect(page.getByRole("dialog")).toBeHidden();
   release();
   await expect(page.getByRole("alert")).toContainText("Your last change did not work");

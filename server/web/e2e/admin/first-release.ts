@@ -33,7 +33,10 @@ export const test = base.extend<{ firstRelease: FirstRelease & { port: number } 
       const url = new URL(String(incoming.url));
       if (!hosts.includes(url.host)) return void outgoing.destroy();
       const file = /^\/admin\/(|.+\.\w+)$/.exec(url.pathname)?.[1];
-      if (serves.app && file !== undefined) return serveReleased(file || "index.html", outgoing);
+      if (serves.app && file !== undefined) {
+        serveReleased(file || "index.html", outgoing);
+        return;
+      }
       const onward = request(url, { method: incoming.method, headers: incoming.headers }, (reply) => {
         const cookies = reply.headers["set-cookie"]?.filter((cookie) => !(serves.callback && cookie.startsWith("patrolsync_signed_in=")));
         reply.pipe(outgoing.writeHead(Number(reply.statusCode), { ...reply.headers, "set-cookie": cookies ?? [] }));

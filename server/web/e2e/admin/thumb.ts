@@ -60,7 +60,7 @@ export class Thumb {
       while (!result?.pressed[0]);
       const [first] = result.pressed;
       expect(result.pressed, `two taps on ${String(each)}`).toEqual(result.repeats ? [first, first] : [first]);
-      this.pressed.add(String(first));
+      this.pressed.add(first);
     }
   }
 

@@ -78,7 +78,9 @@ interface ButtonProps {
 /** A button that starts an action, and spins until that ends. */
 export function Button({ action, onClick, href, disabled, class: style = "", ...rest }: ButtonProps): VNode {
   const [pressed, setPressed] = useState(false);
-  useEffect(() => void (pressed && !action.busy && setPressed(false)), [pressed, action.busy]);
+  useEffect(() => {
+    if (!action.busy) setPressed(false);
+  }, [action.busy]);
   const spinning = pressed && action.busy;
   const shared = {
     ...rest,
@@ -108,7 +110,9 @@ export function Confirm({ action, text, question, onConfirm }: ConfirmProps): VN
   const answer = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => answer.current?.scrollIntoView({ block: "nearest" }), [stage]);
   const open = stage === "asking" || (stage === "confirmed" && action.busy);
-  useEffect(() => void (open || setStage(undefined)), [open]);
+  useEffect(() => {
+    if (!open) setStage(undefined);
+  }, [open]);
   return (
     <>
       <button type="button" class={open ? "" : "danger"} aria-disabled={action.blocked} onClick={() => action.blocked || setStage(open ? undefined : "asking")}>
