@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 )
 
@@ -96,7 +97,7 @@ func (s Schema) enter(ctx context.Context, tx *sql.Tx) (namespace string, err er
 		return "", errors.New("the search_path names no schema that exists and that this role may use")
 	}
 	var exists bool
-	args := append(s.QueryOptions[:len(s.QueryOptions):len(s.QueryOptions)], namespace)
+	args := slices.Concat(s.QueryOptions, []any{namespace})
 	if err := tx.QueryRowContext(ctx, "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", args...).Scan(&exists); err != nil {
 		return "", err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 )
 
 // Querier is a pool or a transaction.
@@ -61,7 +62,7 @@ func (s Schema) Versions(ctx context.Context, db Querier, d Dialect) (map[string
 		}
 		table = Quote(namespace) + "." + table
 		probe = "SELECT count(*) > 0 FROM pg_tables WHERE tablename = 'patrolsync_schema' AND schemaname = $1"
-		args = append(args[:len(args):len(args)], namespace)
+		args = slices.Concat(args, []any{namespace})
 	}
 	var exists bool
 	if err := db.QueryRowContext(ctx, probe, args...).Scan(&exists); err != nil || !exists {

@@ -57,7 +57,7 @@ func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, id
 		return 0, err
 	}
 	chosen := byID + " AND status = '" + string(action.From()) + "'"
-	var statement string
+	statement, run := "", s.db.operate
 	switch action {
 	case outbox.ActionCancel, outbox.ActionDiscard:
 		statement = counted(remove + chosen)
@@ -65,14 +65,14 @@ func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, id
 		if err := s.need(ctx, "retrying a message now"); err != nil {
 			return 0, err
 		}
-		statement = "SELECT outbox_retry($1, $2::text[])"
+		statement, run = "SELECT "+s.db.qualify("outbox_retry")+"($1, $2::text[])", s.db.query
 	default:
 		statement = counted(s.revive() + chosen)
 	}
 	return s.change(ctx, topic, func() (total int, err error) {
 		for _, ids := range idChunks(ids) {
 			var n int
-			if err := s.db.operate(ctx, statement, []any{topic, ids}, scanInto(&n)); err != nil {
+			if err := run(ctx, statement, []any{topic, ids}, scanInto(&n)); err != nil {
 				return total, err
 			}
 			total += n

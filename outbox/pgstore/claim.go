@@ -37,7 +37,6 @@ func (s *Store) claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 	if !upgraded {
 		return s.claimWith(ctx, req, s.takeOnFirstVersion)
 	}
-	defer s.positions.startOver(readerOf(req))()
 	return s.claimWith(ctx, req, s.take)
 }
 

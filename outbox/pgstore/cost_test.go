@@ -137,7 +137,9 @@ func TestANewMessageDoesNotWaitForRowsBehindDeadHeads(t *testing.T) {
 	var lease outbox.Lease
 	require.Less(t, d.work(rows, func() { lease = d.claim(ordered()) }), 3000)
 	require.Equal(t, []string{"new"}, ids(lease.Entries))
+	require.True(t, d.store.CatchingUp(), "the rest of the run counts towards the time of this look")
 	require.Equal(t, []string{"middle"}, d.drain(ordered()))
+	require.False(t, d.store.CatchingUp())
 }
 
 func TestEditingAKeysMessagesByHandIsLinearAndLocksNoTopic(t *testing.T) {

@@ -84,7 +84,11 @@ func (d *database) query(ctx context.Context, text string, args []any, each func
 
 // operatorSettings keep the planner on the indexes when a burst has outrun its
 // statistics.
-const operatorSettings = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off"
+const operatorSettings = patientSettings +
+	"; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off"
+
+// patientSettings are for a transaction that takes no topic's lock, and so holds up no claim.
+const patientSettings = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 // operate runs one of the operator's statements, whose names need no schema.
 func (d *database) operate(ctx context.Context, text string, args []any, each func(row) error) error {

@@ -27,6 +27,16 @@ func (s *Store) NextLook(at time.Time) {
 	}
 }
 
+// CatchingUp reports whether a look from the start is under way.
+func (s *Store) CatchingUp() (some bool) {
+	s.positions.mu.Lock()
+	defer s.positions.mu.Unlock()
+	for _, position := range s.positions.readers {
+		some = some || position.catchingUp
+	}
+	return some
+}
+
 // Age moves the times that the store remembers back, to match a test that has moved those in the tables.
 func (s *Store) Age(by time.Duration) {
 	p := &s.positions

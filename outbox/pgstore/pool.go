@@ -136,7 +136,7 @@ type sqlSession struct {
 }
 
 func (s sqlSession) query(ctx context.Context, text string, args []any, each func(row) error) error {
-	rows, err := s.db.QueryContext(ctx, text, args...)
+	rows, err := s.db.QueryContext(ctx, text, args...) //nolint:rowserrcheck // eachRow checks it.
 	if err != nil {
 		return err
 	}

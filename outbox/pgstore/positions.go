@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -24,23 +23,6 @@ const (
 	// shortSpan is how far each call reads after one has run out of time, until the position has caught up.
 	shortSpan = 500_000
 )
-
-// A mark is a reading of the sequence, and of the database's clock in microseconds.
-type mark struct {
-	Seq  int64 `json:"seq"`
-	Time int64 `json:"time"`
-}
-
-func (m mark) atMost(other mark) mark { return mark{min(m.Seq, other.Seq), min(m.Time, other.Time)} }
-
-// A writer is an open transaction that has written to the outbox, or is about to.
-type writer struct {
-	// floor is below everything that it may commit.
-	floor mark
-	// lasting says that two samples have seen it. Positions then stop waiting for
-	// it, and go back to its floor when it ends.
-	lasting bool
-}
 
 // A band is a range of priorities, with the lowest numbers at which a claim may
 // find a message with no key, a message with one, and a turn.
@@ -66,7 +48,11 @@ type position struct {
 	// Span, unless it is 0, is how far past each position a call may read.
 	Span int64 `json:"span,omitempty"`
 
-	nextLook time.Time
+	// nextLook is when to go back to the start. catchingUp lasts from then until a
+	// call has passed all that it can, and spent is how long those calls have taken.
+	nextLook   time.Time
+	catchingUp bool
+	spent      time.Duration
 }
 
 // A reader is a way of claiming. Each passes over different messages, so each has its own position.
@@ -78,10 +64,12 @@ type reader struct {
 // findings are the first rows that a claim found from its position. Where it found none, a field is nil.
 type findings struct {
 	// Stale says that the position was from another epoch, and went unused.
-	Stale bool   `json:"stale"`
-	Time  *int64 `json:"time"`
-	Lease int64  `json:"lease"`
-	Edit  *int64 `json:"edit"`
+	Stale bool `json:"stale"`
+	// Behind says that it stopped in a long run of messages that it could not take.
+	Behind bool   `json:"behind"`
+	Time   *int64 `json:"time"`
+	Lease  int64  `json:"lease"`
+	Edit   *int64 `json:"edit"`
 	// Bands leaves out those in which it found nothing.
 	Bands []bandFindings `json:"bands"`
 }
@@ -99,6 +87,7 @@ type bandFindings struct {
 type look struct {
 	// from is the position as the look began.
 	from     position
+	began    time.Time
 	position *position
 	// limit is as far as its findings may move the position.
 	limit mark
@@ -122,24 +111,6 @@ type positions struct {
 	looks   map[*look]bool
 }
 
-// startOver sends r back to the start if it is time for that, and then returns
-// a function to call once it has caught up.
-func (p *positions) startOver(r reader) (caughtUp func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	at, began := p.of(r), time.Now()
-	if began.Before(at.nextLook) {
-		return func() {}
-	}
-	at.nextLook = began.Add(lookShare * shortestLookGap) // It stands until this look has ended.
-	p.rewind(at, mark{})
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		at.nextLook = time.Now().Add(max(shortestLookGap, lookShare*time.Since(began)))
-	}
-}
-
 func (p *positions) of(r reader) *position {
 	if p.readers == nil {
 		p.readers, p.looks = map[reader]*position{}, map[*look]bool{}
@@ -158,22 +129,16 @@ func (p *positions) begin(ctx context.Context, r reader) (*look, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	safe, limit := p.bounds()
-	l := &look{from: *p.of(r), position: p.of(r), limit: limit}
+	at, now := p.of(r), time.Now()
+	if !at.catchingUp && !now.Before(at.nextLook) {
+		at.catchingUp, at.spent = true, 0
+		p.rewind(at, mark{})
+	}
+	l := &look{from: *at, began: now, position: at, limit: limit}
 	l.from.Epoch, l.from.Safe, l.from.Bands = p.epoch, safe.Seq, slices.Clone(l.from.Bands)
 	p.looks[l] = true
 	p.claims++
 	return l, nil
-}
-
-// bounds returns the mark below every open writer, and the mark below all but the lasting ones.
-func (p *positions) bounds() (safe, limit mark) {
-	safe, limit = p.sampled, p.sampled
-	for _, w := range p.writers {
-		if safe = safe.atMost(w.floor); !w.lasting {
-			limit = limit.atMost(w.floor)
-		}
-	}
-	return safe, limit
 }
 
 // abandon ends a look that failed. If it ran out of time, there may be more dead
@@ -232,6 +197,11 @@ func (p *positions) end(l *look, found *findings) (short bool) {
 	if !short {
 		at.Span = 0
 	}
+	if l.from.catchingUp && at.catchingUp {
+		at.spent += time.Since(l.began)
+		at.catchingUp = short || found.Behind
+		at.nextLook = time.Now().Add(max(shortestLookGap, lookShare*at.spent))
+	}
 	return short
 }
 
@@ -267,73 +237,5 @@ func (p *positions) rewind(at *position, to mark) {
 		if l.position == at {
 			l.limit = l.limit.atMost(to)
 		}
-	}
-}
-
-// sampleIfDue reads the horizon if there have been that many claims since it last did,
-// if positions are held back for want of it, or if a lasting writer may have ended.
-func (p *positions) sampleIfDue(ctx context.Context, claims int) error {
-	p.mu.Lock()
-	_, limit := p.bounds()
-	due := p.claims >= claims || p.outrun || p.epoch == "" || limit == mark{}
-	for _, w := range p.writers {
-		due = due || w.lasting
-	}
-	if due {
-		p.claims, p.outrun = 0, false
-	}
-	p.mu.Unlock()
-	if !due {
-		return nil
-	}
-
-	select {
-	case p.sampling <- struct{}{}:
-		defer func() { <-p.sampling }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	var s sample
-	if err := p.db.query(ctx, "SELECT "+p.db.qualify("outbox_horizon")+"()::text", nil, scanInto(jsonText{&s})); err != nil {
-		return err
-	}
-	p.apply(s)
-	return nil
-}
-
-// A sample is the result of outbox_horizon.
-type sample struct {
-	mark
-	Epoch   string   `json:"epoch"`
-	Writers []string `json:"writers"`
-}
-
-func (p *positions) apply(s sample) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	back := mark{math.MaxInt64, math.MaxInt64}
-	if s.Epoch != p.epoch || s.Seq < p.sampled.Seq || s.Time < p.sampled.Time {
-		p.epoch, p.sampled, p.writers, back = s.Epoch, mark{}, nil, mark{}
-	}
-	safe, _ := p.bounds()
-	open := make(map[string]writer, len(s.Writers))
-	for _, name := range s.Writers {
-		switch w, known := p.writers[name]; {
-		case known:
-			open[name] = writer{floor: w.floor, lasting: true}
-		case strings.HasPrefix(name, "prepared"): // It changed its name when it was prepared, so it may be any earlier writer.
-			open[name] = writer{floor: safe}
-		default:
-			open[name] = writer{floor: p.sampled}
-		}
-	}
-	for name, w := range p.writers {
-		if _, still := open[name]; w.lasting && !still {
-			back = back.atMost(w.floor)
-		}
-	}
-	p.sampled, p.writers = s.mark, open
-	for _, at := range p.readers {
-		p.rewind(at, back)
 	}
 }

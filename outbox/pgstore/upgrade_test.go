@@ -129,7 +129,7 @@ func TestUpgradeBesideTheFirstReleaseDuringADump(t *testing.T) {
 	oldWorks()
 	require.Empty(t, migrated)
 	finishDump()
-	require.NoError(t, receive(t, migrated))
+	require.NoError(t, <-migrated)
 	oldWorks()
 
 	d = d.restart()

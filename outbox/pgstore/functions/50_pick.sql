@@ -33,10 +33,11 @@ $$;
 --
 -- keys and turns are what the batch uses, and the arrays beside them say from which place
 -- in the batch on. seen has, for each band with any rows, where the next claim may start.
+-- again says that there may be more turns to read, and behind that there are more new messages to pass.
 CREATE OR REPLACE FUNCTION outbox_pick(p_topic text, p_bands jsonb, p_span bigint, p_limit integer, p_per_key boolean, p_ordered boolean,
     p_binary boolean, p_safe bigint, p_chunk integer,
     OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT keys outbox_keys[], OUT key_places integer[],
-    OUT turns tid[], OUT turn_places integer[], OUT seen jsonb, OUT again boolean) LANGUAGE plpgsql AS $$
+    OUT turns tid[], OUT turn_places integer[], OUT seen jsonb, OUT again boolean, OUT behind boolean) LANGUAGE plpgsql AS $$
 DECLARE
     v_want     integer := CASE WHEN p_per_key THEN 1 ELSE p_limit END;
     v_band     record;
@@ -61,6 +62,7 @@ BEGIN
     batch := '{}';
     seen := '[]';
     again := false;
+    behind := false;
     FOR v_band IN SELECT * FROM outbox_bands(p_topic, p_bands, p_span) LOOP
         IF cardinality(batch) >= v_want THEN
             NULL; -- The band's positions still move.
@@ -107,7 +109,7 @@ BEGIN
                     IF v_budget = 0 THEN
                         -- A long run of messages cannot be taken. The next call goes on from here, and
                         -- this one tries the newest, so that other keys need not wait for the end of the run.
-                        again := true;
+                        behind := true;
                         v_band.keyed := CASE WHEN v_settled THEN v_band.keyed ELSE v_next.seq END;
                         v_settled := true;
                         CLOSE v_fresh;

@@ -118,8 +118,8 @@ BEGIN
     END IF;
 
     place := 0;
-    payload := jsonb_build_object('stale', v_stale, 'alone', v_cut.alone,
-        'again', (v_chores.worked OR v_pick.again) AND v_cut.kept = 0 AND NOT v_cut.alone,
+    payload := jsonb_build_object('stale', v_stale, 'behind', v_pick.behind, 'alone', v_cut.alone,
+        'again', (v_chores.worked OR v_pick.again OR v_pick.behind) AND v_cut.kept = 0 AND NOT v_cut.alone,
         'next_due', (extract(epoch FROM v_next - statement_timestamp()) * 1000000)::bigint,
         'time', outbox_unix(v_chores.first_time),
         'lease', outbox_unix(least(v_expiry, statement_timestamp() + outbox_micros(r.ttl))),
