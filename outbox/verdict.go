@@ -148,7 +148,7 @@ func mildestVerdict(err error) *verdictError {
 		found := false
 		for _, part := range e.Unwrap() {
 			v := mildestVerdict(part)
-			if (v != nil || !labelled) && (!found || v.mildness() > mildest.mildness()) {
+			if (v != nil || !labelled) && (!found || v.milderThan(mildest)) {
 				mildest, found = v, true
 			}
 		}
@@ -157,16 +157,26 @@ func mildestVerdict(err error) *verdictError {
 	return firstVerdict(err) // An error may offer a verdict through an As method.
 }
 
-// mildness ranks verdicts by how little they risk losing a message. Among
-// deferrals the widest pause ranks highest, so that no Retry-After is dropped.
+// milderThan ranks verdicts by how little they risk losing a message. Among
+// deferrals it prefers the widest pause, and then the longest, so that a
+// Retry-After is not dropped.
+func (v *verdictError) milderThan(other *verdictError) bool {
+	if v.mildness() != other.mildness() || v == nil {
+		return v.mildness() > other.mildness()
+	}
+	return v.delay > other.delay || v.until.After(other.until)
+}
+
 func (v *verdictError) mildness() int {
 	switch {
 	case v == nil:
-		return 1
+		return 2
 	case v.status == StatusDead:
 		return 0
+	case v.notTried(): // Above a retry, it would repeat a failure for ever and record nothing.
+		return 1
 	case v.status == StatusHeld:
-		return 2
+		return 3
 	}
-	return 3 + int(v.pause)
+	return 4 + int(v.pause)
 }

@@ -69,6 +69,9 @@ func TestJoinedVerdicts(t *testing.T) {
 		"plain and defer":     {errors.Join(errDown, later), deferred, deferred},
 		"permanent and hold":  {errors.Join(permanent, hold), held, dead},
 		"hold and defer":      {errors.Join(hold, later), deferred, held},
+		"short and long":      {errors.Join(outbox.PauseKey(time.Minute, nil), outbox.PauseKey(time.Hour, nil)), deferred, "pending false 1m0s"},
+		"not tried and defer": {errors.Join(outbox.ErrNotTried, later), deferred, "pending false 100ms"},
+		"not tried and plain": {errors.Join(errDown, outbox.ErrNotTried), retried, "pending false 100ms"},
 		"defer and pause":     {errors.Join(outbox.Defer(time.Minute, nil), outbox.Pause(time.Hour, nil)), deferred, "pending false 1m0s"},
 	} {
 		t.Run(name, func(t *testing.T) {
