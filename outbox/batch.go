@@ -21,12 +21,14 @@ type batch struct {
 	began time.Time
 	// minDelay is the shortest deferral of its messages.
 	minDelay time.Duration
+	// draining says that [Worker.Drain] claimed it.
+	draining bool
 }
 
 func (b batch) empty() bool { return len(b.Lease.Entries) == 0 }
 
 // process runs the handler under the lease and records the outcomes.
-func (w *Worker) process(ctx context.Context, b batch) error {
+func (w *Worker) process(ctx context.Context, b batch) ([]Outcome, error) {
 	leased, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stopRenewing := keepalive.Start(ctx, b.began, w.cfg.Lease,
@@ -55,7 +57,7 @@ func (w *Worker) process(ctx context.Context, b batch) error {
 		defer cancel()
 		w.cfg.AfterBatch(ctx, Report{Batch: w.deliveries(b), Outcomes: outcomes, Err: err})
 	}
-	return err
+	return outcomes, err
 }
 
 // deliveries returns a new slice each time, since a handler may sort its own.

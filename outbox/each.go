@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/patrolsync/patrolsync/outbox/internal/onbehalf"
 )
 
 // eachSlice is how long [Each] goes on starting messages of one batch.
@@ -16,9 +18,10 @@ type MessageFunc func(ctx context.Context, d Delivery) error
 // each its own outcome. Once a message has failed, the rest of its key are
 // [ErrNotTried], and so is the rest of the batch after a [Pause].
 //
-// Under a worker it starts no message later than 250 ms into a batch, and gives
-// the rest back with no attempt spent. With [Config.PerKey], a slow key thus
-// leaves its slot to the next key. A panic fails only its own message.
+// Under a worker it starts no message later than 250 ms into a batch, or a tenth
+// of [Config.HandlerTimeout] if that is less, and gives the rest back with no
+// attempt spent. With [Config.PerKey], a slow key thus leaves its slot to the next
+// key. A panic fails only its own message.
 func Each(f MessageFunc) Handler { return each(f) }
 
 type each MessageFunc
@@ -30,11 +33,7 @@ type (
 
 func (e each) Handle(ctx context.Context, batch []Delivery) error {
 	ctx, f := e.wrapped(ctx)
-	expired := func() bool { return false }
-	if w, ok := ctx.Value(workerKey{}).(*Worker); ok {
-		end := w.cfg.Now().Add(eachSlice)
-		expired = func() bool { return !w.cfg.Now().Before(end) }
-	}
+	expired := startSlice(ctx)
 
 	results, failedKeys, stopped := Results{}, map[string]bool{}, false
 	for _, d := range batch {
@@ -58,6 +57,23 @@ func (e each) Handle(ctx context.Context, batch []Delivery) error {
 		return nil
 	}
 	return results
+}
+
+// startSlice returns a function that reports whether it is too late to start another message.
+func startSlice(ctx context.Context) (expired func() bool) {
+	w, ok := ctx.Value(workerKey{}).(*Worker)
+	// Code that wraps an event.Router may take messages that were given back for a
+	// failure. It would then fail every batch that outlasts the slice.
+	if caller := onbehalf.Handler(ctx); !ok || caller != nil && caller != any(w.bareHandler) {
+		return func() bool { return false }
+	}
+	slice := eachSlice
+	if timeout := w.cfg.HandlerTimeout; timeout > 0 {
+		// The timeout is the batch's, and a message that started late would be blamed for it.
+		slice = min(slice, timeout/10)
+	}
+	end := w.cfg.Now().Add(slice)
+	return func() bool { return !w.cfg.Now().Before(end) }
 }
 
 // wrapped applies the functions that [AroundEach] has left in ctx. It returns a

@@ -222,3 +222,34 @@ func TestIsDeferral(t *testing.T) {
 		require.False(t, outbox.IsDeferral(err), err)
 	}
 }
+
+func TestEachStartsNoMessageThatTheTimeoutWouldCutShort(t *testing.T) {
+	bubble(t, func(_ *testing.T, r *rig) {
+		r.add("a", "b", "c")
+		r.run(outbox.Config{HandlerTimeout: 300 * time.Millisecond, MaxAttempts: 1}, outbox.Each(func(ctx context.Context, _ outbox.Delivery) error {
+			return takes(200*time.Millisecond)(ctx, nil)
+		}).Handle)
+		r.after(time.Minute, "0s a b c", "200ms b c", "400ms c")
+		r.state("b", outbox.StatusAcked, 0)
+	})
+}
+
+func TestDrainTriesEveryMessageBehindAFailureAtALinearCost(t *testing.T) {
+	const n = 1000
+	for failures, errs := range map[int]func(id string) error{
+		1: func(id string) error { return map[string]error{"k/0": errDown}[id] },
+		n: func(string) error { return errDown },
+	} {
+		bubble(t, func(t *testing.T, r *rig) {
+			r.add(numbered("k/", n)...)
+			var claimed atomic.Int64
+			worker := r.worker(outbox.Config{BatchSize: n, MaxAttempts: 1, Middleware: []outbox.Middleware{counting(&claimed)}},
+				outbox.Each(func(_ context.Context, d outbox.Delivery) error { return errs(d.ID) }).Handle)
+			require.NoError(t, worker.Drain(t.Context()))
+			stats, err := r.Stats(t.Context(), "t")
+			require.NoError(t, err)
+			require.Equal(t, []int{0, failures}, []int{stats.Pending, stats.Dead})
+			require.Less(t, claimed.Load(), int64(25*n))
+		})
+	}
+}

@@ -13,6 +13,8 @@ import (
 const (
 	maxErrorSize = 1 << 10
 	maxCodeSize  = 64
+	// untriedAtOnce is how many messages may be claimed again straight after they were left untried.
+	untriedAtOnce = 16
 )
 
 // outcomes turns a handler's error into an outcome for each message, and the
@@ -26,7 +28,7 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[
 	outcomes := make([]Outcome, len(entries))
 	var (
 		failed bool // An earlier message of this key has failed. Those of a key are together.
-		behind int  // How many have gone back untried since.
+		behind int  // How many have gone back untried since. A drain delays none, so it does not count.
 	)
 	for i, r := range results {
 		key := entries[i].Key
@@ -39,7 +41,9 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[
 			outcomes[i] = Outcome{Status: StatusPending}
 		case failed && r.verdict.notTried():
 			outcomes[i].Delay = max(j.pauses[key], stagger(behind))
-			behind++
+			if !b.draining {
+				behind++
+			}
 		case r.err != nil:
 			failed = w.cfg.Ordered || failed || !r.verdict.notTried()
 		}
@@ -52,8 +56,7 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[
 // key kept failing, every attempt would cost a claim of the whole batch. So the
 // first few do, and the rest follow in groups that double in size.
 func stagger(n int) time.Duration {
-	const atOnce = 16
-	return MinDelay * time.Duration(bits.Len(uint(max(0, n/atOnce))))
+	return MinDelay * time.Duration(bits.Len(uint(max(0, n/untriedAtOnce))))
 }
 
 // drawnOnce gives one delay for each attempt number. Jitter should spread batches

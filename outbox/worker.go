@@ -22,6 +22,8 @@ type Worker struct {
 	log   *slog.Logger
 	wake  chan struct{}
 	busy  atomic.Bool
+	// bareHandler is Config.Handler without its middleware.
+	bareHandler Handler
 
 	// These keep a failure that repeats from filling the log.
 	claiming, watching, pausing, cleaning, suspecting trouble
@@ -41,9 +43,9 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 	if _, ok := store.(cleaner); !ok && cfg.Retention != (Retention{}) {
 		return nil, fmt.Errorf("outbox worker: Retention needs a store with Cleanup, which %T lacks: %w", store, ErrUnsupported)
 	}
-	cfg = cfg.withDefaults()
-	log := cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
-	return &Worker{store: store, cfg: cfg, log: log, wake: make(chan struct{}, 1)}, nil
+	w := &Worker{store: store, cfg: cfg.withDefaults(), bareHandler: cfg.Handler, wake: make(chan struct{}, 1)}
+	w.log = w.cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
+	return w, nil
 }
 
 // Wake makes a running worker look for messages now. It does not end a [Pause].
@@ -78,14 +80,16 @@ func (w *Worker) Run(ctx context.Context) error {
 // nothing is or the worker is paused. It never waits for a delay, so it suits
 // tests and scheduled jobs. It then applies [Config.Retention]. Its error is
 // that of the store or of ctx, never that of the handler.
+//
+// So that it always ends, a deferral lasts at least as long as Drain has run so far.
 func (w *Worker) Drain(ctx context.Context) error {
 	if !w.busy.CompareAndSwap(false, true) {
 		return errors.New("outbox worker: Drain was called while it is running")
 	}
 	defer w.busy.Store(false)
 
-	for start := w.cfg.Now(); ctx.Err() == nil && w.pauseLeft() <= 0; {
-		b, err := w.claim(ctx, true)
+	for start, limit := w.cfg.Now(), w.cfg.BatchSize; ctx.Err() == nil && w.pauseLeft() <= 0; {
+		b, err := w.claim(ctx, true, limit)
 		if err != nil {
 			return err
 		}
@@ -97,15 +101,33 @@ func (w *Worker) Drain(ctx context.Context) error {
 		}
 		// Short deferrals could keep falling due again before the backlog has been
 		// gone through. One that lasts as long as the drain has so far soon cannot.
-		b.minDelay = max(MinDelay, w.cfg.Now().Sub(start))
-		if err := w.process(ctx, b); err != nil {
+		b.minDelay, b.draining = max(MinDelay, w.cfg.Now().Sub(start)), true
+		outcomes, err := w.process(ctx, b)
+		if err != nil {
 			return err
 		}
+		limit = w.nextDrainLimit(limit, outcomes)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	return w.clean(ctx)
+}
+
+// nextDrainLimit sizes a drain's next claim by how much of the last one was tried.
+// It does for a drain what stagger does for Run, whose delays would end a drain
+// with messages that were due and never tried.
+func (w *Worker) nextDrainLimit(limit int, outcomes []Outcome) int {
+	tried := 0
+	for _, o := range outcomes {
+		if o != (Outcome{Status: StatusPending}) {
+			tried++
+		}
+	}
+	if tried < len(outcomes) && !w.cfg.Ordered {
+		limit = tried
+	}
+	return min(max(2*limit, untriedAtOnce), w.cfg.BatchSize)
 }
 
 // dispatch claims a batch for each free slot until ctx ends. Claims and
@@ -120,7 +142,7 @@ func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
 		streak atomic.Int64
 	)
 	claim := func(idle bool) (batch, error) {
-		b, err := w.claim(work, idle)
+		b, err := w.claim(work, idle, w.cfg.BatchSize)
 		if len(b.Lease.Entries) == w.cfg.BatchSize && !b.Alone {
 			streak.Add(1)
 		} else {
@@ -181,7 +203,7 @@ func (w *Worker) deliver(ctx, work context.Context, b batch) {
 	case ctx.Err() != nil || w.pauseLeft() > 0:
 		w.giveBack(work, b)
 	default:
-		_ = w.process(work, b) // It has logged the error, and the lease will expire.
+		_, _ = w.process(work, b) // It has logged the error, and the lease will expire.
 	}
 }
 
@@ -203,12 +225,12 @@ func (w *Worker) bounded(ctx context.Context) (context.Context, context.CancelFu
 	return context.WithTimeout(ctx, max(w.cfg.Lease/3, min(w.cfg.Lease, enoughForAHealthyStore)))
 }
 
-func (w *Worker) claim(ctx context.Context, idle bool) (batch, error) {
+func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error) {
 	began := time.Now()
 	call, cancel := w.bounded(ctx)
 	defer cancel()
 	claim, err := w.store.Claim(call, ClaimRequest{
-		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: w.cfg.BatchSize, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
+		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
 	})
 	if ctx.Err() == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -175,4 +176,34 @@ func TestOneEventToSeveralTopics(t *testing.T) {
 
 	require.Panics(t, func() { orderCreated.To() })
 	require.Panics(t, func() { orderCreated.To("mail", "mail") })
+}
+
+// A handler that wraps a router, as in a transaction, may take any error for a failure of the batch.
+func TestOnlyARouterThatIsTheHandlerItselfGivesSlowBatchesBack(t *testing.T) {
+	var router event.Router
+	event.On(&router, orderCreated, func(context.Context, event.Envelope[Order]) error {
+		time.Sleep(time.Second)
+		return nil
+	})
+	wrapped := outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
+		if err := router.Handle(ctx, batch); err != nil {
+			return errors.New("rolled back")
+		}
+		return nil
+	})
+	for want, handler := range map[int]outbox.Handler{3: &router, 1: wrapped} {
+		synctest.Test(t, func(t *testing.T) {
+			store, batches := memstore.New(memstore.Config{}), 0
+			for range 3 {
+				require.NoError(t, orderCreated.Enqueue(t.Context(), store, "1", Order{}))
+			}
+			outboxtest.Drain(t, store, outbox.Config{
+				Topic: "publish", Handler: handler, MaxAttempts: 1, AfterBatch: func(context.Context, outbox.Report) { batches++ },
+			})
+			require.Equal(t, want, batches)
+			for _, e := range outboxtest.Enqueued(t, store, "publish") {
+				require.Equal(t, outbox.StatusAcked, e.Status)
+			}
+		})
+	}
 }

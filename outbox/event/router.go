@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/onbehalf"
 )
 
 // Router decodes events by type and version. Its zero value is empty. Once
@@ -51,8 +52,11 @@ func (r *Router) Dispatch(ctx context.Context, eventType string, payload []byte)
 // as [outbox.Each] does, so a function can read the headers, tenant, key and
 // attempt with [outbox.DeliveryFrom]. A malformed event is dead at once. One with
 // no function is retried, since a newer replica may have it.
+//
+// It gives back the rest of a slow batch only if it is [outbox.Config.Handler]
+// itself. Code of your own that calls it gets an error only when an event failed.
 func (r *Router) Handle(ctx context.Context, batch []outbox.Delivery) error {
 	return outbox.Each(func(ctx context.Context, d outbox.Delivery) error {
 		return r.Dispatch(ctx, d.Type, d.Payload)
-	}).Handle(ctx, batch)
+	}).Handle(onbehalf.Of(ctx, r), batch)
 }
