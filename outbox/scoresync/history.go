@@ -39,7 +39,8 @@ type Page struct {
 	Next string
 }
 
-// History returns a page of a section's audit trail.
+// History returns a page of a section's audit trail. An award whose opposite
+// was discarded is shown with no Undo, since OSM still has it.
 func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error) {
 	if req.Limit < 0 || req.Limit > MaxPageSize {
 		return Page{}, invalid("limit", "must be between 1 and %d", MaxPageSize)
@@ -53,6 +54,9 @@ func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error)
 		return Page{}, err
 	}
 	awards, err := s.explained(ctx, Filter{SectionIDs: []int64{req.SectionID}, Statuses: req.Statuses, BeforeSeq: before, Limit: limit + 1})
+	if err == nil {
+		err = s.followOpposites(ctx, awards)
+	}
 	if err != nil || len(awards) <= limit {
 		return Page{Awards: awards}, err
 	}

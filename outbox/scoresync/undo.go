@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
@@ -56,7 +58,8 @@ func UndoNote(points int64, note string) string {
 }
 
 // Undo takes an award back, so that it nets to nothing in OSM whatever becomes
-// of it. It needs no key: any repeat, by any leader, is the same undo.
+// of it. It needs no key: any repeat, by any leader, is the same undo. If the
+// opposite award has failed and been discarded, a repeat sends it again.
 //
 // Once it returns a Receipt the undo is accepted, and it waits for the result as
 // Submit does. After an error other than ErrNotFound, ErrNotUndoable, ErrNotOwn,
@@ -96,6 +99,11 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 	if err := s.reviewUndo(ctx, &receipt); err != nil {
 		return Receipt{}, err
 	}
+	if len(receipt.Awards) == 1 && receipt.Awards[0].Status == StatusDiscarded {
+		if err := s.renewUndo(ctx, &receipt, undo); err != nil {
+			return Receipt{}, err
+		}
+	}
 	if !req.Background {
 		s.await(ctx, award.SectionID, &receipt, s.reviewUndo)
 	}
@@ -121,6 +129,60 @@ func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
 	}
 	*receipt = next
 	return nil
+}
+
+// renewUndo makes the receipt's discarded opposite award owed again, as the award of the leader who now asks.
+func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) error {
+	opposite := receipt.Awards[0]
+	opposite.UserID, opposite.UserName, opposite.Resolution = undo.UserID, undo.UserName, Resolution{}
+	if err := s.owe(ctx, &opposite, undo); err != nil {
+		return err
+	}
+	var change Change
+	if opposite.Status.Owed() {
+		change.Messages = append(change.Messages, s.attachMessage(&opposite))
+	}
+	change.Awards = []Award{opposite}
+	err := s.commit(ctx, change)
+	if err != nil && !errors.Is(err, ErrStale) {
+		return err
+	}
+	receipt.Replayed = err != nil // Another leader renewed it first.
+	return s.reviewUndo(ctx, receipt)
+}
+
+// owe makes an opposite award pending. It makes it a conflict instead if the undo
+// was first sent before a restore, since OSM may then have it already.
+func (s *Service) owe(ctx context.Context, opposite *Award, undo Undo) error {
+	restoredAt, err := s.RestoredAt(ctx)
+	if opposite.moveTo(StatusPending, ""); undo.FirstAttemptAt.Before(restoredAt) {
+		s.quarantine(opposite)
+	}
+	return err
+}
+
+// followOpposites brings the undos of applied awards in line with their opposite
+// awards: one whose opposite was discarded is no longer undone. This is worked out
+// on reading, since a replica of the first release can discard an opposite too.
+func (s *Service) followOpposites(ctx context.Context, awards []Award) error {
+	undone := map[string]*Award{}
+	for i := range awards {
+		if a := &awards[i]; a.Status == StatusApplied && a.Undo.ID != "" {
+			undone[a.Undo.ID] = a
+		}
+	}
+	if len(undone) == 0 {
+		return nil
+	}
+	opposites, err := s.cfg.Ledger.Awards(ctx, Filter{IDs: slices.Collect(maps.Keys(undone))})
+	for _, opposite := range opposites {
+		undo := &undone[opposite.ID].Undo
+		undo.UserID, undo.UserName = opposite.UserID, opposite.UserName
+		if opposite.Status == StatusDiscarded {
+			*undo = Undo{}
+		}
+	}
+	return err
 }
 
 // undoIsDue reports whether the award has an undo that waits, though it is known whether OSM has the award.
@@ -155,14 +217,10 @@ func (s *Service) carryOutUndo(ctx context.Context, award Award) ([]Award, error
 		opposite := Award{
 			ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
 			Points: -award.Points, Note: UndoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
-			MadeAt: undo.MadeAt, Undoes: award.ID, Status: StatusPending,
+			MadeAt: undo.MadeAt, Undoes: award.ID,
 		}
-		restoredAt, err := s.RestoredAt(ctx)
-		if err != nil {
+		if err := s.owe(ctx, &opposite, undo); err != nil {
 			return nil, err
-		}
-		if undo.FirstAttemptAt.Before(restoredAt) {
-			s.quarantine(&opposite)
 		}
 		s.addAward(&change, opposite)
 	default:

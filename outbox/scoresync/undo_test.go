@@ -225,6 +225,45 @@ func TestAnUndoWhoseCommitsLoseTheirRepliesCountsOnce(t *testing.T) {
 	})
 }
 
+func TestAnAwardWhoseOppositeIsDiscardedCanBeUndoneAgain(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		r := w.start()
+		award := r.award(leader, eagles, 5).Awards[0]
+		w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
+		opposite := r.undo(leader, award).Awards[0]
+		w.until("its message is dead", func() bool { return w.deadMessages() == 1 })
+		require.False(t, w.history()[1].CanUndo(), "the failed opposite is what needs an answer")
+
+		r.answer(w.history()[0], scoresync.ActionDiscard)
+		require.Zero(t, w.history()[1].Undo, "OSM still has the award")
+		require.True(t, w.history()[1].CanUndo())
+
+		require.False(t, r.undo(otherLeader, award).Replayed)
+		require.True(t, r.undo(leader, award).Replayed)
+		w.settlesAt(eagles, 0)
+		require.Equal(t, []int64{5, 0, 0}, w.totalsSent())
+		require.Equal(t, int64(otherLeader), w.writes()[2].UserID)
+		undo := w.history()[1].Undo
+		require.Equal(t, []string{opposite.ID, w.osm.Profile(otherLeader).Name}, []string{undo.ID, undo.UserName})
+	})
+}
+
+func TestAnUndoThatWasRenewedBeforeARestoreIsAConflict(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		r := w.start()
+		award := r.award(leader, eagles, 5).Awards[0]
+		w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
+		r.answer(r.undo(leader, award).Awards[0], scoresync.ActionDiscard)
+		_, err := r.Quarantine(t.Context())
+		require.NoError(t, err)
+
+		receipt, err := r.Undo(t.Context(), scoresync.UndoRequest{AwardID: award.ID, UserID: leader, FirstAttemptAge: time.Hour})
+		require.NoError(t, err)
+		require.Equal(t, scoresync.ReasonRestored, receipt.Wait.Reason)
+		require.Equal(t, int64(5), w.osm.Total(scouts, eagles))
+	})
+}
+
 func TestBadUndosAreRefused(t *testing.T) {
 	inMemory(t, func(t *testing.T, w *world) {
 		r := w.start()
