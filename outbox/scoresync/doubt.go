@@ -33,7 +33,7 @@ func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
 	// The ledger's clock was read before OSM was, so this is when the read began at the earliest.
 	overdue := r.ledger.Now.Sub(write.SettleAt)
 	_, earlierWrite := patrol.Watchlist.find(seen.Points)
-	watching := patrol.watching(awards, r.now())
+	watching := patrol.watching(awards, r.now(), false)
 
 	switch {
 	case known && seen.Points == write.Target && earlierWrite:
@@ -56,7 +56,7 @@ func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
 		}
 		return r.closeNotApplied(ctx, watching, awards, cause)
 	case known:
-		return r.closeConflict(ctx, watching, awards, ReasonEdited, &seen.Points)
+		return r.closeConflict(ctx, patrol.watching(awards, r.now(), true), awards, ReasonEdited, &seen.Points)
 	case overdue >= undecidedAfter:
 		return r.closeConflict(ctx, watching, awards, ReasonUndecided, nil)
 	}

@@ -24,12 +24,15 @@ type UnprovenWrite struct {
 	ID     string `json:"id"`
 	Before int64  `json:"before"`
 	Target int64  `json:"target"`
-	// AwardIDs are the awards that it carried. It is emptied once the write has been seen to land.
+	// AwardIDs are the awards that it carried. It is emptied once the ledger's
+	// total is known to include them.
 	AwardIDs []string  `json:"awardIds,omitempty"`
 	ClosedAt time.Time `json:"closedAt"`
 	// Repeated says that an earlier write had the same target, so that a total
 	// at the target does not show which of them landed.
 	Repeated bool `json:"repeated,omitempty"`
+	// Edited says that it became a conflict because OSM showed some other total.
+	Edited bool `json:"edited,omitempty"`
 }
 
 // find returns the write that sent the total.
@@ -67,8 +70,8 @@ func (l *Watchlist) with(write UnprovenWrite) *Watchlist {
 }
 
 // watching returns p with its open write, which carried the awards, added to its watchlist.
-func (p PatrolState) watching(awards []*Award, now time.Time) PatrolState {
-	write := UnprovenWrite{ID: p.Open.ID, Before: p.LastTotal, Target: p.Open.Target, ClosedAt: now}
+func (p PatrolState) watching(awards []*Award, now time.Time, edited bool) PatrolState {
+	write := UnprovenWrite{ID: p.Open.ID, Before: p.LastTotal, Target: p.Open.Target, ClosedAt: now, Edited: edited}
 	_, write.Repeated = p.Watchlist.find(write.Target)
 	for _, a := range awards {
 		write.AwardIDs = append(write.AwardIDs, a.ID)
@@ -110,6 +113,9 @@ func (s *Service) checkWatchlist(ctx context.Context, patrol PatrolState, seen s
 		write.AwardIDs = nil
 		change.Patrol.Watchlist = patrol.Watchlist.with(write)
 	}
+	if err := s.noteCountedByHand(ctx, change.Patrol, seen); err != nil {
+		return Change{}, err
+	}
 	change.Patrol.Watchlist = change.Patrol.Watchlist.keep(func(w UnprovenWrite) bool { return seen.readAt.Sub(w.ClosedAt) < watchFor })
 	if seen.Points == patrol.LastTotal && change.Patrol.Watchlist == patrol.Watchlist {
 		return Change{}, nil
@@ -118,12 +124,39 @@ func (s *Service) checkWatchlist(ctx context.Context, patrol PatrolState, seen s
 		return Change{}, err
 	}
 	if late {
+		s.discardMessages(ctx, messageIDs(filter(change.Awards, func(a Award) bool { return a.MessageDead }))...)
 		s.log.WarnContext(ctx, "a write landed after it had been closed", "event", "late_write", "section_id", patrol.SectionID,
 			"patrol_id", patrol.PatrolID, "write_id", write.ID, "expected", patrol.LastTotal, "seen", seen.Points)
 	} else {
 		s.noteEdit(ctx, patrol, seen.Points)
 	}
 	return change, nil
+}
+
+// noteCountedByHand forgets the awards of each conflict that was answered "already
+// counted" before a read which does not show its write. The answer was then about
+// the edited total, so a later landing has nothing to add to that.
+func (s *Service) noteCountedByHand(ctx context.Context, patrol *PatrolState, seen sighting) error {
+	for _, write := range patrol.Watchlist.Writes {
+		if !write.Edited || len(write.AwardIDs) == 0 {
+			continue
+		}
+		// The awards of a write get one answer, so the first speaks for all.
+		first, err := s.cfg.Ledger.Awards(ctx, Filter{IDs: write.AwardIDs[:1]})
+		if err != nil {
+			return err
+		}
+		if len(first) == 1 && write.wasCounted(first[0]) && first[0].AppliedAt.Before(seen.readAt) {
+			write.AwardIDs = nil
+			patrol.Watchlist = patrol.Watchlist.with(write)
+		}
+	}
+	return nil
+}
+
+// wasCounted reports whether a leader has answered "already counted" about the award's conflict with this write.
+func (w UnprovenWrite) wasCounted(a Award) bool {
+	return a.Resolution.Action == ActionCounted && a.Resolution.WriteID == w.ID
 }
 
 // accountFor adds to the change the awards that a late write has put in OSM, and
@@ -166,6 +199,7 @@ func (s *Service) accountFor(ctx context.Context, write UnprovenWrite, patrol Pa
 // adds reports whether a, an award of the late write, belongs in OSM's total and
 // was not part of lastTotal, the total that the write has replaced.
 func (w UnprovenWrite) adds(a Award, lastTotal int64) bool {
+	// If the total has not moved since the write was sent, it cannot include the write's awards.
 	unmoved := lastTotal == w.Before
 	switch a.Status {
 	case StatusDiscarded:
@@ -175,7 +209,7 @@ func (w UnprovenWrite) adds(a Award, lastTotal int64) bool {
 		return unmoved || a.WriteID == w.ID && !w.Repeated
 	case StatusApplied:
 		// A leader who saw the write land may have said so before any read did.
-		return a.Resolution.Action == ActionCounted && a.Resolution.WriteID == w.ID && (unmoved || !w.Repeated)
+		return w.wasCounted(a) && (unmoved || !w.Repeated)
 	default:
 		return true
 	}

@@ -155,6 +155,7 @@ func TestTheQuestionMakesUpForAllThatALateWriteDid(t *testing.T) {
 				time.Sleep(time.Minute)
 				require.Equal(t, c.total, w.osm.Total(scouts, eagles))
 				require.Zero(t, w.count(scoresync.StatusPending, scoresync.StatusFailed, scoresync.StatusConflict))
+				require.Zero(t, w.deadMessages(), "the operator is still asked about an award that is applied")
 			})
 		})
 	}
@@ -173,6 +174,43 @@ func TestALateWriteSettlesItsOwnConflict(t *testing.T) {
 			}
 			r.look()
 			require.Equal(t, "OSM went back from 150 to 105. Put 50 back?", w.question().Message())
+		})
+	}
+}
+
+func TestAnAwardThatWasCountedByHandIsNotPutBackTwice(t *testing.T) {
+	for question, meanwhile := range map[string]func(*replica){
+		"OSM went back from 150 to 105. Put 45 back?": func(r *replica) { r.look() },
+		"OSM went back from 157 to 105. Put 52 back?": func(r *replica) { r.award(leader, eagles, 7) },
+	} {
+		inMemory(t, func(t *testing.T, w *world) {
+			r := w.start()
+			holdWrite(w, r)
+			w.osm.SetTotal(scouts, eagles, 150) // A leader types in the 5 and 45 more.
+			w.until("it is a conflict", func() bool { return w.count(scoresync.StatusConflict) == 1 })
+			r.answer(w.history()[0], scoresync.ActionCounted)
+			time.Sleep(time.Minute)
+			meanwhile(r)
+			w.osm.LandWrites()
+			r.look()
+			require.Equal(t, question, w.question().Message())
+		})
+	}
+}
+
+func TestAwardsThatReturnToAWatchedTotalAskNothing(t *testing.T) {
+	for _, effect := range []osmtest.Effect{"", osmtest.LostReply, osmtest.LostRequest} {
+		inMemory(t, func(_ *testing.T, w *world) {
+			r := w.start()
+			overtake(w, r)
+			w.breakWrite(osmtest.Fault{Effect: effect})
+			r.undo(leader, w.history()[0])
+			r.look()
+			w.settlesAt(eagles, 105)
+			w.osm.LandWrites()
+			r.look()
+			r.award(leader, eagles, 1)
+			w.settlesAt(eagles, 106)
 		})
 	}
 }
