@@ -97,7 +97,9 @@ func (r *run) match(awards []Award) {
 	}
 }
 
-// conclude records in the ledger the awards that now need a person.
+// conclude records in the ledger the awards that now need a person: the failed
+// ones, and those whose leader must sign in. It also notes which of the batch's
+// messages are about to go to the dead letters, for revive.
 func (r *run) conclude(ctx context.Context, batch []outbox.Delivery) error {
 	lastAttempt := map[string]bool{}
 	for _, d := range batch {

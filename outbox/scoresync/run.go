@@ -24,7 +24,8 @@ type run struct {
 	sectionID int64
 	log       *slog.Logger
 
-	// awards are those that were owed at the start, oldest first.
+	// awards are those that were owed at the start, oldest first. Each is either
+	// bound, which is to be part of an open write, or free to join a new one.
 	awards []*Award
 	// delivered has, by message id, the awards that the batch is about.
 	delivered map[string]*Award
@@ -63,6 +64,8 @@ func (s *Service) newRun(ctx context.Context, sectionID int64) (*run, error) {
 	return r, err
 }
 
+// noteVersions reads the section's state from the ledger into the run. The cache
+// calls it just before it reads OSM, and stores the versions with the snapshot.
 func (r *run) noteVersions(ctx context.Context) (map[int64]int64, error) {
 	askedAt := r.cfg.Now()
 	ledger, err := r.section(ctx, r.sectionID)

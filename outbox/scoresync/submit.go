@@ -57,6 +57,7 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 			return Receipt{}, err
 		}
 	}
+	// If this was first sent before a restore, the lost database may have accepted it and sent it to OSM.
 	mayBeCounted := arrived.Add(-sub.FirstAttemptAge).Before(restoredAt)
 
 	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.StoredKey(), Fingerprint: sub.Fingerprint(), CreatedAt: arrived}

@@ -19,6 +19,7 @@ import (
 )
 
 const (
+	// profileLife is how long a leader's OSM profile, which lists their sections, is trusted.
 	profileLife = 24 * time.Hour
 	// profileWait is how long a page waits for the daily read of a profile.
 	profileWait = 3 * time.Second
@@ -45,6 +46,7 @@ func (s *Auth) SignedIn(api huma.API) huma.API {
 	return group
 }
 
+// document adds to an operation's OpenAPI description what admit requires and how it refuses.
 func document(api huma.API, op *huma.Operation) {
 	op.Security = []map[string][]string{{"session": {}}}
 	errs := httpapi.Errors{401: "`unauthorized`: there is no session.", 429: "`rate_limited`: wait for `Retry-After`."}
@@ -65,18 +67,22 @@ func document(api huma.API, op *huma.Operation) {
 	}
 }
 
+// anyProfile is the key in an operation's Metadata that withAnyProfile sets.
 const anyProfile = "anyProfile"
 
 // withAnyProfile is the Metadata of an operation that works however old the leader's
 // profile is. If it writes, it never waits for OSM either.
 func withAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
 
-// Admit returns the leader who sent r, or the reply that refuses it. It refuses helpers.
+// Admit returns the leader who sent r, or the reply that refuses it, for a route
+// outside the API. It refuses helpers: people who award under a leader's login,
+// with a pass from that leader.
 func (s *Auth) Admit(w http.ResponseWriter, r *http.Request) (scores.Leader, *httpapi.Error) {
 	return s.admit(w, r, &huma.Operation{})
 }
 
-// admit returns who sent r, if they may call the operation.
+// admit returns who sent r, if they may call the operation. For a helper, that
+// is the leader who gave the pass, with Pass set.
 func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation) (scores.Leader, *httpapi.Error) {
 	leader, err := s.identify(w, r)
 	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) {
@@ -98,12 +104,14 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 			return leader, refusal
 		}
 	}
-	// Accepting an award or an undo waits for neither OSM nor the cache.
+	// These two may call OSM and the cache. An award or an undo skips them, so
+	// that it can be accepted while either is down.
 	if reading || needsProfile {
 		leader.Account = s.current(r.Context(), leader.Account)
 		s.cfg.Access.SetRefusedAside(r.Context(), &leader)
 	}
-	// A revoked login cannot show that its sections are still the leader's.
+	// With a revoked login the profile cannot be read again, so once it is old
+	// nothing shows that the leader still has its sections.
 	if needsProfile && leader.Revoked && time.Since(leader.ReadAt) >= profileLife {
 		return leader, scores.ExplainOSM(osmclient.ErrRevoked)
 	}
@@ -120,7 +128,8 @@ func (s *Auth) checkOrigin(r *http.Request) *httpapi.Error {
 	return httpapi.Errorf(http.StatusForbidden, "forbidden", "Only this server's own pages may do that.")
 }
 
-// current reads a profile again once it is a day old. The old one serves while OSM fails.
+// current returns the account, with its profile read from OSM again if that is a
+// day old. While OSM fails, the old profile is used.
 func (s *Auth) current(ctx context.Context, account credentials.Account) credentials.Account {
 	if account.Revoked || time.Since(account.ReadAt) < profileLife {
 		return account

@@ -41,7 +41,7 @@ type Award struct {
 
 	MadeAt       time.Time `json:"madeAt,omitzero" doc:"When the leader made it, which is before createdAt if it waited on a phone. Show this time."`
 	Undoes       string    `json:"undoes,omitempty" doc:"The id of the award that this one takes back."`
-	UndoneBy     string    `json:"undoneBy,omitempty" doc:"The id of this award's undo. A row has that id only if an opposite award was needed."`
+	UndoneBy     string    `json:"undoneBy,omitempty" doc:"The id of this award's undo. A row has that id only if an opposite award was needed. Absent again if that was discarded."`
 	UndoneByName string    `json:"undoneByName,omitempty" doc:"The name of the leader who undid it."`
 	UndoWaiting  bool      `json:"undoWaiting,omitempty" doc:"Its undo waits until it is known whether OSM has the award."`
 	Undoable     bool      `json:"undoable,omitempty" doc:"Whether to offer Undo."`
@@ -118,7 +118,8 @@ func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresy
 	return page, err
 }
 
-// checkAward applies the rule of page to one award in OSM. It leaves any other refusal to the library.
+// checkAward refuses a leader whom OSM has refused the award's section, unless the
+// award is their own and not applied. It leaves any other refusal to the library.
 func (r Routes) checkAward(ctx context.Context, in OneAward) error {
 	leader := scores.LeaderOf(ctx)
 	award, err := r.Scores.OSM.Award(ctx, in.AwardID)

@@ -95,7 +95,7 @@ func (r Routes) reply(receipt scoresync.Receipt, totals []scoresync.Score) *rece
 // with a Receipt. done and waiting say what its 200 and its 202 mean.
 func registerAccepting[In any](api huma.API, op huma.Operation, done, waiting string, errs httpapi.Errors, handler func(context.Context, *In) (*receiptOutput, error)) {
 	op.Method, op.Tags, op.Metadata, op.Responses = http.MethodPost, []string{"Scores"}, withAnyProfile(), errs.Responses(api)
-	op.SkipValidateParams = true // Sending.check does it.
+	op.SkipValidateParams = true // The handler validates the headers, with Sending.check.
 	op.Responses["200"] = &huma.Response{Description: done}
 	op.Responses["202"] = &huma.Response{Description: waiting, Content: httpapi.JSON[Receipt](api.OpenAPI())}
 	huma.Register(api, op, handler)

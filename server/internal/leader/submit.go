@@ -29,7 +29,8 @@ type Update struct {
 // patrolID is an id sent as a string or a number.
 type patrolID int64
 
-// UnmarshalJSON makes 0 of anything else, which is then refused with the field's full name.
+// UnmarshalJSON reads what is not a whole number as 0 and returns no error.
+// Validation refuses the 0 later, and unlike this method can say which update it was in.
 func (p *patrolID) UnmarshalJSON(data []byte) error {
 	id, err := strconv.ParseInt(strings.Trim(string(data), `" `), 10, 64)
 	if err != nil {
@@ -82,6 +83,7 @@ func (in *submitInput) submission(userID int64) (scoresync.Submission, error) {
 	return sub, in.check()
 }
 
+// submit serves POST /api/admin/sections/{sectionId}/scores.
 func (r Routes) submit(ctx context.Context, in *submitInput) (*receiptOutput, error) {
 	leader := scores.LeaderOf(ctx)
 	sub, err := in.submission(leader.UserID)

@@ -11,7 +11,8 @@ import (
 )
 
 // Keeper reads and changes the points of any section, and checks the caller's
-// right to it. Games has section 0, and OSM all the others.
+// right to it. It sends section 0, a leader's own game teams, to Games, and every
+// section that is in OSM to package scoresync.
 type Keeper struct {
 	OSM    *scoresync.Service
 	Games  *Games
@@ -47,7 +48,8 @@ func (k Keeper) Submit(ctx context.Context, sub scoresync.Submission) (scoresync
 	return receipt, k.cachedTotals(ctx, sub.SectionID), nil
 }
 
-// Undo takes an award back, and returns what Submit does.
+// Undo takes an award back, and returns what Submit does. An award's id does not
+// say which section it is in, so the game teams are searched first.
 func (k Keeper) Undo(ctx context.Context, req scoresync.UndoRequest) (scoresync.Receipt, []scoresync.Score, error) {
 	if receipt, totals, err := k.Games.undo(ctx, req); !errors.Is(err, scoresync.ErrNotFound) {
 		return receipt, totals, err
