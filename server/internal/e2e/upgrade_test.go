@@ -64,3 +64,28 @@ func TestTheFirstReleasesWorkerAloneCarriesAnUndo(t *testing.T) {
 		assert.Equal(t, "Undo of +5", scouter.On(old).AwaitStatuses("discarded", "applied", "applied")[0].Note)
 	})
 }
+
+func TestTheFirstReleaseCanAnswerACorrectionAndDiscardAnOpposite(t *testing.T) {
+	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.SetTotal(osmtest.Scouts, eagles, 100)
+		old := c.QuickSettle().StartReleased(httpOnly)
+		scouter := c.Start().SignIn(osmtest.Leader)
+		c.OSM.Inject(osmtest.Fault{Effect: osmtest.LateWrite, Endpoint: writes})
+		scouter.Award(eagles, 5).Want(200)
+		seven := receipt(scouter.Award(eagles, 7), 200).AwardIDs[0]
+		c.OSM.LandWrites()
+		scouter.Post(servertest.RefreshPath, "").Want(200)
+		scouter.On(old).Resolve(scouter.On(old).AwaitStatuses("applied", "applied", "conflict")[0], "retry").Want(200)
+		scouter.AwaitStatuses("applied", "applied", "applied")
+		assert.EqualValues(t, 112, c.Total(eagles))
+
+		c.OSM.Inject(osmtest.Fault{Effect: osmtest.BadRequest, Endpoint: writes})
+		scouter.Undo(seven).Want(202)
+		scouter.On(old).Resolve(scouter.AwaitStatuses("applied", "applied", "applied", "failed")[0], "discard").Want(200)
+		original := scouter.AwaitStatuses("applied", "applied", "applied", "discarded")[2]
+		assert.Empty(t, original.UndoneBy, "OSM still has it")
+		assert.True(t, original.Undoable)
+		scouter.Undo(seven).Want(200)
+		assert.EqualValues(t, 105, c.Total(eagles))
+	})
+}
