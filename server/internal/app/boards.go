@@ -10,8 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
 
-	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/leader"
@@ -35,13 +33,13 @@ func newPairing(ctx context.Context, cfg Config, addresses Addresses, db *sql.DB
 	})
 }
 
-func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper scores.Keeper, cache *patrolcache.Cache, shown *scores.SettingsStore,
-	logins *credentials.Manager, guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
+func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper scores.Keeper, access scores.Access, shown *scores.SettingsStore,
+	guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
 ) *board.Devices {
 	m.Read("boards_paired", "Boards that are paired.", store.CountPaired)
 	m.Read("boards_online", "Boards with a socket open on any replica.", store.CountOnline)
 	return board.NewDevices(board.DevicesConfig{
-		Boards: store, Leaders: leaders, Scores: keeper, Cache: cache, Settings: shown, Logins: logins, Guard: guard, Hub: sockets, Events: events,
+		Boards: store, Leaders: leaders, Scores: keeper, Access: access, Settings: shown, Guard: guard, Hub: sockets, Events: events,
 		Zone: cfg.OSM.Zone, Limits: cfg.HTTP.RequestLimits, Registry: m.Registry, Logger: log,
 	})
 }

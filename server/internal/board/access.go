@@ -21,31 +21,44 @@ type access struct {
 	// sees is true for managers and guests, and for a leader who is neither any
 	// longer but whose game teams are still on the board, to take them off.
 	sees bool
+	// invitationStands is true while the board has an invitation that can be accepted.
+	invitationStands bool
 }
 
-// manages reports whether a leader manages a board. Whoever paired it keeps it
-// after leaving its sections only while there is no other leader to take it over.
-func (r roster) manages(userID int64, b Board) bool {
-	var leaders []int64
+// manages reports whether a leader manages a board. Whoever paired it keeps it after
+// leaving its sections, but only while no other leader could take it over, and OSM has not refused them one.
+func (d *Directory) manages(ctx context.Context, r roster, userID int64, b Board) (bool, error) {
+	keeps := b.UserID == userID
 	for _, id := range b.homes() {
-		leaders = append(leaders, r.leaders[id]...)
+		leaders, err := d.rights.Leading(ctx, id, r.listed[id]...)
+		if err != nil || slices.Contains(leaders, userID) {
+			return err == nil, err
+		}
+		keeps = keeps && len(leaders) == 0 && !d.rights.IsRefused(ctx, userID, id)
 	}
-	return slices.Contains(leaders, userID) || len(leaders) == 0 && b.UserID == userID
-}
-
-func (r roster) access(account credentials.Account, b Board) access {
-	a := access{Account: account, roster: r}
-	// The roster may be a minute old, and the caller's own profile is not.
-	a.manages = slices.ContainsFunc(b.homes(), a.leads) || b.UserID == a.UserID && r.manages(a.UserID, b)
-	a.guestOf = slices.DeleteFunc(slices.Clone(b.Guests), func(id int64) bool { return !a.leads(id) })
-	a.sees = a.manages || len(a.guestOf) > 0 || b.showsTeamsOf(a.UserID)
-	return a
+	return keeps, nil
 }
 
 // access returns what a leader may do with a board.
-func (d *Directory) access(ctx context.Context, account credentials.Account, b Board) (access, error) {
-	r, err := d.roster(ctx)
-	return r.access(account, b), err
+func (d *Directory) access(ctx context.Context, account credentials.Account, b Board) (a access, err error) {
+	a.Account = account
+	if a.roster, err = d.roster(ctx); err != nil {
+		return a, err
+	}
+	if a.manages = slices.ContainsFunc(b.homes(), a.leads); !a.manages && b.UserID == a.UserID {
+		if a.manages, err = d.manages(ctx, a.roster, a.UserID, b); err != nil {
+			return a, err
+		}
+	}
+	a.guestOf = slices.DeleteFunc(slices.Clone(b.Guests), func(id int64) bool { return !a.leads(id) })
+	a.sees = a.manages || len(a.guestOf) > 0 || b.showsTeamsOf(a.UserID)
+	// An invitation lapses when its sender no longer manages the board.
+	if sender := b.Invitation.From; b.Invitation.open() {
+		if a.invitationStands = a.manages && sender == a.UserID; !a.invitationStands {
+			a.invitationStands, err = d.manages(ctx, a.roster, sender, b)
+		}
+	}
+	return a, err
 }
 
 func (a access) leads(sectionID int64) bool {

@@ -76,7 +76,7 @@ func (c ScoreboardChange) applySettings(b *Board, a access, now time.Time) (err 
 		b.Adapter = *c.Adapter
 	}
 	if c.Invite != nil {
-		b.invite(*c.Invite, a.UserID, now)
+		b.invite(*c.Invite, a, now)
 	}
 	b.dropGuest(c.RemoveGuest)
 	return nil
@@ -182,7 +182,7 @@ func (c ScoreboardChange) applyOverride(b *Board, a access, now time.Time) error
 // the present one cannot read, and can read all the rest themselves. Only the
 // first release's replicas need that: they read everything as UserID.
 func (b *Board) handTo(a access, added []target) {
-	unreadable := func(t target) bool { return !slices.Contains(a.roster.leaders[t.SectionID], b.UserID) }
+	unreadable := func(t target) bool { return !slices.Contains(a.roster.listed[t.SectionID], b.UserID) }
 	if slices.ContainsFunc(added, unreadable) && !b.showsTeamsOf(b.UserID) && scores.CheckSections(a.Account, b.homes()...) == nil {
 		b.UserID = a.UserID
 	}

@@ -13,9 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/keyed"
-	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -34,9 +32,8 @@ type DevicesConfig struct {
 	Boards   *Store
 	Leaders  *Directory
 	Scores   scores.Keeper
-	Cache    *patrolcache.Cache
+	Access   scores.Access
 	Settings *scores.SettingsStore
-	Logins   *credentials.Manager
 	Guard    *ratelimit.Guard
 	Hub      *push.Hub
 	Events   *push.Bus

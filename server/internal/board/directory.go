@@ -7,6 +7,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/server/internal/push"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 const (
@@ -17,16 +18,17 @@ const (
 
 // Directory finds the leaders of a section among the stored logins. Those are
 // stored by user, so it reads them all, when it is asked and at most once for
-// each sign-in or minute. It is safe for concurrent use.
+// each sign-in or minute. That only says who to ask about: whether one of them
+// may use the section now is for [scores.Access]. It is safe for concurrent use.
 type Directory struct {
 	records credentials.Store
-	logins  *credentials.Manager
+	rights  scores.Access
 	rosters recent[struct{}, roster]
 }
 
 // NewDirectory returns a directory of the logins in records.
-func NewDirectory(records credentials.Store, logins *credentials.Manager, events *push.Bus) *Directory {
-	d := &Directory{records: records, logins: logins, rosters: recent[struct{}, roster]{life: rosterLife}}
+func NewDirectory(records credentials.Store, rights scores.Access, events *push.Bus) *Directory {
+	d := &Directory{records: records, rights: rights, rosters: recent[struct{}, roster]{life: rosterLife}}
 	events.Subscribe(func(e push.Event) {
 		if e.Kind == push.SessionChanged || e.Kind == push.Missed {
 			d.rosters.forget()
@@ -35,16 +37,17 @@ func NewDirectory(records credentials.Store, logins *credentials.Manager, events
 	return d
 }
 
-// roster is the directory at one time. It includes leaders whose logins are revoked.
+// roster is what the stored profiles said at one time.
 type roster struct {
-	// leaders has the user ids of each section.
-	leaders                   map[int64][]int64
+	// listed has, by section, the users whose profiles list it. Their logins may
+	// be revoked, their group not allowed, or the section refused them by OSM.
+	listed                    map[int64][]int64
 	sectionNames, leaderNames map[int64]string
 }
 
 func (d *Directory) roster(ctx context.Context) (roster, error) {
 	return d.rosters.get(ctx, struct{}{}, func(ctx context.Context, _ struct{}) (roster, error) {
-		r := roster{leaders: map[int64][]int64{}, sectionNames: map[int64]string{}, leaderNames: map[int64]string{}}
+		r := roster{listed: map[int64][]int64{}, sectionNames: map[int64]string{}, leaderNames: map[int64]string{}}
 		for after := int64(0); ; {
 			page, err := d.records.List(ctx, after, loginsAtOnce)
 			if err != nil || len(page) == 0 {
@@ -53,17 +56,24 @@ func (d *Directory) roster(ctx context.Context) (roster, error) {
 			for _, login := range page {
 				after, r.leaderNames[login.UserID] = login.UserID, login.Name
 				for _, section := range login.Sections {
-					r.leaders[section.ID], r.sectionNames[section.ID] = append(r.leaders[section.ID], login.UserID), section.Name
+					r.listed[section.ID], r.sectionNames[section.ID] = append(r.listed[section.ID], login.UserID), section.Name
 				}
 			}
 		}
 	})
 }
 
-// anyLive reports whether any of these leaders has a login that OSM has not ended.
-func (d *Directory) anyLive(ctx context.Context, userIDs []int64) (bool, error) {
-	for _, userID := range userIDs {
-		if ended, err := d.logins.NeedsSignIn(ctx, userID); !ended {
+// canRead reports whether any leader of a section has a login that OSM has not ended.
+func (d *Directory) canRead(ctx context.Context, r roster, sectionID int64) (bool, error) {
+	for _, userID := range r.listed[sectionID] {
+		ended, err := d.rights.Logins.NeedsSignIn(ctx, userID)
+		if err != nil {
+			return false, err
+		}
+		if ended {
+			continue
+		}
+		if leaders, err := d.rights.Leading(ctx, sectionID, userID); err != nil || len(leaders) > 0 {
 			return err == nil, err
 		}
 	}

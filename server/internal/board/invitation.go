@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -26,10 +27,11 @@ type invitation struct {
 
 func (i invitation) open() bool { return i.Code != "" && i.AcceptedFor == 0 }
 
-// invite opens an invitation, or withdraws the open one.
-func (b *Board) invite(open bool, from int64, now time.Time) {
-	if open && !b.Invitation.open() {
-		b.Invitation = invitation{Code: newUserCode(), From: from, ExpiresAt: now.Add(invitationLife).UTC().Truncate(time.Second)}
+// invite opens an invitation, or withdraws the open one. One that has lapsed
+// gets a new code, since the leader who left still knows the old one.
+func (b *Board) invite(open bool, from access, now time.Time) {
+	if open && !from.invitationStands {
+		b.Invitation = invitation{Code: newUserCode(), From: from.UserID, ExpiresAt: now.Add(invitationLife).UTC().Truncate(time.Second)}
 	} else if !open && b.Invitation.open() {
 		b.Invitation = invitation{}
 	}
@@ -70,19 +72,14 @@ func (s *Pairings) join(ctx context.Context, leader scores.Leader, in Acceptance
 	if err := s.countGuess(ctx, leader.UserID); err != nil {
 		return b, err
 	}
-	roster, err := s.cfg.Boards.Leaders.roster(ctx)
-	if err != nil {
-		return b, err
-	}
 	code, _ := parseUserCode(in.Code)
 	b, err = s.cfg.Boards.Store.update(ctx, "invitation = ?", code, func(b *Board) error {
 		onBoard := slices.Contains(b.sections(), in.SectionID)
 		if b.Invitation.AcceptedFor == in.SectionID && onBoard {
 			return nil
 		}
-		// An invitation lapses when its sender leaves the board's sections.
-		if !b.Invitation.open() || !roster.manages(b.Invitation.From, *b) {
-			return errWrongInvitation
+		if a, err := s.cfg.Boards.Leaders.access(ctx, leader.Account, *b); err != nil || !a.invitationStands {
+			return cmp.Or(err, errWrongInvitation)
 		}
 		if !onBoard {
 			b.Guests, b.Invitation.AcceptedFor = append(b.Guests, in.SectionID), in.SectionID

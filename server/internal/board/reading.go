@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
@@ -39,7 +40,7 @@ func (s *Devices) read(ctx context.Context, req patrolcache.Request) (reading, e
 		return first, rosterErr
 	}
 	tried := req.UserID
-	for _, req.UserID = range slices.DeleteFunc(slices.Clone(roster.leaders[req.SectionID]), func(id int64) bool { return id == tried }) {
+	for _, req.UserID = range slices.DeleteFunc(slices.Clone(roster.listed[req.SectionID]), func(id int64) bool { return id == tried }) {
 		next, nextErr := s.readAs(ctx, req)
 		switch {
 		case cannotRead(nextErr):
@@ -73,7 +74,7 @@ func (s *Devices) readAs(ctx context.Context, req patrolcache.Request) (r readin
 		return r, err
 	}
 	checkLogin := func() error {
-		if ended, err := s.cfg.Logins.NeedsSignIn(ctx, req.UserID); ended || err != nil {
+		if ended, err := s.cfg.Access.Logins.NeedsSignIn(ctx, req.UserID); ended || err != nil {
 			return cmp.Or(err, osmclient.ErrRevoked)
 		}
 		return nil
@@ -81,11 +82,15 @@ func (s *Devices) readAs(ctx context.Context, req patrolcache.Request) (r readin
 	if err := checkLogin(); err != nil {
 		return r, err
 	}
-	account, err := s.cfg.Cache.Authorize(ctx, req.UserID, req.SectionID)
-	if err != nil {
+	// A refusal by OSM is left to the cache, which asks again from time to time and so notices its end.
+	account, err := s.cfg.Access.Account(ctx, req.UserID)
+	if err != nil && !errors.Is(err, credentials.ErrNotFound) {
 		return r, err
 	}
-	section, _ := account.Section(req.SectionID)
+	section, listed := account.Section(req.SectionID)
+	if !listed {
+		return r, patrolcache.ErrNoAccess
+	}
 	r.sectionName = section.Name
 	if r.Scores, err = s.cfg.Scores.Scores(ctx, req); r.Stale || err != nil {
 		// This read may be what found the login revoked.
@@ -100,7 +105,7 @@ func (s *Devices) readAs(ctx context.Context, req patrolcache.Request) (r readin
 
 // lastKnown returns the totals that were last read, with the awards that are waiting, or cause if there are none.
 func (s *Devices) lastKnown(ctx context.Context, sectionID int64, roster roster, cause error) (r reading, err error) {
-	snapshot, ok := s.cfg.Cache.Peek(ctx, sectionID)
+	snapshot, ok := s.cfg.Access.Cache.Peek(ctx, sectionID)
 	if !ok {
 		return r, cause
 	}

@@ -72,14 +72,14 @@ func (r Routes) describe(ctx context.Context, b Board, a access) (Scoreboard, er
 	if current != nil {
 		out.CurrentSectionID = &current.SectionID
 	}
-	if a.manages && b.Invitation.open() {
+	if a.manages && a.invitationStands {
 		out.Invitation = b.Invitation.Code
 	}
 	for _, id := range b.sections() {
 		if !slices.ContainsFunc(b.targets(), func(t target) bool { return t.SectionID == id }) {
 			continue
 		}
-		live, err := r.Leaders.anyLive(ctx, a.roster.leaders[id])
+		live, err := r.Leaders.canRead(ctx, a.roster, id)
 		if err != nil {
 			return out, err
 		}

@@ -127,8 +127,46 @@ func TestALeaversBoardIsNoBackDoor(t *testing.T) {
 		change(leaver, hall, `{"sectionId": 0}`).WantError(403, "forbidden", "")
 		join(leaver, code, osmtest.Cubs).WantError(400, "invalid_request", "No invitation")
 		assert.Equal(t, "Test Leader", stayer.Boards()[0].PairedBy)
+		assert.Empty(t, stayer.Boards()[0].Invitation, "a code that cannot work is not offered")
+		fresh := invite(stayer, hall)
+		assert.NotEqual(t, code, fresh)
+		join(leaver, fresh, osmtest.Cubs).Want(http.StatusOK)
 		stayer.Do(http.MethodDelete, hall.Path, "").Want(http.StatusNoContent)
 		hall.Get(path).Want(http.StatusUnauthorized)
+	})
+}
+
+func TestALeaderWhomOSMRefusesLosesTheBoardsThatTheyPaired(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddUser(akela, "Akela", osmtest.Cubs)
+		days := atNoon(c)
+		r := c.Start()
+		refused, cubber := r.SignIn(osmtest.Leader), r.SignIn(akela)
+		hall, den := refused.Pair(osmtest.Scouts), refused.Pair(osmtest.Cubs)
+		change(refused, den, `{"addNights": [%s]}`, on(days[1], osmtest.Scouts)).Want(http.StatusOK)
+		code := invite(refused, hall)
+		c.OSM.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Listed)
+		hall.Get(path).WantError(http.StatusBadRequest, "section_not_found", "")
+
+		assert.Equal(t, []string{"A leader of Scouts must sign in again."}, cubber.Boards()[0].Notices)
+		assert.Len(t, refused.Boards(), 1, "only the Cubs' board is left")
+		r.SignIn(osmtest.OtherLeader)
+		change(refused, hall, `{"sectionId": 0}`).WantError(403, "forbidden", "")
+		join(cubber, code, osmtest.Cubs).WantError(400, "invalid_request", "No invitation")
+		assert.Empty(t, cubber.Boards()[0].Notices)
+	})
+}
+
+func TestNoBoardReadsOSMForAGroupThatIsNotAllowed(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		open := c.Start()
+		hall := open.SignIn(osmtest.Leader).Pair(osmtest.Scouts)
+		open.SignIn(osmtest.OtherLeader)
+		open.Stop()
+		closed := c.Start("OSM_ALLOWED_GROUPS=5")
+		c.OSM.ResetCalls()
+		hall.On(closed).Get(path).WantError(http.StatusBadRequest, "section_not_found", "")
+		assert.Zero(t, c.OSM.Count())
 	})
 }
 

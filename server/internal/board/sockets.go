@@ -132,7 +132,7 @@ func (s *Devices) catchUp(ctx context.Context) error {
 	errs := []error{s.updateLinks(ctx, changed)}
 	for _, userID := range signedIn {
 		if links := s.links.All(); len(links) > 0 {
-			account, err := s.cfg.Logins.Account(ctx, userID)
+			account, err := s.cfg.Access.Logins.Account(ctx, userID)
 			errs = append(errs, err)
 			for _, l := range links {
 				l.refreshIfReadBy(account)

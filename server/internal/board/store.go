@@ -3,18 +3,17 @@ package board
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"database/sql"
 	"embed"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -44,9 +43,6 @@ func NewStore(ctx context.Context, pool *sql.DB, events *push.Bus) (*Store, erro
 	db, err := sqldb.Wrap(ctx, pool)
 	return &Store{db: db, events: events}, err
 }
-
-// hashSecret is how a board's secrets are stored.
-func hashSecret(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 // stored is a board's JSON columns. The column schedule has only the nights
 // that the first release reads rightly, and the others are in extras.
@@ -104,7 +100,7 @@ func createBoard(ctx context.Context, tx bun.Tx, b Board) error {
 // issueToken gives a board its token, or returns errNoBoard if it has been unpaired.
 func issueToken(ctx context.Context, tx bun.Tx, id string) (string, error) {
 	token := rand.Text()
-	found, err := sqldb.Changed(tx.ExecContext(ctx, "UPDATE patrolsync_boards SET token_hash = ? WHERE id = ?", hashSecret(token), id))
+	found, err := sqldb.Changed(tx.ExecContext(ctx, "UPDATE patrolsync_boards SET token_hash = ? WHERE id = ?", httpapi.HashSecret(token), id))
 	if err == nil && !found {
 		err = errNoBoard
 	}
@@ -151,7 +147,7 @@ func one(boards []Board, err error) (Board, error) {
 
 // ByToken returns the board that holds a token, or errNoBoard.
 func (s *Store) ByToken(ctx context.Context, token string) (Board, error) {
-	return one(s.read(ctx, "token_hash = ?", hashSecret(token)))
+	return one(s.read(ctx, "token_hash = ?", httpapi.HashSecret(token)))
 }
 
 // ByIDs returns those of the boards that are still paired.
