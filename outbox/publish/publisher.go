@@ -166,7 +166,7 @@ func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 	err := c.tryBroker(ctx, batch)
 	if took := time.Since(start); err == nil {
 		c.limit.Delivered(run, took, c.cfg.Timeout)
-	} else if took >= c.cfg.Timeout {
+	} else if took >= c.cfg.Timeout || errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		c.limit.TimedOut(run)
 	}
 	c.log(ctx, batch, err)
@@ -176,8 +176,8 @@ func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 	case err == nil:
 		c.outages.Store(0)
 		return nil
-	case ctx.Err() != nil, errors.Is(err, errPanicked):
-		return err
+	case errors.Is(ctx.Err(), context.Canceled), errors.Is(err, errPanicked):
+		return err // But a deadline, such as the worker's HandlerTimeout, is a broker that is slow or silent.
 	case shared: // It counts as an outage.
 	case errors.Is(err, ErrRejected):
 		return split.RefusedError{Cause: outbox.WithCode("rejected", err)}

@@ -155,3 +155,25 @@ func TestASlowLinkGetsSmallerBatches(t *testing.T) {
 		require.Equal(t, "acked 0", fmt.Sprint(e.Status, " ", e.Attempts), e.ID)
 	}
 }
+
+func TestASilentBrokerSpendsNoAttemptsUnderAShortHandlerTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		publisher, err := publish.New(publish.BrokerFunc(func(ctx context.Context, batch publish.Batch) error {
+			if len(batch.Messages) == 1 {
+				return nil
+			}
+			<-ctx.Done()
+			return ctx.Err()
+		}), publish.Config{Destination: "shop"})
+		require.NoError(t, err)
+		store := memstore.New(memstore.Config{})
+		require.NoError(t, store.Enqueue(t.Context(), message("a", "", ""), message("b", "", "")))
+		for range 2 {
+			outboxtest.Drain(t, store, outbox.Config{Topic: "publish", Handler: publisher, HandlerTimeout: time.Second, MaxAttempts: 1})
+			time.Sleep(time.Minute)
+		}
+		for _, e := range outboxtest.Enqueued(t, store, "publish") {
+			require.Equal(t, "acked 0", fmt.Sprint(e.Status, " ", e.Attempts), e.ID)
+		}
+	})
+}
