@@ -53,6 +53,7 @@ func TestWrongSettingsAreNamedTogether(t *testing.T) {
 		"kafka://s3cret@127.0.0.1/a":                "needs both a user and a password",
 		"kafka://127.0.0.1,/a":                      "has an empty host",
 		"kafka://127.0.0.1:1/s3cret@127.0.0.1/a":    "has a character that must be percent-encoded",
+		"kafka://u:p@127.0.0.1/s3cret@127.0.0.1/a":  "has a character that must be percent-encoded",
 		"kafka://127.0.0.1/a?max_message_bytes=1MB": "has a max_message_bytes",
 		"nats://:s3cret@127.0.0.1":                  "needs a subject",
 		"nats://127.0.0.1/shop.*":                   "is wrong",

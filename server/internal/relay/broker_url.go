@@ -28,7 +28,9 @@ type brokerURL struct {
 // tls=true would send a password in the clear.
 func parseBrokerURL(u *url.URL, usualPort string, parameters ...string) (b brokerURL, err error) {
 	parameters = append([]string{"tls", "tls_ca", "tls_cert", "tls_key"}, parameters...)
-	if b.query, err = url.ParseQuery(u.RawQuery); err != nil || u.Fragment != "" || strings.Contains(u.Path+u.RawQuery, "@") && u.User == nil {
+	// The end of a password that lands in the path would be quoted in errors, as the destination.
+	splitPassword := strings.Contains(cmp.Or(u.RawPath, u.Path), "@") || u.User == nil && strings.Contains(u.RawQuery, "@")
+	if b.query, err = url.ParseQuery(u.RawQuery); err != nil || u.Fragment != "" || splitPassword {
 		return b, errors.New("has a character that must be percent-encoded, such as a # ? or / in a password")
 	}
 	for name := range b.query {
