@@ -38,6 +38,8 @@ func TestTheOperatorsCommandsCoverEveryTopic(t *testing.T) {
 		require.Regexp(t, `(?s)status +dlq\n.*last error +refused \[2J\n.*\n\n{"n": 1}\n$`, r.must("show", " dead1\n"))
 		require.Contains(t, r.fails("show", "mistyped"), `no message "mistyped"`)
 		require.Contains(t, r.fails("discard", "--all"), "name its topic")
+		require.Regexp(t, `^The topic "webhooks" has dead messages too.*\nTOPIC.*\nforward +0\npublish +0\n$`, r.must("redrive", "--all"))
+		require.Equal(t, 3, r.count("status = 'dlq'"))
 		require.Contains(t, r.fails("cancel", "held"), "1 of the ids named no pending message")
 
 		for _, command := range []string{
@@ -47,6 +49,7 @@ func TestTheOperatorsCommandsCoverEveryTopic(t *testing.T) {
 		}
 		require.Equal(t, 4, r.count("status = 'pending' AND id IN ('delayed', 'acked', 'held', 'dead1')"))
 		require.Equal(t, 5, r.count("1 = 1"))
+		require.Regexp(t, `\nwebhooks +1\n$`, r.must("redrive", "--all", "--topic", "webhooks"))
 	})
 }
 

@@ -50,12 +50,17 @@ func (c *actionCommand) Check(p *cli.Problems) {
 func (c *actionCommand) Run(ctx context.Context, console Console, line *kong.Context) error {
 	action := outbox.Action(line.Selected().Name)
 	final := action == outbox.ActionCancel || action == outbox.ActionDiscard || action == outbox.ActionReplay
-	if final && c.All && !c.filtered() && c.Topic == "" {
+	everything := c.All && !c.filtered() && c.Topic == ""
+	if final && everything {
 		return fmt.Errorf("%s --all cannot be undone, so name its topic with --topic", action)
 	}
 	words, selection := wording[action], outbox.Selection{IDs: c.IDs, Key: c.Key, Type: c.Type, Reason: c.Reason, All: c.All}
 	rows, total := table{{"TOPIC", words.heading}}, 0
 	err := c.each(ctx, console, func(store outbox.Admin, topic string) error {
+		// Scripts written for the first release rely on this, and another topic may be another program's.
+		if action == outbox.ActionRedrive && everything && !isOwnTopic(topic) {
+			return mentionDead(ctx, console, store, topic)
+		}
 		defer console.progress("")
 		n, err := outbox.Apply(ctx, store, topic, action, selection, func(n int) {
 			console.progress(fmt.Sprintf("%s: %d %s so far", printable(topic), n, strings.ToLower(words.heading)))
@@ -69,6 +74,15 @@ func (c *actionCommand) Run(ctx context.Context, console Console, line *kong.Con
 	}
 	if missed := len(c.IDs) - total; err == nil && missed > 0 {
 		return fmt.Errorf("%d of the ids named no %s message there (see outbox-relay list)", missed, words.subject)
+	}
+	return err
+}
+
+// mentionDead tells the operator if a topic that is being left alone has dead messages.
+func mentionDead(ctx context.Context, console Console, store outbox.Admin, topic string) error {
+	page, err := store.List(ctx, topic, outbox.Query{Status: outbox.StatusDead, Limit: 1, OmitPayload: true})
+	if len(page.Entries) > 0 {
+		_, err = fmt.Fprintf(console.Log, "The topic %q has dead messages too. To redrive those, name it with --topic.\n", topic)
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func (t Topics) each(ctx context.Context, console Console, visit func(store outb
 			if err != nil {
 				return err
 			}
-			others := slices.DeleteFunc(stored, func(topic string) bool { return topic == forwardTopic || topic == publishTopic })
+			others := slices.DeleteFunc(stored, isOwnTopic)
 			topics = append([]string{forwardTopic, publishTopic}, others...)
 		}
 		for _, topic := range topics {

@@ -22,6 +22,8 @@ const (
 	publishTopic = "publish"
 )
 
+func isOwnTopic(topic string) bool { return topic == forwardTopic || topic == publishTopic }
+
 // Commands is the grammar of the command line.
 type Commands struct {
 	Version cli.VersionFlag `help:"Print the version."`
