@@ -43,6 +43,22 @@ func TestALateCommitComesAtTheNextClaimAndKeepsItsKeysOrder(t *testing.T) {
 	require.Equal(t, []string{"late", "next", "late with no key", "late and delayed"}, d.drain(req))
 }
 
+// No scan of new messages reaches a delayed one, so only its key's floor can keep the next behind it.
+func TestALateCommitThatWaitsHoldsBackItsKey(t *testing.T) {
+	t.Parallel()
+	d, late := open(t, testenv.PostgresURL(t)), keyed("late", "other")
+	tx, err := d.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	late.AvailableAt = time.Now().Add(time.Hour)
+	require.NoError(t, d.store.EnqueueSQLTx(t.Context(), tx, late))
+	d.moveOn(ordered())
+	require.NoError(t, tx.Commit())
+	d.enqueue(keyed("next", "other"))
+	require.Empty(t, d.drain(ordered()))
+	d.advance(2 * time.Hour)
+	require.Equal(t, []string{"late", "next"}, d.drain(ordered()))
+}
+
 func TestAPreparedTransactionIsNotHidden(t *testing.T) {
 	t.Parallel()
 	d := open(t, testenv.OwnPostgres(t, "max_prepared_transactions=1", "fsync=off").URL)
