@@ -184,6 +184,78 @@ func (e NewTeamColor) Valid() bool {
 	}
 }
 
+// Defines values for PatrolColorColor.
+const (
+	PatrolColorColorBlue    PatrolColorColor = "blue"
+	PatrolColorColorCyan    PatrolColorColor = "cyan"
+	PatrolColorColorGreen   PatrolColorColor = "green"
+	PatrolColorColorMagenta PatrolColorColor = "magenta"
+	PatrolColorColorOrange  PatrolColorColor = "orange"
+	PatrolColorColorRed     PatrolColorColor = "red"
+	PatrolColorColorWhite   PatrolColorColor = "white"
+	PatrolColorColorYellow  PatrolColorColor = "yellow"
+)
+
+// Valid indicates whether the value is a known member of the PatrolColorColor enum.
+func (e PatrolColorColor) Valid() bool {
+	switch e {
+	case PatrolColorColorBlue:
+		return true
+	case PatrolColorColorCyan:
+		return true
+	case PatrolColorColorGreen:
+		return true
+	case PatrolColorColorMagenta:
+		return true
+	case PatrolColorColorOrange:
+		return true
+	case PatrolColorColorRed:
+		return true
+	case PatrolColorColorWhite:
+		return true
+	case PatrolColorColorYellow:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for PatrolColorOthers.
+const (
+	PatrolColorOthersBlue    PatrolColorOthers = "blue"
+	PatrolColorOthersCyan    PatrolColorOthers = "cyan"
+	PatrolColorOthersGreen   PatrolColorOthers = "green"
+	PatrolColorOthersMagenta PatrolColorOthers = "magenta"
+	PatrolColorOthersOrange  PatrolColorOthers = "orange"
+	PatrolColorOthersRed     PatrolColorOthers = "red"
+	PatrolColorOthersWhite   PatrolColorOthers = "white"
+	PatrolColorOthersYellow  PatrolColorOthers = "yellow"
+)
+
+// Valid indicates whether the value is a known member of the PatrolColorOthers enum.
+func (e PatrolColorOthers) Valid() bool {
+	switch e {
+	case PatrolColorOthersBlue:
+		return true
+	case PatrolColorOthersCyan:
+		return true
+	case PatrolColorOthersGreen:
+		return true
+	case PatrolColorOthersMagenta:
+		return true
+	case PatrolColorOthersOrange:
+		return true
+	case PatrolColorOthersRed:
+		return true
+	case PatrolColorOthersWhite:
+		return true
+	case PatrolColorOthersYellow:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for ReceiptStatus.
 const (
 	ReceiptStatusAccepted ReceiptStatus = "accepted"
@@ -445,6 +517,24 @@ func (e TimerStateState) Valid() bool {
 	}
 }
 
+// Defines values for UndoAwardParamsXSyncMode.
+const (
+	UndoAwardParamsXSyncModeBackground  UndoAwardParamsXSyncMode = "background"
+	UndoAwardParamsXSyncModeInteractive UndoAwardParamsXSyncMode = "interactive"
+)
+
+// Valid indicates whether the value is a known member of the UndoAwardParamsXSyncMode enum.
+func (e UndoAwardParamsXSyncMode) Valid() bool {
+	switch e {
+	case UndoAwardParamsXSyncModeBackground:
+		return true
+	case UndoAwardParamsXSyncModeInteractive:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for ListAwardsParamsStatus.
 const (
 	ListAwardsParamsStatusApplied     ListAwardsParamsStatus = "applied"
@@ -493,6 +583,19 @@ func (e SubmitAwardsParamsXSyncMode) Valid() bool {
 	}
 }
 
+// Acceptance defines model for Acceptance.
+type Acceptance struct {
+	// Code In any case, with or without spaces and the dash.
+	//
+	// Examples: BDWP-HQTK
+	Code string `json:"code"`
+
+	// SectionID The caller's section that becomes a guest.
+	//
+	// Examples: 9002
+	SectionID int64 `json:"sectionId"`
+}
+
 // Award defines model for Award.
 type Award struct {
 	// After The patrol's total after an applied award.
@@ -503,9 +606,17 @@ type Award struct {
 	BatchID string `json:"batchId"`
 
 	// Before The patrol's total before an applied award, or before a conflict's write.
-	Before    *int64    `json:"before"`
+	Before *int64 `json:"before"`
+
+	// Correction No leader made it: it is the points that would mend a total after OSM applied an old write late. It starts as a conflict.
+	Correction *bool `json:"correction,omitempty"`
+
+	// CreatedAt When the server accepted it.
 	CreatedAt time.Time `json:"createdAt"`
 	ID        string    `json:"id"`
+
+	// MadeAt When the leader made it, which is before createdAt if it waited on a phone. Show this time.
+	MadeAt *time.Time `json:"madeAt,omitempty"`
 
 	// Message The reason in a leader's words. Absent once the award is applied.
 	Message *string `json:"message,omitempty"`
@@ -540,6 +651,21 @@ type Award struct {
 	// Target For a conflict: the total that was sent.
 	Target *int64 `json:"target,omitempty"`
 
+	// UndoWaiting Its undo waits until it is known whether OSM has the award.
+	UndoWaiting *bool `json:"undoWaiting,omitempty"`
+
+	// Undoable Whether to offer Undo.
+	Undoable *bool `json:"undoable,omitempty"`
+
+	// Undoes The id of the award that this one takes back.
+	Undoes *string `json:"undoes,omitempty"`
+
+	// UndoneBy The id of this award's undo. A row has that id only if an opposite award was needed. Absent again if that was discarded.
+	UndoneBy *string `json:"undoneBy,omitempty"`
+
+	// UndoneByName The name of the leader who undid it.
+	UndoneByName *string `json:"undoneByName,omitempty"`
+
 	// UserID Examples: 4101
 	UserID int64 `json:"userId"`
 
@@ -571,7 +697,10 @@ type BoardScores struct {
 	CachedAt  time.Time `json:"cached_at"`
 	FromCache bool      `json:"from_cache"`
 
-	// Patrols In name order.
+	// Notice Only while no leader's login can read the section: who can mend that, for the board to show.
+	Notice *string `json:"notice,omitempty"`
+
+	// Patrols In name order, unless the board's adapter switch is on.
 	Patrols        []Patrol                  `json:"patrols"`
 	RateLimitState BoardScoresRateLimitState `json:"rate_limit_state"`
 	Section        BoardSection              `json:"section"`
@@ -670,6 +799,11 @@ type Error struct {
 	// Examples: invalid_request
 	Error string `json:"error"`
 
+	// Field The field or parameter that the message is about, for a form to mark.
+	//
+	// Examples: name
+	Field *string `json:"field,omitempty"`
+
 	// Message What happened and what to do, for people.
 	//
 	// Examples: updates[0].points must be between -1000 and 1000
@@ -687,6 +821,62 @@ type Health struct {
 // HealthStatus defines model for Health.Status.
 type HealthStatus string
 
+// Link defines model for Link.
+type Link struct {
+	CreatedAt time.Time `json:"createdAt"`
+	ID        string    `json:"id"`
+
+	// MadeBy The leader whose login it uses.
+	//
+	// Examples: Test Leader
+	MadeBy string `json:"madeBy"`
+
+	// Name Examples: Sam
+	Name string `json:"name"`
+
+	// Qr The url as a QR code with its margin: a string for each row, with 1 for a dark square.
+	Qr *[]string `json:"qr,omitempty"`
+
+	// SectionID Examples: 9001
+	SectionID int64 `json:"sectionId"`
+
+	// Token A secret. It, url and qr are given only once, on making it.
+	Token *string `json:"token,omitempty"`
+
+	// URL What to open. The token follows a #, so no server sees it.
+	URL *string `json:"url,omitempty"`
+}
+
+// LinkList defines model for LinkList.
+type LinkList struct {
+	// Links Oldest first.
+	Links []Link `json:"links"`
+}
+
+// NewLink defines model for NewLink.
+type NewLink struct {
+	// Name Who it is for. 1 to 60 characters.
+	//
+	// Examples: Parents
+	Name string `json:"name"`
+}
+
+// NewPass defines model for NewPass.
+type NewPass struct {
+	// Hours How long it lasts from now.
+	//
+	// Examples: 3
+	Hours int64 `json:"hours"`
+
+	// Limit The most points in one award. The default is 50.
+	Limit *int64 `json:"limit,omitempty"`
+
+	// Name The helper's name, for the history. 1 to 60 characters.
+	//
+	// Examples: Sam
+	Name string `json:"name"`
+}
+
 // NewTeam defines model for NewTeam.
 type NewTeam struct {
 	Color *NewTeamColor `json:"color,omitempty"`
@@ -699,6 +889,21 @@ type NewTeam struct {
 
 // NewTeamColor defines model for NewTeam.Color.
 type NewTeamColor string
+
+// Night defines model for Night.
+type Night struct {
+	Shows Shown `json:"shows"`
+	Slot  Slot  `json:"slot"`
+}
+
+// NotRefreshed defines model for NotRefreshed.
+type NotRefreshed struct {
+	// Message The same in a leader's words.
+	Message string `json:"message"`
+
+	// Reason too_soon, or as an award's reason.
+	Reason string `json:"reason"`
+}
 
 // Pairing defines model for Pairing.
 type Pairing struct {
@@ -716,6 +921,47 @@ type Pairing struct {
 	//
 	// Examples: BDWP-HQTK
 	UserCode string `json:"userCode"`
+}
+
+// Pass defines model for Pass.
+type Pass struct {
+	CreatedAt time.Time `json:"createdAt"`
+	ExpiresAt time.Time `json:"expiresAt"`
+	ID        string    `json:"id"`
+
+	// Limit The most points in one award, up or down.
+	//
+	// Examples: 50
+	Limit int64 `json:"limit"`
+
+	// MadeBy The leader whose login it uses.
+	//
+	// Examples: Test Leader
+	MadeBy string `json:"madeBy"`
+
+	// Name Examples: Sam
+	Name string `json:"name"`
+
+	// Qr The url as a QR code with its margin: a string for each row, with 1 for a dark square.
+	Qr *[]string `json:"qr,omitempty"`
+
+	// Redeemed Whether a browser has used it. No other can.
+	Redeemed bool `json:"redeemed"`
+
+	// SectionID Examples: 9001
+	SectionID int64 `json:"sectionId"`
+
+	// Token A secret. It, url and qr are given only once, on making it.
+	Token *string `json:"token,omitempty"`
+
+	// URL What to open. The token follows a #, so no server sees it.
+	URL *string `json:"url,omitempty"`
+}
+
+// PassList defines model for PassList.
+type PassList struct {
+	// Passes Oldest first.
+	Passes []Pass `json:"passes"`
 }
 
 // Patrol defines model for Patrol.
@@ -740,6 +986,21 @@ type Patrol struct {
 	Score int64 `json:"score"`
 }
 
+// PatrolColor defines model for PatrolColor.
+type PatrolColor struct {
+	// Color Leave it out to give the patrol none.
+	Color *PatrolColorColor `json:"color,omitempty"`
+
+	// Others Colours by patrol id, stored only for patrols that have none. With them an app keeps the defaults that it shows from shifting.
+	Others *map[string]PatrolColorOthers `json:"others,omitempty"`
+}
+
+// PatrolColorColor Leave it out to give the patrol none.
+type PatrolColorColor string
+
+// PatrolColorOthers defines model for PatrolColor.Others.
+type PatrolColorOthers string
+
 // Pending defines model for Pending.
 type Pending struct {
 	Count int64 `json:"count"`
@@ -756,6 +1017,9 @@ type Pending struct {
 
 // Receipt defines model for Receipt.
 type Receipt struct {
+	// AwardIds Their ids, in the order sent. For an undo, that of the opposite award, if it has needed one so far.
+	AwardIds *[]string `json:"awardIds,omitempty"`
+
 	// BatchID The same for each replay.
 	BatchID string `json:"batchId"`
 
@@ -778,6 +1042,12 @@ type Receipt struct {
 // ReceiptStatus Whether every award is in OSM's total yet.
 type ReceiptStatus string
 
+// Redemption defines model for Redemption.
+type Redemption struct {
+	// Token What follows #pass= in the pass's url.
+	Token string `json:"token"`
+}
+
 // Resolution defines model for Resolution.
 type Resolution struct {
 	// Action counted or retry for a conflict; retry or discard for a failure.
@@ -790,22 +1060,60 @@ type Resolution struct {
 // ResolutionAction counted or retry for a conflict; retry or discard for a failure.
 type ResolutionAction string
 
+// Retried defines model for Retried.
+type Retried struct {
+	// Count How many awards are on their way again.
+	Count int64 `json:"count"`
+}
+
 // Scoreboard defines model for Scoreboard.
 type Scoreboard struct {
+	// Adapter Whether its replies are in the form that the OSM Device Adapter's client needs.
+	Adapter bool `json:"adapter"`
+
+	// Current currentSectionId, in words.
+	Current *Shown `json:"current,omitempty"`
+
 	// CurrentSectionID What it shows now.
 	//
 	// Examples: 9001
 	CurrentSectionID *int64 `json:"currentSectionId"`
-	ID               string `json:"id"`
+
+	// Guests The sections that were invited.
+	Guests []Shown `json:"guests"`
+	ID     string  `json:"id"`
+
+	// Invitation For a manager: the code of the open invitation.
+	//
+	// Examples: BDWP-HQTK
+	Invitation *string `json:"invitation,omitempty"`
 
 	// LastSeenAt To within a minute or so. Null if it has never called.
 	LastSeenAt *time.Time `json:"lastSeenAt"`
 
+	// Manages False for a guest, who can change only their own nights.
+	Manages bool `json:"manages"`
+
 	// Name Examples: Main hall
 	Name string `json:"name"`
 
+	// Nights schedule, in words.
+	Nights []Night `json:"nights"`
+
+	// Notices Who must sign in, for each of its sections that no stored login can read.
+	Notices []string `json:"notices"`
+
 	// Online Whether it has a socket open, and so hears of changes and the timer at once.
-	Online   bool   `json:"online"`
+	Online bool `json:"online"`
+
+	// Overridden Whether what it shows now was chosen with showNow.
+	Overridden bool `json:"overridden"`
+
+	// PairedBy The name of the leader who paired it, if that is known.
+	PairedBy string `json:"pairedBy"`
+
+	// Revision To send with a change.
+	Revision string `json:"revision"`
 	Schedule []Slot `json:"schedule"`
 
 	// SectionID What it shows outside its schedule. 0 is game teams, and null is nothing.
@@ -813,24 +1121,66 @@ type Scoreboard struct {
 	// Examples: 9001
 	SectionID *int64     `json:"sectionId"`
 	Timer     TimerState `json:"timer"`
+
+	// Until When what it shows may next change by itself.
+	Until *time.Time `json:"until,omitempty"`
+
+	// Usual sectionId, in words.
+	Usual *Shown `json:"usual,omitempty"`
+
+	// Waiting It was approved, and has not fetched its token yet.
+	Waiting bool `json:"waiting"`
 }
 
 // ScoreboardChange defines model for ScoreboardChange.
 type ScoreboardChange struct {
+	// Adapter Whether replies are in the form that the OSM Device Adapter's client needs.
+	Adapter *bool `json:"adapter,omitempty"`
+
+	// AddNights A night that is already there is ignored.
+	AddNights *[]Slot `json:"addNights,omitempty"`
+
+	// EndShowNow Ends that early.
+	EndShowNow *bool `json:"endShowNow,omitempty"`
+
+	// Invite True makes an invitation, unless one is open. False withdraws it.
+	Invite *bool `json:"invite,omitempty"`
+
 	// Name 1 to 60 characters.
 	//
 	// Examples: Main hall
 	Name *string `json:"name,omitempty"`
 
-	// Schedule The whole schedule, with no overlaps. An empty one clears it.
+	// RemoveGuest A guest section to take off the board, with its nights.
+	//
+	// Examples: 9002
+	RemoveGuest *int64 `json:"removeGuest,omitempty"`
+
+	// RemoveNights Done before addNights. A night that has already gone is ignored.
+	RemoveNights *[]Slot `json:"removeNights,omitempty"`
+
+	// Revision The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409.
+	Revision *string `json:"revision,omitempty"`
+
+	// Schedule The whole schedule, with no overlaps. An empty one clears it, but for the nights of guest sections that are not the caller's. addNights and removeNights cannot erase a night that the caller has not seen.
 	Schedule *[]Slot `json:"schedule,omitempty"`
 
-	// SectionID Examples: 9001
+	// SectionID 0 is the caller's game teams.
+	//
+	// Examples: 9001
 	SectionID *int64 `json:"sectionId,omitempty"`
+
+	// ShowNow A section to show at once, until the meeting night ends, or for 3 hours outside one.
+	//
+	// Examples: 0
+	ShowNow *int64 `json:"showNow,omitempty"`
 }
 
 // ScoreboardList defines model for ScoreboardList.
 type ScoreboardList struct {
+	// NowMs The server's clock just before it read them, in milliseconds since 1970.
+	NowMs int64 `json:"nowMs"`
+
 	// Scoreboards Oldest first.
 	Scoreboards []Scoreboard `json:"scoreboards"`
 }
@@ -840,9 +1190,15 @@ type Scores struct {
 	// FetchedAt When OSM was last read.
 	FetchedAt time.Time `json:"fetchedAt"`
 
+	// NotRefreshed Present if a refresh did not read OSM, so that these are the totals of fetchedAt.
+	NotRefreshed *NotRefreshed `json:"notRefreshed,omitempty"`
+
 	// Patrols In name order.
 	Patrols []Patrol `json:"patrols"`
 	Section Section  `json:"section"`
+
+	// Settings Only for a helper, who cannot ask for them.
+	Settings *Settings `json:"settings,omitempty"`
 
 	// Stale OSM should have been read again by now, and could not be.
 	Stale bool `json:"stale"`
@@ -881,6 +1237,9 @@ type Session struct {
 	// NeedsLogin OSM has ended this leader's login. Their awards are kept until they sign in again.
 	NeedsLogin bool `json:"needsLogin"`
 
+	// Pass Present for a helper. user then has the helper's name and the id 0.
+	Pass *Pass `json:"pass,omitempty"`
+
 	// Pending Why those wait. Absent if there are none.
 	Pending *Pending `json:"pending,omitempty"`
 
@@ -894,6 +1253,9 @@ type Settings struct {
 	// PatrolColors By patrol id. A patrol may have none.
 	PatrolColors map[string]SettingsPatrolColors `json:"patrolColors"`
 
+	// QuickPoints The app's three buttons for each patrol. Absent means -1, 1 and 5.
+	QuickPoints *[]int64 `json:"quickPoints,omitempty"`
+
 	// ShowBetweenTerms Whether boards show the last term's scores in the holidays.
 	ShowBetweenTerms bool `json:"showBetweenTerms"`
 }
@@ -904,12 +1266,32 @@ type SettingsPatrolColors string
 // SettingsChange defines model for SettingsChange.
 type SettingsChange struct {
 	// PatrolColors All the colours, by patrol id.
-	PatrolColors     *map[string]SettingsChangePatrolColors `json:"patrolColors,omitempty"`
-	ShowBetweenTerms *bool                                  `json:"showBetweenTerms,omitempty"`
+	PatrolColors *map[string]SettingsChangePatrolColors `json:"patrolColors,omitempty"`
+
+	// QuickPoints Three different amounts from -1000 to 1000, none of them 0.
+	QuickPoints      *[]int64 `json:"quickPoints,omitempty"`
+	ShowBetweenTerms *bool    `json:"showBetweenTerms,omitempty"`
 }
 
 // SettingsChangePatrolColors defines model for SettingsChange.PatrolColors.
 type SettingsChangePatrolColors string
+
+// Shown defines model for Shown.
+type Shown struct {
+	// CanChange Whether the caller may take it off, or run the timer while it is shown.
+	CanChange bool `json:"canChange"`
+
+	// Name For the middle of a sentence. It says whose game teams they are.
+	//
+	// Examples: Scouts
+	Name string `json:"name"`
+
+	// SectionID Examples: 9001
+	SectionID int64 `json:"sectionId"`
+
+	// Yours Whether this is what the caller would mean by sectionId.
+	Yours bool `json:"yours"`
+}
 
 // Slot defines model for Slot.
 type Slot struct {
@@ -982,6 +1364,9 @@ type TimerCommand struct {
 	//
 	// Examples: 300
 	Duration *int64 `json:"duration,omitempty"`
+
+	// IfIdle With start: leave alone a timer that is under way. One of the same duration counts as a repeat, and any other gets a 409.
+	IfIdle *bool `json:"ifIdle,omitempty"`
 }
 
 // TimerCommandCommand A pause or a resume that does not fit the timer's state changes nothing.
@@ -989,6 +1374,9 @@ type TimerCommandCommand string
 
 // TimerReply defines model for TimerReply.
 type TimerReply struct {
+	// NowMs The server's clock, as in the list of boards.
+	NowMs int64 `json:"nowMs"`
+
 	// Online If false, the board gets the timer when it connects.
 	Online bool       `json:"online"`
 	Timer  TimerState `json:"timer"`
@@ -996,10 +1384,16 @@ type TimerReply struct {
 
 // TimerState defines model for TimerState.
 type TimerState struct {
+	// EndsAtMs While it runs, and for the minute that 0:00 stays up: its end on the server's clock, in milliseconds since 1970.
+	EndsAtMs *int64 `json:"endsAtMs,omitempty"`
+
 	// Remaining In seconds, rounded up.
 	//
 	// Examples: 300
 	Remaining int64 `json:"remaining"`
+
+	// RemainingMs While it is paused: the milliseconds left.
+	RemainingMs *int64 `json:"remainingMs,omitempty"`
 
 	// State A timer that has run out is idle.
 	State TimerStateState `json:"state"`
@@ -1047,6 +1441,9 @@ type FinishLoginParams struct {
 	// Code OSM's code. It is absent if the leader declined.
 	Code *string `form:"code,omitempty" json:"code,omitempty"`
 
+	// Error Why OSM gave no code.
+	Error *string `form:"error,omitempty" json:"error,omitempty"`
+
 	// State The state that the sign-in began with.
 	State string `form:"state" json:"state"`
 }
@@ -1055,6 +1452,27 @@ type FinishLoginParams struct {
 type LoginParams struct {
 	// Next The path on this server to end at. The default is `/admin/`.
 	Next *string `form:"next,omitempty" json:"next,omitempty"`
+}
+
+// UndoAwardParams defines parameters for UndoAward.
+type UndoAwardParams struct {
+	// XSyncMode Whether to sync now and wait for the result, or to let more awards share the write.
+	XSyncMode *UndoAwardParamsXSyncMode `json:"X-Sync-Mode,omitempty"`
+
+	// XAwardAge How many seconds ago the leader did this. The history shows that time.
+	XAwardAge *float64 `json:"X-Award-Age,omitempty"`
+
+	// XFirstAttemptAge On a resend: how many seconds ago this was first sent. It keeps a restored database from counting it twice.
+	XFirstAttemptAge *float64 `json:"X-First-Attempt-Age,omitempty"`
+}
+
+// UndoAwardParamsXSyncMode defines parameters for UndoAward.
+type UndoAwardParamsXSyncMode string
+
+// RedeemPassParams defines parameters for RedeemPass.
+type RedeemPassParams struct {
+	// XIdempotencyKey Optional. A random value, with which the same browser can ask again after a lost reply.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
 }
 
 // ListAwardsParams defines parameters for ListAwards.
@@ -1082,6 +1500,12 @@ type SubmitAwardsParams struct {
 
 	// XSyncMode Whether to sync now and wait for the result, or to let more awards share the write.
 	XSyncMode *SubmitAwardsParamsXSyncMode `json:"X-Sync-Mode,omitempty"`
+
+	// XAwardAge How many seconds ago the leader did this. The history shows that time.
+	XAwardAge *float64 `json:"X-Award-Age,omitempty"`
+
+	// XFirstAttemptAge On a resend: how many seconds ago this was first sent. It keeps a restored database from counting it twice.
+	XFirstAttemptAge *float64 `json:"X-First-Attempt-Age,omitempty"`
 }
 
 // SubmitAwardsParamsXSyncMode defines parameters for SubmitAwards.
@@ -1114,8 +1538,14 @@ type EditTeamJSONRequestBody = TeamChange
 // ResolveAwardJSONRequestBody defines body for ResolveAward for application/json ContentType.
 type ResolveAwardJSONRequestBody = Resolution
 
+// RedeemPassJSONRequestBody defines body for RedeemPass for application/json ContentType.
+type RedeemPassJSONRequestBody = Redemption
+
 // PairScoreboardJSONRequestBody defines body for PairScoreboard for application/json ContentType.
 type PairScoreboardJSONRequestBody = Pairing
+
+// JoinScoreboardJSONRequestBody defines body for JoinScoreboard for application/json ContentType.
+type JoinScoreboardJSONRequestBody = Acceptance
 
 // ChangeScoreboardJSONRequestBody defines body for ChangeScoreboard for application/json ContentType.
 type ChangeScoreboardJSONRequestBody = ScoreboardChange
@@ -1123,11 +1553,20 @@ type ChangeScoreboardJSONRequestBody = ScoreboardChange
 // CommandTimerJSONRequestBody defines body for CommandTimer for application/json ContentType.
 type CommandTimerJSONRequestBody = TimerCommand
 
+// CreateLinkJSONRequestBody defines body for CreateLink for application/json ContentType.
+type CreateLinkJSONRequestBody = NewLink
+
+// CreatePassJSONRequestBody defines body for CreatePass for application/json ContentType.
+type CreatePassJSONRequestBody = NewPass
+
 // SubmitAwardsJSONRequestBody defines body for SubmitAwards for application/json ContentType.
 type SubmitAwardsJSONRequestBody = Submission
 
 // PutSettingsJSONRequestBody defines body for PutSettings for application/json ContentType.
 type PutSettingsJSONRequestBody = SettingsChange
+
+// PutPatrolColorJSONRequestBody defines body for PutPatrolColor for application/json ContentType.
+type PutPatrolColorJSONRequestBody = PatrolColor
 
 // AuthorizeDeviceJSONRequestBody defines body for AuthorizeDevice for application/json ContentType.
 type AuthorizeDeviceJSONRequestBody = DeviceRequest
@@ -1333,6 +1772,8 @@ type ClientInterface interface {
 
 	// CreateTeamWithBody Make a game team, up to 50
 	//
+	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
@@ -1340,12 +1781,16 @@ type ClientInterface interface {
 
 	// CreateTeam Make a game team, up to 50
 	//
+	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+	//
 	// Takes a body of the `application/json` content type.
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
 	CreateTeam(ctx context.Context, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ResetTeams Bring every game team back to 0
+	//
+	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols/reset (the `ResetTeams` operationId).
 	ResetTeams(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1387,7 +1832,42 @@ type ClientInterface interface {
 	// Corresponds with POST /api/admin/awards/{awardId}/resolve (the `ResolveAward` operationId).
 	ResolveAward(ctx context.Context, awardID string, body ResolveAwardJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ListScoreboards List the leader's boards, and those of their sections
+	// UndoAward Undo an award
+	//
+	// It needs no key: any repeat, by any leader of the section, is the same undo. An award that is not in OSM is discarded, and one that is gets an opposite award.
+	//
+	// Corresponds with POST /api/admin/awards/{awardId}/undo (the `UndoAward` operationId).
+	UndoAward(ctx context.Context, awardID string, params *UndoAwardParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// EndLink End a link
+	//
+	// Corresponds with DELETE /api/admin/links/{id} (the `EndLink` operationId).
+	EndLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RedeemPassWithBody Start a helper's session
+	//
+	// A pass is redeemed once. Any session that this browser had ends.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+	RedeemPassWithBody(ctx context.Context, params *RedeemPassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RedeemPass Start a helper's session
+	//
+	// A pass is redeemed once. Any session that this browser had ends.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+	RedeemPass(ctx context.Context, params *RedeemPassParams, body RedeemPassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// EndPass End a pass
+	//
+	// Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
+	EndPass(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListScoreboards List the boards of the leader's sections and game teams
 	//
 	// Corresponds with GET /api/admin/scoreboards (the `ListScoreboards` operationId).
 	ListScoreboards(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1410,19 +1890,37 @@ type ClientInterface interface {
 	// Corresponds with POST /api/admin/scoreboards (the `PairScoreboard` operationId).
 	PairScoreboard(ctx context.Context, body PairScoreboardJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// UnpairScoreboard Unpair a board
+	// JoinScoreboardWithBody Accept an invitation to share a board
+	//
+	// Wrong codes count with those of pairing.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+	JoinScoreboardWithBody(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// JoinScoreboard Accept an invitation to share a board
+	//
+	// Wrong codes count with those of pairing.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+	JoinScoreboard(ctx context.Context, body JoinScoreboardJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// UnpairScoreboard Unpair a board or, as a guest, leave it
 	//
 	// Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
 	UnpairScoreboard(ctx context.Context, boardID string, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ChangeScoreboardWithBody Change a board's name, section or schedule
+	// ChangeScoreboardWithBody Change what a board shows, its name or its guests
 	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with PATCH /api/admin/scoreboards/{boardId} (the `ChangeScoreboard` operationId).
 	ChangeScoreboardWithBody(ctx context.Context, boardID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ChangeScoreboard Change a board's name, section or schedule
+	// ChangeScoreboard Change what a board shows, its name or its guests
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -1455,17 +1953,60 @@ type ClientInterface interface {
 
 	// ExportAwards Export all of a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.
+	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 	ExportAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListLinks List a section's links
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/links (the `ListLinks` operationId).
+	ListLinks(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateLinkWithBody Make a read-only link to the scores
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+	CreateLinkWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreateLink Make a read-only link to the scores
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+	CreateLink(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListPasses List a section's passes
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/passes (the `ListPasses` operationId).
+	ListPasses(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreatePassWithBody Make a pass for a helper
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+	CreatePassWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CreatePass Make a pass for a helper
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+	CreatePass(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// RefreshScores Read a section's term and scores from OSM now
 	//
-	// Within 10 seconds of the section's last refresh, the reply comes from the cache.
+	// Within 10 seconds of the section's last refresh, or if OSM cannot be read, the reply comes from the cache and has `notRefreshed`.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/refresh (the `RefreshScores` operationId).
 	RefreshScores(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RetryFailedAwards Try all of a section's failed awards again
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/retry-failed (the `RetryFailedAwards` operationId).
+	RetryFailedAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetScores Get a section's scores
 	//
@@ -1514,6 +2055,20 @@ type ClientInterface interface {
 	//
 	// Corresponds with PUT /api/admin/sections/{sectionId}/settings (the `PutSettings` operationId).
 	PutSettings(ctx context.Context, sectionID int64, body PutSettingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PutPatrolColorWithBody Set one patrol's colour, and leave the others
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+	PutPatrolColorWithBody(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PutPatrolColor Set one patrol's colour, and leave the others
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+	PutPatrolColor(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetSession Say who is signed in, and what is unfinished
 	//
@@ -1594,14 +2149,14 @@ type ClientInterface interface {
 
 	// OpenLeaderSocket Hear of changes, by WebSocket
 	//
-	// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends.
+	// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 	//
 	// Corresponds with GET /ws/admin (the `OpenLeaderSocket` operationId).
 	OpenLeaderSocket(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// OpenBoardSocket Hear of changes and the timer, by WebSocket
 	//
-	// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).
+	// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`). Timer frames also have `nowMs`, and `endsAtMs` or `remainingMs`. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 	//
 	// Corresponds with GET /ws/device (the `OpenBoardSocket` operationId).
 	OpenBoardSocket(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1675,6 +2230,8 @@ func (c *Client) ListTeams(ctx context.Context, reqEditors ...RequestEditorFn) (
 
 // CreateTeamWithBody Make a game team, up to 50
 //
+// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+//
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
@@ -1692,6 +2249,8 @@ func (c *Client) CreateTeamWithBody(ctx context.Context, contentType string, bod
 
 // CreateTeam Make a game team, up to 50
 //
+// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+//
 // Takes a body of the `application/json` content type.
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
@@ -1708,6 +2267,8 @@ func (c *Client) CreateTeam(ctx context.Context, body CreateTeamJSONRequestBody,
 }
 
 // ResetTeams Bring every game team back to 0
+//
+// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 //
 // Corresponds with POST /api/admin/adhoc/patrols/reset (the `ResetTeams` operationId).
 func (c *Client) ResetTeams(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -1809,7 +2370,92 @@ func (c *Client) ResolveAward(ctx context.Context, awardID string, body ResolveA
 	return c.Client.Do(req)
 }
 
-// ListScoreboards List the leader's boards, and those of their sections
+// UndoAward Undo an award
+//
+// It needs no key: any repeat, by any leader of the section, is the same undo. An award that is not in OSM is discarded, and one that is gets an opposite award.
+//
+// Corresponds with POST /api/admin/awards/{awardId}/undo (the `UndoAward` operationId).
+func (c *Client) UndoAward(ctx context.Context, awardID string, params *UndoAwardParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewUndoAwardRequest(c.Server, awardID, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// EndLink End a link
+//
+// Corresponds with DELETE /api/admin/links/{id} (the `EndLink` operationId).
+func (c *Client) EndLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewEndLinkRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RedeemPassWithBody Start a helper's session
+//
+// A pass is redeemed once. Any session that this browser had ends.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+func (c *Client) RedeemPassWithBody(ctx context.Context, params *RedeemPassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRedeemPassRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RedeemPass Start a helper's session
+//
+// A pass is redeemed once. Any session that this browser had ends.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+func (c *Client) RedeemPass(ctx context.Context, params *RedeemPassParams, body RedeemPassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRedeemPassRequest(c.Server, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// EndPass End a pass
+//
+// Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
+func (c *Client) EndPass(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewEndPassRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListScoreboards List the boards of the leader's sections and game teams
 //
 // Corresponds with GET /api/admin/scoreboards (the `ListScoreboards` operationId).
 func (c *Client) ListScoreboards(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -1862,7 +2508,45 @@ func (c *Client) PairScoreboard(ctx context.Context, body PairScoreboardJSONRequ
 	return c.Client.Do(req)
 }
 
-// UnpairScoreboard Unpair a board
+// JoinScoreboardWithBody Accept an invitation to share a board
+//
+// Wrong codes count with those of pairing.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+func (c *Client) JoinScoreboardWithBody(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewJoinScoreboardRequestWithBody(c.Server, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// JoinScoreboard Accept an invitation to share a board
+//
+// Wrong codes count with those of pairing.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+func (c *Client) JoinScoreboard(ctx context.Context, body JoinScoreboardJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewJoinScoreboardRequest(c.Server, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// UnpairScoreboard Unpair a board or, as a guest, leave it
 //
 // Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
 func (c *Client) UnpairScoreboard(ctx context.Context, boardID string, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -1877,7 +2561,7 @@ func (c *Client) UnpairScoreboard(ctx context.Context, boardID string, reqEditor
 	return c.Client.Do(req)
 }
 
-// ChangeScoreboardWithBody Change a board's name, section or schedule
+// ChangeScoreboardWithBody Change what a board shows, its name or its guests
 //
 // Takes any type of body and a specified content type.
 //
@@ -1894,7 +2578,7 @@ func (c *Client) ChangeScoreboardWithBody(ctx context.Context, boardID string, c
 	return c.Client.Do(req)
 }
 
-// ChangeScoreboard Change a board's name, section or schedule
+// ChangeScoreboard Change what a board shows, its name or its guests
 //
 // Takes a body of the `application/json` content type.
 //
@@ -1977,7 +2661,7 @@ func (c *Client) ListAwards(ctx context.Context, sectionID int64, params *ListAw
 
 // ExportAwards Export all of a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.
+// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 //
 // Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 func (c *Client) ExportAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -1992,13 +2676,126 @@ func (c *Client) ExportAwards(ctx context.Context, sectionID int64, reqEditors .
 	return c.Client.Do(req)
 }
 
+// ListLinks List a section's links
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/links (the `ListLinks` operationId).
+func (c *Client) ListLinks(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListLinksRequest(c.Server, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateLinkWithBody Make a read-only link to the scores
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+func (c *Client) CreateLinkWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateLinkRequestWithBody(c.Server, sectionID, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreateLink Make a read-only link to the scores
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+func (c *Client) CreateLink(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateLinkRequest(c.Server, sectionID, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListPasses List a section's passes
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/passes (the `ListPasses` operationId).
+func (c *Client) ListPasses(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListPassesRequest(c.Server, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreatePassWithBody Make a pass for a helper
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+func (c *Client) CreatePassWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreatePassRequestWithBody(c.Server, sectionID, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CreatePass Make a pass for a helper
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+func (c *Client) CreatePass(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreatePassRequest(c.Server, sectionID, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // RefreshScores Read a section's term and scores from OSM now
 //
-// Within 10 seconds of the section's last refresh, the reply comes from the cache.
+// Within 10 seconds of the section's last refresh, or if OSM cannot be read, the reply comes from the cache and has `notRefreshed`.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/refresh (the `RefreshScores` operationId).
 func (c *Client) RefreshScores(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewRefreshScoresRequest(c.Server, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RetryFailedAwards Try all of a section's failed awards again
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/retry-failed (the `RetryFailedAwards` operationId).
+func (c *Client) RetryFailedAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRetryFailedAwardsRequest(c.Server, sectionID)
 	if err != nil {
 		return nil, err
 	}
@@ -2107,6 +2904,40 @@ func (c *Client) PutSettingsWithBody(ctx context.Context, sectionID int64, conte
 // Corresponds with PUT /api/admin/sections/{sectionId}/settings (the `PutSettings` operationId).
 func (c *Client) PutSettings(ctx context.Context, sectionID int64, body PutSettingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewPutSettingsRequest(c.Server, sectionID, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PutPatrolColorWithBody Set one patrol's colour, and leave the others
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+func (c *Client) PutPatrolColorWithBody(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPutPatrolColorRequestWithBody(c.Server, sectionID, patrolID, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PutPatrolColor Set one patrol's colour, and leave the others
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+func (c *Client) PutPatrolColor(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPutPatrolColorRequest(c.Server, sectionID, patrolID, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2326,7 +3157,7 @@ func (c *Client) GetDeviceTokenWithFormdataBody(ctx context.Context, body GetDev
 
 // OpenLeaderSocket Hear of changes, by WebSocket
 //
-// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends.
+// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 //
 // Corresponds with GET /ws/admin (the `OpenLeaderSocket` operationId).
 func (c *Client) OpenLeaderSocket(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2343,7 +3174,7 @@ func (c *Client) OpenLeaderSocket(ctx context.Context, reqEditors ...RequestEdit
 
 // OpenBoardSocket Hear of changes and the timer, by WebSocket
 //
-// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).
+// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`). Timer frames also have `nowMs`, and `endsAtMs` or `remainingMs`. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 //
 // Corresponds with GET /ws/device (the `OpenBoardSocket` operationId).
 func (c *Client) OpenBoardSocket(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2389,6 +3220,18 @@ func NewFinishLoginRequest(server string, params *FinishLoginParams) (*http.Requ
 		if params.Code != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "code", *params.Code, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Error != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "error", *params.Error, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
 				return nil, err
 			} else {
 				for _, qp := range strings.Split(queryFrag, "&") {
@@ -2723,6 +3566,200 @@ func NewResolveAwardRequestWithBody(server string, awardID string, contentType s
 	return req, nil
 }
 
+// NewUndoAwardRequest constructs an http.Request for the UndoAward method
+func NewUndoAwardRequest(server string, awardID string, params *UndoAwardParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "awardId", awardID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/awards/" + pathParam0 + "/undo"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.XSyncMode != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Sync-Mode", *params.XSyncMode, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Sync-Mode", headerParam0)
+		}
+
+		if params.XAwardAge != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "X-Award-Age", *params.XAwardAge, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "number", Format: "double"})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Award-Age", headerParam1)
+		}
+
+		if params.XFirstAttemptAge != nil {
+			var headerParam2 string
+
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "X-First-Attempt-Age", *params.XFirstAttemptAge, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "number", Format: "double"})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-First-Attempt-Age", headerParam2)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewEndLinkRequest constructs an http.Request for the EndLink method
+func NewEndLinkRequest(server string, id string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/links/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewRedeemPassRequest calls the generic RedeemPass builder with application/json body
+func NewRedeemPassRequest(server string, params *RedeemPassParams, body RedeemPassJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRedeemPassRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewRedeemPassRequestWithBody constructs an http.Request for the RedeemPass method, with any body, and a specified content type
+func NewRedeemPassRequestWithBody(server string, params *RedeemPassParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/passes/redeem"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewEndPassRequest constructs an http.Request for the EndPass method
+func NewEndPassRequest(server string, id string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/passes/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewListScoreboardsRequest constructs an http.Request for the ListScoreboards method
 func NewListScoreboardsRequest(server string) (*http.Request, error) {
 	var err error
@@ -2771,6 +3808,46 @@ func NewPairScoreboardRequestWithBody(server string, contentType string, body io
 	}
 
 	operationPath := "/api/admin/scoreboards"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
+// NewJoinScoreboardRequest calls the generic JoinScoreboard builder with application/json body
+func NewJoinScoreboardRequest(server string, body JoinScoreboardJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewJoinScoreboardRequestWithBody(server, "application/json", bodyReader)
+}
+
+// NewJoinScoreboardRequestWithBody constructs an http.Request for the JoinScoreboard method, with any body, and a specified content type
+func NewJoinScoreboardRequestWithBody(server string, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/scoreboards/join"
 	if operationPath[0] == '/' {
 		operationPath = "." + operationPath
 	}
@@ -3064,6 +4141,168 @@ func NewExportAwardsRequest(server string, sectionID int64) (*http.Request, erro
 	return req, nil
 }
 
+// NewListLinksRequest constructs an http.Request for the ListLinks method
+func NewListLinksRequest(server string, sectionID int64) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/links"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewCreateLinkRequest calls the generic CreateLink builder with application/json body
+func NewCreateLinkRequest(server string, sectionID int64, body CreateLinkJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCreateLinkRequestWithBody(server, sectionID, "application/json", bodyReader)
+}
+
+// NewCreateLinkRequestWithBody constructs an http.Request for the CreateLink method, with any body, and a specified content type
+func NewCreateLinkRequestWithBody(server string, sectionID int64, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/links"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
+// NewListPassesRequest constructs an http.Request for the ListPasses method
+func NewListPassesRequest(server string, sectionID int64) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/passes"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewCreatePassRequest calls the generic CreatePass builder with application/json body
+func NewCreatePassRequest(server string, sectionID int64, body CreatePassJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCreatePassRequestWithBody(server, sectionID, "application/json", bodyReader)
+}
+
+// NewCreatePassRequestWithBody constructs an http.Request for the CreatePass method, with any body, and a specified content type
+func NewCreatePassRequestWithBody(server string, sectionID int64, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/passes"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
 // NewRefreshScoresRequest constructs an http.Request for the RefreshScores method
 func NewRefreshScoresRequest(server string, sectionID int64) (*http.Request, error) {
 	var err error
@@ -3081,6 +4320,40 @@ func NewRefreshScoresRequest(server string, sectionID int64) (*http.Request, err
 	}
 
 	operationPath := "/api/admin/sections/" + pathParam0 + "/refresh"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewRetryFailedAwardsRequest constructs an http.Request for the RetryFailedAwards method
+func NewRetryFailedAwardsRequest(server string, sectionID int64) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/retry-failed"
 	if operationPath[0] == '/' {
 		operationPath = "." + operationPath
 	}
@@ -3211,6 +4484,28 @@ func NewSubmitAwardsRequestWithBody(server string, sectionID int64, params *Subm
 			req.Header.Set("X-Sync-Mode", headerParam2)
 		}
 
+		if params.XAwardAge != nil {
+			var headerParam3 string
+
+			headerParam3, err = runtime.StyleParamWithOptions("simple", false, "X-Award-Age", *params.XAwardAge, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "number", Format: "double"})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Award-Age", headerParam3)
+		}
+
+		if params.XFirstAttemptAge != nil {
+			var headerParam4 string
+
+			headerParam4, err = runtime.StyleParamWithOptions("simple", false, "X-First-Attempt-Age", *params.XFirstAttemptAge, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "number", Format: "double"})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-First-Attempt-Age", headerParam4)
+		}
+
 	}
 
 	return req, nil
@@ -3278,6 +4573,60 @@ func NewPutSettingsRequestWithBody(server string, sectionID int64, contentType s
 	}
 
 	operationPath := "/api/admin/sections/" + pathParam0 + "/settings"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPut, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
+// NewPutPatrolColorRequest calls the generic PutPatrolColor builder with application/json body
+func NewPutPatrolColorRequest(server string, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewPutPatrolColorRequestWithBody(server, sectionID, patrolID, "application/json", bodyReader)
+}
+
+// NewPutPatrolColorRequestWithBody constructs an http.Request for the PutPatrolColor method, with any body, and a specified content type
+func NewPutPatrolColorRequestWithBody(server string, sectionID int64, patrolID int64, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "patrolId", patrolID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/settings/colors/" + pathParam1
 	if operationPath[0] == '/' {
 		operationPath = "." + operationPath
 	}
@@ -3794,6 +5143,8 @@ type ClientWithResponsesInterface interface {
 
 	// CreateTeamWithBodyWithResponse Make a game team, up to 50
 	//
+	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
@@ -3801,12 +5152,16 @@ type ClientWithResponsesInterface interface {
 
 	// CreateTeamWithResponse Make a game team, up to 50
 	//
+	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
 	CreateTeamWithResponse(ctx context.Context, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error)
 
 	// ResetTeamsWithResponse Bring every game team back to 0
+	//
+	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -3852,7 +5207,48 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with POST /api/admin/awards/{awardId}/resolve (the `ResolveAward` operationId).
 	ResolveAwardWithResponse(ctx context.Context, awardID string, body ResolveAwardJSONRequestBody, reqEditors ...RequestEditorFn) (*ResolveAwardResponse, error)
 
-	// ListScoreboardsWithResponse List the leader's boards, and those of their sections
+	// UndoAwardWithResponse Undo an award
+	//
+	// It needs no key: any repeat, by any leader of the section, is the same undo. An award that is not in OSM is discarded, and one that is gets an opposite award.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/awards/{awardId}/undo (the `UndoAward` operationId).
+	UndoAwardWithResponse(ctx context.Context, awardID string, params *UndoAwardParams, reqEditors ...RequestEditorFn) (*UndoAwardResponse, error)
+
+	// EndLinkWithResponse End a link
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /api/admin/links/{id} (the `EndLink` operationId).
+	EndLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*EndLinkResponse, error)
+
+	// RedeemPassWithBodyWithResponse Start a helper's session
+	//
+	// A pass is redeemed once. Any session that this browser had ends.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+	RedeemPassWithBodyWithResponse(ctx context.Context, params *RedeemPassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RedeemPassResponse, error)
+
+	// RedeemPassWithResponse Start a helper's session
+	//
+	// A pass is redeemed once. Any session that this browser had ends.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+	RedeemPassWithResponse(ctx context.Context, params *RedeemPassParams, body RedeemPassJSONRequestBody, reqEditors ...RequestEditorFn) (*RedeemPassResponse, error)
+
+	// EndPassWithResponse End a pass
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
+	EndPassWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*EndPassResponse, error)
+
+	// ListScoreboardsWithResponse List the boards of the leader's sections and game teams
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -3877,21 +5273,39 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with POST /api/admin/scoreboards (the `PairScoreboard` operationId).
 	PairScoreboardWithResponse(ctx context.Context, body PairScoreboardJSONRequestBody, reqEditors ...RequestEditorFn) (*PairScoreboardResponse, error)
 
-	// UnpairScoreboardWithResponse Unpair a board
+	// JoinScoreboardWithBodyWithResponse Accept an invitation to share a board
+	//
+	// Wrong codes count with those of pairing.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+	JoinScoreboardWithBodyWithResponse(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*JoinScoreboardResponse, error)
+
+	// JoinScoreboardWithResponse Accept an invitation to share a board
+	//
+	// Wrong codes count with those of pairing.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+	JoinScoreboardWithResponse(ctx context.Context, body JoinScoreboardJSONRequestBody, reqEditors ...RequestEditorFn) (*JoinScoreboardResponse, error)
+
+	// UnpairScoreboardWithResponse Unpair a board or, as a guest, leave it
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
 	UnpairScoreboardWithResponse(ctx context.Context, boardID string, reqEditors ...RequestEditorFn) (*UnpairScoreboardResponse, error)
 
-	// ChangeScoreboardWithBodyWithResponse Change a board's name, section or schedule
+	// ChangeScoreboardWithBodyWithResponse Change what a board shows, its name or its guests
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with PATCH /api/admin/scoreboards/{boardId} (the `ChangeScoreboard` operationId).
 	ChangeScoreboardWithBodyWithResponse(ctx context.Context, boardID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ChangeScoreboardResponse, error)
 
-	// ChangeScoreboardWithResponse Change a board's name, section or schedule
+	// ChangeScoreboardWithResponse Change what a board shows, its name or its guests
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -3928,21 +5342,70 @@ type ClientWithResponsesInterface interface {
 
 	// ExportAwardsWithResponse Export all of a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.
+	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 	ExportAwardsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ExportAwardsResponse, error)
 
+	// ListLinksWithResponse List a section's links
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/links (the `ListLinks` operationId).
+	ListLinksWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListLinksResponse, error)
+
+	// CreateLinkWithBodyWithResponse Make a read-only link to the scores
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+	CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
+
+	// CreateLinkWithResponse Make a read-only link to the scores
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+	CreateLinkWithResponse(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
+
+	// ListPassesWithResponse List a section's passes
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/passes (the `ListPasses` operationId).
+	ListPassesWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListPassesResponse, error)
+
+	// CreatePassWithBodyWithResponse Make a pass for a helper
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+	CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
+
+	// CreatePassWithResponse Make a pass for a helper
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+	CreatePassWithResponse(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
+
 	// RefreshScoresWithResponse Read a section's term and scores from OSM now
 	//
-	// Within 10 seconds of the section's last refresh, the reply comes from the cache.
+	// Within 10 seconds of the section's last refresh, or if OSM cannot be read, the reply comes from the cache and has `notRefreshed`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/refresh (the `RefreshScores` operationId).
 	RefreshScoresWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*RefreshScoresResponse, error)
+
+	// RetryFailedAwardsWithResponse Try all of a section's failed awards again
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/retry-failed (the `RetryFailedAwards` operationId).
+	RetryFailedAwardsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*RetryFailedAwardsResponse, error)
 
 	// GetScoresWithResponse Get a section's scores
 	//
@@ -3995,6 +5458,20 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with PUT /api/admin/sections/{sectionId}/settings (the `PutSettings` operationId).
 	PutSettingsWithResponse(ctx context.Context, sectionID int64, body PutSettingsJSONRequestBody, reqEditors ...RequestEditorFn) (*PutSettingsResponse, error)
+
+	// PutPatrolColorWithBodyWithResponse Set one patrol's colour, and leave the others
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+	PutPatrolColorWithBodyWithResponse(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PutPatrolColorResponse, error)
+
+	// PutPatrolColorWithResponse Set one patrol's colour, and leave the others
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+	PutPatrolColorWithResponse(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*PutPatrolColorResponse, error)
 
 	// GetSessionWithResponse Say who is signed in, and what is unfinished
 	//
@@ -4089,7 +5566,7 @@ type ClientWithResponsesInterface interface {
 
 	// OpenLeaderSocketWithResponse Hear of changes, by WebSocket
 	//
-	// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends.
+	// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -4098,7 +5575,7 @@ type ClientWithResponsesInterface interface {
 
 	// OpenBoardSocketWithResponse Hear of changes and the timer, by WebSocket
 	//
-	// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).
+	// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`). Timer frames also have `nowMs`, and `endsAtMs` or `remainingMs`. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -4869,6 +6346,380 @@ func (r ResolveAwardResponse) ContentType() string {
 	return ""
 }
 
+// UndoAwardResponse200Headers the declared response headers of an HTTP 200 response for UndoAward
+type UndoAwardResponse200Headers struct {
+	IdempotentReplayed *string
+}
+
+// UndoAwardResponse202Headers the declared response headers of an HTTP 202 response for UndoAward
+type UndoAwardResponse202Headers struct {
+	IdempotentReplayed *string
+}
+
+// UndoAwardResponse429Headers the declared response headers of an HTTP 429 response for UndoAward
+type UndoAwardResponse429Headers struct {
+	RetryAfter *int
+}
+
+type UndoAwardResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Receipt
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Receipt
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON409 the response for an HTTP 409 `application/json` response
+	JSON409 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *UndoAwardResponse200Headers
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *UndoAwardResponse202Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *UndoAwardResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r UndoAwardResponse) GetJSON200() *Receipt {
+	return r.JSON200
+}
+
+// GetJSON202 returns the response for an HTTP 202 `application/json` response
+func (r UndoAwardResponse) GetJSON202() *Receipt {
+	return r.JSON202
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r UndoAwardResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r UndoAwardResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r UndoAwardResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r UndoAwardResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON409 returns the response for an HTTP 409 `application/json` response
+func (r UndoAwardResponse) GetJSON409() *Error {
+	return r.JSON409
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r UndoAwardResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r UndoAwardResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r UndoAwardResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r UndoAwardResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r UndoAwardResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r UndoAwardResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// EndLinkResponse429Headers the declared response headers of an HTTP 429 response for EndLink
+type EndLinkResponse429Headers struct {
+	RetryAfter *int
+}
+
+type EndLinkResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *EndLinkResponse429Headers
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r EndLinkResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r EndLinkResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r EndLinkResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r EndLinkResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r EndLinkResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r EndLinkResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r EndLinkResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r EndLinkResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r EndLinkResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RedeemPassResponse200Headers the declared response headers of an HTTP 200 response for RedeemPass
+type RedeemPassResponse200Headers struct {
+	SetCookie *string
+}
+
+// RedeemPassResponse429Headers the declared response headers of an HTTP 429 response for RedeemPass
+type RedeemPassResponse429Headers struct {
+	RetryAfter *int
+}
+
+type RedeemPassResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Session
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *RedeemPassResponse200Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *RedeemPassResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r RedeemPassResponse) GetJSON200() *Session {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r RedeemPassResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r RedeemPassResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r RedeemPassResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r RedeemPassResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r RedeemPassResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r RedeemPassResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r RedeemPassResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r RedeemPassResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r RedeemPassResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RedeemPassResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RedeemPassResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// EndPassResponse429Headers the declared response headers of an HTTP 429 response for EndPass
+type EndPassResponse429Headers struct {
+	RetryAfter *int
+}
+
+type EndPassResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *EndPassResponse429Headers
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r EndPassResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r EndPassResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r EndPassResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r EndPassResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r EndPassResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r EndPassResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r EndPassResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r EndPassResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r EndPassResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListScoreboardsResponse429Headers the declared response headers of an HTTP 429 response for ListScoreboards
 type ListScoreboardsResponse429Headers struct {
 	RetryAfter *int
@@ -4953,6 +6804,8 @@ type PairScoreboardResponse429Headers struct {
 type PairScoreboardResponse struct {
 	Body         []byte
 	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Scoreboard
 	// JSON201 the response for an HTTP 201 `application/json` response
 	JSON201 *Scoreboard
 	// JSON400 the response for an HTTP 400 `application/json` response
@@ -4971,6 +6824,11 @@ type PairScoreboardResponse struct {
 	JSONDefault *Error
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *PairScoreboardResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r PairScoreboardResponse) GetJSON200() *Scoreboard {
+	return r.JSON200
 }
 
 // GetJSON201 returns the response for an HTTP 201 `application/json` response
@@ -5036,6 +6894,103 @@ func (r PairScoreboardResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r PairScoreboardResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// JoinScoreboardResponse429Headers the declared response headers of an HTTP 429 response for JoinScoreboard
+type JoinScoreboardResponse429Headers struct {
+	RetryAfter *int
+}
+
+type JoinScoreboardResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Scoreboard
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *JoinScoreboardResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r JoinScoreboardResponse) GetJSON200() *Scoreboard {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r JoinScoreboardResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r JoinScoreboardResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r JoinScoreboardResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r JoinScoreboardResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r JoinScoreboardResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r JoinScoreboardResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r JoinScoreboardResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r JoinScoreboardResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r JoinScoreboardResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r JoinScoreboardResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r JoinScoreboardResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -5138,6 +7093,8 @@ type ChangeScoreboardResponse struct {
 	JSON404 *Error
 	// JSON408 the response for an HTTP 408 `application/json` response
 	JSON408 *Error
+	// JSON409 the response for an HTTP 409 `application/json` response
+	JSON409 *Error
 	// JSON413 the response for an HTTP 413 `application/json` response
 	JSON413 *Error
 	// JSON429 the response for an HTTP 429 `application/json` response
@@ -5176,6 +7133,11 @@ func (r ChangeScoreboardResponse) GetJSON404() *Error {
 // GetJSON408 returns the response for an HTTP 408 `application/json` response
 func (r ChangeScoreboardResponse) GetJSON408() *Error {
 	return r.JSON408
+}
+
+// GetJSON409 returns the response for an HTTP 409 `application/json` response
+func (r ChangeScoreboardResponse) GetJSON409() *Error {
+	return r.JSON409
 }
 
 // GetJSON413 returns the response for an HTTP 413 `application/json` response
@@ -5242,6 +7204,8 @@ type CommandTimerResponse struct {
 	JSON404 *Error
 	// JSON408 the response for an HTTP 408 `application/json` response
 	JSON408 *Error
+	// JSON409 the response for an HTTP 409 `application/json` response
+	JSON409 *Error
 	// JSON413 the response for an HTTP 413 `application/json` response
 	JSON413 *Error
 	// JSON429 the response for an HTTP 429 `application/json` response
@@ -5280,6 +7244,11 @@ func (r CommandTimerResponse) GetJSON404() *Error {
 // GetJSON408 returns the response for an HTTP 408 `application/json` response
 func (r CommandTimerResponse) GetJSON408() *Error {
 	return r.JSON408
+}
+
+// GetJSON409 returns the response for an HTTP 409 `application/json` response
+func (r CommandTimerResponse) GetJSON409() *Error {
+	return r.JSON409
 }
 
 // GetJSON413 returns the response for an HTTP 413 `application/json` response
@@ -5561,6 +7530,366 @@ func (r ExportAwardsResponse) ContentType() string {
 	return ""
 }
 
+// ListLinksResponse429Headers the declared response headers of an HTTP 429 response for ListLinks
+type ListLinksResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ListLinksResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *LinkList
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ListLinksResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListLinksResponse) GetJSON200() *LinkList {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r ListLinksResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ListLinksResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ListLinksResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ListLinksResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ListLinksResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ListLinksResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListLinksResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListLinksResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListLinksResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CreateLinkResponse429Headers the declared response headers of an HTTP 429 response for CreateLink
+type CreateLinkResponse429Headers struct {
+	RetryAfter *int
+}
+
+type CreateLinkResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Link
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *CreateLinkResponse429Headers
+}
+
+// GetJSON201 returns the response for an HTTP 201 `application/json` response
+func (r CreateLinkResponse) GetJSON201() *Link {
+	return r.JSON201
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r CreateLinkResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r CreateLinkResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r CreateLinkResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r CreateLinkResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r CreateLinkResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r CreateLinkResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r CreateLinkResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r CreateLinkResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r CreateLinkResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CreateLinkResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CreateLinkResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListPassesResponse429Headers the declared response headers of an HTTP 429 response for ListPasses
+type ListPassesResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ListPassesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *PassList
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ListPassesResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListPassesResponse) GetJSON200() *PassList {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r ListPassesResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ListPassesResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ListPassesResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ListPassesResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ListPassesResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ListPassesResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListPassesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListPassesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListPassesResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CreatePassResponse429Headers the declared response headers of an HTTP 429 response for CreatePass
+type CreatePassResponse429Headers struct {
+	RetryAfter *int
+}
+
+type CreatePassResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Pass
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *CreatePassResponse429Headers
+}
+
+// GetJSON201 returns the response for an HTTP 201 `application/json` response
+func (r CreatePassResponse) GetJSON201() *Pass {
+	return r.JSON201
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r CreatePassResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r CreatePassResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r CreatePassResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r CreatePassResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r CreatePassResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r CreatePassResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r CreatePassResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r CreatePassResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r CreatePassResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CreatePassResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CreatePassResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RefreshScoresResponse429Headers the declared response headers of an HTTP 429 response for RefreshScores
 type RefreshScoresResponse429Headers struct {
 	RetryAfter *int
@@ -5659,6 +7988,89 @@ func (r RefreshScoresResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r RefreshScoresResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RetryFailedAwardsResponse429Headers the declared response headers of an HTTP 429 response for RetryFailedAwards
+type RetryFailedAwardsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type RetryFailedAwardsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Retried
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *RetryFailedAwardsResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r RetryFailedAwardsResponse) GetJSON200() *Retried {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r RetryFailedAwardsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r RetryFailedAwardsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r RetryFailedAwardsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r RetryFailedAwardsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r RetryFailedAwardsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r RetryFailedAwardsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r RetryFailedAwardsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RetryFailedAwardsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RetryFailedAwardsResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -6068,6 +8480,103 @@ func (r PutSettingsResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r PutSettingsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// PutPatrolColorResponse429Headers the declared response headers of an HTTP 429 response for PutPatrolColor
+type PutPatrolColorResponse429Headers struct {
+	RetryAfter *int
+}
+
+type PutPatrolColorResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Settings
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *PutPatrolColorResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r PutPatrolColorResponse) GetJSON200() *Settings {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r PutPatrolColorResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r PutPatrolColorResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r PutPatrolColorResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r PutPatrolColorResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r PutPatrolColorResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r PutPatrolColorResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r PutPatrolColorResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r PutPatrolColorResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r PutPatrolColorResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r PutPatrolColorResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r PutPatrolColorResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -6837,6 +9346,8 @@ func (c *ClientWithResponses) ListTeamsWithResponse(ctx context.Context, reqEdit
 
 // CreateTeamWithBodyWithResponse Make a game team, up to 50
 //
+// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+//
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
@@ -6850,6 +9361,8 @@ func (c *ClientWithResponses) CreateTeamWithBodyWithResponse(ctx context.Context
 
 // CreateTeamWithResponse Make a game team, up to 50
 //
+// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+//
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
@@ -6862,6 +9375,8 @@ func (c *ClientWithResponses) CreateTeamWithResponse(ctx context.Context, body C
 }
 
 // ResetTeamsWithResponse Bring every game team back to 0
+//
+// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -6943,7 +9458,78 @@ func (c *ClientWithResponses) ResolveAwardWithResponse(ctx context.Context, awar
 	return ParseResolveAwardResponse(rsp)
 }
 
-// ListScoreboardsWithResponse List the leader's boards, and those of their sections
+// UndoAwardWithResponse Undo an award
+//
+// It needs no key: any repeat, by any leader of the section, is the same undo. An award that is not in OSM is discarded, and one that is gets an opposite award.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/awards/{awardId}/undo (the `UndoAward` operationId).
+func (c *ClientWithResponses) UndoAwardWithResponse(ctx context.Context, awardID string, params *UndoAwardParams, reqEditors ...RequestEditorFn) (*UndoAwardResponse, error) {
+	rsp, err := c.UndoAward(ctx, awardID, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseUndoAwardResponse(rsp)
+}
+
+// EndLinkWithResponse End a link
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /api/admin/links/{id} (the `EndLink` operationId).
+func (c *ClientWithResponses) EndLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*EndLinkResponse, error) {
+	rsp, err := c.EndLink(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseEndLinkResponse(rsp)
+}
+
+// RedeemPassWithBodyWithResponse Start a helper's session
+//
+// A pass is redeemed once. Any session that this browser had ends.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+func (c *ClientWithResponses) RedeemPassWithBodyWithResponse(ctx context.Context, params *RedeemPassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RedeemPassResponse, error) {
+	rsp, err := c.RedeemPassWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRedeemPassResponse(rsp)
+}
+
+// RedeemPassWithResponse Start a helper's session
+//
+// A pass is redeemed once. Any session that this browser had ends.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/passes/redeem (the `RedeemPass` operationId).
+func (c *ClientWithResponses) RedeemPassWithResponse(ctx context.Context, params *RedeemPassParams, body RedeemPassJSONRequestBody, reqEditors ...RequestEditorFn) (*RedeemPassResponse, error) {
+	rsp, err := c.RedeemPass(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRedeemPassResponse(rsp)
+}
+
+// EndPassWithResponse End a pass
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
+func (c *ClientWithResponses) EndPassWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*EndPassResponse, error) {
+	rsp, err := c.EndPass(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseEndPassResponse(rsp)
+}
+
+// ListScoreboardsWithResponse List the boards of the leader's sections and game teams
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -6986,7 +9572,37 @@ func (c *ClientWithResponses) PairScoreboardWithResponse(ctx context.Context, bo
 	return ParsePairScoreboardResponse(rsp)
 }
 
-// UnpairScoreboardWithResponse Unpair a board
+// JoinScoreboardWithBodyWithResponse Accept an invitation to share a board
+//
+// Wrong codes count with those of pairing.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+func (c *ClientWithResponses) JoinScoreboardWithBodyWithResponse(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*JoinScoreboardResponse, error) {
+	rsp, err := c.JoinScoreboardWithBody(ctx, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseJoinScoreboardResponse(rsp)
+}
+
+// JoinScoreboardWithResponse Accept an invitation to share a board
+//
+// Wrong codes count with those of pairing.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/scoreboards/join (the `JoinScoreboard` operationId).
+func (c *ClientWithResponses) JoinScoreboardWithResponse(ctx context.Context, body JoinScoreboardJSONRequestBody, reqEditors ...RequestEditorFn) (*JoinScoreboardResponse, error) {
+	rsp, err := c.JoinScoreboard(ctx, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseJoinScoreboardResponse(rsp)
+}
+
+// UnpairScoreboardWithResponse Unpair a board or, as a guest, leave it
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -6999,7 +9615,7 @@ func (c *ClientWithResponses) UnpairScoreboardWithResponse(ctx context.Context, 
 	return ParseUnpairScoreboardResponse(rsp)
 }
 
-// ChangeScoreboardWithBodyWithResponse Change a board's name, section or schedule
+// ChangeScoreboardWithBodyWithResponse Change what a board shows, its name or its guests
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7012,7 +9628,7 @@ func (c *ClientWithResponses) ChangeScoreboardWithBodyWithResponse(ctx context.C
 	return ParseChangeScoreboardResponse(rsp)
 }
 
-// ChangeScoreboardWithResponse Change a board's name, section or schedule
+// ChangeScoreboardWithResponse Change what a board shows, its name or its guests
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -7079,7 +9695,7 @@ func (c *ClientWithResponses) ListAwardsWithResponse(ctx context.Context, sectio
 
 // ExportAwardsWithResponse Export all of a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.
+// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7092,9 +9708,87 @@ func (c *ClientWithResponses) ExportAwardsWithResponse(ctx context.Context, sect
 	return ParseExportAwardsResponse(rsp)
 }
 
+// ListLinksWithResponse List a section's links
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/links (the `ListLinks` operationId).
+func (c *ClientWithResponses) ListLinksWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListLinksResponse, error) {
+	rsp, err := c.ListLinks(ctx, sectionID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListLinksResponse(rsp)
+}
+
+// CreateLinkWithBodyWithResponse Make a read-only link to the scores
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+func (c *ClientWithResponses) CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error) {
+	rsp, err := c.CreateLinkWithBody(ctx, sectionID, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateLinkResponse(rsp)
+}
+
+// CreateLinkWithResponse Make a read-only link to the scores
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
+func (c *ClientWithResponses) CreateLinkWithResponse(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error) {
+	rsp, err := c.CreateLink(ctx, sectionID, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreateLinkResponse(rsp)
+}
+
+// ListPassesWithResponse List a section's passes
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/passes (the `ListPasses` operationId).
+func (c *ClientWithResponses) ListPassesWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListPassesResponse, error) {
+	rsp, err := c.ListPasses(ctx, sectionID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListPassesResponse(rsp)
+}
+
+// CreatePassWithBodyWithResponse Make a pass for a helper
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+func (c *ClientWithResponses) CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error) {
+	rsp, err := c.CreatePassWithBody(ctx, sectionID, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreatePassResponse(rsp)
+}
+
+// CreatePassWithResponse Make a pass for a helper
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
+func (c *ClientWithResponses) CreatePassWithResponse(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*CreatePassResponse, error) {
+	rsp, err := c.CreatePass(ctx, sectionID, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCreatePassResponse(rsp)
+}
+
 // RefreshScoresWithResponse Read a section's term and scores from OSM now
 //
-// Within 10 seconds of the section's last refresh, the reply comes from the cache.
+// Within 10 seconds of the section's last refresh, or if OSM cannot be read, the reply comes from the cache and has `notRefreshed`.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7105,6 +9799,19 @@ func (c *ClientWithResponses) RefreshScoresWithResponse(ctx context.Context, sec
 		return nil, err
 	}
 	return ParseRefreshScoresResponse(rsp)
+}
+
+// RetryFailedAwardsWithResponse Try all of a section's failed awards again
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/retry-failed (the `RetryFailedAwards` operationId).
+func (c *ClientWithResponses) RetryFailedAwardsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*RetryFailedAwardsResponse, error) {
+	rsp, err := c.RetryFailedAwards(ctx, sectionID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRetryFailedAwardsResponse(rsp)
 }
 
 // GetScoresWithResponse Get a section's scores
@@ -7193,6 +9900,32 @@ func (c *ClientWithResponses) PutSettingsWithResponse(ctx context.Context, secti
 		return nil, err
 	}
 	return ParsePutSettingsResponse(rsp)
+}
+
+// PutPatrolColorWithBodyWithResponse Set one patrol's colour, and leave the others
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+func (c *ClientWithResponses) PutPatrolColorWithBodyWithResponse(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PutPatrolColorResponse, error) {
+	rsp, err := c.PutPatrolColorWithBody(ctx, sectionID, patrolID, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePutPatrolColorResponse(rsp)
+}
+
+// PutPatrolColorWithResponse Set one patrol's colour, and leave the others
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
+func (c *ClientWithResponses) PutPatrolColorWithResponse(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*PutPatrolColorResponse, error) {
+	rsp, err := c.PutPatrolColor(ctx, sectionID, patrolID, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePutPatrolColorResponse(rsp)
 }
 
 // GetSessionWithResponse Say who is signed in, and what is unfinished
@@ -7366,7 +10099,7 @@ func (c *ClientWithResponses) GetDeviceTokenWithFormdataBodyWithResponse(ctx con
 
 // OpenLeaderSocketWithResponse Hear of changes, by WebSocket
 //
-// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends.
+// It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -7381,7 +10114,7 @@ func (c *ClientWithResponses) OpenLeaderSocketWithResponse(ctx context.Context, 
 
 // OpenBoardSocketWithResponse Hear of changes and the timer, by WebSocket
 //
-// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).
+// A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`). Timer frames also have `nowMs`, and `endsAtMs` or `remainingMs`. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -8106,6 +10839,359 @@ func ParseResolveAwardResponse(rsp *http.Response) (*ResolveAwardResponse, error
 	return response, nil
 }
 
+// ParseUndoAwardResponse parses an HTTP response from a UndoAwardWithResponse call
+func ParseUndoAwardResponse(rsp *http.Response) (*UndoAwardResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &UndoAwardResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Receipt
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Receipt
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON409 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers UndoAwardResponse200Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 202:
+		var headers UndoAwardResponse202Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers202 = &headers
+	case rsp.StatusCode == 429:
+		var headers UndoAwardResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseEndLinkResponse parses an HTTP response from a EndLinkWithResponse call
+func ParseEndLinkResponse(rsp *http.Response) (*EndLinkResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &EndLinkResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers EndLinkResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRedeemPassResponse parses an HTTP response from a RedeemPassWithResponse call
+func ParseRedeemPassResponse(rsp *http.Response) (*RedeemPassResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RedeemPassResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Session
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers RedeemPassResponse200Headers
+		if values := rsp.Header.Values("Set-Cookie"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Set-Cookie", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.SetCookie = &value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 429:
+		var headers RedeemPassResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseEndPassResponse parses an HTTP response from a EndPassWithResponse call
+func ParseEndPassResponse(rsp *http.Response) (*EndPassResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &EndPassResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers EndPassResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
 // ParseListScoreboardsResponse parses an HTTP response from a ListScoreboardsWithResponse call
 func ParseListScoreboardsResponse(rsp *http.Response) (*ListScoreboardsResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -8187,6 +11273,13 @@ func ParsePairScoreboardResponse(rsp *http.Response) (*PairScoreboardResponse, e
 	}
 
 	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Scoreboard
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
 		var dest Scoreboard
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
@@ -8248,6 +11341,94 @@ func ParsePairScoreboardResponse(rsp *http.Response) (*PairScoreboardResponse, e
 	switch {
 	case rsp.StatusCode == 429:
 		var headers PairScoreboardResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseJoinScoreboardResponse parses an HTTP response from a JoinScoreboardWithResponse call
+func ParseJoinScoreboardResponse(rsp *http.Response) (*JoinScoreboardResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &JoinScoreboardResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Scoreboard
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers JoinScoreboardResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -8387,6 +11568,13 @@ func ParseChangeScoreboardResponse(rsp *http.Response) (*ChangeScoreboardRespons
 		}
 		response.JSON408 = &dest
 
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON409 = &dest
+
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
 		var dest Error
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
@@ -8481,6 +11669,13 @@ func ParseCommandTimerResponse(rsp *http.Response) (*CommandTimerResponse, error
 			return nil, err
 		}
 		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON409 = &dest
 
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
 		var dest Error
@@ -8732,6 +11927,330 @@ func ParseExportAwardsResponse(rsp *http.Response) (*ExportAwardsResponse, error
 	return response, nil
 }
 
+// ParseListLinksResponse parses an HTTP response from a ListLinksWithResponse call
+func ParseListLinksResponse(rsp *http.Response) (*ListLinksResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListLinksResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest LinkList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ListLinksResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCreateLinkResponse parses an HTTP response from a CreateLinkWithResponse call
+func ParseCreateLinkResponse(rsp *http.Response) (*CreateLinkResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CreateLinkResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Link
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers CreateLinkResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListPassesResponse parses an HTTP response from a ListPassesWithResponse call
+func ParseListPassesResponse(rsp *http.Response) (*ListPassesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListPassesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest PassList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ListPassesResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCreatePassResponse parses an HTTP response from a CreatePassWithResponse call
+func ParseCreatePassResponse(rsp *http.Response) (*CreatePassResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CreatePassResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Pass
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers CreatePassResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
 // ParseRefreshScoresResponse parses an HTTP response from a RefreshScoresWithResponse call
 func ParseRefreshScoresResponse(rsp *http.Response) (*RefreshScoresResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -8814,6 +12333,80 @@ func ParseRefreshScoresResponse(rsp *http.Response) (*RefreshScoresResponse, err
 	switch {
 	case rsp.StatusCode == 429:
 		var headers RefreshScoresResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRetryFailedAwardsResponse parses an HTTP response from a RetryFailedAwardsWithResponse call
+func ParseRetryFailedAwardsResponse(rsp *http.Response) (*RetryFailedAwardsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RetryFailedAwardsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Retried
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers RetryFailedAwardsResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -9193,6 +12786,94 @@ func ParsePutSettingsResponse(rsp *http.Response) (*PutSettingsResponse, error) 
 	switch {
 	case rsp.StatusCode == 429:
 		var headers PutSettingsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParsePutPatrolColorResponse parses an HTTP response from a PutPatrolColorWithResponse call
+func ParsePutPatrolColorResponse(rsp *http.Response) (*PutPatrolColorResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &PutPatrolColorResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Settings
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers PutPatrolColorResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

@@ -74,7 +74,10 @@ export interface paths {
         /** List the leader's game teams */
         get: operations["listTeams"];
         put?: never;
-        /** Make a game team, up to 50 */
+        /**
+         * Make a game team, up to 50
+         * @description With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+         */
         post: operations["createTeam"];
         delete?: never;
         options?: never;
@@ -91,7 +94,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Bring every game team back to 0 */
+        /**
+         * Bring every game team back to 0
+         * @description With the optional header `X-Idempotency-Key`, a repeat changes nothing.
+         */
         post: operations["resetTeams"];
         delete?: never;
         options?: never;
@@ -137,6 +143,80 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/admin/awards/{awardId}/undo": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Undo an award
+         * @description It needs no key: any repeat, by any leader of the section, is the same undo. An award that is not in OSM is discarded, and one that is gets an opposite award.
+         */
+        post: operations["undoAward"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/links/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** End a link */
+        delete: operations["endLink"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/passes/redeem": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Start a helper's session
+         * @description A pass is redeemed once. Any session that this browser had ends.
+         */
+        post: operations["redeemPass"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/passes/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** End a pass */
+        delete: operations["endPass"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/admin/scoreboards": {
         parameters: {
             query?: never;
@@ -144,7 +224,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the leader's boards, and those of their sections */
+        /** List the boards of the leader's sections and game teams */
         get: operations["listScoreboards"];
         put?: never;
         /**
@@ -152,6 +232,26 @@ export interface paths {
          * @description After 10 wrong codes in 10 minutes, a leader must wait.
          */
         post: operations["pairScoreboard"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/scoreboards/join": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Accept an invitation to share a board
+         * @description Wrong codes count with those of pairing.
+         */
+        post: operations["joinScoreboard"];
         delete?: never;
         options?: never;
         head?: never;
@@ -168,11 +268,11 @@ export interface paths {
         get?: never;
         put?: never;
         post?: never;
-        /** Unpair a board */
+        /** Unpair a board or, as a guest, leave it */
         delete: operations["unpairScoreboard"];
         options?: never;
         head?: never;
-        /** Change a board's name, section or schedule */
+        /** Change what a board shows, its name or its guests */
         patch: operations["changeScoreboard"];
         trace?: never;
     };
@@ -236,11 +336,47 @@ export interface paths {
         };
         /**
          * Export all of a section's awards for a spreadsheet
-         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula starts with an apostrophe.
+         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
          */
         get: operations["exportAwards"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/links": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a section's links */
+        get: operations["listLinks"];
+        put?: never;
+        /** Make a read-only link to the scores */
+        post: operations["createLink"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/passes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a section's passes */
+        get: operations["listPasses"];
+        put?: never;
+        /** Make a pass for a helper */
+        post: operations["createPass"];
         delete?: never;
         options?: never;
         head?: never;
@@ -258,9 +394,26 @@ export interface paths {
         put?: never;
         /**
          * Read a section's term and scores from OSM now
-         * @description Within 10 seconds of the section's last refresh, the reply comes from the cache.
+         * @description Within 10 seconds of the section's last refresh, or if OSM cannot be read, the reply comes from the cache and has `notRefreshed`.
          */
         post: operations["refreshScores"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/retry-failed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Try all of a section's failed awards again */
+        post: operations["retryFailedAwards"];
         delete?: never;
         options?: never;
         head?: never;
@@ -305,6 +458,23 @@ export interface paths {
          * @description The section's leaders share the settings. A field that is left out keeps its value.
          */
         put: operations["putSettings"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/settings/colors/{patrolId}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Set one patrol's colour, and leave the others */
+        put: operations["putPatrolColor"];
         post?: never;
         delete?: never;
         options?: never;
@@ -474,7 +644,7 @@ export interface paths {
         };
         /**
          * Hear of changes, by WebSocket
-         * @description It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends.
+         * @description It sends `{"type":"refresh-scores","sectionId":9001}` for any of the leader's sections, 0 included, and `{"type":"refresh-boards"}`. Each is sent once on connecting. It closes with code 1008 when the session ends. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
          */
         get: operations["openLeaderSocket"];
         put?: never;
@@ -494,7 +664,7 @@ export interface paths {
         };
         /**
          * Hear of changes and the timer, by WebSocket
-         * @description A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`).
+         * @description A browser offers the subprotocols `patrolsync` and `bearer.<token>` in place of the header. Each frame is JSON with a `type`: `refresh-scores`, `timer-start` (with `duration` in seconds), `timer-pause`, `timer-resume`, `timer-reset` or `disconnect` (with `reason`). Timer frames also have `nowMs`, and `endsAtMs` or `remainingMs`. A `ping` with `sentMs` gets a `pong` with that and `nowMs`.
          */
         get: operations["openBoardSocket"];
         put?: never;
@@ -509,6 +679,19 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        Acceptance: {
+            /**
+             * @description In any case, with or without spaces and the dash.
+             * @example BDWP-HQTK
+             */
+            code: string;
+            /**
+             * Format: int64
+             * @description The caller's section that becomes a guest.
+             * @example 9002
+             */
+            sectionId: number;
+        };
         Award: {
             /**
              * Format: int64
@@ -524,9 +707,19 @@ export interface components {
              * @description The patrol's total before an applied award, or before a conflict's write.
              */
             before: number | null;
-            /** Format: date-time */
+            /** @description No leader made it: it is the points that would mend a total after OSM applied an old write late. It starts as a conflict. */
+            correction?: boolean;
+            /**
+             * Format: date-time
+             * @description When the server accepted it.
+             */
             createdAt: string;
             id: string;
+            /**
+             * Format: date-time
+             * @description When the leader made it, which is before createdAt if it waited on a phone. Show this time.
+             */
+            madeAt?: string;
             /** @description The reason in a leader's words. Absent once the award is applied. */
             message?: string;
             /**
@@ -564,6 +757,16 @@ export interface components {
              * @description For a conflict: the total that was sent.
              */
             target?: number;
+            /** @description Its undo waits until it is known whether OSM has the award. */
+            undoWaiting?: boolean;
+            /** @description Whether to offer Undo. */
+            undoable?: boolean;
+            /** @description The id of the award that this one takes back. */
+            undoes?: string;
+            /** @description The id of this award's undo. A row has that id only if an opposite award was needed. Absent again if that was discarded. */
+            undoneBy?: string;
+            /** @description The name of the leader who undid it. */
+            undoneByName?: string;
             /**
              * Format: int64
              * @example 4101
@@ -592,7 +795,9 @@ export interface components {
              */
             cached_at: string;
             from_cache: boolean;
-            /** @description In name order. */
+            /** @description Only while no leader's login can read the section: who can mend that, for the board to show. */
+            notice?: string;
+            /** @description In name order, unless the board's adapter switch is on. */
             patrols: components["schemas"]["Patrol"][];
             /** @enum {string} */
             rate_limit_state: "NONE" | "DEGRADED" | "BLOCKED";
@@ -678,6 +883,11 @@ export interface components {
              */
             error: string;
             /**
+             * @description The field or parameter that the message is about, for a form to mark.
+             * @example name
+             */
+            field?: string;
+            /**
              * @description What happened and what to do, for people.
              * @example updates[0].points must be between -1000 and 1000
              */
@@ -692,6 +902,58 @@ export interface components {
             /** @enum {string} */
             status: "ok";
         };
+        Link: {
+            /** Format: date-time */
+            createdAt: string;
+            id: string;
+            /**
+             * @description The leader whose login it uses.
+             * @example Test Leader
+             */
+            madeBy: string;
+            /** @example Sam */
+            name: string;
+            /** @description The url as a QR code with its margin: a string for each row, with 1 for a dark square. */
+            qr?: string[];
+            /**
+             * Format: int64
+             * @example 9001
+             */
+            sectionId: number;
+            /** @description A secret. It, url and qr are given only once, on making it. */
+            token?: string;
+            /** @description What to open. The token follows a #, so no server sees it. */
+            url?: string;
+        };
+        LinkList: {
+            /** @description Oldest first. */
+            links: components["schemas"]["Link"][];
+        };
+        NewLink: {
+            /**
+             * @description Who it is for. 1 to 60 characters.
+             * @example Parents
+             */
+            name: string;
+        };
+        NewPass: {
+            /**
+             * Format: int64
+             * @description How long it lasts from now.
+             * @example 3
+             */
+            hours: number;
+            /**
+             * Format: int64
+             * @description The most points in one award. The default is 50.
+             */
+            limit?: number;
+            /**
+             * @description The helper's name, for the history. 1 to 60 characters.
+             * @example Sam
+             */
+            name: string;
+        };
         NewTeam: {
             /** @enum {string} */
             color?: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
@@ -700,6 +962,16 @@ export interface components {
              * @example Pirates
              */
             name: string;
+        };
+        Night: {
+            shows: components["schemas"]["Shown"];
+            slot: components["schemas"]["Slot"];
+        };
+        NotRefreshed: {
+            /** @description The same in a leader's words. */
+            message: string;
+            /** @description too_soon, or as an award's reason. */
+            reason: string;
         };
         Pairing: {
             /**
@@ -718,6 +990,43 @@ export interface components {
              * @example BDWP-HQTK
              */
             userCode: string;
+        };
+        Pass: {
+            /** Format: date-time */
+            createdAt: string;
+            /** Format: date-time */
+            expiresAt: string;
+            id: string;
+            /**
+             * Format: int64
+             * @description The most points in one award, up or down.
+             * @example 50
+             */
+            limit: number;
+            /**
+             * @description The leader whose login it uses.
+             * @example Test Leader
+             */
+            madeBy: string;
+            /** @example Sam */
+            name: string;
+            /** @description The url as a QR code with its margin: a string for each row, with 1 for a dark square. */
+            qr?: string[];
+            /** @description Whether a browser has used it. No other can. */
+            redeemed: boolean;
+            /**
+             * Format: int64
+             * @example 9001
+             */
+            sectionId: number;
+            /** @description A secret. It, url and qr are given only once, on making it. */
+            token?: string;
+            /** @description What to open. The token follows a #, so no server sees it. */
+            url?: string;
+        };
+        PassList: {
+            /** @description Oldest first. */
+            passes: components["schemas"]["Pass"][];
         };
         Patrol: {
             /** @description Whether any award is on its way, also when they sum to 0. */
@@ -739,6 +1048,17 @@ export interface components {
              */
             score: number;
         };
+        PatrolColor: {
+            /**
+             * @description Leave it out to give the patrol none.
+             * @enum {string}
+             */
+            color?: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
+            /** @description Colours by patrol id, stored only for patrols that have none. With them an app keeps the defaults that it shows from shifting. */
+            others?: {
+                [key: string]: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
+            };
+        };
         Pending: {
             /** Format: int64 */
             count: number;
@@ -753,6 +1073,8 @@ export interface components {
             until?: string;
         };
         Receipt: {
+            /** @description Their ids, in the order sent. For an undo, that of the opposite award, if it has needed one so far. */
+            awardIds?: string[];
             /** @description The same for each replay. */
             batchId: string;
             /**
@@ -772,6 +1094,10 @@ export interface components {
             /** @description Always true: the awards are stored. */
             success: boolean;
         };
+        Redemption: {
+            /** @description What follows #pass= in the pass's url. */
+            token: string;
+        };
         Resolution: {
             /**
              * @description counted or retry for a conflict; retry or discard for a failure.
@@ -781,23 +1107,53 @@ export interface components {
             /** @description The conflict's writeId. Leave it out for a failure. */
             writeId?: string;
         };
+        Retried: {
+            /**
+             * Format: int64
+             * @description How many awards are on their way again.
+             */
+            count: number;
+        };
         Scoreboard: {
+            /** @description Whether its replies are in the form that the OSM Device Adapter's client needs. */
+            adapter: boolean;
+            /** @description currentSectionId, in words. */
+            current?: components["schemas"]["Shown"];
             /**
              * Format: int64
              * @description What it shows now.
              * @example 9001
              */
             currentSectionId: number | null;
+            /** @description The sections that were invited. */
+            guests: components["schemas"]["Shown"][];
             id: string;
+            /**
+             * @description For a manager: the code of the open invitation.
+             * @example BDWP-HQTK
+             */
+            invitation?: string;
             /**
              * Format: date-time
              * @description To within a minute or so. Null if it has never called.
              */
             lastSeenAt: string | null;
+            /** @description False for a guest, who can change only their own nights. */
+            manages: boolean;
             /** @example Main hall */
             name: string;
+            /** @description schedule, in words. */
+            nights: components["schemas"]["Night"][];
+            /** @description Who must sign in, for each of its sections that no stored login can read. */
+            notices: string[];
             /** @description Whether it has a socket open, and so hears of changes and the timer at once. */
             online: boolean;
+            /** @description Whether what it shows now was chosen with showNow. */
+            overridden: boolean;
+            /** @description The name of the leader who paired it, if that is known. */
+            pairedBy: string;
+            /** @description To send with a change. */
+            revision: string;
             schedule: components["schemas"]["Slot"][];
             /**
              * Format: int64
@@ -806,22 +1162,61 @@ export interface components {
              */
             sectionId: number | null;
             timer: components["schemas"]["TimerState"];
+            /**
+             * Format: date-time
+             * @description When what it shows may next change by itself.
+             */
+            until?: string;
+            /** @description sectionId, in words. */
+            usual?: components["schemas"]["Shown"];
+            /** @description It was approved, and has not fetched its token yet. */
+            waiting: boolean;
         };
         ScoreboardChange: {
+            /** @description Whether replies are in the form that the OSM Device Adapter's client needs. */
+            adapter?: boolean;
+            /** @description A night that is already there is ignored. */
+            addNights?: components["schemas"]["Slot"][];
+            /** @description Ends that early. */
+            endShowNow?: boolean;
+            /** @description True makes an invitation, unless one is open. False withdraws it. */
+            invite?: boolean;
             /**
              * @description 1 to 60 characters.
              * @example Main hall
              */
             name?: string;
-            /** @description The whole schedule, with no overlaps. An empty one clears it. */
+            /**
+             * Format: int64
+             * @description A guest section to take off the board, with its nights.
+             * @example 9002
+             */
+            removeGuest?: number;
+            /** @description Done before addNights. A night that has already gone is ignored. */
+            removeNights?: components["schemas"]["Slot"][];
+            /** @description The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409. */
+            revision?: string;
+            /** @description The whole schedule, with no overlaps. An empty one clears it, but for the nights of guest sections that are not the caller's. addNights and removeNights cannot erase a night that the caller has not seen. */
             schedule?: components["schemas"]["Slot"][];
             /**
              * Format: int64
+             * @description 0 is the caller's game teams.
              * @example 9001
              */
             sectionId?: number;
+            /**
+             * Format: int64
+             * @description A section to show at once, until the meeting night ends, or for 3 hours outside one.
+             * @example 0
+             */
+            showNow?: number;
         };
         ScoreboardList: {
+            /**
+             * Format: int64
+             * @description The server's clock just before it read them, in milliseconds since 1970.
+             */
+            nowMs: number;
             /** @description Oldest first. */
             scoreboards: components["schemas"]["Scoreboard"][];
         };
@@ -831,9 +1226,13 @@ export interface components {
              * @description When OSM was last read.
              */
             fetchedAt: string;
+            /** @description Present if a refresh did not read OSM, so that these are the totals of fetchedAt. */
+            notRefreshed?: components["schemas"]["NotRefreshed"];
             /** @description In name order. */
             patrols: components["schemas"]["Patrol"][];
             section: components["schemas"]["Section"];
+            /** @description Only for a helper, who cannot ask for them. */
+            settings?: components["schemas"]["Settings"];
             /** @description OSM should have been read again by now, and could not be. */
             stale: boolean;
         };
@@ -865,6 +1264,8 @@ export interface components {
             needsAttention: number;
             /** @description OSM has ended this leader's login. Their awards are kept until they sign in again. */
             needsLogin: boolean;
+            /** @description Present for a helper. user then has the helper's name and the id 0. */
+            pass?: components["schemas"]["Pass"];
             /** @description Why those wait. Absent if there are none. */
             pending?: components["schemas"]["Pending"];
             /**
@@ -879,6 +1280,8 @@ export interface components {
             patrolColors: {
                 [key: string]: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
             };
+            /** @description The app's three buttons for each patrol. Absent means -1, 1 and 5. */
+            quickPoints?: number[];
             /** @description Whether boards show the last term's scores in the holidays. */
             showBetweenTerms: boolean;
         };
@@ -887,7 +1290,25 @@ export interface components {
             patrolColors?: {
                 [key: string]: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
             };
+            /** @description Three different amounts from -1000 to 1000, none of them 0. */
+            quickPoints?: number[];
             showBetweenTerms?: boolean;
+        };
+        Shown: {
+            /** @description Whether the caller may take it off, or run the timer while it is shown. */
+            canChange: boolean;
+            /**
+             * @description For the middle of a sentence. It says whose game teams they are.
+             * @example Scouts
+             */
+            name: string;
+            /**
+             * Format: int64
+             * @example 9001
+             */
+            sectionId: number;
+            /** @description Whether this is what the caller would mean by sectionId. */
+            yours: boolean;
         };
         Slot: {
             /** @enum {string} */
@@ -950,8 +1371,15 @@ export interface components {
              * @example 300
              */
             duration?: number;
+            /** @description With start: leave alone a timer that is under way. One of the same duration counts as a repeat, and any other gets a 409. */
+            ifIdle?: boolean;
         };
         TimerReply: {
+            /**
+             * Format: int64
+             * @description The server's clock, as in the list of boards.
+             */
+            nowMs: number;
             /** @description If false, the board gets the timer when it connects. */
             online: boolean;
             timer: components["schemas"]["TimerState"];
@@ -959,10 +1387,20 @@ export interface components {
         TimerState: {
             /**
              * Format: int64
+             * @description While it runs, and for the minute that 0:00 stays up: its end on the server's clock, in milliseconds since 1970.
+             */
+            endsAtMs?: number;
+            /**
+             * Format: int64
              * @description In seconds, rounded up.
              * @example 300
              */
             remaining: number;
+            /**
+             * Format: int64
+             * @description While it is paused: the milliseconds left.
+             */
+            remainingMs?: number;
             /**
              * @description A timer that has run out is idle.
              * @enum {string}
@@ -1010,6 +1448,11 @@ export interface operations {
                  */
                 code?: string;
                 /**
+                 * @description Why OSM gave no code.
+                 * @example access_denied
+                 */
+                error?: string;
+                /**
                  * @description The state that the sign-in began with.
                  * @example q1w9XkT3
                  */
@@ -1041,7 +1484,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `access_denied`: the leader declined at OSM. */
+            /** @description `access_denied`: the leader declined at OSM. `forbidden`: they are in none of the allowed groups. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -1061,7 +1504,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `upstream_error`: OSM failed. */
+            /** @description `upstream_error`: OSM failed, or refused this server's request. */
             502: {
                 headers: {
                     [name: string]: unknown;
@@ -1763,6 +2206,423 @@ export interface operations {
             };
         };
     };
+    undoAward: {
+        parameters: {
+            query?: never;
+            header?: {
+                /**
+                 * @description Whether to sync now and wait for the result, or to let more awards share the write.
+                 * @example interactive
+                 */
+                "X-Sync-Mode"?: "interactive" | "background";
+                /**
+                 * @description How many seconds ago the leader did this. The history shows that time.
+                 * @example 95
+                 */
+                "X-Award-Age"?: number;
+                /**
+                 * @description On a resend: how many seconds ago this was first sent. It keeps a restored database from counting it twice.
+                 * @example 30
+                 */
+                "X-First-Attempt-Age"?: number;
+            };
+            path: {
+                /**
+                 * @description The award's id.
+                 * @example 0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10
+                 */
+                awardId: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The award and its undo net to nothing in OSM. */
+            200: {
+                headers: {
+                    /** @description Sent, as true, if this request had been accepted before. */
+                    "Idempotent-Replayed"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "awardIds": [
+                     *         "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10"
+                     *       ],
+                     *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
+                     *       "entriesCreated": 1,
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": false,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 0,
+                     *           "score": 37
+                     *         }
+                     *       ],
+                     *       "status": "applied",
+                     *       "success": true
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Receipt"];
+                };
+            };
+            /** @description The undo is stored, and OSM's total may still hold the award. */
+            202: {
+                headers: {
+                    /** @description Sent, as true, if this request had been accepted before. */
+                    "Idempotent-Replayed"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "awardIds": [
+                     *         "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10"
+                     *       ],
+                     *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
+                     *       "entriesCreated": 1,
+                     *       "patrols": [
+                     *         {
+                     *           "hasPending": false,
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "pendingDelta": 0,
+                     *           "score": 37
+                     *         }
+                     *       ],
+                     *       "status": "applied",
+                     *       "success": true
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Receipt"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `not_found`: no award has this id. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `not_undoable`: it is an undo, a correction or a reset, or its game team has been reset or deleted since. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    endLink: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description Its id.
+                 * @example 8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24
+                 */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `not_found`: it has ended, or never was. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    redeemPass: {
+        parameters: {
+            query?: never;
+            header?: {
+                /**
+                 * @description Optional. A random value, with which the same browser can ask again after a lost reply.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "token": "EXAMPLEPASSTOKEN"
+                 *     }
+                 */
+                "application/json": components["schemas"]["Redemption"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    /** @description The session cookie. */
+                    "Set-Cookie"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "authenticated": true,
+                     *       "csrfToken": "EXAMPLECSRFTOKEN",
+                     *       "needsAttention": 0,
+                     *       "needsLogin": false,
+                     *       "pendingWrites": 0,
+                     *       "user": {
+                     *         "name": "Test Leader",
+                     *         "osmUserId": 4101
+                     *       }
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: the pass has ended, has been used, or never was. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the page is from another origin. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: too many sign-ins from this address. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    endPass: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description Its id.
+                 * @example 8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24
+                 */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `not_found`: it has ended, or never was. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     listScoreboards: {
         parameters: {
             query?: never;
@@ -1780,13 +2640,44 @@ export interface operations {
                 content: {
                     /**
                      * @example {
+                     *       "nowMs": 1767900600000,
                      *       "scoreboards": [
                      *         {
+                     *           "adapter": false,
                      *           "currentSectionId": 9001,
+                     *           "guests": [
+                     *             {
+                     *               "canChange": true,
+                     *               "name": "Cubs",
+                     *               "sectionId": 9002,
+                     *               "yours": false
+                     *             }
+                     *           ],
                      *           "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
                      *           "lastSeenAt": "2026-01-08T19:30:00Z",
+                     *           "manages": true,
                      *           "name": "Main hall",
+                     *           "nights": [
+                     *             {
+                     *               "shows": {
+                     *                 "canChange": true,
+                     *                 "name": "Cubs",
+                     *                 "sectionId": 9002,
+                     *                 "yours": false
+                     *               },
+                     *               "slot": {
+                     *                 "day": "tue",
+                     *                 "end": "20:00",
+                     *                 "sectionId": 9002,
+                     *                 "start": "18:30"
+                     *               }
+                     *             }
+                     *           ],
+                     *           "notices": [],
                      *           "online": true,
+                     *           "overridden": false,
+                     *           "pairedBy": "Test Leader",
+                     *           "revision": "3fa1c07b9e52d846",
                      *           "schedule": [
                      *             {
                      *               "day": "tue",
@@ -1797,9 +2688,11 @@ export interface operations {
                      *           ],
                      *           "sectionId": 9001,
                      *           "timer": {
+                     *             "endsAtMs": 1767900840000,
                      *             "remaining": 240,
                      *             "state": "running"
-                     *           }
+                     *           },
+                     *           "waiting": false
                      *         }
                      *       ]
                      *     }
@@ -1867,6 +2760,51 @@ export interface operations {
             };
         };
         responses: {
+            /** @description The caller has already paired this board. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "adapter": false,
+                     *       "current": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
+                     *       "currentSectionId": 9001,
+                     *       "guests": [],
+                     *       "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
+                     *       "lastSeenAt": null,
+                     *       "manages": true,
+                     *       "name": "Main hall",
+                     *       "nights": [],
+                     *       "notices": [],
+                     *       "online": false,
+                     *       "overridden": false,
+                     *       "pairedBy": "Test Leader",
+                     *       "revision": "3fa1c07b9e52d846",
+                     *       "schedule": [],
+                     *       "sectionId": 9001,
+                     *       "timer": {
+                     *         "remaining": 0,
+                     *         "state": "idle"
+                     *       },
+                     *       "usual": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
+                     *       "waiting": true
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Scoreboard"];
+                };
+            };
             /** @description Created */
             201: {
                 headers: {
@@ -1875,23 +2813,175 @@ export interface operations {
                 content: {
                     /**
                      * @example {
+                     *       "adapter": false,
+                     *       "current": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
                      *       "currentSectionId": 9001,
+                     *       "guests": [],
                      *       "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
                      *       "lastSeenAt": null,
+                     *       "manages": true,
                      *       "name": "Main hall",
+                     *       "nights": [],
+                     *       "notices": [],
                      *       "online": false,
+                     *       "overridden": false,
+                     *       "pairedBy": "Test Leader",
+                     *       "revision": "3fa1c07b9e52d846",
                      *       "schedule": [],
                      *       "sectionId": 9001,
                      *       "timer": {
                      *         "remaining": 0,
                      *         "state": "idle"
-                     *       }
+                     *       },
+                     *       "usual": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
+                     *       "waiting": true
                      *     }
                      */
                     "application/json": components["schemas"]["Scoreboard"];
                 };
             };
             /** @description `invalid_request`: no board is waiting with this code, or the name is wrong. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    joinScoreboard: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "code": "BDWP-HQTK",
+                 *       "sectionId": 9002
+                 *     }
+                 */
+                "application/json": components["schemas"]["Acceptance"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "adapter": false,
+                     *       "current": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
+                     *       "currentSectionId": 9001,
+                     *       "guests": [],
+                     *       "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
+                     *       "lastSeenAt": null,
+                     *       "manages": true,
+                     *       "name": "Main hall",
+                     *       "nights": [],
+                     *       "notices": [],
+                     *       "online": false,
+                     *       "overridden": false,
+                     *       "pairedBy": "Test Leader",
+                     *       "revision": "3fa1c07b9e52d846",
+                     *       "schedule": [],
+                     *       "sectionId": 9001,
+                     *       "timer": {
+                     *         "remaining": 0,
+                     *         "state": "idle"
+                     *       },
+                     *       "usual": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
+                     *       "waiting": true
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Scoreboard"];
+                };
+            };
+            /** @description `invalid_request`: the code is wrong, used or out of date. */
             400: {
                 headers: {
                     [name: string]: unknown;
@@ -1989,7 +3079,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2046,15 +3136,15 @@ export interface operations {
             content: {
                 /**
                  * @example {
-                 *       "name": "Main hall",
-                 *       "schedule": [
+                 *       "addNights": [
                  *         {
                  *           "day": "tue",
                  *           "end": "20:00",
                  *           "sectionId": 9002,
                  *           "start": "18:30"
                  *         }
-                 *       ]
+                 *       ],
+                 *       "name": "Main hall"
                  *     }
                  */
                 "application/json": components["schemas"]["ScoreboardChange"];
@@ -2069,23 +3159,44 @@ export interface operations {
                 content: {
                     /**
                      * @example {
+                     *       "adapter": false,
+                     *       "current": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
                      *       "currentSectionId": 9001,
+                     *       "guests": [],
                      *       "id": "5d2e8a47-91c3-4f6a-b0d8-7e4c1a9f3b62",
                      *       "lastSeenAt": null,
+                     *       "manages": true,
                      *       "name": "Main hall",
+                     *       "nights": [],
+                     *       "notices": [],
                      *       "online": false,
+                     *       "overridden": false,
+                     *       "pairedBy": "Test Leader",
+                     *       "revision": "3fa1c07b9e52d846",
                      *       "schedule": [],
                      *       "sectionId": 9001,
                      *       "timer": {
                      *         "remaining": 0,
                      *         "state": "idle"
-                     *       }
+                     *       },
+                     *       "usual": {
+                     *         "canChange": true,
+                     *         "name": "Scouts",
+                     *         "sectionId": 9001,
+                     *         "yours": true
+                     *       },
+                     *       "waiting": true
                      *     }
                      */
                     "application/json": components["schemas"]["Scoreboard"];
                 };
             };
-            /** @description `invalid_request`: the message names the field. */
+            /** @description `invalid_request`: `field` or the message names the field. */
             400: {
                 headers: {
                     [name: string]: unknown;
@@ -2103,7 +3214,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2123,6 +3234,15 @@ export interface operations {
             };
             /** @description `request_timeout`: the body did not arrive in full. */
             408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `changed`: another leader got there first. It needs `revision` or `ifIdle` in the request. */
+            409: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2194,8 +3314,10 @@ export interface operations {
                 content: {
                     /**
                      * @example {
+                     *       "nowMs": 1767900600000,
                      *       "online": true,
                      *       "timer": {
+                     *         "endsAtMs": 1767900900000,
                      *         "remaining": 300,
                      *         "state": "running"
                      *       }
@@ -2204,7 +3326,7 @@ export interface operations {
                     "application/json": components["schemas"]["TimerReply"];
                 };
             };
-            /** @description `invalid_request`: the message names the field. */
+            /** @description `invalid_request`: `field` or the message names the field. */
             400: {
                 headers: {
                     [name: string]: unknown;
@@ -2222,7 +3344,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board or the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2242,6 +3364,15 @@ export interface operations {
             };
             /** @description `request_timeout`: the body did not arrive in full. */
             408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `changed`: another leader got there first. It needs `revision` or `ifIdle` in the request. */
+            409: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2390,12 +3521,14 @@ export interface operations {
                      *           "before": 32,
                      *           "createdAt": "2026-01-08T19:30:00Z",
                      *           "id": "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10",
+                     *           "madeAt": "2026-01-08T19:28:25Z",
                      *           "note": "Inspection",
                      *           "patrolId": "501",
                      *           "patrolName": "Eagles",
                      *           "points": 5,
                      *           "reason": "",
                      *           "status": "applied",
+                     *           "undoable": true,
                      *           "userId": 4101,
                      *           "userName": "Test Leader"
                      *         }
@@ -2479,8 +3612,8 @@ export interface operations {
                 };
                 content: {
                     /**
-                     * @example Time,Patrol,Points,Note,Leader,Status,Reason,Before,After,Applied,Patrol id,Award id
-                     *     2026-01-08 19:30:00,Eagles,5,Inspection,Test Leader,applied,,32,37,2026-01-08 19:30:01,501,0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10
+                     * @example Time,Patrol,Points,Note,Leader,Status,Reason,Before,After,Applied,Patrol id,Award id,Undoes,Undone by
+                     *     2026-01-08 19:30:00,Eagles,5,Inspection,Test Leader,applied,,32,37,2026-01-08 19:30:01,501,0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10,,
                      */
                     "text/csv": string;
                 };
@@ -2505,6 +3638,407 @@ export interface operations {
             };
             /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listLinks: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "links": [
+                     *         {
+                     *           "createdAt": "2026-01-08T19:00:00Z",
+                     *           "id": "8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24",
+                     *           "madeBy": "Test Leader",
+                     *           "name": "Parents",
+                     *           "sectionId": 9001
+                     *         }
+                     *       ]
+                     *     }
+                     */
+                    "application/json": components["schemas"]["LinkList"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    createLink: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "name": "Parents"
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewLink"];
+            };
+        };
+        responses: {
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "createdAt": "2026-01-08T19:00:00Z",
+                     *       "id": "8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24",
+                     *       "madeBy": "Test Leader",
+                     *       "name": "Parents",
+                     *       "sectionId": 9001,
+                     *       "token": "EXAMPLELINKTOKEN",
+                     *       "url": "https://scores.example.org/board#link=EXAMPLELINKTOKEN"
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Link"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listPasses: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "passes": [
+                     *         {
+                     *           "createdAt": "2026-01-08T19:00:00Z",
+                     *           "expiresAt": "2026-01-08T22:00:00Z",
+                     *           "id": "8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24",
+                     *           "limit": 50,
+                     *           "madeBy": "Test Leader",
+                     *           "name": "Sam",
+                     *           "redeemed": false,
+                     *           "sectionId": 9001
+                     *         }
+                     *       ]
+                     *     }
+                     */
+                    "application/json": components["schemas"]["PassList"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    createPass: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "hours": 3,
+                 *       "name": "Sam"
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewPass"];
+            };
+        };
+        responses: {
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "createdAt": "2026-01-08T19:00:00Z",
+                     *       "expiresAt": "2026-01-08T22:00:00Z",
+                     *       "id": "8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24",
+                     *       "limit": 50,
+                     *       "madeBy": "Test Leader",
+                     *       "name": "Sam",
+                     *       "redeemed": false,
+                     *       "sectionId": 9001,
+                     *       "token": "EXAMPLEPASSTOKEN",
+                     *       "url": "https://scores.example.org/admin/#pass=EXAMPLEPASSTOKEN"
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Pass"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -2637,6 +4171,84 @@ export interface operations {
             /** @description `service_blocked`: OSM has blocked the application, and there are no scores to fall back on. */
             503: {
                 headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    retryFailedAwards: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "count": 2
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Retried"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
                     [name: string]: unknown;
                 };
                 content: {
@@ -2793,6 +4405,16 @@ export interface operations {
                  * @example interactive
                  */
                 "X-Sync-Mode"?: "interactive" | "background";
+                /**
+                 * @description How many seconds ago the leader did this. The history shows that time.
+                 * @example 95
+                 */
+                "X-Award-Age"?: number;
+                /**
+                 * @description On a resend: how many seconds ago this was first sent. It keeps a restored database from counting it twice.
+                 * @example 30
+                 */
+                "X-First-Attempt-Age"?: number;
             };
             path: {
                 /**
@@ -2823,13 +4445,16 @@ export interface operations {
             /** @description Every award is in OSM's total. */
             200: {
                 headers: {
-                    /** @description Sent, as true, if the key had been used for this submission before. */
+                    /** @description Sent, as true, if this request had been accepted before. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     /**
                      * @example {
+                     *       "awardIds": [
+                     *         "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10"
+                     *       ],
                      *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
                      *       "entriesCreated": 1,
                      *       "patrols": [
@@ -2851,13 +4476,16 @@ export interface operations {
             /** @description The awards are stored, and not all are in OSM yet. */
             202: {
                 headers: {
-                    /** @description Sent, as true, if the key had been used for this submission before. */
+                    /** @description Sent, as true, if this request had been accepted before. */
                     "Idempotent-Replayed"?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     /**
                      * @example {
+                     *       "awardIds": [
+                     *         "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10"
+                     *       ],
                      *       "batchId": "c41d7f02-6b8e-4a39-8f15-d92a0e6b7c34",
                      *       "entriesCreated": 1,
                      *       "patrols": [
@@ -3149,6 +4777,119 @@ export interface operations {
             };
         };
     };
+    putPatrolColor: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+                /**
+                 * @description The patrol's id.
+                 * @example 501
+                 */
+                patrolId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "color": "red"
+                 *     }
+                 */
+                "application/json": components["schemas"]["PatrolColor"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "patrolColors": {
+                     *         "501": "red"
+                     *       },
+                     *       "showBetweenTerms": false
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Settings"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     getSession: {
         parameters: {
             query?: never;
@@ -3351,7 +5092,7 @@ export interface operations {
                 };
                 content?: never;
             };
-            /** @description `section_not_configured`: no section is chosen. `section_not_found`: the board's leader no longer has it. */
+            /** @description `section_not_configured`: no section is chosen. `section_not_found`: no leader with a login has it, and there are no scores to fall back on. */
             400: {
                 headers: {
                     [name: string]: unknown;
@@ -3369,7 +5110,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `blocked`: the leader's login was revoked. Signing in again mends it. */
+            /** @description `blocked`: no leader of the section has a live login, and there are no scores to fall back on. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3387,7 +5128,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `rate_limited`: the board asks too often, or OSM is limiting its leader and there are no scores to fall back on. */
+            /** @description `rate_limited`: the board asks too often, or OSM is limiting its leaders and there are no scores to fall back on. */
             429: {
                 headers: {
                     /** @description The seconds to wait. */
