@@ -65,6 +65,12 @@ func (p pager) prepare(_ context.Context, l *lab, messages int) (trial, func(), 
 		if p.store, err = newStore(ctx, p.pool); err != nil {
 			return sample{}, err
 		}
+		// Autovacuum could remove nothing, but the pages that it reads would be counted.
+		for _, table := range []string{"outbox_messages", "outbox_leases", "outbox_keys", "outbox_turns", "outbox_topics"} {
+			if _, err := d.Exec(ctx, "ALTER TABLE "+table+" SET (autovacuum_enabled = off)"); err != nil {
+				return sample{}, err
+			}
+		}
 		release, err := d.holdSnapshot(ctx)
 		if err != nil {
 			return sample{}, err

@@ -9,8 +9,8 @@ import (
 	"slices"
 )
 
-// timelinePoints is how many times a drain notes its progress.
-const timelinePoints = 20
+// timelinePoints is how many times a drain notes its progress. More would show single batches of 2,000 as spikes.
+const timelinePoints = 10
 
 // A point is the rate of delivery up to a moment of a drain, since the point before.
 type point struct{ seconds, rate float64 }
