@@ -34,13 +34,13 @@ func newPairing(ctx context.Context, cfg Config, addresses Addresses, db *sql.DB
 }
 
 func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper scores.Keeper, access scores.Access, shown *scores.SettingsStore,
-	guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
+	links *scores.Grants[scores.Link], guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
 ) *board.Devices {
 	m.Read("boards_paired", "Boards that are paired.", store.CountPaired)
 	m.Read("boards_online", "Boards with a socket open on any replica.", store.CountOnline)
 	return board.NewDevices(board.DevicesConfig{
-		Boards: store, Leaders: leaders, Scores: keeper, Access: access, Settings: shown, Guard: guard, Hub: sockets, Events: events,
-		Zone: cfg.OSM.Zone, Limits: cfg.HTTP.RequestLimits, Registry: m.Registry, Logger: log,
+		Boards: store, Links: links, Leaders: leaders, Scores: keeper, Access: access, Settings: shown, Guard: guard, Hub: sockets, Events: events,
+		Zone: cfg.OSM.Zone, Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Registry: m.Registry, Logger: log,
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,16 +19,10 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-const (
-	// tokenLife is how long a token's board is remembered. A replica that misses an event serves the old board for no longer.
-	tokenLife = time.Second
-	// seenEvery is how old a board's lastSeenAt may grow, so that most polls need no write.
-	seenEvery = time.Minute
-)
-
 // DevicesConfig configures NewDevices.
 type DevicesConfig struct {
 	Boards   *Store
+	Links    *scores.Grants[scores.Link]
 	Leaders  *Directory
 	Scores   scores.Keeper
 	Access   scores.Access
@@ -39,25 +32,28 @@ type DevicesConfig struct {
 	Events   *push.Bus
 	// Zone is the time zone of schedules.
 	Zone *time.Location
-	// Limits turns on the limit on a board's requests.
+	// Limits turns on the limits on boards' and links' requests.
 	Limits   bool
+	Proxies  httpapi.Proxies
 	Registry prometheus.Registerer
 	Logger   *slog.Logger
 }
 
-// Devices is the API that paired boards call. It is safe for concurrent use. A nil one can be registered, to describe the routes.
+// Devices is the API that paired boards and read-only links call. It is safe for concurrent use. A nil one can be registered, to describe the routes.
 type Devices struct {
-	cfg      DevicesConfig
-	log      *slog.Logger
-	requests *httpapi.Limiter[string]
-	replies  *prometheus.CounterVec
-	served   prometheus.Counter
+	cfg     DevicesConfig
+	log     *slog.Logger
+	replies *prometheus.CounterVec
+	served  prometheus.Counter
 
-	tokens recent[string, *Board]
+	boardRequests *httpapi.Limiter[string]
+	linkRequests  *httpapi.Limiter[linkUse]
+
+	tokens recent[string, holder]
 	views  recent[viewKey, *view]
 
-	// links has this replica's sockets, by board.
-	links push.Index[string, *link]
+	// connections has this replica's sockets, by board.
+	connections push.Index[string, *connection]
 	// A board's presence is written when one of its sockets opens or closes, and by Run for all boards at once.
 	// recording keeps two writes for one board in order, and renewing keeps them apart from Run's.
 	recording keyed.Mutex[string]
@@ -74,11 +70,13 @@ type Devices struct {
 // NewDevices returns a service, whose sockets follow their boards only while Run runs.
 func NewDevices(cfg DevicesConfig) *Devices {
 	s := &Devices{
-		cfg: cfg, log: cfg.Logger.With("component", "devices"), requests: httpapi.NewLimiter[string](cfg.Limits, time.Second/20, 500),
+		cfg: cfg, log: cfg.Logger.With("component", "devices"),
+		boardRequests: httpapi.NewLimiter[string](cfg.Limits, time.Second/boardPerSecond, boardBurst),
+		linkRequests:  httpapi.NewLimiter[linkUse](cfg.Limits, time.Second/linkPerSecond, linkBurst),
 		replies: promauto.With(cfg.Registry).NewCounterVec(prometheus.CounterOpts{
 			Name: "board_requests_total", Help: "Boards' requests for scores, by ok or the error's code.",
 		}, []string{"result"}),
-		tokens:  recent[string, *Board]{life: tokenLife},
+		tokens:  recent[string, holder]{life: tokenLife},
 		views:   recent[viewKey, *view]{life: push.Delay, onlyIfShared: true},
 		changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
 	}
@@ -89,9 +87,9 @@ func NewDevices(cfg DevicesConfig) *Devices {
 
 // Register adds the routes. They are plain handlers, since huma would encode each reply anew.
 func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
-	api.OpenAPI().Components.SecuritySchemes["board"] = &huma.SecurityScheme{Type: "http", Scheme: "bearer", Description: "A board's token, from `/device/token`."}
+	api.OpenAPI().Components.SecuritySchemes["board"] = &huma.SecurityScheme{Type: "http", Scheme: "bearer", Description: "A board's token, from `/device/token`. A link's token can get the scores too."}
 	add := func(op huma.Operation, errs httpapi.Errors, replies map[string]*huma.Response, handler http.HandlerFunc) {
-		errs[401] = "`unauthorized`: the token is unknown, or the board was unpaired."
+		errs[401] = "`unauthorized`: the token is unknown, the board was unpaired, or the link has ended."
 		op.Method, op.Tags, op.Security, op.Responses = http.MethodGet, []string{"Devices"}, []map[string][]string{{"board": {}}}, errs.Responses(api)
 		for status, reply := range replies {
 			op.Responses[status] = reply
@@ -122,47 +120,13 @@ func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
 	}, httpapi.Errors{429: "`rate_limited`: the board asks too often."}, map[string]*huma.Response{"101": {Description: "The socket is open."}}, s.serveSocket)
 }
 
-func bearer(r *http.Request) string {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
-	}
-	return strings.TrimSpace(token)
-}
-
-// admit returns the board that holds a token. Callers share it, and must not change it.
-func (s *Devices) admit(ctx context.Context, w http.ResponseWriter, token string) (*Board, error) {
-	b, err := s.tokens.get(ctx, token, s.readBoard)
-	if errors.Is(err, errNoBoard) {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		return nil, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This board is not paired. Pair it again.")
-	}
-	if err != nil {
-		return nil, err
-	}
-	if wait, ok := s.requests.Take(b.ID); !ok {
-		return nil, httpapi.RateLimited("This board is sending more than 20 requests a second.", wait)
-	}
-	return b, nil
-}
-
-func (s *Devices) readBoard(ctx context.Context, token string) (*Board, error) {
-	if token == "" {
-		return nil, errNoBoard
-	}
-	b, err := s.cfg.Boards.ByToken(ctx, token)
-	if err == nil && time.Since(b.LastSeenAt) > seenEvery {
-		s.warn("seen_failed", s.cfg.Boards.Seen(ctx, b.ID))
-	}
-	return &b, err
-}
-
 func (s *Devices) hear(e push.Event) {
 	switch e.Kind {
 	case push.ScoresChanged:
 		s.views.forget()
 	case push.SessionChanged:
-		// A sign-in mends a revoked login, and may bring other sections.
+		// A sign-in mends a revoked login, and may bring other sections. The end of a link is announced so too.
+		s.tokens.forget()
 		s.views.forget()
 		s.wakeFor(func() { s.signedIn = append(s.signedIn, e.UserID) })
 	case push.BoardChanged:
@@ -170,7 +134,7 @@ func (s *Devices) hear(e push.Event) {
 		s.readAgain(e.BoardID)
 	case push.Missed:
 		s.tokens.forget()
-		s.readAgain(s.links.Keys()...)
+		s.readAgain(s.connections.Keys()...)
 	}
 }
 

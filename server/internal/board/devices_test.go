@@ -88,14 +88,14 @@ func TestASocketIsToldAtEachSwitch(t *testing.T) {
 			assert.Equal(t, push.RefreshScores, p.sent[len(p.sent)-1])
 			assert.Equal(t, []scores.Scope{scope}, p.scopes)
 		}
-		l, scouts, games := &link{peer: p, zone: time.UTC}, scores.Scope{SectionID: 9001}, scores.Scope{OwnerID: 7}
-		l.update(Board{UserID: 7, Version: 2, SectionID: new(int64(9001)), Schedule: schedule{{Slot: Slot{Day: "sat", Start: "18:00", End: "20:00"}, OwnerID: 7}}})
-		l.update(Board{UserID: 7, Version: 1})
+		c, scouts, games := &connection{peer: p, zone: time.UTC}, scores.Scope{SectionID: 9001}, scores.Scope{OwnerID: 7}
+		c.update(Board{UserID: 7, Version: 2, SectionID: new(int64(9001)), Schedule: schedule{{Slot: Slot{Day: "sat", Start: "18:00", End: "20:00"}, OwnerID: 7}}})
+		c.update(Board{UserID: 7, Version: 1})
 		after(18*time.Hour-time.Millisecond, 1, scouts)
 		after(time.Millisecond, 2, games)
 		after(2*time.Hour, 3, scouts)
 		after(7*24*time.Hour-time.Hour, 4, games)
-		l.close()
+		c.close()
 		after(2*time.Hour, 4, games)
 	})
 }
@@ -111,12 +111,12 @@ func TestAFinishedTimerIsTakenDownAfterAMinuteUnlessAnotherHasStarted(t *testing
 			synctest.Wait()
 			return p.sent
 		}
-		l, b := &link{peer: p, zone: time.UTC}, Board{}
+		c, b := &connection{peer: p, zone: time.UTC}, Board{}
 		for range 2 {
 			b.Timer = b.Timer.after(start, 2*time.Second, time.Now())
-			l.update(b)
+			c.update(b)
 			assert.Empty(t, sentWithin(30*time.Second))
-			l.update(b)
+			c.update(b)
 			assert.Empty(t, sentWithin(31*time.Second))
 		}
 		assert.Equal(t, []string{timerReset, push.RefreshScores}, sentWithin(2*time.Second))

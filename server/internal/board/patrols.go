@@ -47,15 +47,15 @@ type BoardSettings struct { //nolint:revive // The released API has a schema of 
 
 // BoardSocket tells a board to open /ws/device.
 type BoardSocket struct { //nolint:revive // The released API has a schema of this name.
-	Requested bool `json:"requested" doc:"Always true."`
+	Requested bool `json:"requested" doc:"True for a board. A link has no socket."`
 }
 
 // viewKey is all that a reply depends on, so the boards that agree in it can share one.
 type viewKey struct {
 	scope scores.Scope
 	// readerID is the leader whose login is tried first.
-	readerID int64
-	adapter  bool
+	readerID      int64
+	adapter, link bool
 	// switchAt is the schedule's next switch, in seconds since 1970, or 0.
 	switchAt int64
 }
@@ -101,11 +101,11 @@ func (s *Devices) servePatrols(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Devices) viewFor(w http.ResponseWriter, r *http.Request) (*view, error) {
-	b, err := s.admit(r.Context(), w, bearer(r))
+	h, err := s.admit(w, r, bearer(r))
 	if err != nil {
 		return nil, err
 	}
-	key, _ := b.viewAt(time.Now().In(s.cfg.Zone))
+	key := h.viewAt(time.Now().In(s.cfg.Zone))
 	if key == (viewKey{}) {
 		return nil, httpapi.Errorf(http.StatusBadRequest, "section_not_configured", "This board has no section. A leader can choose one in the app.")
 	}
@@ -143,7 +143,7 @@ func (s *Devices) readScores(ctx context.Context, key viewKey) (BoardScores, err
 		Section: BoardSection{ID: key.scope.SectionID, Name: r.sectionName}, Patrols: httpapi.List(r.Patrols, scores.ToPatrol),
 		FromCache: r.FromCache, Stale: r.Stale, RateLimitState: r.level, Notice: r.notice,
 		CachedAt: r.FetchedAt.UTC().Truncate(time.Second), CacheExpiresAt: key.expiry(r.ExpiresAt),
-		Settings: BoardSettings{PatrolColors: settings.PatrolColors}, WebSocket: BoardSocket{Requested: true},
+		Settings: BoardSettings{PatrolColors: settings.PatrolColors}, WebSocket: BoardSocket{Requested: !key.link},
 	}, err
 }
 

@@ -33,25 +33,30 @@ func offeredToken(r *http.Request) string {
 
 // serveSocket takes any origin: a browser never adds the token by itself.
 func (s *Devices) serveSocket(w http.ResponseWriter, r *http.Request) {
-	b, err := s.admit(r.Context(), w, cmp.Or(bearer(r), offeredToken(r)))
+	h, err := s.admit(w, r, cmp.Or(bearer(r), offeredToken(r)))
+	b := h.board
+	if err == nil && b == nil {
+		// Any number of people share a link, so they would cut off each other's sockets.
+		err = unauthorized(w, "A link has no socket. Ask for the scores from time to time.")
+	}
 	if err != nil {
 		httpapi.AsError(r.Context(), err).Write(w)
 		return
 	}
 	s.cfg.Hub.Serve(w, r, push.Boards, b.ID, func(socket *push.Socket) func() {
-		l := &link{peer: socket, zone: s.cfg.Zone}
-		s.links.Add(b.ID, l)
+		c := &connection{peer: socket, zone: s.cfg.Zone}
+		s.connections.Add(b.ID, c)
 		s.record(b)
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
-		// Read again now that the link hears of changes, so that none falls between.
-		if err := s.updateLinks(ctx, []string{b.ID}); err != nil {
+		// Read again now that the connection hears of changes, so that none falls between.
+		if err := s.updateConnections(ctx, []string{b.ID}); err != nil {
 			s.warn("connect_failed", err)
 			socket.Close(websocket.StatusTryAgainLater, "the server had a fault")
 		}
 		return func() {
-			s.links.Remove(b.ID, l)
-			s.record(cmp.Or(l.close(), b))
+			s.connections.Remove(b.ID, c)
+			s.record(cmp.Or(c.close(), b))
 		}
 	})
 }
@@ -79,22 +84,22 @@ func (s *Devices) record(b *Board) {
 }
 
 func (s *Devices) answers(boardID string) bool {
-	return slices.ContainsFunc(s.links.Get(boardID), func(l *link) bool { return !l.peer.Quiet() })
+	return slices.ContainsFunc(s.connections.Get(boardID), func(c *connection) bool { return !c.peer.Quiet() })
 }
 
-// updateLinks reads boards, and tells their sockets what has changed.
-func (s *Devices) updateLinks(ctx context.Context, ids []string) error {
+// updateConnections reads boards, and tells their sockets what has changed.
+func (s *Devices) updateConnections(ctx context.Context, ids []string) error {
 	paired, err := s.cfg.Boards.ByIDs(ctx, ids)
 	if err != nil {
 		return err
 	}
 	for _, id := range ids {
 		b, ok := paired[id]
-		for _, l := range s.links.Get(id) {
+		for _, c := range s.connections.Get(id) {
 			if ok {
-				l.update(b)
+				c.update(b)
 			} else {
-				l.unpair()
+				c.unpair()
 			}
 		}
 	}
@@ -104,7 +109,7 @@ func (s *Devices) updateLinks(ctx context.Context, ids []string) error {
 func (s *Devices) readAgain(ids ...string) {
 	s.wakeFor(func() {
 		for _, id := range ids {
-			if len(s.links.Get(id)) > 0 {
+			if len(s.connections.Get(id)) > 0 {
 				s.changed[id] = struct{}{}
 			}
 		}
@@ -129,13 +134,13 @@ func (s *Devices) catchUp(ctx context.Context) error {
 	clear(s.changed)
 	s.signedIn = nil
 	s.mu.Unlock()
-	errs := []error{s.updateLinks(ctx, changed)}
+	errs := []error{s.updateConnections(ctx, changed)}
 	for _, userID := range signedIn {
-		if links := s.links.All(); len(links) > 0 {
+		if connections := s.connections.All(); len(connections) > 0 {
 			account, err := s.cfg.Access.Logins.Account(ctx, userID)
 			errs = append(errs, err)
-			for _, l := range links {
-				l.refreshIfReadBy(account)
+			for _, c := range connections {
+				c.refreshIfReadBy(account)
 			}
 		}
 	}
@@ -156,7 +161,9 @@ func (s *Devices) Run(ctx context.Context) error {
 			s.round(ctx, s.catchUp)
 		case <-ticker.C:
 			// Reading every board catches a change whose replica died before announcing it.
-			s.round(ctx, func(ctx context.Context) error { return errors.Join(s.renew(ctx), s.updateLinks(ctx, s.links.Keys())) })
+			s.round(ctx, func(ctx context.Context) error {
+				return errors.Join(s.renew(ctx), s.updateConnections(ctx, s.connections.Keys()))
+			})
 		}
 	}
 }
@@ -170,7 +177,7 @@ func (s *Devices) round(ctx context.Context, work func(context.Context) error) {
 func (s *Devices) renew(ctx context.Context) error {
 	s.renewing.Lock()
 	defer s.renewing.Unlock()
-	return s.cfg.Boards.Connected(ctx, slices.DeleteFunc(s.links.Keys(), func(id string) bool { return !s.answers(id) })...)
+	return s.cfg.Boards.Connected(ctx, slices.DeleteFunc(s.connections.Keys(), func(id string) bool { return !s.answers(id) })...)
 }
 
 // stop marks the boards offline together, rather than one by one as their sockets close.
@@ -180,5 +187,5 @@ func (s *Devices) stop() {
 	s.stopped = true
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	s.warn("presence_failed", s.cfg.Boards.Disconnected(ctx, s.links.Keys()...))
+	s.warn("presence_failed", s.cfg.Boards.Disconnected(ctx, s.connections.Keys()...))
 }

@@ -37,7 +37,7 @@ var callers = map[string]string{
 
 	"showPairingPage": "LO", "joinScoreboard": "LO", "listScoreboards": "LO", "pairScoreboard": "L", "changeScoreboard": "L", "unpairScoreboard": "L", "commandTimer": "L",
 
-	"getBoardScores": "B", "openBoardSocket": "B",
+	"getBoardScores": "BP", "openBoardSocket": "B",
 }
 
 func TestEveryRouteAgainstEveryKindOfCaller(t *testing.T) {

@@ -1,39 +1,17 @@
 import { serverNow } from "../common/clock.ts";
-import { secondsLeft, type Countdown } from "../common/countdown.ts";
-import { authorize, fetchScores, fetchToken, type Failure, type Grant } from "./api.ts";
+import { secondsLeft } from "../common/countdown.ts";
+import { authorize, fetchScores, fetchToken, type Grant } from "./api.ts";
 import { Pushes } from "./socket.ts";
-import { forget, load, loadGrant, save, saveGrant, type Kept, type Snapshot } from "./storage.ts";
+import { forget, load, loadGrant, save, saveGrant, type Kept } from "./storage.ts";
 import { timerAfter } from "./timer.ts";
+import { afterFetch, explain, type Show, type View } from "./view.ts";
 import { Alarm, Backoff, sleep } from "./waiting.ts";
-
-/** What the board has to show. */
-export interface View {
-  pairing?: { code: string; uri: string };
-  snapshot?: Snapshot;
-  /** Why the snapshot is old, why there is none, or why pairing cannot go on. */
-  trouble?: { title: string; advice?: string };
-  timer?: Countdown;
-}
-
-type Show = (view: View) => void;
 
 /** Asking this often keeps the scores up to date where a proxy lets no socket through. The server answers from its cache. */
 const longestWait = 30_000;
 const shortestWait = 5000;
 /** A burst of pushes makes one request in this time. */
 const fetchGap = 250;
-
-/** With these, the last scores are no longer the ones to show. */
-const noScores = new Map([
-  ["not_in_term", "Between terms"],
-  ["section_not_configured", "No section yet"],
-  ["section_not_found", "Section not found"],
-]);
-
-function explain({ code, message }: Failure): View["trouble"] {
-  if (!code) return { title: "Offline", advice: "The server cannot be reached. This screen will keep trying." };
-  return { title: noScores.get(code) ?? (code === "blocked" ? "A leader must sign in again" : "Waiting for the server"), advice: message };
-}
 
 /** Pairs, shows scores until unpaired, and so on for ever. */
 export async function runBoard(show: Show): Promise<never> {
@@ -119,19 +97,11 @@ async function follow({ token, snapshot, timer }: Kept, show: Show, alarm: Alarm
   let wasOffline = false;
   for (;;) {
     const reply = await fetchScores(token);
+    if (!reply.ok && reply.code === "unauthorized") break;
     const shown = view.snapshot;
-    let wait: number;
-    if (reply.ok) {
-      const trouble = reply.stale ? { title: reply.notice.replace(/\.$/, "") || "Waiting for OSM" } : undefined;
-      update({ snapshot: { scores: reply.scores, asOf: Date.now() - reply.age }, trouble });
-      backoff.reset();
-      wait = Math.min(Math.max(reply.freshFor + 1000, shortestWait), longestWait);
-    } else if (reply.code === "unauthorized") {
-      break;
-    } else {
-      update({ snapshot: noScores.has(reply.code) ? undefined : view.snapshot, trouble: explain(reply) });
-      wait = Math.min(reply.retryAfter, 3_600_000) + backoff.next();
-    }
+    update(afterFetch(reply, shown));
+    if (reply.ok) backoff.reset();
+    const wait = reply.ok ? Math.min(Math.max(reply.freshFor + 1000, shortestWait), longestWait) : Math.min(reply.retryAfter, 3_600_000) + backoff.next();
     if (view.snapshot !== shown) keep();
 
     const offline = !reply.ok && !reply.code;

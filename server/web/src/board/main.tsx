@@ -1,13 +1,23 @@
 import { render } from "preact";
 import { keepAwake } from "./awake.ts";
 import { runBoard } from "./board.ts";
+import { linkToken, runLink } from "./link.ts";
 import { Screen } from "./ui/Screen.tsx";
+import type { Show } from "./view.ts";
 
 const root = document.getElementById("app") ?? document.body;
-void runBoard((view) => render(<Screen view={view} />, root));
-keepAwake();
+const show: Show = (view) => render(<Screen view={view} />, root);
+const link = linkToken();
+// Opening a link in a tab that already has this page changes only the fragment, and loads nothing.
+addEventListener("hashchange", () => linkToken() !== link && location.reload());
 
-// Plain http has no service workers. The board then needs the network only to load.
-if ("serviceWorker" in navigator) {
-  navigator.serviceWorker.register("/board/sw.js", { scope: "/board" }).catch(() => undefined);
+if (link === undefined) {
+  void runBoard(show);
+  keepAwake();
+  // Plain http has no service workers. The board then needs the network only to load.
+  if ("serviceWorker" in navigator) {
+    navigator.serviceWorker.register("/board/sw.js", { scope: "/board" }).catch(() => undefined);
+  }
+} else {
+  void runLink(link, show);
 }

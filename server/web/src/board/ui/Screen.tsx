@@ -1,7 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { serverNow } from "../../common/clock.ts";
 import { digits, secondsLeft } from "../../common/countdown.ts";
-import type { View } from "../board.ts";
+import type { View } from "../view.ts";
 import { Ranking } from "./Ranking.tsx";
 
 export function Screen({ view }: { view: View }) {

@@ -18,7 +18,7 @@ const (
 	unpaired = `{"type":"disconnect","reason":"unpaired"}`
 )
 
-// peer is what a link needs of a *push.Socket.
+// peer is what a connection needs of a *push.Socket.
 type peer interface {
 	Send(message string)
 	Follow(scopes ...scores.Scope)
@@ -26,9 +26,9 @@ type peer interface {
 	Quiet() bool
 }
 
-// link is one socket of a board. It sends the difference between the board as
+// connection is one socket of a board. It sends the difference between the board as
 // stored and what the socket has been told, so events may be lost or repeated.
-type link struct {
+type connection struct {
 	peer peer
 	zone *time.Location
 
@@ -43,69 +43,69 @@ type link struct {
 }
 
 // update tells the socket what has changed. It ignores a board that is older than the one it has.
-func (l *link) update(b Board) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	old := l.board
-	if l.closed || old != nil && old.Version > b.Version {
+func (c *connection) update(b Board) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.board
+	if c.closed || old != nil && old.Version > b.Version {
 		return
 	}
-	l.board = &b
-	changed := l.follow() || old == nil
+	c.board = &b
+	changed := c.follow() || old == nil
 	if changed {
-		l.peer.Send(push.RefreshScores)
+		c.peer.Send(push.RefreshScores)
 	}
 	var shown *Timer
 	if old != nil {
 		shown = &old.Timer
 		if changed && old.Version != b.Version {
 			// The board may ask a replica that has not heard yet.
-			l.refreshAfter(tokenLife)
+			c.refreshAfter(tokenLife)
 		}
 	}
 	if shown == nil || shown.Step != b.Timer.Step {
-		l.sendTimer(shown)
+		c.sendTimer(shown)
 	}
 }
 
 // sendTimer also sends a reset once 0:00 has been up for long enough, since some boards stay on it until they are told.
-func (l *link) sendTimer(shown *Timer) {
-	now, timer := time.Now(), l.board.Timer
+func (c *connection) sendTimer(shown *Timer) {
+	now, timer := time.Now(), c.board.Timer
 	frames, state := timer.frames(shown, now), timer.state(now)
 	for _, frame := range frames {
-		l.peer.Send(frame)
+		c.peer.Send(frame)
 	}
 	if len(frames) > 0 && state.State == idle {
-		l.refreshAfter(afterReset)
+		c.refreshAfter(afterReset)
 	}
 	var clearAt time.Time
 	if state.EndsAtMs != 0 {
 		clearAt = time.UnixMilli(state.EndsAtMs).Add(linger)
 	}
-	l.setAlarm(&l.clearing, clearAt, func() {
-		l.peer.Send(timerReset)
-		l.refreshAfter(afterReset)
+	c.setAlarm(&c.clearing, clearAt, func() {
+		c.peer.Send(timerReset)
+		c.refreshAfter(afterReset)
 	})
 }
 
 // follow subscribes to what the board shows now, and reports whether its reply would differ from before.
-func (l *link) follow() bool {
-	view, until := l.board.viewAt(time.Now().In(l.zone))
-	l.setAlarm(&l.switching, until, func() {
-		if l.follow() {
-			l.peer.Send(push.RefreshScores)
+func (c *connection) follow() bool {
+	view, until := c.board.viewAt(time.Now().In(c.zone))
+	c.setAlarm(&c.switching, until, func() {
+		if c.follow() {
+			c.peer.Send(push.RefreshScores)
 		}
 	})
-	if view == l.view {
+	if view == c.view {
 		return false
 	}
-	l.view = view
-	l.peer.Follow(view.scope) // No event has the zero scope of a board that shows nothing.
+	c.view = view
+	c.peer.Follow(view.scope) // No event has the zero scope of a board that shows nothing.
 	return true
 }
 
-// setAlarm replaces an alarm with one that calls ring under the link's lock, or with none for the zero time.
-func (l *link) setAlarm(alarm **time.Timer, at time.Time, ring func()) {
+// setAlarm replaces an alarm with one that calls ring under the connection's lock, or with none for the zero time.
+func (c *connection) setAlarm(alarm **time.Timer, at time.Time, ring func()) {
 	if *alarm != nil {
 		(*alarm).Stop()
 	}
@@ -114,8 +114,8 @@ func (l *link) setAlarm(alarm **time.Timer, at time.Time, ring func()) {
 	}
 	var own *time.Timer
 	own = time.AfterFunc(time.Until(at), func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		// Stop is too late for an alarm that is already waiting for the lock.
 		if *alarm == own {
 			ring()
@@ -124,32 +124,32 @@ func (l *link) setAlarm(alarm **time.Timer, at time.Time, ring func()) {
 	*alarm = own
 }
 
-func (l *link) refreshAfter(wait time.Duration) {
-	time.AfterFunc(wait, func() { l.peer.Send(push.RefreshScores) })
+func (c *connection) refreshAfter(wait time.Duration) {
+	time.AfterFunc(wait, func() { c.peer.Send(push.RefreshScores) })
 }
 
 // refreshIfReadBy refreshes the board if a leader's login is one that could read for it.
-func (l *link) refreshIfReadBy(account credentials.Account) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, leads := account.Section(l.view.scope.SectionID); leads || l.view.readerID == account.UserID {
-		l.refreshAfter(push.Delay)
+func (c *connection) refreshIfReadBy(account credentials.Account) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, leads := account.Section(c.view.scope.SectionID); leads || c.view.readerID == account.UserID {
+		c.refreshAfter(push.Delay)
 	}
 }
 
-func (l *link) unpair() {
+func (c *connection) unpair() {
 	// Some boards only log a disconnect. The refresh makes them ask, and be refused.
-	l.peer.Send(push.RefreshScores)
-	l.peer.Send(unpaired)
-	l.peer.Close(websocket.StatusPolicyViolation, "unpaired")
+	c.peer.Send(push.RefreshScores)
+	c.peer.Send(unpaired)
+	c.peer.Close(websocket.StatusPolicyViolation, "unpaired")
 }
 
-// close returns the board as it last was, if the link has seen it.
-func (l *link) close() *Board {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.closed = true
-	l.setAlarm(&l.switching, time.Time{}, nil)
-	l.setAlarm(&l.clearing, time.Time{}, nil)
-	return l.board
+// close returns the board as it last was, if the connection has seen it.
+func (c *connection) close() *Board {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.setAlarm(&c.switching, time.Time{}, nil)
+	c.setAlarm(&c.clearing, time.Time{}, nil)
+	return c.board
 }
