@@ -42,20 +42,33 @@ func (c ScoreboardChange) apply(b *Board, a access, now time.Time) error {
 	if !a.manages && (c.Name != nil || c.SectionID != nil || c.Adapter != nil || c.Invite != nil || c.RemoveGuest != 0) {
 		return forbidden("You are a guest on this board, so you can change only your own nights.")
 	}
-	homes, targets := b.homes(), b.targets()
+	homes, usual, nights := b.homes(), b.usual(), slices.Clone(b.Schedule)
 	if err := c.applySettings(b, a, now); err != nil {
 		return err
 	}
 	if err := c.applyNights(b, a); err != nil {
 		return err
 	}
-	added := slices.DeleteFunc(b.targets(), func(t target) bool { return t.Guest != 0 || slices.Contains(targets, t) })
+	added := b.addedSince(usual, nights)
 	if slices.ContainsFunc(added, func(t target) bool { return t.SectionID == scores.GameTeams }) {
 		remaining := b.homes()
 		b.Displaced = append(b.Displaced, slices.DeleteFunc(homes, func(id int64) bool { return slices.Contains(remaining, id) })...)
 	}
 	b.handTo(a, added)
 	return c.applyOverride(b, a, now)
+}
+
+// addedSince returns what managers have put in a new place on the board, even if it was in another already.
+func (b Board) addedSince(usual *target, nights schedule) (added []target) {
+	if now := b.usual(); now != nil && (usual == nil || *now != *usual) {
+		added = append(added, *now)
+	}
+	for _, n := range b.Schedule {
+		if n.Guest == 0 && !slices.Contains(nights, n) {
+			added = append(added, n.target())
+		}
+	}
+	return added
 }
 
 func (c ScoreboardChange) applySettings(b *Board, a access, now time.Time) (err error) {

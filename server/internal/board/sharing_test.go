@@ -195,6 +195,24 @@ func TestGameTeamsOnABoardAreOneLeadersAndChangeOnlyWhenChosen(t *testing.T) {
 	})
 }
 
+func TestABoardStaysItsSectionsWhenGameTeamsThatItAlreadyShowsTakeTheirPlace(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		r := c.Start()
+		a, b := r.SignIn(osmtest.Leader), r.SignIn(osmtest.OtherLeader)
+		for _, steps := range [][]string{
+			{`{"showNow": 0}`, `{"sectionId": 0}`},
+			{`{"addNights": [` + on("mon", 0) + `]}`, `{"sectionId": 0}`},
+			{`{"sectionId": 0, "schedule": [` + on("mon", osmtest.Scouts) + `]}`, `{"schedule": [` + on("mon", 0) + `]}`},
+		} {
+			hall := a.Pair(osmtest.Scouts)
+			for _, body := range steps {
+				change(a, hall, "%s", body).Want(http.StatusOK)
+			}
+			assert.Equal(t, http.StatusNoContent, b.Do(http.MethodDelete, hall.Path, "").Status, "after %s", steps)
+		}
+	})
+}
+
 func TestOneLeadersSaveErasesNothingUnseenAndARepeatIsHarmless(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		r := c.Start()
