@@ -61,13 +61,26 @@ func (s *sim) landVeryLate(call osmtest.Call) {
 	s.lastLanding = max(s.lastLanding, s.elapsed()+delay+time.Second)
 	s.after(delay, "land very late", func() {
 		p := s.patrol(call.PatrolID)
-		had, _ := p.decode(s.osm.Total(p.sectionID, p.id))
-		has, _ := p.decode(call.Total)
 		s.note("the write of %d to patrol %d lands after its settle time", call.Total, p.id)
-		s.osm.SetTotal(p.sectionID, p.id, call.Total)
-		p.disturbed, p.harmed = true, p.harmed || had&^has != 0
+		p.disturbed = true
+		s.land(func() { s.osm.SetTotal(p.sectionID, p.id, call.Total) })
 		s.reached["very late write"] = true
 	})
+}
+
+// land applies delayed writes, and notes the patrols from which they erase an award.
+// After a very late write a timely one can do that too: if both have one target, the
+// first is taken for the second, and later awards go ahead before the second has landed.
+func (s *sim) land(apply func()) {
+	had := map[*patrol]int64{}
+	for _, p := range s.patrols {
+		had[p], _ = p.decode(s.osm.Total(p.sectionID, p.id))
+	}
+	apply()
+	for _, p := range s.patrols {
+		has, _ := p.decode(s.osm.Total(p.sectionID, p.id))
+		p.harmed = p.harmed || had[p]&^has != 0
+	}
 }
 
 // backUp notes how much of the ledger's log a backup holds, and plans its restore.

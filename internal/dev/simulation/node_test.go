@@ -160,7 +160,7 @@ func (s *sim) pickFault(write bool) osmtest.Fault {
 			delay := s.between(0, 49*time.Second)
 			s.lastLanding = max(s.lastLanding, s.elapsed()+delay+time.Second)
 			s.after(delay, "land", func() {
-				s.note("%d late writes land", s.osm.LandWrites())
+				s.land(func() { s.note("%d late writes land", s.osm.LandWrites()) })
 				s.changed = true
 			})
 		}

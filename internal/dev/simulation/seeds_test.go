@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
@@ -47,7 +48,7 @@ func TestSeeds(t *testing.T) {
 				t.Parallel()
 				for seed := *from + shard; seed < *from+*seeds; seed += shards {
 					r := simulate(t, seed, mutation{})
-					require.NoError(t, r.failure, "replay it with: go test ./internal/dev/simulation -run Seeds -v -seed %d", seed)
+					assert.NoError(t, r.failure, "replay it with: go test ./internal/dev/simulation -run Seeds -v -seed %d", seed)
 					mu.Lock()
 					steps += len(r.trace)
 					for what, did := range r.reached {
