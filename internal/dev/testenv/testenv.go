@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/rueidis"
 	"github.com/stretchr/testify/require"
+	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 )
@@ -77,6 +78,14 @@ func Open(tb testing.TB, url string) *sql.DB {
 	db, err := sqldb.Open(tb.Context(), url)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// Wrap returns a pool as the server's own stores take it.
+func Wrap(tb testing.TB, pool *sql.DB) *bun.DB {
+	tb.Helper()
+	db, err := sqldb.Wrap(tb.Context(), pool)
+	require.NoError(tb, err)
 	return db
 }
 

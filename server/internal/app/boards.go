@@ -1,13 +1,12 @@
 package app
 
 import (
-	"context"
-	"database/sql"
 	"log/slog"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/uptrace/bun"
 	"go.uber.org/fx"
 
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -24,10 +23,10 @@ var boardsModule = fx.Provide(
 	push.NewBus, push.NewHub, board.NewStore, board.NewDirectory, newPairing, newDevices, newBoardRoutes, newLive,
 )
 
-func newPairing(ctx context.Context, cfg Config, addresses Addresses, db *sql.DB, admit *leader.Auth,
+func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *leader.Auth,
 	boards board.Routes, registry prometheus.Registerer, log *slog.Logger,
-) (*board.Pairings, error) {
-	return board.NewPairings(ctx, db, board.PairingConfig{
+) *board.Pairings {
+	return board.NewPairings(db, board.PairingConfig{
 		PublicURL: addresses.PublicURL, ClientIDs: cli.List(cfg.HTTP.DeviceClientIDs), Admit: admit.Admit, Boards: boards,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Registry: registry, Logger: log,
 	})

@@ -9,6 +9,8 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/uptrace/bun"
+
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
 	"github.com/patrolsync/patrolsync/internal/redisconn"
@@ -31,11 +33,9 @@ import (
 )
 
 var storageModule = fx.Provide(
-	openDatabase,
+	openDatabase, sqldb.Wrap,
 	sqlstore.New,
-	func(ctx context.Context, db *sql.DB, cfg Config) (*leader.Sessions, error) {
-		return leader.NewSessions(ctx, db, cfg.HTTP.SessionLifetime)
-	},
+	func(db *bun.DB, cfg Config) *leader.Sessions { return leader.NewSessions(db, cfg.HTTP.SessionLifetime) },
 	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
 	// Always in SQL, so that the block survives an emptied Redis.
@@ -58,8 +58,9 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 // Migrate brings the schema up to date.
 func Migrate(ctx context.Context, db *sql.DB) error {
 	for _, migrate := range []func(context.Context, *sql.DB) error{
-		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, leader.Migrate,
-		board.MigrateBoards, board.MigratePairings, scores.MigrateSettings, scores.MigrateGames, scores.MigrateGrants, operate.Migrate,
+		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, leader.Schema.Migrate,
+		board.Schema.Migrate, board.PairingSchema.Migrate, operate.Schema.Migrate,
+		scores.SettingsSchema.Migrate, scores.GameSchema.Migrate, scores.GrantSchema.Migrate,
 	} {
 		if err := migrate(ctx, db); err != nil {
 			return err

@@ -2,7 +2,6 @@ package board
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"log/slog"
 	"net/http"
@@ -45,10 +44,8 @@ type request struct {
 //go:embed migrations/*_pairing*.sql
 var pairingMigrations embed.FS
 
-// MigratePairings creates or updates the tables.
-func MigratePairings(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "pairing", Files: pairingMigrations}.Migrate(ctx, db)
-}
+// PairingSchema is the tables of pairings that are under way.
+var PairingSchema = sqldb.Schema{Name: "pairing", Files: pairingMigrations}
 
 // PairingConfig configures NewPairings.
 type PairingConfig struct {
@@ -76,8 +73,7 @@ type Pairings struct {
 }
 
 // NewPairings returns a service on a migrated database.
-func NewPairings(ctx context.Context, pool *sql.DB, cfg PairingConfig) (*Pairings, error) {
-	db, err := sqldb.Wrap(ctx, pool)
+func NewPairings(db *bun.DB, cfg PairingConfig) *Pairings {
 	steps := promauto.With(cfg.Registry).NewCounterVec(prometheus.CounterOpts{Name: "board_pairings_total", Help: "Steps in the pairing of boards."}, []string{"step"})
 	for _, step := range []string{"requested", approved, denied, "wrong_code"} {
 		steps.WithLabelValues(step)
@@ -85,7 +81,7 @@ func NewPairings(ctx context.Context, pool *sql.DB, cfg PairingConfig) (*Pairing
 	return &Pairings{
 		cfg: cfg, db: db, log: cfg.Logger.With("component", "pairing"), steps: steps,
 		newCodes: httpapi.NewLimiter[netip.Addr](cfg.Limits, time.Minute/30, 30),
-	}, err
+	}
 }
 
 // Register adds the routes of boards and the page to mux and api, and the leaders' operation to signedIn.

@@ -56,8 +56,7 @@ func TestABoardPassesToTheLeaderWhoCanReadItsNewSection(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		r := c.Start()
 		both, scoutsOnly := r.SignIn(osmtest.Leader), r.SignIn(osmtest.OtherLeader)
-		store, err := board.NewStore(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]), nil)
-		require.NoError(t, err)
+		store := board.NewStore(testenv.Wrap(t, testenv.Open(t, c.Settings["DATABASE_URL"])), nil)
 		has := func(userID int64) bool {
 			has, err := store.HasBoard(t.Context(), userID)
 			require.NoError(t, err)

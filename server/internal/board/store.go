@@ -3,7 +3,6 @@ package board
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"embed"
 	"encoding/json"
 	"errors"
@@ -27,10 +26,8 @@ var errNoBoard = errors.New("no such board")
 //go:embed migrations/*_boards*.sql
 var boardMigrations embed.FS
 
-// MigrateBoards creates or updates the tables.
-func MigrateBoards(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "boards", Files: boardMigrations}.Migrate(ctx, db)
-}
+// Schema is the tables of boards.
+var Schema = sqldb.Schema{Name: "boards", Files: boardMigrations}
 
 // Store keeps the boards, and announces their changes. It is safe for concurrent use.
 type Store struct {
@@ -39,9 +36,8 @@ type Store struct {
 }
 
 // NewStore returns a store on a migrated database.
-func NewStore(ctx context.Context, pool *sql.DB, events *push.Bus) (*Store, error) {
-	db, err := sqldb.Wrap(ctx, pool)
-	return &Store{db: db, events: events}, err
+func NewStore(db *bun.DB, events *push.Bus) *Store {
+	return &Store{db: db, events: events}
 }
 
 // stored is a board's JSON columns. The column schedule has only the nights

@@ -23,10 +23,8 @@ var errNoSession = errors.New("no such session")
 //go:embed migrations
 var migrations embed.FS
 
-// Migrate creates or updates the table.
-func Migrate(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "sessions", Files: migrations}.Migrate(ctx, db)
-}
+// Schema is the tables of sessions.
+var Schema = sqldb.Schema{Name: "sessions", Files: migrations}
 
 // Sessions stores leaders' web sessions, by the hash of their token. It is safe for concurrent use.
 type Sessions struct {
@@ -37,12 +35,8 @@ type Sessions struct {
 }
 
 // NewSessions returns a store on a migrated database.
-func NewSessions(ctx context.Context, pool *sql.DB, lifetime time.Duration) (*Sessions, error) {
-	db, err := sqldb.Wrap(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
-	return &Sessions{db: db, now: time.Now, lifetime: lifetime}, nil
+func NewSessions(db *bun.DB, lifetime time.Duration) *Sessions {
+	return &Sessions{db: db, now: time.Now, lifetime: lifetime}
 }
 
 // Start begins a session and returns its token.

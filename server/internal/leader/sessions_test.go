@@ -14,9 +14,8 @@ const sessionLifetime = 7 * 24 * time.Hour
 func TestSessionsSlideAndExpire(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		ctx, db := t.Context(), testenv.Open(t, url)
-		require.NoError(t, Migrate(ctx, db))
-		store, err := NewSessions(ctx, db, sessionLifetime)
-		require.NoError(t, err)
+		require.NoError(t, Schema.Migrate(ctx, db))
+		store := NewSessions(testenv.Wrap(t, db), sessionLifetime)
 		now := time.Now()
 		store.now = func() time.Time { return now }
 

@@ -93,8 +93,7 @@ func TestAnEveningOfGames(t *testing.T) {
 		assert.Empty(t, history(scouter, "?status=conflict,failed").Awards)
 		assert.Zero(t, c.OSM.Count())
 
-		service, err := scores.NewGames(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]), nil, nil, nil)
-		require.NoError(t, err)
+		service := scores.NewGames(testenv.Wrap(t, testenv.Open(t, c.Settings["DATABASE_URL"])), nil, nil, nil)
 		require.NoError(t, service.DeleteHistory(t.Context(), time.Hour))
 		assert.Len(t, history(scouter, "").Awards, 7)
 		require.NoError(t, service.DeleteHistory(t.Context(), 0))

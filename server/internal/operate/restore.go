@@ -23,10 +23,8 @@ const quarantineLockTTL = 15 * time.Second
 //go:embed migrations
 var migrations embed.FS
 
-// Migrate creates or updates the table.
-func Migrate(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "restore", Files: migrations}.Migrate(ctx, db)
-}
+// Schema is the tables of the mark of a restore.
+var Schema = sqldb.Schema{Name: "restore", Files: migrations}
 
 // Restore describes the latest restore. It is zero if there has been none.
 type Restore struct {
@@ -48,7 +46,7 @@ func LastRestore(ctx context.Context, db *sql.DB) (s Restore, err error) {
 // MarkRestored records that the database comes from a backup. It migrates no other
 // table, so the release that made the backup can still use it.
 func MarkRestored(ctx context.Context, db *sql.DB) error {
-	if err := Migrate(ctx, db); err != nil {
+	if err := Schema.Migrate(ctx, db); err != nil {
 		return err
 	}
 	_, err := db.ExecContext(ctx, `

@@ -20,7 +20,7 @@ import (
 func TestReplicasWaitForOneWholeQuarantine(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		ctx, db := t.Context(), testenv.Open(t, url)
-		require.NoError(t, errors.Join(sqlstore.Migrate(ctx, db), operate.Migrate(ctx, db)))
+		require.NoError(t, errors.Join(sqlstore.Migrate(ctx, db), operate.Schema.Migrate(ctx, db)))
 		unwanted := func(context.Context) error { return errors.New("an unmarked database was quarantined") }
 		require.NoError(t, operate.Recover(ctx, db, unwanted))
 
@@ -67,7 +67,7 @@ func TestAMarkMadeDuringAQuarantineStays(t *testing.T) {
 
 func TestABackupIsOnePrivateFileThatReplacesNothing(t *testing.T) {
 	ctx, db, dir := t.Context(), testenv.Open(t, testenv.SQLiteURL(t)), t.TempDir()
-	require.NoError(t, operate.Migrate(ctx, db))
+	require.NoError(t, operate.Schema.Migrate(ctx, db))
 	t.Chdir(dir)
 	const name = "file: it's 100% #1?.db"
 	require.NoError(t, operate.Backup(ctx, db, name))

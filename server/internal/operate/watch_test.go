@@ -20,7 +20,7 @@ import (
 
 func usedDatabase(t *testing.T) (url string) {
 	url = testenv.SQLiteURL(t)
-	require.NoError(t, leader.Migrate(t.Context(), testenv.Open(t, url)))
+	require.NoError(t, leader.Schema.Migrate(t.Context(), testenv.Open(t, url)))
 	return url
 }
 

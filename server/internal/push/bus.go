@@ -3,7 +3,6 @@ package push
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"log/slog"
 	"sync"
 
@@ -56,11 +55,7 @@ type Bus struct {
 }
 
 // NewBus returns a bus, which reaches other replicas only while Run runs.
-func NewBus(ctx context.Context, pool *sql.DB, registry prometheus.Registerer, log *slog.Logger) (*Bus, error) {
-	db, err := sqldb.Wrap(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
+func NewBus(ctx context.Context, db *bun.DB, registry prometheus.Registerer, log *slog.Logger) (_ *Bus, err error) {
 	b := &Bus{
 		db: db, log: log.With("component", "bus"), replica: rand.Text(), unsent: map[Event]struct{}{}, wake: make(chan struct{}, 1),
 		failures: promauto.With(registry).NewCounter(prometheus.CounterOpts{

@@ -20,7 +20,7 @@ import (
 )
 
 func newHub(t *testing.T) (*Hub, *Bus) {
-	events, err := NewBus(t.Context(), testenv.Open(t, testenv.SQLiteURL(t)), nil, slog.New(slog.DiscardHandler))
+	events, err := NewBus(t.Context(), testenv.Wrap(t, testenv.Open(t, testenv.SQLiteURL(t))), nil, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	return NewHub(events, nil), events
 }

@@ -3,7 +3,6 @@ package scores
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"embed"
 	"slices"
 	"strings"
@@ -23,10 +22,8 @@ const pollEvery = 15 * time.Second
 //go:embed migrations/*_games*.sql
 var gameMigrations embed.FS
 
-// MigrateGames creates or updates the tables.
-func MigrateGames(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "games", Files: gameMigrations}.Migrate(ctx, db)
-}
+// GameSchema is the tables of game teams.
+var GameSchema = sqldb.Schema{Name: "games", Files: gameMigrations}
 
 // Games keeps game teams: those that a leader makes up for an evening. They are
 // private to the leader and never reach OSM, so an award is applied in the
@@ -39,9 +36,8 @@ type Games struct {
 }
 
 // NewGames returns a service on a migrated database. It calls changed after each commit.
-func NewGames(ctx context.Context, pool *sql.DB, settings *SettingsStore, logins *credentials.Manager, changed func(Scope)) (*Games, error) {
-	db, err := sqldb.Wrap(ctx, pool)
-	return &Games{db: db, settings: settings, logins: logins, changed: changed}, err
+func NewGames(db *bun.DB, settings *SettingsStore, logins *credentials.Manager, changed func(Scope)) *Games {
+	return &Games{db: db, settings: settings, logins: logins, changed: changed}
 }
 
 type team struct {

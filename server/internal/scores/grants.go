@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"embed"
 	"errors"
 	"math"
@@ -28,10 +27,8 @@ var ErrNoGrant = errors.New("no such pass or link")
 //go:embed migrations/*_grants*.sql
 var grantMigrations embed.FS
 
-// MigrateGrants creates or updates the tables of passes and links.
-func MigrateGrants(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "grants", Files: grantMigrations}.Migrate(ctx, db)
-}
+// GrantSchema is the tables of passes and links.
+var GrantSchema = sqldb.Schema{Name: "grants", Files: grantMigrations}
 
 // Grant is a share of one leader's access to one section, for someone with no OSM
 // login. It ends when it expires, when a leader ends it, or when its maker loses the section.
@@ -90,9 +87,8 @@ type Grants[T Grantable] struct {
 }
 
 // NewGrants returns a store on a migrated database. It calls changed after one is made, redeemed or ended.
-func NewGrants[T Grantable](ctx context.Context, pool *sql.DB, access Access, changed func(Grant)) (*Grants[T], error) {
-	db, err := sqldb.Wrap(ctx, pool)
-	return &Grants[T]{db: db, access: access, changed: changed}, err
+func NewGrants[T Grantable](db *bun.DB, access Access, changed func(Grant)) *Grants[T] {
+	return &Grants[T]{db: db, access: access, changed: changed}
 }
 
 // Add stores a new one.

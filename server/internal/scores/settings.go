@@ -64,10 +64,8 @@ type SettingsChange struct {
 //go:embed migrations/*_sections*.sql
 var settingsMigrations embed.FS
 
-// MigrateSettings creates or updates the table.
-func MigrateSettings(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "sections", Files: settingsMigrations}.Migrate(ctx, db)
-}
+// SettingsSchema is the tables of sections' settings.
+var SettingsSchema = sqldb.Schema{Name: "sections", Files: settingsMigrations}
 
 // SettingsStore keeps how each section is shown, which its leaders share. It is safe for concurrent use.
 type SettingsStore struct {
@@ -76,9 +74,8 @@ type SettingsStore struct {
 }
 
 // NewSettingsStore returns a store on a migrated database. It calls changed after each commit.
-func NewSettingsStore(ctx context.Context, pool *sql.DB, changed func(Scope)) (*SettingsStore, error) {
-	db, err := sqldb.Wrap(ctx, pool)
-	return &SettingsStore{db: db, changed: changed}, err
+func NewSettingsStore(db *bun.DB, changed func(Scope)) *SettingsStore {
+	return &SettingsStore{db: db, changed: changed}
 }
 
 // Get returns a section's settings, or the defaults.
