@@ -160,7 +160,7 @@ func TestBadPassesAndLinksStoreNothing(t *testing.T) {
 }
 
 func TestTheFirstReleaseHonoursNoPassOrLink(t *testing.T) {
-	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(t *testing.T, c *servertest.Cluster) {
+	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(_ *testing.T, c *servertest.Cluster) {
 		old := c.StartReleased()
 		upgraded := c.Start()
 		scouter := upgraded.SignIn(osmtest.Leader)
