@@ -734,7 +734,7 @@ type BoardSettingsPatrolColors string
 
 // BoardSocket defines model for BoardSocket.
 type BoardSocket struct {
-	// Requested Always true.
+	// Requested True for a board. A link has no socket.
 	Requested bool `json:"requested"`
 }
 

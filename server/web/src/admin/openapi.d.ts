@@ -823,7 +823,7 @@ export interface components {
             };
         };
         BoardSocket: {
-            /** @description Always true. */
+            /** @description True for a board. A link has no socket. */
             requested: boolean;
         };
         DeviceAuthorization: {
@@ -5101,7 +5101,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `unauthorized`: the token is unknown, or the board was unpaired. */
+            /** @description `unauthorized`: the token is unknown, the board was unpaired, or the link has ended. */
             401: {
                 headers: {
                     [name: string]: unknown;
@@ -5534,7 +5534,7 @@ export interface operations {
                 };
                 content?: never;
             };
-            /** @description `unauthorized`: the token is unknown, or the board was unpaired. */
+            /** @description `unauthorized`: the token is unknown, the board was unpaired, or the link has ended. */
             401: {
                 headers: {
                     [name: string]: unknown;
