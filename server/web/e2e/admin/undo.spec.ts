@@ -1,6 +1,6 @@
 import type { AwardPage, Receipt } from "../../src/admin/types.ts";
 import { expect, ids } from "../demo.ts";
-import { addTeam, history, loseReply, submit, submitURL, test, writes } from "./phone.ts";
+import { addTeam, history, loseReply, loseRequest, submit, submitURL, test, writes } from "./phone.ts";
 
 const undoURL = "**/api/admin/awards/*/undo";
 const listURL = "**/awards?limit=100";
@@ -72,6 +72,21 @@ test("an award can be undone on the phone, whether or not the server has it", as
   await page.unrouteAll();
   await phone.endsAt(demo, { Eagles: 5, Owls: 1 });
   expect((await history(await demo.leader())).map(({ patrolId }) => patrolId)).not.toContain(ids.hawks);
+});
+
+test("an award that was undone stays undone when its refused submission is tried again", async ({ phone, page, demo }) => {
+  await page.route(submitURL, loseRequest);
+  await phone.award("+5 Eagles", "+1 Foxes");
+  await expect(phone.status).toContainText("No connection");
+  await phone.open("History");
+  await phone.tap("Undo +1 Foxes");
+  await expect(phone.status).toContainText("3 awards waiting");
+  await page.route(submitURL, writes((route) => route.fulfill({ status: 403, json: { error: "forbidden", message: "Not yours." } })));
+  await phone.until(() => phone.button("Try again").count()).toBe(1);
+  await page.unrouteAll();
+  await phone.tap("Try again");
+  await phone.open("Points");
+  await phone.endsAt(demo, { Eagles: 5 });
 });
 
 test("an undo waits out a first-release replica, and holds up no award", async ({ phone, page, demo }) => {

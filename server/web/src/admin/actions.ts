@@ -1,4 +1,4 @@
-// What the screens can ask for.
+// The operations that the screens call: awarding, undoing, and changes that need the server.
 import { asFailure, Failure, gameSection, request, requestCSV, sectionPath, type Call } from "./api.ts";
 import { renewSession } from "./data/account.ts";
 import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";

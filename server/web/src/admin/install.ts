@@ -19,7 +19,7 @@ export function install(): void {
     updated = controlled;
     controlled = true;
   });
-  // Again on each return: an installed app can go for weeks without loading its page.
+  // It looks for a new version each time that the app is shown, since an installed app can go for weeks without loading its page.
   const check = async (): Promise<void> => {
     if (document.hidden) return;
     registration = (await navigator.serviceWorker.getRegistration()) ?? (await navigator.serviceWorker.register("/admin/sw.js"));

@@ -1,4 +1,4 @@
-// When to send and when to read. Nothing here needs a tap.
+// The background work: when the outbox is sent, and when the server's data is read again.
 import { asFailure, request, sectionPath } from "./api.ts";
 import { confirm, forgetAccount, renewSession } from "./data/account.ts";
 import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";
@@ -17,6 +17,7 @@ const slowMs = 3000;
 /** Each section that is fetched ahead of need costs the leader a call to OSM. */
 const mostSectionsAhead = 5;
 
+/** Moves taps to the outbox once their time for Undo has run out. */
 const freezer: Job = new Job(async () => {
   try {
     if (await freeze("due")) void sender.run();
@@ -28,7 +29,7 @@ const freezer: Job = new Job(async () => {
   }
 });
 
-/** The end of the last Retry-After, on a clock that cannot be put back. */
+/** When the last Retry-After ends, by `performance.now()`, which a change of the phone's clock does not affect. */
 let holdUntil = 0;
 
 export const sender: Job = new Job(async () => {
@@ -90,7 +91,7 @@ async function readSession(): Promise<Account> {
 
 async function readAccount(): Promise<Account> {
   const account = await readSession();
-  // The way is open again, so entries need not sit out their backoff.
+  // The server is answering again, so the outbox is sent now and not at the end of its backoff.
   if (state.linkFailure) void sender.run();
   update({ linkFailure: undefined });
   if (sectionsReadFor !== account.csrfToken || !account.sections) {
@@ -133,7 +134,7 @@ export const reader: Job = new Job(async () => {
     const failure = asFailure(error);
     // Losing the signal does not bring an ended session back.
     if (!signedOut(state) || !state.account) update({ linkFailure: failure });
-    // The open screen tries too, and so learns that its copy is old.
+    // This makes the open screen fetch its own data, so that it fails too and says that its copy is old.
     update({ scoresTick: state.scoresTick + 1 });
     if (!document.hidden) reader.failed(failure.retryAfterMs);
     return;
@@ -171,7 +172,7 @@ async function wake(): Promise<void> {
   void reader.run();
 }
 
-/** Sends what is gathering at once: a phone in a pocket runs no timers. */
+/** Sends every tap at once, since a browser may stop the timers of a hidden page. */
 async function onHidden(): Promise<void> {
   await freeze("all");
   if (unsent(state).length > 0) sendInBackground();
@@ -190,7 +191,7 @@ export async function start(): Promise<void> {
   await noticeSignInAtLoad().catch(asFailure);
   onWrite(load);
   let token: string | undefined;
-  // These also take over the work of a tab that has closed.
+  // Every tab watches the stored taps and entries, so it also sends those that a closed tab left behind.
   onChange(() => {
     if (state.taps.length > 0 && freezer.idle) void freezer.run();
     if (unsent(state).length > 0 && sender.idle) sender.runIn(pollMs.busy);

@@ -20,7 +20,7 @@ function settle(control: Element): void {
   );
 }
 
-/** Offsets ignore scrolling, which the leader does on purpose. */
+/** Uses offsets, which scrolling does not change, since a leader who scrolls expects the controls to move. */
 function placeOf(control: HTMLElement): string {
   let [x, y] = [0, 0];
   for (let box: Element | null = control; box instanceof HTMLElement; box = box.offsetParent) {

@@ -36,7 +36,7 @@ export async function saveSettings(userId: number, sectionId: number, settings: 
   await writeFor(userId, async (tx) => tx.objectStore("snapshots").put({ ...(await snapshotIn(tx, sectionId)), settings }));
 }
 
-/** Fetches a section's totals and keeps them if it safely can. It reports whether newer ones overtook them. */
+/** Fetches a section's totals and stores them if that is safe. It returns true if the snapshot changed during the request, so that they must be fetched again. */
 export async function renewScores(userId: number, sectionId: number, fetchScores: () => Promise<Scores>): Promise<boolean> {
   const { revision } = await read((tx) => snapshotIn(tx, sectionId));
   const { patrols, fetchedAt, stale } = await fetchScores();

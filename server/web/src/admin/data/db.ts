@@ -45,11 +45,13 @@ export interface Entry extends Origin {
   /** Counted before each request, so that 0 proves that the server has not seen it. */
   tries: number;
   firstTry?: Stamp;
-  /** It has had to wait, so nobody is watching for its result. */
+  /** Whether sending has failed since it was made. If so, the server is not asked to wait for OSM before it replies. */
   queued: boolean;
   /** The server's reason for refusing it. It is then neither sent nor counted. */
   refusal?: string;
   refusalStatus?: number;
+  /** The undos that were queued for it when it was refused. They are queued again if it is. */
+  heldUndos?: Entry[];
   /** The section's totals without this entry, kept for its leader's return if they leave before it is answered. */
   totalsBefore?: Patrol[];
 }
@@ -58,7 +60,7 @@ export interface Entry extends Origin {
 export interface Account {
   userId: number;
   name: string;
-  /** Good only with the cookie that it came with, so the server refuses it from any other leader. Empty just after a sign-in. */
+  /** It is valid only with the session cookie that it came with, so the server refuses it from any other leader. Empty just after a sign-in. */
   csrfToken: string;
   pendingWrites: number;
   pending?: Pending;
@@ -113,7 +115,7 @@ function connect(): Promise<IDBPDatabase<Schema>> {
       db.createObjectStore("snapshots", { keyPath: "sectionId" });
       db.createObjectStore("replies");
     },
-    // A newer version of the app is waiting to upgrade.
+    // A newer version of the app, in another tab, cannot upgrade the database until this connection closes.
     blocking: disconnect,
   }));
 }

@@ -8,7 +8,7 @@ import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
 import { read, write, type Entry, type Transaction, type Undo } from "./db.ts";
 import { changesOf } from "./undo.ts";
 
-/** How long after a tap the leader may still be watching for its result. */
+/** For this long after a tap the leader may still be watching, so the server is asked to write to OSM before it replies. */
 const watchedMs = 30_000;
 const refusalStatuses = [400, 403, 404, 409, 413, 422];
 
@@ -83,6 +83,7 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
     const account = await accountIn(tx);
     if (account?.userId !== entry.userId) return;
     const snapshot = await snapshotIn(tx, entry.sectionId);
+    // The receipt's totals may hold another unanswered entry, or be older than the snapshot. If so, only this entry's points are added.
     const alone = !(await inDoubt(tx, entry.userId)).some((other) => other.sectionId === entry.sectionId);
     const usable = alone && snapshot.revision === attempt.revision && receipt.patrols.length > 0;
     const patrols = usable ? receipt.patrols : withEntry(snapshot.patrols, entry);
@@ -95,15 +96,16 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
 function refuse(refused: Entry, { message, code, status }: Failure): Promise<void> {
   return change(refused, async (tx, entry) => {
     const outbox = tx.objectStore("client-outbox");
-    await outbox.put({ ...entry, refusal: message || code, refusalStatus: status });
-    // Its points are no longer counted, so there is nothing left for these to take back.
+    // Its points are no longer counted, so its undos leave the queue until it is tried again.
     const undos = (await outbox.getAll()).filter(({ undo }) => undo && "submission" in undo && undo.submission.key === entry.key);
+    await outbox.put({ ...entry, refusal: message || code, refusalStatus: status, heldUndos: [...(entry.heldUndos ?? []), ...undos] });
     await Promise.all(undos.map(({ seq = 0 }) => outbox.delete(seq)));
   });
 }
 
-/** Queues a refused entry again. It keeps its key, in case an earlier try got through. */
-export const retryRefused = (entry: Entry): Promise<void> => change(entry, (tx, stored) => tx.objectStore("client-outbox").put({ ...stored, refusal: undefined }));
+/** Queues a refused entry again, with its undos. It keeps its key, in case an earlier try got through. */
+export const retryRefused = (entry: Entry): Promise<void> =>
+  change(entry, (tx, { heldUndos = [], ...stored }) => Promise.all([{ ...stored, refusal: undefined }, ...heldUndos].map((each) => tx.objectStore("client-outbox").put(each))));
 
 export const dismissRefused = (entry: Entry): Promise<void> =>
   change(entry, async (tx, stored, seq) => stored.refusal && tx.objectStore("client-outbox").delete(seq));

@@ -5,7 +5,7 @@ import { stamp } from "./age.ts";
 import { write, type Account, type Change, type Origin, type Tap } from "./db.ts";
 import { cleanNote, pack, randomId } from "./pack.ts";
 
-/** How long more taps can hold back the first. */
+/** Each tap restarts the wait for Undo, but no tap waits longer than this. */
 const longestGatherMs = 15_000;
 const indexDigits = 4;
 
@@ -24,7 +24,7 @@ export async function addTaps(account: Account, sectionId: number, changes: Chan
     const added = changes.map((change, i) =>
       tx.objectStore("working-scores").add({ ...change, ...origin, note: cleanNote(change.note), id: id + String(i).padStart(indexDigits, "0") }),
     );
-    // Left to itself it would commit only after calling back, which a closing page never does.
+    // A transaction otherwise commits only after its callbacks have run, and a page that is closing never runs them.
     tx.commit();
     await Promise.all(added);
   });

@@ -1,4 +1,4 @@
-// What stays above the navigation on every screen.
+// The strip above the navigation on every screen: notices, refused awards and Undo.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { report, undoLastAction } from "../actions.ts";

@@ -68,9 +68,12 @@ function phoneItems(s: State, sectionId: number): Item[] {
 function joinPages(first: AwardPage, loaded?: AwardPage): AwardPage {
   const seam = loaded?.awards.findIndex(({ id }) => id === first.awards[first.awards.length - 1]?.id) ?? -1;
   if (!loaded || seam < 0) return first;
-  // The older pages are not read again, but an undo on the first names its award.
-  const undos = new Map(first.awards.map(({ undoes, id }) => [undoes, id]));
-  const older = loaded.awards.slice(seam + 1).map((award) => ({ ...award, undoneBy: award.undoneBy ?? undos.get(award.id) }));
+  // The older pages are not read again, but an undo on the first page names its award. An undo that was discarded took nothing back.
+  const undos = new Map(first.awards.filter(({ status }) => status !== "discarded").map(({ undoes, id }) => [undoes, id]));
+  const discarded = (undoId?: string): boolean => first.awards.some(({ id, status }) => id === undoId && status === "discarded");
+  const older = loaded.awards
+    .slice(seam + 1)
+    .map((award) => (discarded(award.undoneBy) ? { ...award, undoneBy: undos.get(award.id), undoneByName: undefined } : { ...award, undoneBy: award.undoneBy ?? undos.get(award.id) }));
   return { awards: [...first.awards, ...older], next: loaded.next };
 }
 
