@@ -13,17 +13,27 @@ const (
 	GolangMigrate Format = "golang-migrate"
 )
 
+// createSchema creates the one schema that the search path names. IF NOT EXISTS
+// would ask for the right to create schemas even where this one exists.
+const createSchema = `DO $$ BEGIN
+    IF current_schema() IS NULL THEN
+        EXECUTE 'CREATE SCHEMA ' || current_setting('search_path');
+    END IF;
+END $$;
+
+`
+
 // Wrap returns a script from [Schema.Script] in the format. upgrade says that it
 // starts from tables that may be in use. If namespace is set, the script makes its
 // tables in that Postgres schema, and then leaves the search path as it found it.
 func (f Format) Wrap(script, namespace string, upgrade bool) string {
 	if namespace != "" {
+		if !upgrade {
+			script = createSchema + script
+		}
 		script = "SELECT set_config('patrolsync.search_path', current_setting('search_path'), true);\n" +
 			"SET LOCAL search_path = " + Quote(namespace) + ";\n\n" + script +
 			"\nSELECT set_config('search_path', current_setting('patrolsync.search_path'), true);\n"
-		if !upgrade {
-			script = "CREATE SCHEMA IF NOT EXISTS " + Quote(namespace) + ";\n" + script
-		}
 	}
 	switch {
 	case f == Goose:

@@ -13,8 +13,9 @@ import (
 const (
 	// takeTurns takes the advisory lock that every release migrates under. A lock
 	// in a row would outlive a process that died holding it, and the timeout frees
-	// this one from a process that froze.
-	takeTurns = "SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(8097881639833334649)"
+	// this one from a process that froze. A role's statement timeout is meant for
+	// its queries, and would end a migration that is only waiting.
+	takeTurns = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(8097881639833334649)"
 	// giveWay bounds each wait for a table, because every other session queues behind one who waits.
 	giveWay = "SET LOCAL lock_timeout = '250ms'"
 	// retryAfter lets that queue empty before the next try.

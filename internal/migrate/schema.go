@@ -50,6 +50,17 @@ const createVersions = `CREATE TABLE IF NOT EXISTS patrolsync_schema (
 );
 `
 
+// checkPath stops an upgrade that would alter the tables in one Postgres schema and add to them in another.
+const checkPath = `DO $$
+DECLARE
+    v_schema regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = 'patrolsync_schema'::regclass);
+BEGIN
+    IF v_schema <> quote_ident(current_schema())::regnamespace THEN
+        RAISE 'the tables are in the schema %, which must come first on the search path', v_schema;
+    END IF;
+END $$;
+`
+
 // Script returns the SQL that takes the tables from a version to the latest. An
 // empty database is at version 0. The script belongs in one transaction.
 func (s Schema) Script(d Dialect, from int) (string, error) {
@@ -66,6 +77,8 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 	var parts []string
 	if from == 0 {
 		parts = append(parts, createVersions)
+	} else if d == Postgres {
+		parts = append(parts, checkPath)
 	}
 	for _, name := range names {
 		part, err := fs.ReadFile(s.Files, name)
