@@ -16,6 +16,10 @@ import (
 // overdueWait is the NextDue for something that is due but locked by someone else.
 const overdueWait = 10 * time.Millisecond
 
+// lockedBatches is how many batches one claim sets aside because an open transaction has locked
+// their messages. With no limit, an open edit of the whole table would keep claims writing for as long as it lasts.
+const lockedBatches = 20
+
 // Claim implements [outbox.Store].
 func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
 	if err := driver.CheckClaim(req); err != nil {
@@ -42,7 +46,7 @@ func (s *Store) claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 
 // claimWith calls take until it has a batch, or nothing more to look through.
 func (s *Store) claimWith(ctx context.Context, req outbox.ClaimRequest, take func(context.Context, outbox.ClaimRequest, *taken) error) (outbox.Claim, error) {
-	for collided := false; ; {
+	for collided, locked := false, 0; ; {
 		t := taken{lease: outbox.Lease{Topic: req.Topic, Token: rand.Text()}}
 		err := take(ctx, req, &t)
 		switch {
@@ -52,7 +56,9 @@ func (s *Store) claimWith(ctx context.Context, req outbox.ClaimRequest, take fun
 			return outbox.Claim{}, err
 		case len(t.lease.Entries) > 0:
 			return outbox.Claim{Lease: t.lease, Alone: t.Alone}, s.fetchLarge(ctx, t.lease)
-		case !t.Again:
+		case t.Locked && locked < lockedBatches:
+			locked++
+		case t.Locked || !t.Again:
 			return outbox.Claim{Alone: t.Alone, NextDue: t.nextDue()}, nil
 		}
 	}
@@ -65,7 +71,9 @@ type taken struct {
 	findings
 	Alone bool `json:"alone"`
 	// Again says that nothing was claimed, but that there is more to look through.
-	Again   bool   `json:"again"`
+	Again bool `json:"again"`
+	// Locked says that nothing was claimed, because an open transaction has locked a message of the batch. Its key is now paused.
+	Locked  bool   `json:"locked"`
 	NextDue *int64 `json:"next_due"`
 
 	lease outbox.Lease

@@ -71,7 +71,8 @@ BEGIN
     END IF;
     -- A look from the start must find the key even without its turn.
     IF v_parked IS NOT NULL THEN
-        UPDATE outbox_messages SET gate = 'keyed' WHERE ctid = ANY (v_parked);
+        UPDATE outbox_messages SET gate = 'keyed' WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM outbox_messages WHERE ctid = ANY (v_parked) FOR NO KEY UPDATE SKIP LOCKED));
     END IF;
 END $$;
 

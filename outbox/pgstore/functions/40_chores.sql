@@ -24,8 +24,11 @@ BEGIN
     FOR v_lease IN
         SELECT * FROM outbox_leases WHERE topic = p_topic AND expires_at BETWEEN p_from AND p_to FOR UPDATE SKIP LOCKED
     LOOP
-        DELETE FROM outbox_leases WHERE token = v_lease.token;
         v_ids := outbox_leased(p_topic, v_lease.token, v_lease.addresses);
+        -- Waiting for an open edit of one of them would keep the topic's lock, so a later claim frees this lease.
+        CONTINUE WHEN cardinality(v_ids) > (
+            SELECT count(*) FROM (SELECT FROM outbox_messages WHERE id = ANY (v_ids) FOR NO KEY UPDATE SKIP LOCKED) unlocked);
+        DELETE FROM outbox_leases WHERE token = v_lease.token;
         WITH freed AS (
             UPDATE outbox_messages SET
                 status = CASE WHEN v_lease.alone AND attempt_count + 1 >= v_lease.max_attempts THEN 'dlq' ELSE 'pending' END,

@@ -127,7 +127,9 @@ BEGIN
                 END IF;
 
                 IF v_next.entry IS NOT NULL THEN
-                    SELECT ctid, content_type IS NULL AS is_json, status = 'pending' AND gate NOT IN ('timed', 'linger') AS due
+                    -- The id may since have gone to a new message, and an edit by hand may have moved this one.
+                    SELECT ctid, content_type IS NULL AS is_json, status = 'pending' AND gate NOT IN ('timed', 'linger')
+                        AND (seq, topic, priority, coalesce(partition_key, '')) = (v_next.seq, p_topic, v_next.priority, coalesce(v_next.key, '')) AS due
                     INTO v_row FROM outbox_messages WHERE id = v_next.id;
                     CONTINUE WHEN v_row.due AND NOT (v_row.is_json OR p_binary);
                     IF v_row.due IS NOT true THEN -- The message has moved on since it got its turn.

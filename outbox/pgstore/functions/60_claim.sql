@@ -23,6 +23,18 @@ BEGIN
     END LOOP;
 END $$;
 
+-- outbox_pause_locked pauses for a second each key in a batch of which an open transaction
+-- has locked a message, and says if there was any. Waiting for that transaction would keep the
+-- topic's lock. A row whose xmax is 0 has never been locked, which spares most of them the test.
+CREATE OR REPLACE FUNCTION outbox_pause_locked(p_topic text, p_batch tid[]) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM outbox_pause(p_topic, partition_key, 1000000) FROM (
+        SELECT DISTINCT partition_key FROM outbox_messages m
+        WHERE ctid = ANY (p_batch) AND xmax <> '0' AND partition_key <> ''
+          AND NOT EXISTS (SELECT FROM outbox_messages WHERE ctid = m.ctid FOR NO KEY UPDATE SKIP LOCKED)) locked;
+    RETURN FOUND;
+END $$;
+
 -- outbox_take leases a batch. It returns a row for each message, and a row with the
 -- place 0 whose payload reports on the claim. p_request has the worker's settings, and
 -- p_from the positions to look from.
@@ -38,6 +50,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     r         record;
     v_stale   boolean;
+    v_locked  boolean := false;
     v_chores  record;
     v_pick    record;
     v_cut     record;
@@ -68,6 +81,11 @@ BEGIN
     v_chores := outbox_chores(p_topic, r.ordered, r.since, r.edit, greatest(r.chunk, r.limit), r.error);
     v_pick := outbox_pick(p_topic, r.bands, coalesce(r.span, 1e18::bigint), r.limit, r.per_key, r.ordered, r.binary, r.safe, r.chunk);
     v_cut := outbox_cut(v_pick.batch, v_pick.sizes, v_pick.expiries, r.max_bytes, r.idle, r.alone_after, r.suspects);
+    IF v_pick.keys IS NOT NULL AND outbox_pause_locked(p_topic, v_pick.batch[1 : v_cut.kept]) THEN
+        v_locked := true;
+        v_cut.kept := 0;
+        v_cut.alone := false;
+    END IF;
     IF v_pick.turns IS NOT NULL THEN
         DELETE FROM outbox_turns WHERE ctid = ANY (ARRAY(
             SELECT address FROM unnest(v_pick.turns, v_pick.turn_places) AS used (address, at) WHERE at <= v_cut.kept));
@@ -118,8 +136,8 @@ BEGIN
     END IF;
 
     place := 0;
-    payload := jsonb_build_object('stale', v_stale, 'behind', v_pick.behind, 'alone', v_cut.alone,
-        'again', (v_chores.worked OR v_pick.again OR v_pick.behind) AND v_cut.kept = 0 AND NOT v_cut.alone,
+    payload := jsonb_build_object('stale', v_stale, 'behind', v_pick.behind, 'alone', v_cut.alone, 'locked', v_locked,
+        'again', (v_chores.worked OR v_pick.again OR v_pick.behind) AND v_cut.kept = 0 AND NOT v_cut.alone AND NOT v_locked,
         'next_due', (extract(epoch FROM v_next - statement_timestamp()) * 1000000)::bigint,
         'time', outbox_unix(v_chores.first_time),
         'lease', outbox_unix(least(v_expiry, statement_timestamp() + outbox_micros(r.ttl))),

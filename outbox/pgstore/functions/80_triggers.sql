@@ -64,6 +64,11 @@ CREATE OR REPLACE FUNCTION outbox_deleted() RETURNS trigger LANGUAGE plpgsql SEC
 DECLARE
     v_turn bigint := outbox_ticket();
 BEGIN
+    IF TG_OP = 'TRUNCATE' THEN -- It may restart the sequence, which would leave the keys' floors above their new messages.
+        DELETE FROM outbox_keys;
+        DELETE FROM outbox_turns;
+        RETURN NULL;
+    END IF;
     WITH touched AS MATERIALIZED (
         SELECT topic, partition_key, max(seq) AS seq, bool_or(status <> 'acked') AS was_open
         FROM deleted WHERE partition_key <> '' GROUP BY topic, partition_key

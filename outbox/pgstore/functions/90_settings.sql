@@ -14,7 +14,7 @@ BEGIN
             'outbox_mark_store', 'outbox_epoch', 'outbox_horizon', 'outbox_key', 'outbox_save_keys', 'outbox_due', 'outbox_wake',
             'outbox_requeue', 'outbox_pause', 'outbox_resume', 'outbox_leased', 'outbox_free', 'outbox_promote', 'outbox_chores',
             'outbox_sweep', 'outbox_bands', 'outbox_pick', 'outbox_cut', 'outbox_take', 'outbox_note', 'outbox_finish', 'outbox_expire', 'outbox_retry',
-            'outbox_admit', 'outbox_count_edit', 'outbox_deleted', 'outbox_edited', 'outbox_claim', 'outbox_unpark')
+            'outbox_pause_locked', 'outbox_admit', 'outbox_count_edit', 'outbox_deleted', 'outbox_edited', 'outbox_claim', 'outbox_unpark')
     LOOP
         IF v_function.proowner <> v_table.relowner THEN
             EXECUTE format('ALTER FUNCTION %s OWNER TO %s', v_function.name, v_table.relowner::regrole);

@@ -106,6 +106,7 @@ FOR EACH ROW WHEN (NEW.expires_at < least(OLD.expires_at, clock_timestamp())) EX
 DROP TRIGGER outbox_deleted ON outbox_messages;
 CREATE TRIGGER outbox_deleted AFTER DELETE ON outbox_messages REFERENCING OLD TABLE AS deleted
 FOR EACH STATEMENT EXECUTE FUNCTION outbox_deleted();
+CREATE TRIGGER outbox_truncated AFTER TRUNCATE ON outbox_messages FOR EACH STATEMENT EXECUTE FUNCTION outbox_deleted();
 
 -- Whoever could work on the leases can work on the new tables, which get the same owner.
 DO $$
