@@ -15,7 +15,7 @@ import (
 func startServer() (url string, stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	printed, out := io.Pipe()
-	go func() { out.CloseWithError(demo.Run(ctx, demo.Ports{}, out, slog.New(slog.DiscardHandler))) }()
+	go func() { out.CloseWithError(demo.Run(ctx, demo.Options{}, out, slog.New(slog.DiscardHandler))) }()
 	lines := bufio.NewScanner(printed)
 	for url == "" {
 		if !lines.Scan() {
