@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
-	"github.com/patrolsync/patrolsync/internal/kvlock"
 	"github.com/patrolsync/patrolsync/internal/migrate"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
 	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
 )
@@ -31,7 +31,7 @@ func NewLocker(ctx context.Context, db *sql.DB) (outbox.Locker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return kvlock.New(values), nil
+	return kv.NewLocker(values), nil
 }
 
 // backend is what the two stores have in common.
