@@ -1,6 +1,6 @@
 // Every button of every screen is tapped twice, and OSM and the server end as
 // after one tap. A test fails if it has seen a button that it did not tap.
-import type { Scoreboard, ScoreboardList, Settings, Team } from "../../src/admin/types.ts";
+import type { Pass, Scoreboard, ScoreboardList, Settings, Team } from "../../src/admin/types.ts";
 import { expect, ids } from "../demo.ts";
 import { history, loseRequest, makeConflict, submit, submitURL, writes } from "./phone.ts";
 import { test } from "./thumb.ts";
@@ -102,6 +102,16 @@ test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }
   await thumb.tap("Eagles red", "Close", "Foxes green", page.locator("label", { hasText: "orange" }), "Save", page.locator("label", { hasText: "between terms" }));
   expect((await (await leader("GET", `/sections/${ids.scouts}/settings`)).json()) as Settings).toMatchObject({ patrolColors: { [ids.foxes]: "orange" }, showBetweenTerms: true });
 
+  await thumb.tap("Make a pass");
+  await page.getByLabel("Name").fill("Sam");
+  await thumb.tap("Make the pass", "Done", "Make a link", "Make the link", "Done");
+  for (const [kind, noun] of [["passes", "pass"], ["links", "link"]] as const) {
+    const listed = async (): Promise<unknown> => (await leader("GET", `/sections/${ids.scouts}/${kind}`)).json();
+    expect(await listed()).toEqual({ [kind]: [expect.anything()] });
+    await thumb.tap(`End the ${noun}`, `Yes, end the ${noun}`);
+    expect(await listed()).toEqual({ [kind]: [] });
+  }
+
   await phone.choose("Game teams");
   await phone.open("Points");
   await thumb.tap("Make teams", "Add a team");
@@ -134,4 +144,22 @@ test("another leader's awards, and signing in", async ({ thumb, phone, page, dem
   await demo.signIn(page, ids.otherLeader);
   await phone.choose("Scouts");
   await phone.endsAt(demo, { Foxes: 2 });
+});
+
+test("a helper's screens", async ({ thumb, phone, page, demo }) => {
+  thumb.scope = ".welcome, main.history, main.settings";
+  const leader = await demo.leader();
+  const { url = "" } = (await (await leader("POST", `/sections/${ids.scouts}/passes`, { name: "Sam", hours: 1 })).json()) as Pass;
+  await page.goto(url);
+  await thumb.tap("Not now");
+  await page.goto(url);
+  await thumb.tap("Join on this phone");
+  await thumb.tap("+5 Eagles", "+1 Foxes");
+  await thumb.send();
+  await phone.until(() => phone.status.textContent(), 20).toContain("All sent");
+  await thumb.tap("History", "Undo +2 Foxes");
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 10 });
+  await thumb.tap("Settings", "Sign out", "Cancel", "Sign out", "Yes, sign out");
+  await thumb.find(phone.link("Sign in with OSM"));
+  expect(await (await leader("GET", `/sections/${ids.scouts}/passes`)).json()).toEqual({ passes: [] });
 });

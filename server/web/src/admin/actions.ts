@@ -103,6 +103,8 @@ export async function editSettings(part: string, body: object): Promise<void> {
 
 export async function signOut(): Promise<void> {
   await freeze("all");
+  // Signing out ends a helper's pass, so this is their awards' last chance.
+  if (state.account?.pass) await sender.run();
   try {
     await command("/admin/logout", {});
   } catch (error) {

@@ -1,5 +1,6 @@
 import { render } from "preact";
 import { install } from "./install.ts";
+import { watchForPass } from "./join.ts";
 import { start } from "./sync.ts";
 import { guardTaps } from "./tap-guard.ts";
 import { App } from "./ui/app.tsx";
@@ -8,6 +9,7 @@ import "./styles/frame.css";
 import "./styles/screens.css";
 
 guardTaps();
+watchForPass();
 render(<App />, document.body.appendChild(document.createElement("div")));
 void start();
 install();

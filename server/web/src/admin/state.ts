@@ -31,6 +31,8 @@ export interface State {
   /** Raised when the history, or the boards, may have changed on the server. */
   scoresTick: number;
   boardsTick: number;
+  /** The token of a pass that this tab was opened with, until it is redeemed or declined. */
+  offeredPass?: string;
   /** A passing message. */
   toast?: string;
   /** A message that stays until the leader dismisses it. */
@@ -51,7 +53,8 @@ export function update(change: Partial<State>): void {
 }
 
 export function sectionsOf(account: Account | undefined): Section[] {
-  return account?.sections ? [...account.sections, { id: gameSection, name: "Game teams", groupName: "" }] : [];
+  const sections = account?.sections ? [...account.sections, { id: gameSection, name: "Game teams", groupName: "" }] : [];
+  return sections.filter(({ id }) => !account?.pass || id === account.pass.sectionId);
 }
 
 export const sectionName = (s: State, sectionId: number): string => sectionsOf(s.account).find(({ id }) => id === sectionId)?.name ?? "Another section";
@@ -93,6 +96,13 @@ export const notify = (notice?: string): void => update({ notice });
 export const unsent = (s: State): Entry[] => s.entries.filter((entry) => !entry.refusal);
 
 export const signedOut = (s: State): boolean => s.linkFailure?.status === 401;
+
+/** Whether this is a helper whose pass has ended. Out of reach of the server, only its expiry can be known. */
+export function passEnded(s: State): boolean {
+  const { pass, contact } = s.account ?? {};
+  if (!pass || !s.linkFailure) return false;
+  return signedOut(s) || Date.now() + (contact?.skew ?? 0) > Date.parse(pass.expiresAt);
+}
 
 export const snapshotOf = (s: State, sectionId = s.sectionId): Snapshot | undefined => s.snapshots.find((snapshot) => snapshot.sectionId === sectionId);
 

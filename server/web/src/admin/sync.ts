@@ -56,10 +56,16 @@ export const sender: Job = new Job(async () => {
   }
 });
 
-async function readSection({ userId }: Account, sectionId: number): Promise<void> {
+async function readSection({ userId, pass }: Account, sectionId: number): Promise<void> {
+  async function fetchScores(): Promise<Scores> {
+    const scores = await request<Scores>(sectionPath(sectionId, "scores"), { expect: "patrols" });
+    // A helper may not ask for the settings, and gets them with the scores.
+    if (scores.settings) await saveSettings(userId, sectionId, scores.settings);
+    return scores;
+  }
   const [overtaken] = await Promise.all([
-    renewScores(userId, sectionId, () => request<Scores>(sectionPath(sectionId, "scores"), { expect: "patrols" })),
-    request<Settings>(sectionPath(sectionId, "settings"), { expect: "patrolColors" }).then((settings) => saveSettings(userId, sectionId, settings)),
+    renewScores(userId, sectionId, fetchScores),
+    !pass && request<Settings>(sectionPath(sectionId, "settings"), { expect: "patrolColors" }).then((settings) => saveSettings(userId, sectionId, settings)),
   ]);
   if (overtaken) void reader.run();
 }
@@ -162,7 +168,7 @@ function onEvent(type: string): void {
   if (type !== "refresh-boards" && !document.hidden) void reader.run();
 }
 
-async function wake(): Promise<void> {
+export async function wake(): Promise<void> {
   await noticeSignIn().catch(asFailure);
   await load();
   toConfirm = state.account?.unconfirmed && state.account;

@@ -5,6 +5,8 @@ type Schemas = components["schemas"];
 
 export type Award = Schemas["Award"];
 export type AwardPage = Schemas["AwardPage"];
+export type Link = Schemas["Link"];
+export type Pass = Schemas["Pass"];
 export type Patrol = Schemas["Patrol"];
 export type Pending = Schemas["Pending"];
 export type Receipt = Schemas["Receipt"];

@@ -12,6 +12,7 @@ import type { Session } from "../types.ts";
 import { stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
 import { read, write, type Account, type Transaction } from "./db.ts";
+import { randomId } from "./pack.ts";
 
 /** What the server's callback leaves in its cookie. */
 export interface SignIn {
@@ -80,19 +81,35 @@ export function confirm({ userId, signIn }: Account): Promise<void> {
 
 export const fetchSession = (): Promise<Session> => request<Session>("/api/admin/session", { expect: "csrfToken" });
 
+/**
+ * The server gives every helper the user id 0. Taps are stored under an id, so
+ * each pass gets its own from the 48 random bits that end its UUID. It is negative, so it is no leader's.
+ */
+const idOf = ({ user, pass }: Session): number => (pass ? -1 - parseInt(pass.id.slice(-12), 16) : user.osmUserId);
+
+async function accountFor(tx: Transaction, session: Session): Promise<Account> {
+  const { user, pass, csrfToken, needsAttention, needsLogin } = session;
+  return { ...(await accountOf(tx, idOf(session), user.name)), pass, csrfToken, needsAttention, needsLogin, contact: stamp().contact };
+}
+
+/** Makes the phone a helper's. As for any sign-in, `signIn` changes, so that a late answer about the session before is ignored. */
+export const adoptHelper = (session: Session): Promise<unknown> =>
+  write(async (tx) => save(tx, { ...(await accountFor(tx, session)), signIn: randomId(), unconfirmed: undefined }));
+
 /** Asks the server who is signed in, and stores the answer. */
 export async function renewSession(): Promise<Account> {
   const before = await read(accountIn);
-  const { user, csrfToken, pendingWrites, pending, needsAttention, needsLogin } = await fetchSession();
+  const session = await fetchSession();
+  const { csrfToken, pendingWrites, pending, needsAttention } = session;
   const saved = await write(async (tx) => {
     const now = await accountIn(tx);
     // After a sign-in or a sign-out, the answer may be about the session before.
     if (now?.signIn !== before?.signIn || (before && !now)) return undefined;
-    const account = { ...(await accountOf(tx, user.osmUserId, user.name)), csrfToken, needsAttention, needsLogin, contact: stamp().contact };
+    const account = await accountFor(tx, session);
     if (csrfToken !== now?.csrfToken) account.unconfirmed = undefined;
     if (needsAttention === 0) account.questions = undefined;
     // The server's count could include an entry that the phone still counts too.
-    if ((await inDoubt(tx, user.osmUserId)).length === 0) Object.assign(account, { pendingWrites, pending });
+    if ((await inDoubt(tx, account.userId)).length === 0) Object.assign(account, { pendingWrites, pending });
     await save(tx, account);
     return account;
   }, "relaxed");

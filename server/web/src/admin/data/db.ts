@@ -3,7 +3,7 @@
 // The first release's app may have it open too, and cannot open a higher version,
 // so what has been added since is in optional fields.
 import { openDB, type DBSchema, type IDBPDatabase, type IDBPTransaction } from "idb";
-import type { Award, Patrol, Pending, Section, Settings } from "../types.ts";
+import type { Award, Pass, Patrol, Pending, Section, Settings } from "../types.ts";
 import type { Contact, Stamp } from "./age.ts";
 
 /** Whose an award is, and where it goes. */
@@ -15,6 +15,8 @@ export interface Origin {
   at: number;
   /** The same moment, by the other clocks too. */
   made?: Stamp;
+  /** The most points in one award under the pass, if a helper made it. */
+  passLimit?: number;
 }
 
 export interface Change {
@@ -56,10 +58,23 @@ export interface Entry extends Origin {
   totalsBefore?: Patrol[];
 }
 
-/** The leader whom the server last named. */
+/** An award of a helper's that the server has taken. A helper cannot read the history, so their phone keeps these. */
+export interface Sent extends Change {
+  /** Its id on the phone, and on the server. */
+  id: string;
+  awardId: string;
+  at: number;
+  undone?: boolean;
+}
+
+/** The leader or helper whom the server last named. */
 export interface Account {
+  /** A leader's id in OSM. A helper's is negative: see account.ts. */
   userId: number;
   name: string;
+  /** Only a helper has these. */
+  pass?: Pass;
+  sent?: Sent[];
   /** It is valid only with the session cookie that it came with, so the server refuses it from any other leader. Empty just after a sign-in. */
   csrfToken: string;
   pendingWrites: number;

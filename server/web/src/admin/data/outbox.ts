@@ -5,8 +5,8 @@ import type { Patrol, Receipt, Submission } from "../types.ts";
 import { renewSession } from "./account.ts";
 import { ageOf, knowsServerTime, stamp, type Stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
-import { read, write, type Entry, type Transaction, type Undo } from "./db.ts";
-import { changesOf } from "./undo.ts";
+import { read, write, type Entry, type Origin, type Transaction, type Undo } from "./db.ts";
+import { changesOf, sentAfter } from "./undo.ts";
 
 /** For this long after a tap the leader may still be watching, so the server is asked to write to OSM before it replies. */
 const watchedMs = 30_000;
@@ -88,8 +88,9 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
     const usable = alone && snapshot.revision === attempt.revision && receipt.patrols.length > 0;
     const patrols = usable ? receipt.patrols : withEntry(snapshot.patrols, entry);
     await tx.objectStore("snapshots").put({ ...snapshot, patrols, revision: snapshot.revision + 1 });
-    const { pending } = receipt;
-    if (pending) await tx.objectStore("account").put({ ...account, pending, pendingWrites: account.pendingWrites + pending.count }, "current");
+    const { pending, awardIds } = receipt;
+    if (account.pass) await tx.objectStore("account").put({ ...account, sent: sentAfter(account.sent ?? [], entry, awardIds) }, "current");
+    else if (pending) await tx.objectStore("account").put({ ...account, pending, pendingWrites: account.pendingWrites + pending.count }, "current");
   });
 }
 
@@ -111,7 +112,7 @@ export const dismissRefused = (entry: Entry): Promise<void> =>
   change(entry, async (tx, stored, seq) => stored.refusal && tx.objectStore("client-outbox").delete(seq));
 
 /** Deletes the taps and entries that match, sent or not. */
-export function discard(matches: (item: { userId: number; sectionId: number }, patrolIds: string[]) => boolean): Promise<void> {
+export function discard(matches: (item: Origin, patrolIds: string[]) => boolean): Promise<void> {
   return write(async (tx) => {
     const [taps, outbox] = [tx.objectStore("working-scores"), tx.objectStore("client-outbox")];
     for (const tap of await taps.getAll()) if (matches(tap, [tap.patrolId])) await taps.delete(tap.id);

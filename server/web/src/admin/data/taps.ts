@@ -11,9 +11,9 @@ const indexDigits = 4;
 
 export const oldestFirst = (taps: Tap[]): Tap[] => taps.sort((a, b) => a.at - b.at);
 
-export function originOf({ userId, name, contact }: Account, sectionId: number): Origin {
+export function originOf({ userId, name, contact, pass }: Account, sectionId: number): Origin {
   const made = stamp(contact);
-  return { userId, userName: name, sectionId, at: made.at, made };
+  return { userId, userName: name, sectionId, at: made.at, made, passLimit: pass?.limit };
 }
 
 export async function addTaps(account: Account, sectionId: number, changes: Change[]): Promise<void> {

@@ -1,7 +1,7 @@
 // Taking back an award that has left the list of taps. The server makes the
 // opposite award, and takes any number of requests for it as one.
 import { Failure } from "../api.ts";
-import { write, type Account, type Change, type Entry, type Transaction, type Undo } from "./db.ts";
+import { write, type Account, type Change, type Entry, type Sent, type Transaction, type Undo } from "./db.ts";
 import { randomId } from "./pack.ts";
 import { originOf } from "./taps.ts";
 
@@ -12,6 +12,16 @@ export const changesOf = ({ changes, undo }: Entry): Change[] => (undo ? [{ ...u
 export const changeId = ({ key }: Entry, index: number): string => `${key} ${index}`;
 
 export const targetOf = (undo: Undo): string => ("awardId" in undo ? undo.awardId : changeId(undo.submission, undo.index));
+
+export const takesBack = ({ undo }: Entry, { id, awardId }: Sent): boolean => undo !== undefined && [id, awardId].includes(targetOf(undo));
+
+const mostSent = 100;
+
+/** Returns a helper's latest awards, newest first, once the server has taken this entry. */
+export function sentAfter(sent: Sent[], entry: Entry, awardIds?: string[]): Sent[] {
+  const added = entry.changes.map((change, i) => ({ ...change, id: changeId(entry, i), awardId: awardIds?.[i] ?? "", at: entry.at }));
+  return [...added.reverse(), ...sent.map((award) => (takesBack(entry, award) ? { ...award, undone: true } : award))].slice(0, mostSent);
+}
 
 async function queue(tx: Transaction, account: Account, sectionId: number, undo: Undo): Promise<void> {
   const outbox = tx.objectStore("client-outbox");

@@ -1,10 +1,11 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { chooseSection } from "../actions.ts";
-import { onChange, sectionsOf, state, type State } from "../state.ts";
+import { onChange, passEnded, sectionsOf, state, type State } from "../state.ts";
 import { Boards } from "./boards.tsx";
 import { Check } from "./check.tsx";
 import { Dock } from "./dock.tsx";
+import { HelperHistory, HelperPoints, HelperSettings, Join } from "./helper.tsx";
 import { History } from "./history.tsx";
 import { LeftBehind } from "./left-behind.tsx";
 import { Icon, Missing, Problem, SectionOptions } from "./parts.tsx";
@@ -13,13 +14,18 @@ import { SettingsScreen } from "./settings.tsx";
 import { SignInButton } from "./sign-in.tsx";
 import { Status } from "./status.tsx";
 
-const tabs = [
+const leaderTabs = [
   { id: "points", title: "Points", Screen: Points },
   { id: "history", title: "History", Screen: History },
   { id: "boards", title: "Boards", Screen: Boards },
   { id: "settings", title: "Settings", Screen: SettingsScreen },
 ] as const;
-const screens = [...tabs, { id: "check", title: "Check", Screen: Check }] as const;
+const leaderScreens = [...leaderTabs, { id: "check", title: "Check", Screen: Check }] as const;
+const helperTabs = [
+  { id: "points", title: "Points", Screen: HelperPoints },
+  { id: "history", title: "History", Screen: HelperHistory },
+  { id: "settings", title: "Settings", Screen: HelperSettings },
+] as const;
 
 function Welcome({ s }: { s: State }): VNode {
   const failure = s.storageFailure ?? s.linkFailure;
@@ -48,12 +54,15 @@ export function App(): VNode | null {
     onChange(() => setShown(state));
     addEventListener("hashchange", () => setHash(location.hash));
   }, []);
+  const [tabs, screens] = s.account?.pass ? [helperTabs, helperTabs] : [leaderTabs, leaderScreens];
   const { id, title, Screen } = screens.find((screen) => `#${screen.id}` === hash) ?? screens[0];
   useEffect(() => void (document.title = `${title} · patrolsync`), [title]);
 
   if (!s.loaded) return null;
+  if (s.offeredPass !== undefined) return <Join key={s.offeredPass} s={s} token={s.offeredPass} />;
   if (!s.account) return <Welcome s={s} />;
-  const { sectionId } = s;
+  // A pass names its section, so that Settings opens even if the pass ended before the sections were read.
+  const sectionId = s.sectionId ?? s.account.pass?.sectionId;
   return (
     <div class="app">
       <header>
@@ -67,7 +76,7 @@ export function App(): VNode | null {
         <h1 class="unseen">{title}</h1>
         {sectionId === undefined ? <Missing what="your sections" failure={s.linkFailure} /> : <Screen s={s} sectionId={sectionId} />}
       </main>
-      <Dock s={s} awarding={id === "points"} />
+      <Dock s={s} awarding={id === "points" && !passEnded(s)} />
       <nav aria-label="Screens">
         {tabs.map((screen) => (
           <a key={screen.id} href={`#${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { award } from "../actions.ts";
 import { maxNoteLength, maxPoints } from "../data/pack.ts";
 import type { Row } from "../rows.ts";
+import { state } from "../state.ts";
 import { count, signed } from "../words.ts";
 import { Problem, Sheet } from "./parts.tsx";
 
@@ -12,13 +13,14 @@ const sign = /^\s*[-−–+]/;
 function readAmount(text: string): { size: number; problem?: string } {
   const digits = text.replace(sign, "").replace(/\s|,(?=\d{3}\b)/g, "");
   if (!/^\d*$/.test(digits)) return { size: 0, problem: "Points must be a whole number." };
-  if (Number(digits) > maxPoints) return { size: 0, problem: `One award can be at most ${maxPoints.toLocaleString("en")} points.` };
+  const limit = state.account?.pass?.limit ?? maxPoints;
+  if (Number(digits) > limit) return { size: 0, problem: `One award can be at most ${limit.toLocaleString("en")} points.` };
   return { size: Number(digits) };
 }
 
 export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: string; onClose: () => void }): VNode {
   const [ids, setIds] = useState(first ? [first] : []);
-  const [amount, setAmount] = useState("10");
+  const [amount, setAmount] = useState(String(Math.min(10, state.account?.pass?.limit ?? maxPoints)));
   const [note, setNote] = useState("");
   // This is kept apart from the text, which is replaced when the leader types over it.
   const [takeAway, setTakeAway] = useState(false);

@@ -19,7 +19,7 @@ import { useRemote } from "./hooks.ts";
 import { Empty, explain, Icon, Missing, Problem, type IconName } from "./parts.tsx";
 
 /** A line of the history, whether its award is on the phone or on the server. */
-interface Item extends Change {
+export interface Item extends Change {
   id: string;
   at: number;
   who: string;
@@ -51,7 +51,7 @@ function serverItem(award: Award, sectionId: number): Item {
 }
 
 /** Newest first. Taps that are still gathering have their Undo in the dock. */
-function phoneItems(s: State, sectionId: number): Item[] {
+export function phoneItems(s: State, sectionId: number): Item[] {
   const place = { who: s.account?.name ?? "", icon: "phone", where: "On this phone" } as const;
   const queued = unsent(s)
     .filter((entry) => entry.sectionId === sectionId)
@@ -105,6 +105,18 @@ function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean })
   );
 }
 
+/** `undoing` has the ids of the items whose undo has been asked for. */
+export const Lines = ({ items, rows, undoing }: { items: Item[]; rows: Row[]; undoing: Set<string> }): VNode => (
+  <ul>
+    {items.map((item, i) => (
+      <Fragment key={item.id}>
+        {(i === 0 || day(items[i - 1]?.at ?? 0) !== day(item.at)) && <li class="day">{day(item.at)}</li>}
+        <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} undone={Boolean(item.undone) || undoing.has(item.id)} />
+      </Fragment>
+    ))}
+  </ul>
+);
+
 export function History({ s, sectionId }: ScreenProps): VNode {
   const path = sectionPath(sectionId, "awards?limit=100");
   const { data, at, failure } = useRemote<AwardPage>(path, "awards", s.scoresTick);
@@ -139,14 +151,7 @@ export function History({ s, sectionId }: ScreenProps): VNode {
             </Button>
           </div>
           <Problem text={exporting.error && `Nothing was exported. ${exporting.error}`} />
-          <ul>
-            {items.map((item, i) => (
-              <Fragment key={item.id}>
-                {(i === 0 || day(items[i - 1]?.at ?? 0) !== day(item.at)) && <li class="day">{day(item.at)}</li>}
-                <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} undone={Boolean(item.undone) || undoing.has(item.id)} />
-              </Fragment>
-            ))}
-          </ul>
+          <Lines items={items} rows={rows} undoing={undoing} />
           {page?.next && (
             <Button action={older} onClick={() => older.run(() => loadOlder(page))}>
               Show older awards

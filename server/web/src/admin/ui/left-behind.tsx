@@ -1,38 +1,67 @@
 import type { VNode } from "preact";
 import { report } from "../actions.ts";
 import { updateAccount } from "../data/copies.ts";
+import type { Entry, Origin } from "../data/db.ts";
 import { discard } from "../data/outbox.ts";
 import { changesOf } from "../data/undo.ts";
-import type { State } from "../state.ts";
+import { sectionName, type State } from "../state.ts";
 import { count, listChanges, moment } from "../words.ts";
 import { Confirm, useAction } from "./action.tsx";
 import { Problem } from "./parts.tsx";
 
-/** The awards that wait on this phone for another leader. Settings always has them, and Points until they are hidden. */
+const byHelper = ({ passLimit }: Origin): boolean => passLimit !== undefined;
+
+const namesIn = (entries: Entry[]): string => [...new Set(entries.map((entry) => entry.userName))].join(" or ");
+
+const countIn = (entries: Entry[]): string => count(entries.flatMap(changesOf).length, "unsent award");
+
+const mayHaveArrived = (entries: Entry[]): boolean => entries.some(({ tries }) => tries > 0);
+
+/** The awards that a helper made and can no longer send, with all that a leader needs to give them again. */
+export const Stranded = ({ s, entries }: { s: State; entries: Entry[] }): VNode | null =>
+  entries.length > 0 ? (
+    <p>
+      This phone holds {countIn(entries)} from {namesIn(entries)}, whose pass has ended. A leader can give the points by hand.
+      {mayHaveArrived(entries) && " Some may have got through, so they should look in History first."}
+      {entries.map((entry) => (
+        <small key={entry.key}>
+          {s.account && `${sectionName(s, entry.sectionId)}, `}
+          {moment(entry.at)}: {changesOf(entry).map((change) => `${listChanges([change])} ${change.note}`.trim()).join(", ")}
+        </small>
+      ))}
+    </p>
+  ) : null;
+
+/** The awards that others have left on this phone. Settings always has them, and Points until they are hidden. */
 export function LeftBehind({ s, hideable }: { s: State; hideable?: boolean }): VNode | null {
   const action = useAction();
   const { account, othersEntries: entries } = s;
   const newest = entries[entries.length - 1];
   if (!newest || (hideable && account?.hiddenEntry === newest.key)) return null;
-  const names = [...new Set(entries.map((entry) => entry.userName))].join(" or ");
-  const caution = entries.some(({ tries }) => tries > 0) ? " Some may have got through already, so look in History before you award them yourself." : "";
+  const leaders = entries.filter((entry) => !byHelper(entry));
+  // A leader's awards can still be sent, so only another leader may give them up.
+  const mayDiscard = (item: Origin): boolean => item.userId !== account?.userId && (!account?.pass || byHelper(item));
+  const caution = mayHaveArrived(entries) ? " Some may have got through already, so look in History before you award them yourself." : "";
   return (
     <section class="card warn">
-      <p>
-        This phone holds {count(entries.flatMap(changesOf).length, "unsent award")} until {names} signs in here.
-        {entries.map((entry) => (
-          <small key={entry.key}>
-            {moment(entry.at)}: {listChanges(changesOf(entry))}
-          </small>
-        ))}
-      </p>
+      {leaders.length > 0 && (
+        <p>
+          This phone holds {countIn(leaders)} until {namesIn(leaders)} signs in here.
+          {leaders.map((entry) => (
+            <small key={entry.key}>
+              {moment(entry.at)}: {listChanges(changesOf(entry))}
+            </small>
+          ))}
+        </p>
+      )}
+      <Stranded s={s} entries={entries.filter(byHelper)} />
       {account && hideable && <button onClick={() => void updateAccount(account.userId, { hiddenEntry: newest.key }).catch(report)}>Hide, and keep in Settings</button>}
-      {account && (
+      {account && entries.some(mayDiscard) && (
         <Confirm
           action={action}
           text="Discard them"
-          question={`They will never be sent.${caution}`}
-          onConfirm={() => action.run(() => discard(({ userId }) => userId !== account.userId), "Discarded.")}
+          question={account.pass ? "The helpers' awards will be gone. Show them to a leader first." : `They will never be sent.${caution}`}
+          onConfirm={() => action.run(() => discard(mayDiscard), "Discarded.")}
         />
       )}
       <Problem text={action.error} />

@@ -25,7 +25,7 @@ function Waiting({ row: { onPhone, hasPending, pendingDelta } }: { row: Row }): 
   );
 }
 
-function Patrol({ row, disabled, onMore }: { row: Row; disabled: boolean; onMore: () => void }): VNode {
+function Patrol({ row, amounts, disabled, onMore }: { row: Row; amounts: number[]; disabled: boolean; onMore: () => void }): VNode {
   return (
     <li class={`patrol ${row.colour}`} aria-label={row.name}>
       <button class="about" aria-haspopup="dialog" disabled={disabled} onClick={onMore}>
@@ -33,7 +33,7 @@ function Patrol({ row, disabled, onMore }: { row: Row; disabled: boolean; onMore
         <b class="total">{figure(row.total)}</b>
         <Waiting row={row} />
       </button>
-      {[-1, 1, 5].map((points) => (
+      {amounts.map((points) => (
         <button key={points} class="give" data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
           {signed(points)}
         </button>
@@ -71,11 +71,12 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
       </Empty>
     );
   }
+  const amounts = [-1, 1, 5].filter((points) => points <= (s.account?.pass?.limit ?? points));
   return (
     <>
       <ul class={rows.some(isLong) ? "patrols long" : "patrols"} style={{ "--rows": rows.length }}>
         {rows.map((row) => (
-          <Patrol key={row.id} row={row} disabled={Boolean(s.account?.unconfirmed)} onMore={() => setMoreFor(row.id)} />
+          <Patrol key={row.id} row={row} amounts={amounts} disabled={Boolean(s.account?.unconfirmed)} onMore={() => setMoreFor(row.id)} />
         ))}
       </ul>
       <LeftBehind s={s} hideable />

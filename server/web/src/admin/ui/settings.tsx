@@ -6,6 +6,7 @@ import { onPhone, rowsOf } from "../rows.ts";
 import { snapshotOf, type ScreenProps } from "../state.ts";
 import { count } from "../words.ts";
 import { Button, Confirm, useAction } from "./action.tsx";
+import { Grants } from "./grants.tsx";
 import { LeftBehind } from "./left-behind.tsx";
 import { Missing, Problem } from "./parts.tsx";
 import { Teams } from "./teams.tsx";
@@ -40,6 +41,7 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
     <>
       {rows ? <Teams rows={rows} game={game} /> : <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />}
       {settings && !game && <BetweenTerms on={settings.showBetweenTerms} />}
+      <Grants s={s} sectionId={sectionId} />
       <LeftBehind s={s} />
       <section class="card">
         <h2>Signed in as {s.account?.name}</h2>

@@ -9,7 +9,7 @@ import { confirm } from "../data/account.ts";
 import type { Account } from "../data/db.ts";
 import { opensOffline } from "../install.ts";
 import { onPhone } from "../rows.ts";
-import { signedOut, snapshotOf, unsent, type State } from "../state.ts";
+import { passEnded, signedOut, snapshotOf, unsent, type State } from "../state.ts";
 import { aboutLeader, count, moment, nextTry } from "../words.ts";
 import { Button, useAction } from "./action.tsx";
 import { Icon, Problem, Sheet, type IconName } from "./parts.tsx";
@@ -60,6 +60,7 @@ function summarise(s: State, account: Account): Summary {
     );
     return { ...warning, title: `Are you ${account.name}?`, detail: s.linkFailure ? "If not, find some signal." : "Checking who is signed in…", button };
   }
+  if (passEnded(s)) return { ...warning, title: "Your pass has ended", detail: phone > 0 ? `${count(phone, "award")} not sent` : "Nothing is left to send." };
   if (signedOut(s) || needsLogin) {
     const title = signedOut(s) ? "Your session has ended" : "OSM ended your login";
     return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", button: <SignInButton text="Sign in" /> };
@@ -77,10 +78,15 @@ function summarise(s: State, account: Account): Summary {
   if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
   if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "The reason is below." };
   const { fetchedAt, stale, patrols } = snapshotOf(s) ?? {};
+  const others = patrols?.some((patrol) => patrol.hasPending);
+  // A helper is not told what becomes of an award once the server has it.
+  if (account.pass) {
+    const detail = others ? "Some points are waiting for OSM." : stale || s.scoresFailure ? "Totals may be out of date." : "Nothing is left on this phone.";
+    return { tone: "good", icon: "done", title: "All sent", detail };
+  }
   if (s.sectionId === gameSection) return { tone: "good", icon: "done", title: "All saved", detail: "Game points never go to OSM." };
   if (!fetchedAt) return { tone: "good", icon: "done", title: "Nothing waiting", detail: "No totals from OSM yet." };
   if (stale || s.scoresFailure || s.unrefreshed === fetchedAt) return { ...warning, title: "Totals may be out of date", detail: `OSM was last read ${moment(fetchedAt)}.` };
-  const others = patrols?.some((patrol) => patrol.hasPending);
   return { tone: "good", icon: "done", title: others ? "All yours are in OSM" : "All in OSM", detail: `Last read ${moment(fetchedAt)}.` };
 }
 
@@ -88,11 +94,14 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
   const action = useAction();
   const phone = onPhone(s).length;
   const fetchedAt = snapshotOf(s)?.fetchedAt;
-  const why = signedOut(s) ? "They go when you sign in." : s.sendFailure ? s.sendFailure.message + nextTry(s.nextSendAt) : "They go in a moment.";
+  const next = s.sendFailure ? s.sendFailure.message + nextTry(s.nextSendAt) : "They go in a moment.";
+  const why = passEnded(s) ? "Your pass has ended, so show them to a leader." : signedOut(s) ? "They go when you sign in." : next;
   const lastRead = s.scoresFailure?.message ?? (fetchedAt ? `Totals last read ${moment(fetchedAt)}.` : "Not read yet.");
   const stages: [IconName, string, string][] = [
     ["phone", `On this phone: ${phone}`, phone > 0 ? `${why} They are kept if you close the app.` : "Nothing is waiting to be sent."],
-    ["server", `On the server: ${account.pendingWrites}`, aboutLeader(account.pending?.message ?? "Nothing of yours is waiting for OSM.")],
+    account.pass
+      ? ["server", "On the server", "The server keeps what you have sent, and the leaders see whether it reaches OSM."]
+      : ["server", `On the server: ${account.pendingWrites}`, aboutLeader(account.pending?.message ?? "Nothing of yours is waiting for OSM.")],
     ["done", "In OSM", s.sectionId === gameSection ? "Game points never go to OSM." : lastRead],
   ];
   if (account.needsAttention > 0) {
@@ -114,7 +123,7 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
       </ol>
       {!opensOffline && <small>This address is not https, so the app needs a connection to open. Once open, it works without one.</small>}
       <Problem text={action.error} />
-      {s.sectionId !== gameSection && <Button action={action}>Read OSM again now</Button>}
+      {s.sectionId !== gameSection && !account.pass && <Button action={action}>Read OSM again now</Button>}
     </Sheet>
   );
 }

@@ -1,0 +1,109 @@
+import type { Page } from "@playwright/test";
+import config from "../../playwright.config.ts";
+import type { Pass } from "../../src/admin/types.ts";
+import { expect, ids, type Leader } from "../demo.ts";
+import { history, loseReply, loseRequest, Phone, submitURL, test } from "./phone.ts";
+
+// Browsers trust loopback addresses as they do https, so plain http, as at camp, needs another name for the server.
+const launch = config.use?.launchOptions;
+test.use({ launchOptions: { ...launch, args: [...(launch?.args ?? []), "--no-proxy-server", "--host-resolver-rules=MAP camp.test 127.0.0.1"] } });
+
+const atCamp = (url: string): string => url.replace(/\/\/[^:]+/, "//camp.test");
+
+async function newPhone(page: Page): Promise<Phone> {
+  await page.clock.install();
+  return new Phone(page);
+}
+
+async function makePass(leader: Leader, name: string): Promise<Pass> {
+  return (await (await leader("POST", `/sections/${ids.scouts}/passes`, { name, hours: 3 })).json()) as Pass;
+}
+
+test("a leader makes a pass, and the helper joins, awards within its limit and undoes", async ({ phone, page, browser, demo }) => {
+  await phone.open("Settings");
+  await phone.tap("Make a pass");
+  await page.getByLabel("Name").fill("Sam");
+  await page.getByLabel("Most points in one award").fill("12");
+  await phone.tap("Make the pass");
+  await expect(page.getByRole("img", { name: "QR code" })).toBeVisible();
+  const url = String(await page.locator(".address").textContent());
+  await phone.tap("Done");
+
+  // The leader looks at the address first, which spends nothing.
+  await page.goto(url);
+  await expect(page.getByText(/Joining signs .* out/)).toBeVisible();
+  expect(page.url()).not.toContain("pass=");
+  await phone.tap("Not now");
+  await phone.open("Settings");
+  await expect(page.getByRole("group", { name: "Sam" })).toContainText("Not used yet");
+
+  const context = await browser.newContext();
+  const helper = await newPhone(await context.newPage());
+  const refused: string[] = [];
+  helper.page.on("response", (reply) => reply.status() === 403 && refused.push(reply.url()));
+  await helper.page.goto(url);
+  await helper.page.route("**/redeem", loseReply);
+  await helper.tap("Join on this phone");
+  await expect(helper.page.getByRole("alert")).toBeVisible();
+  await helper.page.unrouteAll();
+  await context.clearCookies();
+  await helper.page.reload();
+  await helper.tap("Join on this phone");
+  await expect(helper.total("Eagles")).toBeVisible();
+  await expect(helper.page.getByRole("navigation").getByRole("link")).toHaveText(["Points", "History", "Settings"]);
+  await expect(helper.page.getByLabel("Section").locator("option")).toHaveText(["Scouts"]);
+  await expect(page.getByRole("group", { name: "Sam" })).toContainText("In use");
+
+  await helper.installed();
+  await context.setOffline(true);
+  await helper.page.reload();
+  await expect(helper.total("Eagles")).toBeVisible();
+  await helper.page.clock.pauseAt(Date.now() + 60_000);
+  for (const name of ["+5 Eagles", "+5 Eagles", "+5 Eagles", "+1 Foxes"]) {
+    await helper.tap(name);
+    await helper.page.clock.runFor(200);
+  }
+  await expect(helper.total("Foxes")).toHaveText("1");
+  await helper.page.clock.resume();
+  await context.setOffline(false);
+  await helper.until(() => demo.totals()).toEqual({ Eagles: 15, Foxes: 1 });
+  expect((await history(await demo.leader())).map(({ userName, points }) => `${userName} ${points}`).sort()).toEqual(["Sam 1", "Sam 10", "Sam 5"]);
+
+  await helper.open("History");
+  await expect(helper.status).toContainText("All sent");
+  await helper.tap("Undo +10 Eagles");
+  await helper.until(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 1 });
+  await expect(helper.page.locator(".award")).toHaveText([/Foxes.*Undo$/, /Eagles.*Undo$/, /Eagles.*Undone$/]);
+  expect(refused).toEqual([]);
+  await context.close();
+});
+
+test("what is unsent when a pass ends is shown, and is never sent as the next helper's", async ({ page, demo }) => {
+  const leader = await demo.leader();
+  const [sam, kit] = [await makePass(leader, "Sam"), await makePass(leader, "Kit")];
+  const phone = await newPhone(page);
+  await page.goto(atCamp(String(sam.url)));
+  expect(await page.evaluate(() => isSecureContext)).toBe(false);
+  await phone.tap("Join on this phone");
+  await page.route(submitURL, loseRequest);
+  await phone.award("+5 Eagles");
+  await leader("DELETE", `/passes/${sam.id}`);
+  await page.unrouteAll();
+
+  const stranded = /1 unsent award from Sam, whose pass has ended.*Eagles\s\+5/;
+  await phone.until(() => page.getByRole("main").textContent()).toMatch(stranded);
+  await expect(phone.button("+5 Eagles")).toBeHidden();
+  await page.reload();
+  await expect(page.getByRole("main")).toContainText(stranded);
+
+  await page.goto(atCamp(String(sam.url)));
+  await phone.tap("Join on this phone");
+  await expect(page.getByRole("alert")).toContainText("This pass has ended");
+  await page.goto(atCamp(String(kit.url)));
+  await expect(page.getByRole("alert")).toBeHidden();
+  await phone.tap("Join on this phone");
+  await phone.award("+1 Foxes");
+  await phone.until(() => demo.totals()).toEqual({ Foxes: 1 });
+  await expect(page.getByRole("main")).toContainText(stranded);
+  expect(await history(leader)).toMatchObject([{ userName: "Kit", points: 1 }]);
+});
