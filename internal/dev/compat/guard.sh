@@ -41,7 +41,7 @@ for baseline in "$here"/go-api/*.gz; do
   fi
 done
 for document in openapi{,-operator}.json; do
-  if ! "$OASDIFF" breaking --fail-on WARN $here/$document docs/$document; then
+  if ! "$OASDIFF" breaking --fail-on WARN "$here/$document" "docs/$document"; then
     echo "The changes above break the released docs/$document (see docs/compatibility.md)." >&2
     status=1
   fi

@@ -26,13 +26,15 @@ func main() {
 	targets := flag.String("targets", allTargets, "the systems to build for")
 	out := flag.String("out", "dist", "the directory to write to")
 	flag.Parse()
-	if err := run(*version, strings.Fields(*targets), *out); err != nil {
+	// A release is static, and holds no path of the machine that built it.
+	if err := run(*version, strings.Fields(*targets), *out, "CGO_ENABLED=0", "GOFLAGS=-trimpath"); err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}
 }
 
-func run(version string, targets []string, out string) (err error) {
+// run adds env to the compiler's environment. The test adds nothing, and so reuses the packages that are already compiled.
+func run(version string, targets []string, out string, env ...string) (err error) {
 	if version == "" {
 		if version, err = output(nil, "git", "describe", "--tags", "--always", "--dirty"); err != nil {
 			return fmt.Errorf("%w; outside git, give a version, as in make dist VERSION=v1.0.0", err)
@@ -46,7 +48,7 @@ func run(version string, targets []string, out string) (err error) {
 	}
 	var sums strings.Builder
 	for _, target := range targets {
-		name, archive, err := build(version, target)
+		name, archive, err := build(version, target, env)
 		if err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
@@ -59,18 +61,18 @@ func run(version string, targets []string, out string) (err error) {
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), []byte(sums.String()), 0o644)
 }
 
-func build(version, target string) (name string, archive []byte, err error) {
+func build(version, target string, env []string) (name string, archive []byte, err error) {
 	goos, arch, ok := strings.Cut(target, "/")
 	if !ok {
 		return "", nil, errors.New("a target is written as in linux/arm64")
 	}
-	env := []string{"CGO_ENABLED=0", "GOOS=" + goos, "GOARCH=" + strings.TrimSuffix(arch, "v7"), "GOARM=7"}
+	env = append([]string{"GOOS=" + goos, "GOARCH=" + strings.TrimSuffix(arch, "v7"), "GOARM=7"}, env...)
 	dir, err := os.MkdirTemp("", "patrolsync-dist-")
 	if err != nil {
 		return "", nil, err
 	}
 	defer os.RemoveAll(dir)
-	if _, err := output(env, "go", "build", "-trimpath", "-ldflags", "-s -w -X "+versionVariable+"="+version, "-o", dir, programs); err != nil {
+	if _, err := output(env, "go", "build", "-ldflags", "-s -w -X "+versionVariable+"="+version, "-o", dir, programs); err != nil {
 		return "", nil, err
 	}
 	var files contents

@@ -32,8 +32,9 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 
 // Ledger is a scoresync.Ledger. It is safe for concurrent use.
 type Ledger struct {
-	db      *bun.DB
-	enqueue func(context.Context, *sql.Tx, ...outbox.Message) error
+	db *bun.DB
+	// cfg is a pointer, so that Ledger is comparable though Config holds a function.
+	cfg *Config
 }
 
 var _ scoresync.Ledger = (*Ledger)(nil)
@@ -63,7 +64,7 @@ func NewFromConfig(ctx context.Context, cfg Config) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{db: db, enqueue: cfg.Enqueue}, nil
+	return &Ledger{db: db, cfg: &cfg}, nil
 }
 
 // Accept implements scoresync.Ledger. The unique index on user and key decides a race.
@@ -95,7 +96,7 @@ func (l *Ledger) insert(ctx context.Context, tx bun.Tx, awards []scoresync.Award
 	if len(messages) == 0 {
 		return nil
 	}
-	return l.enqueue(ctx, tx.Tx, messages...)
+	return l.cfg.Enqueue(ctx, tx.Tx, messages...)
 }
 
 // Commit implements scoresync.Ledger.
