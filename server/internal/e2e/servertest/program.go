@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"testing"
 
@@ -35,8 +34,13 @@ func Main(m *testing.M) {
 func build(dir string) (string, error) {
 	path := filepath.Join(dir, "patrolsync.exe")
 	args := []string{"build", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+	// With the tests' own flags it runs under the race detector when they do, and nothing is compiled again.
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "-race" || setting.Key == "-gcflags" {
+				args = append(args, setting.Key+"="+setting.Value)
+			}
+		}
 	}
 	if output, err := exec.Command("go", append(args, "github.com/patrolsync/patrolsync/server/cmd/patrolsync")...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the program: %w\n%s", err, output)
