@@ -38,7 +38,7 @@ func TestAPrintedScriptCreatesItsSchemaOnlyIfThatIsMissing(t *testing.T) {
 	d, role := connect(t, testenv.PostgresDatabase(t, "")), "migrator_"+strings.ToLower(rand.Text())
 	tx, err := d.BeginTx(t.Context(), nil) // It is never committed, which leaves no role behind.
 	require.NoError(t, err)
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	for _, statements := range []string{
 		script(t, 0, `Out "box$$'`), `SELECT FROM "Out ""box$$'".outbox_keys`,
 		"CREATE ROLE " + role + "; CREATE SCHEMA given AUTHORIZATION " + role + "; SET LOCAL ROLE " + role,
