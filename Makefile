@@ -6,6 +6,8 @@ LINTS := lint-go lint-modules lint-generated lint-compat lint-python lint-web li
 GO          ?= go
 PKGS        ?= ./...
 GOTESTFLAGS ?=
+# For the suites that have no concurrent code of ours that the main one has not run.
+UNRACED     := $(filter-out -race -gcflags=%,$(GOTESTFLAGS))
 # The modules apart, which ./... does not reach. They keep their dependencies out of users' builds.
 MODULES     := $(dir $(wildcard examples/*/go.mod internal/dev/*/go.mod))
 
@@ -57,12 +59,12 @@ test-go:
 	$(GO) test -p 4 $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
 
 test-modules:
-	for module in $(MODULES); do $(GO) test -C $$module $(GOTESTFLAGS) ./... || exit; done
+	for module in $(MODULES); do $(GO) test -C $$module $(UNRACED) ./... || exit; done
 
 # -short leaves out the cases whose results do not depend on the server's version.
 test-postgres-versions: ## Run pgstore's tests on Postgres 13 and 18, from conda-forge
 	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
-	for version in 13 18; do $(TOOLS)/withservices -postgres $$version $(GO) test $(GOTESTFLAGS) -count=1 -short ./outbox/pgstore || exit; done
+	for version in 13 18; do $(TOOLS)/withservices -postgres $$version $(GO) test $(UNRACED) -count=1 -short ./outbox/pgstore || exit; done
 
 test-alerts: ## Check and test the Prometheus alerts alone
 	server/deploy/monitoring/check.sh
