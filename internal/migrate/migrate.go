@@ -75,6 +75,10 @@ func (s Schema) attempt(ctx context.Context, db *sql.DB, d Dialect) error {
 		if s.Namespace, err = s.enter(ctx, tx); err != nil {
 			return err
 		}
+	} else {
+		// SQLite waits for the write lock only in a transaction that has read nothing yet, and the
+		// caller's pool may not begin with it. This fails harmlessly on an empty database.
+		_, _ = tx.ExecContext(ctx, "DELETE FROM patrolsync_schema WHERE false")
 	}
 	script, err := s.pending(ctx, tx, d)
 	if err != nil || script == "" {
