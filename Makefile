@@ -43,8 +43,11 @@ run-outbox-publisher: ## Start the relay on SQLite, publishing to a broker that 
 	$(GO) build -o bin/ ./server/cmd/outbox-relay
 	bin/outbox-relay demo publish
 
+# These run whole programs, link a broker's client, need a server, or try many random steps.
+SLOW := /examples/|/dev/|/cmd/|/e2e|/relay|/apiclient|/publish/.|/pgstore|/sqlstore|/sqlitestore|/redis|/pglisten
+
 quick: ## Run the quick Go tests, on memory and SQLite (needs only Go)
-	TEST_DATABASE_URL= TEST_REDIS_URL= $(GO) test -short -p 4 $(PKGS)
+	TEST_DATABASE_URL= TEST_REDIS_URL= $(GO) test -short -p 4 $(GOTESTFLAGS) $$($(GO) list $(PKGS) | grep -vE '$(SLOW)')
 
 # Much of each suite's time goes in waiting, so the Go tests run beside the others.
 test: ## Run every test, on a private Postgres and Redis (TESTS, PKGS and GOTESTFLAGS narrow it)
