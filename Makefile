@@ -31,7 +31,7 @@ dist: ## Build release archives and their checksums into dist/ (VERSION names th
 	$(GO) run ./internal/dev/dist -version "$(VERSION)"
 
 run: ## Start the demo: the server, SQLite and a fake OSM (needs only Go)
-	@echo "Building the server. The first time, Go also fetches and compiles its modules, which takes a minute or so."
+	@echo "Building the server. The first time, Go also fetches and compiles its modules, which takes up to three minutes on two cores."
 	$(GO) build -o bin/ ./server/cmd/patrolsync
 	bin/patrolsync demo
 
