@@ -150,6 +150,14 @@ groups:
         annotations:
           summary: "Old data is not being deleted."
           runbook: docs/runbook.md#cleanupfailing
+      # A backup that fails is tried again every 5 minutes.
+      - alert: BackupFailing
+        expr: sum by (job) (increase(backup_failures_total[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Today's backup has not been made."
+          runbook: docs/runbook.md#backupfailing
       - alert: TermEndingSoon
         expr: max by (job, section_id) (osm_term_days_remaining) <= 7
         labels: {severity: info}

@@ -449,6 +449,26 @@ tests:
       - eval_time: 60m
         alertname: CleanupFailing
         exp_alerts: []
+  - name: BackupFailing fires
+    interval: 1m
+    input_series:
+      - {series: 'backup_failures_total{job="patrolsync",instance="a"}', values: 0x24 1x4 2x4 3x4 4x4 5x4 6x4 7x4 8x4}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: BackupFailing
+        exp_alerts:
+          - exp_labels: {job: patrolsync, severity: warning}
+            exp_annotations:
+              summary: "Today's backup has not been made."
+              runbook: docs/runbook.md#backupfailing
+  - name: BackupFailing is quiet
+    interval: 1m
+    input_series:
+      - {series: 'backup_failures_total{job="patrolsync",instance="a"}', values: 0x39 1x4 2x4 3x40}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: BackupFailing
+        exp_alerts: []
   - name: TermEndingSoon fires
     interval: 1m
     input_series:
