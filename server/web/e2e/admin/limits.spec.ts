@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
+import { extname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "@playwright/test";
 import type { Tap } from "../../src/admin/data/db.ts";
@@ -8,11 +8,12 @@ import { pack } from "../../src/admin/data/pack.ts";
 const taps = (n: number, change: Partial<Tap>): Tap[] =>
   Array.from({ length: n }, (_, i) => ({ id: String(i), userId: 1, userName: "", sectionId: 9001, at: i, patrolId: "501", patrolName: "Eagles", points: 5, note: "", ...change }));
 
-test("all of the app's JS and CSS are within 40 kB gzipped", () => {
-  const assets = join(import.meta.dirname, "../../built/admin/assets");
-  const bytes = readdirSync(assets).reduce((sum, name) => sum + gzipSync(readFileSync(join(assets, name))).length, 0);
-  expect(bytes).toBeGreaterThan(0);
-  expect(bytes).toBeLessThanOrEqual(40_000);
+test("the JS and CSS of the first screen are within 40 kB gzipped", () => {
+  const built = join(import.meta.dirname, "../../built/admin");
+  // The page names every file that must arrive before its script runs.
+  const files = readFileSync(join(built, "index.html"), "utf8").match(/assets\/[^"]+/g) ?? [];
+  expect(new Set(files.map(extname))).toEqual(new Set([".js", ".css"]));
+  expect(files.reduce((sum, name) => sum + gzipSync(readFileSync(join(built, name))).length, 0)).toBeLessThanOrEqual(40_000);
 });
 
 test("taps add up only as far as the limit on an award", () => {

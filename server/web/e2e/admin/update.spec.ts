@@ -13,11 +13,17 @@ test("a new version loads once the page is hidden, and keeps the queue", async (
       outgoing.writeHead(502).end();
       return;
     }
-    const onward = request(demo.url + String(incoming.url), { method: incoming.method, headers: { ...incoming.headers, "accept-encoding": "", "if-none-match": "" } }, (reply) => {
+    // The new version has other files.
+    if (upgraded && incoming.url?.includes("/other-screens-")) {
+      outgoing.writeHead(404).end();
+      return;
+    }
+    const path = String(incoming.url).replace("/newer-screens-", "/other-screens-");
+    const onward = request(demo.url + path, { method: incoming.method, headers: { ...incoming.headers, "accept-encoding": "", "if-none-match": "" } }, (reply) => {
       void buffer(reply).then((body) => {
         const version = reply.headers["x-shell-version"];
         if (!upgraded || typeof version !== "string") return outgoing.writeHead(Number(reply.statusCode), reply.headers).end(body);
-        const next = body.toString("latin1").replaceAll(version, "new".repeat(4)).replace('lang="en-GB"', 'lang="en-NZ"');
+        const next = body.toString("latin1").replaceAll(version, "new".repeat(4)).replaceAll("other-screens-", "newer-screens-").replace('lang="en-GB"', 'lang="en-NZ"');
         return outgoing.writeHead(200, { ...reply.headers, "x-shell-version": "new".repeat(4) }).end(next, "latin1");
       });
     });
@@ -36,6 +42,10 @@ test("a new version loads once the page is hidden, and keeps the queue", async (
     await page.evaluate(() => navigator.serviceWorker.addEventListener("controllerchange", () => (document.body.id = "updated")));
     await expect.poll(() => setHidden(false).then(() => page.locator("#updated").count())).toBe(1);
     await expect(page.locator("html")).toHaveAttribute("lang", "en-GB");
+    // The old page still has the screens that it had not opened.
+    await phone.open("History");
+    await expect(page.locator(".award")).toContainText("On this phone");
+    await phone.open("Points");
     await setHidden(true);
     await expect(page.locator("html")).toHaveAttribute("lang", "en-NZ");
     await expect(phone.status).toContainText("1 award waiting");
@@ -46,4 +56,23 @@ test("a new version loads once the page is hidden, and keeps the queue", async (
     await page.goto("about:blank");
     proxy.close().closeAllConnections();
   }
+});
+
+test.describe("with no service worker", () => {
+  test.use({ serviceWorkers: "block" });
+
+  test("Points works if the other screens do not arrive, and a reload waits for a connection", async ({ phone, page, context, demo }) => {
+    await page.route("**/other-screens-*", (route) => route.abort());
+    await page.reload();
+    await phone.award("+5 Eagles");
+    await phone.endsAt(demo, { Eagles: 5 });
+    await page.unrouteAll();
+    await context.setOffline(true);
+    await phone.open("History");
+    await phone.tap("Reload");
+    await expect(page.getByRole("alert")).toContainText("no connection");
+    await context.setOffline(false);
+    await phone.tap("Reload");
+    await expect(page.locator(".award")).toContainText("Eagles");
+  });
 });

@@ -4,9 +4,12 @@ import { accountIn } from "./data/copies.ts";
 import { read, type Account, type Entry, type Snapshot, type Tap } from "./data/db.ts";
 import { oldestFirst } from "./data/taps.ts";
 import type { Section } from "./types.ts";
+import type * as OtherScreens from "./ui/other-screens.ts";
 
 export interface State {
   loaded: boolean;
+  /** The screens other than Points, once their code has arrived. */
+  otherScreens?: typeof OtherScreens | "failed";
   account?: Account;
   snapshots: Snapshot[];
   /** The signed-in leader's own. */

@@ -2,29 +2,26 @@ import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { chooseSection } from "../actions.ts";
 import { onChange, passEnded, sectionsOf, state, type State } from "../state.ts";
-import { Boards } from "./boards.tsx";
-import { Check } from "./check.tsx";
 import { Dock } from "./dock.tsx";
-import { HelperHistory, HelperPoints, HelperSettings, Join } from "./helper.tsx";
-import { History } from "./history.tsx";
+import { HelperPoints, Join } from "./helper.tsx";
+import { later } from "./later.tsx";
 import { LeftBehind } from "./left-behind.tsx";
 import { Icon, Missing, Problem, SectionOptions } from "./parts.tsx";
 import { Points } from "./points.tsx";
-import { SettingsScreen } from "./settings.tsx";
 import { SignInButton } from "./sign-in.tsx";
 import { Status } from "./status.tsx";
 
 const leaderTabs = [
   { id: "points", title: "Points", Screen: Points },
-  { id: "history", title: "History", Screen: History },
-  { id: "boards", title: "Boards", Screen: Boards },
-  { id: "settings", title: "Settings", Screen: SettingsScreen },
+  { id: "history", title: "History", Screen: later("History") },
+  { id: "boards", title: "Boards", Screen: later("Boards") },
+  { id: "settings", title: "Settings", Screen: later("SettingsScreen") },
 ] as const;
-const leaderScreens = [...leaderTabs, { id: "check", title: "Check", Screen: Check }] as const;
+const leaderScreens = [...leaderTabs, { id: "check", title: "Check", Screen: later("Check") }] as const;
 const helperTabs = [
   { id: "points", title: "Points", Screen: HelperPoints },
-  { id: "history", title: "History", Screen: HelperHistory },
-  { id: "settings", title: "Settings", Screen: HelperSettings },
+  { id: "history", title: "History", Screen: later("HelperHistory") },
+  { id: "settings", title: "Settings", Screen: later("HelperSettings") },
 ] as const;
 
 function Welcome({ s }: { s: State }): VNode {

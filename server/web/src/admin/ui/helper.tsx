@@ -1,18 +1,15 @@
-// The screens of a helper, who has a pass in place of an OSM login.
+// The first screens of a helper, who has a pass in place of an OSM login.
 import type { VNode } from "preact";
-import { signOut } from "../actions.ts";
-import { takesBack, targetOf, undoAward } from "../data/undo.ts";
 import { closeOffer, join } from "../join.ts";
 import { onPhone, rowsOf } from "../rows.ts";
 import { passEnded, unsent, type ScreenProps, type State } from "../state.ts";
-import { count, moment } from "../words.ts";
-import { Button, Confirm, useAction } from "./action.tsx";
-import { Lines, phoneItems, type Item } from "./history.tsx";
+import { count } from "../words.ts";
+import { Button, useAction } from "./action.tsx";
 import { LeftBehind, Stranded } from "./left-behind.tsx";
 import { Empty, Problem } from "./parts.tsx";
 import { Points } from "./points.tsx";
 
-const holding = (s: State): string => (onPhone(s).length > 0 ? ` This phone holds ${count(onPhone(s).length, "unsent award")}.` : "");
+export const holding = (s: State): string => (onPhone(s).length > 0 ? ` This phone holds ${count(onPhone(s).length, "unsent award")}.` : "");
 
 /** Asks before it redeems a pass, so that a link's preview, or a leader who checks the address, spends nothing. */
 export function Join({ s, token }: { s: State; token: string }): VNode {
@@ -49,42 +46,6 @@ export function HelperPoints({ s, sectionId }: ScreenProps): VNode {
         </section>
       )}
       <LeftBehind s={s} />
-    </>
-  );
-}
-
-export function HelperHistory({ s, sectionId }: ScreenProps): VNode {
-  const sent = (s.account?.sent ?? []).map(({ patrolId, patrolName, points, note, ...award }): Item => {
-    const change = { patrolId, patrolName, points, note };
-    const undone = award.undone ?? unsent(s).some((entry) => takesBack(entry, { ...change, ...award }));
-    return { ...change, ...award, undone, who: "", icon: "done", where: "Sent", undo: (account) => undoAward(account, sectionId, award.awardId, change) };
-  });
-  const items = [...phoneItems(s, sectionId), ...sent].map((item) => (passEnded(s) ? { ...item, undo: undefined } : item));
-  if (items.length === 0) return <Empty icon="history" title="You have given no points yet" />;
-  return (
-    <section class="card">
-      <h2>Your awards</h2>
-      <Lines items={items} rows={rowsOf(s) ?? []} undoing={new Set(unsent(s).flatMap(({ undo }) => (undo ? [targetOf(undo)] : [])))} />
-    </section>
-  );
-}
-
-export function HelperSettings({ s }: ScreenProps): VNode {
-  const leave = useAction();
-  const pass = s.account?.pass;
-  return (
-    <>
-      <LeftBehind s={s} />
-      {pass && (
-        <section class="card">
-          <h2>Helping as {pass.name}</h2>
-          <p>
-            {pass.madeBy} gave you this pass, for up to {count(pass.limit, "point")} at a time. {passEnded(s) ? "It has ended." : `It ends ${moment(pass.expiresAt)}.`}
-          </p>
-          <Confirm action={leave} text="Sign out" question={`You will need a new pass to come back.${holding(s)}`} onConfirm={() => leave.run(signOut)} />
-          <Problem text={leave.error && `You are still signed in. ${leave.error}`} />
-        </section>
-      )}
     </>
   );
 }

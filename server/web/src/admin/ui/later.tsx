@@ -1,0 +1,46 @@
+// Points is drawn before the other screens' code has arrived. That code is
+// fetched straight afterwards, and not when a screen is first opened. By then
+// the signal may have gone, with no service worker on plain http, or a new
+// version may have replaced this one's files.
+import type { VNode } from "preact";
+import { request } from "../api.ts";
+import { controlledAtLoad } from "../install.ts";
+import { update, type ScreenProps } from "../state.ts";
+import { Button, useAction } from "./action.tsx";
+import type * as OtherScreens from "./other-screens.ts";
+import { Empty, Missing, Problem } from "./parts.tsx";
+
+export async function fetchOtherScreens(): Promise<void> {
+  update({ otherScreens: await import("./other-screens.ts").catch(() => "failed" as const) });
+}
+
+/** Browsers remember an import that failed, so only a new page can try again. */
+async function reload(): Promise<void> {
+  // With no service worker and no signal, that page would be the browser's error, and the leader could no longer award.
+  if (!controlledAtLoad) await request("/api/health", {});
+  location.reload();
+}
+
+function NotLoaded(): VNode {
+  const action = useAction();
+  return (
+    <Empty icon="warning" title="This screen did not load">
+      <p>You can still award points, and a reload loses none.</p>
+      <Button action={action} class="primary" onClick={() => action.run(reload)}>
+        Reload
+      </Button>
+      <Problem text={action.error} />
+    </Empty>
+  );
+}
+
+/** Returns a component that shows one of the other screens, once it can. */
+export const later =
+  (name: keyof typeof OtherScreens) =>
+  (props: ScreenProps): VNode => {
+    const screens = props.s.otherScreens;
+    if (!screens) return <Missing what="this screen" />;
+    if (screens === "failed") return <NotLoaded />;
+    const Screen = screens[name];
+    return <Screen {...props} />;
+  };
