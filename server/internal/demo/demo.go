@@ -37,7 +37,7 @@ patrolsync is running against a fake OSM. Ctrl-C stops it and deletes its data.
   The server      %[1]s/admin/
   A scoreboard    %[1]s/board
   The API         %[1]s/docs
-  The fake OSM    %[2]s/   (its totals, and ways to break it)
+  The fake OSM    %[2]s/   (its totals, things to try, and ways to break it)
   For operators   %[3]s/console/ and %[3]s/metrics
 
 Sign in, award the Eagles 5 points while OSM's reply is lost, and see them counted once:
@@ -64,11 +64,13 @@ func Run(ctx context.Context, options Options, out io.Writer, log *slog.Logger) 
 	}
 	defer listener.Close()
 
+	fake := newFake()
+	groupID := fake.Profile(osmtest.Leader).Sections[0].GroupID
 	// The environment is not read, so that no setting can lead the demo to real data.
 	settings := map[string]string{
 		"OSM_BASE_URL": localURL(listener.Addr()), "OSM_CLIENT_ID": osmtest.ClientID, "OSM_CLIENT_SECRET": osmtest.ClientSecret,
 		"LISTEN_ADDR": address(options.Port), "OPS_ADDR": address(options.OpsPort), "DATA_DIR": dir,
-		"INSTANCE_ID": "demo", "INTERNAL_ADMIN_ENABLED": "true",
+		"INSTANCE_ID": "demo", "INTERNAL_ADMIN_ENABLED": "true", "OSM_ALLOWED_GROUPS": strconv.FormatInt(groupID, 10),
 		// Short waits, so that there is something to watch.
 		"OSM_TIMEOUT": "3s", "SYNC_SETTLE": "10s", "SYNC_DEBOUNCE": "5s", "SYNC_INTERVAL_MS": "1000",
 		"OUTBOX_BACKOFF_CAP_SECONDS": "10", "CACHE_TTL": "30s",
@@ -87,7 +89,7 @@ func Run(ctx context.Context, options Options, out io.Writer, log *slog.Logger) 
 	var group errgroup.Group
 	fakeCtx, stopFake := context.WithCancel(context.WithoutCancel(ctx))
 	err = app.Run(ctx, cfg, log, func(server app.Addresses) {
-		handler := newPanel(server.PublicURL, localURL(server.Ops)).handler()
+		handler := (&panel{Fake: fake, ServerURL: server.PublicURL, Breakages: breakages(), opsURL: localURL(server.Ops)}).handler()
 		group.Go(func() error { return httpapi.Serve(fakeCtx, listener, handler, log, time.Minute, time.Second) })
 		_, _ = fmt.Fprintf(out, instructions, server.PublicURL, cfg.OSM.BaseURL, localURL(server.Ops))
 	})

@@ -16,7 +16,9 @@ type breakage struct {
 	Broken, Mended string
 
 	// fault is injected until it is mended or, with a Times of 0, met once.
-	fault  osmtest.Fault
+	fault osmtest.Fault
+	// change stands in for a fault. It returns what mends it, if anything can.
+	change func(*osmtest.Fake) (mend func())
 	remove func()
 	on     atomic.Bool
 }
@@ -52,9 +54,14 @@ func breakages() []*breakage {
 			Mended: "Calls are answered again. The server waits out the last 429, then goes on.",
 		},
 		{
-			Name: "revoke", Title: "Revoke the logins",
+			Name: "revoke", Title: "Revoke the logins", change: revokeLogins,
 			Broken: "Both leaders' logins have ended. Their awards are kept.",
 			Mended: "A leader's awards go on once that leader signs in again.",
+		},
+		{
+			Name: "refuse", Title: "Refuse a leader", change: refuseLeader,
+			Broken: "OSM refuses Other Leader the Scouts. Once the server has read OSM as them, they lose that section's history, settings, boards, passes and links.",
+			Mended: "Other Leader has the Scouts back, from the server's next read of OSM as them.",
 		},
 		{
 			Name: "block", Title: "Block the application", fault: osmtest.Fault{Effect: osmtest.BlockHeader, Times: osmtest.Always},
@@ -64,16 +71,26 @@ func breakages() []*breakage {
 	}
 }
 
+func revokeLogins(fake *osmtest.Fake) (mend func()) {
+	for _, user := range fake.Users() {
+		fake.Revoke(user.UserID)
+	}
+	return nil
+}
+
+func refuseLeader(fake *osmtest.Fake) (mend func()) {
+	fake.SetRight(osmtest.OtherLeader, osmtest.Scouts, osmtest.Listed)
+	return func() { fake.SetRight(osmtest.OtherLeader, osmtest.Scouts, osmtest.Full) }
+}
+
 func (b *breakage) apply(fake *osmtest.Fake) {
 	b.mend(fake)
 	b.on.Store(true)
-	fault := b.fault
-	if fault.Effect == "" {
-		for _, user := range fake.Users() {
-			fake.Revoke(user.UserID)
-		}
+	if b.change != nil {
+		b.remove = b.change(fake)
 		return
 	}
+	fault := b.fault
 	// A write that is held stays a breakage until it has landed.
 	if fault.Times != osmtest.Always && fault.Effect != osmtest.LateWrite {
 		fault.Before = func(context.Context, osmtest.Call) { b.on.Store(false) }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"text/tabwriter"
-	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
@@ -30,18 +29,8 @@ type panel struct {
 	Breakages []*breakage
 
 	opsURL string
-	// breaking makes changes to Breakages take turns.
-	breaking sync.Mutex
-}
-
-func newPanel(serverURL, opsURL string) *panel {
-	fake := osmtest.New(osmtest.Config{}).AddSample()
-	for _, section := range fake.Sections() {
-		term := section.Terms[0]
-		term.End = time.Now().AddDate(10, 0, 0).Format(time.DateOnly)
-		fake.SetTerms(section.ID, term)
-	}
-	return &panel{Fake: fake, ServerURL: serverURL, Breakages: breakages(), opsURL: opsURL}
+	// changing makes changes to Breakages and to the terms take turns.
+	changing sync.Mutex
 }
 
 func (p *panel) handler() http.Handler {
@@ -53,6 +42,8 @@ func (p *panel) handler() http.Handler {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { _ = page.Execute(w, p) })
 	mux.HandleFunc("GET /totals", p.totals)
 	mux.HandleFunc("POST /totals", p.setTotal)
+	mux.HandleFunc("POST /reset", p.resetTotals)
+	mux.HandleFunc("POST /next-term", p.nextTerm)
 	mux.HandleFunc("POST /break/{name}", p.change(true))
 	mux.HandleFunc("POST /mend/{name}", p.change(false))
 	return new(http.CrossOriginProtection).Handler(mux)
@@ -62,7 +53,7 @@ func (p *panel) handler() http.Handler {
 func (p *panel) signIn(w http.ResponseWriter, r *http.Request) {
 	user := r.PathValue("user")
 	if !slices.ContainsFunc(p.Users(), func(u osmclient.Profile) bool { return strconv.FormatInt(u.UserID, 10) == user }) {
-		http.Error(w, fmt.Sprintf("The leaders are %d and %d.", osmtest.Leader, osmtest.OtherLeader), http.StatusNotFound)
+		http.Error(w, fmt.Sprintf("The leaders are %d and %d, and %d of another group.", osmtest.Leader, osmtest.OtherLeader, outsider), http.StatusNotFound)
 		return
 	}
 	http.SetCookie(w, &http.Cookie{Name: leaderCookie, Value: user, Path: "/oauth", MaxAge: 60, HttpOnly: true})
@@ -115,8 +106,8 @@ func (p *panel) change(breaking bool) http.HandlerFunc {
 			http.Error(w, "The choices are "+strings.Join(names, ", ")+".", http.StatusNotFound)
 			return
 		}
-		p.breaking.Lock()
-		defer p.breaking.Unlock()
+		p.changing.Lock()
+		defer p.changing.Unlock()
 		b := p.Breakages[i]
 		if breaking {
 			b.apply(p.Fake)

@@ -6,9 +6,9 @@ import { test as base, expect, request, type APIRequestContext, type APIResponse
 
 const binary = process.env.PATROLSYNC ?? join(import.meta.dirname, "../../../bin/patrolsync");
 
-export const ids = { leader: 4101, otherLeader: 4102, scouts: 9001, cubs: 9002, eagles: "501", foxes: "502", hawks: "503", otters: "504", owls: "505", wolves: "506" };
+export const ids = { leader: 4101, otherLeader: 4102, outsider: 4103, scouts: 9001, cubs: 9002, eagles: "501", foxes: "502", hawks: "503", otters: "504", owls: "505", wolves: "506" };
 
-type Breakage = "lose-reply" | "lose-request" | "rate-limit" | "revoke" | "block" | "down" | "late-write";
+type Breakage = "lose-reply" | "lose-request" | "rate-limit" | "revoke" | "block" | "down" | "late-write" | "refuse";
 
 /** Calls a route under /api/admin, as a leader on a phone of their own. It throws unless that succeeds. */
 export type Leader = (method: string, path: string, data?: unknown, headers?: Record<string, string>) => Promise<APIResponse>;
@@ -45,6 +45,11 @@ export class Demo {
   /** Edits a total, as a leader can on OSM's own site. */
   async setTotal(patrol: string, points: number): Promise<void> {
     await this.client.post(`${this.osmURL}/totals`, { form: { patrol, points }, failOnStatusCode: true });
+  }
+
+  /** Starts a new term in OSM, which leaves the totals as they are. */
+  async nextTerm(): Promise<void> {
+    await this.client.post(`${this.osmURL}/next-term`, { failOnStatusCode: true });
   }
 
   /** Stops the server's process or lets it go on. While it is stopped, connections are accepted and never answered. */
