@@ -12,7 +12,14 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await thumb.tap(page.getByRole("button", { name: /^Hawks/ }), "Close", phone.status, "Close", phone.status, "Read OSM again now");
   await thumb.tap(page.getByRole("button", { name: /^Wolves/ }), "Award +10 to Wolves");
   await thumb.tap("Other amount or reason…", "Choose all", "Choose none", page.locator("label", { hasText: "Otters" }), "Take away", "Award −10 to Otters");
-  const totals = { Eagles: 10, Foxes: 2, Owls: -1, Otters: -10, Wolves: 10 };
+  await thumb.send();
+  await thumb.tap("Other amount or reason…", "Inspection: a box for each…", "Minus for Foxes");
+  await page.getByRole("textbox", { name: "Foxes" }).fill("7");
+  await page.getByRole("textbox", { name: "Owls" }).fill("4");
+  await thumb.tap("Award to 2 patrols");
+  await thumb.send();
+  await thumb.tap("Other amount or reason…", "Inspection", "Close");
+  const totals = { Eagles: 10, Foxes: -5, Owls: 3, Otters: -10, Wolves: 10 };
   await phone.endsAt(demo, totals);
 
   await page.route(submitURL, writes((route) => route.fulfill({ status: 403, json: { error: "forbidden", message: "Not yours." } })));
@@ -24,7 +31,7 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await refusedAgain;
   await thumb.tap("Dismiss");
   await phone.endsAt(demo, totals);
-  expect(await history(await demo.leader())).toHaveLength(5);
+  expect(await history(await demo.leader())).toHaveLength(7);
 
   for (const tab of ["History", "Boards", "Settings"]) {
     await thumb.tap(tab);
@@ -100,7 +107,8 @@ test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }
   const teams = async (): Promise<Team[]> => ((await (await leader("GET", "/adhoc/patrols")).json()) as { patrols: Team[] }).patrols;
   await phone.open("Settings");
   await thumb.tap("Eagles red", "Close", "Foxes green", page.locator("label", { hasText: "orange" }), "Save", page.locator("label", { hasText: "between terms" }));
-  expect((await (await leader("GET", `/sections/${ids.scouts}/settings`)).json()) as Settings).toMatchObject({ patrolColors: { [ids.foxes]: "orange" }, showBetweenTerms: true });
+  await thumb.tap("Change the quick buttons", "Minus for Left", "Minus for Middle", "Minus for Big button", "Save");
+  expect((await (await leader("GET", `/sections/${ids.scouts}/settings`)).json()) as Settings).toMatchObject({ patrolColors: { [ids.foxes]: "orange" }, showBetweenTerms: true, quickPoints: [1, -1, -5] });
 
   await thumb.tap("Make a pass");
   await page.getByLabel("Name").fill("Sam");

@@ -15,7 +15,7 @@ const phones = [
 function misfits(page: Page): Promise<string[]> {
   return page.evaluate(() => {
     const outside = [...document.querySelectorAll(".app *")].filter((element) => element.getBoundingClientRect().right > innerWidth + 0.5);
-    const cut = [...document.querySelectorAll(".total, .where, .amount, .legend b, .figures dd, [role=timer]")].filter((element) => {
+    const cut = [...document.querySelectorAll(".total, .give, .where, .amount, .legend b, .figures dd, [role=timer]")].filter((element) => {
       const [inner, outer] = [element.getBoundingClientRect(), element.closest("button, li, section")?.getBoundingClientRect()];
       return element.scrollWidth > element.clientWidth + 1 || !outer || inner.right > outer.right + 1 || inner.bottom > outer.bottom + 4;
     });
@@ -61,6 +61,7 @@ test("every screen fits at 320, 360 and 390 px", async ({ phone, page, context, 
   await expect(phone.button("Try all again")).toBeVisible();
   await inspect("check");
 
+  await leader("PUT", "/sections/0/settings", { quickPoints: [-1000, 250, 5] });
   await phone.choose("Game teams");
   await phone.open("Points");
   await phone.tap(`+5 ${String(names[3])}`);
@@ -68,6 +69,9 @@ test("every screen fits at 320, 360 and 390 px", async ({ phone, page, context, 
   await inspect("teams");
   await phone.tap("Other amount or reason…", "Choose all");
   await inspect("award");
+  await phone.tap("Inspection: a box for each…", "Minus for Pirates");
+  await page.getByRole("textbox", { name: "Pirates" }).fill("1000");
+  await inspect("inspection");
   await phone.tap("Close");
   await phone.open("History");
   await expect(page.locator(".legend span")).toHaveCount(6);

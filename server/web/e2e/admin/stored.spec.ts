@@ -4,58 +4,11 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Page } from "@playwright/test";
 import { expect, test as fresh, type Demo } from "../demo.ts";
+import { dump, restore, type Dump } from "./database.ts";
 import { Phone, submitURL, test } from "./phone.ts";
 
 const directory = join(import.meta.dirname, "stored");
 const refusal = "The server of that day refused this.";
-
-interface Dump {
-  version: number;
-  stores: Record<string, { keyPath: string | string[] | null; autoIncrement: boolean; keys: IDBValidKey[]; values: unknown[] }>;
-}
-
-function dump(page: Page): Promise<Dump> {
-  return page.evaluate(async () => {
-    const result = <T>(request: IDBRequest<T>): Promise<T> =>
-      new Promise((resolve, reject) => {
-        request.onsuccess = () => resolve(request.result);
-        request.onerror = () => reject(new Error(String(request.error)));
-      });
-    const db = await result(indexedDB.open("patrolsync"));
-    const tx = db.transaction([...db.objectStoreNames]);
-    const stores: Dump["stores"] = {};
-    for (const name of db.objectStoreNames) {
-      const store = tx.objectStore(name);
-      if (store.indexNames.length > 0) throw new Error("a dump must learn to keep indexes");
-      const { keyPath, autoIncrement } = store;
-      stores[name] = { keyPath, autoIncrement, keys: await result(store.getAllKeys()), values: await result(store.getAll()) };
-    }
-    db.close();
-    return { version: db.version, stores };
-  });
-}
-
-function restore(page: Page, saved: Dump): Promise<void> {
-  return page.evaluate(
-    (json) =>
-      new Promise<void>((resolve, reject) => {
-        const { version, stores } = JSON.parse(json) as Dump;
-        const request = indexedDB.open("patrolsync", version);
-        request.onupgradeneeded = () => {
-          for (const [name, { keyPath, autoIncrement, keys, values }] of Object.entries(stores)) {
-            const store = request.result.createObjectStore(name, { keyPath, autoIncrement });
-            values.forEach((value, i) => store.add(value, keyPath === null ? keys[i] : undefined));
-          }
-        };
-        request.onsuccess = () => {
-          request.result.close();
-          resolve();
-        };
-        request.onerror = () => reject(new Error(String(request.error)));
-      }),
-    JSON.stringify(saved),
-  );
-}
 
 /** Opens a dump in a browser that has not run the app: first with no server, then signed in. */
 async function opens(page: Page, demo: Demo, saved: Dump): Promise<void> {

@@ -38,8 +38,8 @@ test("a new version loads once the page is hidden, and keeps the queue", async (
     await phone.installed();
     await phone.tap("+5 Eagles");
 
-    upgraded = true;
     await page.evaluate(() => navigator.serviceWorker.addEventListener("controllerchange", () => (document.body.id = "updated")));
+    upgraded = true;
     await expect.poll(() => setHidden(false).then(() => page.locator("#updated").count())).toBe(1);
     await expect(page.locator("html")).toHaveAttribute("lang", "en-GB");
     // The old page still has the screens that it had not opened.

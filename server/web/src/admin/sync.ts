@@ -1,9 +1,10 @@
 // The background work: when the outbox is sent, and when the server's data is read again.
 import { asFailure, request, sectionPath } from "./api.ts";
 import { confirm, forgetAccount, renewSession } from "./data/account.ts";
-import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";
+import { forgetSection, renewScores, saveSettings, updateAccount } from "./data/copies.ts";
 import { onWrite, type Account } from "./data/db.ts";
 import { drain } from "./data/outbox.ts";
+import { forgetBlankedReasons } from "./data/reasons.ts";
 import { freeze, timeToFreeze } from "./data/taps.ts";
 import { reloadIfUpdated, sendInBackground } from "./install.ts";
 import { Job } from "./job.ts";
@@ -58,7 +59,10 @@ export const sender: Job = new Job(async () => {
 
 async function readSection({ userId, pass }: Account, sectionId: number): Promise<void> {
   async function fetchScores(): Promise<Scores> {
-    const scores = await request<Scores>(sectionPath(sectionId, "scores"), { expect: "patrols" });
+    const scores = await request<Scores>(sectionPath(sectionId, "scores"), { expect: "patrols" }).catch(async (error: unknown) => {
+      if (asFailure(error).code === "forbidden") await forgetSection(userId, sectionId);
+      throw error;
+    });
     // A helper may not ask for the settings, and gets them with the scores.
     if (scores.settings) await saveSettings(userId, sectionId, scores.settings);
     return scores;
@@ -162,6 +166,15 @@ export const reader: Job = new Job(async () => {
   }
 });
 
+/** Looks in the latest history for recent reasons that a leader has blanked, perhaps on another phone. */
+export const reasonChecker = new Job(async () => {
+  const { account, sectionId } = state;
+  if (!account || account.pass || sectionId === undefined || !account.reasons?.some((reason) => reason.sectionId === sectionId)) return;
+  await request<AwardPage>(sectionPath(sectionId, "awards?limit=100"), { expect: "awards" })
+    .then(({ awards }) => forgetBlankedReasons(account, awards))
+    .catch(asFailure);
+});
+
 function onEvent(type: string): void {
   if (type !== "refresh-scores") update({ boardsTick: state.boardsTick + 1 });
   // Another section's change can alter the counts in the header.
@@ -176,6 +189,7 @@ export async function wake(): Promise<void> {
   void freezer.run();
   void sender.run();
   void reader.run();
+  void reasonChecker.run();
 }
 
 /** Sends every tap at once, since a browser may stop the timers of a hidden page. */

@@ -4,6 +4,7 @@
 // hold none of those. Once an entry has been tried, nobody can tell whether the
 // server's totals hold it. Its section therefore takes no new totals until the
 // server answers for that entry, and then takes them in the transaction that deletes it.
+import { sectionPath } from "../api.ts";
 import type { Scores } from "../types.ts";
 import { read, write, type Account, type Entry, type Snapshot, type Transaction } from "./db.ts";
 
@@ -21,7 +22,7 @@ export async function inDoubt(tx: Transaction, userId: number): Promise<Entry[]>
 }
 
 /** Writes nothing if another leader has signed in since the request for the data. */
-function writeFor<T>(userId: number, work: (tx: Transaction, account: Account) => Promise<T>): Promise<T | undefined> {
+export function writeFor<T>(userId: number, work: (tx: Transaction, account: Account) => Promise<T>): Promise<T | undefined> {
   return write(async (tx) => {
     const account = await accountIn(tx);
     return account?.userId === userId ? work(tx, account) : undefined;
@@ -51,8 +52,23 @@ export async function renewScores(userId: number, sectionId: number, fetchScores
   return overtaken ?? false;
 }
 
-export async function saveReply(userId: number, path: string, reply: unknown): Promise<void> {
-  await writeFor(userId, (tx) => tx.objectStore("replies").put(reply, path));
+/** Removes the copies of a section that the server no longer shows the leader. Their unsent awards stay. */
+export async function forgetSection(userId: number, sectionId: number): Promise<void> {
+  await writeFor(userId, async (tx) => {
+    const { patrols, revision } = await snapshotIn(tx, sectionId);
+    if (!patrols) return;
+    await tx.objectStore("snapshots").put({ sectionId, revision: revision + 1 });
+    await tx.objectStore("replies").delete(startingWith(sectionPath(sectionId, "")));
+  });
 }
 
-export const loadReply = (path: string): Promise<unknown> => read((tx) => tx.objectStore("replies").get(path));
+export const startingWith = (prefix: string): IDBKeyRange => IDBKeyRange.bound(prefix, `${prefix}\uffff`);
+
+/** A route has one copy. An earlier version may have kept it under another query, and that must not outlive a note that is blanked. */
+const keysOf = (path: string): IDBKeyRange | string => (path.includes("?") ? startingWith(path.replace(/\?.*/, "?")) : path);
+
+export async function saveReply(userId: number, path: string, reply: unknown): Promise<void> {
+  await writeFor(userId, (tx) => Promise.all([tx.objectStore("replies").delete(keysOf(path)), tx.objectStore("replies").put(reply, path)]));
+}
+
+export const loadReply = (path: string): Promise<unknown> => read((tx) => tx.objectStore("replies").get(keysOf(path)));

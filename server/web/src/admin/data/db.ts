@@ -67,6 +67,13 @@ export interface Sent extends Change {
   undone?: boolean;
 }
 
+/** A note that the server has taken, with the awards that have it. Those show when a leader has blanked it. */
+export interface Reason {
+  sectionId: number;
+  note: string;
+  awardIds: string[];
+}
+
 /** The leader or helper whom the server last named. */
 export interface Account {
   /** A leader's id in OSM. A helper's is negative: see account.ts. */
@@ -85,6 +92,7 @@ export interface Account {
   /** Why there are no sections. */
   sectionsMessage?: string;
   lastSectionId?: number;
+  reasons?: Reason[];
   /** The conflicts and failures that needsAttention counts. */
   questions?: { sectionId: number; awards: Award[] }[];
   contact?: Contact;

@@ -6,6 +6,7 @@ import { renewSession } from "./account.ts";
 import { ageOf, knowsServerTime, stamp, type Stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
 import { read, write, type Entry, type Origin, type Transaction, type Undo } from "./db.ts";
+import { reasonsAfter } from "./reasons.ts";
 import { changesOf, sentAfter } from "./undo.ts";
 
 /** For this long after a tap the leader may still be watching, so the server is asked to write to OSM before it replies. */
@@ -89,8 +90,10 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
     const patrols = usable ? receipt.patrols : withEntry(snapshot.patrols, entry);
     await tx.objectStore("snapshots").put({ ...snapshot, patrols, revision: snapshot.revision + 1 });
     const { pending, awardIds } = receipt;
-    if (account.pass) await tx.objectStore("account").put({ ...account, sent: sentAfter(account.sent ?? [], entry, awardIds) }, "current");
-    else if (pending) await tx.objectStore("account").put({ ...account, pending, pendingWrites: account.pendingWrites + pending.count }, "current");
+    account.reasons = reasonsAfter(account.reasons ?? [], entry, awardIds);
+    if (account.pass) account.sent = sentAfter(account.sent ?? [], entry, awardIds);
+    else if (pending) Object.assign(account, { pending, pendingWrites: account.pendingWrites + pending.count });
+    await tx.objectStore("account").put(account, "current");
   });
 }
 

@@ -1,32 +1,19 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { award } from "../actions.ts";
-import { maxNoteLength, maxPoints } from "../data/pack.ts";
+import { awardLimit, isNegative, readAmount, turnSign, typed } from "../amount.ts";
 import type { Row } from "../rows.ts";
-import { state } from "../state.ts";
 import { count, signed } from "../words.ts";
+import { InspectionSheet } from "./inspection.tsx";
 import { Problem, Sheet } from "./parts.tsx";
-
-const sign = /^\s*[-−–+]/;
-
-/** Reads the size of an amount as it is typed. That is 0 until it can be awarded. */
-function readAmount(text: string): { size: number; problem?: string } {
-  const digits = text.replace(sign, "").replace(/\s|,(?=\d{3}\b)/g, "");
-  if (!/^\d*$/.test(digits)) return { size: 0, problem: "Points must be a whole number." };
-  const limit = state.account?.pass?.limit ?? maxPoints;
-  if (Number(digits) > limit) return { size: 0, problem: `One award can be at most ${limit.toLocaleString("en")} points.` };
-  return { size: Number(digits) };
-}
+import { ReasonField } from "./reason.tsx";
 
 export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: string; onClose: () => void }): VNode {
   const [ids, setIds] = useState(first ? [first] : []);
-  const [amount, setAmount] = useState(String(Math.min(10, state.account?.pass?.limit ?? maxPoints)));
+  const [amount, setAmount] = useState(typed(Math.min(10, awardLimit())));
   const [note, setNote] = useState("");
-  // This is kept apart from the text, which is replaced when the leader types over it.
-  const [takeAway, setTakeAway] = useState(false);
-  const negative = sign.test(amount) ? !amount.includes("+") : takeAway;
-  const { size, problem } = readAmount(amount);
-  const points = negative ? -size : size;
+  const [inspecting, setInspecting] = useState(false);
+  const { points, problem } = readAmount(amount);
   const chosen = rows.filter((row) => ids.includes(row.id));
   const all = chosen.length === rows.length;
   const ready = chosen.length > 0 && points !== 0;
@@ -38,13 +25,14 @@ export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: stri
     onClose();
   }
 
-  function turnSign(): void {
-    setTakeAway(!negative);
-    setAmount(amount.replace(sign, ""));
-  }
-
+  if (inspecting) return <InspectionSheet rows={rows} reason={note} onClose={onClose} />;
   return (
     <Sheet title="Award points" onClose={onClose} onSubmit={submit}>
+      {rows.length > 1 && (
+        <button type="button" onClick={() => setInspecting(true)}>
+          Inspection: a box for each…
+        </button>
+      )}
       <div class="chips" role="group" aria-label="Patrols">
         {rows.map(({ id, name, colour }) => (
           <label key={id} class={`chip ${colour}`}>
@@ -62,23 +50,19 @@ export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: stri
           <input
             inputMode="numeric"
             autocomplete="off"
-            value={amount}
+            value={amount.text}
             aria-invalid={Boolean(problem)}
             aria-describedby={problem && "amount-problem"}
             onFocus={(event) => event.currentTarget.select()}
-            onInput={(event) => setAmount(event.currentTarget.value)}
+            onInput={(event) => setAmount({ ...amount, text: event.currentTarget.value })}
           />
         </label>
-        {/* A phone's number pad has no minus. */}
-        <button type="button" aria-pressed={negative} onClick={turnSign}>
+        <button type="button" aria-pressed={isNegative(amount)} onClick={() => setAmount(turnSign(amount))}>
           Take away
         </button>
       </div>
       <Problem id="amount-problem" text={problem} />
-      <label>
-        Reason (optional)
-        <input maxLength={maxNoteLength} value={note} onInput={(event) => setNote(event.currentTarget.value)} />
-      </label>
+      <ReasonField value={note} onChange={setNote} />
       <button class="primary" disabled={!ready}>
         {ready ? `Award ${signed(points)} to ${to ?? ""}` : chosen.length > 0 ? "Enter the points" : "Choose a patrol"}
       </button>

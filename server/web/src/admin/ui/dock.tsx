@@ -42,7 +42,7 @@ function Undo({ s }: { s: State }): VNode {
   return (
     <div class="gathering">
       <span id="last-action">
-        {signed(tap.points)} {taps.length > 1 ? `to ${taps.length} patrols` : tap.patrolName}
+        {taps.every(({ points }) => points === tap.points) ? signed(tap.points) : "Points"} {taps.length > 1 ? `to ${taps.length} patrols` : tap.patrolName}
       </span>
       <button aria-describedby="last-action" onClick={undoLastAction}>
         Undo

@@ -11,8 +11,8 @@ export interface Remote<T> {
   failure?: Failure;
 }
 
-/** Shows the kept copy of a reply at once, and fetches it again whenever `tick` changes. */
-export function useRemote<T>(path: string, expect: keyof T & string, tick: number): Remote<T> {
+/** Shows the kept copy of a reply at once, and fetches it again whenever `tick` changes. With `keep` false, it has no copy. */
+export function useRemote<T>(path: string, expect: keyof T & string, tick: number, keep = true): Remote<T> {
   const [remote, setRemote] = useState<Remote<T>>({});
   const job = useMemo(
     () =>
@@ -21,14 +21,18 @@ export function useRemote<T>(path: string, expect: keyof T & string, tick: numbe
         try {
           const fresh = { data: await request<T>(path, { expect }), at: Date.now() };
           setRemote(fresh);
-          await saveReply(userId, path, fresh);
+          if (keep) await saveReply(userId, path, fresh);
         } catch (error) {
-          setRemote((old) => ({ ...old, failure: asFailure(error) }));
+          const failure = asFailure(error);
+          // What the leader may no longer read is not left on the screen.
+          setRemote((old) => (failure.code === "forbidden" ? { data: undefined, at: undefined, failure } : { ...old, failure }));
         }
       }),
-    [path, expect],
+    [path, expect, keep],
   );
-  useEffect(() => void loadReply(path).then((kept) => setRemote((old) => ({ ...(kept as Remote<T> | undefined), ...old })), asFailure), [path]);
+  useEffect(() => {
+    if (keep) loadReply(path).then((kept) => setRemote((old) => ({ ...(kept as Remote<T> | undefined), ...old })), asFailure);
+  }, [path, keep]);
   useEffect(() => void job.run(), [job, tick]);
   return remote;
 }

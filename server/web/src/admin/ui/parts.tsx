@@ -43,8 +43,9 @@ export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode
       if (opener instanceof HTMLElement) opener.focus();
     };
   }, []);
+  // A sheet that has gone still gets its close event, which must not close the one that took its place.
   return (
-    <dialog ref={dialog} aria-labelledby={heading} onClose={onClose}>
+    <dialog ref={dialog} aria-labelledby={heading} onClose={({ currentTarget }) => currentTarget.isConnected && onClose()}>
       <form
         onSubmit={(event) => {
           event.preventDefault();

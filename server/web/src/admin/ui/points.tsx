@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { award } from "../actions.ts";
+import { awardLimit, quickPointsOf } from "../amount.ts";
 import { gameSection } from "../api.ts";
 import { rowsOf, type Row } from "../rows.ts";
 import type { ScreenProps } from "../state.ts";
@@ -34,7 +35,7 @@ function Patrol({ row, amounts, disabled, onMore }: { row: Row; amounts: number[
         <Waiting row={row} />
       </button>
       {amounts.map((points) => (
-        <button key={points} class="give" data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
+        <button key={points} class={`give digits-${String(Math.abs(points)).length}`} data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
           {signed(points)}
         </button>
       ))}
@@ -71,7 +72,7 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
       </Empty>
     );
   }
-  const amounts = [-1, 1, 5].filter((points) => points <= (s.account?.pass?.limit ?? points));
+  const amounts = quickPointsOf(s).filter((points) => Math.abs(points) <= awardLimit());
   return (
     <>
       <ul class={rows.some(isLong) ? "patrols long" : "patrols"} style={{ "--rows": rows.length }}>

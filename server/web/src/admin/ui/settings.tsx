@@ -9,6 +9,7 @@ import { Button, Confirm, useAction } from "./action.tsx";
 import { Grants } from "./grants.tsx";
 import { LeftBehind } from "./left-behind.tsx";
 import { Missing, Problem } from "./parts.tsx";
+import { QuickPoints } from "./quick-points.tsx";
 import { Teams } from "./teams.tsx";
 
 function BetweenTerms({ on }: { on: boolean }): VNode {
@@ -40,8 +41,9 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
   return (
     <>
       {rows ? <Teams rows={rows} game={game} /> : <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />}
+      {settings && <QuickPoints s={s} />}
       {settings && !game && <BetweenTerms on={settings.showBetweenTerms} />}
-      <Grants s={s} sectionId={sectionId} />
+      {s.scoresFailure?.code !== "forbidden" && <Grants s={s} sectionId={sectionId} />}
       <LeftBehind s={s} />
       <section class="card">
         <h2>Signed in as {s.account?.name}</h2>

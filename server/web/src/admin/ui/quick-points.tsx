@@ -1,0 +1,58 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { editSettings } from "../actions.ts";
+import { quickPointsOf, readAmount, typed } from "../amount.ts";
+import { Failure, notUpgraded } from "../api.ts";
+import type { State } from "../state.ts";
+import { signed } from "../words.ts";
+import { Button, useAction } from "./action.tsx";
+import { AmountBox } from "./amount-box.tsx";
+import { Problem, Sheet } from "./parts.tsx";
+
+const places = ["Left", "Middle", "Big button"];
+
+async function save(quickPoints: number[]): Promise<void> {
+  if (new Set(quickPoints).size < places.length || quickPoints.includes(0)) throw new Failure("invalid_request", "Choose three different amounts, and not 0.");
+  await editSettings("settings", { quickPoints }).catch((error: unknown) => {
+    // The amounts are good, so it was a first-release replica that refused the field.
+    throw error instanceof Failure && error.status === 400 ? notUpgraded() : error;
+  });
+}
+
+function QuickPointsSheet({ now, onClose }: { now: number[]; onClose: () => void }): VNode {
+  const action = useAction();
+  const [amounts, setAmounts] = useState(now.map(typed));
+  const read = amounts.map(readAmount);
+  return (
+    <Sheet title="Quick buttons" onClose={onClose} onSubmit={() => action.run(() => save(read.map(({ points }) => points)).then(onClose), "Saved.")}>
+      <div class="stack">
+        {amounts.map((amount, i) => (
+          <AmountBox key={i} name={places[i] ?? ""} amount={amount} onChange={(edited) => setAmounts(amounts.map((other, j) => (i === j ? edited : other)))} />
+        ))}
+      </div>
+      <Problem text={action.error} />
+      <Button action={action} class="primary" disabled={read.some(({ problem }) => problem)}>
+        Save
+      </Button>
+    </Sheet>
+  );
+}
+
+export function QuickPoints({ s }: { s: State }): VNode {
+  const [editing, setEditing] = useState(false);
+  const now = quickPointsOf(s);
+  return (
+    <section class="card">
+      <div class="line">
+        <div>
+          <h2>Quick buttons</h2>
+          <small>{now.map(signed).join(", ")} for everyone who awards here.</small>
+        </div>
+        <button aria-label="Change the quick buttons" onClick={() => setEditing(true)}>
+          Change
+        </button>
+      </div>
+      {editing && <QuickPointsSheet now={now} onClose={() => setEditing(false)} />}
+    </section>
+  );
+}
