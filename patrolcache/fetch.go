@@ -15,6 +15,8 @@ import (
 type Reading struct {
 	Patrols   []osmclient.Patrol
 	RepliedAt time.Time
+	// Terms are the section's terms as they were known at the time, in any order.
+	Terms []osmclient.Term
 }
 
 // Read reads the section from OSM now, whatever is cached, and keeps the result
@@ -111,7 +113,7 @@ func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions,
 		if err != nil {
 			return err
 		}
-		f.reading = Reading{Patrols: patrols, RepliedAt: c.cfg.Now()}
+		f.reading = Reading{Patrols: patrols, RepliedAt: c.cfg.Now(), Terms: f.terms.List}
 		// State's error is about the service block, which has no bearing on the slowdown.
 		state, _ := c.cfg.OSM.State(ctx, req.UserID)
 		f.freshFor = c.cfg.TTL * time.Duration(state.Slowdown)

@@ -39,6 +39,8 @@ type Result struct {
 	Freshness
 	// Changed is true if this call read patrols that differ from the snapshot before.
 	Changed bool
+	// Terms are the section's terms as they are now known, in any order.
+	Terms []osmclient.Term
 }
 
 // Freshness describes the age of what is served.
@@ -195,7 +197,7 @@ func (v view) serve(expiresAt time.Time) Result {
 	if now := v.cfg.Now(); !expiresAt.After(now) {
 		expiresAt = now.Add(v.cfg.TTL) // The read itself took longer than the TTL.
 	}
-	return Result{Snapshot: *v.Snapshot, Freshness: Freshness{FetchedAt: v.Snapshot.FetchedAt, ExpiresAt: expiresAt, FromCache: true}}
+	return Result{Snapshot: *v.Snapshot, Terms: v.Terms.List, Freshness: Freshness{FetchedAt: v.Snapshot.FetchedAt, ExpiresAt: expiresAt, FromCache: true}}
 }
 
 func samePatrols(a, b []Patrol) bool {

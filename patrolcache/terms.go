@@ -24,6 +24,18 @@ type terms struct {
 	ExcusedUntil time.Time `json:"excusedUntil,omitzero"`
 }
 
+// Zone returns the time zone of OSM's term dates.
+func (c *Cache) Zone() *time.Location { return c.cfg.Zone }
+
+// TermsOf returns the section's terms, in any order, with no call to OSM. Its errors are those of Authorize.
+func (c *Cache) TermsOf(ctx context.Context, userID, sectionID int64) ([]osmclient.Term, error) {
+	account, err := c.Authorize(ctx, userID, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	return c.load(ctx, sectionID).Terms.merge(account, sectionID).List, nil
+}
+
 func (t terms) section() osmclient.Section { return osmclient.Section{Terms: t.List} }
 
 // merge takes the account's terms if they are newer, which costs no call to OSM.

@@ -113,7 +113,10 @@ func (r *run) startingTotal(ctx context.Context, patrolID int64) (int64, error) 
 	if _, late := record.landed(seen.Points); late {
 		return 0, ErrStale // A read in the middle of the run found it. The next run accounts for it.
 	}
-	return seen.Points, nil
+	if seen.Points == record.LastTotal {
+		return seen.Points, nil
+	}
+	return seen.Points, r.observePatrol(ctx, patrolID)
 }
 
 // intend opens the write and binds the awards to it. It fails if anyone has
@@ -130,17 +133,7 @@ func (r *run) intend(ctx context.Context, awards []*Award, before int64, write W
 		return err
 	}
 	r.sent[write.ID] = true
-	r.noteEdit(ctx, patrol, before)
 	return nil
-}
-
-// noteEdit reports that the ledger has taken up a total that it did not write, if it has.
-func (s *Service) noteEdit(ctx context.Context, patrol PatrolState, seen int64) {
-	if patrol.Version > 0 && patrol.LastTotal != seen {
-		s.log.InfoContext(ctx, "building on a total that was changed in OSM", "event", "outside_edit",
-			"section_id", patrol.SectionID, "patrol_id", patrol.PatrolID, "expected", patrol.LastTotal, "seen", seen)
-		notify(s.cfg.Observer.OutsideEdit, patrol.SectionID)
-	}
 }
 
 // record closes the write if sendErr proves its result, and otherwise leaves it open.

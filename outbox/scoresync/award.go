@@ -37,6 +37,11 @@ type Award struct {
 	// Correction marks an award that no leader made: the points that would mend
 	// a total after a write landed late. It starts as a conflict with ReasonWentBack.
 	Correction bool
+	// Reset marks an award that takes its patrol to zero. Its BatchID is the id of the Standings.
+	Reset bool
+	// SeenInOSM marks a row that is no award, but the record of a total that was
+	// changed in OSM. It is applied from the start, and History gives it only if asked.
+	SeenInOSM bool
 
 	Status Status
 	// Reason says why the award is not applied. It is empty for one that

@@ -17,6 +17,9 @@
 // put back what it erased. [Service.Undo] takes an award back at most once,
 // whoever asks and however often.
 //
+// Each total that is changed in OSM is recorded in the history.
+// [Service.SaveStandings] ends a term, and can take every total to zero.
+//
 // Build a [Service] with [New], keep [Service.Run] going, and call
 // [Service.Submit].
 package scoresync

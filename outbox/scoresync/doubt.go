@@ -66,7 +66,12 @@ func (r *run) decide(ctx context.Context, patrolID int64, read bool) error {
 // closeConflict hands the open write to the leaders, and frees the patrol.
 func (r *run) closeConflict(ctx context.Context, patrol PatrolState, awards []*Award, reason Reason, seen *int64) error {
 	write, before := *patrol.Open, patrol.LastTotal
-	return r.change(ctx, patrol.next(*cmp.Or(seen, &before), nil), awards, func(awards []Award) {
+	change := Change{Patrol: patrol.next(*cmp.Or(seen, &before), nil)}
+	if seen != nil {
+		// The row takes the write's id, by which markCounted finds it.
+		r.addSeen(&change, write.ID, patrol, r.sighting(patrol.PatrolID))
+	}
+	return r.changeWith(ctx, change, awards, func(awards []Award) {
 		for i := range awards {
 			a := &awards[i]
 			a.moveTo(StatusConflict, reason)

@@ -26,11 +26,18 @@ type HistoryRequest struct {
 	SectionID int64
 	// Statuses, if any, keeps only the awards that have one of them.
 	Statuses []Status
+	// Period, if it is set, keeps only the awards that were made in it.
+	Period Period
+	// SeenInOSM adds the changes of totals that were seen in OSM.
+	SeenInOSM bool
 	// Limit is the size of the page. The default is 50.
 	Limit int
 	// Cursor is the Next of the page before, or empty for the first.
 	Cursor string
 }
+
+// Period is the time from From up to To, which is not part of it. A zero end is open.
+type Period struct{ From, To time.Time }
 
 // Page is awards, newest first.
 type Page struct {
@@ -53,9 +60,17 @@ func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error)
 	if _, err := s.cfg.Cache.Authorize(ctx, req.UserID, req.SectionID); err != nil {
 		return Page{}, err
 	}
-	awards, err := s.explained(ctx, Filter{SectionIDs: []int64{req.SectionID}, Statuses: req.Statuses, BeforeSeq: before, Limit: limit + 1})
+	f := Filter{SectionIDs: []int64{req.SectionID}, Statuses: req.Statuses, From: req.Period.From, To: req.Period.To, BeforeSeq: before, Limit: limit + 1}
+	awards, err := s.explained(ctx, f)
 	if err == nil {
-		err = s.followOpposites(ctx, awards)
+		err = cmp.Or(s.followOpposites(ctx, awards), s.followReset(ctx, req.SectionID, awards))
+	}
+	if err == nil && req.SeenInOSM {
+		var seen []Award
+		f.SeenInOSM = true
+		seen, err = s.cfg.Ledger.Awards(ctx, f)
+		awards = append(awards, seen...)
+		slices.SortFunc(awards, func(a, b Award) int { return cmp.Compare(b.Seq, a.Seq) })
 	}
 	if err != nil || len(awards) <= limit {
 		return Page{Awards: awards}, err
@@ -71,6 +86,24 @@ func parseCursor(cursor string) (seq int64, err error) {
 		return 0, invalid("cursor", "must be the next value of an earlier page")
 	}
 	return seq, nil
+}
+
+// PointsSince returns, by patrol id, the points of the awards that were made at or
+// after a time and are in the shown totals. It leaves out those that have been
+// undone, undos, resets, corrections and changes seen in OSM. It makes no call to
+// OSM, and checks nobody's right to the section.
+func (s *Service) PointsSince(ctx context.Context, sectionID int64, since time.Time) (map[int64]int64, error) {
+	awards, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{sectionID}, From: since})
+	if err == nil {
+		err = s.followOpposites(ctx, awards)
+	}
+	points := map[int64]int64{}
+	for _, a := range awards {
+		if (a.Status == StatusApplied || a.Status.Owed()) && a.Undo.ID == "" && a.Undoes == "" && !a.Reset && !a.Correction {
+			points[a.PatrolID] += a.Points
+		}
+	}
+	return points, err
 }
 
 // Backlog is what a leader should be told is unfinished.

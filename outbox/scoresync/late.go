@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
-	"github.com/patrolsync/patrolsync/osmclient"
 )
 
 // watchFor is the least time for which a write that was closed without proof is remembered.
@@ -86,51 +85,25 @@ func (p PatrolState) landed(total int64) (UnprovenWrite, bool) {
 	return write, watched && total != p.LastTotal
 }
 
-// sighting is a patrol as one read of OSM showed it.
-type sighting struct {
-	osmclient.Patrol
-	readAt time.Time
-	readBy int64
-}
-
-// checkWatchlist compares a patrol's record with a read of OSM that began while
-// the record had this version. It commits what that shows, and returns the
-// change, which is empty if there was nothing to record.
+// checkWatchlist adds to the change what a sighting shows of the patrol's watched
+// writes, and returns the one that has landed late, if any has.
 //
 // A late write is not corrected here. The awards that it carried become applied,
 // and whatever else it did to the total becomes a question for the leaders.
-func (s *Service) checkWatchlist(ctx context.Context, patrol PatrolState, seen sighting) (Change, error) {
-	if patrol.Watchlist == nil || patrol.Open != nil || seen.PointsUnreadable {
-		return Change{}, nil
+func (s *Service) checkWatchlist(ctx context.Context, patrol PatrolState, seen sighting, change *Change) (write UnprovenWrite, late bool, err error) {
+	if patrol.Watchlist == nil {
+		return write, false, nil
 	}
-	// An ordinary edit is recorded too, since a late write would erase that as well.
-	change := Change{Patrol: patrol.next(seen.Points, nil)}
-	write, late := patrol.landed(seen.Points)
-	if late {
-		if err := s.accountFor(ctx, write, patrol, seen, &change); err != nil {
-			return Change{}, err
+	if write, late = patrol.landed(seen.Points); late {
+		if err := s.accountFor(ctx, write, patrol, seen, change); err != nil {
+			return write, late, err
 		}
 		write.AwardIDs = nil
 		change.Patrol.Watchlist = patrol.Watchlist.with(write)
 	}
-	if err := s.noteCountedByHand(ctx, change.Patrol, seen); err != nil {
-		return Change{}, err
-	}
+	err = s.noteCountedByHand(ctx, change.Patrol, seen)
 	change.Patrol.Watchlist = change.Patrol.Watchlist.keep(func(w UnprovenWrite) bool { return seen.readAt.Sub(w.ClosedAt) < watchFor })
-	if seen.Points == patrol.LastTotal && change.Patrol.Watchlist == patrol.Watchlist {
-		return Change{}, nil
-	}
-	if err := s.commit(ctx, change); err != nil {
-		return Change{}, err
-	}
-	if late {
-		s.discardMessages(ctx, messageIDs(filter(change.Awards, func(a Award) bool { return a.MessageDead }))...)
-		s.log.WarnContext(ctx, "a write landed after it had been closed", "event", "late_write", "section_id", patrol.SectionID,
-			"patrol_id", patrol.PatrolID, "write_id", write.ID, "expected", patrol.LastTotal, "seen", seen.Points)
-	} else {
-		s.noteEdit(ctx, patrol, seen.Points)
-	}
-	return change, nil
+	return write, late, err
 }
 
 // noteCountedByHand forgets the awards of each conflict that was answered "already

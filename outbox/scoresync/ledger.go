@@ -33,8 +33,18 @@ type Ledger interface {
 	// Commit makes the whole change, or none of it and returns ErrStale.
 	Commit(ctx context.Context, change Change) error
 	// Prune deletes the batches made before a time whose awards are all applied
-	// or discarded, with no undo waiting, and returns how many.
+	// or discarded, with no undo waiting, and returns how many. It also deletes
+	// the standings that were saved before that time.
 	Prune(ctx context.Context, before time.Time) (int, error)
+}
+
+// StandingsReader reads the standings that a Ledger has stored. The ledgers of
+// memledger and sqlledger implement it.
+type StandingsReader interface {
+	// Standings returns a section's standings, newest first.
+	Standings(ctx context.Context, sectionID int64) ([]Standings, error)
+	// StandingsByKey returns those that a user saved with an idempotency key, if there are any.
+	StandingsByKey(ctx context.Context, userID int64, key string) (Standings, bool, error)
 }
 
 // Batch is the record of one submission, which makes its key idempotent. An
@@ -53,13 +63,14 @@ type Batch struct {
 type SectionState struct {
 	// Now is the ledger's clock, which all replicas share.
 	Now time.Time
-	// Patrols has, by id, each patrol that has been written to.
+	// Patrols has, by id, each patrol whose total has been read or written.
 	Patrols map[int64]PatrolState
 	// Owed has the sum of the owed awards of each patrol that has any, less
 	// the owed and applied awards whose undos are waiting.
 	Owed map[int64]int64
 	// RestoredAt is when the ledger was last restored from a backup, if ever.
 	RestoredAt time.Time
+	Term       TermState
 }
 
 // PatrolState is the record that serialises the writes to a patrol.
@@ -74,6 +85,8 @@ type PatrolState struct {
 	Open *Write
 	// Watchlist has the closed writes that may still land, if any.
 	Watchlist *Watchlist
+	// RebasedAt is the time of the last restore since which LastTotal has been read from OSM.
+	RebasedAt time.Time
 }
 
 // Write is the intent to set a total, recorded before the request is sent.
@@ -101,6 +114,10 @@ type Filter struct {
 	UndoWaiting bool
 	// AppliedSince keeps the awards that were applied at or after a time.
 	AppliedSince time.Time
+	// From and To keep the awards whose MadeAt is at or after the one, and before the other.
+	From, To time.Time
+	// SeenInOSM selects among the changes seen in OSM. Without it, they never match.
+	SeenInOSM bool
 	// BeforeSeq keeps the awards whose Seq is lower.
 	BeforeSeq int64
 	Limit     int
@@ -110,8 +127,16 @@ type Filter struct {
 type Change struct {
 	// Patrol replaces the record whose Version is one lower.
 	Patrol *PatrolState
+	// Patrols each do as Patrol does. They are in the order of their ids, so that two changes cannot deadlock.
+	Patrols []PatrolState
+	// Term replaces the record whose Version is one lower.
+	Term *TermState
+	// Standings are stored, unless their user has used their key, which makes the change stale.
+	Standings *Standings
+	// Notes replaces the notes of awards, by their ids. Their revisions stay.
+	Notes map[string]NoteChange
 	// Awards each replace the award of their ID whose Revision is one lower,
-	// but for its Undo.
+	// but for its Undo and its Note.
 	Awards []Award
 	// Undos sets the Undo of awards, by their ids. One that is Waiting needs an
 	// award that has none, and any other needs an award whose undo is Waiting.
@@ -126,6 +151,10 @@ type Change struct {
 	Messages []outbox.Message
 }
 
+// NoteChange replaces a note that is still From.
+type NoteChange struct{ From, To string }
+
 func (c Change) empty() bool {
-	return c.Patrol == nil && c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
+	return c.Patrol == nil && c.Term == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes) == 0 &&
+		c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
 }

@@ -134,25 +134,41 @@ func (s *Service) resolveConflict(ctx context.Context, award Award, answer Resol
 	case award.Reason == ReasonWentBack:
 		awards[0].moveTo(StatusDiscarded, ReasonWentBack)
 	case answer.Action == ActionCounted:
-		if err := s.markCounted(ctx, awards); err != nil {
+		edit, err := s.markCounted(ctx, awards)
+		if err != nil {
 			return err
 		}
+		return s.settle(ctx, awards, answer, edit...)
 	}
 	return s.settle(ctx, awards, answer)
 }
 
 // markCounted marks a conflict's awards applied as of now. They get the totals
-// of their write only if the patrol has had no award since: otherwise the history
+// of their write only if the patrol has had no change since: otherwise the history
 // would show its total falling back to them.
-func (s *Service) markCounted(ctx context.Context, awards []Award) error {
+//
+// If an edit in OSM caused the conflict, it also returns the record of that edit,
+// amended to start from the write's target so that the awards are not in both.
+func (s *Service) markCounted(ctx context.Context, awards []Award) ([]Award, error) {
 	newest := awards[len(awards)-1]
 	later, err := s.cfg.Ledger.Count(ctx, Filter{SectionIDs: []int64{newest.SectionID}, PatrolID: newest.PatrolID, AppliedSince: newest.CreatedAt})
-	before := newest.Before
-	if later > 0 {
+	if err != nil {
+		return nil, err
+	}
+	edits, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{newest.SectionID}, PatrolID: newest.PatrolID, AppliedSince: newest.CreatedAt, SeenInOSM: true})
+	own := filter(edits, func(a Award) bool { return a.ID == newest.WriteID })
+	before, now := newest.Before, s.now()
+	if later > 0 || len(edits) > 0 && edits[0].ID != newest.WriteID {
 		before = nil
 	}
-	markApplied(awards, before, s.now())
-	return err
+	markApplied(awards, before, now)
+	for i := range own {
+		own[i].Before, own[i].Points = newest.Target, *own[i].After-*newest.Target
+		if before != nil {
+			own[i].AppliedAt = now // It follows the awards, which are applied as of now.
+		}
+	}
+	return own, err
 }
 
 func (s *Service) resolveFailure(ctx context.Context, award Award, answer Resolution) error {
@@ -187,9 +203,10 @@ func (s *Service) discardMessages(ctx context.Context, ids ...string) {
 	}
 }
 
-// settle records the answer. For a retry it also enqueues new messages, in the same transaction.
-func (s *Service) settle(ctx context.Context, awards []Award, answer Resolution) error {
-	change := Change{Awards: awards}
+// settle records the answer, and any rows that it amends. For a retry it also
+// enqueues new messages, in the same transaction.
+func (s *Service) settle(ctx context.Context, awards []Award, answer Resolution, amended ...Award) error {
+	var change Change
 	for i := range awards {
 		awards[i].Resolution = answer
 		if answer.Action == ActionRetry {
@@ -197,5 +214,6 @@ func (s *Service) settle(ctx context.Context, awards []Award, answer Resolution)
 			change.Messages = append(change.Messages, s.attachMessage(&awards[i]))
 		}
 	}
+	change.Awards = slices.Concat(awards, amended)
 	return s.commit(ctx, change)
 }

@@ -87,7 +87,7 @@ func (r *run) sync(ctx context.Context) {
 	if !read {
 		return
 	}
-	r.checkWatchlists(ctx)
+	_ = r.observe(ctx) // Its errors are in awardErr too.
 	// Each patrol that the batch has a message for gets a try. The section's
 	// other awards go too, unless a write has just found OSM unavailable.
 	own := distinct(filter(r.awards, func(a *Award) bool { return r.delivered[a.MessageID] != nil }), patrolOf)
@@ -103,24 +103,32 @@ func (r *run) sync(ctx context.Context) {
 	}
 }
 
-// checkWatchlists looks for late writes in what OSM showed. A patrol for which
+// observe records in the ledger what the run's read shows. A patrol for which
 // that fails is not written to in this run.
-func (r *run) checkWatchlists(ctx context.Context) {
-	for _, patrolID := range slices.Sorted(maps.Keys(r.ledger.Patrols)) {
-		seen, listed := r.totals[patrolID]
-		if !listed {
-			continue
-		}
-		change, err := r.checkWatchlist(ctx, r.patrol(patrolID), sighting{Patrol: seen, readAt: r.readAt, readBy: r.readBy})
-		if err != nil {
+func (r *run) observe(ctx context.Context) error {
+	var errs []error
+	for _, patrolID := range slices.Sorted(maps.Keys(r.totals)) {
+		if err := r.observePatrol(ctx, patrolID); err != nil {
+			errs = append(errs, err)
 			for _, a := range filter(r.awards, func(a *Award) bool { return a.PatrolID == patrolID }) {
 				r.awardErr[a.ID] = err
 			}
-		} else if change.Patrol != nil {
-			r.ledger.Patrols[patrolID] = *change.Patrol
-			r.adopt(change.Awards)
 		}
 	}
+	return errors.Join(errs...)
+}
+
+func (r *run) observePatrol(ctx context.Context, patrolID int64) error {
+	change, err := r.reconcile(ctx, r.patrol(patrolID), r.ledger.RestoredAt, r.sighting(patrolID))
+	if change.Patrol != nil {
+		r.ledger.Patrols[patrolID] = *change.Patrol
+		r.adopt(change.Awards)
+	}
+	return err
+}
+
+func (r *run) sighting(patrolID int64) sighting {
+	return sighting{Patrol: r.totals[patrolID], readAt: r.readAt, readBy: r.readBy}
 }
 
 // adopt brings the run's copies of awards up to date with changes that were committed.
@@ -146,22 +154,33 @@ func (r *run) read(ctx context.Context) bool {
 		if !r.ready(ctx, userID, osmclient.EndpointPatrols) {
 			continue
 		}
-		reading, err := r.cfg.Cache.Read(ctx, userID, r.sectionID, r.noteVersions)
+		err := r.readAs(ctx, userID)
 		if personal(err) {
 			r.leaderErr[userID] = asOutage(err)
 			continue
 		}
 		if err != nil {
 			r.sectionErr = asOutage(err)
-			return false
 		}
-		r.totals, r.readAt, r.readBy = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt, userID
-		for _, p := range reading.Patrols {
-			r.totals[p.ID] = p
-		}
-		return true
+		return err == nil
 	}
 	return false
+}
+
+// readAs is read with one leader's login.
+func (r *run) readAs(ctx context.Context, userID int64) error {
+	reading, err := r.cfg.Cache.Read(ctx, userID, r.sectionID, r.noteVersions)
+	if err == nil {
+		err = r.followTerm(ctx, &r.ledger, reading)
+	}
+	if err != nil {
+		return err
+	}
+	r.totals, r.readAt, r.readBy = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt, userID
+	for _, p := range reading.Patrols {
+		r.totals[p.ID] = p
+	}
+	return nil
 }
 
 // readers lists the leaders who are owed something. An open write adds those
@@ -220,15 +239,23 @@ func (r *run) patrolIDs() []int64 {
 	return distinct(r.awards, patrolOf)
 }
 
-func (r *run) patrol(id int64) PatrolState {
-	p := r.ledger.Patrols[id]
-	p.SectionID, p.PatrolID = r.sectionID, id
+func (r *run) patrol(id int64) PatrolState { return r.ledger.patrol(id) }
+
+// patrol returns a patrol's record, which has version 0 if none is stored.
+func (s SectionState) patrol(id int64) PatrolState {
+	p := s.Patrols[id]
+	p.SectionID, p.PatrolID = s.Term.SectionID, id
 	return p
 }
 
 // change commits an edit of awards, with the next state of their patrol if
 // that is not nil. The run's own view changes only if the commit succeeds.
 func (r *run) change(ctx context.Context, patrol *PatrolState, awards []*Award, edit func([]Award)) error {
+	return r.changeWith(ctx, Change{Patrol: patrol}, awards, edit)
+}
+
+// changeWith is change for a commit that holds more than the patrol and the awards.
+func (r *run) changeWith(ctx context.Context, change Change, awards []*Award, edit func([]Award)) error {
 	next := make([]Award, len(awards))
 	for i, a := range awards {
 		next[i] = *a
@@ -237,13 +264,14 @@ func (r *run) change(ctx context.Context, patrol *PatrolState, awards []*Award, 
 		}
 	}
 	edit(next)
-	if err := r.commit(ctx, Change{Patrol: patrol, Awards: next}); err != nil {
+	change.Awards = next
+	if err := r.commit(ctx, change); err != nil {
 		return err
 	}
 	for i, a := range awards {
 		*a = next[i]
 	}
-	if patrol != nil {
+	if patrol := change.Patrol; patrol != nil {
 		r.ledger.Patrols[patrol.PatrolID] = *patrol
 	}
 	return nil

@@ -37,8 +37,9 @@ type Score struct {
 // Scores returns a section's scores, from the cache when it can. Its errors are
 // those of patrolcache.Cache.Get.
 //
-// What OSM shows can change the ledger: a write that has landed late is noticed
-// here as it is by the worker, and the end of an outage wakes the worker.
+// What OSM shows can change the ledger: an edit, a write that has landed late and
+// the end of a term are noticed here as they are by the worker, and the end of an
+// outage wakes the worker.
 func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, error) {
 	result, err := s.cfg.Cache.Get(ctx, req, func(ctx context.Context) (map[int64]int64, error) {
 		state, err := s.cfg.Ledger.Section(ctx, req.SectionID)
@@ -68,16 +69,22 @@ func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, 
 // of date. A failure is only logged: the scores are right without it, and the
 // next reader tries again.
 func (s *Service) learnFrom(ctx context.Context, sectionID int64, result patrolcache.Result, state SectionState) (outdated bool) {
-	var errs []error
+	reading := patrolcache.Reading{RepliedAt: result.FetchedAt, Terms: result.Terms}
 	for _, p := range result.Snapshot.Patrols {
-		if record := state.Patrols[p.ID]; record.Version == p.Version {
-			change, err := s.checkWatchlist(ctx, record, sighting{Patrol: p.Patrol, readAt: result.FetchedAt, readBy: result.Snapshot.ReadBy})
-			if outdated = outdated || err != nil || change.Patrol != nil; !errors.Is(err, ErrStale) {
-				errs = append(errs, err)
-			}
+		reading.Patrols = append(reading.Patrols, p.Patrol)
+	}
+	termErr := s.followTerm(ctx, &state, reading)
+	errs, settled := []error{termErr}, false
+	for _, p := range result.Snapshot.Patrols {
+		// The totals of a term that has ended must be saved before any is replaced.
+		if record := state.patrol(p.ID); record.Version == p.Version && termErr == nil {
+			change, err := s.reconcile(ctx, record, state.RestoredAt, sighting{Patrol: p.Patrol, readAt: result.FetchedAt, readBy: result.Snapshot.ReadBy})
+			outdated, errs = outdated || err != nil || change.Patrol != nil, append(errs, err)
+			settled = settled || err != nil || len(change.Awards) > 0
 		}
 	}
-	if outdated {
+	errs = filter(errs, func(err error) bool { return !errors.Is(err, ErrStale) })
+	if settled {
 		s.carryOutUndos(ctx, sectionID)
 	}
 	if !result.FromCache && len(state.Owed) > 0 {

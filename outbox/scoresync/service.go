@@ -69,13 +69,18 @@ func (s *Service) commit(ctx context.Context, change Change) error {
 		return err
 	}
 	s.report(ctx, slices.Concat(change.Awards, change.Added))
+	for _, a := range filter(change.Added, func(a Award) bool { return a.SeenInOSM }) {
+		s.log.InfoContext(ctx, "a total was changed in OSM", "event", "outside_edit",
+			"section_id", a.SectionID, "patrol_id", a.PatrolID, "expected", *a.Before, "seen", *a.After)
+		notify(s.cfg.Observer.OutsideEdit, a.SectionID)
+	}
 	return nil
 }
 
 // report logs the new statuses of awards and tells the observer.
 func (s *Service) report(ctx context.Context, awards []Award) {
 	for _, a := range awards {
-		if a.Status != StatusPending {
+		if a.Status != StatusPending && !a.SeenInOSM {
 			s.log.Log(ctx, levelOf(a.Status), "an award is now "+string(a.Status), "event", "award_"+string(a.Status),
 				"award_id", a.ID, "section_id", a.SectionID, "patrol_id", a.PatrolID, "user_id", a.UserID, "reason", string(a.Reason))
 			notify(s.cfg.Observer.Moved, a)
@@ -114,6 +119,7 @@ func (s *Service) addAward(change *Change, a Award) {
 // one of them would mean nothing.
 func (s *Service) section(ctx context.Context, sectionID int64) (SectionState, error) {
 	state, err := s.cfg.Ledger.Section(ctx, sectionID)
+	state.Term.SectionID = sectionID
 	for id, patrol := range state.Patrols {
 		patrol.Watchlist = patrol.Watchlist.keep(func(w UnprovenWrite) bool { return w.ClosedAt.After(state.RestoredAt) })
 		state.Patrols[id] = patrol

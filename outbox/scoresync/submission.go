@@ -72,8 +72,8 @@ func invalid(field, problem string, args ...any) error {
 // dropped, or an *InvalidError. Submit calls it; it is exported for programs that
 // take the same submissions for teams that are not in OSM.
 func (s Submission) Clean() (Submission, error) {
-	if n := utf8.RuneCountInString(s.Key); n == 0 || n > MaxKeyLength || !text.Storable(s.Key) {
-		return s, invalid("idempotency key", "must be text of 1 to %d characters", MaxKeyLength)
+	if err := checkKey(s.Key); err != nil {
+		return s, err
 	}
 	if len(s.Updates) > MaxUpdates {
 		return s, invalid("updates", "has %d awards, and the limit is %d", len(s.Updates), MaxUpdates)
@@ -103,6 +103,13 @@ func (s Submission) Clean() (Submission, error) {
 	}
 	s.Updates = kept
 	return s, nil
+}
+
+func checkKey(key string) error {
+	if n := utf8.RuneCountInString(key); n == 0 || n > MaxKeyLength || !text.Storable(key) {
+		return invalid("idempotency key", "must be text of 1 to %d characters", MaxKeyLength)
+	}
+	return nil
 }
 
 // cleanAges caps the ages, and rounds them to the microseconds that a ledger stores.

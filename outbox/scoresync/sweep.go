@@ -112,7 +112,7 @@ func (s *Service) wakeDoubts(ctx context.Context, owed []Award, entries map[stri
 }
 
 // Cleanup deletes acked messages after a day, dead and held ones after a week,
-// and history older than keepHistory, with its idempotency keys. An award whose
+// and history and standings older than keepHistory, with their keys. An award whose
 // message is deleted becomes failed; one that is not applied or discarded is
 // never deleted. A keepHistory of 0 keeps all history. One replica should call
 // it every few hours.

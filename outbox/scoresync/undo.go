@@ -12,8 +12,12 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 )
 
-// ErrNotUndoable means that the award is itself an undo, or a correction.
-var ErrNotUndoable = errors.New("scoresync: an undo or a correction cannot be undone")
+var (
+	// ErrNotUndoable means that the award is itself an undo or a correction, or is as ErrBeforeReset says.
+	ErrNotUndoable = errors.New("scoresync: the award cannot be undone")
+	// ErrBeforeReset means that the award is part of a reset, or came before one. It is also an ErrNotUndoable.
+	ErrBeforeReset = fmt.Errorf("%w, since the totals have been reset", ErrNotUndoable)
+)
 
 // Undo is a leader's request to take an award back. An award has at most one.
 //
@@ -88,18 +92,18 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 		ID: s.cfg.NewID(), UserID: req.UserID, UserName: text.Clean(cmp.Or(req.Helper.Name, account.Name), maxNameBytes),
 		MadeAt: arrived.Add(-req.Age), FirstAttemptAt: arrived.Add(-req.FirstAttemptAge), Waiting: true,
 	}
-	err = s.store(ctx, Change{Undos: map[string]Undo{award.ID: undo}})
-	if err != nil && !errors.Is(err, ErrStale) {
+	first, err := s.requestUndo(ctx, award, undo)
+	if err != nil {
 		return Receipt{}, err
 	}
-	receipt := Receipt{Replayed: err != nil, Undone: &award}
+	receipt := Receipt{Replayed: !first, Undone: &award}
 	if !receipt.Replayed {
 		s.announce(ctx, award.SectionID)
 	}
 	if err := s.reviewUndo(ctx, &receipt); err != nil {
 		return Receipt{}, err
 	}
-	if len(receipt.Awards) == 1 && receipt.Awards[0].Status == StatusDiscarded {
+	for len(receipt.Awards) == 1 && receipt.Awards[0].Status == StatusDiscarded {
 		if err := s.renewUndo(ctx, &receipt, undo); err != nil {
 			return Receipt{}, err
 		}
@@ -108,6 +112,21 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 		s.await(ctx, award.SectionID, &receipt, s.reviewUndo)
 	}
 	return receipt, nil
+}
+
+// requestUndo stores the undo on the award, and reports false if that has one already.
+func (s *Service) requestUndo(ctx context.Context, award Award, undo Undo) (first bool, err error) {
+	for err == nil && award.Undo.ID == "" {
+		change := Change{Undos: map[string]Undo{award.ID: undo}}
+		if change.Term, err = s.excludeReset(ctx, award); err == nil {
+			err = s.store(ctx, change)
+		}
+		if !errors.Is(err, ErrStale) {
+			return err == nil, err
+		}
+		award, err = s.Award(ctx, award.ID)
+	}
+	return false, err
 }
 
 // reviewUndo carries the receipt's undo out if that is possible now, and reads its present state.
@@ -138,16 +157,19 @@ func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) er
 	if err := s.owe(ctx, &opposite, undo); err != nil {
 		return err
 	}
-	var change Change
+	term, err := s.excludeReset(ctx, *receipt.Undone)
+	if err != nil {
+		return err
+	}
+	change := Change{Term: term}
 	if opposite.Status.Owed() {
 		change.Messages = append(change.Messages, s.attachMessage(&opposite))
 	}
 	change.Awards = []Award{opposite}
-	err := s.commit(ctx, change)
-	if err != nil && !errors.Is(err, ErrStale) {
+	if err = s.commit(ctx, change); err != nil && !errors.Is(err, ErrStale) {
 		return err
 	}
-	receipt.Replayed = err != nil // Another leader renewed it first.
+	receipt.Replayed = err != nil // Another leader may have renewed it first.
 	return s.reviewUndo(ctx, receipt)
 }
 
@@ -223,6 +245,8 @@ func (s *Service) carryOutUndo(ctx context.Context, award Award) ([]Award, error
 			return nil, err
 		}
 		s.addAward(&change, opposite)
+		// The opposite quotes the note, so it must not be stored if that has just been blanked.
+		change.Notes = map[string]NoteChange{award.ID: {From: award.Note, To: award.Note}}
 	default:
 		// If a worker binds the award first, its revision moves and this commit fails.
 		award.moveTo(StatusDiscarded, ReasonUndone)

@@ -33,6 +33,9 @@ type Ledger struct {
 	batches map[batchKey]scoresync.Batch
 	awards  map[string]scoresync.Award
 	patrols map[patrolKey]scoresync.PatrolState
+	terms   map[int64]scoresync.TermState
+	// standings are in the order in which they were stored.
+	standings []scoresync.Standings
 	// restoredAt is the time of the last Change that had one.
 	restoredAt time.Time
 }
@@ -64,6 +67,7 @@ func NewFromConfig(cfg Config) *Ledger {
 		batches: map[batchKey]scoresync.Batch{},
 		awards:  map[string]scoresync.Award{},
 		patrols: map[patrolKey]scoresync.PatrolState{},
+		terms:   map[int64]scoresync.TermState{},
 	}
 }
 
@@ -96,6 +100,7 @@ func (l *Ledger) Section(_ context.Context, sectionID int64) (scoresync.SectionS
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	state := scoresync.SectionState{Now: l.now(), RestoredAt: l.restoredAt, Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
+	state.Term = l.terms[sectionID]
 	for key, patrol := range l.patrols {
 		if key.sectionID == sectionID {
 			state.Patrols[key.patrolID] = patrol
@@ -152,6 +157,8 @@ func matches(f scoresync.Filter, a scoresync.Award) bool {
 		(f.PatrolID == 0 || a.PatrolID == f.PatrolID) &&
 		(!f.UndoWaiting || a.Undo.Waiting) &&
 		!a.AppliedAt.Before(f.AppliedSince) &&
+		a.SeenInOSM == f.SeenInOSM &&
+		!a.MadeAt.Before(f.From) && (f.To.IsZero() || a.MadeAt.Before(f.To)) &&
 		(f.UserID == 0 || a.UserID == f.UserID) &&
 		(len(f.Statuses) == 0 || slices.Contains(f.Statuses, a.Status)) &&
 		(f.BeforeSeq == 0 || a.Seq < f.BeforeSeq)
@@ -161,27 +168,31 @@ func matches(f scoresync.Filter, a scoresync.Award) bool {
 func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p := change.Patrol; p != nil && l.patrols[patrolKey{p.SectionID, p.PatrolID}].Version != p.Version-1 {
+	if change.Patrol != nil {
+		change.Patrols = append([]scoresync.PatrolState{*change.Patrol}, change.Patrols...)
+	}
+	if l.stale(change) {
 		return scoresync.ErrStale
-	}
-	for _, a := range change.Awards {
-		if stored, ok := l.awards[a.ID]; !ok || stored.Revision != a.Revision-1 {
-			return scoresync.ErrStale
-		}
-	}
-	for id, undo := range change.Undos {
-		if stored, ok := l.awards[id]; !ok || undo.Waiting && stored.Undo.ID != "" || !undo.Waiting && !stored.Undo.Waiting {
-			return scoresync.ErrStale
-		}
 	}
 	if err := l.store.Enqueue(ctx, change.Messages...); err != nil {
 		return err
 	}
-	if p := change.Patrol; p != nil {
-		l.patrols[patrolKey{p.SectionID, p.PatrolID}] = *p
+	for _, p := range change.Patrols {
+		l.patrols[patrolKey{p.SectionID, p.PatrolID}] = p
+	}
+	if t := change.Term; t != nil {
+		l.terms[t.SectionID] = *t
+	}
+	if s := change.Standings; s != nil {
+		l.standings = append(l.standings, *s)
+	}
+	for id, note := range change.Notes {
+		a := l.awards[id]
+		a.Note = note.To
+		l.awards[id] = a
 	}
 	for _, a := range change.Awards {
-		a.Undo = l.awards[a.ID].Undo
+		a.Undo, a.Note = l.awards[a.ID].Undo, l.awards[a.ID].Note
 		l.awards[a.ID] = a
 	}
 	for id, undo := range change.Undos {
@@ -196,6 +207,36 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 		l.restoredAt = change.RestoredAt
 	}
 	return nil
+}
+
+// stale reports whether any record is not as the change expects.
+func (l *Ledger) stale(change scoresync.Change) bool {
+	for _, p := range change.Patrols {
+		if l.patrols[patrolKey{p.SectionID, p.PatrolID}].Version != p.Version-1 {
+			return true
+		}
+	}
+	for _, a := range change.Awards {
+		if stored, ok := l.awards[a.ID]; !ok || stored.Revision != a.Revision-1 {
+			return true
+		}
+	}
+	for id, undo := range change.Undos {
+		if stored, ok := l.awards[id]; !ok || undo.Waiting && stored.Undo.ID != "" || !undo.Waiting && !stored.Undo.Waiting {
+			return true
+		}
+	}
+	for id, note := range change.Notes {
+		if stored, ok := l.awards[id]; !ok || stored.Note != note.From {
+			return true
+		}
+	}
+	if s := change.Standings; s != nil {
+		if _, used := l.standingsByKey(s.UserID, s.Key); used {
+			return true
+		}
+	}
+	return change.Term != nil && l.terms[change.Term.SectionID].Version != change.Term.Version-1
 }
 
 // Prune implements scoresync.Ledger.
@@ -215,5 +256,6 @@ func (l *Ledger) Prune(_ context.Context, before time.Time) (int, error) {
 		}
 	}
 	maps.DeleteFunc(l.awards, func(_ string, a scoresync.Award) bool { return pruned[a.BatchID] })
+	l.standings = slices.DeleteFunc(l.standings, func(s scoresync.Standings) bool { return s.SavedAt.Before(before) })
 	return len(pruned), nil
 }

@@ -13,20 +13,23 @@ import (
 )
 
 // sectionQuery is one statement, so that an award is never seen both in a total
-// and as owed. Its four parts give the patrols' records, the sums of owed awards,
-// the sums that waiting undos will take off, and one row for the ledger as a whole.
+// and as owed. Its five parts give the patrols' records, the sums of owed awards,
+// the sums that waiting undos will take off, the section's term, and one row for
+// the ledger as a whole.
 const sectionQuery = `
-	SELECT ?0 AS now, CAST(NULL AS bigint) AS restored_at, NULL AS owed,
-		patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused, watchlist
+	SELECT ?0 AS now, CAST(NULL AS bigint) AS restored_at, NULL AS owed, CAST(NULL AS text) AS term,
+		patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused, watchlist, rebased_at
 	FROM score_patrols WHERE section_id = ?1
 	UNION ALL
-	SELECT ?0, NULL, sum(points), patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL
+	SELECT ?0, NULL, sum(points), NULL, patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL
 	FROM score_awards WHERE status IN ('pending', 'auth_revoked') AND section_id = ?1 GROUP BY patrol_id
 	UNION ALL
-	SELECT ?0, NULL, -sum(CASE WHEN status IN ('pending', 'auth_revoked', 'applied') THEN points END), patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL
+	SELECT ?0, NULL, -sum(CASE WHEN status IN ('pending', 'auth_revoked', 'applied') THEN points END), NULL, patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL
 	FROM score_awards WHERE undo_waiting AND section_id = ?1 GROUP BY patrol_id
 	UNION ALL
-	SELECT ?0, max(restored_at), NULL, 0, 0, 0, NULL, NULL, NULL, NULL, NULL FROM score_restores`
+	SELECT ?0, NULL, NULL, state, 0, version, 0, NULL, NULL, NULL, NULL, NULL, NULL FROM score_terms WHERE section_id = ?1
+	UNION ALL
+	SELECT ?0, max(restored_at), NULL, NULL, 0, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL FROM score_restores`
 
 // Section implements scoresync.Ledger.
 func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
@@ -35,6 +38,7 @@ func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.Sectio
 		Now        int64
 		Owed       *int64
 		RestoredAt *int64
+		Term       *scoresync.TermState `bun:"type:text"`
 	}
 	if err := l.db.NewRaw(sectionQuery, sqldb.NowMicros(l.db), sectionID).Scan(ctx, &rows); err != nil {
 		return scoresync.SectionState{}, fmt.Errorf("read the ledger of section %d: %w", sectionID, err)
@@ -45,6 +49,9 @@ func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.Sectio
 		switch {
 		case row.Owed != nil:
 			state.Owed[row.PatrolID] += *row.Owed
+		case row.Term != nil:
+			state.Term = *row.Term
+			state.Term.SectionID, state.Term.Version = sectionID, row.Version
 		case row.Version > 0:
 			state.Patrols[row.PatrolID] = row.state()
 		case row.RestoredAt != nil:
@@ -93,7 +100,15 @@ func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
 	where(len(f.IDs) > 0, "id IN (?)", bun.List(f.IDs))
 	where(f.BatchID != "", "batch_id = ?", f.BatchID)
 	where(f.WriteID != "", "write_id = ?", f.WriteID)
-	where(len(f.SectionIDs) > 0, "section_id IN (?)", bun.List(f.SectionIDs))
+	sectionIDs := make([]int64, len(f.SectionIDs))
+	for i, id := range f.SectionIDs {
+		sectionIDs[i] = storedSection(id, f.SeenInOSM)
+	}
+	where(len(sectionIDs) > 0, "section_id IN (?)", bun.List(sectionIDs))
+	where(len(sectionIDs) == 0, "seen_in_osm = ?", f.SeenInOSM)
+	// No award is made after it is accepted, and created_at has an index.
+	where(!f.From.IsZero(), "created_at >= ?0 AND coalesce(made_at, created_at) >= ?0", f.From.UnixMicro())
+	where(!f.To.IsZero(), "coalesce(made_at, created_at) < ?", f.To.UnixMicro())
 	where(f.PatrolID != 0, "patrol_id = ?", f.PatrolID)
 	where(!f.AppliedSince.IsZero(), "applied_at >= ?", f.AppliedSince.UnixMicro())
 	where(f.UserID != 0, "user_id = ?", f.UserID)

@@ -62,6 +62,8 @@ type awardRow struct {
 	Correction       bool
 	Undoes           string
 	HelperID         string
+	Resets           bool
+	SeenInOSM        bool `bun:"seen_in_osm"`
 	undoColumns
 }
 
@@ -93,7 +95,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 	rows := make([]awardRow, len(awards))
 	for i, a := range awards {
 		rows[i] = awardRow{
-			ID: a.ID, BatchID: a.BatchID, SectionID: a.SectionID, PatrolID: a.PatrolID, PatrolName: a.PatrolName,
+			ID: a.ID, BatchID: a.BatchID, SectionID: storedSection(a.SectionID, a.SeenInOSM), PatrolID: a.PatrolID, PatrolName: a.PatrolName,
 			Points: a.Points, Note: a.Note, UserID: a.UserID, UserName: a.UserName, CreatedAt: a.CreatedAt.UnixMicro(),
 			Status: a.Status, Reason: a.Reason, TotalBefore: a.Before, TotalAfter: a.After,
 			WriteID: a.WriteID, TotalTarget: a.Target, TotalSeen: a.Seen,
@@ -102,6 +104,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 			Revision: a.Revision, MessageID: a.MessageID, MessageDead: a.MessageDead,
 			AppliedAt: nullableMicros(a.AppliedAt), MadeAt: nullableMicros(a.MadeAt), OutageSince: nullableMicros(a.OutageSince),
 			Undoable: a.Undoable, Correction: a.Correction, Undoes: a.Undoes, HelperID: a.HelperID, undoColumns: newUndoColumns(a.Undo),
+			Resets: a.Reset, SeenInOSM: a.SeenInOSM,
 		}
 	}
 	return &rows
@@ -109,7 +112,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 
 func (r *awardRow) award() scoresync.Award {
 	return scoresync.Award{
-		ID: r.ID, BatchID: r.BatchID, SectionID: r.SectionID, PatrolID: r.PatrolID, PatrolName: r.PatrolName,
+		ID: r.ID, BatchID: r.BatchID, SectionID: storedSection(r.SectionID, r.SeenInOSM), PatrolID: r.PatrolID, PatrolName: r.PatrolName,
 		Points: r.Points, Note: r.Note, UserID: r.UserID, UserName: r.UserName, CreatedAt: fromMicros(r.CreatedAt),
 		Status: r.Status, Reason: r.Reason, Before: r.TotalBefore, After: r.TotalAfter,
 		WriteID: r.WriteID, Target: r.TotalTarget, Seen: r.TotalSeen,
@@ -119,7 +122,17 @@ func (r *awardRow) award() scoresync.Award {
 		Seq: r.Seq, Revision: r.Revision, MessageID: r.MessageID, MessageDead: r.MessageDead,
 		AppliedAt: optionalTime(r.AppliedAt), MadeAt: optionalTime(cmp.Or(r.MadeAt, &r.CreatedAt)), OutageSince: optionalTime(r.OutageSince),
 		Undoable: r.Undoable, Correction: r.Correction, Undoes: r.Undoes, HelperID: r.HelperID, Undo: r.undo(),
+		Reset: r.Resets, SeenInOSM: r.SeenInOSM,
 	}
+}
+
+// storedSection negates the section of a change seen in OSM, which keeps it from
+// replicas of the first release. It is its own inverse.
+func storedSection(sectionID int64, seenInOSM bool) int64 {
+	if seenInOSM {
+		return -sectionID
+	}
+	return sectionID
 }
 
 type patrolRow struct {
@@ -134,10 +147,12 @@ type patrolRow struct {
 	WriteSettleAt *int64
 	WriteRefused  *bool
 	Watchlist     *scoresync.Watchlist `bun:"type:text"`
+	RebasedAt     *int64
 }
 
 func newPatrolRow(p scoresync.PatrolState) *patrolRow {
 	row := &patrolRow{SectionID: p.SectionID, PatrolID: p.PatrolID, Version: p.Version, LastTotal: p.LastTotal, Watchlist: p.Watchlist}
+	row.RebasedAt = nullableMicros(p.RebasedAt)
 	if w := p.Open; w != nil {
 		row.WriteID, row.WriteTarget, row.WriteSettleAt, row.WriteRefused = &w.ID, &w.Target, new(w.SettleAt.UnixMicro()), &w.Refused
 	}
@@ -146,6 +161,7 @@ func newPatrolRow(p scoresync.PatrolState) *patrolRow {
 
 func (r *patrolRow) state() scoresync.PatrolState {
 	p := scoresync.PatrolState{SectionID: r.SectionID, PatrolID: r.PatrolID, Version: r.Version, LastTotal: r.LastTotal, Watchlist: r.Watchlist}
+	p.RebasedAt = optionalTime(r.RebasedAt)
 	if r.WriteID != nil {
 		p.Open = &scoresync.Write{ID: *r.WriteID, Target: *r.WriteTarget, SettleAt: fromMicros(*r.WriteSettleAt), Refused: *r.WriteRefused}
 	}

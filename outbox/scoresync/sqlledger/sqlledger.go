@@ -102,8 +102,20 @@ func (l *Ledger) insert(ctx context.Context, tx bun.Tx, awards []scoresync.Award
 // Commit implements scoresync.Ledger.
 func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		if err := commitTerm(ctx, tx, change); err != nil {
+			return err
+		}
+		patrols := change.Patrols
 		if change.Patrol != nil {
-			if err := replacePatrol(ctx, tx, *change.Patrol); err != nil {
+			patrols = append([]scoresync.PatrolState{*change.Patrol}, patrols...)
+		}
+		for _, patrol := range patrols {
+			if err := replaceVersion(ctx, tx, newPatrolRow(patrol), patrol.Version); err != nil {
+				return err
+			}
+		}
+		for awardID, note := range change.Notes {
+			if err := expect(1)(tx.ExecContext(ctx, "UPDATE score_awards SET note = ? WHERE id = ? AND note = ?", note.To, awardID, note.From)); err != nil {
 				return err
 			}
 		}
@@ -135,17 +147,17 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	return nil
 }
 
-func replacePatrol(ctx context.Context, tx bun.Tx, patrol scoresync.PatrolState) error {
-	row := newPatrolRow(patrol)
-	if patrol.Version == 1 {
+// replaceVersion stores a row in place of the one whose version is one lower. Version 0 is no row.
+func replaceVersion(ctx context.Context, tx bun.Tx, row any, version int64) error {
+	if version == 1 {
 		return expect(1)(tx.NewInsert().Model(row).On("CONFLICT DO NOTHING").Returning("NULL").Exec(ctx))
 	}
-	return expect(1)(tx.NewUpdate().Model(row).WherePK().Where("version = ?", patrol.Version-1).Exec(ctx))
+	return expect(1)(tx.NewUpdate().Model(row).WherePK().Where("version = ?", version-1).Exec(ctx))
 }
 
 func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) error {
 	return expect(len(awards))(tx.NewUpdate().Model(newAwardRows(awards)).
-		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "points", "note", "created_at", "made_at", "undoable", "correction", "undoes", "helper_id").
+		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "note", "created_at", "made_at", "undoable", "correction", "undoes", "helper_id", "resets", "seen_in_osm").
 		ExcludeColumn(undoColumnNames()...).
 		Bulk().Where("award.revision = _data.revision - 1").Exec(ctx))
 }
@@ -179,6 +191,9 @@ func expect(n int) func(sql.Result, error) error {
 
 // Prune implements scoresync.Ledger.
 func (l *Ledger) Prune(ctx context.Context, before time.Time) (int, error) {
+	if _, err := l.db.ExecContext(ctx, "DELETE FROM score_standings WHERE saved_at < ?", before.UnixMicro()); err != nil {
+		return 0, fmt.Errorf("prune the standings: %w", err)
+	}
 	for total := 0; ; {
 		n, err := l.pruneChunk(ctx, before)
 		if total += n; err != nil || n < chunk {

@@ -1,0 +1,221 @@
+package scoresync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/patrolcache"
+)
+
+// MaxStandingsName is the most characters in the name of standings that a leader saves.
+const MaxStandingsName = 60
+
+// maxSaveTries bounds the reads of OSM for one request that keeps losing to other changes.
+const maxSaveTries = 8
+
+var errNoStandings = errors.New("scoresync: Config.Ledger cannot read standings, so set Config.Standings")
+
+// Standings are a section's totals as they were at one time.
+type Standings struct {
+	ID        string
+	SectionID int64
+	// TermID is the last term in which the section had been read, or 0.
+	TermID  int64
+	Name    string
+	SavedAt time.Time
+	// UserID is the leader who saved them with Key. It is 0 if they were saved
+	// because nobody ended the term, and Name is then the term's.
+	UserID   int64
+	UserName string
+	Key      string
+	// Reset says that every total was taken to zero, by the awards whose BatchID is ID.
+	Reset bool
+	// Patrols are in order of their totals, highest first.
+	Patrols []Standing
+}
+
+// Standing is one patrol's result. Ledgers store it as JSON.
+type Standing struct {
+	PatrolID int64  `json:"id"`
+	Name     string `json:"name"`
+	Total    int64  `json:"total"`
+	// Place counts from 1. Patrols with equal totals share one.
+	Place int `json:"place"`
+}
+
+// ranked sorts the list and fills in its places.
+func ranked(list []Standing) []Standing {
+	slices.SortFunc(list, func(a, b Standing) int {
+		return cmp.Or(cmp.Compare(b.Total, a.Total), strings.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)), cmp.Compare(a.PatrolID, b.PatrolID))
+	})
+	for i := range list {
+		if list[i].Place = i + 1; i > 0 && list[i].Total == list[i-1].Total {
+			list[i].Place = list[i-1].Place
+		}
+	}
+	return list
+}
+
+// nonZero returns the totals other than 0, by patrol id.
+func nonZero(list []Standing) map[int64]int64 {
+	totals := map[int64]int64{}
+	for _, p := range list {
+		if p.Total != 0 {
+			totals[p.PatrolID] = p.Total
+		}
+	}
+	return totals
+}
+
+// StandingsRequest asks for a section's standings to be saved.
+type StandingsRequest struct {
+	UserID    int64
+	SectionID int64
+	// Key makes the request idempotent. It belongs to the user, apart from their submissions' keys.
+	Key  string
+	Name string
+	// Reset also takes every total to zero.
+	Reset bool
+	// FirstAttemptAge is as in a Submission. A reset that was first sent before a
+	// restore, and that the backup lacks, is refused with an *UnsettledError.
+	FirstAttemptAge time.Duration
+}
+
+func (r *StandingsRequest) clean() error {
+	r.Name = strings.Join(strings.Fields(r.Name), " ")
+	if n := utf8.RuneCountInString(r.Name); n == 0 || n > MaxStandingsName || !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, unicode.IsControl) {
+		return invalid("name", "must be text of 1 to %d characters", MaxStandingsName)
+	}
+	return cmp.Or(checkKey(r.Key), cleanAges(&r.FirstAttemptAge))
+}
+
+// SaveStandings saves a section's totals under a name and, if asked, resets them.
+// The receipt is that of the reset's awards, for which it waits as Submit does.
+//
+// It reads OSM first. If that fails, a reset fails with the error of
+// patrolcache.Cache.Read, and other standings are taken from the cache. A reset is
+// also refused with an *UnsettledError or ErrAlreadyReset. Nothing is stored in
+// those cases, nor with *InvalidError or ErrKeyReused. After any other error,
+// repeat the call with the same key.
+func (s *Service) SaveStandings(ctx context.Context, req StandingsRequest) (Standings, Receipt, error) {
+	if s.cfg.Standings == nil {
+		return Standings{}, Receipt{}, errNoStandings
+	}
+	if err := req.clean(); err != nil {
+		return Standings{}, Receipt{}, err
+	}
+	account, err := s.cfg.Cache.Authorize(ctx, req.UserID, req.SectionID)
+	if err != nil {
+		return Standings{}, Receipt{}, err
+	}
+	wanted := Standings{
+		ID: s.cfg.NewID(), SectionID: req.SectionID, Name: req.Name, Reset: req.Reset,
+		UserID: req.UserID, UserName: text.Clean(account.Name, maxNameBytes), Key: req.Key,
+	}
+	stored, err := s.saveOnce(ctx, wanted, s.now().Add(-req.FirstAttemptAge))
+	if err != nil {
+		return Standings{}, Receipt{}, err
+	}
+	if stored.SectionID != req.SectionID || stored.Name != req.Name || stored.Reset != req.Reset {
+		return Standings{}, Receipt{}, ErrKeyReused
+	}
+	receipt := Receipt{BatchID: stored.ID, Replayed: stored.ID != wanted.ID}
+	if err := s.review(ctx, &receipt); err != nil {
+		return Standings{}, Receipt{}, err
+	}
+	s.await(ctx, req.SectionID, &receipt, s.review)
+	return stored, receipt, nil
+}
+
+// saveOnce returns the standings that have wanted's key, and saves them if there
+// are none. It looks again after each refusal, since a copy of the same request may be its cause.
+func (s *Service) saveOnce(ctx context.Context, wanted Standings, firstSent time.Time) (Standings, error) {
+	refusal := ErrStale
+	for try := 0; ; try++ {
+		stored, found, err := s.cfg.Standings.StandingsByKey(ctx, wanted.UserID, wanted.Key)
+		switch {
+		case found || err != nil:
+			return stored, err
+		case refusal == nil:
+			return wanted, ErrStale // They were stored, and have been pruned or lost since.
+		case !errors.Is(refusal, ErrStale):
+			return stored, refusal
+		case try == maxSaveTries:
+			return stored, &UnsettledError{Problem: "The scores are changing just now. Try again in a moment."}
+		case wanted.Reset:
+			refusal = s.reset(ctx, wanted, firstSent)
+		default:
+			refusal = s.saveShown(ctx, wanted)
+		}
+	}
+}
+
+// saveShown saves the totals that screens show, with the awards that are on their way.
+func (s *Service) saveShown(ctx context.Context, standings Standings) error {
+	r, err := s.newRun(ctx, standings.SectionID)
+	if err != nil {
+		return err
+	}
+	_ = r.readAs(ctx, standings.UserID) // It renews the snapshot if it can. Scores says if there is none.
+	shown, err := s.Scores(ctx, patrolcache.Request{UserID: standings.UserID, SectionID: standings.SectionID})
+	if err != nil {
+		return err
+	}
+	for _, p := range shown.Patrols {
+		standings.Patrols = append(standings.Patrols, Standing{PatrolID: p.PatrolID, Name: text.Clean(p.Name, maxNameBytes), Total: p.Score + p.PendingDelta})
+	}
+	state, err := s.section(ctx, standings.SectionID)
+	if err != nil {
+		return err
+	}
+	standings.SavedAt = s.now()
+	return s.commitStandings(ctx, standings, Change{Term: state.Term.next()})
+}
+
+// commitStandings commits the standings with a change that has the next state of their term.
+func (s *Service) commitStandings(ctx context.Context, standings Standings, change Change) error {
+	standings.TermID, standings.Patrols = change.Term.Term.ID, ranked(standings.Patrols)
+	change.Standings, change.Term.Saved = &standings, nonZero(standings.Patrols)
+	if err := s.store(ctx, change); err != nil {
+		return err
+	}
+	s.reportStandings(ctx, standings)
+	return nil
+}
+
+func (s *Service) reportStandings(ctx context.Context, standings Standings) {
+	s.log.InfoContext(ctx, "saved a section's standings", "event", "standings_saved",
+		"section_id", standings.SectionID, "standings_id", standings.ID, "user_id", standings.UserID, "reset", standings.Reset)
+	s.announce(ctx, standings.SectionID)
+}
+
+// Standings returns a section's saved standings, newest first. It reads the scores
+// as Scores does, since that is when a term that nobody ended is saved.
+func (s *Service) Standings(ctx context.Context, userID, sectionID int64) ([]Standings, error) {
+	if s.cfg.Standings == nil {
+		return nil, errNoStandings
+	}
+	if _, err := s.cfg.Cache.Authorize(ctx, userID, sectionID); err != nil {
+		return nil, err
+	}
+	if _, err := s.Scores(ctx, patrolcache.Request{UserID: userID, SectionID: sectionID}); errors.Is(err, patrolcache.ErrNoAccess) {
+		return nil, err
+	}
+	all, err := s.cfg.Standings.Standings(ctx, sectionID)
+	var list []Standings
+	for i, one := range all {
+		// A leader who ends a term after its last day saves again what was saved for them.
+		if one.UserID != 0 || i == 0 || all[i-1].UserID == 0 || !maps.Equal(nonZero(one.Patrols), nonZero(all[i-1].Patrols)) {
+			list = append(list, one)
+		}
+	}
+	return list, err
+}
