@@ -36,7 +36,7 @@ var storageModule = fx.Provide(
 	openDatabase, sqldb.Wrap,
 	sqlstore.New,
 	func(db *bun.DB, cfg Config) *leader.Sessions { return leader.NewSessions(db, cfg.HTTP.SessionLifetime) },
-	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger))),
+	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger)), fx.As(new(scoresync.StandingsReader))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
 	// Always in SQL, so that the block survives an emptied Redis.
 	fx.Annotate(sqllimit.NewBlocks, fx.As(new(ratelimit.BlockStore))),

@@ -61,8 +61,8 @@ func newCache(cfg Config, store patrolcache.Store, guard *ratelimit.Guard, login
 	})
 }
 
-func newSync(cfg Config, ledger scoresync.Ledger, store *sqlstore.Store, guard *ratelimit.Guard, logins *credentials.Manager,
-	cache *patrolcache.Cache, changed func(scores.Scope), m operate.Metrics, log *slog.Logger,
+func newSync(cfg Config, ledger scoresync.Ledger, standings scoresync.StandingsReader, store *sqlstore.Store, guard *ratelimit.Guard,
+	logins *credentials.Manager, cache *patrolcache.Cache, changed func(scores.Scope), m operate.Metrics, log *slog.Logger,
 ) (*scoresync.Service, error) {
 	m.Block(guard)
 	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
@@ -71,7 +71,7 @@ func newSync(cfg Config, ledger scoresync.Ledger, store *sqlstore.Store, guard *
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
 	service, err := scoresync.New(scoresync.Config{
-		Ledger: m.Ledger(ledger), Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
+		Ledger: m.Ledger(ledger), Standings: standings, Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
 		Debounce: cmp.Or(cfg.Sync.Debounce, scoresync.NoWait), InteractiveWait: cmp.Or(cfg.Sync.InteractiveWait, scoresync.NoWait),
 		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
 		Worker: outbox.Config{

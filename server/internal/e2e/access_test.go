@@ -31,6 +31,7 @@ var callers = map[string]string{
 	"getScores": "LH", "submitAwards": "LH", "undoAward": "LH",
 
 	"refreshScores": "L", "listAwards": "L", "exportAwards": "L", "resolveAward": "L", "retryFailedAwards": "L",
+	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L",
 	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L",
 	"createPass": "L", "listPasses": "L", "endPass": "L", "createLink": "L", "listLinks": "L", "endLink": "L",
 	"listTeams": "LO", "createTeam": "LO", "editTeam": "LO", "deleteTeam": "LO", "resetTeams": "LO",

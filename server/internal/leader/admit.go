@@ -23,6 +23,8 @@ const (
 	profileLife = 24 * time.Hour
 	// profileWait is how long a page waits for the daily read of a profile.
 	profileWait = 3 * time.Second
+	// undoWait is how long an undo waits for the cache, which is as long as a submission does.
+	undoWait = 200 * time.Millisecond
 )
 
 // SignedIn returns a part of api whose operations need a session and, unless
@@ -104,11 +106,15 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 			return leader, refusal
 		}
 	}
-	// These two may call OSM and the cache. An award or an undo skips them, so
-	// that it can be accepted while either is down.
+	// These may call OSM and the cache, and an award or an undo must be accepted
+	// while either is down. An undo can be of anyone's award, so it asks the cache briefly.
 	if reading || needsProfile {
 		leader.Account = s.current(r.Context(), leader.Account)
 		s.cfg.Access.SetRefusedAside(r.Context(), &leader)
+	} else if op.OperationID == "undoAward" {
+		ctx, cancel := context.WithTimeout(r.Context(), undoWait)
+		defer cancel()
+		s.cfg.Access.SetRefusedAside(ctx, &leader)
 	}
 	// With a revoked login the profile cannot be read again, so once it is old
 	// nothing shows that the leader still has its sections.

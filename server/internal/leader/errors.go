@@ -32,18 +32,25 @@ func explain(err error) error {
 	if invalid, ok := errors.AsType[*scoresync.InvalidError](err); ok {
 		return httpapi.Invalid("%s", invalid).About(invalid.Field)
 	}
+	if unsettled, ok := errors.AsType[*scoresync.UnsettledError](err); ok {
+		return httpapi.Errorf(http.StatusConflict, "unsettled", "%s", unsettled.Problem)
+	}
 	switch {
+	case errors.Is(err, scoresync.ErrAlreadyReset):
+		return httpapi.Errorf(http.StatusConflict, "already_reset", "The scores have been reset already, and every total is still zero.")
 	case errors.Is(err, patrolcache.ErrNoAccess):
 		return scores.Forbidden()
 	case errors.Is(err, patrolcache.ErrNotInTerm):
 		return httpapi.Errorf(http.StatusConflict, "not_in_term", "%s", scoresync.ReasonNoTerm.Message())
 	case errors.Is(err, scoresync.ErrKeyReused):
-		return httpapi.Errorf(http.StatusUnprocessableEntity, "idempotency_key_reused", "This idempotency key was used for other awards or another section. Give each submission a new key.")
+		return httpapi.Errorf(http.StatusUnprocessableEntity, "idempotency_key_reused", "This idempotency key was used for other awards, other standings or another section. Give each request a new key.")
 	case errors.Is(err, scoresync.ErrNotFound):
 		// The field tells this from the 404 of an older replica that lacks the route.
 		return httpapi.NotFound("award").About("awardId")
 	case errors.Is(err, scoresync.ErrNotOwn):
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "A helper can undo only their own awards. Ask a leader.")
+	case errors.Is(err, scoresync.ErrBeforeReset):
+		return scores.NotUndoable("A reset of the scores cannot be undone, and nor can an award from before it.")
 	case errors.Is(err, scoresync.ErrNotUndoable):
 		return scores.NotUndoable("An undo or a correction cannot be undone. Award the points instead.")
 	}

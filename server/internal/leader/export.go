@@ -38,13 +38,23 @@ func (r Routes) registerExport(api huma.API) {
 	}
 	huma.Register(api, huma.Operation{
 		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
-		Summary: "Export all of a section's awards for a spreadsheet", Responses: responses,
-		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.",
+		Summary: "Export a section's awards for a spreadsheet", Responses: responses,
+		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. " +
+			"It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.",
 	}, r.export)
 }
 
-func (r Routes) export(ctx context.Context, in *InSection) (*huma.StreamResponse, error) {
-	req := scoresync.HistoryRequest{UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Limit: scoresync.MaxPageSize}
+type exportInput struct {
+	InSection
+	Selection
+}
+
+func (r Routes) export(ctx context.Context, in *exportInput) (*huma.StreamResponse, error) {
+	req, err := r.historyRequest(ctx, in.InSection, in.Selection)
+	if err != nil {
+		return nil, in.explain(ctx, err)
+	}
+	req.Limit = scoresync.MaxPageSize
 	first, err := r.page(ctx, req)
 	if err != nil {
 		return nil, in.explain(ctx, err)

@@ -46,6 +46,8 @@ type Award struct {
 	UndoWaiting  bool      `json:"undoWaiting,omitempty" doc:"Its undo waits until it is known whether OSM has the award."`
 	Undoable     bool      `json:"undoable,omitempty" doc:"Whether to offer Undo."`
 	Correction   bool      `json:"correction,omitempty" doc:"No leader made it: it is the points that would mend a total after OSM applied an old write late. It starts as a conflict."`
+	Reset        bool      `json:"reset,omitempty" doc:"It is part of a reset, and takes its patrol to zero."`
+	SeenInOSM    bool      `json:"seenInOsm,omitempty" doc:"It is no award: the total was changed in OSM, and madeAt is when that was seen. Only with include=osm."`
 }
 
 func toAward(a scoresync.Award) Award {
@@ -56,7 +58,7 @@ func toAward(a scoresync.Award) Award {
 		CreatedAt: a.CreatedAt.UTC(), AppliedAt: httpapi.Time(a.AppliedAt),
 		Target: a.Target, Seen: a.Seen, ResolvedBy: a.Resolution.UserName,
 		MadeAt: a.MadeAt.UTC(), Undoes: a.Undoes, UndoneBy: a.Undo.ID, UndoneByName: a.Undo.UserName, UndoWaiting: a.Undo.Waiting,
-		Undoable: a.CanUndo(), Correction: a.Correction,
+		Undoable: a.CanUndo(), Correction: a.Correction, Reset: a.Reset, SeenInOSM: a.SeenInOSM,
 	}
 	if a.Status != scoresync.StatusApplied {
 		award.Message = a.Message()
@@ -78,6 +80,10 @@ type historyInput struct {
 	Statuses []scoresync.Status `query:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded" doc:"Only awards with one of these statuses, with commas between."`
 	Limit    int                `query:"limit" minimum:"1" maximum:"500" default:"50" doc:"The size of the page."`
 	Cursor   string             `query:"cursor" doc:"The next of the page before."`
+	Include  string             `query:"include" doc:"With osm, the changes of totals that were seen in OSM are listed too."`
+	From     string             `query:"from" doc:"The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt."`
+	To       string             `query:"to" doc:"The last day, or the first instant that is left out."`
+	Term     string             `query:"term" doc:"A term's id, or current, in place of from and to."`
 }
 
 func (r Routes) registerHistory(api huma.API) {
@@ -86,16 +92,31 @@ func (r Routes) registerHistory(api huma.API) {
 		Summary:   "List a section's awards",
 		Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
 	}, r.history)
+	huma.Register(api, huma.Operation{
+		OperationID: "blankNote", Method: http.MethodDelete, Path: "/awards/{awardId}/note", Tags: []string{"History"},
+		Summary: "Delete an award's note", Description: "Its undo, which quotes the note, loses it too.", DefaultStatus: http.StatusNoContent,
+		Responses: httpapi.Errors{400: "`invalid_request`: it is a correction or a reset.", 403: docForbidden, 404: docNoAward}.Responses(api),
+	}, r.blankNote)
 }
 
 func (r Routes) history(ctx context.Context, in *historyInput) (*httpapi.Body[AwardPage], error) {
-	page, err := r.page(ctx, scoresync.HistoryRequest{
-		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Statuses: in.Statuses, Limit: in.Limit, Cursor: in.Cursor,
-	})
+	req, err := r.historyRequest(ctx, in.InSection, Selection{Include: in.Include, From: in.From, To: in.To, Term: in.Term})
+	if err != nil {
+		return nil, in.explain(ctx, err)
+	}
+	req.Statuses, req.Limit, req.Cursor = in.Statuses, in.Limit, in.Cursor
+	page, err := r.page(ctx, req)
 	if err != nil {
 		return nil, in.explain(ctx, err)
 	}
 	return httpapi.Reply(AwardPage{Awards: httpapi.List(page.Awards, toAward), Next: httpapi.OrNull(page.Next)}), nil
+}
+
+func (r Routes) blankNote(ctx context.Context, in *OneAward) (*struct{}, error) {
+	if err := r.checkAward(ctx, *in); err != nil {
+		return nil, err
+	}
+	return nil, explain(r.Scores.BlankNote(ctx, scores.LeaderOf(ctx).UserID, in.AwardID))
 }
 
 // page returns the part of a page of history that the caller may see. A leader whom
@@ -122,6 +143,9 @@ func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresy
 // award is their own and not applied. It leaves any other refusal to the library.
 func (r Routes) checkAward(ctx context.Context, in OneAward) error {
 	leader := scores.LeaderOf(ctx)
+	if len(leader.Refused) == 0 {
+		return nil
+	}
 	award, err := r.Scores.OSM.Award(ctx, in.AwardID)
 	if errors.Is(err, scoresync.ErrNotFound) {
 		return nil
@@ -129,7 +153,7 @@ func (r Routes) checkAward(ctx context.Context, in OneAward) error {
 	if err != nil || award.UserID == leader.UserID && award.Status != scoresync.StatusApplied {
 		return err
 	}
-	if r.Access.IsRefused(ctx, leader.UserID, award.SectionID) {
+	if leader.IsRefused(award.SectionID) {
 		return scores.Forbidden()
 	}
 	return nil

@@ -30,6 +30,8 @@ func (r Routes) Register(signedIn huma.API) {
 	r.registerHistory(api)
 	r.registerResolve(api)
 	r.registerExport(api)
+	r.registerTerms(api)
+	r.registerStandings(api)
 	r.registerSettings(api)
 	r.registerTeams(api)
 	r.registerGrants(api)

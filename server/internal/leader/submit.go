@@ -44,10 +44,27 @@ func (patrolID) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeInteger, Format: "int64"}}, Examples: []any{"501"}}
 }
 
-type submitInput struct {
-	InSection
+// Keyed is the idempotency key of a request that must have one.
+type Keyed struct {
 	Key         string `header:"X-Idempotency-Key" doc:"1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next."`
 	StandardKey string `header:"Idempotency-Key" doc:"Another name for X-Idempotency-Key."`
+}
+
+func (k Keyed) key() (string, error) {
+	key := cmp.Or(k.Key, k.StandardKey)
+	switch {
+	case key == "":
+		return "", httpapi.Errorf(http.StatusBadRequest, "idempotency_key_required",
+			"Send X-Idempotency-Key: a new value for each submission, and the same one when you resend it.")
+	case k.StandardKey != "" && k.StandardKey != key:
+		return "", httpapi.Invalid("X-Idempotency-Key and Idempotency-Key differ: send one of them")
+	}
+	return key, nil
+}
+
+type submitInput struct {
+	InSection
+	Keyed
 	Sending
 	Body Submission
 }
@@ -66,21 +83,15 @@ func (r Routes) registerSubmit(api huma.API) {
 }
 
 func (in *submitInput) submission(userID int64) (scoresync.Submission, error) {
+	key, err := in.key()
 	sub := scoresync.Submission{
-		UserID: userID, SectionID: in.SectionID, Key: cmp.Or(in.Key, in.StandardKey), Background: in.background(),
+		UserID: userID, SectionID: in.SectionID, Key: key, Background: in.background(),
 		Age: seconds(in.Age), FirstAttemptAge: seconds(in.FirstAttemptAge),
 		Updates: httpapi.List(in.Body.Updates, func(u Update) scoresync.Update {
 			return scoresync.Update{PatrolID: int64(u.PatrolID), Points: u.Points, Note: u.Note}
 		}),
 	}
-	switch {
-	case sub.Key == "":
-		return sub, httpapi.Errorf(http.StatusBadRequest, "idempotency_key_required",
-			"Send X-Idempotency-Key: a new value for each submission, and the same one when you resend it.")
-	case in.StandardKey != "" && in.StandardKey != sub.Key:
-		return sub, httpapi.Invalid("X-Idempotency-Key and Idempotency-Key differ: send one of them")
-	}
-	return sub, in.check()
+	return sub, cmp.Or(err, in.check())
 }
 
 // submit serves POST /api/admin/sections/{sectionId}/scores.

@@ -23,7 +23,7 @@ func (r Routes) registerUndo(api huma.API) {
 			"An award that is not in OSM is discarded, and one that is gets an opposite award.",
 	}, "The award and its undo net to nothing in OSM.", "The undo is stored, and OSM's total may still hold the award.", httpapi.Errors{
 		400: docInvalid, 403: docForbidden, 404: docNoAward,
-		409: "`not_undoable`: it is an undo, a correction or a reset, or its game team has been reset or deleted since.",
+		409: "`not_undoable`: it is an undo, a correction or a reset, or the scores have been reset or its game team deleted since.",
 	}, r.undo)
 }
 

@@ -12,6 +12,7 @@ import (
 )
 
 // refusalWait bounds how long a request waits for a cache that may be in a Redis which is down.
+// After it, this replica's own copy answers.
 const refusalWait = time.Second
 
 // Access says which sections a leader may use now.
@@ -49,6 +50,8 @@ func inGroups(sections []osmclient.Section, groups []int64, also ...int64) []osm
 
 // SetRefusedAside moves the sections whose patrols OSM has refused the leader from Sections to Refused.
 func (a Access) SetRefusedAside(ctx context.Context, leader *Leader) {
+	ctx, cancel := context.WithTimeout(ctx, refusalWait)
+	defer cancel()
 	var kept []osmclient.Section
 	for _, section := range leader.Sections {
 		if a.IsRefused(ctx, leader.UserID, section.ID) {
@@ -70,7 +73,8 @@ func (a Access) has(ctx context.Context, userID, sectionID int64) (bool, error) 
 	return listed && (sectionID == GameTeams || !a.IsRefused(ctx, userID, sectionID)), err
 }
 
-// IsRefused reports whether OSM has refused the leader the section's patrols.
+// IsRefused reports whether OSM has refused a leader the section's patrols. For
+// the sender of a request, Leader.Refused has the answer already.
 func (a Access) IsRefused(ctx context.Context, userID, sectionID int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, refusalWait)
 	defer cancel()

@@ -34,13 +34,19 @@ type entry struct {
 	CreatedAt, MadeAt           int64
 }
 
+// isReset is true of the entries that ofResets selects.
+func (e entry) isReset() bool { return e.IdempotencyKey == "" && e.Undoes == "" }
+
+// madeAt is the SQL for when an entry was made.
+const madeAt = "coalesce(nullif(made_at, 0), created_at)"
+
 func (e entry) award() scoresync.Award {
 	at := time.UnixMicro(e.CreatedAt)
 	award := scoresync.Award{
 		ID: e.ID, BatchID: e.BatchID, PatrolID: e.TeamID, PatrolName: e.TeamName, Points: e.Points, Note: e.Note,
 		UserID: e.UserID, UserName: e.UserName, CreatedAt: at, AppliedAt: at, Status: scoresync.StatusApplied,
 		Before: new(e.TotalBefore), After: new(e.TotalBefore + e.Points), Seq: e.Seq,
-		MadeAt: time.UnixMicro(cmp.Or(e.MadeAt, e.CreatedAt)), Undoes: e.Undoes,
+		MadeAt: time.UnixMicro(cmp.Or(e.MadeAt, e.CreatedAt)), Undoes: e.Undoes, Reset: e.isReset(),
 	}
 	if e.UndoneBy != "" {
 		award.Undo = scoresync.Undo{ID: e.UndoneBy, UserID: e.UserID}
@@ -120,6 +126,12 @@ func (s *Games) history(ctx context.Context, req scoresync.HistoryRequest) (page
 		}
 		query.Where("seq < ?", before)
 	}
+	if from := req.Period.From; !from.IsZero() {
+		query.Where(madeAt+" >= ?", from.UnixMicro())
+	}
+	if to := req.Period.To; !to.IsZero() {
+		query.Where(madeAt+" < ?", to.UnixMicro())
+	}
 	if len(req.Statuses) > 0 && !slices.Contains(req.Statuses, scoresync.StatusApplied) {
 		return page, nil
 	}
@@ -137,6 +149,39 @@ func (s *Games) history(ctx context.Context, req scoresync.HistoryRequest) (page
 		return award
 	})
 	return page, errors.Join(teamsErr, resetErr)
+}
+
+// pointsSince sums the submitted awards that were made at or after a time and have not been undone.
+func (s *Games) pointsSince(ctx context.Context, userID int64, since time.Time) (map[int64]int64, error) {
+	var sums []struct{ TeamID, Points int64 }
+	// No award is made after it is accepted, and created_at has an index.
+	err := s.db.NewSelect().Model((*entry)(nil)).ColumnExpr("team_id, sum(points) AS points").Group("team_id").
+		Where("user_id = ? AND idempotency_key <> '' AND undone_by = ''", userID).
+		Where("created_at >= ?0 AND "+madeAt+" >= ?0", since.UnixMicro()).Scan(ctx, &sums)
+	points := make(map[int64]int64, len(sums))
+	for _, sum := range sums {
+		points[sum.TeamID] = sum.Points
+	}
+	return points, err
+}
+
+// blankNote is scoresync.Service.BlankNote for one of the leader's own game awards.
+func (s *Games) blankNote(ctx context.Context, userID int64, awardID string) error {
+	e, err := readEntry(ctx, s.db, userID, awardID)
+	if err != nil {
+		return err
+	}
+	if e.isReset() {
+		return &scoresync.InvalidError{Field: "awardId", Problem: "is a reset, whose note nobody typed"}
+	}
+	if e.Undoes != "" {
+		e.ID, e.Points = e.Undoes, -e.Points
+	}
+	return s.change(ctx, userID, func(g *game) error {
+		_, err := g.tx.ExecContext(ctx, "UPDATE patrolsync_game_entries SET note = CASE WHEN undoes = '' THEN '' ELSE ?2 END WHERE user_id = ?0 AND (id = ?1 OR undoes = ?1)",
+			userID, e.ID, scoresync.UndoNote(e.Points, ""))
+		return err
+	})
 }
 
 // DeleteHistory removes the awards, and so the idempotency keys, that are older than retention.

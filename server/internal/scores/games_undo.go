@@ -69,7 +69,7 @@ func (e entry) undoRefusal(teams []team, reset int64) error {
 	case e.Undoes != "":
 		return scoresync.ErrNotUndoable
 	case e.Seq <= reset:
-		return NotUndoable("A reset of the scores cannot be undone, and nor can an award from before it.")
+		return scoresync.ErrBeforeReset
 	case !slices.ContainsFunc(teams, func(t team) bool { return t.ID == e.TeamID }):
 		return NotUndoable(e.TeamName + " has been deleted, so there is nothing to undo.")
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strconv"
+	"time"
 
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
@@ -33,6 +34,23 @@ func (k Keeper) History(ctx context.Context, req scoresync.HistoryRequest) (scor
 		return k.Games.history(ctx, req)
 	}
 	return k.OSM.History(ctx, req)
+}
+
+// PointsSince returns, by patrol id, the points that have been awarded since a
+// time and not undone. It makes no call to OSM, and checks nobody's right.
+func (k Keeper) PointsSince(ctx context.Context, scope Scope, since time.Time) (map[int64]int64, error) {
+	if scope.SectionID == GameTeams {
+		return k.Games.pointsSince(ctx, scope.OwnerID, since)
+	}
+	return k.OSM.PointsSince(ctx, scope.SectionID, since)
+}
+
+// BlankNote deletes an award's note. Like Undo, it searches the game teams first.
+func (k Keeper) BlankNote(ctx context.Context, userID int64, awardID string) error {
+	if err := k.Games.blankNote(ctx, userID, awardID); !errors.Is(err, scoresync.ErrNotFound) {
+		return err
+	}
+	return k.OSM.BlankNote(ctx, userID, awardID)
 }
 
 // Submit stores a submission. It also returns the section's totals afterwards,

@@ -1,0 +1,137 @@
+package leader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// Standings are a section's totals as they were at one time.
+type Standings struct {
+	ID        string     `json:"id" doc:"Also the batchId of a reset's awards."`
+	Name      string     `json:"name" example:"Autumn"`
+	SavedAt   time.Time  `json:"savedAt"`
+	SavedBy   string     `json:"savedBy" doc:"The leader's name. Empty if automatic." example:"Test Leader"`
+	Reset     bool       `json:"reset" doc:"Whether every total was then taken to zero."`
+	Automatic bool       `json:"automatic" doc:"Nobody ended the term, so these are its last totals seen, under its name."`
+	TermID    int64      `json:"termId,omitempty" example:"301"`
+	Patrols   []Standing `json:"patrols" doc:"Highest first."`
+	Pending   *Pending   `json:"pending,omitempty" doc:"Present with a 202."`
+}
+
+// Standing is one patrol's result.
+type Standing struct {
+	ID    string `json:"id" example:"501"`
+	Name  string `json:"name" example:"Eagles"`
+	Score int64  `json:"score" example:"37"`
+	Place int    `json:"place" doc:"From 1. Patrols with equal scores share one." example:"1"`
+}
+
+// StandingsList is a section's saved standings.
+type StandingsList struct {
+	Standings []Standings `json:"standings" doc:"Newest first."`
+}
+
+// NewStandings asks for the standings to be saved.
+type NewStandings struct {
+	Name  string `json:"name" doc:"1 to 60 characters." example:"Autumn"`
+	Reset bool   `json:"reset,omitempty" doc:"Whether to take every total to zero as well."`
+}
+
+type saveStandingsInput struct {
+	InSection
+	Keyed
+	FirstAttemptAge float64 `header:"X-First-Attempt-Age" minimum:"0" doc:"On a resend: how many seconds ago this was first sent. It keeps a restored database from resetting twice."`
+	Body            NewStandings
+}
+
+type standingsOutput struct {
+	Status   int
+	Replayed string `header:"Idempotent-Replayed" doc:"Sent, as true, if this request had been accepted before."`
+	Body     Standings
+}
+
+func toStandings(s scoresync.Standings) Standings {
+	return Standings{
+		ID: s.ID, Name: s.Name, SavedAt: s.SavedAt.UTC(), SavedBy: s.UserName, Reset: s.Reset, Automatic: s.UserID == 0, TermID: s.TermID,
+		Patrols: httpapi.List(s.Patrols, func(p scoresync.Standing) Standing {
+			return Standing{ID: strconv.FormatInt(p.PatrolID, 10), Name: p.Name, Score: p.Total, Place: p.Place}
+		}),
+	}
+}
+
+func (r Routes) registerStandings(api huma.API) {
+	const path = "/sections/{sectionId}/standings"
+	huma.Register(api, huma.Operation{
+		OperationID: "listStandings", Method: http.MethodGet, Path: path, Tags: []string{"History"},
+		Summary: "List a section's saved standings", Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
+	}, r.listStandings)
+
+	responses := httpapi.Errors{
+		400: docInvalid + " `idempotency_key_required`: the key is missing.",
+		403: docForbidden,
+		409: "`unsettled`: a write, a conflict or another reset must end first. `already_reset`: every total is still zero. `not_in_term`: no term has started.",
+		413: docTooLarge,
+		422: "`idempotency_key_reused`: the key was used for something else.",
+		502: "`upstream_error`: OSM could not be read. Nothing was stored.",
+		503: "`service_blocked`: OSM has blocked the application. Nothing was stored.",
+	}.Responses(api)
+	responses["201"] = &huma.Response{Description: "The standings are saved, and any reset is in OSM."}
+	responses["202"] = &huma.Response{Description: "The standings are saved, and not all of the reset is in OSM yet.", Content: httpapi.JSON[Standings](api.OpenAPI())}
+	huma.Register(api, huma.Operation{
+		OperationID: "saveStandings", Method: http.MethodPost, Path: path, Tags: []string{"History"}, DefaultStatus: http.StatusCreated,
+		Summary: "Save a section's standings, and perhaps reset its totals", Responses: responses,
+		Description: "A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. " +
+			"After no reply or a 5xx, send it again with the same key.",
+	}, r.saveStandings)
+	responses["202"].Headers = responses["201"].Headers
+}
+
+func (r Routes) listStandings(ctx context.Context, in *InSection) (*httpapi.Body[StandingsList], error) {
+	var list []scoresync.Standings
+	_, err := in.scope(ctx)
+	if err == nil && in.SectionID != scores.GameTeams {
+		list, err = r.Scores.OSM.Standings(ctx, scores.LeaderOf(ctx).UserID, in.SectionID)
+	}
+	return httpapi.Reply(StandingsList{Standings: httpapi.List(list, toStandings)}), in.explain(ctx, err)
+}
+
+func (r Routes) saveStandings(ctx context.Context, in *saveStandingsInput) (*standingsOutput, error) {
+	if in.SectionID == scores.GameTeams {
+		return nil, httpapi.Invalid("Game teams have no standings. Reset them with POST /api/admin/adhoc/patrols/reset.").About("sectionId")
+	}
+	_, forbidden := in.scope(ctx)
+	key, keyErr := in.key()
+	name, nameErr := httpapi.Name("name", in.Body.Name)
+	if err := cmp.Or(forbidden, keyErr, nameErr); err != nil {
+		return nil, err
+	}
+	saved, receipt, err := r.Scores.OSM.SaveStandings(ctx, scoresync.StandingsRequest{
+		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Key: key, Name: name, Reset: in.Body.Reset, FirstAttemptAge: seconds(in.FirstAttemptAge),
+	})
+	if errors.Is(err, osmclient.ErrForbidden) {
+		err = patrolcache.ErrNoAccess
+	}
+	if err != nil {
+		return nil, in.explain(ctx, err)
+	}
+	out := &standingsOutput{Status: http.StatusCreated, Body: toStandings(saved)}
+	if out.Body.Pending = r.pending(receipt.Unapplied, receipt.Wait); out.Body.Pending != nil {
+		out.Status = http.StatusAccepted
+	}
+	if receipt.Replayed {
+		out.Replayed = "true"
+	}
+	return out, nil
+}
