@@ -7,7 +7,7 @@ import segno
 from PIL import Image
 
 from . import font
-from .scores import Patrol
+from .scores import Patrol, Scores
 from .timer import Reading
 from .view import Pairing, View
 
@@ -48,19 +48,35 @@ def render(view: View, now: float) -> Image.Image:
     if view.timer:
         _draw_timer(frame, view.timer, now)
         top = HEIGHT // 2
-    rows = (HEIGHT - top) // font.HEIGHT
-    patrols = view.scores.patrols if view.scores else ()
+    heading, patrols = _shown(view.scores) if view.scores else ("", ())
+    if view.timer:
+        heading = ""  # The timer leaves room for only two rows.
+    below_heading = top + font.HEIGHT * bool(heading)
+    rows = (HEIGHT - below_heading) // font.HEIGHT
     pages = [patrols[first : first + rows] for first in range(0, len(patrols), rows)]
     if view.notice or not pages:
         pages.append(())
     page = int(now / PAGE_SECONDS) % len(pages)
     if pages[page]:
-        _draw_patrols(frame, pages[page], top)
+        if heading:
+            _draw_centred(frame, heading, top)
+        _draw_patrols(frame, pages[page], below_heading)
     else:
-        _draw_notice(frame, view.notice or "No patrols yet", top)
+        hidden = view.scores and view.scores.hidden
+        _draw_notice(frame, view.notice or ("Scores hidden" if hidden else "No patrols yet"), top)
     _draw_page_marks(frame, page, len(pages))
     _draw_sign(frame, view)
     return frame
+
+
+def _shown(scores: Scores) -> tuple[str, tuple[Patrol, ...]]:
+    """Return the heading, if any, and the patrols under it. A reveal shows only its latest place."""
+    if not scores.hidden or not scores.patrols:
+        return "Tonight" if scores.tonight else "", scores.patrols
+    latest = tuple(patrol for patrol in scores.patrols if patrol.total == scores.patrols[0].total)
+    if scores.unrevealed:
+        return f"Place {scores.unrevealed + 1}", latest
+    return "Winner!" if len(latest) == 1 else "Winners!", latest
 
 
 def _draw_patrols(frame: Image.Image, patrols: tuple[Patrol, ...], top: int) -> None:
@@ -95,8 +111,12 @@ def _draw_notice(frame: Image.Image, notice: str, top: int) -> None:
     lines = textwrap.wrap(notice, 12 if rows > 2 else 14)[:rows]
     top += (rows - len(lines)) * font.HEIGHT // 2
     for row, line in enumerate(lines):
-        mask = font.fit(line, _SCORES_END)
-        frame.paste(AMBER, ((_MARGIN - mask.width) // 2, top + row * font.HEIGHT), mask)
+        _draw_centred(frame, line, top + row * font.HEIGHT)
+
+
+def _draw_centred(frame: Image.Image, line: str, y: int) -> None:
+    mask = font.fit(line, _SCORES_END)
+    frame.paste(AMBER, ((_MARGIN - mask.width) // 2, y), mask)
 
 
 def _draw_page_marks(frame: Image.Image, page: int, pages: int) -> None:

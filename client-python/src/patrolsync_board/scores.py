@@ -28,6 +28,12 @@ class Scores:
     stale: bool = False
     needs_sign_in: bool = False
     """No leader of the section has a login that reads OSM."""
+    tonight: bool = False
+    """The totals are tonight's points."""
+    hidden: bool = False
+    """The scores are hidden or being revealed, and patrols has only those revealed."""
+    unrevealed: int = 0
+    """How many patrols rank above those, and are still to be revealed."""
 
 
 def field(body: object, name: str, kind: type[T], default: T | None = None) -> T:
@@ -46,14 +52,18 @@ def parse_scores(body: object) -> Scores:
     """Read a reply to GET /api/v1/patrols, or raise ValueError."""
     rows = field(body, "patrols", list)
     chosen = field(field(body, "settings", dict, {}), "patrolColors", dict, {})
+    display = field(body, "display", dict, {})
+    # During a reveal, spare colours are dealt among all the patrols, so that none changes.
+    lineup = field(display, "lineup", list, rows)
+    colours = dict(zip((field(row, "id", str) for row in lineup), _colours(lineup, chosen), strict=True))
     patrols = [
         Patrol(
             name=field(row, "name", str),
             total=field(row, "score", int) + field(row, "pendingDelta", int, 0),
             pending=field(row, "hasPending", bool, False),
-            colour=colour,
+            colour=colours.get(field(row, "id", str), "white"),
         )
-        for row, colour in zip(rows, _colours(rows, chosen), strict=True)
+        for row in rows
     ]
     patrols.sort(key=lambda patrol: (-patrol.total, patrol.name.casefold()))
     return Scores(
@@ -61,6 +71,9 @@ def parse_scores(body: object) -> Scores:
         rate_limit_state=field(body, "rate_limit_state", str, "NONE"),
         stale=field(body, "stale", bool, False),
         needs_sign_in=bool(field(body, "notice", str, "")),
+        tonight=field(display, "tonight", bool, False),
+        hidden=field(display, "hidden", bool, False),
+        unrevealed=len(lineup) - len(rows),
     )
 
 

@@ -71,7 +71,7 @@ class Store:
 
     def save_scores(self, body: dict[str, Any] | None) -> None:
         # Leaving out the times spares the SD card a write on every poll.
-        self._write("scores", body and {key: body.get(key) for key in ("patrols", "settings")})
+        self._write("scores", body and {key: body[key] for key in ("patrols", "settings", "display") if key in body})
 
     def _read(self, name: str) -> object:
         path = self._directory / f"{name}.json"

@@ -64,5 +64,6 @@ func (r boardRoutes) register(mux *http.ServeMux, api, signedIn huma.API) {
 	r.Boards.Register(signedIn)
 	r.Pairing.Register(mux, api, signedIn)
 	r.Devices.Register(mux, api)
+	r.Devices.RegisterDisplay(signedIn)
 	r.Live.Register(mux, api)
 }

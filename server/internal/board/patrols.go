@@ -20,6 +20,9 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
+// askWhileHidden is when a board with no socket is told to ask again, so that it keeps up with a reveal.
+const askWhileHidden = 10 * time.Second
+
 // BoardScores is what a board shows. Its times are whole seconds in UTC.
 type BoardScores struct { //nolint:revive // The released API has a schema of this name.
 	Section        BoardSection    `json:"section"`
@@ -32,6 +35,20 @@ type BoardScores struct { //nolint:revive // The released API has a schema of th
 	Settings       BoardSettings   `json:"settings"`
 	WebSocket      BoardSocket     `json:"websocket"`
 	Notice         string          `json:"notice,omitempty" doc:"Only while no leader's login can read the section: who can mend that, for the board to show."`
+	Display        *BoardDisplay   `json:"display,omitempty" doc:"Absent while patrols has every patrol's total."`
+}
+
+// BoardDisplay says how a board's scores depart from the totals.
+type BoardDisplay struct { //nolint:revive // It is named as the other parts of BoardScores are.
+	Tonight bool          `json:"tonight" doc:"Each score is tonight's points, with those that are on their way to OSM."`
+	Hidden  bool          `json:"hidden" doc:"patrols has only those that have been revealed, which are in the last places."`
+	Lineup  []BoardPatrol `json:"lineup,omitempty" doc:"Once a reveal has begun: every patrol, revealed or not, in name order."`
+}
+
+// BoardPatrol is a patrol without its score.
+type BoardPatrol struct { //nolint:revive // It is named as the other parts of BoardScores are.
+	ID   string `json:"id" example:"501"`
+	Name string `json:"name" example:"Eagles"`
 }
 
 // BoardSection is the section that a board shows now.
@@ -134,17 +151,44 @@ func (s *Devices) readView(ctx context.Context, key viewKey) (*view, error) {
 
 // readScores returns, with an error from OSM, as much of the reply as is known.
 func (s *Devices) readScores(ctx context.Context, key viewKey) (BoardScores, error) {
-	settings, err := s.cfg.Settings.Get(ctx, key.scope)
+	settings, display, err := s.cfg.Settings.GetWithDisplay(ctx, key.scope)
 	if err != nil {
 		return BoardScores{}, err
 	}
-	r, err := s.read(ctx, patrolcache.Request{UserID: key.readerID, SectionID: key.scope.SectionID, Board: true, InTermOnly: !settings.ShowBetweenTerms})
+	var reply BoardScores
+	if display.Hidden() {
+		reply = hiddenScores(display.Hiding, time.Now())
+	} else {
+		var r reading
+		r, err = s.readShown(ctx, patrolcache.Request{UserID: key.readerID, SectionID: key.scope.SectionID, Board: true, InTermOnly: !settings.ShowBetweenTerms}, display)
+		reply = BoardScores{
+			Section: BoardSection{Name: r.sectionName}, Patrols: httpapi.List(r.Patrols, scores.ToPatrol),
+			FromCache: r.FromCache, Stale: r.Stale, RateLimitState: r.level, Notice: r.notice, CachedAt: r.FetchedAt, CacheExpiresAt: r.ExpiresAt,
+		}
+	}
+	if display.Hidden() || display.Tonight() {
+		lineup := httpapi.List(display.Hiding.Results, func(p scores.Patrol) BoardPatrol { return BoardPatrol{ID: p.ID, Name: p.Name} })
+		reply.Display = &BoardDisplay{Tonight: showsTonight(display), Hidden: display.Hidden(), Lineup: lineup}
+	}
+	// Nothing announces that a display has ended by itself, so boards are told to ask then.
+	for _, end := range []time.Time{display.TonightUntil, display.Hiding.Until} {
+		if !end.IsZero() && end.Before(reply.CacheExpiresAt) {
+			reply.CacheExpiresAt = end
+		}
+	}
+	reply.Section.ID, reply.CachedAt, reply.CacheExpiresAt = key.scope.SectionID, reply.CachedAt.UTC().Truncate(time.Second), key.expiry(reply.CacheExpiresAt)
+	reply.Settings, reply.WebSocket = BoardSettings{PatrolColors: settings.PatrolColors}, BoardSocket{Requested: !key.link}
+	return reply, err
+}
+
+// hiddenScores reads neither OSM nor the ledger, so not even its times tell of an award.
+// Those move in steps, so that the ETag holds from one request to the next.
+func hiddenScores(h scores.Hiding, now time.Time) BoardScores {
+	step := now.Truncate(askWhileHidden)
 	return BoardScores{
-		Section: BoardSection{ID: key.scope.SectionID, Name: r.sectionName}, Patrols: httpapi.List(r.Patrols, scores.ToPatrol),
-		FromCache: r.FromCache, Stale: r.Stale, RateLimitState: r.level, Notice: r.notice,
-		CachedAt: r.FetchedAt.UTC().Truncate(time.Second), CacheExpiresAt: key.expiry(r.ExpiresAt),
-		Settings: BoardSettings{PatrolColors: settings.PatrolColors}, WebSocket: BoardSocket{Requested: !key.link},
-	}, err
+		Section: BoardSection{Name: h.SectionName}, Patrols: lastPlaces(h.Results, h.Revealed),
+		FromCache: true, RateLimitState: ratelimit.LevelNone, CachedAt: step, CacheExpiresAt: step.Add(askWhileHidden),
+	}
 }
 
 // expiry rounds up, so that a board which wakes then finds something new. It

@@ -27,6 +27,19 @@ type reading struct {
 	notice string
 }
 
+// readShown is read, with tonight's points in place of the totals if the display asks for that.
+func (s *Devices) readShown(ctx context.Context, req patrolcache.Request, d scores.Display) (reading, error) {
+	r, err := s.read(ctx, req)
+	if err != nil || !d.Tonight() {
+		return r, err
+	}
+	points, err := s.cfg.Scores.PointsSince(ctx, scores.ScopeOf(req.UserID, req.SectionID), morning(time.Now().In(s.cfg.Zone), 0))
+	for i, p := range r.Patrols {
+		r.Patrols[i].Score, r.Patrols[i].PendingDelta = points[p.PatrolID], 0
+	}
+	return r, err
+}
+
 // read gets a section's totals with the login of any of its leaders, beginning
 // with req.UserID. It goes on to the next only for a reason that is one
 // leader's own, so an outage of OSM costs no more calls with more leaders.

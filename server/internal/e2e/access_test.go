@@ -38,7 +38,7 @@ var callers = map[string]string{
 
 	"showPairingPage": "LO", "joinScoreboard": "LO", "listScoreboards": "LO", "pairScoreboard": "L", "changeScoreboard": "L", "unpairScoreboard": "L", "commandTimer": "L",
 
-	"getBoardScores": "BP", "openBoardSocket": "B",
+	"getDisplay": "L", "changeDisplay": "L", "getBoardScores": "BP", "openBoardSocket": "B",
 }
 
 func TestEveryRouteAgainstEveryKindOfCaller(t *testing.T) {

@@ -97,6 +97,8 @@ test("Boards", async ({ thumb, phone, page, request, demo }) => {
   await thumb.tap("Join");
   expect(await boards()).toMatchObject([{ overridden: false, guests: [{ sectionId: ids.cubs }] }]);
 
+  await thumb.tap("Tonight’s points", "Totals", "Hide the scores", "Reveal last place", "Back to live scores");
+  await thumb.tap("Hide the scores", "Reveal last place", "Hide them again", "Show all the scores", "Yes, show all the scores");
   await thumb.tap("Edit Scoreboard", "Unpair", "Yes, unpair", page.getByRole("link", { name: /\/board$/ }));
   expect(await boards()).toEqual([]);
   expect(await demo.totals()).toEqual({});

@@ -87,7 +87,7 @@ export async function fetchScores(token: string): Promise<Result<Fetched>> {
   const stale = body.stale === true;
   return {
     ok: true,
-    scores: { section: body.section, patrols: body.patrols, settings: body.settings },
+    scores: { section: body.section, patrols: body.patrols, settings: body.settings, display: body.display },
     stale,
     notice: text(body.notice),
     age: (stale && sentAt - Date.parse(text(body.cached_at))) || 0,

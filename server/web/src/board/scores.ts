@@ -5,6 +5,8 @@ export interface Scores {
   section: { id: number; name: string };
   patrols: { id: string; name: string; score: number; pendingDelta: number; hasPending: boolean }[];
   settings: { patrolColors: Record<string, string> | null };
+  /** While `hidden`, `patrols` has only those revealed. Once that has begun, `lineup` has them all. */
+  display?: { tonight: boolean; hidden: boolean; lineup?: { id: string; name: string }[] };
 }
 
 export interface Standing {
@@ -33,19 +35,26 @@ export function isScores(value: unknown): value is Scores {
     typeof value.section.name === "string" &&
     isObject(value.settings) &&
     Array.isArray(value.patrols) &&
-    value.patrols.every(isPatrol)
+    value.patrols.every(isPatrol) &&
+    (value.display === undefined || (isObject(value.display) && (value.display.lineup === undefined || Array.isArray(value.display.lineup))))
   );
 }
 
-/** Ranks the patrols, and returns them in the server's order, which an award does not change. */
+/** Returns every patrol of the section, also those that a reveal has not reached. */
+export const lineup = (scores: Scores): { id: string; name: string }[] => scores.display?.lineup ?? scores.patrols;
+
+/** Ranks the patrols that have scores, below any that are still hidden. It returns them in the server's order, which an award does not change. */
 export function standings(scores: Scores): Standing[] {
-  const all = colourPatrols(scores.patrols, scores.settings.patrolColors).map(({ id, name, score, pendingDelta, hasPending, colour }) => {
-    return { id, name, total: score + pendingDelta, pending: hasPending, colour, place: 0, position: 0 };
+  // Spare colours are dealt among all the patrols, so that none changes during a reveal.
+  const colours = new Map(colourPatrols(lineup(scores), scores.settings.patrolColors).map(({ id, colour }) => [id, colour]));
+  const all = scores.patrols.map(({ id, name, score, pendingDelta, hasPending }) => {
+    return { id, name, total: score + pendingDelta, pending: hasPending, colour: colours.get(id) ?? "white", place: 0, position: 0 };
   });
+  let position = lineup(scores).length - all.length;
   let above: Standing | undefined;
-  for (const [position, patrol] of [...all].sort((a, b) => b.total - a.total).entries()) {
-    patrol.position = position;
-    patrol.place = above?.total === patrol.total ? above.place : position + 1;
+  for (const patrol of [...all].sort((a, b) => b.total - a.total)) {
+    patrol.position = position++;
+    patrol.place = above?.total === patrol.total ? above.place : position;
     above = patrol;
   }
   return all;

@@ -8,6 +8,7 @@ import { moment } from "../words.ts";
 import { Button, useAction } from "./action.tsx";
 import { boardsPath, change, complete, rereadBoards } from "./board-api.ts";
 import { JoinSheet, PairSheet, ShareSheet } from "./board-codes.tsx";
+import { DisplayCard } from "./board-display.tsx";
 import { BoardSheet, ShowNowSheet, type BoardSheetProps } from "./board-forms.tsx";
 import { describeNight, nightsInOrder } from "./board-nights.tsx";
 import { useRemote } from "./hooks.ts";
@@ -36,6 +37,7 @@ export function Boards({ s, sectionId }: ScreenProps): VNode {
   return (
     <>
       {failure && <Problem text={`${explain(failure)} This is how things stood at ${moment(at)}.`} />}
+      <DisplayCard s={s} sectionId={sectionId} />
       {boards.length === 0 && (
         <Empty icon="boards" title="No boards yet">
           <p>Any TV or tablet can show the scores and a timer.</p>

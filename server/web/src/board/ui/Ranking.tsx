@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { fontReady } from "../font.ts";
-import { standings, type Scores, type Standing } from "../scores.ts";
+import { lineup, standings, type Scores, type Standing } from "../scores.ts";
 import { layOut, measure, nameSize, type Layout } from "./layout.ts";
 
 const signed = (points: number) => String(points).replace("-", "−");
@@ -19,35 +19,43 @@ export function Ranking({ scores }: { scores: Scores }) {
   }, []);
 
   const patrols = standings(scores);
-  const names = patrols.map(({ name }) => measure(name));
+  const names = lineup(scores).map(({ name }) => measure(name));
+  const unrevealed = Array.from({ length: names.length - patrols.length }, (_, position) => position);
   const totalWidth = Math.max(...patrols.map(({ total }) => measure(signed(total).replace(/\d/g, "0"))));
   const layout = box && layOut(box.width, box.height, names, totalWidth);
   // Rows keep their order in the document, since moving one would cut its slide short.
   return (
-    <ol class="ranking" ref={list} aria-label="Patrols">
-      {layout && patrols.map((patrol, i) => <Row key={patrol.id} patrol={patrol} layout={layout} nameWidth={names[i] ?? 0} />)}
+    <ol class={scores.display?.hidden ? "ranking reveal" : "ranking"} ref={list} aria-label="Patrols">
+      {layout &&
+        unrevealed.map((position) => (
+          <li key={`unrevealed ${position}`} class="patrol unrevealed" style={rowStyle(position, layout)} aria-hidden="true">
+            ?
+          </li>
+        ))}
+      {layout && patrols.map((patrol) => <Row key={patrol.id} patrol={patrol} layout={layout} winner={Boolean(scores.display?.hidden) && patrol.place === 1} />)}
     </ol>
   );
 }
 
-function Row({ patrol, layout, nameWidth }: { patrol: Standing; layout: Layout; nameWidth: number }) {
+function rowStyle(position: number, layout: Layout) {
+  const x = Math.floor(position / layout.rows) * (layout.rowWidth + layout.gap);
+  const y = layout.top + (position % layout.rows) * (layout.rowHeight + layout.gap);
+  const px = (length: number) => `${length}px`;
+  return { width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: px(layout.fontSize), transform: `translate(${x}px, ${y}px)` };
+}
+
+function Row({ patrol, layout, winner }: { patrol: Standing; layout: Layout; winner: boolean }) {
   const change = useChange(patrol.total);
   const changeText = change > 0 ? `+${change}` : signed(change);
-  const x = Math.floor(patrol.position / layout.rows) * (layout.rowWidth + layout.gap);
-  const y = layout.top + (patrol.position % layout.rows) * (layout.rowHeight + layout.gap);
-  const px = (length: number) => `${length}px`;
   return (
-    <li
-      class={`patrol ${patrol.colour}${change ? " changed" : ""}`}
-      style={{ width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: px(layout.fontSize), transform: `translate(${x}px, ${y}px)` }}
-    >
+    <li class={`patrol ${patrol.colour}${change ? " changed" : ""}${winner ? " winner" : ""}`} style={rowStyle(patrol.position, layout)}>
       <span class="place">{patrol.place}</span>
       {change !== 0 && (
         <span class="change" aria-hidden="true">
           <span style={{ fontSize: `${Math.min(1, 1.6 / measure(changeText))}em` }}>{changeText}</span>
         </span>
       )}
-      <bdi class="name" style={{ fontSize: `${nameSize(nameWidth, layout)}em` }}>
+      <bdi class="name" style={{ fontSize: `${nameSize(measure(patrol.name), layout)}em` }}>
         {patrol.name}
       </bdi>
       <span class="dot-room">{patrol.pending && <span class="dot" role="img" aria-label="Has points on their way to OSM" />}</span>

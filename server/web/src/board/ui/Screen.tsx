@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { serverNow } from "../../common/clock.ts";
 import { digits, secondsLeft } from "../../common/countdown.ts";
+import { standings, type Scores } from "../scores.ts";
 import type { View } from "../view.ts";
 import { Ranking } from "./Ranking.tsx";
 
@@ -14,22 +15,38 @@ export function Screen({ view }: { view: View }) {
   return (
     <main class="screen">
       <header>
-        <h1>{scores?.section.name ?? "Scoreboard"}</h1>
+        <h1>{scores ? title(scores) : "Scoreboard"}</h1>
         <p class="status" role="status">
           {snapshot && trouble && `${trouble.title}. Scores from ${ago(Date.now() - snapshot.asOf)}.`}
         </p>
         <FullScreen />
       </header>
       {seconds !== undefined && <Countdown seconds={seconds} paused={timer.remainingMs !== undefined} />}
+      {scores?.display?.hidden && <Winner scores={scores} />}
       {scores?.patrols.length ? (
-        <Ranking key={scores.section.id} scores={scores} />
+        // A new key keeps the step from totals to tonight's points from being shown as an award.
+        <Ranking key={[scores.section.id, scores.display?.tonight, scores.display?.hidden].join()} scores={scores} />
       ) : (
         <div class="notice">
-          <h2>{scores ? "No patrols yet" : (trouble?.title ?? "Connecting")}</h2>
+          <h2>{scores?.display?.hidden ? "The scores are hidden" : scores ? "No patrols yet" : (trouble?.title ?? "Connecting")}</h2>
           {!scores && <p>{trouble?.advice}</p>}
         </div>
       )}
     </main>
+  );
+}
+
+const title = ({ section, display }: Scores): string => (display?.tonight ? `${section.name} tonight` : section.name);
+
+/** Names the winner once a reveal has reached them. Its room is kept until then, so that the rows do not move. */
+function Winner({ scores }: { scores: Scores }) {
+  if (!scores.patrols.length) return null;
+  const winners = standings(scores).filter(({ place }) => place === 1);
+  const [first, second] = winners;
+  return (
+    <h2 class="result" aria-live="polite">
+      {!first ? "The results" : second ? `${winners.length} joint winners!` : <bdi class={first.colour}>Winner: {first.name}!</bdi>}
+    </h2>
   );
 }
 
