@@ -149,6 +149,9 @@ type Change struct {
 	RestoredAt time.Time
 	// Messages are enqueued.
 	Messages []outbox.Message
+	// Forget, if not zero, is the user whose name is replaced, as [Forget] describes.
+	// The change is stale if any award still needs them.
+	Forget int64
 }
 
 // NoteChange replaces a note that is still From.

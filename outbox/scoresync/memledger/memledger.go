@@ -171,7 +171,7 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	if change.Patrol != nil {
 		change.Patrols = append([]scoresync.PatrolState{*change.Patrol}, change.Patrols...)
 	}
-	if l.stale(change) {
+	if l.stale(change) || change.Forget != 0 && l.needs(change.Forget) {
 		return scoresync.ErrStale
 	}
 	if err := l.store.Enqueue(ctx, change.Messages...); err != nil {
@@ -202,6 +202,9 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	}
 	if change.Batch != nil {
 		l.insert(*change.Batch, change.Added)
+	}
+	if change.Forget != 0 {
+		l.forget(change.Forget)
 	}
 	if change.RestoredAt.After(l.restoredAt) {
 		l.restoredAt = change.RestoredAt

@@ -102,6 +102,11 @@ func (l *Ledger) insert(ctx context.Context, tx bun.Tx, awards []scoresync.Award
 // Commit implements scoresync.Ledger.
 func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		if change.Forget != 0 {
+			if err := forget(ctx, tx, change.Forget); err != nil {
+				return err
+			}
+		}
 		if err := commitTerm(ctx, tx, change); err != nil {
 			return err
 		}

@@ -1,0 +1,113 @@
+package scoresync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// ForgottenName takes the place of the name of a leader who has been forgotten.
+const ForgottenName = "A former leader"
+
+// namesPage is how many awards Names reads at once.
+const namesPage = 1000
+
+// UnsyncedError is a refusal to forget a leader, since these awards still need them or may yet be rewritten with their name.
+type UnsyncedError struct {
+	// Awards are oldest first.
+	Awards []Award
+}
+
+func (e *UnsyncedError) Error() string {
+	return fmt.Sprintf("scoresync: the leader has unsynced awards (%d)", len(e.Awards))
+}
+
+// Forget replaces a leader's name with ForgottenName wherever the ledger has it:
+// on awards, undos, answers and standings. Their helpers' names go too. Their id
+// stays, so that a phone which sends an old submission again is still recognised.
+//
+// It changes nothing, and returns an *UnsyncedError, while CheckForget does. It
+// can be repeated, and can run beside any number of services. End the leader's
+// access first, or their next award brings the name back.
+func Forget(ctx context.Context, ledger Ledger, userID int64) error {
+	for {
+		if err := CheckForget(ctx, ledger, userID); err != nil {
+			return err
+		}
+		if err := ledger.Commit(ctx, Change{Forget: userID}); !errors.Is(err, ErrStale) {
+			return err
+		}
+	}
+}
+
+// CheckForget returns an *UnsyncedError if an award that the leader made or
+// answered is neither applied nor discarded, or an undo of theirs is waiting.
+func CheckForget(ctx context.Context, ledger Ledger, userID int64) error {
+	if userID <= 0 {
+		return invalid("userID", "must be positive")
+	}
+	// An undo that stops waiting may make an award, so the undos are read first.
+	undoing, err := ledger.Awards(ctx, Filter{UndoWaiting: true})
+	if err != nil {
+		return err
+	}
+	unsynced, err := ledger.Awards(ctx, Filter{Statuses: append(owedStatuses(), attentionStatuses()...)})
+	if err != nil {
+		return err
+	}
+	theirs := filter(append(undoing, unsynced...), func(a Award) bool { return a.Needs(userID) })
+	if len(theirs) == 0 {
+		return nil
+	}
+	slices.SortFunc(theirs, func(a, b Award) int { return cmp.Compare(a.Seq, b.Seq) })
+	return &UnsyncedError{Awards: slices.CompactFunc(theirs, func(a, b Award) bool { return a.ID == b.ID })}
+}
+
+// Needs reports whether the award keeps a leader from being forgotten. See [CheckForget].
+func (a Award) Needs(userID int64) bool {
+	settled := a.Status == StatusApplied || a.Status == StatusDiscarded
+	return !settled && (a.UserID == userID || a.Resolution.UserID == userID) || a.Undo.Waiting && a.Undo.UserID == userID
+}
+
+// Names returns, by user id, the latest name of each leader who has made, undone
+// or answered an award, or saved the standings of a section that has awards. It is
+// empty for one who is known only by a helper's awards. It reads the whole history.
+func Names(ctx context.Context, ledger Ledger) (map[int64]string, error) {
+	names, sections := map[int64]string{}, map[int64]bool{}
+	note := func(userID int64, name string) {
+		if userID != 0 && names[userID] == "" {
+			names[userID] = name
+		}
+	}
+	for next, more := (Filter{Limit: namesPage}), true; more; {
+		page, err := ledger.Awards(ctx, next)
+		if err != nil {
+			return nil, err
+		}
+		more = len(page) == namesPage
+		for _, a := range page {
+			next.BeforeSeq, sections[a.SectionID] = a.Seq, true
+			note(a.Resolution.UserID, a.Resolution.UserName)
+			// An undo does not record that a helper asked for it, but a helper can undo only their own awards.
+			if a.UserName != ForgottenName && (a.HelperID != "" || a.Undoes != "") {
+				a.UserName, a.Undo.UserName = "", ""
+			}
+			note(a.Undo.UserID, a.Undo.UserName)
+			note(a.UserID, a.UserName)
+		}
+	}
+	if reader, ok := ledger.(StandingsReader); ok {
+		for sectionID := range sections {
+			saved, err := reader.Standings(ctx, sectionID)
+			if err != nil {
+				return nil, err
+			}
+			for _, s := range saved {
+				note(s.UserID, s.UserName)
+			}
+		}
+	}
+	return names, nil
+}
