@@ -24,6 +24,8 @@ type commands struct {
 	Backup   backupCommand   `cmd:"" help:"Copy the SQLite database, also while the server runs."`
 	Restored restoredCommand `cmd:"" help:"Mark a database that was restored from any other backup. Run it before serve."`
 	Unblock  unblockCommand  `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
+	Leaders  leadersCommand  `cmd:"" help:"List the leaders who have a login or are named in the history, with their ids."`
+	Forget   forgetCommand   `cmd:"" help:"End a leader's sessions, passes, links and login, and take their name out of the history."`
 }
 
 // console is where a command writes: results to out, and logs to log.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -21,19 +22,28 @@ func (d *doctorCommand) Run(ctx context.Context, c console) error {
 	return operate.Doctor(ctx, d.Deployment(), d.Strict, c.out)
 }
 
+// openAndMigrate connects to a database that a server has used, and brings its schema up to date.
+func openAndMigrate(ctx context.Context, settings app.Database) (*sql.DB, error) {
+	db, err := operate.OpenExisting(ctx, settings.DatabaseURL)
+	if err != nil {
+		return nil, err
+	}
+	if err := app.Migrate(ctx, db); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
 type unblockCommand struct {
 	app.Database `embed:""`
 }
 
 func (u *unblockCommand) Run(ctx context.Context, c console) error {
-	db, err := operate.OpenExisting(ctx, u.DatabaseURL)
+	db, err := openAndMigrate(ctx, u.Database)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	if err := app.Migrate(ctx, db); err != nil {
-		return err
-	}
 	block, was, err := operate.Unblock(ctx, db)
 	if err != nil {
 		return err

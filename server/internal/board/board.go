@@ -33,7 +33,8 @@ type Board struct {
 
 // extras is the part of a board that is stored as one JSON value.
 type extras struct {
-	PairedBy string `json:"pairedBy,omitempty"`
+	// PairedBy is the leader who paired it, or 0 if the first release did. Their name is stored only with their login.
+	PairedBy int64 `json:"pairer,omitempty"`
 	// Adapter asks for replies in the form that the OSM Device Adapter's client needs.
 	Adapter bool `json:"adapter,omitempty"`
 	// Guests are the sections that have accepted an invitation.

@@ -146,7 +146,7 @@ func (s *Pairings) approve(ctx context.Context, leader scores.Leader, p Pairing)
 		return b, false, err
 	}
 	b = Board{ID: uuid.NewString(), UserID: leader.UserID, Name: name, SectionID: p.SectionID, Waiting: true}
-	b.PairedBy, b.Adapter, req.BoardID = leader.Name, req.ClientID == adapterClientID, b.ID
+	b.PairedBy, b.Adapter, req.BoardID = leader.UserID, req.ClientID == adapterClientID, b.ID
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
 		if err := answer(ctx, tx, req, approved); err != nil {
 			return err

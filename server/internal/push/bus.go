@@ -27,7 +27,7 @@ const (
 	BoardChanged Kind = "board"
 	// SessionChanged is a sign-in or a sign-out by UserID.
 	SessionChanged Kind = "session"
-	// Missed means that anything may have changed while this replica could not hear.
+	// Missed means that anything may have changed while this replica could not hear, or by an operator's command.
 	Missed Kind = "missed"
 )
 

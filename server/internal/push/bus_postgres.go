@@ -33,7 +33,7 @@ type notice struct {
 // Run exchanges events with the other replicas until ctx ends.
 func (b *Bus) Run(ctx context.Context) error {
 	if b.channel == "" {
-		<-ctx.Done()
+		b.watchFile(ctx)
 		return nil
 	}
 	var listening sync.WaitGroup

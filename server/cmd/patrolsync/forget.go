@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/patrolsync/patrolsync/server/internal/app"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
+)
+
+type leadersCommand struct {
+	app.Database `embed:""`
+}
+
+func (l *leadersCommand) Run(ctx context.Context, c console) error {
+	return withLeavers(ctx, l.Database, func(leavers operate.Leavers) error { return leavers.List(ctx, c.out) })
+}
+
+type forgetCommand struct {
+	UserID       string `arg:"" name:"user-id" help:"The leader's id in OSM, as the leaders command lists it."`
+	app.Database `embed:""`
+}
+
+func (f *forgetCommand) Run(ctx context.Context, c console) error {
+	userID, err := strconv.ParseInt(strings.TrimSpace(f.UserID), 10, 64)
+	if err != nil || userID <= 0 {
+		return fmt.Errorf("%q is not a user id, which is a number such as 4101. `patrolsync leaders` lists them", f.UserID)
+	}
+	if err := withLeavers(ctx, f.Database, func(leavers operate.Leavers) error { return leavers.Forget(ctx, userID) }); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(c.out, "Forgot user %d. Their sessions, passes, links, game teams and OSM login are gone, and the history no longer names them.\n"+
+		"Their sections' boards stay paired. Backups still hold what they held, and the leader can sign in again unless OSM stops them.\n", userID)
+	return err
+}
+
+func withLeavers(ctx context.Context, settings app.Database, use func(operate.Leavers) error) error {
+	db, err := openAndMigrate(ctx, settings)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return app.WithLeavers(ctx, db, use)
+}

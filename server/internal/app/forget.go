@@ -1,0 +1,59 @@
+package app
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/push"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+)
+
+// admittedFor is several times as long as a server takes to store an award that it has admitted.
+const admittedFor = 2 * time.Second
+
+// WithLeavers calls use with what finds and erases the leaders of a migrated
+// database, and then tells the running servers what has changed. It needs neither
+// the encryption key nor Redis, which holds no name and no token.
+func WithLeavers(ctx context.Context, db *sql.DB, use func(operate.Leavers) error) error {
+	wrapped, err := sqldb.Wrap(ctx, db)
+	if err != nil {
+		return err
+	}
+	store, err := sqlstore.New(ctx, db)
+	if err != nil {
+		return err
+	}
+	ledger, ledgerErr := sqlledger.New(ctx, db, store)
+	logins, loginsErr := sqlcreds.New(ctx, db)
+	events, eventsErr := push.NewBus(ctx, wrapped, nil, slog.New(slog.DiscardHandler))
+	if err := errors.Join(ledgerErr, loginsErr, eventsErr); err != nil {
+		return err
+	}
+	_, stop := start([]job{events.Run})
+	defer stop()
+	on := func(erase func(context.Context, *bun.DB, int64) (bool, error)) operate.Eraser {
+		return func(ctx context.Context, userID int64) (bool, error) { return erase(ctx, wrapped, userID) }
+	}
+	return use(operate.Leavers{
+		Ledger: ledger, Logins: logins,
+		Access:     []operate.Eraser{on(leader.ForgetSessions), on(scores.ForgetPasses)},
+		Data:       []operate.Eraser{on(scores.ForgetLinks), board.NewStore(wrapped, events).Forget, on(scores.ForgetGames)},
+		OtherNames: func(ctx context.Context) (map[int64]string, error) { return scores.GameOwners(ctx, wrapped) },
+		// Sockets, links, boards and the history on leaders' screens may all have changed.
+		Announce: func() { events.Publish(push.Event{Kind: push.Missed}) },
+		Drain:    func(ctx context.Context) error { return backoff.Sleep(ctx, admittedFor) },
+	})
+}

@@ -1,0 +1,153 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
+
+// Eraser deletes one kind of thing that a leader has, and reports whether they had any. It can be repeated.
+type Eraser func(ctx context.Context, userID int64) (bool, error)
+
+// Leavers finds and erases leaders, while any number of servers run. Every field is required.
+type Leavers struct {
+	Ledger scoresync.Ledger
+	Logins credentials.Store
+	// Access ends what lets a leader, or a helper of theirs, send a request. Data deletes the rest that is theirs outside the ledger.
+	Access, Data []Eraser
+	// OtherNames returns the leaders who have Data, by user id.
+	OtherNames func(context.Context) (map[int64]string, error)
+	// Announce tells the running servers to read everything again.
+	Announce func()
+	// Drain waits for the requests that servers have already admitted.
+	Drain func(context.Context) error
+}
+
+// Forget erases a leader. If it is refused or interrupted, it can be run again.
+//
+// An award needs its leader's login to reach OSM, so the steps go in an order
+// that leaves the login in place for any award that arrives meanwhile.
+func (l Leavers) Forget(ctx context.Context, userID int64) error {
+	if err := scoresync.CheckForget(ctx, l.Ledger, userID); err != nil {
+		return explainUnsynced(err, userID, "Nothing was changed.")
+	}
+	defer l.Announce()
+	hadAccess, err := erase(ctx, userID, l.Access)
+	if err == nil && hadAccess {
+		l.Announce()
+		err = l.Drain(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	hadLogin, err := l.forgetLoginAndName(ctx, userID)
+	if err != nil {
+		return explainUnsynced(err, userID, "They arrived just now. The leader has been signed out and their passes ended, but their login is kept so that these can sync.")
+	}
+	// Access comes again, for a pass that one of the last requests made.
+	hadData, err := erase(ctx, userID, slices.Concat(l.Access, l.Data))
+	if err != nil || hadAccess || hadLogin || hadData {
+		return err
+	}
+	names, err := scoresync.Names(ctx, l.Ledger)
+	if _, known := names[userID]; err == nil && !known {
+		return fmt.Errorf("nothing is stored about user %d: the id is wrong, or they have been forgotten already. `patrolsync leaders` lists the ids", userID)
+	}
+	return err
+}
+
+func erase(ctx context.Context, userID int64, erasers []Eraser) (found bool, err error) {
+	for _, eraser := range erasers {
+		had, err := eraser(ctx, userID)
+		if found = found || had; err != nil {
+			return found, err
+		}
+	}
+	return found, nil
+}
+
+// forgetLoginAndName deletes the login before the name, since no award is accepted without
+// one. It puts the login back if an award got in between, and reports whether there was one.
+func (l Leavers) forgetLoginAndName(ctx context.Context, userID int64) (hadLogin bool, err error) {
+	if err := scoresync.CheckForget(ctx, l.Ledger, userID); err != nil {
+		return false, err
+	}
+	var login credentials.Record
+	// A server that refreshes the token meanwhile changes its version.
+	for !hadLogin && err == nil {
+		if login, err = l.Logins.Get(ctx, userID); err == nil {
+			hadLogin, err = l.Logins.Delete(ctx, userID, login.Version)
+		}
+	}
+	if err != nil && !errors.Is(err, credentials.ErrNotFound) {
+		return false, err
+	}
+	if err = scoresync.Forget(ctx, l.Ledger, userID); err != nil && hadLogin {
+		_, putErr := l.Logins.Put(context.WithoutCancel(ctx), login, 0)
+		return true, cmp.Or(putErr, err)
+	}
+	return hadLogin, err
+}
+
+// explainUnsynced lists the awards of a refusal, and returns any other error as it is.
+func explainUnsynced(err error, userID int64, outcome string) error {
+	refusal, ok := errors.AsType[*scoresync.UnsyncedError](err)
+	if !ok {
+		return err
+	}
+	var list strings.Builder
+	for _, a := range refusal.Awards {
+		status := string(a.Status)
+		if a.Undo.Waiting {
+			status += ", with an undo waiting"
+		}
+		patrol := cmp.Or(a.PatrolName, fmt.Sprint("patrol ", a.PatrolID))
+		// Names come from OSM, so they are quoted to keep control codes out of the terminal.
+		fmt.Fprintf(&list, "  %+d to %q in section %d, made %s: %s (%s)\n", a.Points, patrol, a.SectionID, a.MadeAt.UTC().Format("2006-01-02 15:04 UTC"), status, a.ID)
+	}
+	return fmt.Errorf("user %d has unsynced awards, so they were not forgotten:\n%s%s\n"+
+		"Wait for those that are pending. Any leader of the section can settle or undo the others in the app. Then run this again", userID, list.String(), outcome)
+}
+
+// List prints the id of each leader who has a login, or who is named in the history though their login has gone.
+func (l Leavers) List(ctx context.Context, out io.Writer) error {
+	names, err := l.OtherNames(ctx)
+	if err != nil {
+		return err
+	}
+	inHistory, err := scoresync.Names(ctx, l.Ledger)
+	if err != nil {
+		return err
+	}
+	for userID, name := range inHistory {
+		names[userID] = cmp.Or(name, names[userID])
+	}
+	maps.DeleteFunc(names, func(_ int64, name string) bool { return name == scoresync.ForgottenName })
+	logins := map[int64]string{}
+	for login, err := range storedLogins(ctx, l.Logins) {
+		if err != nil {
+			return err
+		}
+		var sections []string
+		for _, section := range login.Sections {
+			sections = append(sections, section.Name)
+		}
+		names[login.UserID], logins[login.UserID] = login.Name, fmt.Sprintf("used %s\t%q", login.UsedAt.UTC().Format(time.DateOnly), sections)
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "USER ID\tNAME\tLOGIN\tSECTIONS") // Flush reports a failure to write.
+	for _, userID := range slices.Sorted(maps.Keys(names)) {
+		_, _ = fmt.Fprintf(table, "%d\t%q\t%s\n", userID, names[userID], cmp.Or(logins[userID], "none\t"))
+	}
+	return table.Flush()
+}
