@@ -34,7 +34,7 @@ def start(tmp_path):
 @pytest.fixture
 def leader(binary, start):
     """A leader who is signed in to a demo server of the test's own."""
-    demo = start(binary, "demo", "--port=0", "--osm-port=0", "--ops-port=0")
+    demo = start(binary, "demo", "--quick", "--port=0", "--osm-port=0", "--ops-port=0")
     osm = until(lambda: re.search(r"(http://\S+)/sign-in/", demo.output()))[1]
     return Leader(re.search(r"(http://\S+)/admin/", demo.output())[1], osm)
 

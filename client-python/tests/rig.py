@@ -11,7 +11,7 @@ import time
 import urllib.request
 import uuid
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 PACKAGE = Path(__file__).parent.parent
 
@@ -61,6 +61,10 @@ class Leader:
 
     def award(self, patrol, points):
         self.call("POST", "/sections/9002/scores", {"updates": [{"patrolId": patrol, "points": points}]})
+
+    def as_board(self, path, **form):
+        with urllib.request.urlopen(self.server + path, urlencode(form).encode()) as reply:
+            return json.load(reply)
 
     def tell_osm(self, path):
         self._browser.open(self.osm + path, b"").close()

@@ -10,9 +10,11 @@ from rig import scan, until
 
 from patrolsync_board.render import PAGE_SECONDS, render
 from patrolsync_board.scores import Patrol, Scores
+from patrolsync_board.store import Store
 from patrolsync_board.timer import Reading
 from patrolsync_board.view import View
 
+GRANT_TYPE = "urn:ietf:params:oauth:grant-type:device_code"
 LEVEL = Scores(tuple(Patrol(f"{name} Six", 0, False, name.lower()) for name in ("Blue", "Green", "Red")))
 
 
@@ -28,14 +30,20 @@ class Hall:
     def __init__(self, leader, link, start_board, tmp_path):
         self._leader, self._png = leader, tmp_path / "board.png"
         self._start = lambda: start_board("--server", link.url, "--png", self._png)
+        # This spares each test the 5 s between the board's polls. The last test has the board pair itself.
+        grant = leader.as_board("/device/authorize", client_id="test")
+        self._approve(grant["user_code"])
+        token = leader.as_board("/device/token", grant_type=GRANT_TYPE, device_code=grant["device_code"])
+        Store(tmp_path / "state", link.url).save_token(token["access_token"])
         self.board = self._start()
-        self.pair()
         self.shows(View(scores=LEVEL))
 
     def pair(self):
         """Reads the code off the frame, as a leader's phone would."""
         uri = until(lambda: self._png.exists() and scan(self._png))
-        code = re.fullmatch(rf"{self._leader.server}/d/([A-Z0-9-]+)", uri)[1]
+        self._approve(re.fullmatch(rf"{self._leader.server}/d/([A-Z0-9-]+)", uri)[1])
+
+    def _approve(self, code):
         self._leader.call("POST", "/scoreboards", {"userCode": code, "sectionId": 9002, "name": "Hall"})
         (board,) = self._leader.call("GET", "/scoreboards")["scoreboards"]
         self.path = f"/scoreboards/{board['id']}"
@@ -82,6 +90,20 @@ def test_scores_outlast_the_network_and_a_reboot_and_then_catch_up(hall, leader,
     hall.shows(View(scores=red_ahead(8)))
 
 
+def test_hidden_scores_stay_hidden_after_a_reboot_and_are_revealed(hall, leader, link):
+    leader.award("603", 7)
+    leader.call("PATCH", "/sections/9002/display", {"hidden": True})
+    hall.shows(View(notice="Scores hidden"))
+    link.cut()
+    hall.reboot()
+    hall.shows(View(scores=Scores((), hidden=True), offline=True))
+    leader.call("PATCH", "/sections/9002/display", {"reveal": 1})
+    link.mend()
+    hall.shows(View(scores=Scores(LEVEL.patrols[:2], hidden=True, unrevealed=1)))
+    leader.call("PATCH", "/sections/9002/display", {"reveal": 2})
+    hall.shows(View(scores=Scores(red_ahead(7).patrols, hidden=True)))
+
+
 def test_a_reconnect_brings_the_timer_up_to_date(hall, leader, link):
     def timer(command, **more):
         return leader.call("POST", hall.path + "/timer", {"command": command, **more})["timer"]["remaining"]
@@ -100,7 +122,7 @@ def test_a_reconnect_brings_the_timer_up_to_date(hall, leader, link):
 
 def test_the_timer_is_right_after_a_stall_and_a_restart_with_no_network(hall, leader, link):
     def check():
-        """The frame must come to show the server's time, which a board that is 4 s late never does."""
+        """The frame must come to show the server's time, which a board that is 2.5 s late never does."""
 
         def agrees():
             left = leader.call("GET", "/scoreboards")["scoreboards"][0]["timer"]["remaining"]
@@ -111,7 +133,7 @@ def test_the_timer_is_right_after_a_stall_and_a_restart_with_no_network(hall, le
 
     with link.held():
         leader.call("POST", hall.path + "/timer", {"command": "start", "duration": 300})
-        time.sleep(4)
+        time.sleep(2.5)
     check()
     link.cut()
     hall.reboot()

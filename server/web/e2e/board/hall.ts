@@ -6,6 +6,17 @@ import { ids, test as base, type Leader as Caller } from "../demo.ts";
 export const { scouts, cubs } = ids;
 export const gameTeams = 0;
 
+/** Lets the event "approved" cut short the 5 s that a board waits between its polls for a token. */
+function skipPairingWaits(): void {
+  const later = window.setTimeout.bind(window);
+  let latest: (() => void) | undefined;
+  window.setTimeout = ((run: () => void, ms?: number) => {
+    if (ms === 5000) latest = run;
+    return later(run, ms);
+  }) as typeof window.setTimeout;
+  addEventListener("approved", () => latest?.());
+}
+
 /** A leader, by the API. */
 class Leader {
   constructor(private readonly caller: Caller) {}
@@ -28,6 +39,7 @@ class Leader {
   async pair(page: Page, sectionId: number): Promise<string> {
     const code = page.getByText(/^[A-Z0-9]{4}-[A-Z0-9]{4}$/);
     const { id } = await this.call<{ id: string }>("POST", "/scoreboards", { userCode: await code.textContent(), sectionId, name: "Hall" });
+    await page.evaluate(() => dispatchEvent(new Event("approved")));
     await expect(code).toBeHidden();
     return `/scoreboards/${id}`;
   }
@@ -76,6 +88,7 @@ export const test = base.extend<{ leader: Leader; wifi: Wifi; board: Page }>({
     const faults: string[] = [];
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("console", (message) => message.text().includes("Content Security Policy") && faults.push(message.text()));
+    await page.addInitScript(skipPairingWaits);
     await page.goto(`http://localhost:${wifi.port}/board`);
     await use(page);
     expect(faults).toEqual([]);

@@ -12,12 +12,13 @@ test("a link shows its section on a phone, leaves a pairing alone, and says when
   const askNow = () => board.evaluate(() => dispatchEvent(new Event("online")));
   const stored = () => board.evaluate(() => JSON.stringify([localStorage, sessionStorage]));
 
+  await board.clock.install();
   await board.setViewportSize({ width: 320, height: 568 });
   await board.goto(`${page}${new URL(link.url).hash}.`);
   await expect.poll(() => rows(board).catch(() => [])).toContainEqual(expect.stringMatching(/^1 Owls 1000/));
   const before = await stored();
   await leader.award(scouts, { [ids.owls]: 5 });
-  await expect.poll(() => rows(board)).toContainEqual(expect.stringMatching(/^1 Owls 1005/));
+  await expect.poll(() => board.clock.fastForward(10_000).then(() => rows(board))).toContainEqual(expect.stringMatching(/^1 Owls 1005/));
   for (const row of await board.getByRole("listitem").all()) await expect(row).toBeInViewport({ ratio: 0.99 });
 
   // This is how a replica of the first release answers any link.

@@ -55,7 +55,7 @@ test("shows the right time after a reconnect", async ({ board, leader, wifi }) =
   await expect(board.getByRole("timer")).toBeVisible();
   await whileCutOff(async () => {
     const shown = await secondsShown(board);
-    await expect.poll(() => secondsShown(board), { message: "it counts on" }).toBeLessThan(shown - 2);
+    await expect.poll(() => secondsShown(board), { message: "it counts on" }).toBeLessThan(shown - 1);
   });
   await board.reload();
   // Resuming a running timer changes nothing, and tells the server's time.
@@ -82,9 +82,9 @@ test("shows the server's time after a stall and after a reload offline, on a tel
     return Math.abs((await secondsShown(board)) - Number(scoreboards[0]?.timer.remaining));
   };
 
-  await wifi.stall(4000, () => timer("start", 300));
+  await wifi.stall(2500, () => timer("start", 300));
   await expect.poll(error).toBeLessThanOrEqual(1);
-  await wifi.stall(3000, () => timer("pause"));
+  await wifi.stall(1500, () => timer("pause"));
   await expect(board.getByLabel("Paused")).toBeVisible();
   expect(await error()).toBe(0);
 
