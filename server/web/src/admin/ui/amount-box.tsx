@@ -24,12 +24,17 @@ function moveOnAtEnter(event: KeyboardEvent & { currentTarget: HTMLInputElement 
 export function AmountBox({ name, colour = "white", amount, autofocus, onChange }: Props): VNode {
   const id = useId();
   const { problem } = readAmount(amount);
+  function pressSign(): void {
+    onChange(turnSign(amount));
+    // The digits come next, and the press has closed a phone's keypad.
+    if (amount.text === "") document.getElementById(id)?.focus();
+  }
   return (
     <div>
       <div class={`chip box ${colour}`}>
         <label for={id}>{name}</label>
         {/* Tab goes from box to box, since a keyboard can type the minus. */}
-        <button type="button" tabIndex={-1} aria-label={`Minus for ${name}`} aria-pressed={isNegative(amount)} onClick={() => onChange(turnSign(amount))}>
+        <button type="button" tabIndex={-1} aria-label={`Minus for ${name}`} aria-pressed={isNegative(amount)} onClick={pressSign}>
           {isNegative(amount) ? "−" : "+"}
         </button>
         <input
