@@ -42,7 +42,7 @@ test("an export is whole, or is refused with the reason", async ({ phone, page, 
   await phone.open("Export CSV");
   expect(await readFile(await (await download).path(), "utf8")).toMatch(/,5,,Test Leader,/);
 
-  await page.route("**/*.csv", (route) => route.fulfill({ status: 502, body: "Bad gateway" }), { times: 1 });
+  await page.route("**/*.csv?*", (route) => route.fulfill({ status: 502, body: "Bad gateway" }), { times: 1 });
   await phone.open("Export CSV");
   await expect(refusal).toContainText("not answering");
   await context.clearCookies();

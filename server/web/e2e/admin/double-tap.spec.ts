@@ -53,6 +53,13 @@ test("History", async ({ thumb, phone, page, demo }) => {
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 5, Hawks: 1, Owls: 2 });
   expect(await history(leader)).toHaveLength(5);
   expect(downloads).toBe(1);
+
+  await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.hawks, points: 1, note: "Knots" }] });
+  await thumb.tap("Knots", "Blank the note", "Standings", "End the term…", "Close", "End the term…");
+  await page.getByLabel("Name").fill("Half term");
+  await thumb.tap("Save the standings", "End the term…", page.locator("label", { hasText: "every total" }), "Save and reset", "Cancel", "Save and reset", "Yes, save and reset");
+  await expect.poll(() => demo.totals()).toEqual({});
+  expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term", reset: false }] });
 });
 
 test("Check", async ({ thumb, phone, page, demo }) => {

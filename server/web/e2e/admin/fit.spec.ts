@@ -60,6 +60,15 @@ test("every screen fits at 320, 360 and 390 px", async ({ phone, page, context, 
   await phone.open("Check 2");
   await expect(phone.button("Try all again")).toBeVisible();
   await inspect("check");
+  await phone.open("History");
+  await page.getByLabel("Period").selectOption("Dates…");
+  await inspect("period", () => page.getByLabel("From").scrollIntoViewIfNeeded());
+  await phone.open("Standings");
+  await phone.tap("End the term…");
+  await phone.press(page.getByLabel("Take every total to 0"));
+  await phone.tap("Save and reset");
+  await inspect("end-of-term");
+  await phone.tap("Close");
 
   await leader("PUT", "/sections/0/settings", { quickPoints: [-1000, 250, 5] });
   await phone.choose("Game teams");

@@ -37,6 +37,9 @@ test("awarding, undoing and the history", async ({ phone, page, demo }) => {
   }
   await phone.tap("+5 Wolves", "Undo");
   await expect(phone.total("Wolves")).toHaveText("0");
+  await phone.tap("Other amount or reason…", "Inspection: a box for each…", "Minus for Otters");
+  await inspect(page, "inspection");
+  await phone.tap("Close");
 
   await phone.tap("Other amount or reason…");
   await page.getByRole("checkbox", { name: "Eagles" }).check();
@@ -65,6 +68,13 @@ test("awarding, undoing and the history", async ({ phone, page, demo }) => {
   const download = page.waitForEvent("download");
   await phone.open("Export CSV");
   expect(await readFile(await (await download).path(), "utf8")).toContain("'=1+1 <b>knots</b>");
+
+  await other("POST", `/sections/${ids.scouts}/standings`, { name: "Half term" });
+  await phone.open("Standings");
+  await expect(page.getByRole("region", { name: "Half term" })).toBeVisible();
+  await inspect(page, "standings");
+  await phone.tap("End the term…");
+  await inspect(page, "end-of-term");
 });
 
 test("a conflict is resolved from the phone", async ({ phone, page, demo }) => {

@@ -3,7 +3,7 @@ import { expect, ids } from "../demo.ts";
 import { addTeam, history, loseReply, loseRequest, submit, submitURL, test, writes } from "./phone.ts";
 
 const undoURL = "**/api/admin/awards/*/undo";
-const listURL = "**/awards?limit=100";
+const listURL = "**/awards?limit=100*";
 
 test("Undo names the last action and takes back only that, and again the one before", async ({ phone, page, demo }) => {
   const place = await phone.button("Other amount or reason…").boundingBox();

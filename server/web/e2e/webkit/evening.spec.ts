@@ -25,7 +25,7 @@ test("in WebKit: award, reload with the server frozen, sync, undo, export, and h
   await webkit.click('a[href="#history"]');
   await tap("Undo −1 Owls");
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 6 });
-  await webkit.click('a[href$=".csv"]');
+  await webkit.click('a[href*=".csv"]');
   const saved = (): string[] =>
     readdirSync(webkit.home, { recursive: true, encoding: "utf8" })
       .filter((name) => /awards-scouts-[\d-]+\.csv$/i.test(name))

@@ -1,5 +1,5 @@
 // The operations that the screens call: awarding, undoing, and changes that need the server.
-import { asFailure, Failure, gameSection, request, requestCSV, sectionPath, type Call } from "./api.ts";
+import { asFailure, Failure, gameSection, request, sectionPath, type Call } from "./api.ts";
 import { renewSession } from "./data/account.ts";
 import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";
 import type { Account, Change } from "./data/db.ts";
@@ -77,21 +77,13 @@ export async function readOSM(): Promise<void> {
   }
 }
 
-/** Saves a section's history as a file, but never one that lacks awards from this phone. */
-export async function exportHistory(sectionId: number): Promise<string> {
+/** Sends a section's awards now. If any stay on this phone, it throws that `what` would miss them. */
+export async function sendAllFor(sectionId: number, what: string): Promise<void> {
   await freeze("all");
   await sender.run();
   const waiting = onPhone(state, sectionId).length;
-  if (waiting > 0) {
-    const why = state.sendFailure;
-    throw new Failure(why?.code ?? "waiting", `The file would miss ${count(waiting, "award")} still on this phone. ${why?.message ?? ""}`);
-  }
-  const file = await requestCSV(sectionPath(sectionId, "awards.csv"));
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: file.name });
-  link.click();
-  // Safari reads the file only once the leader has agreed to the download.
-  setTimeout(() => URL.revokeObjectURL(link.href), 600_000);
-  return `Exported ${file.name}`;
+  const why = state.sendFailure;
+  if (waiting > 0) throw new Failure(why?.code ?? "waiting", `${what} would miss ${count(waiting, "award")} still on this phone. ${why?.message ?? ""}`);
 }
 
 /** Changes one setting. The rest are not sent, since the section's other leaders may be changing those. */

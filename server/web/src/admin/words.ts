@@ -7,6 +7,7 @@ export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1
 const clockFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const secondsFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 const dayFormat = new Intl.DateTimeFormat(undefined, { weekday: "short", day: "numeric", month: "short" });
+const dateFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 type Time = string | number;
 
@@ -15,6 +16,11 @@ const isToday = (time: Time): boolean => new Date(time).toDateString() === new D
 export const clock = (time: Time): string => clockFormat.format(new Date(time));
 
 export const day = (time: Time): string => (isToday(time) ? "Today" : dayFormat.format(new Date(time)));
+
+export const date = (time: Time): string => dateFormat.format(new Date(time));
+
+/** Writes a day of this phone's as the server does: 2026-12-18. */
+export const isoDay = (time: number): string => new Date(time - new Date(time).getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
 
 export const moment = (time: Time): string => (isToday(time) ? clock(time) : `${day(time)}, ${clock(time)}`);
 

@@ -74,6 +74,14 @@ export interface Reason {
   awardIds: string[];
 }
 
+/** A request to end a term that has had no answer. It is kept so that the next try has the same key, and cannot reset the totals twice. */
+export interface Ending {
+  key: string;
+  name: string;
+  reset: boolean;
+  firstTry: Stamp;
+}
+
 /** The leader or helper whom the server last named. */
 export interface Account {
   /** A leader's id in OSM. A helper's is negative: see account.ts. */
@@ -93,6 +101,8 @@ export interface Account {
   sectionsMessage?: string;
   lastSectionId?: number;
   reasons?: Reason[];
+  /** By section id. */
+  endings?: Record<number, Ending | undefined>;
   /** The conflicts and failures that needsAttention counts. */
   questions?: { sectionId: number; awards: Award[] }[];
   contact?: Contact;

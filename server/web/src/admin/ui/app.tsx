@@ -17,7 +17,11 @@ const leaderTabs = [
   { id: "boards", title: "Boards", Screen: later("Boards") },
   { id: "settings", title: "Settings", Screen: later("SettingsScreen") },
 ] as const;
-const leaderScreens = [...leaderTabs, { id: "check", title: "Check", Screen: later("Check") }] as const;
+const leaderScreens = [
+  ...leaderTabs,
+  { id: "check", title: "Check", Screen: later("Check") },
+  { id: "standings", title: "Standings", Screen: later("StandingsScreen") },
+] as const;
 const helperTabs = [
   { id: "points", title: "Points", Screen: HelperPoints },
   { id: "history", title: "History", Screen: later("HelperHistory") },

@@ -10,33 +10,51 @@ const eveningMs = 12 * 3600_000;
 /** These tell apart patrols of one colour. */
 const dashes = ["none", "7 4", "2 3", "9 3 2 3"];
 
+/** Returns a patrol's total at the end of a period that is over, if any of its awards from then recorded one. The server lists the last of a write first. */
+function closingTotal(own: Award[]): number | undefined {
+  const [last] = own.filter(({ after }) => after !== null).sort((a, b) => Date.parse(b.appliedAt ?? "") - Date.parse(a.appliedAt ?? ""));
+  return last && (last.after ?? 0) + sumOf(own.filter((award) => isCounted(award) && award.status !== "applied"));
+}
+
 /**
- * Works back from a patrol's total by the points of its awards. The totals that
+ * Works back from a patrol's last total by the points of its awards. The totals that
  * the server records follow the order of its writes, not the order of the awards.
  */
-function lineOf(row: Row, oldestFirst: Award[]): { first: number; steps: { at: number; total: number }[]; last: number } {
-  const own = oldestFirst.filter(({ patrolId }) => patrolId === row.id);
-  const last = row.score + row.pendingDelta;
-  const first = last - sumOf(own);
+function lineOf(last: number, oldestFirst: Award[]): { first: number; steps: { at: number; total: number }[]; last: number } {
+  const first = last - sumOf(oldestFirst);
   let total = first;
-  return { first, steps: own.map((award) => ({ at: whenMade(award), total: (total += award.points) })), last };
+  return { first, steps: oldestFirst.map((award) => ({ at: whenMade(award), total: (total += award.points) })), last };
+}
+
+interface Props {
+  awards: Award[];
+  rows: Row[];
+  /** Whether the leader has chosen a period, and whether that ended before today. */
+  limited: boolean;
+  over: boolean;
 }
 
 /** The patrols' totals over the awards that are loaded, by when those were made. */
-export function Chart({ awards, rows }: { awards: Award[]; rows: Row[] }): VNode | null {
-  const [whole, setWhole] = useState(false);
+export function Chart({ awards, rows, limited, over }: Props): VNode | null {
+  const [whole, setWhole] = useState(limited);
   // A correction only puts back points that are drawn already.
   const all = awards.filter((award) => isCounted(award) && !award.correction).reverse();
   all.sort((a, b) => whenMade(a) - whenMade(b));
-  if (all.length === 0 || rows.length === 0) return null;
+  if (all.length === 0) return null;
   const end = Math.max(...all.map(whenMade));
   const evening = all.filter((award) => end - whenMade(award) < eveningMs);
   const shown = whole ? all : evening;
   const start = Math.min(...shown.map(whenMade));
 
   const lines = rows
-    .map((row, i) => ({ row, dash: dashes[rows.slice(0, i).filter(({ colour }) => colour === row.colour).length % dashes.length], ...lineOf(row, shown) }))
+    .flatMap((row, i) => {
+      const own = ({ patrolId }: Award): boolean => patrolId === row.id;
+      const last = over ? closingTotal(awards.filter(own)) : row.score + row.pendingDelta;
+      const dash = dashes[rows.slice(0, i).filter(({ colour }) => colour === row.colour).length % dashes.length];
+      return last === undefined ? [] : { row, dash, ...lineOf(last, shown.filter(own)) };
+    })
     .sort((a, b) => b.last - a.last);
+  if (lines.length === 0) return null;
   const totals = lines.flatMap(({ first, steps }) => [first, ...steps.map(({ total }) => total)]);
   const low = Math.min(...totals);
   const high = Math.max(...totals, low + 1);

@@ -7,8 +7,8 @@ import { passEnded, unsent, type ScreenProps } from "../state.ts";
 import { count, moment } from "../words.ts";
 import { Confirm, useAction } from "./action.tsx";
 import { holding } from "./helper.tsx";
-import { Lines, phoneItems, type Item } from "./history.tsx";
 import { LeftBehind } from "./left-behind.tsx";
+import { Lines, phoneItems, type Item } from "./lines.tsx";
 import { Empty, Problem } from "./parts.tsx";
 
 export function HelperHistory({ s, sectionId }: ScreenProps): VNode {

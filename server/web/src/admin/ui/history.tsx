@@ -1,34 +1,22 @@
-import { Fragment, type VNode } from "preact";
-import { useMemo, useState } from "preact/hooks";
-import { asLeader, exportHistory } from "../actions.ts";
-import { gameSection, request, sectionPath } from "../api.ts";
+import type { VNode } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { asFailure, gameSection, notUpgraded, request } from "../api.ts";
 import { isCounted, nameOf, reasonOf, whenMade } from "../awards.ts";
-import { ageOf } from "../data/age.ts";
-import type { Account, Change } from "../data/db.ts";
-import { merge } from "../data/pack.ts";
-import { changeId, changesOf, targetOf, undoAward, undoChange } from "../data/undo.ts";
-import { rowsOf, type Row } from "../rows.ts";
-import { unsent, type ScreenProps, type State } from "../state.ts";
-import { sender } from "../sync.ts";
+import type { Account } from "../data/db.ts";
+import { forgetBlankedReasons } from "../data/reasons.ts";
+import { targetOf, undoAward } from "../data/undo.ts";
+import { blankNote, exportHistory, exportPath, historyPath, ignores, withoutNotes, type Period } from "../history.ts";
+import { rowsOf } from "../rows.ts";
+import { state, unsent, type ScreenProps } from "../state.ts";
 import type { Award, AwardPage } from "../types.ts";
-import { clock, day, figure, listChanges, moment, nextTry, signed } from "../words.ts";
+import { figure, isoDay, moment, nextTry } from "../words.ts";
 import { Button, useAction } from "./action.tsx";
 import { Chart } from "./chart.tsx";
 import { Questions } from "./check.tsx";
 import { useRemote } from "./hooks.ts";
-import { Empty, explain, Icon, Missing, Problem, type IconName } from "./parts.tsx";
-
-/** A line of the history, whether its award is on the phone or on the server. */
-export interface Item extends Change {
-  id: string;
-  at: number;
-  who: string;
-  icon: IconName;
-  where: string;
-  undone?: boolean;
-  /** Stores the undo, if the award can have one. */
-  undo?: (account: Account) => Promise<void>;
-}
+import { Lines, phoneItems, type Item } from "./lines.tsx";
+import { Empty, explain, Missing, Problem, type IconName } from "./parts.tsx";
+import { PeriodPicker } from "./period.tsx";
 
 function serverItem(award: Award, sectionId: number): Item {
   const { id, patrolId, points, note, before, after } = award;
@@ -36,7 +24,7 @@ function serverItem(award: Award, sectionId: number): Item {
   const checked = award.resolvedBy ? ` · checked by ${award.resolvedBy}` : "";
   const waiting: [IconName, string] = ["server", `On the server. ${award.reason ? reasonOf(award) : ""}${nextTry(award.nextTryAt)}`];
   const places: Record<Award["status"], [IconName, string]> = {
-    applied: ["done", `${sectionId === gameSection ? "Saved" : "In OSM"}${totals}${checked}`],
+    applied: ["done", `${award.seenInOsm ? "Seen at this time" : sectionId === gameSection ? "Saved" : "In OSM"}${totals}${checked}`],
     pending: waiting,
     auth_revoked: waiting,
     conflict: ["warning", "Needs checking, above"],
@@ -50,19 +38,7 @@ function serverItem(award: Award, sectionId: number): Item {
   return { ...change, id, at: whenMade(award), who: award.userName, icon, where: where + undoneBy, undone: Boolean(award.undoneBy), undo };
 }
 
-/** Newest first. Taps that are still gathering have their Undo in the dock. */
-export function phoneItems(s: State, sectionId: number): Item[] {
-  const place = { who: s.account?.name ?? "", icon: "phone", where: "On this phone" } as const;
-  const queued = unsent(s)
-    .filter((entry) => entry.sectionId === sectionId)
-    .flatMap((entry) =>
-      changesOf(entry).map((change, i): Item => {
-        const item = { ...change, ...place, id: changeId(entry, i), at: Date.now() - ageOf(entry.made ?? entry) };
-        return entry.undo ? { ...item, note: `Undo of ${signed(-change.points)}` } : { ...item, undo: (account) => undoChange(account, entry, i) };
-      }),
-    );
-  return [...queued, ...merge(s.taps.filter((tap) => tap.sectionId === sectionId)).map((tap) => ({ ...tap, ...place }))].reverse();
-}
+const hasLeadersNote = ({ note, undoes, correction, reset, seenInOsm }: Award): boolean => note !== "" && ![undoes, correction, reset, seenInOsm].some(Boolean);
 
 /** Puts a new first page in front of those already loaded, if they meet. */
 function joinPages(first: AwardPage, loaded?: AwardPage): AwardPage {
@@ -77,55 +53,26 @@ function joinPages(first: AwardPage, loaded?: AwardPage): AwardPage {
   return { awards: [...first.awards, ...older], next: loaded.next };
 }
 
-function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean }): VNode {
-  const action = useAction();
-  const { undo } = item;
-  return (
-    <li class="award">
-      <b class={`amount ${row?.colour ?? "white"}`}>{signed(item.points)}</b>
-      <div>
-        <b>{row?.name ?? item.patrolName}</b> {item.note}
-        <small>{[clock(item.at), item.who].filter(Boolean).join(" · ")}</small>
-        <small>
-          <Icon name={item.icon} /> {item.where}
-        </small>
-        <Problem text={action.error} />
-      </div>
-      {undone && <small>Undone</small>}
-      {!undone && row && undo && (
-        <Button
-          action={action}
-          aria-label={`Undo ${signed(item.points)} ${row.name}`}
-          onClick={() => action.run(() => asLeader(undo).then(() => void sender.run()), `Undone: ${listChanges([item])}`)}
-        >
-          Undo
-        </Button>
-      )}
-    </li>
-  );
-}
-
-/** `undoing` has the ids of the items whose undo has been asked for. */
-export const Lines = ({ items, rows, undoing }: { items: Item[]; rows: Row[]; undoing: Set<string> }): VNode => (
-  <ul>
-    {items.map((item, i) => (
-      <Fragment key={item.id}>
-        {(i === 0 || day(items[i - 1]?.at ?? 0) !== day(item.at)) && <li class="day">{day(item.at)}</li>}
-        <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} undone={Boolean(item.undone) || undoing.has(item.id)} />
-      </Fragment>
-    ))}
-  </ul>
-);
-
-export function History({ s, sectionId }: ScreenProps): VNode {
-  const path = sectionPath(sectionId, "awards?limit=100");
-  const { data, at, failure } = useRemote<AwardPage>(path, "awards", s.scoresTick);
+function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNode {
+  const path = historyPath(sectionId, period);
+  const remote = useRemote<AwardPage>(path, "awards", s.scoresTick, !period.query);
+  const { data, at, failure } = remote.data && ignores(remote.data, period) ? { data: undefined, at: undefined, failure: notUpgraded() } : remote;
   const [loaded, setLoaded] = useState<AwardPage>();
+  const [blanked, setBlanked] = useState<string[]>([]);
   const [older, exporting] = [useAction(), useAction()];
   const page = data && joinPages(data, loaded);
+  const awards = withoutNotes(page?.awards ?? [], blanked);
   const rows = rowsOf(s) ?? [];
+  const over = period.lastDay !== undefined && period.lastDay < isoDay(Date.now());
+
+  useEffect(() => {
+    if (state.account) forgetBlankedReasons(state.account, [...(data?.awards ?? []), ...(loaded?.awards ?? [])]).catch(asFailure);
+  }, [data, loaded]);
+
+  const blank = (award: Award) => (): Promise<void> => blankNote(sectionId, award).then(() => setBlanked((ids) => [...ids, award.id]));
   // The server lists awards in the order in which they reached it.
-  const items = [...phoneItems(s, sectionId), ...(page?.awards ?? []).map((award) => serverItem(award, sectionId)).sort((a, b) => b.at - a.at)];
+  const onServer = awards.map((award) => ({ ...serverItem(award, sectionId), blank: hasLeadersNote(award) ? blank(award) : undefined })).sort((a, b) => b.at - a.at);
+  const items = [...(over ? [] : phoneItems(s, sectionId)), ...onServer];
 
   // An undo leaves the phone before the list shows it, so it is remembered until the next list.
   const undoing = useMemo(() => ({ data, targets: new Set<string>() }), [data]).targets;
@@ -134,19 +81,19 @@ export function History({ s, sectionId }: ScreenProps): VNode {
 
   async function loadOlder({ awards, next }: AwardPage): Promise<void> {
     const more = await request<AwardPage>(`${path}&cursor=${encodeURIComponent(next ?? "")}`, { expect: "awards" });
+    if (ignores(more, period)) throw notUpgraded();
     setLoaded({ awards: [...awards, ...more.awards], next: more.next });
   }
 
   return (
     <>
-      <Questions s={s} sectionId={sectionId} />
-      {failure && at && <Problem text={`${explain(failure)} This is the history at ${moment(at)}.`} />}
-      {page && <Chart awards={page.awards} rows={rows} />}
+      <Problem text={failure && at ? `${explain(failure)} This is the history at ${moment(at)}.` : undefined} />
+      <Chart awards={awards} rows={rows} over={over} limited={Boolean(period.query)} />
       {items.length > 0 && (
         <section class="card">
           <div class="line">
             <h2>Awards</h2>
-            <Button action={exporting} href={sectionPath(sectionId, "awards.csv")} onClick={() => exporting.run(() => exportHistory(sectionId))}>
+            <Button action={exporting} href={exportPath(sectionId, period)} onClick={() => exporting.run(() => exportHistory(sectionId, period))}>
               Export CSV
             </Button>
           </div>
@@ -162,10 +109,21 @@ export function History({ s, sectionId }: ScreenProps): VNode {
       )}
       {!page && <Missing what="the history" failure={failure} />}
       {page && items.length === 0 && (
-        <Empty icon="history" title="No awards yet">
+        <Empty icon="history" title={period.query ? "No awards in that time" : "No awards yet"}>
           <p>Each award appears here, with who gave it, when and why.</p>
         </Empty>
       )}
+    </>
+  );
+}
+
+export function History({ s, sectionId }: ScreenProps): VNode {
+  const [period, setPeriod] = useState<Period>({});
+  return (
+    <>
+      <Questions s={s} sectionId={sectionId} />
+      <PeriodPicker sectionId={sectionId} onChange={setPeriod} />
+      <Awards key={period.query ?? ""} s={s} sectionId={sectionId} period={period} />
     </>
   );
 }

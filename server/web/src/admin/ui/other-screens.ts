@@ -4,3 +4,4 @@ export { Check } from "./check.tsx";
 export { HelperHistory, HelperSettings } from "./helper-tabs.tsx";
 export { History } from "./history.tsx";
 export { SettingsScreen } from "./settings.tsx";
+export { StandingsScreen } from "./standings.tsx";

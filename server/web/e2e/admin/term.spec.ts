@@ -1,0 +1,172 @@
+// The end of term, changes made in OSM, periods of the history, and blanking a note.
+import { readFile } from "node:fs/promises";
+import type { Locator, Page } from "@playwright/test";
+import type { AwardPage, Standings } from "../../src/admin/types.ts";
+import { expect, ids, type Leader } from "../demo.ts";
+import { dump } from "./database.ts";
+import { history, loseReply, loseRequest, makeConflict, submit, submitURL, test, writes, type Phone } from "./phone.ts";
+
+const standingsURL = "**/sections/*/standings";
+const day = 86_400;
+const daysAgo = (days: number): string => new Date(Date.now() - days * day * 1000).toLocaleDateString("sv", { timeZone: "Europe/London" });
+const places = (page: Page, name: string): Locator => page.getByRole("region", { name }).getByRole("listitem");
+
+async function saved(leader: Leader): Promise<Standings[]> {
+  return ((await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()) as { standings: Standings[] }).standings;
+}
+
+async function exported(phone: Phone): Promise<string> {
+  const download = phone.page.waitForEvent("download");
+  await phone.open("Export CSV");
+  return readFile(await (await download).path(), "utf8");
+}
+
+async function openEndOfTerm(phone: Phone): Promise<void> {
+  await phone.open("History");
+  await phone.open("Standings");
+  await phone.tap("End the term…");
+}
+
+test("an edit in OSM is in History, the chart and the export, and each can be limited to a term or dates", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  for (const [points, days] of [[3, 40], [20, 10]] as const) {
+    await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.eagles, points }] }, { "X-Award-Age": String(days * day) });
+  }
+  await demo.setTotal(ids.eagles, 100);
+  await leader("POST", `/sections/${ids.scouts}/refresh`);
+  await phone.open("History");
+  const rows = page.locator(".award");
+  await expect(rows).toHaveText([/^\+77Eagles Changed in OSM.*23 → 100$/, /^\+20/, /^\+3/]);
+  await expect(page.locator(".legend li").first()).toHaveText("Eagles100");
+  expect(await exported(phone)).toContain("Changed in OSM");
+
+  await page.getByLabel("Period").selectOption("Term 1");
+  await expect(rows).toHaveText([/^\+77/, /^\+20/]);
+  await page.getByLabel("Period").selectOption("Dates…");
+  await page.getByLabel("From").fill(daysAgo(12));
+  await page.getByLabel("To", { exact: true }).fill(daysAgo(13));
+  await expect(page.getByRole("alert")).toHaveText("The last day is before the first.");
+  await page.getByLabel("To", { exact: true }).fill(daysAgo(5));
+  await expect(rows).toHaveText([/^\+20/]);
+  // The chart ends at the total of that time, and not at today's.
+  await expect(page.locator(".legend li")).toHaveText(["Eagles23"]);
+  expect((await exported(phone)).trim().split("\r\n")).toEqual([expect.stringContaining("Time,Patrol"), expect.stringContaining(",Eagles,20,")]);
+});
+
+test("a reset takes in the last tap, and happens once across a lost reply and a reload", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await demo.setTotal(ids.foxes, 2500);
+  await page.route(submitURL, loseRequest);
+  await phone.award("+5 Eagles");
+  await openEndOfTerm(phone);
+  await expect(page.getByLabel("Name")).toHaveValue("Term 1");
+  await page.getByLabel("Name").fill("Autumn");
+  await phone.press(page.getByLabel("Take every total to 0"));
+  await page.getByLabel("Name").press("Enter");
+  await phone.tap("Save and reset", "Yes, save and reset");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("Nothing was saved or reset. The standings would miss 1 award still on this phone.");
+  await page.unrouteAll();
+  await phone.until(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 2500 });
+  await phone.until(() => phone.status.textContent()).toContain("All in OSM");
+
+  await page.route(standingsURL, loseReply);
+  await phone.tap("Save and reset", "Yes, save and reset");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("It may have worked");
+  await expect.poll(() => demo.totals()).toEqual({});
+  await submit(leader, ids.scouts, [ids.owls, 4]);
+  await page.unrouteAll();
+  await page.reload();
+  await expect(page.getByRole("heading", { name: "Autumn may not be saved" })).toBeVisible();
+  await phone.tap("Try again…", "Save and reset", "Yes, save and reset");
+  await expect(page.getByText("Autumn is saved. The totals are reset.")).toBeVisible();
+  await expect(phone.button("End the term…")).toBeVisible();
+  await expect(places(page, "Autumn")).toHaveText(["1. Foxes2500", "2. Eagles5", "3. Hawks0", "3. Otters0", "3. Owls0", "3. Wolves0"]);
+  expect(await saved(leader)).toHaveLength(1);
+  expect(await demo.totals()).toEqual({ Owls: 4 });
+
+  await phone.open("History");
+  await expect(page.locator(".award", { hasText: "Reset" })).toHaveCount(2);
+  await expect(page.locator(".award").getByRole("button")).toHaveText(["Undo"]);
+});
+
+test("a reset is refused while a conflict is unanswered, and the form can then be changed", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await makeConflict(demo, leader);
+  await openEndOfTerm(phone);
+  await phone.press(page.getByLabel("Take every total to 0"));
+  const refusal = page.waitForResponse((reply) => reply.status() === 409);
+  await phone.tap("Save and reset", "Yes, save and reset");
+  const { message } = (await (await refusal).json()) as { message: string };
+  await expect(page.getByRole("dialog").getByRole("alert")).toHaveText(`Nothing was saved or reset. ${message}`);
+
+  const conflict = (await history(leader))[0];
+  await leader("POST", `/awards/${String(conflict?.id)}/resolve`, { action: "counted", writeId: conflict?.writeId });
+  await phone.press(page.getByLabel("Take every total to 0"));
+  await phone.tap("Save the standings");
+  await expect(places(page, "Term 1").first()).toHaveText("1. Eagles40");
+  expect(await saved(leader)).toMatchObject([{ reset: false }]);
+  expect(await demo.totals()).toEqual({ Eagles: 40 });
+});
+
+test("a term that nobody ended is listed with its last totals", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, [ids.owls, 4]);
+  await demo.nextTerm();
+  await demo.setTotal(ids.owls, 0);
+  await leader("POST", `/sections/${ids.scouts}/refresh`);
+  await phone.open("History");
+  await expect(page.getByLabel("Period").locator("option")).toHaveText(["All time", "Term 2", "Term 1", "Dates…"]);
+  await phone.open("Standings");
+  await expect(page.getByRole("region", { name: "Term 1" })).toContainText(/Nobody ended this term.*1\. Owls4/);
+});
+
+test("a blanked note leaves the server and the phones, and is not offered again", async ({ phone, otherPhone, page, demo }) => {
+  const note = "Alex was rude";
+  await phone.press(page.getByRole("button", { name: /^Eagles/ }));
+  await page.getByLabel("Reason").fill(note);
+  await phone.award("Award +10 to Eagles");
+  await phone.endsAt(demo, { Eagles: 10 });
+  expect(JSON.stringify(await dump(page))).toContain(note);
+
+  await otherPhone.open("History");
+  await otherPhone.tap("Undo +10 Eagles");
+  await expect(otherPhone.page.locator(".award").first()).toContainText(/Undo of.*In OSM/);
+  // The signal goes as soon as the server has answered.
+  await otherPhone.page.route("**/awards?*", (route) => route.abort());
+  await otherPhone.tap(note, "Blank the note");
+  await expect(otherPhone.page.getByText("The note is blank.")).toBeVisible();
+  await expect(otherPhone.page.locator("body")).not.toContainText(note);
+  expect(JSON.stringify([await dump(otherPhone.page), await history(await demo.leader())])).not.toContain(note);
+
+  await phone.tap("Other amount or reason…");
+  await expect.poll(async () => JSON.stringify(await dump(page))).not.toContain(note);
+  await expect(page.getByRole("dialog")).not.toContainText(note);
+});
+
+test("a first-release replica's answers are not passed off as a period, and its missing routes are explained", async ({ phone, page, demo }) => {
+  await submit(await demo.leader(), ids.scouts, [ids.owls, 4]);
+  const noRoute = { status: 404, json: { error: "not_found", message: "There is no such route." } };
+  await page.route("**/terms", (route) => route.fulfill(noRoute));
+  await page.route("**/awards.csv*", (route) => route.fulfill({ contentType: "text/csv", body: "Time,Patrol,Points\r\n" }));
+  await phone.open("History");
+  await page.getByLabel("Period").selectOption("Dates…");
+  await page.getByLabel("From").fill(daysAgo(2));
+  await phone.open("Export CSV");
+  await expect(page.getByRole("alert")).toContainText("Nothing was exported. The server is being updated");
+
+  await page.route("**/awards?*", async (route) => {
+    const { awards } = (await (await route.fetch({ url: route.request().url().replace(/&.*/, "") })).json()) as AwardPage;
+    await route.fulfill({ json: { awards: awards.map((award) => ({ ...award, madeAt: undefined })), next: null } });
+  });
+  await page.getByLabel("From").fill(daysAgo(-2));
+  await expect(page.locator(".empty")).toContainText("The server is being updated");
+  await page.getByLabel("Period").selectOption("All time");
+  await expect(page.locator(".award")).toContainText("Owls");
+
+  await page.route(standingsURL, writes((route) => route.fulfill(noRoute)));
+  await phone.open("Standings");
+  await phone.tap("End the term…");
+  await page.getByLabel("Name").fill("Autumn");
+  await phone.tap("Save the standings");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("Nothing was saved. The server is being updated");
+});
