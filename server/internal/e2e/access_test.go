@@ -131,6 +131,7 @@ func TestALeaderWhomOSMRefusesLosesTheSectionAtOnce(t *testing.T) {
 
 		scouter = scouter.On(b)
 		own := scouter.AwaitStatuses("failed")[0]
+		assert.Equal(t, 1, scouter.Session().NeedsAttention)
 		assert.Equal(t, 2, strings.Count(scouter.Get(servertest.AwardsPath+".csv").Want(200).Body, "\n"))
 		scouter.Get(servertest.ScoresPath).WantError(403, "forbidden", "patrols of Scouts")
 		for _, reply := range []servertest.Reply{

@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -69,6 +70,16 @@ func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session
 		return nil, err
 	}
 	session.PendingWrites, session.Pending, session.NeedsAttention = backlog.Owed, r.pending(backlog.Owed, backlog.Wait), backlog.NeedsAttention
+	for _, refused := range leader.Refused {
+		own, err := r.page(ctx, scoresync.HistoryRequest{
+			UserID: leader.UserID, SectionID: refused.ID, Limit: scoresync.MaxPageSize,
+			Statuses: []scoresync.Status{scoresync.StatusConflict, scoresync.StatusFailed},
+		})
+		if err != nil {
+			return nil, err
+		}
+		session.NeedsAttention += len(own.Awards)
+	}
 	session.NeedsLogin, err = r.Access.Logins.NeedsSignIn(ctx, leader.UserID)
 	return httpapi.Reply(session), err
 }
