@@ -20,6 +20,8 @@ type disasters struct {
 	veryLate bool
 	// restore puts the database back to a backup.
 	restore bool
+	// endOfTerm has leaders reset the totals.
+	endOfTerm bool
 }
 
 // cutLine starts an outage. Replicas that poll for days make a run slow, so in

@@ -23,6 +23,8 @@ type patrol struct {
 	offered int64
 	// bits and edits are what OSM held at the last check.
 	bits, edits int64
+	// editsMade also counts the edits that a write has overwritten.
+	editsMade int64
 	// undoAsked has the awards that a leader has tried to undo, undoAccepted those
 	// for which one got a receipt, and reversed those that have left OSM's total again.
 	undoAsked, undoAccepted, reversed int64
@@ -30,6 +32,7 @@ type patrol struct {
 	askedBeforeRestore int64
 	// disturbed is set once a write has landed after its settle time. The total
 	// may then be wrong until the leaders answer, so it is checked only at the end.
+	// So it is once a reset has been committed, which the bits cannot describe.
 	// harmed is set if such a write erased an award.
 	disturbed, harmed bool
 	// undecided is set once a write has become a conflict with no read, after
@@ -82,6 +85,7 @@ func (s *sim) check() {
 		return
 	}
 	s.changed = false
+	s.noteResets()
 	for _, p := range s.patrols {
 		s.checkTotal(p)
 	}
@@ -116,6 +120,8 @@ func (s *sim) checkLedger() {
 		s.checkNotFailedByOutage(a)
 		if a.Correction {
 			s.checkCorrection(p, a)
+		}
+		if a.Correction || a.Reset {
 			continue
 		}
 		bit, seen := p.bit(a), stored
@@ -253,14 +259,15 @@ func (s *sim) checkEnd() {
 	for _, p := range s.patrols {
 		want, stored, net := p.start+p.edits*editSize, int64(0), map[int64]int64{}
 		for _, a := range s.awards() {
-			if a.PatrolID == p.id && !a.Correction {
+			if a.PatrolID == p.id && !a.Correction && !a.Reset {
 				if stored |= p.bit(a); a.Status == scoresync.StatusApplied {
 					want, net[p.bit(a)] = want+a.Points, net[p.bit(a)]+a.Points
 				}
 			}
 		}
+		s.checkSeen(p)
 		// A restore loses the history since its backup, so there the checks of each step must do.
-		if got := s.osm.Total(p.sectionID, p.id); !s.restored && (got != want || stored != p.offered) {
+		if got := s.totalOverTerms(p); !s.restored && (got != want || stored != p.offered) {
 			s.fail("patrol %d ends at %d with awards %b stored, and should at %d with %b", p.id, got, stored, want, p.offered)
 		}
 		for bit, points := range net {

@@ -37,6 +37,8 @@ func lateWrites(s *sim) { s.disasters, s.rates = disasters{veryLate: true}, rate
 
 func restores(s *sim) { s.disasters, s.rates = disasters{restore: true}, rates{} }
 
+func resets(s *sim) { s.disasters = disasters{endOfTerm: true} }
+
 func (m mutation) wrapLedger(ledger scoresync.Ledger) scoresync.Ledger {
 	if m.ledger == nil {
 		return ledger
@@ -233,6 +235,9 @@ func TestTheSimulationCatchesEachMissingSafeguard(t *testing.T) {
 		"question before correcting":  editCommits(noQuestion).under(lateWrites),
 		"outage spends no attempt":    {outcome: spendInOutage},
 		"longest wait of an outage":   {outcome: noLongestWait},
+		"versions of a reset":         {ledger: func(l scoresync.Ledger) scoresync.Ledger { return noResetCheck{l} }, focus: resets},
+		"no undo across a reset":      editCommits(noResetSeq).under(resets),
+		"starting total of a restore": {ledger: func(l scoresync.Ledger) scoresync.Ledger { return noRebase{l} }, focus: restores},
 		"time of the restore":         editCommits(func(change *scoresync.Change) { change.RestoredAt = time.Time{} }).under(restores),
 		"time of an undo's first try": editUndone(func(a *scoresync.Award) { a.Undo.FirstAttemptAt = time.Now() }).under(restores),
 	} {

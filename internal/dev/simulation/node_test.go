@@ -68,6 +68,7 @@ func (s *sim) boot() *node {
 	var ids atomic.Int64
 	cfg := s.settings
 	cfg.Ledger, cfg.Outbox, cfg.OSM, cfg.Credentials = gatedLedger{s.mutation.wrapLedger(s.ledger), n}, gatedOutbox{s.mutation.wrapOutbox(s.outbox), n}, guard, n.logins
+	cfg.Standings = gatedStandings{s.ledger.(scoresync.StandingsReader), n}
 	cfg.Cache = must(patrolcache.New(patrolcache.Config{Store: gatedValues{n}, Locker: locker, OSM: guard, Credentials: n.logins, TTL: 20 * time.Second, Zone: time.UTC}))
 	cfg.NewID = func() string { return fmt.Sprint(n.id, "-", ids.Add(1)) }
 	n.Service = must(scoresync.New(cfg))
@@ -118,7 +119,7 @@ func (n *node) RoundTrip(req *http.Request) (*http.Response, error) {
 	fault.Before = func(_ context.Context, call osmtest.Call) {
 		if s.sawCall(n, call); veryLate {
 			s.landVeryLate(call)
-		} else if call.PatrolID != 0 && fault.Effect != "" && !s.veryLate && s.chance(0.15) {
+		} else if call.PatrolID != 0 && fault.Effect != "" && !s.veryLate && !s.endOfTerm && s.chance(0.15) {
 			// Edits at random times seldom meet an open write, and conflicts would be too rare.
 			s.after(s.between(1, time.Second), "edit in doubt", func() { s.edit(s.patrol(call.PatrolID)) })
 		}

@@ -28,12 +28,15 @@ func (s *sim) plan() {
 	scatter(3, 7, "award", s.award)
 	scatter(1, 3, "view", s.view)
 	scatter(0, 4, "undo", s.undo)
-	if !s.veryLate {
+	if !s.veryLate && !s.endOfTerm {
 		// An edit that follows a late write hides it, which the guarantee admits.
 		scatter(0, 2, "edit", func() { s.edit(oneOf(s, s.patrols...)) })
 	}
 	if s.outage {
 		scatter(1, 1, "outage", s.cutLine)
+	}
+	if s.endOfTerm {
+		scatter(1, 3, "end of term", s.endTerm)
 	}
 	if s.restore {
 		scatter(1, 1, "backup", s.backUp)
@@ -114,7 +117,7 @@ func (s *sim) view() {
 func (s *sim) edit(p *patrol) {
 	s.note("someone edits patrol %d in OSM", p.id)
 	s.osm.SetTotal(p.sectionID, p.id, s.osm.Total(p.sectionID, p.id)+editSize)
-	p.edits, p.exposed = p.edits+1, p.offered
+	p.edits, p.editsMade, p.exposed = p.edits+1, p.editsMade+1, p.offered
 }
 
 func (s *sim) mishap() {
@@ -169,7 +172,7 @@ func (s *sim) mend() {
 		case a.Status == scoresync.StatusFailed && s.rand.IntN(4) == 0:
 			chores = append(chores, func() { _, _ = n.RetryFailed(n.on("retry all "+a.ID), answer.UserID, a.SectionID) })
 			continue
-		case a.Status == scoresync.StatusFailed && a.Undoes == "":
+		case a.Status == scoresync.StatusFailed && a.Undoes == "" && !a.Reset:
 			answer.Action = oneOf(s, scoresync.ActionRetry, scoresync.ActionDiscard)
 		}
 		chores = append(chores, func() { _, _ = n.Resolve(n.on("answer "+a.ID), a.ID, answer) })

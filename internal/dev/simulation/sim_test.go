@@ -62,8 +62,8 @@ type sim struct {
 	// log can replay each change of the ledger, for a restore.
 	log []func(scoresync.Ledger)
 
-	patrols            []*patrol
-	submissions, undos int
+	patrols                    []*patrol
+	submissions, undos, resets int
 	// sending counts what people have begun and not finished.
 	sending int
 	// batches has the id in the first receipt of each submission and undo.
@@ -111,7 +111,7 @@ func newSim(seed uint64, mutate mutation) *sim {
 		crash: oneOf(s, 0, 0.002, 0.01), pause: oneOf(s, 0, 0.003, 0.02), storeFault: oneOf(s, 0, 0.01, 0.05),
 		osmFault: oneOf(s, 0, 0.1, 0.25), block: oneOf(s, 0, 0, 0.05),
 	}
-	s.disasters = oneOf(s, disasters{}, disasters{}, disasters{}, disasters{outage: true}, disasters{restore: true},
+	s.disasters = oneOf(s, disasters{}, disasters{}, disasters{}, disasters{outage: true}, disasters{restore: true}, disasters{endOfTerm: true},
 		disasters{veryLate: true}, disasters{veryLate: true, outage: s.rand.IntN(3) == 0})
 	backoffCap := time.Minute
 	if s.outage {

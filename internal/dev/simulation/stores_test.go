@@ -83,6 +83,9 @@ func (l gatedLedger) Commit(ctx context.Context, change scoresync.Change) error 
 	if p := change.Patrol; p != nil {
 		label += fmt.Sprintf(" patrol %d v%d total %d open %t", p.PatrolID, p.Version, p.LastTotal, p.Open != nil)
 	}
+	if t := change.Term; t != nil {
+		label += fmt.Sprintf(" term of %d v%d", t.SectionID, t.Version)
+	}
 	for _, a := range slices.Concat(change.Awards, change.Added) {
 		label += fmt.Sprintf(" [%s %s]", a.Note, a.Status)
 	}

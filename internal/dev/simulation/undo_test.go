@@ -37,16 +37,17 @@ func (s *sim) sendUndo(a scoresync.Award, label string) {
 	}
 	p.undoAsked |= p.bit(a)
 	req := scoresync.UndoRequest{AwardID: a.ID, UserID: s.anyLeaderOf(a.SectionID), Background: s.chance(0.3)}
+	var refused bool
 	s.deliver(label, func(n *node) (scoresync.Receipt, error) {
 		req.FirstAttemptAge = time.Since(first)
 		receipt, err := n.Undo(n.on(label), req)
-		if errors.Is(err, scoresync.ErrNotFound) {
+		if refused = errors.Is(err, scoresync.ErrBeforeReset); refused || errors.Is(err, scoresync.ErrNotFound) {
 			return receipt, nil
 		}
 		return receipt, err
 	}, func(receipt scoresync.Receipt) {
 		if receipt.Undone == nil {
-			if !s.restored {
+			if !s.restored && !refused {
 				s.fail("award %s was not found", a.Note)
 			}
 			return
