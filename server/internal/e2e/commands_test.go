@@ -88,7 +88,7 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 			route := strings.ToUpper(method) + " " + path
 			assert.Contains(t, page, `id="`+op.OperationID+`"`)
 			assert.True(t, strings.Contains(manual, route), "the manual does not list %s", route)
-			assert.Equal(t, op.OperationID == "submitAwards", op.Responses["422"] != nil, route)
+			assert.Equal(t, op.OperationID == "submitAwards" || op.OperationID == "saveStandings", op.Responses["422"] != nil, route)
 			if strings.HasPrefix(path, "/api/admin/") && path != servertest.RedeemPath {
 				assert.Contains(t, op.Security[0], "session", route)
 				public.Do(strings.ToUpper(method), regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "1"), "").WantError(401, "unauthorized", "")
