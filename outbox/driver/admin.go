@@ -2,6 +2,7 @@ package driver
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,6 +18,14 @@ func Statuses() []outbox.Status {
 }
 
 func known(status outbox.Status) bool { return slices.Contains(Statuses(), status) }
+
+// CheckTopic refuses a topic that no database could be asked for.
+func CheckTopic(topic string) error {
+	if !text.Storable(topic) {
+		return errors.New("the topic holds a NUL or is not UTF-8")
+	}
+	return nil
+}
 
 // CheckAction refuses a string that is not one of the actions.
 func CheckAction(action outbox.Action) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // remove is a statement up to its conditions.
@@ -89,7 +90,7 @@ func counted(statement string) string {
 func (s *Store) UnclaimStuck(ctx context.Context, topic string, olderThan time.Duration) (int, error) {
 	return s.change(ctx, topic, func() (freed int, err error) {
 		err = s.db.query(ctx, "SELECT "+s.db.qualify("outbox_expire")+"($1, $2, $3)",
-			[]any{topic, micros(max(0, olderThan)), driver.ExpiredAlone}, scanInto(&freed))
+			[]any{topic, column.Micros(max(0, olderThan)), driver.ExpiredAlone}, scanInto(&freed))
 		return freed, err
 	})
 }
@@ -102,7 +103,7 @@ func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention
 			if age == 0 {
 				continue
 			}
-			n, err := s.walk(ctx, topic, status, age, remove+"changed_at <= statement_timestamp() - outbox_micros($4) AND ", micros(age))
+			n, err := s.walk(ctx, topic, status, age, remove+"changed_at <= statement_timestamp() - outbox_micros($4) AND ", column.Micros(age))
 			if total += n; err != nil {
 				return total, err
 			}
@@ -113,7 +114,7 @@ func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention
 
 // change runs f, which counts the messages that it changed, and wakes the workers.
 func (s *Store) change(ctx context.Context, topic string, f func() (int, error)) (int, error) {
-	if err := checkTopic(topic); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return 0, err
 	}
 	count, err := f()
@@ -140,7 +141,7 @@ func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, mi
 		err := s.db.operate(ctx, fmt.Sprintf(`
 			SELECT coalesce(max(seq), 0), coalesce(min(created_at) <= statement_timestamp() - outbox_micros($3), false), count(*)
 			FROM (SELECT seq, created_at FROM outbox_messages WHERE %s ORDER BY seq LIMIT %d) AS next`, rest, chunk),
-			[]any{topic, after, micros(minAge)}, scanInto(&last, &old, &size))
+			[]any{topic, after, column.Micros(minAge)}, scanInto(&last, &old, &size))
 		if err != nil || size == 0 || minAge > 0 && !old {
 			return total, err
 		}

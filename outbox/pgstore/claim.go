@@ -11,6 +11,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // overdueWait is the NextDue for something that is due but locked by someone else.
@@ -86,7 +87,7 @@ func (t *taken) nextDue() time.Duration {
 	case *t.NextDue <= 0:
 		return overdueWait
 	}
-	return fromMicros(*t.NextDue)
+	return column.FromMicros(*t.NextDue)
 }
 
 // put adds the entry whose place in the batch, counted from 1, is given.
@@ -119,7 +120,7 @@ func (s *Store) take(ctx context.Context, req outbox.ClaimRequest, t *taken) err
 		return err
 	}
 	settings := asJSON(request{
-		Owner: req.Owner, Limit: req.Limit, TTL: micros(req.TTL), MaxAttempts: req.MaxAttempts, MaxBytes: max(0, req.MaxBytes),
+		Owner: req.Owner, Limit: req.Limit, TTL: column.Micros(req.TTL), MaxAttempts: req.MaxAttempts, MaxBytes: max(0, req.MaxBytes),
 		PerKey: req.PerKey, Ordered: req.Ordered, Idle: req.Idle, Suspects: min(max(1, req.Suspects), math.MaxInt32),
 		Binary: true, AloneAfter: driver.AloneAfter, Chunk: chunk, Error: driver.ExpiredAlone,
 	})
@@ -161,7 +162,7 @@ func (s *Store) takeOnFirstVersion(ctx context.Context, req outbox.ClaimRequest,
 	return s.db.query(ctx, `SELECT place, alone, again, next_due, `+contentColumns(false, true)+
 		" FROM "+s.db.qualify("outbox_claim")+"($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
 		[]any{
-			req.Topic, t.lease.Token, req.Owner, req.Limit, micros(req.TTL), req.MaxAttempts,
+			req.Topic, t.lease.Token, req.Owner, req.Limit, column.Micros(req.TTL), req.MaxAttempts,
 			req.PerKey, req.Ordered, req.Idle, driver.AloneAfter, chunk, driver.ExpiredAlone,
 		}, func(r row) error {
 			var (

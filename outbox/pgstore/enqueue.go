@@ -29,8 +29,9 @@ func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 }
 
 // EnqueueTx is [Store.Enqueue] in the caller's transaction, which may come from
-// any pool on the store's database. Neither an invalid message nor a repeated id
-// aborts it, with one exception. At REPEATABLE READ or SERIALIZABLE, repeating
+// any pool on the store's database. Unless [Config.Schema] is set, its search path
+// decides which outbox gets the messages. Neither an invalid message nor a repeated
+// id aborts it, with one exception. At REPEATABLE READ or SERIALIZABLE, repeating
 // the id of a message that was stored or claimed since the transaction began is
 // the error 40001, and the retry then gets [outbox.ErrDuplicate].
 func (s *Store) EnqueueTx(ctx context.Context, tx pgx.Tx, messages ...outbox.Message) error {
@@ -64,7 +65,7 @@ func (s *Store) InSQL(tx *sql.Tx) outbox.Enqueuer {
 // enqueue uses a transaction of its own if tx is nil.
 func (s *Store) enqueue(ctx context.Context, tx session, messages []outbox.Message) error {
 	return s.middleware.Enqueue(ctx, messages, func(ctx context.Context, messages ...outbox.Message) error {
-		in := insertion{db: s.db, mayRepeat: slices.ContainsFunc(messages, func(m outbox.Message) bool { return m.ID != "" })}
+		in := insertion{db: s.db, table: s.table, mayRepeat: slices.ContainsFunc(messages, func(m outbox.Message) bool { return m.ID != "" })}
 		messages, err := driver.PrepareBinary(messages, driver.NewID)
 		if err != nil || len(messages) == 0 {
 			return err
@@ -115,7 +116,8 @@ func topicsOf(messages []outbox.Message) []string {
 
 // An insertion is the statements of one enqueue.
 type insertion struct {
-	db *database
+	db    *database
+	table string
 	// mayRepeat says that the caller chose an id. Checking for repeats is costly, so other enqueues skip it.
 	mayRepeat bool
 	// notify is the topics that the statement itself notifies.
@@ -144,7 +146,7 @@ func (in *insertion) run(ctx context.Context, tx session, messages []outbox.Mess
 
 func (in *insertion) one(ctx context.Context, tx session, m *outbox.Message) error {
 	p := params{recode: in.db.recode}
-	text := insertRow(in.db.qualify("outbox_messages"), &p, m)
+	text := insertRow(in.table, &p, m)
 	if in.mayRepeat {
 		text += skipRepeats
 	}
@@ -162,7 +164,7 @@ func (in *insertion) one(ctx context.Context, tx session, m *outbox.Message) err
 
 func (in *insertion) many(ctx context.Context, tx session, messages []outbox.Message) error {
 	p := params{recode: in.db.recode}
-	text := "WITH stored AS (" + insertRows(in.db.qualify("outbox_messages"), &p, messages)
+	text := "WITH stored AS (" + insertRows(in.table, &p, messages)
 	if in.mayRepeat {
 		text += skipRepeats + " RETURNING id) SELECT (SELECT convert_to(coalesce(json_agg(id), '[]')::text, 'UTF8') FROM stored)"
 	} else {

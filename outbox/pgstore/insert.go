@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // params collects the arguments of an insert, which are all text so that any driver can send them.
@@ -44,9 +44,9 @@ var optionalColumns = []struct {
 	{"tenant_id", "text", "NULL", func(m *outbox.Message) string { return m.Tenant }},
 	{"headers", "json", "NULL", func(m *outbox.Message) string { return headersJSON(m.Headers) }},
 	{"priority", "integer", "0", func(m *outbox.Message) string { return nonZero(int64(m.Priority)) }},
-	{"occurred_at", "timestamptz", "statement_timestamp()", func(m *outbox.Message) string { return timestamp(m.OccurredAt) }},
-	{"available_at", "timestamptz", "statement_timestamp()", func(m *outbox.Message) string { return timestamp(m.AvailableAt) }},
-	{"linger_micros", "bigint", "0", func(m *outbox.Message) string { return nonZero(micros(m.Linger)) }},
+	{"occurred_at", "timestamptz", "statement_timestamp()", func(m *outbox.Message) string { return column.Timestamp(m.OccurredAt) }},
+	{"available_at", "timestamptz", "statement_timestamp()", func(m *outbox.Message) string { return column.Timestamp(m.AvailableAt) }},
+	{"linger_micros", "bigint", "0", func(m *outbox.Message) string { return nonZero(column.Micros(m.Linger)) }},
 	{"content_type", "text", "NULL", func(m *outbox.Message) string { return m.ContentType }},
 	{"binary_payload", "bytea", "NULL", binaryPayload},
 }
@@ -76,13 +76,6 @@ func nonZero(n int64) string {
 		return ""
 	}
 	return strconv.FormatInt(n, 10)
-}
-
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format("2006-01-02T15:04:05.000000Z")
 }
 
 func binaryPayload(m *outbox.Message) string {
@@ -117,7 +110,7 @@ func insertRow(table string, p *params, m *outbox.Message) string {
 // insertRows is insertRow for many messages, with an array for each column. The
 // arrays are unnested in step, and one that has ended gives NULL.
 func insertRows(table string, p *params, messages []outbox.Message) string {
-	column := func(value func(*outbox.Message) string) (a array) {
+	all := func(value func(*outbox.Message) string) (a array) {
 		for i := range messages {
 			a.add(value(&messages[i]))
 		}
@@ -129,12 +122,12 @@ func insertRows(table string, p *params, messages []outbox.Message) string {
 	}
 	names := "admitted, id, topic, payload"
 	values := strconv.FormatBool(allAdmitted) +
-		", unnest(" + p.add(column(func(m *outbox.Message) string { return m.ID }).literal(), "text[]") +
-		"), unnest(" + p.add(column(func(m *outbox.Message) string { return m.Topic }).literal(), "text[]") +
+		", unnest(" + p.add(all(func(m *outbox.Message) string { return m.ID }).literal(), "text[]") +
+		"), unnest(" + p.add(all(func(m *outbox.Message) string { return m.Topic }).literal(), "text[]") +
 		"), unnest(string_to_array(" + p.add(joinPayloads(messages), "text") + ` COLLATE "C", E'\x1e'))::json`
 	selected := names
 	for _, c := range optionalColumns {
-		if a := column(c.value); len(a.text) > 0 {
+		if a := all(c.value); len(a.text) > 0 {
 			names += ", " + c.name
 			values += ", unnest(" + p.add(a.literal(), c.kind+"[]") + ")"
 			selected += ", coalesce(" + c.name + ", " + c.unset + ")"

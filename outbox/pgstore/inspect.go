@@ -11,6 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // An indexRange is some of a topic's messages, which an index gives in the order of their enqueueing.
@@ -35,13 +36,6 @@ func rangesOf(status outbox.Status) (ranges []indexRange) {
 	}
 }
 
-func checkTopic(topic string) error {
-	if !text.Storable(topic) {
-		return errors.New("the topic holds a NUL or is not UTF-8")
-	}
-	return nil
-}
-
 // idChunks returns arrays of the ids, without repeats and those that no message can have.
 func idChunks(ids []string) (arrays []string) {
 	ids = slices.DeleteFunc(slices.Sorted(slices.Values(ids)), func(id string) bool { return id == "" || !text.Storable(id) })
@@ -56,7 +50,7 @@ const byID = "id = ANY ($2::text[]) AND topic || '' = $1"
 
 // Stats implements [outbox.Admin].
 func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, err error) {
-	if err := checkTopic(topic); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return stats, err
 	}
 	in := func(status outbox.Status, columns string) string {
@@ -77,8 +71,8 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 		LEFT JOIN (SELECT * FROM outbox_topics WHERE topic = $1 %s LIMIT 1) AS latest ON true`,
 		in(outbox.StatusClaimed, "1"), in(outbox.StatusHeld, "1"), in(outbox.StatusDead, "1"),
 		in(outbox.StatusPending, "greatest(created_at, available_at) AS since"), newest,
-	), []any{topic}, scanInto((*instant)(&now), (*instant)(&oldest), &stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead,
-		(*instant)(&stats.LastSuccessAt), (*instant)(&stats.LastErrorAt)))
+	), []any{topic}, scanInto((*column.Time)(&now), (*column.Time)(&oldest), &stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead,
+		(*column.Time)(&stats.LastSuccessAt), (*column.Time)(&stats.LastErrorAt)))
 	if stats.Pending > 0 {
 		stats.OldestPendingAge = max(0, now.Sub(oldest))
 	}
@@ -113,18 +107,14 @@ func (s *Store) entryColumns(ctx context.Context, withPayload bool) (string, err
 func scanEntry(r row, topic string, more ...any) (e outbox.Entry, seq int64, err error) {
 	var c content
 	c.Topic = topic
-	err = r.Scan(slices.Concat(c.targets(), []any{
-		&seq, (*nullText)(&c.Status), (*nullText)(&c.LastError), (*nullText)(&c.ErrorCode),
-		(*nullText)(&c.Reason), (*nullText)(&c.ClaimedBy), (*instant)(&c.ChangedAt), (*instant)(&c.DueAt),
-		(*instant)(&c.LeaseExpiresAt),
-	}, more)...)
+	err = r.Scan(slices.Concat(c.targets(), column.State(&c.Entry, &seq), more)...)
 	return c.entry(), seq, err
 }
 
 // Lookup implements [outbox.Admin].
 func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[string]outbox.Entry, error) {
 	columns, err := s.entryColumns(ctx, true)
-	if err = errors.Join(err, checkTopic(topic)); err != nil {
+	if err = errors.Join(err, driver.CheckTopic(topic)); err != nil {
 		return nil, err
 	}
 	entries := make(map[string]outbox.Entry, len(ids))
@@ -144,7 +134,7 @@ func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[st
 // List implements [outbox.Admin].
 func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (page outbox.Page, err error) {
 	after, limit, err := driver.ParseQuery(query)
-	if err = errors.Join(err, checkTopic(topic)); err != nil {
+	if err = errors.Join(err, driver.CheckTopic(topic)); err != nil {
 		return page, err
 	}
 	columns, err := s.entryColumns(ctx, !query.OmitPayload)

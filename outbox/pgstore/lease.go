@@ -11,6 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // Renew implements [outbox.Store].
@@ -18,7 +19,7 @@ func (s *Store) Renew(ctx context.Context, lease outbox.Lease, ttl time.Duration
 	var held bool
 	err := s.db.query(ctx, "UPDATE "+s.db.qualify("outbox_leases")+
 		" SET expires_at = statement_timestamp() + $2::bigint * interval '1 microsecond' WHERE token = $1 RETURNING true",
-		[]any{lease.Token, micros(ttl)}, scanInto(&held))
+		[]any{lease.Token, column.Micros(ttl)}, scanInto(&held))
 	return fenced(held, err)
 }
 
@@ -73,7 +74,7 @@ func (s *Store) finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 			o.Delay = 0
 		}
 		failed = failed || o.Error != ""
-		others[e.ID] = unacked{o.Status, o.Spent, micros(o.Delay), clean(o.Reason), clean(o.Error), clean(o.Code)}
+		others[e.ID] = unacked{o.Status, o.Spent, column.Micros(o.Delay), clean(o.Reason), clean(o.Error), clean(o.Code)}
 	}
 	var encoded any
 	if len(others) > 0 {
@@ -99,7 +100,7 @@ func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Dura
 	if err := s.need(ctx, "pausing a key"); err != nil || key == "" || delay <= 0 {
 		return err
 	}
-	if err := s.db.query(ctx, "SELECT FROM "+s.db.qualify("outbox_pause")+"($1, $2, $3)", []any{topic, key, micros(delay)}, nil); err != nil {
+	if err := s.db.query(ctx, "SELECT FROM "+s.db.qualify("outbox_pause")+"($1, $2, $3)", []any{topic, key, column.Micros(delay)}, nil); err != nil {
 		return fmt.Errorf("pause a key of %s: %w", topic, err)
 	}
 	return nil

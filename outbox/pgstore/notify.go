@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 const (
@@ -84,8 +87,8 @@ func (n *notifier) follow(topics []string, xid string) {
 }
 
 func (n *notifier) run(wait time.Duration) {
-	var checked time.Time
-	gap := shortestInterval // It doubles for as long as only the same transactions stay open.
+	var due time.Time
+	gap := backoff.Wait{First: shortestInterval, Max: slowestCheck} // It grows while only the same transactions stay open.
 	for {
 		time.Sleep(wait)
 		debts, interval, fresh := n.collect()
@@ -93,11 +96,12 @@ func (n *notifier) run(wait time.Duration) {
 			return
 		}
 		if wait = interval; fresh {
-			gap = shortestInterval / 2
-		} else if time.Since(checked) < gap {
+			gap.Reset()
+		} else if time.Now().Before(due) {
 			continue
 		}
-		checked, gap = time.Now(), min(2*gap, slowestCheck)
+		checked := time.Now()
+		due = checked.Add(gap.Next())
 		paid, err := n.notifyEnded(debts)
 		if err != nil {
 			paid = debts // The workers' poll finds the messages.
@@ -142,7 +146,7 @@ func (n *notifier) notifyEnded(debts []debt) (paid []debt, err error) {
 		WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())`,
 		[]any{xids.literal(), topics.literal()}, func(r row) error {
 			var place int
-			if err := r.Scan(&place, new(nullText)); err != nil {
+			if err := r.Scan(&place, new(column.Text)); err != nil {
 				return err
 			}
 			paid = append(paid, debts[place-1])

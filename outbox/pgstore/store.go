@@ -10,6 +10,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // chunk is the most rows that one statement promotes, revives or deletes.
@@ -33,7 +34,9 @@ func (c Config) validate() error {
 // Store keeps an outbox in Postgres. It is safe for concurrent use, and needs no
 // closing beyond that of its pool.
 type Store struct {
-	db         *database
+	db *database
+	// table is the name by which producers insert.
+	table      string
 	middleware driver.Middleware
 	watchers   driver.Watchers
 	notifier   notifier
@@ -92,7 +95,10 @@ func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	// The first version's functions find their tables by the search path.
 	d.wrap.Store(isolated || d.recode || version == 1 && !onPath)
 
-	s := &Store{db: d}
+	s := &Store{db: d, table: "outbox_messages"}
+	if cfg.Schema != "" {
+		s.table = d.qualify(s.table)
+	}
 	s.setVersion(version)
 	s.notifier.db, s.positions.db = d, d
 	s.positions.sampling = make(chan struct{}, 1)
@@ -140,6 +146,6 @@ func (s *Store) Vacuum(ctx context.Context) (v Vacuum, err error) {
 			  AND backend_type IS DISTINCT FROM 'autovacuum worker'
 			UNION ALL SELECT age(transaction), prepared FROM pg_prepared_xacts WHERE database = current_database()
 			UNION ALL SELECT age(xmin), NULL FROM pg_replication_slots
-		) AS holders (behind, since) WHERE behind IS NOT NULL`, nil, scanInto(&v.Transactions, (*duration)(&v.Age)))
+		) AS holders (behind, since) WHERE behind IS NOT NULL`, nil, scanInto(&v.Transactions, (*column.Duration)(&v.Age)))
 	return v, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // defaultPatience is how long a claim sets aside messages that it cannot take before
@@ -100,7 +101,7 @@ func (t *writeTx) catchUp(ctx context.Context, req outbox.ClaimRequest) (wait ti
 		return 0, false, err
 	}
 	passed := func(at sql.NullInt64) bool {
-		if left := fromMicros(at.Int64 - t.now); left > 0 && (wait == 0 || left < wait) {
+		if left := column.FromMicros(at.Int64 - t.now); left > 0 && (wait == 0 || left < wait) {
 			wait = left
 		}
 		return at.Valid && at.Int64 <= t.now
@@ -172,7 +173,7 @@ func (t *writeTx) lease(ctx context.Context, req outbox.ClaimRequest, claim outb
 			return err
 		}
 	}
-	values := []any{token, t.topic, t.now + micros(req.TTL), claim.Alone && len(batch) == 1, req.MaxAttempts, seqList(batch)}
+	values := []any{token, t.topic, t.now + column.Micros(req.TTL), claim.Alone && len(batch) == 1, req.MaxAttempts, seqList(batch)}
 	if t.store.version == SchemaVersion {
 		values = append(values, req.PerKey)
 		if key := claim.Lease.Entries[0].Key; req.PerKey && key != "" {

@@ -5,9 +5,10 @@ import (
 	"fmt"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
-// content lists the columns that contentTargets scans. It leaves the large ones
+// content lists the columns that [column.Content] scans. It leaves the large ones
 // unread in the rows for which the condition skip holds.
 func (v version) content(skip string) string {
 	payload := v.pick("payload", "iif(content_type IS NULL, payload, binary_payload)")
@@ -16,17 +17,8 @@ func (v version) content(skip string) string {
 		skip, payload, textToMicros("occurred_at"), textToMicros("available_at"), v.pick("NULL", "content_type"))
 }
 
-// contentTargets scans the columns that content lists. NULL leaves a field zero.
-func contentTargets(e *outbox.Entry) []any {
-	return []any{
-		(*nullText)(&e.ID), (*nullText)(&e.Key), (*[]byte)(&e.Payload), (*nullText)(&e.Type), (*nullText)(&e.Tenant),
-		(*headers)(&e.Headers), (*nullInt)(&e.Priority), (*instant)(&e.OccurredAt), (*instant)(&e.AvailableAt),
-		(*duration)(&e.Linger), (*instant)(&e.EnqueuedAt), (*nullInt)(&e.Attempts), (*nullText)(&e.ContentType),
-	}
-}
-
 // textToMicros reads a time in any form that SQLite knows. Its functions stop
-// at milliseconds, so the form that timestamp writes gives its own fraction.
+// at milliseconds, so the form that [column.Timestamp] writes gives its own fraction.
 // The long number is 1970 in Julian milliseconds.
 func textToMicros(column string) string {
 	return fmt.Sprintf(`iif(length(%[1]s) = 27 AND substr(%[1]s, 27) = 'Z',
@@ -52,8 +44,6 @@ func (v version) entry(omitPayload bool) string {
 
 func scanEntry(rows *sql.Rows, topic string) (e outbox.Entry, seq int64, err error) {
 	e.Topic = topic
-	err = rows.Scan(append(contentTargets(&e), &seq, &e.Status, (*nullText)(&e.LastError), (*nullText)(&e.ErrorCode),
-		(*nullText)(&e.Reason), (*nullText)(&e.ClaimedBy), (*instant)(&e.ChangedAt), (*instant)(&e.DueAt),
-		(*instant)(&e.LeaseExpiresAt))...)
+	err = rows.Scan(append(column.Content(&e), column.State(&e, &seq)...)...)
 	return e, seq, err
 }

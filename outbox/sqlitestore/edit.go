@@ -9,6 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // Edit implements [outbox.Editor].
@@ -74,7 +75,7 @@ func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention
 			continue
 		}
 		n, err := s.walk(ctx, topic, status, age, func(t *writeTx, after, last int64) (int, error) {
-			return t.exec(ctx, stmtDeleteRange, topic, after, string(status), last, t.now-micros(age))
+			return t.exec(ctx, stmtDeleteRange, topic, after, string(status), last, t.now-column.Micros(age))
 		})
 		if total += n; err != nil {
 			return total, err
@@ -85,7 +86,7 @@ func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention
 
 // change commits f, which counts the messages that it changed, and wakes the workers.
 func (s *Store) change(ctx context.Context, topic string, f func(*writeTx) (int, error)) (count int, err error) {
-	if err := checkTopic(topic); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return 0, err
 	}
 	err = s.write(ctx, topic, func(t *writeTx) (err error) {
@@ -107,7 +108,7 @@ func (s *Store) change(ctx context.Context, topic string, f func(*writeTx) (int,
 func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, minAge time.Duration,
 	act func(t *writeTx, after, last int64) (int, error),
 ) (total int, err error) {
-	if err := checkTopic(topic); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return 0, err
 	}
 	for after := int64(0); ; {
@@ -116,7 +117,7 @@ func (s *Store) walk(ctx context.Context, topic string, status outbox.Status, mi
 			old  sql.NullBool
 			size int
 		)
-		err := s.prepared[stmtNextRange].QueryRowContext(ctx, topic, after, string(status), micros(minAge), chunk).Scan(&last, &old, &size)
+		err := s.prepared[stmtNextRange].QueryRowContext(ctx, topic, after, string(status), column.Micros(minAge), chunk).Scan(&last, &old, &size)
 		if err != nil || size == 0 || minAge > 0 && !old.Bool {
 			return total, err
 		}

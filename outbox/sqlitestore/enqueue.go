@@ -10,6 +10,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // Use has every later enqueue, in any transaction, go through the middleware,
@@ -94,7 +95,7 @@ func (s *Store) insertValues(m outbox.Message) []any {
 	}
 	values := []any{
 		m.ID, m.Topic, string(payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(string(headers)),
-		int64(m.Priority), nullable(timestamp(m.OccurredAt)), nullable(timestamp(m.AvailableAt)), micros(m.Linger),
+		int64(m.Priority), nullable(column.Timestamp(m.OccurredAt)), nullable(column.Timestamp(m.AvailableAt)), column.Micros(m.Linger),
 		nullable(m.ContentType), binary,
 	}
 	if s.version < SchemaVersion {

@@ -13,6 +13,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // sources returns where to read the messages of one status with no scan, each as
@@ -62,7 +63,7 @@ func (s *Store) Topics(ctx context.Context) (topics []string, err error) {
 
 // Stats implements [outbox.Admin].
 func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, err error) {
-	if err := checkTopic(topic); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return stats, err
 	}
 	all := func(status outbox.Status, column string) string {
@@ -78,8 +79,8 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 		nowMicros, all(outbox.StatusClaimed, "1"), all(outbox.StatusHeld, "1"), all(outbox.StatusDead, "1"),
 		all(outbox.StatusPending, "max(created_at, "+textToMicros("available_at")+") AS since"))
 	var now, oldest time.Time
-	err = s.db.QueryRowContext(ctx, query, topic).Scan((*instant)(&now), (*instant)(&oldest),
-		&stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead, (*instant)(&stats.LastSuccessAt), (*instant)(&stats.LastErrorAt))
+	err = s.db.QueryRowContext(ctx, query, topic).Scan((*column.Time)(&now), (*column.Time)(&oldest),
+		&stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead, (*column.Time)(&stats.LastSuccessAt), (*column.Time)(&stats.LastErrorAt))
 	if stats.Pending > 0 {
 		stats.OldestPendingAge = max(0, now.Sub(oldest))
 	}
@@ -88,7 +89,7 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 
 // Lookup implements [outbox.Admin].
 func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[string]outbox.Entry, error) {
-	if err := checkTopic(topic); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return nil, err
 	}
 	entries := make(map[string]outbox.Entry, len(ids))
@@ -108,7 +109,7 @@ func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[st
 // List implements [outbox.Admin].
 func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (page outbox.Page, err error) {
 	after, limit, err := driver.ParseQuery(query)
-	if err = errors.Join(err, checkTopic(topic)); err != nil {
+	if err = errors.Join(err, driver.CheckTopic(topic)); err != nil {
 		return page, err
 	}
 	budget := driver.Budget{Max: outbox.MaxPageBytes}

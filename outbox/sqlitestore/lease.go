@@ -9,11 +9,12 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // Renew implements [outbox.Store].
 func (s *Store) Renew(ctx context.Context, lease outbox.Lease, ttl time.Duration) error {
-	renewed, err := affected(s.prepared[stmtRenew].ExecContext(ctx, lease.Token, micros(ttl)))
+	renewed, err := affected(s.prepared[stmtRenew].ExecContext(ctx, lease.Token, column.Micros(ttl)))
 	if err == nil && renewed == 0 {
 		return outbox.ErrLeaseLost
 	}
@@ -61,12 +62,12 @@ func (t *writeTx) record(ctx context.Context, lease outbox.Lease, outcomes []out
 		if failed = failed || o.Error != ""; o.Status != outbox.StatusPending {
 			o.Delay = 0
 		}
-		_, err := t.exec(ctx, stmtRecord, lease.Entries[i].ID, lease.Token, string(o.Status), o.Spent, micros(o.Delay), o.Reason, o.Error, o.Code, t.now)
+		_, err := t.exec(ctx, stmtRecord, lease.Entries[i].ID, lease.Token, string(o.Status), o.Spent, column.Micros(o.Delay), o.Reason, o.Error, o.Code, t.now)
 		if err != nil {
 			return err
 		}
 	}
-	ackedAt := timestamp(time.UnixMicro(t.now))
+	ackedAt := column.Timestamp(time.UnixMicro(t.now))
 	for _, s := range spans(leased) {
 		if _, err := t.exec(ctx, stmtAck, s.first, s.last, lease.Token, t.now, ackedAt); err != nil {
 			return err
@@ -95,11 +96,11 @@ func (t *writeTx) freeKeys(ctx context.Context, lease outbox.Lease, perKey bool)
 
 // PauseKey implements [outbox.KeyPauser].
 func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Duration) error {
-	if err := errors.Join(checkTopic(topic), s.version.require("paused keys")); err != nil || key == "" {
+	if err := errors.Join(driver.CheckTopic(topic), s.version.require("paused keys")); err != nil || key == "" {
 		return err
 	}
 	return s.write(ctx, topic, func(t *writeTx) error {
-		_, err := t.exec(ctx, stmtPause, topic, key, t.now+micros(delay)+clockTick)
+		_, err := t.exec(ctx, stmtPause, topic, key, t.now+column.Micros(delay)+clockTick)
 		return err
 	})
 }
@@ -116,7 +117,7 @@ func (t *writeTx) unpark(ctx context.Context, key string) error {
 func (t *writeTx) changeKeys(ctx context.Context, name statement, args []any, then ...statement) (count int, err error) {
 	var keys []string
 	err = t.each(ctx, name, args...)(func(rows *sql.Rows) error {
-		var key nullText
+		var key column.Text
 		err := rows.Scan(&key)
 		if count++; key != "" {
 			keys = append(keys, string(key))
@@ -152,7 +153,7 @@ func (t *writeTx) expire(ctx context.Context, age time.Duration) (freed int, err
 		leased      seqList
 	}
 	var leases []lease
-	err = t.each(ctx, stmtDropExpired, t.topic, t.now-micros(age))(func(rows *sql.Rows) error {
+	err = t.each(ctx, stmtDropExpired, t.topic, t.now-column.Micros(age))(func(rows *sql.Rows) error {
 		var l lease
 		err := rows.Scan(&l.token, &l.alone, &l.maxAttempts, &l.leased)
 		leases = append(leases, l)

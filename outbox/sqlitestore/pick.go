@@ -7,6 +7,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // A pending message's gate says whether claims look at it. These are the gates
@@ -47,14 +48,14 @@ func newPicker(t *writeTx, req outbox.ClaimRequest) *picker {
 // offer scans the columns that version.offer lists.
 type offer struct {
 	candidate
-	due     nullInt
+	due     column.Int
 	entry   outbox.Entry
 	targets []any
 }
 
 func (o *offer) scan(rows *sql.Rows, topic string) error {
 	if o.targets == nil {
-		o.targets = append([]any{&o.seq, (*nullInt)(&o.expiries), &o.due}, contentTargets(&o.entry)...)
+		o.targets = append([]any{&o.seq, (*column.Int)(&o.expiries), &o.due}, column.Content(&o.entry)...)
 	}
 	o.entry = outbox.Entry{Message: outbox.Message{Topic: topic}}
 	return rows.Scan(o.targets...)

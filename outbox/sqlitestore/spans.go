@@ -3,6 +3,8 @@ package sqlitestore
 import (
 	"database/sql/driver"
 	"encoding/json"
+
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 // candidate is a message that a claim has met.
@@ -44,7 +46,7 @@ func (l seqList) Value() (driver.Value, error) {
 
 func (l *seqList) Scan(src any) error {
 	var (
-		raw  nullText
+		raw  column.Text
 		seqs []int64
 	)
 	if err := raw.Scan(src); err != nil {

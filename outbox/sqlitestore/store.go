@@ -3,11 +3,9 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
@@ -66,9 +64,3 @@ func (s *Store) Watch(ctx context.Context, topic string, wake func()) error {
 }
 
 // checkTopic refuses what no message has, and SQLite might cut short at a NUL.
-func checkTopic(topic string) error {
-	if !text.Storable(topic) {
-		return errors.New("the topic holds a NUL or is not UTF-8")
-	}
-	return nil
-}
