@@ -27,8 +27,8 @@ AS $$ SELECT CASE WHEN pg_column_size(payload) <= 2048 THEN outbox_size(payload,
 CREATE OR REPLACE FUNCTION outbox_ticket() RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
 AS $$ BEGIN RETURN nextval('outbox_messages_seq_seq'); END $$;
 
--- outbox_lock puts a topic's claims of keys in sequence with whatever frees a key.
--- Claims take it alone, finishes share it, and producers never take it.
+-- outbox_lock puts a topic's claims of keys in sequence with whatever changes a key's row.
+-- Claims take it alone, the finishes that send a key to the back share it, and producers never take it.
 CREATE OR REPLACE FUNCTION outbox_lock(p_topic text, p_shared boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN

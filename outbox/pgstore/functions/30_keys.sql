@@ -44,7 +44,7 @@ $$;
 -- outbox_wake makes keys compete for a claim again, after claims may have passed
 -- over their messages. A turn for the best message of each is enough, since claiming
 -- it sweeps the others along. p_seqs, if given, has for each key the lowest seq that
--- has come back. It needs outbox_lock.
+-- has come back. With p_seqs or p_to_back it changes the keys' rows, and needs outbox_lock.
 CREATE OR REPLACE FUNCTION outbox_wake(p_topic text, p_keys text[], p_seqs bigint[], p_to_back boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_turn    bigint := outbox_ticket();
@@ -74,6 +74,22 @@ BEGIN
         UPDATE outbox_messages SET gate = 'keyed' WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM outbox_messages WHERE ctid = ANY (v_parked) FOR NO KEY UPDATE SKIP LOCKED));
     END IF;
+END $$;
+
+-- outbox_pass makes sure that the busy keys which a claim has passed over are woken again,
+-- and returns false if it had to wake any itself. A finish deletes its lease and then wakes
+-- its keys, so sharing the lease's lock makes it wait until it can see all that the claim saw.
+-- A finish that has begun may have looked too soon. It needs outbox_lock.
+CREATE OR REPLACE FUNCTION outbox_pass(p_topic text, p_keys text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    v_missed text[] := ARRAY(
+        SELECT key FROM unnest(p_keys) AS passed (key), outbox_key(p_topic, passed.key) AS k
+        WHERE k.paused_until IS NULL AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token FOR KEY SHARE SKIP LOCKED));
+BEGIN
+    IF cardinality(v_missed) > 0 THEN
+        PERFORM outbox_wake(p_topic, v_missed, NULL, false);
+    END IF;
+    RETURN cardinality(v_missed) = 0;
 END $$;
 
 -- outbox_requeue announces messages that are due again, or whose keys are free again. It needs outbox_lock if any has a key.

@@ -53,7 +53,7 @@ DECLARE
     v_budget   bigint;  -- How many more new messages to read.
     v_settled  boolean; -- The next position of v_fresh is known.
     v_taken    text[] := '{}';
-    v_passed   text[] := '{}';
+    v_passed   text[] := '{}'; -- The keys that are busy or paused.
     v_later    text[] := '{}';
     v_stuck    text[] := '{}';
     v_returned tid[] := '{}';
@@ -157,7 +157,9 @@ BEGIN
                     IF v_next.entry IS NOT NULL THEN
                         v_returned := v_returned || v_next.address;
                     END IF;
-                ELSIF v_next.key <> ALL (v_passed) AND v_next.key <> ALL (v_taken) AND NOT (v_is_fresh AND v_next.key = ANY (v_later)) THEN
+                ELSIF v_next.key <> ALL (v_passed) AND v_next.key <> ALL (v_stuck) AND v_next.key <> ALL (v_taken)
+                    AND NOT (v_is_fresh AND v_next.key = ANY (v_later))
+                THEN
                     SELECT k.* INTO v_key FROM outbox_key(p_topic, v_next.key) AS k
                     WHERE k.paused_until IS NULL AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token OFFSET 0);
                     IF NOT FOUND THEN
@@ -179,7 +181,6 @@ BEGIN
                             sizes := sizes || v_sweep.sizes;
                             expiries := expiries || v_sweep.expiries;
                         ELSIF v_sweep.stuck THEN
-                            v_passed := v_passed || v_next.key;
                             v_stuck := v_stuck || v_next.key;
                         ELSE
                             CONTINUE; -- It is for a worker that takes binary messages.
@@ -212,6 +213,9 @@ BEGIN
         seen := seen || to_jsonb(v_band);
     END LOOP;
 
+    IF cardinality(v_passed) > 0 AND NOT outbox_pass(p_topic, v_passed) THEN
+        again := false; -- Another call would only meet the same finish.
+    END IF;
     IF cardinality(v_blocked) > 0 THEN
         UPDATE outbox_messages SET gate = 'blocked' WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM outbox_messages WHERE ctid = ANY (v_blocked) FOR UPDATE SKIP LOCKED));

@@ -10,6 +10,8 @@ BEGIN
     alone := coalesce(p_expiries[1] >= p_alone_after, false);
     IF alone THEN
         kept := CASE WHEN p_idle THEN least(kept, greatest(1, p_suspects >> 3 * least(p_expiries[1] - p_alone_after, 10))) ELSE 0 END;
+    ELSIF p_alone_after > ALL (p_expiries) AND coalesce(p_max_bytes, 1e18::bigint) / greatest(kept, 1) >= ALL (sizes) THEN
+        RETURN; -- This is usual, and far quicker to test than the loop.
     END IF;
     FOR i IN 1 .. kept LOOP
         IF sizes[i] IS NULL THEN

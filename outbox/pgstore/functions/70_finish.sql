@@ -70,7 +70,9 @@ BEGIN
         END IF;
     END IF;
     IF cardinality(v_lease.keys) > 0 THEN
-        PERFORM outbox_lock(p_topic, true);
+        IF v_lease.per_key THEN
+            PERFORM outbox_lock(p_topic, true);
+        END IF;
         PERFORM outbox_wake(p_topic, v_lease.keys, NULL, v_lease.per_key);
     END IF;
     IF p_acked OR p_failed THEN

@@ -12,7 +12,7 @@ BEGIN
         WHERE pronamespace = v_table.relnamespace AND proname IN (
             'outbox_micros', 'outbox_unix', 'outbox_gate', 'outbox_size', 'outbox_quick_size', 'outbox_ticket', 'outbox_lock',
             'outbox_mark_store', 'outbox_epoch', 'outbox_horizon', 'outbox_key', 'outbox_save_keys', 'outbox_due', 'outbox_wake',
-            'outbox_requeue', 'outbox_pause', 'outbox_resume', 'outbox_leased', 'outbox_free', 'outbox_promote', 'outbox_chores',
+            'outbox_pass', 'outbox_requeue', 'outbox_pause', 'outbox_resume', 'outbox_leased', 'outbox_free', 'outbox_promote', 'outbox_chores',
             'outbox_sweep', 'outbox_bands', 'outbox_pick', 'outbox_cut', 'outbox_take', 'outbox_note', 'outbox_finish', 'outbox_expire', 'outbox_retry',
             'outbox_pause_locked', 'outbox_admit', 'outbox_count_edit', 'outbox_deleted', 'outbox_edited', 'outbox_claim', 'outbox_unpark')
     LOOP
