@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Usage: guard.sh check|record, with APIDIFF and OASDIFF naming those programs.
-# Compares the Go API and the OpenAPI documents with the last release's, which
-# are kept beside this script, or records today's in their place.
+# Usage: guard.sh check | record RELEASE, with APIDIFF and OASDIFF naming those programs.
+# Compares the Go API and the OpenAPI documents with those of every release, or records
+# today's. The first release's are beside this script, and each later one has a folder.
 set -euo pipefail
+shopt -s nullglob
 cd "$(dirname "$0")/../../.."
 here=internal/dev/compat
 module=github.com/patrolsync/patrolsync
@@ -18,19 +19,18 @@ public_packages() {
 
 if [[ $1 == record ]]; then
   packages=$(public_packages)
-  rm -rf $here/go-api
-  mkdir $here/go-api
+  mkdir "$here/$2" "$here/$2/go-api" # This fails rather than replace a release's baseline.
   for package in $packages; do
     # -trimpath keeps this checkout's place out of the file.
     GOFLAGS=-trimpath "$APIDIFF" -w "$tmp/api" "./$package"
-    gzip -9n <"$tmp/api" >"$here/go-api/${package//\//.}.gz"
+    gzip -9n <"$tmp/api" >"$here/$2/go-api/${package//\//.}.gz"
   done
-  cp docs/openapi{,-operator}.json $here/
+  cp docs/openapi{,-operator}.json "$here/$2/"
   exit
 fi
 
 status=0
-for baseline in "$here"/go-api/*.gz; do
+for baseline in "$here"/{,v*/}go-api/*.gz; do
   package=$(basename "$baseline" .gz | tr . /)
   gzip -d <"$baseline" >"$tmp/api"
   # apidiff succeeds whatever it finds.
@@ -40,9 +40,10 @@ for baseline in "$here"/go-api/*.gz; do
     status=1
   fi
 done
-for document in openapi{,-operator}.json; do
-  if ! "$OASDIFF" breaking --fail-on WARN "$here/$document" "docs/$document"; then
-    echo "The changes above break the released docs/$document (see docs/compatibility.md)." >&2
+for baseline in "$here"/{,v*/}openapi{,-operator}.json; do
+  document=docs/$(basename "$baseline")
+  if ! "$OASDIFF" breaking --fail-on WARN "$baseline" "$document"; then
+    echo "The changes above to $document break $baseline (see docs/compatibility.md)." >&2
     status=1
   fi
 done
