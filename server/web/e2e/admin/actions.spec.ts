@@ -42,10 +42,13 @@ test("an export is whole, or is refused with the reason", async ({ phone, page, 
   await phone.open("Export CSV");
   expect(await readFile(await (await download).path(), "utf8")).toMatch(/,5,,Test Leader,/);
 
-  await page.route("**/*.csv?*", (route) => route.fulfill({ status: 502, body: "Bad gateway" }), { times: 1 });
+  // Every route fails, since any answer from the server would rightly change the message.
+  await page.route("**/api/**", (route) => route.fulfill({ status: 502, body: "Bad gateway" }));
+  await expect.poll(() => phone.quiet).toBe(true);
   await phone.open("Export CSV");
   await expect(refusal).toContainText("not answering");
   await context.clearCookies();
+  await page.unrouteAll();
   await phone.open("Export CSV");
   await expect(refusal).toContainText("Your session has ended");
   expect(files).toEqual([expect.stringMatching(/^awards-scouts-.*\.csv$/i)]);

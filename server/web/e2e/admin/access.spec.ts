@@ -1,0 +1,44 @@
+// Who may come in, and what a leader keeps when OSM takes a section from them.
+import { expect, ids } from "../demo.ts";
+import { dump } from "./database.ts";
+import { submit, test } from "./phone.ts";
+
+test("a leader of another group is turned away by a clear page, with no session", async ({ page, demo }) => {
+  await page.goto(demo.osmURL);
+  const opened = page.waitForEvent("popup");
+  await page.getByRole("link", { name: "Leader of Another Group" }).click();
+  const refusal = await opened;
+  await expect(refusal.getByText(/belongs to another Scout group.*Nothing of yours has been kept/)).toBeVisible();
+  await page.goto("/admin/");
+  await expect(page.getByRole("link", { name: "Sign in with OSM" })).toBeVisible();
+});
+
+test("a leader whom OSM refuses loses the section, on their phone too, but for their own unsynced award", async ({ otherPhone: phone, demo }) => {
+  const { page } = phone;
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, [ids.foxes, 7]);
+  await leader("POST", `/sections/${ids.scouts}/links`, { name: "Parents" });
+  await phone.open("History");
+  await expect(page.locator(".award")).toContainText("Foxes");
+  await phone.open("Settings");
+  await expect(page.getByRole("group", { name: "Parents" })).toBeVisible();
+
+  await phone.open("Points");
+  await demo.break("refuse");
+  await phone.award("+5 Eagles");
+  await phone.until(() => phone.status.textContent()).toContain("1 award to check");
+  const refused = page.getByRole("heading", { name: "Could not get this section's patrols" });
+  await expect(refused).toBeVisible();
+  await phone.open("History");
+  await expect(page.locator(".award")).toHaveText([/Eagles.*Not in OSM/]);
+  await phone.open("Settings");
+  await expect(refused).toBeVisible();
+  await expect(page.getByRole("main").getByRole("button")).toHaveText(["Sign out"]);
+  expect(JSON.stringify(await dump(page))).not.toMatch(/Foxes|Parents/);
+
+  await demo.mend("refuse");
+  await phone.open("Check 1");
+  await phone.tap("Try again");
+  await phone.open("Back to awarding");
+  await phone.endsAt(demo, { Eagles: 5, Foxes: 7 });
+});
