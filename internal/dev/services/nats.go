@@ -3,10 +3,8 @@ package services
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
-	"os"
 	"syscall"
 	"time"
 )
@@ -21,11 +19,7 @@ func NATSInstalled() bool { return natsProgram.find() != "" }
 // StartNATS starts a NATS server with JetStream, whose streams survive a
 // restart. If it has to install the server, it says so on out.
 func StartNATS(ctx context.Context, out io.Writer, args ...string) (*Server, error) {
-	binary, err := natsProgram.ensure(ctx, out)
-	if err != nil {
-		return nil, err
-	}
-	port, err := freePort()
+	binary, port, err := natsProgram.locate(ctx, out)
 	if err != nil {
 		return nil, err
 	}
@@ -47,11 +41,5 @@ func StartNATS(ctx context.Context, out io.Writer, args ...string) (*Server, err
 			return err
 		},
 	}
-	if s.dir, err = os.MkdirTemp("", "patrolsync-nats-"); err != nil {
-		return nil, err
-	}
-	if err := s.Start(ctx); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	return s.launch(ctx)
 }

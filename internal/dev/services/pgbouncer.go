@@ -21,16 +21,12 @@ func PgBouncerInstalled() bool { return pgbouncerProgram.find() != "" }
 
 // StartPgBouncer starts a PgBouncer in front of a database, with three connections
 // to it. mode is its pool_mode. If it has to install PgBouncer, it says so on out.
-func StartPgBouncer(ctx context.Context, out io.Writer, databaseURL, mode string) (_ *Server, err error) {
-	binary, err := pgbouncerProgram.ensure(ctx, out)
+func StartPgBouncer(ctx context.Context, out io.Writer, databaseURL, mode string) (*Server, error) {
+	binary, port, err := pgbouncerProgram.locate(ctx, out)
 	if err != nil {
 		return nil, err
 	}
 	db, err := pgx.ParseConfig(databaseURL)
-	if err != nil {
-		return nil, err
-	}
-	port, err := freePort()
 	if err != nil {
 		return nil, err
 	}
@@ -41,22 +37,14 @@ func StartPgBouncer(ctx context.Context, out io.Writer, databaseURL, mode string
 	s := &Server{name: "PgBouncer", gentle: syscall.SIGINT, abrupt: syscall.SIGKILL, command: []string{binary, "pgbouncer.ini"}}
 	s.URL = fmt.Sprintf("postgres://%s:%s@127.0.0.1:%s/%s?sslmode=disable", db.User, db.Password, port, db.Database)
 	s.ready = connects(s.URL)
-	if s.dir, err = os.MkdirTemp("", "patrolsync-pgbouncer-"); err != nil {
-		return nil, err
-	}
-	err = s.writeFiles(map[string]string{
+	files := map[string]string{
 		"users": fmt.Sprintf("%q %q\n", db.User, db.Password),
 		"pgbouncer.ini": fmt.Sprintf("[databases]\n* = host=%s port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
 			"unix_socket_dir =\nauth_type = plain\nauth_file = users\npool_mode = %s\ndefault_pool_size = %d\n",
 			db.Host, db.Port, port, mode, size),
-	})
-	if err == nil {
-		err = s.Start(ctx)
 	}
-	if err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	s.prepare = func() error { return s.writeFiles(files) }
+	return s.launch(ctx)
 }
 
 // writeFiles writes private files into the server's directory. Postgres and PgBouncer

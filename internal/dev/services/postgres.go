@@ -56,26 +56,15 @@ func StartPostgresVersion(ctx context.Context, out io.Writer, major string) (_ *
 	return s, bin, err
 }
 
-func startPostgres(ctx context.Context, initdb string, settings []string) (_ *Server, err error) {
-	s := &Server{name: "Postgres", gentle: syscall.SIGINT, abrupt: syscall.SIGQUIT}
-	if s.dir, err = os.MkdirTemp("", "patrolsync-postgres-"); err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, s.Close())
-		}
-	}()
-
-	// Other users of the machine can reach the port, so it has a password.
-	password := rand.Text()
-	if err := s.createCluster(ctx, initdb, password); err != nil {
-		return nil, err
-	}
+func startPostgres(ctx context.Context, initdb string, settings []string) (*Server, error) {
 	port, err := freePort()
 	if err != nil {
 		return nil, err
 	}
+	// Other users of the machine can reach the port, so it has a password.
+	password := rand.Text()
+	s := &Server{name: "Postgres", gentle: syscall.SIGINT, abrupt: syscall.SIGQUIT}
+	s.prepare = func() error { return s.createCluster(ctx, initdb, password) }
 	s.URL = fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%s/postgres?sslmode=disable", password, port)
 	s.command = []string{filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-p", port}
 	defaults := []string{"listen_addresses=127.0.0.1", "unix_socket_directories=", "max_connections=500"}
@@ -83,10 +72,7 @@ func startPostgres(ctx context.Context, initdb string, settings []string) (_ *Se
 		s.command = append(s.command, "-c", setting)
 	}
 	s.ready = connects(s.URL)
-	if err := s.Start(ctx); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return s.launch(ctx)
 }
 
 func (s *Server) createCluster(ctx context.Context, initdb, password string) error {

@@ -2,9 +2,7 @@ package services
 
 import (
 	"context"
-	"errors"
 	"io"
-	"os"
 	"syscall"
 
 	"github.com/redis/rueidis"
@@ -15,11 +13,7 @@ var redisProgram = program{name: "Redis", binary: "redis-server", apt: "redis-se
 // StartRedis starts a Redis that saves nothing, so a restart empties it, unless
 // args say otherwise. If it has to install Redis, it says so on out.
 func StartRedis(ctx context.Context, out io.Writer, args ...string) (*Server, error) {
-	binary, err := redisProgram.ensure(ctx, out)
-	if err != nil {
-		return nil, err
-	}
-	port, err := freePort()
+	binary, port, err := redisProgram.locate(ctx, out)
 	if err != nil {
 		return nil, err
 	}
@@ -36,11 +30,5 @@ func StartRedis(ctx context.Context, out io.Writer, args ...string) (*Server, er
 			return client.Do(ctx, client.B().Ping().Build()).Error()
 		},
 	}
-	if s.dir, err = os.MkdirTemp("", "patrolsync-redis-"); err != nil {
-		return nil, err
-	}
-	if err := s.Start(ctx); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	return s.launch(ctx)
 }

@@ -6,10 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -30,11 +34,30 @@ type Server struct {
 	owner   *account
 	command []string
 	ready   func(context.Context) error
+	// prepare, if set, fills the directory before the first start.
+	prepare func() error
 	// gentle and abrupt are the signals of Stop and Crash.
 	gentle, abrupt syscall.Signal
 
 	process *os.Process
 	exited  chan struct{}
+}
+
+// launch gives a new server an empty directory, and starts it there.
+func (s *Server) launch(ctx context.Context) (_ *Server, err error) {
+	if s.dir, err = os.MkdirTemp("", "patrolsync-"+strings.ToLower(s.name)+"-"); err != nil {
+		return nil, err
+	}
+	if s.prepare != nil {
+		err = s.prepare()
+	}
+	if err == nil {
+		err = s.Start(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
 // Start starts a stopped server, and returns once it answers.
@@ -130,13 +153,23 @@ func (s *Server) end(signal syscall.Signal) {
 	s.process = nil
 }
 
-// freePort returns a loopback port that nothing listens on.
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// locate returns the program's path, installing it if need be, and a port for it.
+func (p program) locate(ctx context.Context, out io.Writer) (binary, port string, err error) {
+	if binary, err = p.ensure(ctx, out); err == nil {
+		port, err = freePort()
 	}
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
+	return binary, port, err
+}
+
+// freePort returns a loopback port that nothing listens on. It is below those that the
+// system hands out, so that no other test is given it while the server is stopped.
+func freePort() (port string, err error) {
+	for range 100 {
+		port = strconv.Itoa(10_000 + rand.N(22_000))
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return "", err
 }
