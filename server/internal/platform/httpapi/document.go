@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 )
@@ -23,23 +24,30 @@ func DocumentJSON(doc *huma.OpenAPI) ([]byte, error) {
 }
 
 // ServeDocument adds /openapi.json and /docs. Call it after the last operation is registered.
+// Each is rendered when it is first asked for, since that is much of the work of starting a server.
 func ServeDocument(mux *http.ServeMux, doc *huma.OpenAPI) error {
-	document, err := DocumentJSON(doc)
+	funcs := template.FuncMap{"operations": operations, "base": path.Base, "has": slices.Contains[[]string], "prose": prose, "example": example}
+	page, err := template.New("").Funcs(funcs).Parse(pageSource)
 	if err != nil {
 		return err
 	}
-	var page bytes.Buffer
-	funcs := template.FuncMap{"operations": operations, "base": path.Base, "has": slices.Contains[[]string], "prose": prose, "example": example}
-	if err := template.Must(template.New("").Funcs(funcs).Parse(pageSource)).Execute(&page, doc); err != nil {
-		return err
-	}
-	mux.Handle("GET /openapi.json", fixed("application/json", document))
-	mux.Handle("GET /docs", fixed("text/html; charset=utf-8", page.Bytes()))
+	mux.Handle("GET /openapi.json", renderedOnce("application/json", func() ([]byte, error) { return DocumentJSON(doc) }))
+	mux.Handle("GET /docs", renderedOnce("text/html; charset=utf-8", func() ([]byte, error) {
+		var text bytes.Buffer
+		err := page.Execute(&text, doc)
+		return text.Bytes(), err
+	}))
 	return nil
 }
 
-func fixed(contentType string, body []byte) http.HandlerFunc {
+func renderedOnce(contentType string, render func() ([]byte, error)) http.HandlerFunc {
+	render = sync.OnceValues(render)
 	return func(w http.ResponseWriter, _ *http.Request) {
+		body, err := render()
+		if err != nil {
+			http.Error(w, "The API's document cannot be rendered: "+err.Error(), http.StatusInternalServerError)
+			return
+		}
 		w.Header().Set("Content-Type", contentType)
 		_, _ = w.Write(body) // It fails only if the caller has gone.
 	}
