@@ -42,3 +42,6 @@ require (
 )
 
 replace github.com/patrolsync/patrolsync => ../../..
+
+// This is the main module's version, which modernc.org/sqlite asks for. Any other compiles all of SQLite again.
+replace modernc.org/libc => modernc.org/libc v1.80.1
