@@ -1,8 +1,15 @@
 import { defineConfig } from "@playwright/test";
-import { findChromium } from "./scripts/chromium.ts";
+import { findChromium, findLightChromium } from "./scripts/chromium.ts";
+
+// These tests need parts of the browser that the headless shell lacks, or only pretends to have.
+const wholeBrowser = /installable|with Background Sync|asks for a wake lock/;
+
+const launch = (executablePath: string) => ({ launchOptions: { executablePath, args: ["--disable-gpu", "--disable-quic"] } });
 
 export default defineConfig({
   testDir: "e2e",
+  // Go's tools walk the checkout while these tests make and delete files, but pass over a name with a dot.
+  outputDir: "test-results/.files",
   // Each test has a server of its own.
   fullyParallel: true,
   workers: 2,
@@ -11,8 +18,12 @@ export default defineConfig({
   // Tests wait on conditions, so a long limit costs nothing, and suits a loaded machine.
   timeout: 120_000,
   expect: { timeout: 30_000 },
+  projects: [
+    { name: "engine", grepInvert: wholeBrowser },
+    { name: "browser", grep: wholeBrowser, use: launch(findChromium()) },
+  ],
   use: {
-    launchOptions: { executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] },
+    ...launch(findLightChromium()),
     locale: "en-GB",
     timezoneId: "Europe/London",
     screenshot: "only-on-failure",

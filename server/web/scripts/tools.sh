@@ -11,7 +11,7 @@ fi
 
 if ! cmp -s package-lock.json node_modules/.installed; then
   echo "Installing the npm packages into server/web/node_modules with npm ci."
-  npm ci --ignore-scripts
+  npm ci --ignore-scripts --no-audit --no-fund
   cp package-lock.json node_modules/.installed
 fi
 
@@ -19,6 +19,10 @@ fi
 
 missing=()
 [[ -n ${CHROMIUM:-} ]] || command -v chromium chromium-browser google-chrome >/dev/null || missing+=(chromium)
+# The tests can do without the headless shell, which Ubuntu lacks, but take twice as long.
+if [[ -z ${CHROMIUM:-} ]] && grep -qsx ID=debian /etc/os-release; then
+  command -v chromium-headless-shell >/dev/null || missing+=(chromium-headless-shell)
+fi
 command -v WebKitWebDriver >/dev/null || missing+=(webkit2gtk-driver)
 command -v xvfb-run >/dev/null || missing+=(xvfb)
 command -v xauth >/dev/null || missing+=(xauth)
