@@ -6,20 +6,35 @@ LINTS := lint-go lint-modules lint-generated lint-compat lint-python lint-web li
 GO          ?= go
 PKGS        ?= ./...
 GOTESTFLAGS ?=
-# For the suites that have no concurrent code of ours that the main one has not run.
-UNRACED     := $(filter-out -race -gcflags=%,$(GOTESTFLAGS))
+RACE        ?=
+# The linter runs vet, with more checks than go test would.
+GOTEST      := $(GO) test -vet=off
 # The modules apart, which ./... does not reach. They keep their dependencies out of users' builds.
 MODULES     := $(dir $(wildcard examples/*/go.mod internal/dev/*/go.mod))
 
+# SQLite is C translated to Go. The race detector makes it many times slower, and has nothing of ours to find in it.
+# Only that package goes without: one that uses sync.Map would give the whole program a copy that the detector cannot follow.
+RACEFLAGS := -race -gcflags=modernc.org/sqlite/lib=-race=false
+
+# These slow tests do one thing at a time, in code that other tests run concurrently, so the race detector
+# has nothing to find in them. With RACE=1 they run apart, without it. Each is the start of a test's name.
+SEQUENTIAL_TESTS := \
+	TestSeeds TestTheSimulationCatches TestRandomStepsAgree TestRequestsAreLimitedForEachUser \
+	TestCostDoesNotGrow TestAClaimsCostDoesNotGrow TestDeletingAKeysMessagesByHandIsLinear \
+	TestPagesForEachMessageStayFlat TestALongTrickleStaysFlat TestALookFromTheStartReadsEachPage \
+	TestTheManualsGoSnippetsCompile TestTheDemoWorksFromAnUnpackedArchive
+SEQUENTIAL := ($(shell echo $(SEQUENTIAL_TESTS) | tr ' ' '|'))
+
 TOOLS            := .tools
-GOLANGCI_VERSION := v2.15.0
+# This must be a version that conda-forge has.
+GOLANGCI_VERSION := v2.12.2
 GOLANGCI_LINT    ?= $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 OAPI_CODEGEN     := $(TOOLS)/oapi-codegen-v2.9.0/oapi-codegen
 APIDIFF          := $(TOOLS)/apidiff-v0.0.0-20261121134650-e1094eeca1b5/apidiff
 OASDIFF          := $(TOOLS)/oasdiff-v1.39.0/oasdiff
 
 .DEFAULT_GOAL := help
-.PHONY: bench-server generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run test test-others quick lint clean $(TESTS) $(LINTS)
+.PHONY: bench-server generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run tools test test-installing test-sequential quick lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,27 +62,36 @@ run-outbox-publisher: ## Start the relay on SQLite, publishing to a broker that 
 SLOW := /examples/|/dev/|/cmd/|/e2e|/relay|/apiclient|/publish/.|/pgstore|/sqlstore|/sqlitestore|/redis|/pglisten
 
 quick: ## Run the quick Go tests, on memory and SQLite (needs only Go)
-	TEST_DATABASE_URL= TEST_REDIS_URL= $(GO) test -short -p 4 $(GOTESTFLAGS) $$($(GO) list $(PKGS) | grep -vE '$(SLOW)')
+	TEST_DATABASE_URL= TEST_REDIS_URL= $(GOTEST) -short -p 4 $(GOTESTFLAGS) $$($(GO) list $(PKGS) | grep -vE '$(SLOW)')
 
-# Much of each suite's time goes in waiting, so the Go tests run beside the others.
-test: ## Run every test, on a private Postgres and Redis (TESTS, PKGS and GOTESTFLAGS narrow it)
+# These may call apt-get, so they run one at a time.
+INSTALLING := test-web test-python test-alerts
+
+# Much of each suite's time goes in waiting, so three run at once.
+test: ## Run every test, on a private Postgres and Redis (TESTS, PKGS and GOTESTFLAGS narrow it; RACE=1 looks for races)
 	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
-	$(TOOLS)/withservices $(MAKE) --no-print-directory -j2 $(filter test-go,$(TESTS)) test-others
+	$(TOOLS)/withservices $(MAKE) --no-print-directory -j3 test-installing $(filter-out $(INSTALLING),$(TESTS)) \
+		$(and $(RACE),$(filter test-go,$(TESTS)),test-sequential)
 
-# One at a time, since several may call apt-get.
-test-others:
-	@for suite in $(filter-out test-go,$(TESTS)); do $(MAKE) --no-print-directory $$suite || exit; done
+test-installing:
+	@for suite in $(filter $(INSTALLING),$(TESTS)); do $(MAKE) --no-print-directory $$suite || exit; done
 
 test-go:
-	$(GO) test -p 4 $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
+	$(GOTEST) -p 4 $(if $(RACE),$(RACEFLAGS) -skip '^$(SEQUENTIAL)') $(GOTESTFLAGS) $(PKGS) $(GOTESTARGS)
 
+test-sequential:
+	all=$$($(GO) list -f '{{.ImportPath}} {{.Dir}}' $(PKGS)) && \
+	some=$$(echo "$$all" | while read -r package dir; do ! grep -qsE '^func $(SEQUENTIAL)' "$$dir"/*_test.go || echo $$package; done) && \
+	if [ -n "$$some" ]; then $(GOTEST) -run '^$(SEQUENTIAL)' $(GOTESTFLAGS) $$some; fi
+
+# This suite and the next go without the race detector, since test-go runs the same concurrent code.
 test-modules:
-	for module in $(MODULES); do $(GO) test -C $$module $(UNRACED) ./... || exit; done
+	for module in $(MODULES); do $(GO) test -C $$module -vet=off $(GOTESTFLAGS) ./... || exit; done
 
 # -short leaves out the cases whose results do not depend on the server's version.
 test-postgres-versions: ## Run pgstore's tests on Postgres 13 and 18, from conda-forge
 	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
-	for version in 13 18; do $(TOOLS)/withservices -postgres $$version $(GO) test $(UNRACED) -count=1 -short ./outbox/pgstore || exit; done
+	for version in 13 18; do $(TOOLS)/withservices -postgres $$version $(GOTEST) -parallel 4 $(GOTESTFLAGS) -count=1 -short ./outbox/pgstore || exit; done
 
 test-alerts: ## Check and test the Prometheus alerts alone
 	server/deploy/monitoring/check.sh
@@ -87,11 +111,11 @@ bench-server: ## Measure the whole server: boards' polls, submissions, sockets a
 lint: $(LINTS) ## Run the linters
 
 lint-go: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT) run $(PKGS)
+	$(GOLANGCI_LINT) run --allow-serial-runners $(PKGS)
 
 lint-modules: $(GOLANGCI_LINT)
 	$(GO) mod tidy -diff
-	for module in $(MODULES); do (cd $$module && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run ./...) || exit; done
+	for module in $(MODULES); do (cd $$module && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run --allow-serial-runners ./...) || exit; done
 
 lint-shell:
 	@command -v shellcheck >/dev/null || { echo "This needs shellcheck. Install it, or name other linters in LINTS." >&2; exit 1; }
@@ -136,14 +160,19 @@ test-python: build
 lint-python:
 	client-python/check.sh lint
 
-# Each tool's directory ends with its version, which is the stem of these rules.
-define install
-@echo "Installing $(@F) $* into $(@D), which can take a few minutes."
-GOBIN="$(abspath $(@D))" $(GO) install $(1)@$*
-endef
+# The suites and linters install what they lack, but cannot do so side by side. This installs what they would collide over.
+tools: $(GOLANGCI_LINT)
+	server/web/scripts/tools.sh browsers
+	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
+	for flags in "" "-postgres 13" "-postgres 18"; do $(TOOLS)/withservices $$flags true || exit; done
 
+# Each tool's directory ends with its version, which is the stem of these rules.
+install = echo "Building $(@F) $* into $(@D), which can take a few minutes." && GOBIN="$(abspath $(@D))" $(GO) install $(1)@$*
+
+# This one takes minutes to compile, so a ready build comes first.
 $(TOOLS)/golangci-lint-%/golangci-lint:
-	$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+	{ command -v micromamba && micromamba create -qy -p "$(abspath $(@D))/conda" -c conda-forge golangci-lint=$(*:v%=%) && \
+		ln -s conda/bin/golangci-lint $@; } || { $(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint); }
 
 $(TOOLS)/oapi-codegen-%/oapi-codegen:
 	$(call install,github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen)
