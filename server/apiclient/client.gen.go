@@ -641,12 +641,18 @@ type Award struct {
 	// Reason A stable code for why the award is not applied. Empty if it is, or only waits its turn.
 	Reason string `json:"reason"`
 
+	// Reset It is part of a reset, and takes its patrol to zero.
+	Reset *bool `json:"reset,omitempty"`
+
 	// ResolvedBy The name of the leader who last resolved the award.
 	ResolvedBy *string `json:"resolvedBy,omitempty"`
 
 	// Seen For a conflict: the total that OSM showed afterwards.
-	Seen   *int64      `json:"seen,omitempty"`
-	Status AwardStatus `json:"status"`
+	Seen *int64 `json:"seen,omitempty"`
+
+	// SeenInOsm It is no award: the total was changed in OSM, and madeAt is when that was seen. Only with include=osm.
+	SeenInOsm *bool       `json:"seenInOsm,omitempty"`
+	Status    AwardStatus `json:"status"`
 
 	// Target For a conflict: the total that was sent.
 	Target *int64 `json:"target,omitempty"`
@@ -688,14 +694,38 @@ type AwardPage struct {
 	Next *string `json:"next"`
 }
 
+// BoardDisplay defines model for BoardDisplay.
+type BoardDisplay struct {
+	// Hidden patrols has only those that have been revealed, which are in the last places.
+	Hidden bool `json:"hidden"`
+
+	// Lineup Once a reveal has begun: every patrol, revealed or not, in name order.
+	Lineup *[]BoardPatrol `json:"lineup,omitempty"`
+
+	// Tonight Each score is tonight's points, with those that are on their way to OSM.
+	Tonight bool `json:"tonight"`
+}
+
+// BoardPatrol defines model for BoardPatrol.
+type BoardPatrol struct {
+	// ID Examples: 501
+	ID string `json:"id"`
+
+	// Name Examples: Eagles
+	Name string `json:"name"`
+}
+
 // BoardScores defines model for BoardScores.
 type BoardScores struct {
 	// CacheExpiresAt When to ask again, if no push comes first. It always lies ahead.
 	CacheExpiresAt time.Time `json:"cache_expires_at"`
 
 	// CachedAt When OSM was last read.
-	CachedAt  time.Time `json:"cached_at"`
-	FromCache bool      `json:"from_cache"`
+	CachedAt time.Time `json:"cached_at"`
+
+	// Display Absent while patrols has every patrol's total.
+	Display   *BoardDisplay `json:"display,omitempty"`
+	FromCache bool          `json:"from_cache"`
 
 	// Notice Only while no leader's login can read the section: who can mend that, for the board to show.
 	Notice *string `json:"notice,omitempty"`
@@ -789,6 +819,45 @@ type DeviceToken struct {
 // DeviceTokenTokenType defines model for DeviceToken.TokenType.
 type DeviceTokenTokenType string
 
+// Display defines model for Display.
+type Display struct {
+	// Hidden The scores are hidden, or are being revealed.
+	Hidden bool `json:"hidden"`
+
+	// NextPlace The place that is revealed next. It is 0 before a reveal, and after the winner.
+	//
+	// Examples: 4
+	NextPlace int64 `json:"nextPlace"`
+
+	// Revealed How many places have been revealed. Equal scores are one place.
+	//
+	// Examples: 2
+	Revealed int64 `json:"revealed"`
+
+	// Tonight Tonight's points take the place of the totals.
+	Tonight bool `json:"tonight"`
+
+	// Until While hidden: when the live scores return by themselves.
+	Until *time.Time `json:"until,omitempty"`
+}
+
+// DisplayChange defines model for DisplayChange.
+type DisplayChange struct {
+	// Days With hidden: the scores return at 04:00 after this many days. The default is 1, the coming morning.
+	//
+	// Examples: 1
+	Days *int64 `json:"days,omitempty"`
+
+	// Hidden True hides every score, and false shows them all. Either ends a reveal.
+	Hidden *bool `json:"hidden,omitempty"`
+
+	// Reveal Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else.
+	Reveal *int64 `json:"reveal,omitempty"`
+
+	// Tonight True lasts until 04:00.
+	Tonight *bool `json:"tonight,omitempty"`
+}
+
 // Error defines model for Error.
 type Error struct {
 	// BlockedUntil With a 429: when the wait ends.
@@ -875,6 +944,17 @@ type NewPass struct {
 	//
 	// Examples: Sam
 	Name string `json:"name"`
+}
+
+// NewStandings defines model for NewStandings.
+type NewStandings struct {
+	// Name 1 to 60 characters.
+	//
+	// Examples: Autumn
+	Name string `json:"name"`
+
+	// Reset Whether to take every total to zero as well.
+	Reset *bool `json:"reset,omitempty"`
 }
 
 // NewTeam defines model for NewTeam.
@@ -1312,6 +1392,59 @@ type Slot struct {
 // SlotDay defines model for Slot.Day.
 type SlotDay string
 
+// Standing defines model for Standing.
+type Standing struct {
+	// ID Examples: 501
+	ID string `json:"id"`
+
+	// Name Examples: Eagles
+	Name string `json:"name"`
+
+	// Place From 1. Patrols with equal scores share one.
+	//
+	// Examples: 1
+	Place int64 `json:"place"`
+
+	// Score Examples: 37
+	Score int64 `json:"score"`
+}
+
+// Standings defines model for Standings.
+type Standings struct {
+	// Automatic Nobody ended the term, so these are its last totals seen, under its name.
+	Automatic bool `json:"automatic"`
+
+	// ID Also the batchId of a reset's awards.
+	ID string `json:"id"`
+
+	// Name Examples: Autumn
+	Name string `json:"name"`
+
+	// Patrols Highest first.
+	Patrols []Standing `json:"patrols"`
+
+	// Pending Present with a 202.
+	Pending *Pending `json:"pending,omitempty"`
+
+	// Reset Whether every total was then taken to zero.
+	Reset   bool      `json:"reset"`
+	SavedAt time.Time `json:"savedAt"`
+
+	// SavedBy The leader's name. Empty if automatic.
+	//
+	// Examples: Test Leader
+	SavedBy string `json:"savedBy"`
+
+	// TermID Examples: 301
+	TermID *int64 `json:"termId,omitempty"`
+}
+
+// StandingsList defines model for StandingsList.
+type StandingsList struct {
+	// Standings Newest first.
+	Standings []Standings `json:"standings"`
+}
+
 // Submission defines model for Submission.
 type Submission struct {
 	// Updates A patrol may appear twice. Awards of 0 are dropped, and at least one must be left.
@@ -1353,6 +1486,34 @@ type TeamChangeColor string
 type TeamList struct {
 	// Patrols In name order.
 	Patrols []Team `json:"patrols"`
+}
+
+// Term defines model for Term.
+type Term struct {
+	// Current It is the running term or, between terms, the last.
+	Current bool `json:"current"`
+
+	// End Its last day.
+	//
+	// Examples: 2026-12-18
+	End string `json:"end"`
+
+	// ID Examples: 301
+	ID int64 `json:"id"`
+
+	// Name Examples: Autumn
+	Name string `json:"name"`
+
+	// Start Its first day, in OSM_TIMEZONE.
+	//
+	// Examples: 2026-09-01
+	Start string `json:"start"`
+}
+
+// TermList defines model for TermList.
+type TermList struct {
+	// Terms Newest first.
+	Terms []Term `json:"terms"`
 }
 
 // TimerCommand defines model for TimerCommand.
@@ -1485,6 +1646,18 @@ type ListAwardsParams struct {
 
 	// Cursor The next of the page before.
 	Cursor *string `form:"cursor,omitempty" json:"cursor,omitempty"`
+
+	// Include With osm, the changes of totals that were seen in OSM are listed too.
+	Include *string `form:"include,omitempty" json:"include,omitempty"`
+
+	// From The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
+	From *string `form:"from,omitempty" json:"from,omitempty"`
+
+	// To The last day, or the first instant that is left out.
+	To *string `form:"to,omitempty" json:"to,omitempty"`
+
+	// Term A term's id, or current, in place of from and to.
+	Term *string `form:"term,omitempty" json:"term,omitempty"`
 }
 
 // ListAwardsParamsStatus defines parameters for ListAwards.
@@ -1510,6 +1683,18 @@ type SubmitAwardsParams struct {
 
 // SubmitAwardsParamsXSyncMode defines parameters for SubmitAwards.
 type SubmitAwardsParamsXSyncMode string
+
+// SaveStandingsParams defines parameters for SaveStandings.
+type SaveStandingsParams struct {
+	// XIdempotencyKey 1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
+
+	// IdempotencyKey Another name for X-Idempotency-Key.
+	IdempotencyKey *string `json:"Idempotency-Key,omitempty"`
+
+	// XFirstAttemptAge On a resend: how many seconds ago this was first sent. It keeps a restored database from resetting twice.
+	XFirstAttemptAge *float64 `json:"X-First-Attempt-Age,omitempty"`
+}
 
 // GetBoardScoresParams defines parameters for GetBoardScores.
 type GetBoardScoresParams struct {
@@ -1553,6 +1738,9 @@ type ChangeScoreboardJSONRequestBody = ScoreboardChange
 // CommandTimerJSONRequestBody defines body for CommandTimer for application/json ContentType.
 type CommandTimerJSONRequestBody = TimerCommand
 
+// ChangeDisplayJSONRequestBody defines body for ChangeDisplay for application/json ContentType.
+type ChangeDisplayJSONRequestBody = DisplayChange
+
 // CreateLinkJSONRequestBody defines body for CreateLink for application/json ContentType.
 type CreateLinkJSONRequestBody = NewLink
 
@@ -1567,6 +1755,9 @@ type PutSettingsJSONRequestBody = SettingsChange
 
 // PutPatrolColorJSONRequestBody defines body for PutPatrolColor for application/json ContentType.
 type PutPatrolColorJSONRequestBody = PatrolColor
+
+// SaveStandingsJSONRequestBody defines body for SaveStandings for application/json ContentType.
+type SaveStandingsJSONRequestBody = NewStandings
 
 // AuthorizeDeviceJSONRequestBody defines body for AuthorizeDevice for application/json ContentType.
 type AuthorizeDeviceJSONRequestBody = DeviceRequest
@@ -1814,6 +2005,13 @@ type ClientInterface interface {
 	// Corresponds with PATCH /api/admin/adhoc/patrols/{patrolId} (the `EditTeam` operationId).
 	EditTeam(ctx context.Context, patrolID string, body EditTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// BlankNote Delete an award's note
+	//
+	// Its undo, which quotes the note, loses it too.
+	//
+	// Corresponds with DELETE /api/admin/awards/{awardId}/note (the `BlankNote` operationId).
+	BlankNote(ctx context.Context, awardID string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ResolveAwardWithBody Settle a conflict or a failure
 	//
 	// An answer about a conflict covers all the awards of its write. The same answer twice counts once.
@@ -1951,12 +2149,35 @@ type ClientInterface interface {
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards (the `ListAwards` operationId).
 	ListAwards(ctx context.Context, sectionID int64, params *ListAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// ExportAwards Export all of a section's awards for a spreadsheet
+	// ExportAwards Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 	ExportAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetDisplay Get what a section's boards and links show of its scores
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/display (the `GetDisplay` operationId).
+	GetDisplay(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ChangeDisplayWithBody Show tonight's points, hide the scores, or reveal a place
+	//
+	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+	ChangeDisplayWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ChangeDisplay Show tonight's points, hide the scores, or reveal a place
+	//
+	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+	ChangeDisplay(ctx context.Context, sectionID int64, body ChangeDisplayJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListLinks List a section's links
 	//
@@ -2069,6 +2290,34 @@ type ClientInterface interface {
 	//
 	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
 	PutPatrolColor(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListStandings List a section's saved standings
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/standings (the `ListStandings` operationId).
+	ListStandings(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// SaveStandingsWithBody Save a section's standings, and perhaps reset its totals
+	//
+	// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+	SaveStandingsWithBody(ctx context.Context, sectionID int64, params *SaveStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// SaveStandings Save a section's standings, and perhaps reset its totals
+	//
+	// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+	SaveStandings(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListTerms List the terms that have started
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/terms (the `ListTerms` operationId).
+	ListTerms(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetSession Say who is signed in, and what is unfinished
 	//
@@ -2322,6 +2571,23 @@ func (c *Client) EditTeamWithBody(ctx context.Context, patrolID string, contentT
 // Corresponds with PATCH /api/admin/adhoc/patrols/{patrolId} (the `EditTeam` operationId).
 func (c *Client) EditTeam(ctx context.Context, patrolID string, body EditTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewEditTeamRequest(c.Server, patrolID, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// BlankNote Delete an award's note
+//
+// Its undo, which quotes the note, loses it too.
+//
+// Corresponds with DELETE /api/admin/awards/{awardId}/note (the `BlankNote` operationId).
+func (c *Client) BlankNote(ctx context.Context, awardID string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewBlankNoteRequest(c.Server, awardID)
 	if err != nil {
 		return nil, err
 	}
@@ -2659,13 +2925,66 @@ func (c *Client) ListAwards(ctx context.Context, sectionID int64, params *ListAw
 	return c.Client.Do(req)
 }
 
-// ExportAwards Export all of a section's awards for a spreadsheet
+// ExportAwards Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
 //
 // Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 func (c *Client) ExportAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewExportAwardsRequest(c.Server, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetDisplay Get what a section's boards and links show of its scores
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/display (the `GetDisplay` operationId).
+func (c *Client) GetDisplay(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetDisplayRequest(c.Server, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ChangeDisplayWithBody Show tonight's points, hide the scores, or reveal a place
+//
+// The first step of a reveal reads the scores as a board does, and can fail as that does.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+func (c *Client) ChangeDisplayWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewChangeDisplayRequestWithBody(c.Server, sectionID, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ChangeDisplay Show tonight's points, hide the scores, or reveal a place
+//
+// The first step of a reveal reads the scores as a board does, and can fail as that does.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+func (c *Client) ChangeDisplay(ctx context.Context, sectionID int64, body ChangeDisplayJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewChangeDisplayRequest(c.Server, sectionID, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2938,6 +3257,74 @@ func (c *Client) PutPatrolColorWithBody(ctx context.Context, sectionID int64, pa
 // Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
 func (c *Client) PutPatrolColor(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewPutPatrolColorRequest(c.Server, sectionID, patrolID, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListStandings List a section's saved standings
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/standings (the `ListStandings` operationId).
+func (c *Client) ListStandings(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListStandingsRequest(c.Server, sectionID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// SaveStandingsWithBody Save a section's standings, and perhaps reset its totals
+//
+// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+func (c *Client) SaveStandingsWithBody(ctx context.Context, sectionID int64, params *SaveStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewSaveStandingsRequestWithBody(c.Server, sectionID, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// SaveStandings Save a section's standings, and perhaps reset its totals
+//
+// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+func (c *Client) SaveStandings(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewSaveStandingsRequest(c.Server, sectionID, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListTerms List the terms that have started
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/terms (the `ListTerms` operationId).
+func (c *Client) ListTerms(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListTermsRequest(c.Server, sectionID)
 	if err != nil {
 		return nil, err
 	}
@@ -3519,6 +3906,40 @@ func NewEditTeamRequestWithBody(server string, patrolID string, contentType stri
 	return req, nil
 }
 
+// NewBlankNoteRequest constructs an http.Request for the BlankNote method
+func NewBlankNoteRequest(server string, awardID string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "awardId", awardID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/awards/" + pathParam0 + "/note"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewResolveAwardRequest calls the generic ResolveAward builder with application/json body
 func NewResolveAwardRequest(server string, awardID string, body ResolveAwardJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -4093,6 +4514,54 @@ func NewListAwardsRequest(server string, sectionID int64, params *ListAwardsPara
 
 		}
 
+		if params.Include != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "include", *params.Include, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.From != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "from", *params.From, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.To != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "to", *params.To, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Term != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "term", *params.Term, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
 		if encoded := queryValues.Encode(); encoded != "" {
 			rawQueryFragments = append(rawQueryFragments, encoded)
 		}
@@ -4137,6 +4606,87 @@ func NewExportAwardsRequest(server string, sectionID int64) (*http.Request, erro
 	if err != nil {
 		return nil, err
 	}
+
+	return req, nil
+}
+
+// NewGetDisplayRequest constructs an http.Request for the GetDisplay method
+func NewGetDisplayRequest(server string, sectionID int64) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/display"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewChangeDisplayRequest calls the generic ChangeDisplay builder with application/json body
+func NewChangeDisplayRequest(server string, sectionID int64, body ChangeDisplayJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewChangeDisplayRequestWithBody(server, sectionID, "application/json", bodyReader)
+}
+
+// NewChangeDisplayRequestWithBody constructs an http.Request for the ChangeDisplay method, with any body, and a specified content type
+func NewChangeDisplayRequestWithBody(server string, sectionID int64, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/display"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPatch, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
 
 	return req, nil
 }
@@ -4642,6 +5192,158 @@ func NewPutPatrolColorRequestWithBody(server string, sectionID int64, patrolID i
 	}
 
 	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
+// NewListStandingsRequest constructs an http.Request for the ListStandings method
+func NewListStandingsRequest(server string, sectionID int64) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/standings"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewSaveStandingsRequest calls the generic SaveStandings builder with application/json body
+func NewSaveStandingsRequest(server string, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewSaveStandingsRequestWithBody(server, sectionID, params, "application/json", bodyReader)
+}
+
+// NewSaveStandingsRequestWithBody constructs an http.Request for the SaveStandings method, with any body, and a specified content type
+func NewSaveStandingsRequestWithBody(server string, sectionID int64, params *SaveStandingsParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/standings"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
+		if params.IdempotencyKey != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam1)
+		}
+
+		if params.XFirstAttemptAge != nil {
+			var headerParam2 string
+
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "X-First-Attempt-Age", *params.XFirstAttemptAge, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "number", Format: "double"})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-First-Attempt-Age", headerParam2)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewListTermsRequest constructs an http.Request for the ListTerms method
+func NewListTermsRequest(server string, sectionID int64) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/terms"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
 
 	return req, nil
 }
@@ -5189,6 +5891,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with PATCH /api/admin/adhoc/patrols/{patrolId} (the `EditTeam` operationId).
 	EditTeamWithResponse(ctx context.Context, patrolID string, body EditTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*EditTeamResponse, error)
 
+	// BlankNoteWithResponse Delete an award's note
+	//
+	// Its undo, which quotes the note, loses it too.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /api/admin/awards/{awardId}/note (the `BlankNote` operationId).
+	BlankNoteWithResponse(ctx context.Context, awardID string, reqEditors ...RequestEditorFn) (*BlankNoteResponse, error)
+
 	// ResolveAwardWithBodyWithResponse Settle a conflict or a failure
 	//
 	// An answer about a conflict covers all the awards of its write. The same answer twice counts once.
@@ -5340,14 +6051,39 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards (the `ListAwards` operationId).
 	ListAwardsWithResponse(ctx context.Context, sectionID int64, params *ListAwardsParams, reqEditors ...RequestEditorFn) (*ListAwardsResponse, error)
 
-	// ExportAwardsWithResponse Export all of a section's awards for a spreadsheet
+	// ExportAwardsWithResponse Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 	ExportAwardsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ExportAwardsResponse, error)
+
+	// GetDisplayWithResponse Get what a section's boards and links show of its scores
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/display (the `GetDisplay` operationId).
+	GetDisplayWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*GetDisplayResponse, error)
+
+	// ChangeDisplayWithBodyWithResponse Show tonight's points, hide the scores, or reveal a place
+	//
+	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+	ChangeDisplayWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ChangeDisplayResponse, error)
+
+	// ChangeDisplayWithResponse Show tonight's points, hide the scores, or reveal a place
+	//
+	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+	ChangeDisplayWithResponse(ctx context.Context, sectionID int64, body ChangeDisplayJSONRequestBody, reqEditors ...RequestEditorFn) (*ChangeDisplayResponse, error)
 
 	// ListLinksWithResponse List a section's links
 	//
@@ -5472,6 +6208,38 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
 	PutPatrolColorWithResponse(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*PutPatrolColorResponse, error)
+
+	// ListStandingsWithResponse List a section's saved standings
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/standings (the `ListStandings` operationId).
+	ListStandingsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListStandingsResponse, error)
+
+	// SaveStandingsWithBodyWithResponse Save a section's standings, and perhaps reset its totals
+	//
+	// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+	SaveStandingsWithBodyWithResponse(ctx context.Context, sectionID int64, params *SaveStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SaveStandingsResponse, error)
+
+	// SaveStandingsWithResponse Save a section's standings, and perhaps reset its totals
+	//
+	// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+	SaveStandingsWithResponse(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*SaveStandingsResponse, error)
+
+	// ListTermsWithResponse List the terms that have started
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/terms (the `ListTerms` operationId).
+	ListTermsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListTermsResponse, error)
 
 	// GetSessionWithResponse Say who is signed in, and what is unfinished
 	//
@@ -6229,6 +6997,89 @@ func (r EditTeamResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r EditTeamResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// BlankNoteResponse429Headers the declared response headers of an HTTP 429 response for BlankNote
+type BlankNoteResponse429Headers struct {
+	RetryAfter *int
+}
+
+type BlankNoteResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *BlankNoteResponse429Headers
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r BlankNoteResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r BlankNoteResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r BlankNoteResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r BlankNoteResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r BlankNoteResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r BlankNoteResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r BlankNoteResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r BlankNoteResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r BlankNoteResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r BlankNoteResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -7530,6 +8381,200 @@ func (r ExportAwardsResponse) ContentType() string {
 	return ""
 }
 
+// GetDisplayResponse429Headers the declared response headers of an HTTP 429 response for GetDisplay
+type GetDisplayResponse429Headers struct {
+	RetryAfter *int
+}
+
+type GetDisplayResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Display
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *GetDisplayResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetDisplayResponse) GetJSON200() *Display {
+	return r.JSON200
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r GetDisplayResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r GetDisplayResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r GetDisplayResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r GetDisplayResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r GetDisplayResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetDisplayResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetDisplayResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetDisplayResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ChangeDisplayResponse429Headers the declared response headers of an HTTP 429 response for ChangeDisplay
+type ChangeDisplayResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ChangeDisplayResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Display
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON409 the response for an HTTP 409 `application/json` response
+	JSON409 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSON502 the response for an HTTP 502 `application/json` response
+	JSON502 *Error
+	// JSON503 the response for an HTTP 503 `application/json` response
+	JSON503 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ChangeDisplayResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ChangeDisplayResponse) GetJSON200() *Display {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r ChangeDisplayResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ChangeDisplayResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ChangeDisplayResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r ChangeDisplayResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON409 returns the response for an HTTP 409 `application/json` response
+func (r ChangeDisplayResponse) GetJSON409() *Error {
+	return r.JSON409
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r ChangeDisplayResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ChangeDisplayResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSON502 returns the response for an HTTP 502 `application/json` response
+func (r ChangeDisplayResponse) GetJSON502() *Error {
+	return r.JSON502
+}
+
+// GetJSON503 returns the response for an HTTP 503 `application/json` response
+func (r ChangeDisplayResponse) GetJSON503() *Error {
+	return r.JSON503
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ChangeDisplayResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ChangeDisplayResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ChangeDisplayResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ChangeDisplayResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ChangeDisplayResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListLinksResponse429Headers the declared response headers of an HTTP 429 response for ListLinks
 type ListLinksResponse429Headers struct {
 	RetryAfter *int
@@ -8583,6 +9628,318 @@ func (r PutPatrolColorResponse) ContentType() string {
 	return ""
 }
 
+// ListStandingsResponse429Headers the declared response headers of an HTTP 429 response for ListStandings
+type ListStandingsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ListStandingsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *StandingsList
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ListStandingsResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListStandingsResponse) GetJSON200() *StandingsList {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r ListStandingsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ListStandingsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ListStandingsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ListStandingsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ListStandingsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ListStandingsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListStandingsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListStandingsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListStandingsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// SaveStandingsResponse201Headers the declared response headers of an HTTP 201 response for SaveStandings
+type SaveStandingsResponse201Headers struct {
+	IdempotentReplayed *string
+}
+
+// SaveStandingsResponse202Headers the declared response headers of an HTTP 202 response for SaveStandings
+type SaveStandingsResponse202Headers struct {
+	IdempotentReplayed *string
+}
+
+// SaveStandingsResponse429Headers the declared response headers of an HTTP 429 response for SaveStandings
+type SaveStandingsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type SaveStandingsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Standings
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Standings
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON409 the response for an HTTP 409 `application/json` response
+	JSON409 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON422 the response for an HTTP 422 `application/json` response
+	JSON422 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSON502 the response for an HTTP 502 `application/json` response
+	JSON502 *Error
+	// JSON503 the response for an HTTP 503 `application/json` response
+	JSON503 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers201 the parsed response headers for an HTTP 201 response
+	Headers201 *SaveStandingsResponse201Headers
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *SaveStandingsResponse202Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *SaveStandingsResponse429Headers
+}
+
+// GetJSON201 returns the response for an HTTP 201 `application/json` response
+func (r SaveStandingsResponse) GetJSON201() *Standings {
+	return r.JSON201
+}
+
+// GetJSON202 returns the response for an HTTP 202 `application/json` response
+func (r SaveStandingsResponse) GetJSON202() *Standings {
+	return r.JSON202
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r SaveStandingsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r SaveStandingsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r SaveStandingsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r SaveStandingsResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON409 returns the response for an HTTP 409 `application/json` response
+func (r SaveStandingsResponse) GetJSON409() *Error {
+	return r.JSON409
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r SaveStandingsResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON422 returns the response for an HTTP 422 `application/json` response
+func (r SaveStandingsResponse) GetJSON422() *Error {
+	return r.JSON422
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r SaveStandingsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSON502 returns the response for an HTTP 502 `application/json` response
+func (r SaveStandingsResponse) GetJSON502() *Error {
+	return r.JSON502
+}
+
+// GetJSON503 returns the response for an HTTP 503 `application/json` response
+func (r SaveStandingsResponse) GetJSON503() *Error {
+	return r.JSON503
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r SaveStandingsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r SaveStandingsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r SaveStandingsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r SaveStandingsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r SaveStandingsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListTermsResponse429Headers the declared response headers of an HTTP 429 response for ListTerms
+type ListTermsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ListTermsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *TermList
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ListTermsResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListTermsResponse) GetJSON200() *TermList {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r ListTermsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ListTermsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ListTermsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ListTermsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ListTermsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ListTermsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListTermsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListTermsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListTermsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // GetSessionResponse429Headers the declared response headers of an HTTP 429 response for GetSession
 type GetSessionResponse429Headers struct {
 	RetryAfter *int
@@ -9428,6 +10785,21 @@ func (c *ClientWithResponses) EditTeamWithResponse(ctx context.Context, patrolID
 	return ParseEditTeamResponse(rsp)
 }
 
+// BlankNoteWithResponse Delete an award's note
+//
+// Its undo, which quotes the note, loses it too.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /api/admin/awards/{awardId}/note (the `BlankNote` operationId).
+func (c *ClientWithResponses) BlankNoteWithResponse(ctx context.Context, awardID string, reqEditors ...RequestEditorFn) (*BlankNoteResponse, error) {
+	rsp, err := c.BlankNote(ctx, awardID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseBlankNoteResponse(rsp)
+}
+
 // ResolveAwardWithBodyWithResponse Settle a conflict or a failure
 //
 // An answer about a conflict covers all the awards of its write. The same answer twice counts once.
@@ -9693,9 +11065,9 @@ func (c *ClientWithResponses) ListAwardsWithResponse(ctx context.Context, sectio
 	return ParseListAwardsResponse(rsp)
 }
 
-// ExportAwardsWithResponse Export all of a section's awards for a spreadsheet
+// ExportAwardsWithResponse Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -9706,6 +11078,49 @@ func (c *ClientWithResponses) ExportAwardsWithResponse(ctx context.Context, sect
 		return nil, err
 	}
 	return ParseExportAwardsResponse(rsp)
+}
+
+// GetDisplayWithResponse Get what a section's boards and links show of its scores
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/display (the `GetDisplay` operationId).
+func (c *ClientWithResponses) GetDisplayWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*GetDisplayResponse, error) {
+	rsp, err := c.GetDisplay(ctx, sectionID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetDisplayResponse(rsp)
+}
+
+// ChangeDisplayWithBodyWithResponse Show tonight's points, hide the scores, or reveal a place
+//
+// The first step of a reveal reads the scores as a board does, and can fail as that does.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+func (c *ClientWithResponses) ChangeDisplayWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*ChangeDisplayResponse, error) {
+	rsp, err := c.ChangeDisplayWithBody(ctx, sectionID, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseChangeDisplayResponse(rsp)
+}
+
+// ChangeDisplayWithResponse Show tonight's points, hide the scores, or reveal a place
+//
+// The first step of a reveal reads the scores as a board does, and can fail as that does.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/display (the `ChangeDisplay` operationId).
+func (c *ClientWithResponses) ChangeDisplayWithResponse(ctx context.Context, sectionID int64, body ChangeDisplayJSONRequestBody, reqEditors ...RequestEditorFn) (*ChangeDisplayResponse, error) {
+	rsp, err := c.ChangeDisplay(ctx, sectionID, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseChangeDisplayResponse(rsp)
 }
 
 // ListLinksWithResponse List a section's links
@@ -9926,6 +11341,62 @@ func (c *ClientWithResponses) PutPatrolColorWithResponse(ctx context.Context, se
 		return nil, err
 	}
 	return ParsePutPatrolColorResponse(rsp)
+}
+
+// ListStandingsWithResponse List a section's saved standings
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/standings (the `ListStandings` operationId).
+func (c *ClientWithResponses) ListStandingsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListStandingsResponse, error) {
+	rsp, err := c.ListStandings(ctx, sectionID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListStandingsResponse(rsp)
+}
+
+// SaveStandingsWithBodyWithResponse Save a section's standings, and perhaps reset its totals
+//
+// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+func (c *ClientWithResponses) SaveStandingsWithBodyWithResponse(ctx context.Context, sectionID int64, params *SaveStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*SaveStandingsResponse, error) {
+	rsp, err := c.SaveStandingsWithBody(ctx, sectionID, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseSaveStandingsResponse(rsp)
+}
+
+// SaveStandingsWithResponse Save a section's standings, and perhaps reset its totals
+//
+// A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
+func (c *ClientWithResponses) SaveStandingsWithResponse(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*SaveStandingsResponse, error) {
+	rsp, err := c.SaveStandings(ctx, sectionID, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseSaveStandingsResponse(rsp)
+}
+
+// ListTermsWithResponse List the terms that have started
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/terms (the `ListTerms` operationId).
+func (c *ClientWithResponses) ListTermsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ListTermsResponse, error) {
+	rsp, err := c.ListTerms(ctx, sectionID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListTermsResponse(rsp)
 }
 
 // GetSessionWithResponse Say who is signed in, and what is unfinished
@@ -10724,6 +12195,83 @@ func ParseEditTeamResponse(rsp *http.Response) (*EditTeamResponse, error) {
 	switch {
 	case rsp.StatusCode == 429:
 		var headers EditTeamResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseBlankNoteResponse parses an HTTP response from a BlankNoteWithResponse call
+func ParseBlankNoteResponse(rsp *http.Response) (*BlankNoteResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &BlankNoteResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers BlankNoteResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
@@ -11927,6 +13475,182 @@ func ParseExportAwardsResponse(rsp *http.Response) (*ExportAwardsResponse, error
 	return response, nil
 }
 
+// ParseGetDisplayResponse parses an HTTP response from a GetDisplayWithResponse call
+func ParseGetDisplayResponse(rsp *http.Response) (*GetDisplayResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetDisplayResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Display
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers GetDisplayResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseChangeDisplayResponse parses an HTTP response from a ChangeDisplayWithResponse call
+func ParseChangeDisplayResponse(rsp *http.Response) (*ChangeDisplayResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ChangeDisplayResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Display
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON409 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 502:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON502 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ChangeDisplayResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
 // ParseListLinksResponse parses an HTTP response from a ListLinksWithResponse call
 func ParseListLinksResponse(rsp *http.Response) (*ListLinksResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -12874,6 +14598,297 @@ func ParsePutPatrolColorResponse(rsp *http.Response) (*PutPatrolColorResponse, e
 	switch {
 	case rsp.StatusCode == 429:
 		var headers PutPatrolColorResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListStandingsResponse parses an HTTP response from a ListStandingsWithResponse call
+func ParseListStandingsResponse(rsp *http.Response) (*ListStandingsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListStandingsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest StandingsList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ListStandingsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseSaveStandingsResponse parses an HTTP response from a SaveStandingsWithResponse call
+func ParseSaveStandingsResponse(rsp *http.Response) (*SaveStandingsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &SaveStandingsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Standings
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Standings
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON409 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON422 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 502:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON502 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 201:
+		var headers SaveStandingsResponse201Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers201 = &headers
+	case rsp.StatusCode == 202:
+		var headers SaveStandingsResponse202Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers202 = &headers
+	case rsp.StatusCode == 429:
+		var headers SaveStandingsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListTermsResponse parses an HTTP response from a ListTermsWithResponse call
+func ParseListTermsResponse(rsp *http.Response) (*ListTermsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListTermsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest TermList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ListTermsResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

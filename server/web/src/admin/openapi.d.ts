@@ -123,6 +123,26 @@ export interface paths {
         patch: operations["editTeam"];
         trace?: never;
     };
+    "/api/admin/awards/{awardId}/note": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Delete an award's note
+         * @description Its undo, which quotes the note, loses it too.
+         */
+        delete: operations["blankNote"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/admin/awards/{awardId}/resolve": {
         parameters: {
             query?: never;
@@ -335,8 +355,8 @@ export interface paths {
             cookie?: never;
         };
         /**
-         * Export all of a section's awards for a spreadsheet
-         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+         * Export a section's awards for a spreadsheet
+         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
          */
         get: operations["exportAwards"];
         put?: never;
@@ -345,6 +365,27 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/display": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get what a section's boards and links show of its scores */
+        get: operations["getDisplay"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        /**
+         * Show tonight's points, hide the scores, or reveal a place
+         * @description The first step of a reveal reads the scores as a board does, and can fail as that does.
+         */
+        patch: operations["changeDisplay"];
         trace?: never;
     };
     "/api/admin/sections/{sectionId}/links": {
@@ -475,6 +516,44 @@ export interface paths {
         get?: never;
         /** Set one patrol's colour, and leave the others */
         put: operations["putPatrolColor"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/standings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a section's saved standings */
+        get: operations["listStandings"];
+        put?: never;
+        /**
+         * Save a section's standings, and perhaps reset its totals
+         * @description A reset reads OSM, and makes an award for each total that takes it to zero. Nothing from before it can be undone. After no reply or a 5xx, send it again with the same key.
+         */
+        post: operations["saveStandings"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/terms": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the terms that have started */
+        get: operations["listTerms"];
+        put?: never;
         post?: never;
         delete?: never;
         options?: never;
@@ -743,6 +822,8 @@ export interface components {
             points: number;
             /** @description A stable code for why the award is not applied. Empty if it is, or only waits its turn. */
             reason: string;
+            /** @description It is part of a reset, and takes its patrol to zero. */
+            reset?: boolean;
             /** @description The name of the leader who last resolved the award. */
             resolvedBy?: string;
             /**
@@ -750,6 +831,8 @@ export interface components {
              * @description For a conflict: the total that OSM showed afterwards.
              */
             seen?: number;
+            /** @description It is no award: the total was changed in OSM, and madeAt is when that was seen. Only with include=osm. */
+            seenInOsm?: boolean;
             /** @enum {string} */
             status: "pending" | "applied" | "auth_revoked" | "conflict" | "failed" | "discarded";
             /**
@@ -783,6 +866,20 @@ export interface components {
             /** @description The cursor of the next page, or null on the last. */
             next: string | null;
         };
+        BoardDisplay: {
+            /** @description patrols has only those that have been revealed, which are in the last places. */
+            hidden: boolean;
+            /** @description Once a reveal has begun: every patrol, revealed or not, in name order. */
+            lineup?: components["schemas"]["BoardPatrol"][];
+            /** @description Each score is tonight's points, with those that are on their way to OSM. */
+            tonight: boolean;
+        };
+        BoardPatrol: {
+            /** @example 501 */
+            id: string;
+            /** @example Eagles */
+            name: string;
+        };
         BoardScores: {
             /**
              * Format: date-time
@@ -794,6 +891,8 @@ export interface components {
              * @description When OSM was last read.
              */
             cached_at: string;
+            /** @description Absent while patrols has every patrol's total. */
+            display?: components["schemas"]["BoardDisplay"];
             from_cache: boolean;
             /** @description Only while no leader's login can read the section: who can mend that, for the board to show. */
             notice?: string;
@@ -870,6 +969,46 @@ export interface components {
             expires_in: number;
             /** @enum {string} */
             token_type: "Bearer";
+        };
+        Display: {
+            /** @description The scores are hidden, or are being revealed. */
+            hidden: boolean;
+            /**
+             * Format: int64
+             * @description The place that is revealed next. It is 0 before a reveal, and after the winner.
+             * @example 4
+             */
+            nextPlace: number;
+            /**
+             * Format: int64
+             * @description How many places have been revealed. Equal scores are one place.
+             * @example 2
+             */
+            revealed: number;
+            /** @description Tonight's points take the place of the totals. */
+            tonight: boolean;
+            /**
+             * Format: date-time
+             * @description While hidden: when the live scores return by themselves.
+             */
+            until?: string;
+        };
+        DisplayChange: {
+            /**
+             * Format: int64
+             * @description With hidden: the scores return at 04:00 after this many days. The default is 1, the coming morning.
+             * @example 1
+             */
+            days?: number;
+            /** @description True hides every score, and false shows them all. Either ends a reveal. */
+            hidden?: boolean;
+            /**
+             * Format: int64
+             * @description Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else.
+             */
+            reveal?: number;
+            /** @description True lasts until 04:00. */
+            tonight?: boolean;
         };
         Error: {
             /**
@@ -953,6 +1092,15 @@ export interface components {
              * @example Sam
              */
             name: string;
+        };
+        NewStandings: {
+            /**
+             * @description 1 to 60 characters.
+             * @example Autumn
+             */
+            name: string;
+            /** @description Whether to take every total to zero as well. */
+            reset?: boolean;
         };
         NewTeam: {
             /** @enum {string} */
@@ -1326,6 +1474,53 @@ export interface components {
             /** @example 18:30 */
             start: string;
         };
+        Standing: {
+            /** @example 501 */
+            id: string;
+            /** @example Eagles */
+            name: string;
+            /**
+             * Format: int64
+             * @description From 1. Patrols with equal scores share one.
+             * @example 1
+             */
+            place: number;
+            /**
+             * Format: int64
+             * @example 37
+             */
+            score: number;
+        };
+        Standings: {
+            /** @description Nobody ended the term, so these are its last totals seen, under its name. */
+            automatic: boolean;
+            /** @description Also the batchId of a reset's awards. */
+            id: string;
+            /** @example Autumn */
+            name: string;
+            /** @description Highest first. */
+            patrols: components["schemas"]["Standing"][];
+            /** @description Present with a 202. */
+            pending?: components["schemas"]["Pending"];
+            /** @description Whether every total was then taken to zero. */
+            reset: boolean;
+            /** Format: date-time */
+            savedAt: string;
+            /**
+             * @description The leader's name. Empty if automatic.
+             * @example Test Leader
+             */
+            savedBy: string;
+            /**
+             * Format: int64
+             * @example 301
+             */
+            termId?: number;
+        };
+        StandingsList: {
+            /** @description Newest first. */
+            standings: components["schemas"]["Standings"][];
+        };
         Submission: {
             /** @description A patrol may appear twice. Awards of 0 are dropped, and at least one must be left. */
             updates: components["schemas"]["Update"][];
@@ -1358,6 +1553,31 @@ export interface components {
         TeamList: {
             /** @description In name order. */
             patrols: components["schemas"]["Team"][];
+        };
+        Term: {
+            /** @description It is the running term or, between terms, the last. */
+            current: boolean;
+            /**
+             * @description Its last day.
+             * @example 2026-12-18
+             */
+            end: string;
+            /**
+             * Format: int64
+             * @example 301
+             */
+            id: number;
+            /** @example Autumn */
+            name: string;
+            /**
+             * @description Its first day, in OSM_TIMEZONE.
+             * @example 2026-09-01
+             */
+            start: string;
+        };
+        TermList: {
+            /** @description Newest first. */
+            terms: components["schemas"]["Term"][];
         };
         TimerCommand: {
             /**
@@ -2068,6 +2288,86 @@ export interface operations {
             };
         };
     };
+    blankNote: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The award's id.
+                 * @example 0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10
+                 */
+                awardId: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: it is a correction or a reset. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `not_found`: no award has this id. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     resolveAward: {
         parameters: {
             query?: never;
@@ -2335,7 +2635,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `not_undoable`: it is an undo, a correction or a reset, or its game team has been reset or deleted since. */
+            /** @description `not_undoable`: it is an undo, a correction or a reset, or the scores have been reset or its game team deleted since. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3492,6 +3792,26 @@ export interface operations {
                  * @example 124
                  */
                 cursor?: string;
+                /**
+                 * @description With osm, the changes of totals that were seen in OSM are listed too.
+                 * @example osm
+                 */
+                include?: string;
+                /**
+                 * @description The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
+                 * @example 2026-09-01
+                 */
+                from?: string;
+                /**
+                 * @description The last day, or the first instant that is left out.
+                 * @example 2026-12-18
+                 */
+                to?: string;
+                /**
+                 * @description A term's id, or current, in place of from and to.
+                 * @example current
+                 */
+                term?: string;
             };
             header?: never;
             path: {
@@ -3650,6 +3970,216 @@ export interface operations {
                 headers: {
                     /** @description The seconds to wait. */
                     "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    getDisplay: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "hidden": true,
+                     *       "nextPlace": 4,
+                     *       "revealed": 2,
+                     *       "tonight": false,
+                     *       "until": "2026-01-09T04:00:00Z"
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Display"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    changeDisplay: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "days": 1,
+                 *       "hidden": true
+                 *     }
+                 */
+                "application/json": components["schemas"]["DisplayChange"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "hidden": true,
+                     *       "nextPlace": 4,
+                     *       "revealed": 2,
+                     *       "tonight": false,
+                     *       "until": "2026-01-09T04:00:00Z"
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Display"];
+                };
+            };
+            /** @description `invalid_request`: `field` or the message names the field. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `changed`: the scores were shown, or hidden again, before this step of the reveal. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `upstream_error`: OSM failed, and there are no scores to reveal. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `service_blocked`: OSM has blocked the application, and there are no scores to reveal. */
+            503: {
+                headers: {
                     [name: string]: unknown;
                 };
                 content: {
@@ -4861,6 +5391,392 @@ export interface operations {
             };
             /** @description `request_too_large`: the body is over 64 KiB. */
             413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listStandings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "standings": [
+                     *         {
+                     *           "automatic": false,
+                     *           "id": "5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83",
+                     *           "name": "Autumn",
+                     *           "patrols": [
+                     *             {
+                     *               "id": "501",
+                     *               "name": "Eagles",
+                     *               "place": 1,
+                     *               "score": 37
+                     *             }
+                     *           ],
+                     *           "reset": true,
+                     *           "savedAt": "2026-12-17T20:45:00Z",
+                     *           "savedBy": "Test Leader",
+                     *           "termId": 301
+                     *         }
+                     *       ]
+                     *     }
+                     */
+                    "application/json": components["schemas"]["StandingsList"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    saveStandings: {
+        parameters: {
+            query?: never;
+            header?: {
+                /**
+                 * @description 1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+                /**
+                 * @description Another name for X-Idempotency-Key.
+                 * @example 7c1f0c52-inspection
+                 */
+                "Idempotency-Key"?: string;
+                /**
+                 * @description On a resend: how many seconds ago this was first sent. It keeps a restored database from resetting twice.
+                 * @example 30
+                 */
+                "X-First-Attempt-Age"?: number;
+            };
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "name": "Autumn",
+                 *       "reset": true
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewStandings"];
+            };
+        };
+        responses: {
+            /** @description The standings are saved, and any reset is in OSM. */
+            201: {
+                headers: {
+                    /** @description Sent, as true, if this request had been accepted before. */
+                    "Idempotent-Replayed"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "automatic": false,
+                     *       "id": "5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83",
+                     *       "name": "Autumn",
+                     *       "patrols": [
+                     *         {
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "place": 1,
+                     *           "score": 37
+                     *         }
+                     *       ],
+                     *       "reset": true,
+                     *       "savedAt": "2026-12-17T20:45:00Z",
+                     *       "savedBy": "Test Leader",
+                     *       "termId": 301
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Standings"];
+                };
+            };
+            /** @description The standings are saved, and not all of the reset is in OSM yet. */
+            202: {
+                headers: {
+                    /** @description Sent, as true, if this request had been accepted before. */
+                    "Idempotent-Replayed"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "automatic": false,
+                     *       "id": "5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83",
+                     *       "name": "Autumn",
+                     *       "patrols": [
+                     *         {
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "place": 1,
+                     *           "score": 37
+                     *         }
+                     *       ],
+                     *       "reset": true,
+                     *       "savedAt": "2026-12-17T20:45:00Z",
+                     *       "savedBy": "Test Leader",
+                     *       "termId": 301
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Standings"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. `idempotency_key_required`: the key is missing. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unsettled`: a write, a conflict or another reset must end first. `already_reset`: every total is still zero. `not_in_term`: no term has started. */
+            409: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `idempotency_key_reused`: the key was used for something else. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `upstream_error`: OSM could not be read. Nothing was stored. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `service_blocked`: OSM has blocked the application. Nothing was stored. */
+            503: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listTerms: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "terms": [
+                     *         {
+                     *           "current": true,
+                     *           "end": "2026-12-18",
+                     *           "id": 301,
+                     *           "name": "Autumn",
+                     *           "start": "2026-09-01"
+                     *         }
+                     *       ]
+                     *     }
+                     */
+                    "application/json": components["schemas"]["TermList"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            403: {
                 headers: {
                     [name: string]: unknown;
                 };
