@@ -79,12 +79,16 @@ END $$;
 -- outbox_pass makes sure that the busy keys which a claim has passed over are woken again,
 -- and returns false if it had to wake any itself. A finish deletes its lease and then wakes
 -- its keys, so sharing the lease's lock makes it wait until it can see all that the claim saw.
--- A finish that has begun may have looked too soon. It needs outbox_lock.
+-- A finish that has begun may have looked too soon. Under PerKey a finish waits for the topic's
+-- lock anyway, and locking its lease as well could deadlock: on a row that has just been
+-- renewed, FOR KEY SHARE waits in spite of SKIP LOCKED. It needs outbox_lock.
 CREATE OR REPLACE FUNCTION outbox_pass(p_topic text, p_keys text[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     v_missed text[] := ARRAY(
         SELECT key FROM unnest(p_keys) AS passed (key), outbox_key(p_topic, passed.key) AS k
-        WHERE k.paused_until IS NULL AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token FOR KEY SHARE SKIP LOCKED));
+        WHERE k.paused_until IS NULL
+          AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token AND NOT per_key FOR KEY SHARE SKIP LOCKED)
+          AND NOT EXISTS (SELECT FROM outbox_leases WHERE token = k.lease_token AND per_key OFFSET 0));
 BEGIN
     IF cardinality(v_missed) > 0 THEN
         PERFORM outbox_wake(p_topic, v_missed, NULL, false);
