@@ -92,8 +92,9 @@ func (s Selection) validate() error {
 	return nil
 }
 
-// Apply carries out an action on the selected messages of a topic, oldest first,
-// and returns how many it changed, also when it fails part of the way.
+// Apply carries out an action on the selected messages of a topic, and returns how
+// many it changed, also when it fails part of the way. It takes them oldest first,
+// except that it divides [Selection.IDs] into chunks in the order given.
 //
 // It works in chunks of [MaxPageSize] that commit one by one, so workers and
 // producers go on meanwhile, and it can be stopped and run again. After each

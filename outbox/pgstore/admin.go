@@ -14,14 +14,24 @@ import (
 // remove is a statement up to its conditions.
 const remove = "DELETE FROM outbox_messages WHERE "
 
-// revive is another. It gives each message a linger that has just ended, and then needs no
-// lock on the topic, since the claim that ends the linger gives the message its turn.
-func (s *Store) revive() string {
+// The times at which revived messages fall due.
+const (
+	atOnce = "clock_timestamp()"
+	// oldestFirst puts the messages in $2 a microsecond apart, which is far less than each
+	// takes to update. A claim may wake only the first of them, and a key's floor has passed
+	// its acked messages, so it must come down to the oldest before any other is taken.
+	oldestFirst = "(SELECT clock_timestamp()) + outbox_micros(width_bucket(seq, ARRAY(SELECT seq FROM outbox_messages WHERE " +
+		byID + " AND status = 'acked' ORDER BY seq)))"
+)
+
+// revive is another statement up to its conditions. It gives each message a linger that has just ended,
+// and then needs no lock on the topic, since the claim that ends the linger gives the message its turn.
+func (s *Store) revive(due string) string {
 	gate, mark := "'linger'", "(SELECT outbox_mark_store()) IS NOT NULL AND "
 	if s.version.Load() == 1 { // If the tables have been upgraded since, this counts as an edit by hand.
 		gate, mark = "CASE WHEN partition_key <> '' THEN 'linger' ELSE 'ready' END", ""
 	}
-	return `UPDATE outbox_messages SET status = 'pending', gate = ` + gate + `, due_at = clock_timestamp(),
+	return `UPDATE outbox_messages SET status = 'pending', gate = ` + gate + `, due_at = ` + due + `,
 		attempt_count = CASE WHEN status = 'held' THEN attempt_count ELSE 0 END,
 		expiry_count = CASE WHEN status = 'acked' THEN 0 ELSE expiry_count END,
 		dlq_reason = NULL, hold_reason = NULL, acked_at = NULL, changed_at = statement_timestamp() WHERE ` + mark
@@ -33,7 +43,7 @@ func (s *Store) Release(ctx context.Context, topic, reason string) (int, error) 
 		return 0, nil
 	}
 	return s.change(ctx, topic, func() (int, error) {
-		return s.walk(ctx, topic, outbox.StatusHeld, 0, s.revive()+"hold_reason = $4 AND ", reason)
+		return s.walk(ctx, topic, outbox.StatusHeld, 0, s.revive(atOnce)+"hold_reason = $4 AND ", reason)
 	})
 }
 
@@ -44,7 +54,7 @@ func (s *Store) Redrive(ctx context.Context, topic string, ids ...string) (int, 
 
 // RedriveAll implements [outbox.Admin].
 func (s *Store) RedriveAll(ctx context.Context, topic string) (int, error) {
-	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.revive()) })
+	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.revive(atOnce)) })
 }
 
 // Discard implements [outbox.Admin].
@@ -67,8 +77,10 @@ func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, id
 			return 0, err
 		}
 		statement, run = "SELECT "+s.db.qualify("outbox_retry")+"($1, $2::text[])", s.db.query
+	case outbox.ActionReplay:
+		statement = counted(s.revive(oldestFirst) + chosen)
 	default:
-		statement = counted(s.revive() + chosen)
+		statement = counted(s.revive(atOnce) + chosen)
 	}
 	return s.change(ctx, topic, func() (total int, err error) {
 		for _, ids := range idChunks(ids) {
