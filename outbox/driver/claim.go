@@ -1,9 +1,11 @@
 package driver
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
 )
@@ -22,6 +24,13 @@ func CheckClaim(req outbox.ClaimRequest) error {
 		return errors.New("a claim needs a positive Limit, TTL and MaxAttempts")
 	}
 	return nil
+}
+
+// ShortOfTime reports whether a claim has used half of its time, and so should return
+// [outbox.Claim.More]. To run into the deadline would look like a database that is down.
+func ShortOfTime(ctx context.Context, began time.Time) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && time.Until(deadline) < time.Since(began)
 }
 
 // CheckOutcomes refuses outcomes that would leave a message claimed.

@@ -6,10 +6,10 @@
 // passes outboxtest.TestStore. The helpers for each method are:
 //
 //	Enqueue   [Middleware], [Prepare], [Duplicates], and [Watchers] to wake workers
-//	Claim     [CheckClaim], [Budget], [Isolate]
+//	Claim     [CheckClaim], [Budget], [Isolate], [ShortOfTime]
 //	Finish    [CheckOutcomes]
 //	Watch     [Watchers]
-//	List      [ParseQuery], [Budget], [Cursor]
+//	List      [CheckTopic], [ParseQuery], [Budget], [Cursor]
 //	Cleanup   [MaxAge]
 //
 // The rest is optional, and each part has its own suite in outboxtest:

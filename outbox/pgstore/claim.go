@@ -45,8 +45,9 @@ func (s *Store) claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 	return s.claimWith(ctx, req, s.take)
 }
 
-// claimWith calls take until it has a batch, or nothing more to look through.
+// claimWith calls take until it has a batch, has nothing more to look through, or has used half its time.
 func (s *Store) claimWith(ctx context.Context, req outbox.ClaimRequest, take func(context.Context, outbox.ClaimRequest, *taken) error) (outbox.Claim, error) {
+	began := time.Now()
 	for collided, locked := false, 0; ; {
 		t := taken{lease: outbox.Lease{Topic: req.Topic, Token: rand.Text()}}
 		err := take(ctx, req, &t)
@@ -61,6 +62,8 @@ func (s *Store) claimWith(ctx context.Context, req outbox.ClaimRequest, take fun
 			locked++
 		case t.Locked || !t.Again:
 			return outbox.Claim{Alone: t.Alone, NextDue: t.nextDue()}, nil
+		case driver.ShortOfTime(ctx, began):
+			return outbox.Claim{More: true}, nil
 		}
 	}
 }

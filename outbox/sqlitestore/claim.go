@@ -39,8 +39,7 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (claim outbo
 		if len(claim.Lease.Entries) > 0 || !again && next != lookAtNewest {
 			return claim, nil
 		}
-		// To run into the deadline would look like a database that is down.
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Since(began) {
+		if driver.ShortOfTime(ctx, began) {
 			return outbox.Claim{More: true}, nil
 		}
 		if next == lookAtNewest {

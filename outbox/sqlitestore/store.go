@@ -62,5 +62,3 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 func (s *Store) Watch(ctx context.Context, topic string, wake func()) error {
 	return s.watchers.Watch(ctx, topic, wake)
 }
-
-// checkTopic refuses what no message has, and SQLite might cut short at a NUL.
