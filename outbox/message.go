@@ -64,9 +64,17 @@ type Message struct {
 }
 
 // Binary reports whether the payload is something other than JSON.
+// The content type application/json is JSON, also with the charset UTF-8.
 func (m Message) Binary() bool {
-	return m.ContentType != "" && !strings.EqualFold(strings.TrimSpace(m.ContentType), "application/json")
+	if m.ContentType == "" {
+		return false
+	}
+	// The tables' triggers make the same test.
+	bare := strings.ToLower(withoutSpacesAndQuotes.Replace(strings.TrimSpace(m.ContentType)))
+	return bare != "application/json" && bare != "application/json;charset=utf-8"
 }
+
+var withoutSpacesAndQuotes = strings.NewReplacer(" ", "", `"`, "")
 
 // Validate returns an error that wraps [ErrInvalidMessage] unless every store
 // takes m. That excludes a binary message, whose content type would be lost in

@@ -61,8 +61,11 @@ func binaryKeepsOrder(f *fixture) {
 }
 
 func jsonByName(f *fixture) {
-	f.addWith(func(m *outbox.Message) { m.ContentType = " Application/JSON" }, "a")
-	require.Empty(f.t, f.entry("a").ContentType)
+	for i, name := range []string{" Application/JSON", "application/json; charset=utf-8", `application/json;charset="UTF-8"`} {
+		id := fmt.Sprint(i)
+		f.addWith(func(m *outbox.Message) { m.ContentType = name }, id)
+		require.Empty(f.t, f.entry(id).ContentType, name)
+	}
 }
 
 func badBinary(f *fixture) {

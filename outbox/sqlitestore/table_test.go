@@ -31,7 +31,8 @@ func TestTheTableRefusesBadContent(t *testing.T) {
 		"0, 'a/b' || char(10), x'00'":      "content_type_must",
 		"0, 'Application/JSON', x'00'":     "json_must_go_in_payload",
 
-		"0, '" + strings.Repeat("x", 256) + "', x'00'": "content_type_must",
+		`0, 'application/json; charset="UTF-8"', x'00'`: "json_must_go_in_payload",
+		"0, '" + strings.Repeat("x", 256) + "', x'00'":  "content_type_must",
 	} {
 		_, err := d.ExecContext(t.Context(),
 			"INSERT INTO outbox_messages (topic, payload, linger_micros, content_type, binary_payload) VALUES ('t', 'null', "+values+")")

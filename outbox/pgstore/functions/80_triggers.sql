@@ -6,7 +6,8 @@ DECLARE
         WHEN greatest(octet_length(NEW.payload::text), octet_length(NEW.binary_payload)) > 1048576 THEN 'payload_must_be_at_most_1_mib'
         WHEN (NEW.content_type IS NULL) <> (NEW.binary_payload IS NULL) OR NEW.content_type IS NOT NULL AND NEW.payload::text <> 'null'
             THEN 'binary_payload_must_come_with_a_content_type_and_a_null_payload'
-        WHEN NEW.content_type COLLATE "C" !~ '^[ -~]{1,255}$' OR lower(trim(NEW.content_type)) = 'application/json'
+        WHEN NEW.content_type COLLATE "C" !~ '^[ -~]{1,255}$'
+            OR lower(translate(NEW.content_type, ' "', '') COLLATE "C") IN ('application/json', 'application/json;charset=utf-8')
             THEN 'content_type_must_be_1_to_255_printable_ascii_and_not_json'
         WHEN json_typeof(NEW.headers) <> 'object' OR octet_length(NEW.headers::text) > 1048576
             THEN 'headers_must_be_a_json_object_of_at_most_1_mib'

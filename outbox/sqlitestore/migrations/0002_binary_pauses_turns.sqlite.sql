@@ -26,7 +26,7 @@ BEGIN
     SELECT RAISE(ABORT, 'new row for outbox_messages breaks the rule content_type_must_be_1_to_255_printable_characters')
     WHERE length(NEW.content_type) > 255 OR trim(NEW.content_type) = '' OR NEW.content_type GLOB '*[^ -~]*';
     SELECT RAISE(ABORT, 'new row for outbox_messages breaks the rule json_must_go_in_payload_with_no_content_type')
-    WHERE lower(trim(NEW.content_type)) = 'application/json';
+    WHERE lower(replace(replace(NEW.content_type, ' ', ''), '"', '')) IN ('application/json', 'application/json;charset=utf-8');
 END;
 
 -- No message of a key is claimed while the key is here. Times are microseconds since 1970.
