@@ -50,13 +50,17 @@ const createVersions = `CREATE TABLE IF NOT EXISTS patrolsync_schema (
 );
 `
 
-// checkPath stops an upgrade that would alter the tables in one Postgres schema and add to them in another.
-const checkPath = `DO $$
+// checkStart stops an upgrade that would alter the tables in one Postgres schema and add to them in
+// another, or that starts from the wrong version. Its arguments are the package's name and that version.
+const checkStart = `DO $$
 DECLARE
     v_schema regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = 'patrolsync_schema'::regclass);
+    v_version integer := (SELECT version FROM patrolsync_schema WHERE component = '%[1]s');
 BEGIN
     IF v_schema <> quote_ident(current_schema())::regnamespace THEN
-        RAISE 'the tables are in the schema %, which must come first on the search path', v_schema;
+        RAISE 'the tables are in the schema %%, which must come first on the search path', v_schema;
+    ELSIF v_version <> %[2]d THEN
+        RAISE 'this script starts from version %[2]d of the %[1]s schema, and the database has version %%', v_version;
     END IF;
 END $$;
 `
@@ -74,11 +78,14 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 		names = append(names, s.glob("functions/*.sql")...)
 		records += record(s.FunctionsName(), s.Functions)
 	}
+	if len(names) == 0 {
+		return "", nil // Recording the version would make older tables pass for the latest.
+	}
 	var parts []string
 	if from == 0 {
 		parts = append(parts, createVersions)
 	} else if d == Postgres {
-		parts = append(parts, checkPath)
+		parts = append(parts, fmt.Sprintf(checkStart, s.Name, from))
 	}
 	for _, name := range names {
 		part, err := fs.ReadFile(s.Files, name)

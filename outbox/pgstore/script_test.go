@@ -62,3 +62,24 @@ func TestAWaitingUpgradeOutlastsTheRolesStatementTimeout(t *testing.T) {
 	require.NoError(t, report.Rollback())
 	require.NoError(t, receive(t, migrated))
 }
+
+func TestAPrintedUpgradeRefusesTablesOfAnotherVersion(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresURL(t))
+	_, err := d.ExecContext(t.Context(), script(t, 1, ""))
+	require.ErrorContains(t, err, "this script starts from version 1 of the outbox schema, and the database has version 2")
+
+	// Today's functions must not replace those of a later release.
+	d.exec("UPDATE patrolsync_schema SET version = 3 WHERE component = 'outbox'")
+	_, err = d.ExecContext(t.Context(), script(t, 2, ""))
+	require.ErrorContains(t, err, "the database has version 3")
+}
+
+func TestPlainSQLCannotStoreJSONAsBinary(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresURL(t))
+	for _, name := range []string{" Application/JSON", "application/json; charset=utf-8", `application/json;charset="UTF-8"`} {
+		_, err := d.ExecContext(t.Context(), "INSERT INTO outbox_messages (topic, payload, content_type, binary_payload) VALUES ('t', 'null', $1, '')", name)
+		require.ErrorContains(t, err, "and_not_json", name)
+	}
+}

@@ -49,7 +49,10 @@ func TestTheScriptsDoWhatMigrateDoes(t *testing.T) {
 		require.Equal(t, tables(open(t)), tables(d))
 		require.NoError(t, d.migrated().store.Enqueue(t.Context(), binary("a")))
 	}
-	_, err := sqlitestore.Script(sqlitestore.SchemaVersion + 1)
+	none, err := sqlitestore.Script(sqlitestore.SchemaVersion)
+	require.NoError(t, err)
+	require.Empty(t, none, "on older tables it must not record the latest version")
+	_, err = sqlitestore.Script(sqlitestore.SchemaVersion + 1)
 	require.Error(t, err)
 }
 
