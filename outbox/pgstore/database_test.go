@@ -158,7 +158,7 @@ func (d database) exercise() {
 	stats, err := d.store.Stats(ctx, "t")
 	require.NoError(t, err)
 	require.NotZero(t, stats.LastSuccessAt)
-	_, err = d.store.Vacuum(ctx)
+	_, err = d.store.VacuumHorizon(ctx)
 	require.NoError(t, err)
 }
 
@@ -293,7 +293,7 @@ func TestVacuumReportsAHeldSnapshot(t *testing.T) {
 	for range 5 {
 		d.enqueue(message(""))
 	}
-	vacuum, err := d.store.Vacuum(t.Context())
+	vacuum, err := d.store.VacuumHorizon(t.Context())
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, vacuum.Transactions, int64(5))
 	require.Positive(t, vacuum.Age)

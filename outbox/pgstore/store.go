@@ -127,8 +127,8 @@ func (d *database) otherOutboxes(ctx context.Context) ([]string, error) {
 	return names(ctx, d.query, `SELECT schemaname::text FROM pg_tables WHERE tablename = 'outbox_messages' AND schemaname <> $1::text ORDER BY 1`, d.schema)
 }
 
-// Vacuum is how far vacuum is held back. Claims do not slow down for it, but the tables grow.
-type Vacuum struct {
+// VacuumHorizon is how far vacuum is held back. Claims do not slow down for it, but the tables grow.
+type VacuumHorizon struct {
 	// Transactions is how many have begun since the oldest snapshot that a session,
 	// a standby, a prepared transaction or a replication slot still needs.
 	Transactions int64
@@ -137,8 +137,8 @@ type Vacuum struct {
 	Age time.Duration
 }
 
-// Vacuum reports how far vacuum is held back in the store's database.
-func (s *Store) Vacuum(ctx context.Context) (v Vacuum, err error) {
+// VacuumHorizon reports how far vacuum is held back in the store's database.
+func (s *Store) VacuumHorizon(ctx context.Context) (v VacuumHorizon, err error) {
 	err = s.db.query(ctx, `
 		SELECT coalesce(max(behind), 0)::bigint, (extract(epoch FROM statement_timestamp() - min(since)) * 1000000)::bigint FROM (
 			SELECT greatest(age(backend_xmin), age(backend_xid)), xact_start FROM pg_stat_activity

@@ -75,12 +75,12 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 	return &Store{store, store.In}, nil
 }
 
-// Vacuum is [pgstore.Store.Vacuum]. On SQLite its error wraps [outbox.ErrUnsupported].
-func (s *Store) Vacuum(ctx context.Context) (pgstore.Vacuum, error) {
+// VacuumHorizon is [pgstore.Store.VacuumHorizon]. On SQLite its error wraps [outbox.ErrUnsupported].
+func (s *Store) VacuumHorizon(ctx context.Context) (pgstore.VacuumHorizon, error) {
 	if store, ok := s.backend.(*pgstore.Store); ok {
-		return store.Vacuum(ctx)
+		return store.VacuumHorizon(ctx)
 	}
-	return pgstore.Vacuum{}, fmt.Errorf("%w: only Postgres has a vacuum horizon", outbox.ErrUnsupported)
+	return pgstore.VacuumHorizon{}, fmt.Errorf("%w: only Postgres has a vacuum horizon", outbox.ErrUnsupported)
 }
 
 // Use adds middleware that sees every enqueue, in any transaction or none.

@@ -132,7 +132,7 @@ func TestTheOptionalAbilitiesAndMiddlewarePassThrough(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, 1, retried)
 		require.Equal(t, []string{"a"}, ids(d.claim(request()).Entries))
-		_, err = d.store.Vacuum(ctx)
+		_, err = d.store.VacuumHorizon(ctx)
 		require.Equal(t, d.postgres(), err == nil, err)
 	})
 }

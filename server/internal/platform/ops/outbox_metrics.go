@@ -28,13 +28,13 @@ func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic str
 	})}})
 
 	if postgres, ok := store.(interface {
-		Vacuum(context.Context) (pgstore.Vacuum, error)
+		VacuumHorizon(context.Context) (pgstore.VacuumHorizon, error)
 	}); ok {
-		registry.MustRegister(Gauges(postgres.Vacuum, []Gauge[pgstore.Vacuum]{
+		registry.MustRegister(Gauges(postgres.VacuumHorizon, []Gauge[pgstore.VacuumHorizon]{
 			{"outbox_vacuum_horizon_age_seconds", "How long the oldest session that holds vacuum back has been in its transaction.",
-				func(v pgstore.Vacuum) float64 { return v.Age.Seconds() }},
+				func(v pgstore.VacuumHorizon) float64 { return v.Age.Seconds() }},
 			{"outbox_vacuum_horizon_age_transactions", "How many transactions back the vacuum horizon is.",
-				func(v pgstore.Vacuum) float64 { return float64(v.Transactions) }},
+				func(v pgstore.VacuumHorizon) float64 { return float64(v.Transactions) }},
 		}))
 	}
 
