@@ -192,7 +192,7 @@ func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
 	return c.outage
 }
 
-var errPanicked = outbox.WithCode("panic", errors.New("the broker panicked"))
+var errPanicked = outbox.WithCode(outbox.CodePanic, errors.New("the broker panicked"))
 
 // tryBroker recovers, since the worker cannot do so for a lane's goroutine.
 func (p *Publisher) tryBroker(ctx context.Context, batch Batch) (err error) {
