@@ -11,7 +11,7 @@ import (
 // ForgottenName takes the place of the name of a leader who has been forgotten.
 const ForgottenName = "A former leader"
 
-// namesPage is how many awards Names reads at once.
+// namesPage is how many awards LeaderNames reads at once.
 const namesPage = 1000
 
 // UnsyncedError is a refusal to forget a leader, since these awards still need them or may yet be rewritten with their name.
@@ -20,6 +20,7 @@ type UnsyncedError struct {
 	Awards []Award
 }
 
+// Error implements error.
 func (e *UnsyncedError) Error() string {
 	return fmt.Sprintf("scoresync: the leader has unsynced awards (%d)", len(e.Awards))
 }
@@ -57,7 +58,7 @@ func CheckForget(ctx context.Context, ledger Ledger, userID int64) error {
 	if err != nil {
 		return err
 	}
-	theirs := filter(append(undoing, unsynced...), func(a Award) bool { return a.Needs(userID) })
+	theirs := filter(append(undoing, unsynced...), func(a Award) bool { return a.BlocksForget(userID) })
 	if len(theirs) == 0 {
 		return nil
 	}
@@ -65,16 +66,16 @@ func CheckForget(ctx context.Context, ledger Ledger, userID int64) error {
 	return &UnsyncedError{Awards: slices.CompactFunc(theirs, func(a, b Award) bool { return a.ID == b.ID })}
 }
 
-// Needs reports whether the award keeps a leader from being forgotten. See [CheckForget].
-func (a Award) Needs(userID int64) bool {
+// BlocksForget reports whether the award keeps a leader from being forgotten. See [CheckForget].
+func (a Award) BlocksForget(userID int64) bool {
 	settled := a.Status == StatusApplied || a.Status == StatusDiscarded
 	return !settled && (a.UserID == userID || a.Resolution.UserID == userID) || a.Undo.Waiting && a.Undo.UserID == userID
 }
 
-// Names returns, by user id, the latest name of each leader who has made, undone
+// LeaderNames returns, by user id, the latest name of each leader who has made, undone
 // or answered an award, or saved the standings of a section that has awards. It is
 // empty for one who is known only by a helper's awards. It reads the whole history.
-func Names(ctx context.Context, ledger Ledger) (map[int64]string, error) {
+func LeaderNames(ctx context.Context, ledger Ledger) (map[int64]string, error) {
 	names, sections := map[int64]string{}, map[int64]bool{}
 	note := func(userID int64, name string) {
 		if userID != 0 && names[userID] == "" {

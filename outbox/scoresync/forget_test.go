@@ -42,7 +42,7 @@ func TestForgetReplacesOneLeadersNameAndNoWriterPutsItBack(t *testing.T) {
 		saved := scoresync.Standings{ID: "s", SectionID: scouts, SavedAt: noon, UserID: 73, UserName: "Saver", Key: "s"}
 		require.NoError(t, w.Ledger.Commit(t.Context(), scoresync.Change{Standings: &saved}))
 		before := everyAward(t, w.Ledger)
-		names, err := scoresync.Names(t.Context(), w.Ledger)
+		names, err := scoresync.LeaderNames(t.Context(), w.Ledger)
 		require.NoError(t, err)
 		require.Equal(t, map[int64]string{leaver: "Leaver", stayer: "Stayer", 73: "Saver"}, names)
 
@@ -59,7 +59,7 @@ func TestForgetReplacesOneLeadersNameAndNoWriterPutsItBack(t *testing.T) {
 		require.Equal(t, after, everyAward(t, w.Ledger))
 
 		require.NoError(t, scoresync.Forget(t.Context(), w.Ledger, 73))
-		names, err = scoresync.Names(t.Context(), w.Ledger)
+		names, err = scoresync.LeaderNames(t.Context(), w.Ledger)
 		require.NoError(t, err)
 		require.Equal(t, map[int64]string{leaver: scoresync.ForgottenName, stayer: "Stayer", 73: scoresync.ForgottenName}, names)
 

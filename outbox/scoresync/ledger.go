@@ -159,5 +159,5 @@ type NoteChange struct{ From, To string }
 
 func (c Change) empty() bool {
 	return c.Patrol == nil && c.Term == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes) == 0 &&
-		c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
+		c.Forget == 0 && c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
 }

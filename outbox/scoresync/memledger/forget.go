@@ -5,7 +5,7 @@ import "github.com/patrolsync/patrolsync/outbox/scoresync"
 // needs reports whether an award keeps a leader from being forgotten.
 func (l *Ledger) needs(userID int64) bool {
 	for _, a := range l.awards {
-		if a.Needs(userID) {
+		if a.BlocksForget(userID) {
 			return true
 		}
 	}

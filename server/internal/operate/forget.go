@@ -59,7 +59,7 @@ func (l Leavers) Forget(ctx context.Context, userID int64) error {
 	if err != nil || hadAccess || hadLogin || hadData {
 		return err
 	}
-	names, err := scoresync.Names(ctx, l.Ledger)
+	names, err := scoresync.LeaderNames(ctx, l.Ledger)
 	if _, known := names[userID]; err == nil && !known {
 		return fmt.Errorf("nothing is stored about user %d: the id is wrong, or they have been forgotten already. `patrolsync leaders` lists the ids", userID)
 	}
@@ -125,7 +125,7 @@ func (l Leavers) List(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	inHistory, err := scoresync.Names(ctx, l.Ledger)
+	inHistory, err := scoresync.LeaderNames(ctx, l.Ledger)
 	if err != nil {
 		return err
 	}
