@@ -11,7 +11,8 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 )
 
-// ErrAlreadyReset means that the section has been reset, and every total is still zero.
+// ErrAlreadyReset means that the section has been reset since the request was first
+// sent, or earlier if every total is still zero.
 var ErrAlreadyReset = errors.New("scoresync: the totals have been reset already")
 
 // UnsettledError means that a section's totals are not certain enough to reset. Nothing was stored.
@@ -36,17 +37,26 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 	if firstSent.Before(r.ledger.RestoredAt) {
 		return &UnsettledError{Problem: "This server has been restored from a backup since you asked, so the reset may have been made. Check the totals, and start again if need be."}
 	}
-	// The first check only saves a read. The second is of the state that the commit is against.
-	for _, step := range []func(context.Context) error{
-		r.checkSettled, func(ctx context.Context) error { return r.readAs(ctx, standings.UserID) }, r.observe, r.checkSettled,
-	} {
-		if err := step(ctx); err != nil {
-			return err
-		}
+	// This check only saves a read. The one below is of the state that the commit is against.
+	if err := r.checkSettled(ctx); err != nil {
+		return err
 	}
+	if err := r.readAs(ctx, standings.UserID); err != nil {
+		return err
+	}
+	if err := r.observe(ctx); err != nil {
+		return err
+	}
+	// This is read before the check, so that every award up to it is known to be settled.
 	newest, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{r.sectionID}, Limit: 1})
 	if err != nil {
 		return err
+	}
+	if err := r.checkSettled(ctx); err != nil {
+		return err
+	}
+	if firstSent.Before(r.ledger.Term.ResetAt) {
+		return ErrAlreadyReset // Whatever the totals hold now belongs to the new term.
 	}
 
 	standings.SavedAt = s.now()
@@ -117,6 +127,8 @@ func (r *run) checkSettled(ctx context.Context) error {
 		return &UnsettledError{Problem: "An award may or may not be in OSM's total. Settle it in the history first."}
 	case some(func(a Award) bool { return a.Undoes != "" && a.Status == StatusFailed }):
 		return &UnsettledError{Problem: "An undo has failed. Settle it in the history first."}
+	case some(func(a Award) bool { return a.Status == StatusAuthRevoked }):
+		return &UnsettledError{Problem: "An award waits for its leader to sign in again. Ask them to, or undo it in the history."}
 	case some(func(a Award) bool { return a.Status.Owed() }) || len(r.ledger.Owed) > 0:
 		return &UnsettledError{Problem: "Some points are still on their way to OSM. Try again when they have arrived."}
 	}

@@ -37,19 +37,42 @@ func (s *Service) reconcile(ctx context.Context, patrol PatrolState, restoredAt 
 	switch {
 	case starting, late:
 	case seen.Points != patrol.LastTotal:
-		s.addSeen(&change, s.cfg.NewID(), patrol, seen)
+		if err := s.accountForEdit(ctx, patrol, seen, &change); err != nil {
+			return Change{}, err
+		}
 	case change.Patrol.Watchlist == patrol.Watchlist:
 		return Change{}, nil
 	}
 	if err := s.commit(ctx, change); err != nil {
 		return Change{}, err
 	}
+	s.discardMessages(ctx, messageIDs(filter(change.Awards, func(a Award) bool { return a.MessageDead }))...)
 	if late {
-		s.discardMessages(ctx, messageIDs(filter(change.Awards, func(a Award) bool { return a.MessageDead }))...)
 		s.log.WarnContext(ctx, "a write landed after it had been closed", "event", "late_write", "section_id", patrol.SectionID,
 			"patrol_id", patrol.PatrolID, "write_id", write.ID, "expected", patrol.LastTotal, "seen", seen.Points)
 	}
 	return change, nil
+}
+
+// accountForEdit adds to the change the record of an edit. One that has zeroed the
+// total has done the work of a reset that was still to be sent, which would now make
+// it negative. So that reset becomes applied, and the edit is whatever remains.
+func (s *Service) accountForEdit(ctx context.Context, patrol PatrolState, seen sighting, change *Change) error {
+	if seen.Points == 0 {
+		unsent, err := s.oldestFirst(ctx, Filter{SectionIDs: []int64{patrol.SectionID}, PatrolID: patrol.PatrolID, Statuses: append(owedStatuses(), StatusFailed)})
+		if err != nil {
+			return err
+		}
+		change.Awards = filter(unsent, func(a Award) bool { return a.Reset })
+		markApplied(change.Awards, new(patrol.LastTotal), s.now())
+		for _, reset := range change.Awards {
+			patrol.LastTotal += reset.Points
+		}
+	}
+	if seen.Points != patrol.LastTotal {
+		s.addSeen(change, s.cfg.NewID(), patrol, seen)
+	}
+	return nil
 }
 
 // addSeen puts in the change the record of an edit that took the patrol from its last total to the one seen.

@@ -15,8 +15,8 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
-// MaxStandingsName is the most characters in the name of standings that a leader saves.
-const MaxStandingsName = 60
+// maxStandingsName is the most characters in the name of standings that a leader saves.
+const maxStandingsName = 60
 
 // maxSaveTries bounds the reads of OSM for one request that keeps losing to other changes.
 const maxSaveTries = 8
@@ -84,15 +84,15 @@ type StandingsRequest struct {
 	Name string
 	// Reset also takes every total to zero.
 	Reset bool
-	// FirstAttemptAge is as in a Submission. A reset that was first sent before a
-	// restore, and that the backup lacks, is refused with an *UnsettledError.
+	// FirstAttemptAge is as in a Submission. A reset that is not stored yet is
+	// refused if it was first sent before a restore, or before another reset.
 	FirstAttemptAge time.Duration
 }
 
 func (r *StandingsRequest) clean() error {
 	r.Name = strings.Join(strings.Fields(r.Name), " ")
-	if n := utf8.RuneCountInString(r.Name); n == 0 || n > MaxStandingsName || !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, unicode.IsControl) {
-		return invalid("name", "must be text of 1 to %d characters", MaxStandingsName)
+	if n := utf8.RuneCountInString(r.Name); n == 0 || n > maxStandingsName || !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, unicode.IsControl) {
+		return invalid("name", "must be text of 1 to %d characters", maxStandingsName)
 	}
 	return cmp.Or(checkKey(r.Key), cleanAges(&r.FirstAttemptAge))
 }

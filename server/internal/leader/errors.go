@@ -37,7 +37,7 @@ func explain(err error) error {
 	}
 	switch {
 	case errors.Is(err, scoresync.ErrAlreadyReset):
-		return httpapi.Errorf(http.StatusConflict, "already_reset", "The scores have been reset already, and every total is still zero.")
+		return httpapi.Errorf(http.StatusConflict, "already_reset", "The scores have been reset already, so nothing was changed.")
 	case errors.Is(err, patrolcache.ErrNoAccess):
 		return scores.Forbidden()
 	case errors.Is(err, patrolcache.ErrNotInTerm):

@@ -81,7 +81,7 @@ func (r Routes) registerStandings(api huma.API) {
 	responses := httpapi.Errors{
 		400: docInvalid + " `idempotency_key_required`: the key is missing.",
 		403: docForbidden,
-		409: "`unsettled`: a write, a conflict or another reset must end first. `already_reset`: every total is still zero. `not_in_term`: no term has started.",
+		409: "`unsettled`: a write, a conflict or another reset must end first. `already_reset`: another reset came first. `not_in_term`: no term has started.",
 		413: docTooLarge,
 		422: "`idempotency_key_reused`: the key was used for something else.",
 		502: "`upstream_error`: OSM could not be read. Nothing was stored.",
