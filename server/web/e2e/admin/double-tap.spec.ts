@@ -2,6 +2,7 @@
 // after one tap. A test fails if it has seen a button that it did not tap.
 import type { Pass, Scoreboard, ScoreboardList, Settings, Team } from "../../src/admin/types.ts";
 import { expect, ids } from "../demo.ts";
+import { dump } from "./database.ts";
 import { history, loseRequest, makeConflict, submit, submitURL, writes } from "./phone.ts";
 import { test } from "./thumb.ts";
 
@@ -14,6 +15,10 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await thumb.tap("Other amount or reason…", "Choose all", "Choose none", page.locator("label", { hasText: "Otters" }), "Take away", "Award −10 to Otters");
   await thumb.send();
   await thumb.tap("Other amount or reason…", "Inspection: a box for each…", "Minus for Foxes");
+  await page.getByRole("textbox", { name: "Eagles" }).fill("60");
+  await page.getByRole("textbox", { name: "Hawks" }).fill("70");
+  await expect.poll(async () => JSON.stringify(await dump(page))).toContain('"70"');
+  await thumb.tap("Close", "Other amount or reason…", "Inspection: a box for each…", "Empty the boxes", "Minus for Foxes");
   await page.getByRole("textbox", { name: "Foxes" }).fill("7");
   await page.getByRole("textbox", { name: "Owls" }).fill("4");
   await thumb.tap("Award to 2 patrols");

@@ -1,6 +1,7 @@
 import type { Locator, Page } from "@playwright/test";
 import type { Pass } from "../../src/admin/types.ts";
 import { expect, ids } from "../demo.ts";
+import { dump } from "./database.ts";
 import { history, test } from "./phone.ts";
 
 const openForm = ["Other amount or reason…", "Inspection: a box for each…"];
@@ -38,19 +39,48 @@ test("a wrong box stops the whole form, an empty one gets nothing, and one Undo 
   await page.goto(url);
   await phone.tap("Join on this phone", ...openForm);
   await box(page, "Eagles").fill(" 12 ");
-  for (const [text, problem] of Object.entries({ "-13": "at most 12 points", "2.5": "a whole number" })) {
+  for (const [text, problem] of Object.entries({ "-13": "at most 12 points", "2.5": "a whole number", "1 0": "a whole number", "1,0": "a whole number", "1.000": "a whole number", "1 000": "at most 12", "1,000": "at most 12" })) {
     await box(page, "Owls").fill(text);
     await expect(box(page, "Owls")).toHaveAccessibleDescription(new RegExp(problem));
     await expect(phone.button("Check the points for Owls")).toBeDisabled();
   }
-  await box(page, "Owls").fill("-3");
+  for (const [name, text] of Object.entries({ Foxes: "+ 3.0", Hawks: "４,", Owls: "−3" })) await box(page, name).fill(text);
   await page.clock.setFixedTime(Date.now());
-  await phone.tap("Award to 2 patrols");
-  await expect(page.locator(".total")).toHaveText(["12", "0", "0", "0", "−3", "0"]);
-  await expect(phone.button("Undo")).toHaveAccessibleDescription("Points to 2 patrols");
+  await phone.tap("Award to 4 patrols");
+  await expect(page.locator(".total")).toHaveText(["12", "3", "4", "0", "−3", "0"]);
+  await expect(phone.button("Undo")).toHaveAccessibleDescription("Points to 4 patrols");
   await phone.tap("Undo");
   await expect(page.locator(".total")).toHaveText(Array<string>(6).fill("0"));
   expect(phone.sent.filter(({ mode }) => mode)).toEqual([]);
+});
+
+test("a half-filled form outlasts closing and a reload, for its own leader and evening", async ({ phone, page, demo }) => {
+  const foxes = box(page, "Foxes");
+  async function type(text: string): Promise<void> {
+    await foxes.fill(text);
+    await expect.poll(async () => JSON.stringify(await dump(page))).toContain(`"text":"${text}"`);
+    await page.keyboard.press("Escape");
+  }
+  await phone.tap(...openForm, "Minus for Foxes");
+  await type("2");
+  await page.reload();
+  await phone.tap(...openForm);
+  await box(page, "Owls").fill("9");
+  await phone.award("Award to 2 patrols");
+  await phone.endsAt(demo, { Foxes: -2, Owls: 9 });
+  await phone.tap(...openForm);
+  await expect(foxes).toHaveValue("");
+
+  await type("3");
+  await demo.signIn(page, ids.otherLeader);
+  await expect(page.getByRole("banner")).toContainText("Other Leader");
+  await phone.tap(...openForm);
+  await expect(foxes).toHaveValue("");
+
+  await type("4");
+  await page.clock.setSystemTime(Date.now() + 86_400_000);
+  await phone.tap(...openForm);
+  await expect(foxes).toHaveValue("");
 });
 
 test("recent reasons are offered to whoever gave them, and to nobody else on that phone", async ({ phone, page, context, demo }) => {

@@ -1,14 +1,14 @@
+import type { Typed } from "./data/db.ts";
 import { maxPoints } from "./data/pack.ts";
 import { snapshotOf, state, type State } from "./state.ts";
 
-/** An amount of points as it stands in a form. */
-export interface Typed {
-  text: string;
-  /** A phone's number pad has no minus, so a button sets this. It is kept apart from the text, which is replaced when the leader types over it. */
-  takeAway: boolean;
-}
-
 const sign = /^\s*[-−–+]/;
+
+/**
+ * A whole number, with the ".0" of a spreadsheet or a list's comma after it. A space or
+ * a comma inside it only sets off thousands, since "10 8" is two amounts and not 108.
+ */
+const wholeNumber = /^(\d+|\d{1,3}(?:[,\s]\d{3})+)(?:\.0{0,2}|,)?$/;
 
 /** The most points that one award can give or take, for whoever is signed in. */
 export const awardLimit = (): number => state.account?.pass?.limit ?? maxPoints;
@@ -24,9 +24,9 @@ export const turnSign = (amount: Typed): Typed => ({ text: amount.text.replace(s
 
 /** The points are 0 until they can be awarded. */
 export function readAmount(amount: Typed): { points: number; problem?: string } {
-  const digits = amount.text.replace(sign, "").replace(/\s|,(?=\d{3}\b)/g, "");
-  const size = Number(digits);
-  if (!/^\d*$/.test(digits)) return { points: 0, problem: "Points must be a whole number." };
+  const digits = wholeNumber.exec(amount.text.replace(sign, "").normalize("NFKC").trim() || "0")?.[1];
+  if (!digits) return { points: 0, problem: "Points must be a whole number." };
+  const size = Number(digits.replace(/\D/g, ""));
   if (size > awardLimit()) return { points: 0, problem: `One award can be at most ${awardLimit().toLocaleString("en")} points.` };
   return { points: isNegative(amount) ? -size : size };
 }

@@ -67,6 +67,20 @@ export interface Sent extends Change {
   undone?: boolean;
 }
 
+/** An amount of points as it stands in a form. */
+export interface Typed {
+  text: string;
+  /** A phone's number pad has no minus, so a button sets this. It is kept apart from the text, which is replaced when the leader types over it. */
+  takeAway: boolean;
+}
+
+/** The boxes of an inspection form that has not been awarded, by patrol id. */
+export interface Draft {
+  sectionId: number;
+  at: number;
+  amounts: Record<string, Typed>;
+}
+
 /** A note that the server has taken, with the awards that have it. Those show when a leader has blanked it. */
 export interface Reason {
   sectionId: number;
@@ -103,6 +117,7 @@ export interface Account {
   reasons?: Reason[];
   /** By section id. */
   endings?: Record<number, Ending | undefined>;
+  draft?: Draft;
   /** The conflicts and failures that needsAttention counts. */
   questions?: { sectionId: number; awards: Award[] }[];
   contact?: Contact;

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useId } from "preact/hooks";
-import { isNegative, readAmount, turnSign, type Typed } from "../amount.ts";
+import { isNegative, readAmount, turnSign } from "../amount.ts";
+import type { Typed } from "../data/db.ts";
 import { Problem } from "./parts.tsx";
 
 interface Props {
