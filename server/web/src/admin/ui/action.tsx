@@ -67,6 +67,7 @@ interface ButtonProps {
   action: Action;
   class?: string;
   "aria-label"?: string;
+  "aria-pressed"?: boolean;
   disabled?: boolean;
   /** Makes it a link, for what is in the end a navigation or a download. */
   href?: string;

@@ -5,7 +5,7 @@ import { serverNow } from "../../common/clock.ts";
 import { command } from "../actions.ts";
 import { sectionPath } from "../api.ts";
 import type { components } from "../openapi.d.ts";
-import { sectionsOf, type ScreenProps } from "../state.ts";
+import { sectionName, type ScreenProps } from "../state.ts";
 import { moment } from "../words.ts";
 import { Button, Confirm, useAction } from "./action.tsx";
 import { rereadBoards } from "./board-api.ts";
@@ -23,6 +23,11 @@ const lengths = [
 ] as const;
 
 const ordinal = (place: number): string => `${place}${{ one: "st", two: "nd", few: "rd" }[new Intl.PluralRules("en", { type: "ordinal" }).select(place) as string] ?? "th"}`;
+
+const dayMs = 86_400_000;
+
+/** Returns the length that hides the scores for as long as they were to be hidden. */
+const daysUntil = (until = ""): number => Math.max(1, Math.ceil((Date.parse(until) - serverNow()) / dayMs) || 1);
 
 function nextStep({ revealed, nextPlace }: Display): string | undefined {
   if (revealed === 0) return "Reveal last place";
@@ -50,15 +55,14 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
     );
   const { tonight, hidden, until, revealed } = display;
   const step = nextStep(display);
-  const name = sectionsOf(s.account).find(({ id }) => id === sectionId)?.name ?? "This section";
   return (
     <section class="card display" aria-label="What boards and links show">
-      <h2>{name} on boards and links</h2>
+      <h2>{sectionName(s, sectionId)} on boards and links</h2>
       <div class="buttons">
         {[false, true].map((choice) => (
-          <button key={choice} aria-pressed={tonight === choice} disabled={revealed > 0} onClick={() => change({ tonight: choice })}>
+          <Button key={String(choice)} action={action} aria-pressed={tonight === choice} disabled={revealed > 0} onClick={() => change({ tonight: choice })}>
             {choice ? "Tonight’s points" : "Totals"}
-          </button>
+          </Button>
         ))}
       </div>
       {hidden ? (
@@ -80,7 +84,7 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
             </Button>
           )}
           {revealed > 0 && (
-            <Button key="again" action={action} onClick={() => change({ hidden: true })}>
+            <Button key="again" action={action} onClick={() => change({ hidden: true, days: daysUntil(until) })}>
               Hide them again
             </Button>
           )}
@@ -112,7 +116,7 @@ function useRereadAt(until?: string): void {
   useEffect(() => {
     const wait = Date.parse(until ?? "") - serverNow() + 500;
     // A timer of over 24 days would fire at once.
-    if (!(wait < 86_400_000)) return;
+    if (!(wait < dayMs)) return;
     const timer = setTimeout(rereadBoards, wait);
     return () => clearTimeout(timer);
   }, [until]);
