@@ -1,4 +1,5 @@
 // Who may come in, and what a leader keeps when OSM takes a section from them.
+import type { SectionList } from "../../src/admin/types.ts";
 import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { submit, test } from "./phone.ts";
@@ -41,4 +42,18 @@ test("a leader whom OSM refuses loses the section, on their phone too, but for t
   await phone.tap("Try again");
   await phone.open("Back to awarding");
   await phone.endsAt(demo, { Eagles: 5, Foxes: 7 });
+});
+
+test("a section that is no longer listed leaves the phone", async ({ phone, page, demo }) => {
+  await submit(await demo.leader(), ids.scouts, [ids.foxes, 7]);
+  await phone.open("History");
+  await expect(page.locator(".award")).toContainText("Foxes");
+  await phone.choose("Cubs");
+  await page.route("**/api/admin/sections", async (route) => {
+    const { sections } = (await (await route.fetch()).json()) as SectionList;
+    await route.fulfill({ json: { sections: sections.filter(({ id }) => id !== ids.scouts) } });
+  });
+  await page.reload();
+  await expect(page.getByLabel("Section").locator("option")).toHaveText(["Cubs", "Game teams"]);
+  await expect.poll(async () => JSON.stringify(await dump(page))).not.toContain("Foxes");
 });

@@ -1,5 +1,5 @@
 // The background work: when the outbox is sent, and when the server's data is read again.
-import { asFailure, request, sectionPath } from "./api.ts";
+import { asFailure, gameSection, request, sectionPath } from "./api.ts";
 import { confirm, forgetAccount, renewSession } from "./data/account.ts";
 import { forgetSection, renewScores, saveSettings, updateAccount } from "./data/copies.ts";
 import { onWrite, type Account } from "./data/db.ts";
@@ -107,6 +107,9 @@ async function readAccount(): Promise<Account> {
   if (sectionsReadFor !== account.csrfToken || !account.sections) {
     const { sections, message } = await request<SectionList>("/api/admin/sections", { expect: "sections" });
     await updateAccount(account.userId, { sections, sectionsMessage: message });
+    for (const { sectionId } of state.snapshots) {
+      if (sectionId !== gameSection && !sections.some(({ id }) => id === sectionId)) await forgetSection(account.userId, sectionId);
+    }
     sectionsReadFor = account.csrfToken;
     void readAhead(account);
   }
