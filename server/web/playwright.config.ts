@@ -2,8 +2,7 @@ import { defineConfig } from "@playwright/test";
 import { findChromium, findLightChromium } from "./scripts/chromium.ts";
 
 // These tests need parts of the browser that the headless shell lacks, or only pretends to have.
-// The last reloads while its service worker installs, and in the shell that page is never claimed.
-const wholeBrowser = /installable|with Background Sync|asks for a wake lock|after a stall and after a reload/;
+const wholeBrowser = /installable|with Background Sync|asks for a wake lock/;
 
 const launch = (executablePath: string) => ({ launchOptions: { executablePath, args: ["--disable-gpu", "--disable-quic"] } });
 

@@ -40,7 +40,10 @@ test("a new version loads once the page is hidden, and keeps the queue", async (
 
     await page.evaluate(() => navigator.serviceWorker.addEventListener("controllerchange", () => (document.body.id = "updated")));
     upgraded = true;
-    await expect.poll(() => setHidden(false).then(() => page.locator("#updated").count())).toBe(1);
+    // Showing the page makes it look for a new version. It is then left alone, since the old worker gives way only when it has no request to see to.
+    const installing = () => page.evaluate(async () => navigator.serviceWorker.getRegistration().then((found) => Boolean(found?.installing ?? found?.waiting) || document.body.id === "updated"));
+    await expect.poll(async () => (await installing()) || setHidden(false).then(() => false)).toBe(true);
+    await expect(page.locator("#updated")).toBeAttached();
     await expect(page.locator("html")).toHaveAttribute("lang", "en-GB");
     // The old page still has the screens that it had not opened.
     await phone.open("History");

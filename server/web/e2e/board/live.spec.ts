@@ -73,9 +73,10 @@ test("shows the right time after a reconnect", async ({ board, leader, wifi }) =
 
 test("shows the server's time after a stall and after a reload offline, on a television whose clock is wrong", async ({ board, leader, wifi }) => {
   await board.addInitScript("{ const now = Date.now; Date.now = () => now() - 3_600_000; }");
+  // A page that is loading while the worker starts is never claimed by it.
+  await board.waitForFunction(() => navigator.serviceWorker.controller);
   await board.reload();
   const path = await leader.pair(board, cubs);
-  await board.waitForFunction(() => navigator.serviceWorker.controller);
   const timer = (command: string, duration?: number) => leader.call<{ timer: { remaining: number } }>("POST", `${path}/timer`, { command, duration });
   const error = async () => {
     const { scoreboards } = await leader.call<{ scoreboards: { timer: { remaining: number } }[] }>("GET", "/scoreboards");

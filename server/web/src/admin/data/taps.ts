@@ -9,7 +9,8 @@ import { cleanNote, pack, randomId } from "./pack.ts";
 const longestGatherMs = 15_000;
 const indexDigits = 4;
 
-export const oldestFirst = (taps: Tap[]): Tap[] => taps.sort((a, b) => a.at - b.at);
+/** The page's own timer breaks a tie, since the order in which taps are stored is that of their random ids. */
+export const oldestFirst = (taps: Tap[]): Tap[] => taps.sort((a, b) => a.at - b.at || (a.made?.uptime ?? 0) - (b.made?.uptime ?? 0));
 
 export function originOf({ userId, name, contact, pass }: Account, sectionId: number): Origin {
   const made = stamp(contact);
