@@ -53,6 +53,18 @@ test("an edit in OSM is in History, the chart and the export, and each can be li
   expect((await exported(phone)).trim().split("\r\n")).toEqual([expect.stringContaining("Time,Patrol"), expect.stringContaining(",Eagles,20,")]);
 });
 
+test("the chart draws no total that never was, when an award finds that OSM has been reset", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  const give = (points: number, age: number) => leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.eagles, points }] }, { "X-Award-Age": String(age) });
+  await give(100, 600);
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 100 });
+  await demo.setTotal(ids.eagles, 0);
+  await give(6, 60);
+  await phone.open("History");
+  await expect(page.locator(".award")).toHaveText([/Changed in OSM/, /0 → 6/, /0 → 100/]);
+  await expect(page.locator(".axis g text")).toHaveText(["0", "50", "100"]);
+});
+
 test("a reset takes in the last tap, and happens once across a lost reply and a reload", async ({ phone, page, demo }) => {
   const leader = await demo.leader();
   await demo.setTotal(ids.foxes, 2500);
@@ -89,6 +101,37 @@ test("a reset takes in the last tap, and happens once across a lost reply and a 
   await expect(page.locator(".award").getByRole("button")).toHaveText(["Undo"]);
 });
 
+test("trying a lost reset again, after another leader's, leaves the new term's points", async ({ phone, page, demo }) => {
+  const other = await demo.leader(ids.otherLeader);
+  await submit(other, ids.scouts, [ids.foxes, 30]);
+  await page.route(standingsURL, loseRequest);
+  await openEndOfTerm(phone);
+  await phone.press(page.getByLabel("Take every total to 0"));
+  await phone.tap("Save and reset", "Yes, save and reset");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("It may have worked");
+  await page.unrouteAll();
+  // The age of a first try is sent in whole seconds.
+  await page.clock.fastForward(5000);
+  await other("POST", `/sections/${ids.scouts}/standings`, { name: "Autumn", reset: true });
+  await submit(other, ids.scouts, [ids.owls, 4]);
+  await expect.poll(() => demo.totals()).toEqual({ Owls: 4 });
+  await phone.tap("Save and reset", "Yes, save and reset");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("Nothing was saved or reset");
+  expect(await demo.totals()).toEqual({ Owls: 4 });
+});
+
+test("older pages of History stop offering Undo when another leader resets", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, [ids.owls, 1], [ids.owls, 2], [ids.owls, 3], [ids.owls, 4]);
+  await page.route("**/awards?limit=100*", (route) => route.continue({ url: route.request().url().replace("limit=100", "limit=3") }));
+  await phone.open("History");
+  await phone.tap("Show older awards");
+  await expect(phone.button(/^Undo/)).toHaveCount(4);
+  await leader("POST", `/sections/${ids.scouts}/standings`, { name: "Autumn", reset: true });
+  await expect(page.locator(".award")).toHaveCount(5);
+  await expect(phone.button(/^Undo/)).toHaveCount(0);
+});
+
 test("a reset is refused while a conflict is unanswered, and the form can then be changed", async ({ phone, page, demo }) => {
   const leader = await demo.leader();
   await makeConflict(demo, leader);
@@ -120,12 +163,13 @@ test("a term that nobody ended is listed with its last totals", async ({ phone, 
   await expect(page.getByRole("region", { name: "Term 1" })).toContainText(/Nobody ended this term.*1\. Owls4/);
 });
 
-test("a blanked note leaves the server and the phones, and is not offered again", async ({ phone, otherPhone, page, demo }) => {
+test("a blanked note leaves every award of its form, on the server and the phones, and is not offered again", async ({ phone, otherPhone, page, demo }) => {
   const note = "Alex was rude";
   await phone.press(page.getByRole("button", { name: /^Eagles/ }));
   await page.getByLabel("Reason").fill(note);
-  await phone.award("Award +10 to Eagles");
-  await phone.endsAt(demo, { Eagles: 10 });
+  await phone.press(page.getByRole("checkbox", { name: "Owls" }));
+  await phone.award("Award +10 to 2 patrols");
+  await phone.endsAt(demo, { Eagles: 10, Owls: 10 });
   expect(JSON.stringify(await dump(page))).toContain(note);
 
   await otherPhone.open("History");
@@ -133,7 +177,8 @@ test("a blanked note leaves the server and the phones, and is not offered again"
   await expect(otherPhone.page.locator(".award").first()).toContainText(/Undo of.*In OSM/);
   // The signal goes as soon as the server has answered.
   await otherPhone.page.route("**/awards?*", (route) => route.abort());
-  await otherPhone.tap(note, "Blank the note");
+  await otherPhone.press(otherPhone.button(note).first());
+  await otherPhone.tap("Blank the note");
   await expect(otherPhone.page.getByText("The note is blank.")).toBeVisible();
   await expect(otherPhone.page.locator("body")).not.toContainText(note);
   expect(JSON.stringify([await dump(otherPhone.page), await history(await demo.leader())])).not.toContain(note);

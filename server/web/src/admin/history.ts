@@ -1,6 +1,7 @@
 // Reading, exporting and correcting a section's history.
 import { command, sendAllFor } from "./actions.ts";
 import { notUpgraded, requestCSV, sectionPath } from "./api.ts";
+import { whenMade } from "./awards.ts";
 import { startingWith, writeFor } from "./data/copies.ts";
 import { forgetBlankedReasons } from "./data/reasons.ts";
 import { state } from "./state.ts";
@@ -14,6 +15,9 @@ export interface Period {
   /** Its last day, as in 2026-12-18. */
   lastDay?: string;
 }
+
+/** A form's awards to game teams are sent one by one, so their times differ a little. */
+const oneFormMs = 5000;
 
 const queryOf = ({ query }: Period): string => (query ? `include=osm&${query}` : "include=osm");
 
@@ -40,6 +44,10 @@ export const exportPath = (sectionId: number, period: Period): string => section
 /** Does to copies of awards what blanking does on the server, where an undo quotes its award's note. */
 export const withoutNotes = (awards: Award[], ids: string[]): Award[] =>
   awards.map((award) => (ids.includes(award.id) ? { ...award, note: "" } : ids.includes(award.undoes ?? "") ? { ...award, note: `Undo of ${signed(-award.points)}` } : award));
+
+/** Returns the awards that one form gave with this award's note, which a leader thinks of as one. */
+export const givenWith = (award: Award, awards: Award[]): Award[] =>
+  awards.filter((other) => other.note === award.note && other.userId === award.userId && Math.abs(whenMade(other) - whenMade(award)) < oneFormMs);
 
 /** Blanks an award's note on the server, and then in each copy that this phone keeps, since the signal may go before those are next read. */
 export async function blankNote(sectionId: number, award: Award): Promise<void> {

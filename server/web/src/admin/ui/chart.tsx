@@ -10,9 +10,28 @@ const eveningMs = 12 * 3600_000;
 /** These tell apart patrols of one colour. */
 const dashes = ["none", "7 4", "2 3", "9 3 2 3"];
 
+type Drawn = Award & { at: number };
+
+const whenApplied = ({ appliedAt }: Award): number => (appliedAt ? Date.parse(appliedAt) : Infinity);
+
+const setsTotal = ({ seenInOsm, reset }: Award): boolean => Boolean(seenInOsm) || Boolean(reset);
+
+/**
+ * Returns awards in the order in which they were made. One that reached OSM after
+ * an edit or a reset is drawn after that, since it was added to the new total.
+ */
+function inOrder(awards: Award[]): Drawn[] {
+  const edits = awards.filter(setsTotal);
+  const follows = (award: Award, edit: Award): boolean => !setsTotal(award) && edit.patrolId === award.patrolId && whenApplied(edit) <= whenApplied(award);
+  return awards
+    .map((award) => ({ ...award, at: Math.max(whenMade(award), ...edits.filter((edit) => follows(award, edit)).map((edit) => whenMade(edit) + 1)) }))
+    .reverse()
+    .sort((a, b) => a.at - b.at);
+}
+
 /** Returns a patrol's total at the end of a period that is over, if any of its awards from then recorded one. The server lists the last of a write first. */
 function closingTotal(own: Award[]): number | undefined {
-  const [last] = own.filter(({ after }) => after !== null).sort((a, b) => Date.parse(b.appliedAt ?? "") - Date.parse(a.appliedAt ?? ""));
+  const [last] = own.filter(({ after }) => after !== null).sort((a, b) => whenApplied(b) - whenApplied(a));
   return last && (last.after ?? 0) + sumOf(own.filter((award) => isCounted(award) && award.status !== "applied"));
 }
 
@@ -20,10 +39,10 @@ function closingTotal(own: Award[]): number | undefined {
  * Works back from a patrol's last total by the points of its awards. The totals that
  * the server records follow the order of its writes, not the order of the awards.
  */
-function lineOf(last: number, oldestFirst: Award[]): { first: number; steps: { at: number; total: number }[]; last: number } {
+function lineOf(last: number, oldestFirst: Drawn[]): { first: number; steps: { at: number; total: number }[]; last: number } {
   const first = last - sumOf(oldestFirst);
   let total = first;
-  return { first, steps: oldestFirst.map((award) => ({ at: whenMade(award), total: (total += award.points) })), last };
+  return { first, steps: oldestFirst.map(({ at, points }) => ({ at, total: (total += points) })), last };
 }
 
 interface Props {
@@ -38,13 +57,12 @@ interface Props {
 export function Chart({ awards, rows, limited, over }: Props): VNode | null {
   const [whole, setWhole] = useState(limited);
   // A correction only puts back points that are drawn already.
-  const all = awards.filter((award) => isCounted(award) && !award.correction).reverse();
-  all.sort((a, b) => whenMade(a) - whenMade(b));
+  const all = inOrder(awards.filter((award) => isCounted(award) && !award.correction));
   if (all.length === 0) return null;
-  const end = Math.max(...all.map(whenMade));
-  const evening = all.filter((award) => end - whenMade(award) < eveningMs);
+  const end = Math.max(...all.map(({ at }) => at));
+  const evening = all.filter(({ at }) => end - at < eveningMs);
   const shown = whole ? all : evening;
-  const start = Math.min(...shown.map(whenMade));
+  const start = Math.min(...shown.map(({ at }) => at));
 
   const lines = rows
     .flatMap((row, i) => {

@@ -5,7 +5,7 @@ import { isCounted, nameOf, reasonOf, whenMade } from "../awards.ts";
 import type { Account } from "../data/db.ts";
 import { forgetBlankedReasons } from "../data/reasons.ts";
 import { targetOf, undoAward } from "../data/undo.ts";
-import { blankNote, exportHistory, exportPath, historyPath, ignores, withoutNotes, type Period } from "../history.ts";
+import { blankNote, exportHistory, exportPath, givenWith, historyPath, ignores, withoutNotes, type Period } from "../history.ts";
 import { rowsOf } from "../rows.ts";
 import { state, unsent, type ScreenProps } from "../state.ts";
 import type { Award, AwardPage } from "../types.ts";
@@ -44,11 +44,13 @@ const hasLeadersNote = ({ note, undoes, correction, reset, seenInOsm }: Award): 
 function joinPages(first: AwardPage, loaded?: AwardPage): AwardPage {
   const seam = loaded?.awards.findIndex(({ id }) => id === first.awards[first.awards.length - 1]?.id) ?? -1;
   if (!loaded || seam < 0) return first;
-  // The older pages are not read again, but an undo on the first page names its award. An undo that was discarded took nothing back.
+  // The older pages are not read again, but the first page tells of a reset, and an undo there names its award. An undo that was discarded took nothing back.
   const undos = new Map(first.awards.filter(({ status }) => status !== "discarded").map(({ undoes, id }) => [undoes, id]));
   const discarded = (undoId?: string): boolean => first.awards.some(({ id, status }) => id === undoId && status === "discarded");
+  const reset = first.awards.some((award) => award.reset);
   const older = loaded.awards
     .slice(seam + 1)
+    .map((award) => (reset ? { ...award, undoable: false } : award))
     .map((award) => (discarded(award.undoneBy) ? { ...award, undoneBy: undos.get(award.id), undoneByName: undefined } : { ...award, undoneBy: award.undoneBy ?? undos.get(award.id) }));
   return { awards: [...first.awards, ...older], next: loaded.next };
 }
@@ -69,7 +71,13 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
     if (state.account) forgetBlankedReasons(state.account, [...(data?.awards ?? []), ...(loaded?.awards ?? [])]).catch(asFailure);
   }, [data, loaded]);
 
-  const blank = (award: Award) => (): Promise<void> => blankNote(sectionId, award).then(() => setBlanked((ids) => [...ids, award.id]));
+  const blank = (award: Award) => async (): Promise<void> => {
+    // The award that was tapped goes last, so that its sheet is still there to report a failure.
+    for (const each of [...givenWith(award, awards).filter((other) => other !== award && hasLeadersNote(other)), award]) {
+      await blankNote(sectionId, each);
+      setBlanked((ids) => [...ids, each.id]);
+    }
+  };
   // The server lists awards in the order in which they reached it.
   const onServer = awards.map((award) => ({ ...serverItem(award, sectionId), blank: hasLeadersNote(award) ? blank(award) : undefined })).sort((a, b) => b.at - a.at);
   const items = [...(over ? [] : phoneItems(s, sectionId)), ...onServer];

@@ -13,7 +13,7 @@ function BlankSheet({ note, blank, onClose }: Props & { onClose: () => void }): 
   return (
     <Sheet title="Blank this note?" onClose={onClose} onSubmit={() => action.run(blank, "The note is blank.")}>
       <p class="night">{note}</p>
-      <small>It goes from this award for every leader, and cannot be brought back. The points stay.</small>
+      <small>It goes from this award and any given with it, for every leader, and cannot be brought back. The points stay.</small>
       <Problem text={action.error} />
       <Button action={action} class="danger">
         Blank the note
