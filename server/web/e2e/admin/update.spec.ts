@@ -40,10 +40,16 @@ test("a new version loads once the page is hidden, and keeps the queue", async (
 
     await page.evaluate(() => navigator.serviceWorker.addEventListener("controllerchange", () => (document.body.id = "updated")));
     upgraded = true;
-    // Showing the page makes it look for a new version. It is then left alone, since the old worker gives way only when it has no request to see to.
-    const installing = () => page.evaluate(async () => navigator.serviceWorker.getRegistration().then((found) => Boolean(found?.installing ?? found?.waiting) || document.body.id === "updated"));
-    await expect.poll(async () => (await installing()) || setHidden(false).then(() => false)).toBe(true);
-    await expect(page.locator("#updated")).toBeAttached();
+    const devtools = await page.context().newCDPSession(page);
+    await devtools.send("ServiceWorker.enable");
+    const updated = async (): Promise<number> => {
+      const state = await page.evaluate(() => navigator.serviceWorker.getRegistration().then((found) => (found?.installing ?? found?.waiting)?.state));
+      // Showing the page makes it look for a new version. That one takes over only when the old worker is idle, which can take the browser minutes.
+      if (!state) await setHidden(false);
+      else if (state === "installed") await devtools.send("ServiceWorker.stopAllWorkers");
+      return page.locator("#updated").count();
+    };
+    await expect.poll(updated).toBe(1);
     await expect(page.locator("html")).toHaveAttribute("lang", "en-GB");
     // The old page still has the screens that it had not opened.
     await phone.open("History");
