@@ -5653,7 +5653,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `unsettled`: a write, a conflict or another reset must end first. `already_reset`: every total is still zero. `not_in_term`: no term has started. */
+            /** @description `unsettled`: a write, a conflict or another reset must end first. `already_reset`: another reset came first. `not_in_term`: no term has started. */
             409: {
                 headers: {
                     [name: string]: unknown;
