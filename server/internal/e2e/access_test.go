@@ -119,6 +119,22 @@ func TestOnlyTheAllowedGroupsComeIn(t *testing.T) {
 	})
 }
 
+func TestAMistypedGroupSuspendsPassesAndLinksButDeletesNone(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		right := c.Start("OSM_ALLOWED_GROUPS=1001")
+		scouter := right.SignIn(osmtest.Leader)
+		link, helper := scouter.MakeLink(osmtest.Scouts), right.Redeem(scouter.MakePass(osmtest.Scouts, sam))
+
+		wrong := c.Start("OSM_ALLOWED_GROUPS=9001")
+		link.On(wrong).Get(servertest.PatrolsPath).Want(401)
+		helper.On(wrong).Get("/api/admin/session").Want(401)
+		wrong.Stop()
+
+		link.Get(servertest.PatrolsPath).Want(200)
+		helper.Award(eagles, 1).Want(200)
+	})
+}
+
 func TestALeaderWhomOSMRefusesLosesTheSectionAtOnce(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()

@@ -29,11 +29,16 @@ func (a Access) Account(ctx context.Context, userID int64) (account credentials.
 	if account, err = a.Logins.Account(ctx, userID); err != nil {
 		return account, err
 	}
-	// A profile that an older release stored has no groups. It serves until it is next read, within a day.
-	if account.Sections = inGroups(account.Sections, a.Groups, 0); !a.Admits(account.Profile) {
+	if account = a.narrow(account); !a.Admits(account.Profile) {
 		return account, credentials.ErrNotFound
 	}
 	return account, nil
+}
+
+func (a Access) narrow(account credentials.Account) credentials.Account {
+	// A profile that an older release stored has no groups. It serves until it is next read, within a day.
+	account.Sections = inGroups(account.Sections, a.Groups, 0)
+	return account
 }
 
 // Admits reports whether the leader of a profile from an AllowedOnly client may come in.
@@ -63,14 +68,16 @@ func (a Access) SetRefusedAside(ctx context.Context, leader *Leader) {
 	leader.Sections = kept
 }
 
-// has reports whether a leader still has a section. Every leader who may come in has game teams.
-func (a Access) has(ctx context.Context, userID, sectionID int64) (bool, error) {
-	account, err := a.Account(ctx, userID)
+// has reports whether a leader still has a section, and whether Groups allows it. Every leader has game teams.
+func (a Access) has(ctx context.Context, userID, sectionID int64) (has, allowed bool, err error) {
+	account, err := a.Logins.Account(ctx, userID)
 	if errors.Is(err, credentials.ErrNotFound) {
-		return false, nil
+		return false, false, nil
 	}
 	_, listed := FindSection(account, sectionID)
-	return listed && (sectionID == GameTeams || !a.IsRefused(ctx, userID, sectionID)), err
+	account = a.narrow(account)
+	_, allowed = FindSection(account, sectionID)
+	return listed && (sectionID == GameTeams || !a.IsRefused(ctx, userID, sectionID)), allowed && a.Admits(account.Profile), err
 }
 
 // IsRefused reports whether OSM has refused a leader the section's patrols. For

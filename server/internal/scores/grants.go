@@ -161,7 +161,8 @@ func (s *Grants[T]) one(ctx context.Context, where string, args ...any) (item T,
 }
 
 // read deletes the rows that it finds to have ended, so that a maker who gets
-// the section back does not bring them back too.
+// the section back does not bring them back too. It only leaves out those of a
+// group that is not allowed, since the setting may have been mistyped.
 func (s *Grants[T]) read(ctx context.Context, where string, args ...any) (live []T, err error) {
 	var items []T
 	if err := s.db.NewSelect().Model(&items).Where(where, args...).Order("created_at", "id").Scan(ctx); err != nil {
@@ -169,13 +170,13 @@ func (s *Grants[T]) read(ctx context.Context, where string, args ...any) (live [
 	}
 	for _, item := range items {
 		g := item.grant()
-		has, err := s.access.has(ctx, g.UserID, g.SectionID)
+		has, allowed, err := s.access.has(ctx, g.UserID, g.SectionID)
 		switch {
 		case err != nil:
-		case has && time.Now().UnixMicro() < g.ExpiresAt:
-			live = append(live, item)
-		default:
+		case !has || time.Now().UnixMicro() >= g.ExpiresAt:
 			err = s.End(ctx, item)
+		case allowed:
+			live = append(live, item)
 		}
 		if err != nil {
 			return nil, err
