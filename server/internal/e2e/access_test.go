@@ -120,7 +120,7 @@ func TestOnlyTheAllowedGroupsComeIn(t *testing.T) {
 }
 
 func TestAMistypedGroupSuspendsPassesAndLinksButDeletesNone(t *testing.T) {
-	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(_ *testing.T, c *servertest.Cluster) {
 		right := c.Start("OSM_ALLOWED_GROUPS=1001")
 		scouter := right.SignIn(osmtest.Leader)
 		link, helper := scouter.MakeLink(osmtest.Scouts), right.Redeem(scouter.MakePass(osmtest.Scouts, sam))
