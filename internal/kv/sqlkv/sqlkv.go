@@ -22,8 +22,11 @@ var migrations embed.FS
 // Schema is the table that every Store shares.
 var Schema = sqldb.Schema{Name: "values", Files: migrations}
 
-// Every sweepEvery creations, a Store deletes up to twice as many expired rows.
-const sweepEvery = 128
+// Every sweepEvery creations, a Store deletes up to sweepRows expired rows.
+const (
+	sweepEvery = 128
+	sweepRows  = 2 * sweepEvery
+)
 
 // Store is safe for concurrent use.
 type Store struct {
@@ -73,7 +76,7 @@ func (s *Store) CompareAndSwap(ctx context.Context, key string, old, next []byte
 func (s *Store) create(ctx context.Context, key string, value []byte, ttl time.Duration) (bool, error) {
 	// The first creation sweeps too, for programs that never reach sweepEvery.
 	if s.created.Add(1)%sweepEvery == 1 {
-		if err := s.sweep(ctx); err != nil {
+		if _, err := s.sweep(ctx); err != nil {
 			return false, err
 		}
 	}
@@ -83,15 +86,28 @@ func (s *Store) create(ctx context.Context, key string, value []byte, ttl time.D
 		WHERE patrolsync_values.expires_at <= ?`, key, value, s.expiry(ttl), s.now))
 }
 
-func (s *Store) sweep(ctx context.Context) error {
+// DeleteExpired deletes every expired row, a few at a time. A program that must not keep
+// data past its time calls it now and then, since a quiet store seldom sweeps by itself.
+func (s *Store) DeleteExpired(ctx context.Context) error {
+	for {
+		if deleted, err := s.sweep(ctx); err != nil || deleted < sweepRows {
+			return err
+		}
+	}
+}
+
+func (s *Store) sweep(ctx context.Context) (deleted int64, err error) {
 	var lock bun.Safe
 	if sqldb.IsPostgres(s.db) {
 		lock = "FOR UPDATE SKIP LOCKED"
 	}
-	_, err := s.db.ExecContext(ctx, `
+	result, err := s.db.ExecContext(ctx, `
 		DELETE FROM patrolsync_values WHERE name IN (
-			SELECT name FROM patrolsync_values WHERE expires_at <= ? LIMIT ? ?)`, s.now, 2*sweepEvery, lock)
-	return err
+			SELECT name FROM patrolsync_values WHERE expires_at <= ? LIMIT ? ?)`, s.now, sweepRows, lock)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 func (s *Store) expiry(ttl time.Duration) schema.QueryAppender {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
 	"github.com/patrolsync/patrolsync/internal/redisconn"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -34,7 +35,7 @@ import (
 
 var storageModule = fx.Provide(
 	openDatabase, sqldb.Wrap,
-	sqlstore.New,
+	sqlstore.New, sqlkv.New,
 	func(db *bun.DB, cfg Config) *leader.Sessions { return leader.NewSessions(db, cfg.HTTP.SessionLifetime) },
 	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger)), fx.As(new(scoresync.StandingsReader))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),

@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// profileLife is how long a leader's OSM profile, which lists their sections, is trusted.
-	profileLife = 24 * time.Hour
 	// profileWait is how long a page waits for the daily read of a profile.
 	profileWait = 3 * time.Second
 	// undoWait is how long an undo waits for the cache, which is as long as a submission does.
@@ -87,8 +85,13 @@ func (s *Auth) Admit(w http.ResponseWriter, r *http.Request) (scores.Leader, *ht
 // is the leader who gave the pass, with Pass set.
 func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation) (scores.Leader, *httpapi.Error) {
 	leader, err := s.identify(w, r)
+	// Only a 401 that names a field is final. The first release names none, and refuses every helper.
+	// A helper who was wrongly told that their pass had ended would have their awards given again by hand.
+	if errors.Is(err, scores.ErrSuspended) {
+		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This pass is suspended while its maker's group is not allowed on this server.")
+	}
 	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) {
-		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.")
+		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.").About("Cookie")
 	}
 	if err != nil {
 		return leader, httpapi.Internal(r.Context(), err)
@@ -118,7 +121,7 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 	}
 	// With a revoked login the profile cannot be read again, so once it is old
 	// nothing shows that the leader still has its sections.
-	if needsProfile && leader.Revoked && time.Since(leader.ReadAt) >= profileLife {
+	if needsProfile && leader.Revoked && time.Since(leader.ReadAt) >= scores.ProfileLife {
 		return leader, scores.ExplainOSM(osmclient.ErrRevoked)
 	}
 	return leader, nil
@@ -137,7 +140,7 @@ func (s *Auth) checkOrigin(r *http.Request) *httpapi.Error {
 // current returns the account, with its profile read from OSM again if that is a
 // day old. While OSM fails, the old profile is used.
 func (s *Auth) current(ctx context.Context, account credentials.Account) credentials.Account {
-	if account.Revoked || time.Since(account.ReadAt) < profileLife {
+	if account.Revoked || time.Since(account.ReadAt) < scores.ProfileLife {
 		return account
 	}
 	if _, due := s.profileReads.Take(account.UserID); !due {

@@ -71,7 +71,7 @@ func (s *Auth) redeem(ctx context.Context, in *redeemInput) (*redeemOutput, erro
 	session := derive("pass", token+"\x00"+cmp.Or(in.Key, rand.Text()))
 	pass, err := s.cfg.Passes.Redeem(ctx, token, session)
 	if errors.Is(err, scores.ErrNoGrant) {
-		return nil, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This pass has ended, or has been used on another phone. Ask a leader for a new one.")
+		return nil, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This pass has ended, or has been used on another phone. Ask a leader for a new one.").About("token")
 	}
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func (s *Auth) leaderOrHelper(ctx context.Context, session string, userID int64,
 		leader, err = s.caller(ctx, session, userID, pass)
 	}
 	if errors.Is(err, scores.ErrNoGrant) || errors.Is(err, credentials.ErrNotFound) {
-		err = errNoSession
+		err = errors.Join(errNoSession, err)
 	}
 	return leader, err
 }

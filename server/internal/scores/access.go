@@ -11,9 +11,26 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
-// refusalWait bounds how long a request waits for a cache that may be in a Redis which is down.
-// After it, this replica's own copy answers.
-const refusalWait = time.Second
+const (
+	// ProfileLife is how long a leader's OSM profile, which lists their sections, is trusted.
+	ProfileLife = 24 * time.Hour
+	// refusalWait bounds how long a request waits for a cache that may be in a Redis which is down.
+	// After it, this replica's own copy answers.
+	refusalWait = time.Second
+	// revokedGrace is how long a leader whose login OSM has ended has to sign in again
+	// before they are taken to have left. OSM does not say whether they left or the login only lapsed.
+	revokedGrace = 30 * 24 * time.Hour
+)
+
+// right is how a leader stands with a section.
+type right int
+
+const (
+	rightLost right = iota
+	// rightSuspended means that they have the section in OSM, and Access.Groups does not allow it.
+	rightSuspended
+	rightHeld
+)
 
 // Access says which sections a leader may use now.
 type Access struct {
@@ -29,16 +46,15 @@ func (a Access) Account(ctx context.Context, userID int64) (account credentials.
 	if account, err = a.Logins.Account(ctx, userID); err != nil {
 		return account, err
 	}
-	if account = a.narrow(account); !a.Admits(account.Profile) {
+	if account.Sections = a.allowed(account.Sections); !a.Admits(account.Profile) {
 		return account, credentials.ErrNotFound
 	}
 	return account, nil
 }
 
-func (a Access) narrow(account credentials.Account) credentials.Account {
+func (a Access) allowed(stored []osmclient.Section) []osmclient.Section {
 	// A profile that an older release stored has no groups. It serves until it is next read, within a day.
-	account.Sections = inGroups(account.Sections, a.Groups, 0)
-	return account
+	return inGroups(stored, a.Groups, 0)
 }
 
 // Admits reports whether the leader of a profile from an AllowedOnly client may come in.
@@ -68,16 +84,29 @@ func (a Access) SetRefusedAside(ctx context.Context, leader *Leader) {
 	leader.Sections = kept
 }
 
-// has reports whether a leader still has a section, and whether Groups allows it. Every leader has game teams.
-func (a Access) has(ctx context.Context, userID, sectionID int64) (has, allowed bool, err error) {
+// rightTo returns how a leader stands with a section. Every leader has game teams.
+func (a Access) rightTo(ctx context.Context, userID, sectionID int64) (right, error) {
 	account, err := a.Logins.Account(ctx, userID)
 	if errors.Is(err, credentials.ErrNotFound) {
-		return false, false, nil
+		return rightLost, nil
 	}
-	_, listed := FindSection(account, sectionID)
-	account = a.narrow(account)
-	_, allowed = FindSection(account, sectionID)
-	return listed && (sectionID == GameTeams || !a.IsRefused(ctx, userID, sectionID)), allowed && a.Admits(account.Profile), err
+	// The last use of a revoked login is the one that found it revoked.
+	if err != nil || account.Revoked && time.Since(account.UsedAt) > revokedGrace {
+		return rightLost, err
+	}
+	// Game teams are in no group, so any of the leader's sections can make them allowed.
+	sections := account.Sections
+	if sectionID != GameTeams {
+		section, listed := account.Section(sectionID)
+		if !listed || a.IsRefused(ctx, userID, sectionID) {
+			return rightLost, nil
+		}
+		sections = []osmclient.Section{section}
+	}
+	if !a.Admits(osmclient.Profile{Sections: a.allowed(sections)}) {
+		return rightSuspended, nil
+	}
+	return rightHeld, nil
 }
 
 // IsRefused reports whether OSM has refused a leader the section's patrols. For

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"embed"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -21,8 +22,12 @@ import (
 // maxGrants is the most passes, and the most links, that one section can have.
 const maxGrants = 50
 
-// ErrNoGrant means that a pass or a link has ended, or never was.
-var ErrNoGrant = errors.New("no such pass or link")
+var (
+	// ErrNoGrant means that a pass or a link has ended, or never was.
+	ErrNoGrant = errors.New("no such pass or link")
+	// ErrSuspended is the ErrNoGrant of one that will work again if its maker's group is allowed again.
+	ErrSuspended = fmt.Errorf("%w in an allowed group", ErrNoGrant)
+)
 
 //go:embed migrations/*_grants*.sql
 var grantMigrations embed.FS
@@ -108,7 +113,8 @@ func (s *Grants[T]) Add(ctx context.Context, item T) error {
 
 // List returns those of a section, oldest first.
 func (s *Grants[T]) List(ctx context.Context, scope Scope) ([]T, error) {
-	return s.read(ctx, "section_id = ?0 AND (section_id <> 0 OR user_id = ?1)", scope.SectionID, scope.OwnerID)
+	items, _, err := s.read(ctx, "section_id = ?0 AND (section_id <> 0 OR user_id = ?1)", scope.SectionID, scope.OwnerID)
+	return items, err
 }
 
 // ByToken returns the one that has a token, or ErrNoGrant.
@@ -142,45 +148,70 @@ func (s *Grants[T]) End(ctx context.Context, item T) error {
 
 // MadeBy reports whether a leader has made any, and so whether their login is needed.
 func (s *Grants[T]) MadeBy(ctx context.Context, userID int64) (bool, error) {
-	items, err := s.read(ctx, "user_id = ?", userID)
+	items, _, err := s.read(ctx, "user_id = ?", userID)
 	return len(items) > 0, err
 }
 
 // DeleteEnded deletes those that have expired, or whose makers have lost their sections.
 func (s *Grants[T]) DeleteEnded(ctx context.Context) error {
-	_, err := s.read(ctx, "true")
+	_, _, err := s.read(ctx, "true")
+	return err
+}
+
+// CheckMakers reads each maker's profile from OSM again, if it is old. Nothing else may
+// show that one has left, since a leaver opens the app no more, and their link can be
+// served from what other leaders' logins have read.
+func (s *Grants[T]) CheckMakers(ctx context.Context) error {
+	items, _, err := s.read(ctx, "true")
+	checked := map[int64]bool{}
+	for _, item := range items {
+		userID := item.grant().UserID
+		if checked[userID] {
+			continue
+		}
+		checked[userID] = true
+		if maker, err := s.access.Logins.Account(ctx, userID); err == nil && time.Since(maker.ReadAt) >= ProfileLife {
+			// A revocation is stored like a profile. While OSM fails, the old profile serves until the next check.
+			_, _ = s.access.Logins.ReadProfile(ctx, userID)
+		}
+	}
 	return err
 }
 
 func (s *Grants[T]) one(ctx context.Context, where string, args ...any) (item T, err error) {
-	items, err := s.read(ctx, where, args...)
-	if len(items) == 0 {
-		return item, cmp.Or(err, ErrNoGrant)
+	items, suspended, err := s.read(ctx, where, args...)
+	switch {
+	case len(items) > 0:
+		return items[0], nil
+	case suspended:
+		return item, ErrSuspended
 	}
-	return items[0], err
+	return item, cmp.Or(err, ErrNoGrant)
 }
 
 // read deletes the rows that it finds to have ended, so that a maker who gets
-// the section back does not bring them back too. It only leaves out those of a
-// group that is not allowed, since the setting may have been mistyped.
-func (s *Grants[T]) read(ctx context.Context, where string, args ...any) (live []T, err error) {
+// the section back does not bring them back too. It only leaves out those of a group that
+// is not allowed, since the setting may have been mistyped, and reports whether there were any.
+func (s *Grants[T]) read(ctx context.Context, where string, args ...any) (live []T, suspended bool, err error) {
 	var items []T
 	if err := s.db.NewSelect().Model(&items).Where(where, args...).Order("created_at", "id").Scan(ctx); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	for _, item := range items {
 		g := item.grant()
-		has, allowed, err := s.access.has(ctx, g.UserID, g.SectionID)
+		right, err := s.access.rightTo(ctx, g.UserID, g.SectionID)
 		switch {
 		case err != nil:
-		case !has || time.Now().UnixMicro() >= g.ExpiresAt:
+		case right == rightLost || time.Now().UnixMicro() >= g.ExpiresAt:
 			err = s.End(ctx, item)
-		case allowed:
+		case right == rightSuspended:
+			suspended = true
+		default:
 			live = append(live, item)
 		}
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 	}
-	return live, nil
+	return live, suspended, nil
 }
