@@ -42,16 +42,26 @@ func (d *doctor) listGroups(ctx context.Context, db *sql.DB) error {
 		}
 	}
 	byID := func(a, b group) int { return cmp.Or(cmp.Compare(a.id, b.id), cmp.Compare(a.name, b.name)) }
+	lockedOut := len(d.cfg.Groups) > 0
 	// Anyone can name a group in OSM, so names are quoted to keep control codes out of the terminal.
 	for _, g := range slices.SortedFunc(maps.Keys(leaders), byID) {
+		allowed := len(d.cfg.Groups) == 0 || g.id == 0 || slices.Contains(d.cfg.Groups, g.id)
+		lockedOut = lockedOut && !allowed
 		switch {
 		case g.id == 0:
 			d.ok("groups", "seen %q (leaders: %d), whose id shows once they next use the app", g.name, leaders[g])
-		case len(d.cfg.Groups) > 0 && !slices.Contains(d.cfg.Groups, g.id):
+		case !allowed:
 			d.ok("groups", "seen %d %q (leaders: %d), which is not allowed", g.id, g.name, leaders[g])
 		default:
 			d.ok("groups", "seen %d %q (leaders: %d)", g.id, g.name, leaders[g])
 		}
+	}
+	switch {
+	case lockedOut && len(leaders) > 0:
+		d.warn("groups", "OSM_ALLOWED_GROUPS allows none of the groups seen, so all their leaders are locked out. Give it an id from above, not a section's")
+	case lockedOut:
+		// Nothing is stored of those who are turned away, so a wrong id looks the same as a new server.
+		d.ok("groups", "none seen yet. If you are turned away, empty OSM_ALLOWED_GROUPS, sign in, and look here for the id")
 	}
 	return nil
 }
