@@ -26,6 +26,9 @@ type DailyBackups struct {
 	Dir string
 	// Zone decides when a day begins.
 	Zone *time.Location
+
+	// free stands in for freeSpace in tests.
+	free func(dir string) (int64, error)
 }
 
 func (b DailyBackups) name(day time.Time) string { return day.In(b.Zone).Format(dailyName) }
@@ -45,35 +48,43 @@ func (b DailyBackups) list(now time.Time) (names []string, err error) {
 	return names, err
 }
 
-// take makes today's backup unless it exists, and returns its path if it did.
-// Old backups are deleted only after a new one has been made.
-func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Time) (path string, err error) {
+// take makes today's backup unless it exists, and returns its path if it did. Old backups
+// are deleted after that, except for those that had to make room for it, which it counts.
+func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Time) (path string, evicted int, err error) {
 	names, err := b.list(now)
 	if err != nil || slices.Contains(names, b.name(now)) {
-		return "", err
+		return "", 0, err
 	}
 	if err := os.MkdirAll(b.Dir, 0o700); err != nil {
-		return "", err
+		return "", 0, err
 	}
 	if err := b.deleteUnfinished(now); err != nil {
-		return "", err
+		return "", 0, err
 	}
 	// The server has one connection to SQLite, and awards would queue behind the copy on it.
 	db, err := OpenExisting(ctx, databaseURL)
 	if err != nil {
-		return "", err
+		return "", 0, err
 	}
 	defer db.Close()
-	path = filepath.Join(b.Dir, b.name(now))
+	if evicted, err = b.makeRoom(ctx, db, names); err != nil {
+		return "", evicted, err
+	}
+	path, names = filepath.Join(b.Dir, b.name(now)), names[evicted:]
 	if err := Backup(ctx, db, path); err != nil {
-		return "", err
+		return "", evicted, err
 	}
 	for _, old := range names[:max(0, len(names)+1-dailyKept)] {
-		if removeErr := os.Remove(filepath.Join(b.Dir, old)); removeErr != nil {
-			err = errors.Join(err, fmt.Errorf("delete an old backup: %w", removeErr))
-		}
+		err = errors.Join(err, b.delete(old))
 	}
-	return path, err
+	return path, evicted, err
+}
+
+func (b DailyBackups) delete(name string) error {
+	if err := os.Remove(filepath.Join(b.Dir, name)); err != nil {
+		return fmt.Errorf("delete an old backup: %w", err)
+	}
+	return nil
 }
 
 // deleteUnfinished removes the drafts that a crash left behind. It spares recent

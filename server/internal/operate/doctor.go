@@ -113,6 +113,9 @@ func (d *doctor) checkBackups(now time.Time) {
 	default:
 		d.ok("backups", "%d in %s, and the newest is %s", len(names), backups.Dir, names[len(names)-1])
 	}
+	if backups.nearlyFull(now) {
+		d.warn("backups", "the disk of %s is nearly full, so older backups must go to make room, and then none can be made. Free some space", backups.Dir)
+	}
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {

@@ -80,11 +80,11 @@ func TestOnlyOldDailyBackupsAreDeletedAndOnlyAfterANewOne(t *testing.T) {
 	require.NoError(t, os.Mkdir(crashed, 0o700))
 	require.NoError(t, os.Chtimes(crashed, now, now.Add(-2*time.Hour)))
 
-	_, err := backups.take(t.Context(), "sqlite:"+filepath.Join(t.TempDir(), "missing.db"), now)
+	_, _, err := backups.take(t.Context(), "sqlite:"+filepath.Join(t.TempDir(), "missing.db"), now)
 	require.Error(t, err)
 	assert.ElementsMatch(t, all, filesIn(t, backups.Dir))
 
-	_, err = backups.take(t.Context(), usedDatabase(t), now)
+	_, _, err = backups.take(t.Context(), usedDatabase(t), now)
 	require.NoError(t, err)
 	assert.ElementsMatch(t, append(kept, backups.name(now)), filesIn(t, backups.Dir))
 }

@@ -1,0 +1,7 @@
+//go:build !(linux || darwin || freebsd)
+
+package operate
+
+import "errors"
+
+func freeSpace(string) (int64, error) { return 0, errors.ErrUnsupported }
