@@ -14,17 +14,22 @@ program=$root/usr/local/bin/patrolsync
 ctl=$root/usr/local/sbin/patrolsyncctl
 data=$root/var/lib/patrolsync
 backups=$root/var/backups/patrolsync
+caddyfile=$root/etc/caddy/Caddyfile
+# While this file exists, each run writes Caddy's site to it.
 site=$root/etc/caddy/patrolsync.caddy
+import="import $site"
 
 usage() {
   cat <<'END'
-Usage: sudo ./install.sh [--tunnel] [--port NUMBER] [--backed-up]
+Usage: sudo ./install.sh [--tunnel | --caddy] [--port NUMBER] [--backed-up]
 
 The first run asks three questions, and installs patrolsync and Caddy. A later
-run takes a backup, upgrades, and keeps the settings in /etc/patrolsync.env.
+run takes a backup, upgrades, and keeps the settings in /etc/patrolsync.env. It
+also keeps the proxy and the port, unless an option changes them.
 
-  --tunnel       On the first run, leave Caddy out: a tunnel or another proxy provides HTTPS.
-  --port NUMBER  On the first run, the port for the server on 127.0.0.1. The default is 8080.
+  --tunnel       Leave Caddy out: a tunnel or another proxy provides HTTPS.
+  --caddy        Have Caddy provide HTTPS. This is the default.
+  --port NUMBER  The port for the server on 127.0.0.1. The default is 8080.
   --backed-up    Upgrade without taking a backup, because you have taken one.
 END
 }
@@ -36,11 +41,22 @@ die() {
 
 is_port() { [[ $1 =~ ^[1-9][0-9]{0,4}$ ]] && (($1 <= 65535)); }
 
+set_port() {
+  is_port "$1" || die "--port needs a number from 1 to 65535."
+  port=$1
+}
+
 setting() (
   unset "$1"
   load_settings "$root"
   printf %s "${!1:-}"
 )
+
+listen_address() {
+  local listen port
+  listen=$(setting LISTEN_ADDR) port=$(setting PORT)
+  echo "${listen:-:${port:-8080}}"
+}
 
 check_machine() {
   ((EUID == 0)) || die "run it as root: sudo $0"
@@ -112,25 +128,39 @@ ask_questions() {
 }
 
 install_caddy() {
-  [[ ! -f $root/etc/caddy/Caddyfile ]] || return 0
-  command -v apt-get >/dev/null || die "install Caddy (https://caddyserver.com/docs/install), then run this again."
-  echo "Installing Caddy."
-  { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy caddy; } </dev/null ||
-    die "apt-get could not install Caddy. Mend that, or install it another way, then run this again."
+  if [[ ! -f $caddyfile ]]; then
+    command -v apt-get >/dev/null || die "install Caddy (https://caddyserver.com/docs/install), then run this again."
+    echo "Installing Caddy."
+    { apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy caddy; } </dev/null ||
+      die "apt-get could not install Caddy. Mend that, or install it another way, then run this again."
+  fi
+  touch "$site"
+}
+
+# Caddy stays installed, since it may serve other sites.
+remove_site() {
+  local others
+  [[ -f $site ]] || return 0
+  if grep -sqxF "$import" "$caddyfile"; then
+    others=$(grep -vxF "$import" "$caddyfile") || true
+    printf '%s\n' "$others" >"$caddyfile"
+    systemctl try-reload-or-restart caddy || echo "Caddy did not take the change: see journalctl -u caddy"
+  fi
+  rm "$site"
+  echo "Caddy no longer serves patrolsync. If it serves nothing else: sudo systemctl disable --now caddy"
 }
 
 # The site has a file of its own, so that whatever else Caddy serves is left alone.
 configure_caddy() {
-  local address listen import="import $site"
+  local address listen
   address=$(clean_address "$(setting PUBLIC_URL)") || die "PUBLIC_URL in $settings is wrong. $address"
-  listen=$(setting LISTEN_ADDR)
-  listen=${listen:-:8080}
+  listen=$(listen_address)
   sed -e "1i # install.sh rewrites this file from /etc/patrolsync.env." \
     -e "s|{\$PUBLIC_URL}|$address|; s|{\$UPSTREAM_HOST[^}]*}|127.0.0.1|; s|{\$UPSTREAM_PORT[^}]*}|${listen##*:}|" \
     "$archive/deploy/Caddyfile" >"$site"
-  grep -qxF "$import" "$root/etc/caddy/Caddyfile" || printf '\n%s\n' "$import" >>"$root/etc/caddy/Caddyfile"
+  grep -qxF "$import" "$caddyfile" || printf '\n%s\n' "$import" >>"$caddyfile"
   { systemctl enable --quiet caddy && systemctl reload-or-restart caddy; } ||
-    die "Caddy did not start. Another web server may have port 80 or 443: see journalctl -u caddy"
+    die "Caddy did not start. Another web server may have port 80 or 443: see journalctl -u caddy. To use that server as the proxy, run this again with --tunnel."
 }
 
 install_user() {
@@ -160,11 +190,21 @@ write_settings() {
     "OSM_ALLOWED_GROUPS=" \
     "# The address that an uptime service gives you, to get an email when something breaks." \
     "HEARTBEAT_URL=" \
-    "LISTEN_ADDR=127.0.0.1:$port" \
+    "LISTEN_ADDR=127.0.0.1:${port:-8080}" \
     "TRUSTED_PROXIES=127.0.0.1" \
     "DATA_DIR=$data" \
     "BACKUP_DIR=$backups"
   mv "$settings.new" "$settings"
+}
+
+change_port() {
+  local listen
+  listen=$(listen_address)
+  [[ ${listen##*:} != "$port" ]] || return 0
+  cp -p "$settings" "$settings.new"
+  awk -v line="LISTEN_ADDR=${listen%:*}:$port" '!/^[ \t]*LISTEN_ADDR[ \t]*=/; END { print line }' "$settings" >"$settings.new"
+  mv "$settings.new" "$settings"
+  echo "The server's port is now $port."
 }
 
 # A mistyped setting, or an archive that is older than the database, must not stop a server that works.
@@ -208,7 +248,7 @@ run_doctor() {
       grep -qE '^warn +(reachable|database|backups +(there|the newest)) ' <<<"$report"
   do :; done
   printf '\n%s\n\n' "$report"
-  systemctl is-active --quiet patrolsync || die "the server is not running: see journalctl -u patrolsync"
+  systemctl is-active --quiet patrolsync || die "the server is not running: see journalctl -u patrolsync. If its port is taken, run this again with --port and another."
   ((status == 0)) || die "mend what doctor says above, then run this again."
   if grep -qE '^warn +reachable ' <<<"$report"; then
     echo "The server is running, but this machine cannot open its address yet. Check the DNS name, and the ports or the tunnel."
@@ -218,19 +258,18 @@ run_doctor() {
   echo "To check it again: sudo patrolsyncctl doctor"
 }
 
-tunnel=false backed_up=false port=8080
+proxy="" port="" backed_up=false
 while (($#)); do
   case $1 in
-  --tunnel) tunnel=true ;;
+  --tunnel | --caddy) proxy=${1#--} ;;
   --backed-up) backed_up=true ;;
-  --port=*) port=${1#*=} ;;
-  --port) port=${2:-} && shift $(($# > 1)) ;;
+  --port=*) set_port "${1#*=}" ;;
+  --port) set_port "${2:-}" && shift ;;
   -h | --help) usage && exit ;;
   *) usage >&2 && die "there is no option $1." ;;
   esac
   shift
 done
-is_port "$port" || die "--port needs a number from 1 to 65535."
 
 check_machine
 # shellcheck source=SCRIPTDIR/patrolsyncctl
@@ -241,17 +280,17 @@ if [[ -f $settings ]]; then
   stage_programs
   check_upgrade
   $backed_up || back_up
+  # A first run that failed late has left its settings, and these options may be the remedy.
+  [[ $proxy != caddy ]] || install_caddy
+  [[ -z $port ]] || change_port
 else
   ask_questions
-  if ! $tunnel; then
-    install_caddy
-    # This file tells later runs that Caddy's site is theirs to write.
-    touch "$site"
-  fi
+  [[ $proxy == tunnel ]] || install_caddy
   install_user
   stage_programs
   write_settings
 fi
+[[ $proxy != tunnel ]] || remove_site
 install_service
 if [[ -f $site ]]; then
   configure_caddy
