@@ -78,6 +78,42 @@ test("a leader makes a pass, and the helper joins, awards within its limit and u
   await context.close();
 });
 
+test("a first-release replica's 401 does not tell a helper that the pass has ended", async ({ page, demo }) => {
+  const phone = await newPhone(page);
+  await page.goto(String((await makePass(await demo.leader(), "Sam")).url));
+  await phone.tap("Join on this phone");
+  await expect(phone.total("Eagles")).toBeVisible();
+  await page.route("**/api/admin/**", (route) => route.fulfill({ status: 401, json: { error: "unauthorized", message: "You are not signed in. Open /admin/login." } }));
+  await phone.award("+5 Eagles");
+  await phone.until(() => phone.status.textContent()).toMatch(/1 award waiting.*being updated/);
+  await expect(phone.button("+5 Eagles")).toBeVisible();
+
+  // That replica cannot end the pass either, so the award must not be listed as left behind.
+  await page.route("**/admin/logout", (route) => route.fulfill({ status: 401, json: { error: "unauthorized", message: "You are not signed in." } }));
+  await phone.open("Settings");
+  await phone.tap("Sign out", "Yes, sign out");
+  await expect(page.getByRole("alert").last()).toContainText("being updated");
+  await expect(page.locator("body")).not.toContainText("has ended");
+
+  await page.unrouteAll();
+  await phone.until(() => demo.totals()).toEqual({ Eagles: 5 });
+});
+
+test("a pass whose reply was lost is listed beside the one made again, and can be ended", async ({ phone, page }) => {
+  await phone.open("Settings");
+  await phone.tap("Make a pass");
+  await page.getByLabel("Name").fill("Sam");
+  await page.route("**/passes", loseReply, { times: 1 });
+  await phone.tap("Make the pass");
+  await expect(page.getByRole("alert")).toBeVisible();
+  await phone.tap("Make the pass", "Done");
+  const listed = page.getByRole("group", { name: "Sam" });
+  await expect(listed).toHaveText([/Not used yet/, /Not used yet/]);
+  await phone.press(phone.button("End the pass").first());
+  await phone.tap("Yes, end the pass");
+  await expect(listed).toHaveCount(1);
+});
+
 test("what is unsent when a pass ends is shown, and is never sent as the next helper's", async ({ page, demo }) => {
   const leader = await demo.leader();
   const [sam, kit] = [await makePass(leader, "Sam"), await makePass(leader, "Kit")];
