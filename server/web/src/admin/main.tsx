@@ -1,4 +1,5 @@
 import { render } from "preact";
+import { keepFocus } from "./focus.ts";
 import { install } from "./install.ts";
 import { watchForPass } from "./join.ts";
 import { start } from "./sync.ts";
@@ -10,6 +11,7 @@ import "./styles/frame.css";
 import "./styles/screens.css";
 
 guardTaps();
+keepFocus();
 watchForPass();
 render(<App />, document.body.appendChild(document.createElement("div")));
 void start();

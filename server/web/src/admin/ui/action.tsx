@@ -65,6 +65,7 @@ export function useAction({ fields = [], inTurn = false }: Options = {}): Action
 
 interface ButtonProps {
   action: Action;
+  id?: string;
   class?: string;
   "aria-label"?: string;
   "aria-pressed"?: boolean;

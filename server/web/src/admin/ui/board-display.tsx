@@ -70,9 +70,9 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
           <p class="note">
             {step ? "The scores are hidden until" : "The winner stays up until"} {until && moment(until)}.
           </p>
-          {/* A new key makes a new button for each step, which the second half of a double tap cannot press. */}
+          {/* A new key makes a new button for each step, which the second half of a double tap cannot press. The id passes the focus on to it. */}
           {step && (
-            <Button key={revealed} action={action} class="primary" onClick={() => change({ reveal: revealed + 1 })}>
+            <Button key={revealed} id="reveal" action={action} class="primary" onClick={() => change({ reveal: revealed + 1 })}>
               {step}
             </Button>
           )}
