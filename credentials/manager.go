@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/clock"
 	"github.com/patrolsync/patrolsync/internal/keyed"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -169,9 +170,13 @@ func (m *Manager) Do(ctx context.Context, userID int64, use func(osmclient.Auth)
 }
 
 // Account returns what is stored of a user, revoked or not, or [ErrNotFound].
-// It makes no call to OSM.
+// It makes no call to OSM. ReadAt is zero if the clock has since been put back
+// past it, so that the profile counts as old.
 func (m *Manager) Account(ctx context.Context, userID int64) (Account, error) {
 	record, err := m.store.Get(ctx, userID)
+	if clock.InFuture(record.ReadAt, m.now()) {
+		record.ReadAt = time.Time{}
+	}
 	return record.Account, err
 }
 
@@ -207,7 +212,7 @@ func (m *Manager) ReadProfile(ctx context.Context, userID int64) (Account, error
 		}
 	}
 	record, err := m.update(ctx, userID, func(r *Record) bool {
-		if r.ReadAt.After(began) {
+		if r.ReadAt.After(began) && !clock.InFuture(r.ReadAt, m.now()) {
 			return false // A slow read must not bring back rights that a later one took away.
 		}
 		r.Profile, r.ReadAt = profile, began
@@ -218,6 +223,10 @@ func (m *Manager) ReadProfile(ctx context.Context, userID int64) (Account, error
 
 // load returns the tokens of a login that is not revoked, and notes the use.
 func (m *Manager) load(ctx context.Context, userID int64) (pair, error) {
+	// The caller may hold the lock. On a dead connection to the store, it must keep
+	// other replicas waiting no longer than if it had died itself.
+	ctx, cancel := context.WithTimeout(ctx, lockTTL)
+	defer cancel()
 	if err := m.saveRotation(ctx, userID); err != nil {
 		return pair{}, err
 	}

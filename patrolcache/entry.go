@@ -3,9 +3,11 @@ package patrolcache
 import (
 	"context"
 	"errors"
+	"maps"
 	"strconv"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/clock"
 	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/kv"
@@ -15,6 +17,10 @@ import (
 // it: it never deletes, and always gives a ttl. The store may forget at any time,
 // which loses nothing that OSM cannot supply again.
 type Store interface{ kv.Store }
+
+// storeTimeout bounds each use of the Store, so that one which has gone silent
+// counts as one that has failed.
+const storeTimeout = 5 * time.Second
 
 // allUsers is the key of an outage that every user would meet.
 const allUsers int64 = 0
@@ -61,6 +67,8 @@ func key(sectionID int64) string { return "patrols:" + strconv.FormatInt(section
 
 // load never fails: without its Store the cache works for this process alone.
 func (c *Cache) load(ctx context.Context, sectionID int64) entry {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
 	e, err := kvjson.Get[entry](ctx, c.cfg.Store, key(sectionID))
 	if err != nil {
 		c.log.DebugContext(ctx, "using this process's copy", "event", "store_failed", "section_id", sectionID, "error", err)
@@ -74,12 +82,38 @@ func (c *Cache) unexpired(e entry) entry {
 	if e.Snapshot != nil && c.cfg.Now().Sub(e.Snapshot.FetchedAt) >= c.cfg.FallbackTTL {
 		e.Snapshot = nil
 	}
+	return c.withoutFuture(e)
+}
+
+// withoutFuture makes stale whatever was stored before the clock was put back. The
+// snapshot and the terms still serve as a fallback, and a refusal holds until the next read.
+func (c *Cache) withoutFuture(e entry) entry {
+	now := c.cfg.Now()
+	stale := now.Add(-c.cfg.TTL)
+	if e.Snapshot != nil && clock.InFuture(e.Snapshot.FetchedAt, now) {
+		e.Snapshot.FetchedAt, e.FreshUntil = stale, time.Time{}
+	}
+	if clock.InFuture(e.Terms.ReadAt, now) || clock.InFuture(e.Terms.DroppedAt, now) {
+		e.Terms = terms{List: e.Terms.List}
+	}
+	if clock.InFuture(e.RefreshedAt, now) {
+		e.RefreshedAt = time.Time{}
+	}
+	for userID, at := range e.Refused {
+		if clock.InFuture(at, now) {
+			e.Refused[userID] = stale
+		}
+	}
+	// No wait after a failure is longer than the TTL.
+	maps.DeleteFunc(e.Outages, func(_ int64, o outage) bool { return clock.InFuture(o.RetryAt.Add(-c.cfg.TTL), now) })
 	return e
 }
 
 // update changes the entry in the Store, and keeps a copy of the result in this
 // process. If the Store fails, it changes only the copy.
 func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
 	apply := func(e entry) (entry, time.Duration) {
 		e = c.unexpired(e)
 		change(&e)

@@ -66,7 +66,7 @@ func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Ve
 		}
 		if f.err == nil {
 			e.succeed(req.UserID, f)
-		} else if ctx.Err() == nil {
+		} else if ctx.Err() == nil || errors.Is(context.Cause(ctx), errReadTimeout) {
 			c.fail(e, req.UserID, f.err)
 		}
 		f.entry = *e

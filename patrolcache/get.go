@@ -17,7 +17,12 @@ const (
 	// fallbackAfter is how long a caller waits for another's read before it serves the old snapshot.
 	fallbackAfter = 3 * time.Second
 	readLockTTL   = 10 * time.Second
+	// readTimeout bounds a read, which its caller cannot cancel. Without it, a reader on
+	// a dead connection to a database would keep the section's lock from every replica.
+	readTimeout = time.Minute
 )
+
+var errReadTimeout = errors.New("the read of the section took too long")
 
 // Request asks for a section on behalf of a leader, whose login reads OSM if need be.
 type Request struct {
@@ -92,8 +97,10 @@ func (c *Cache) get(ctx context.Context, req Request, versions Versions) (Result
 
 	// The read goes on if the caller leaves. Otherwise impatient callers would
 	// each start one, and a hanging OSM would never be backed off from.
+	detached, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), readTimeout, errReadTimeout)
+	defer cancel()
 	previous := v.Snapshot
-	f := c.fetch(context.WithoutCancel(ctx), v.req, v.Terms, versions)
+	f := c.fetch(detached, v.req, v.Terms, versions)
 	v.entry = f.entry
 	if f.err != nil {
 		c.log.WarnContext(ctx, "could not read the section", "event", "fetch_failed", "section_id", req.SectionID, "user_id", req.UserID, "error", f.err)

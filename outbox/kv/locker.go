@@ -14,12 +14,17 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
-const unlockTimeout = 2 * time.Second
+const (
+	// takeTimeout makes a store that has gone silent fail, rather than look like a lock that is held.
+	takeTimeout   = 5 * time.Second
+	unlockTimeout = 2 * time.Second
+)
 
 // locker keeps each lock as a random value that only its holder knows.
 type locker struct{ store Store }
 
 // NewLocker returns a locker that uses the keys of store that start with "lock:".
+// Taking a lock fails if the store does not answer within 5 s.
 func NewLocker(store Store) outbox.Locker { return &locker{store: store} }
 
 // TryLock implements outbox.Locker.
@@ -31,7 +36,9 @@ func (l *locker) TryLock(ctx context.Context, name string, ttl time.Duration) (c
 		return nil, nil, fmt.Errorf("lock %s: a ttl of %v is under the minimum of 1ms", name, ttl)
 	}
 	key, token, began := "lock:"+name, []byte(rand.Text()), time.Now()
-	taken, err := l.store.CompareAndSwap(ctx, key, nil, token, ttl)
+	taking, stopTaking := context.WithTimeout(ctx, takeTimeout)
+	taken, err := l.store.CompareAndSwap(taking, key, nil, token, ttl)
+	stopTaking()
 	if err != nil {
 		l.free(ctx, key, token) // The store may have acted before the failure.
 		return nil, nil, fmt.Errorf("lock %s: %w", name, err)
