@@ -16,7 +16,8 @@ import (
 	"time"
 )
 
-// Store keeps values under keys, and is safe for concurrent use.
+// Store keeps values under keys, and is safe for concurrent use. Its methods
+// return once their context has ended.
 //
 // A key is up to 2,400 bytes of UTF-8 with no NUL, compared byte for byte. A
 // value is any bytes. An empty value, an expired one and none are the same thing.
@@ -26,5 +27,6 @@ type Store interface {
 	// CompareAndSwap atomically stores next if the key holds old, and reports
 	// whether it did. So a nil old creates, and a nil next deletes. The value
 	// expires ttl from now, even if it is the same as old, or never if ttl is 0.
+	// ttl is never negative. A swap that fails changes nothing, not even the expiry.
 	CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error)
 }

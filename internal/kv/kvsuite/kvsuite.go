@@ -40,7 +40,7 @@ func Basic() []Case {
 
 // Leases returns the further cases for a store of locks or reservations.
 func Leases() []Case {
-	return []Case{{"a nil value deletes", deletes}, {"long keys are apart", longKeys}}
+	return []Case{{"a nil value deletes", deletes}, {"long keys are apart", longKeys}, {"a swap that fails leaves the expiry", failsWhole}}
 }
 
 // Complete returns the further cases for a whole kv.Store.
@@ -119,7 +119,7 @@ func apart(f fixture, keys ...string) {
 func keysAreApart(f fixture) { apart(f, "patrols:1", "patrols:11", "patrols:2") }
 
 func longKeys(f fixture) {
-	long := strings.Repeat("k", 2300)
+	long := strings.Repeat("k", 2399) // With one more byte, it is the longest key.
 	apart(f, "a", "A", "a ", "a/b", "é", long+"1", long+"2")
 }
 
@@ -197,6 +197,14 @@ func deletes(f fixture) {
 	require.Empty(f.t, f.get())
 	require.False(f.t, f.swap("mine", "", 0))
 	require.True(f.t, f.swap("", "next", time.Hour), "a deleted value must not hold its key")
+}
+
+// failsWhole matters since those who wait for a dead holder's lock try all the time to take it.
+func failsWhole(f fixture) {
+	require.True(f.t, f.swap("", "theirs", 50*time.Millisecond))
+	for deadline := time.Now().Add(Patience); !f.swap("", "mine", time.Hour); time.Sleep(10 * time.Millisecond) {
+		require.True(f.t, time.Now().Before(deadline), "the value did not expire")
+	}
 }
 
 func emptyIsNone(f fixture) {

@@ -45,7 +45,7 @@ func TestTheSuiteFailsAWrongStore(t *testing.T) {
 		}
 	})
 	check("it keeps only text", "values are kept whole", func(s *swap, _ func() []byte) { s.next = bytes.ToValidUTF8(s.next, nil) })
-	check("it cuts keys short", "long keys are apart", func(s *swap, _ func() []byte) { s.key = s.key[:min(len(s.key), 255)] })
+	check("it cuts keys short", "long keys are apart", func(s *swap, _ func() []byte) { s.key = s.key[:min(len(s.key), 2399)] })
 	check("it takes 0 for no time", "a ttl of 0 is for ever", func(s *swap, _ func() []byte) { s.ttl = max(s.ttl, 1) })
 	check("it does not renew", "a swap sets a new expiry", func(s *swap, _ func() []byte) {
 		if bytes.Equal(s.old, s.next) {
