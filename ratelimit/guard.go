@@ -118,7 +118,7 @@ func (g *Guard) SetPoints(ctx context.Context, auth osmclient.Auth, sectionID, p
 // refused now, or nil. It makes no call to OSM.
 func (g *Guard) Check(ctx context.Context, userID int64, endpoint osmclient.Endpoint) error {
 	reserve := 0
-	if endpoint == osmclient.EndpointPatrols || endpoint == osmclient.EndpointProfile {
+	if endpoint != osmclient.EndpointSetPoints && endpoint != osmclient.EndpointToken {
 		reserve = g.policy.reserve(ctx)
 	}
 	until := g.users.usage(ctx, userID).waitUntil(reserve)

@@ -63,3 +63,16 @@ func TestAClientOfFiveMethodsSaysWhatItLacks(t *testing.T) {
 	_, _, err = guard.ClientCredentials(t.Context(), 0)
 	require.ErrorIs(t, err, errors.ErrUnsupported)
 }
+
+func TestABoardLeavesTheReserveAtAnyEndpoint(t *testing.T) {
+	fake := osmtest.NewT(t, osmtest.Config{}).AddSample()
+	fake.AddEndpoint(osmtest.Endpoint{Path: "/ext/events/", Reply: func(int64, url.Values, url.Values) (any, error) { return 1, nil }})
+	fake.SetRemaining(osmtest.Leader, 11)
+	guard, auth, board := guardOf(t, fake.Client()), fake.Auth(osmtest.Leader), ratelimit.ForBoard(t.Context())
+	for _, want := range []error{nil, osmclient.ErrRateLimited} {
+		_, err := guard.Call(board, auth, osmclient.Request{Path: "/ext/events/"}, nil)
+		require.ErrorIs(t, err, want)
+	}
+	_, err := guard.Call(t.Context(), auth, osmclient.Request{Path: "/ext/events/"}, nil)
+	require.NoError(t, err)
+}

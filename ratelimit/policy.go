@@ -77,7 +77,8 @@ func (p Policy) state(u Usage) State {
 type boardKey struct{}
 
 // ForBoard marks the reads made under the returned context as a scoreboard's.
-// They stop at the policy's BoardReserve, which keeps the rest for writes.
+// They stop at the policy's BoardReserve, which keeps the rest for writes. Any
+// [Guard.Call] under it counts as a read.
 func ForBoard(ctx context.Context) context.Context { return context.WithValue(ctx, boardKey{}, true) }
 
 func (p Policy) reserve(ctx context.Context) int {
