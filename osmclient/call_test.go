@@ -124,6 +124,17 @@ func TestCallsResults(t *testing.T) {
 	require.True(t, osmclient.NotApplied(call("{}", ages)), "a result that is no pointer is refused before the call")
 }
 
+// PHP labels a reply as HTML unless it is told otherwise.
+func TestAnyJSONIsAReplyWhateverItsLabel(t *testing.T) {
+	for body, want := range map[string]any{"true": true, "null": nil, "17": 17.0, `"done"`: "done"} {
+		r := answering(t, 200, body, "Content-Type", "text/html; charset=UTF-8")
+		var got any
+		_, err := r.client.Call(t.Context(), r.auth, osmclient.Request{Path: events, Form: url.Values{}}, &got)
+		require.NoError(t, err, "a POST that was carried out must not look like an outage")
+		require.Equal(t, want, got)
+	}
+}
+
 func TestAWrongPathIsNotLeftLookingLikeAnOutage(t *testing.T) {
 	for status, hinted := range map[int]bool{301: true, 404: true, 405: true, 302: false, 503: false} {
 		for _, body := range []string{"", "<html>"} {

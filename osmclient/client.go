@@ -30,6 +30,7 @@ type OwnerAuth interface {
 	// ClientCredentials gets a token by the client-credentials grant. It may have
 	// no refresh token: call this again when it ends. userID is not sent. It is
 	// the owner's id, whose limits then apply, or 0 until a profile has told it.
+	// A refusal is [ErrInvalidClient], and never [ErrRevoked].
 	ClientCredentials(ctx context.Context, userID int64) (Token, Meta, error)
 }
 

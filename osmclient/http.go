@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/patrolsync/patrolsync/osmclient/internal/scope"
 )
 
 // ProductionURL is the address of the real OSM.
@@ -61,7 +63,7 @@ func New(cfg Config) (*HTTP, error) {
 	case cfg.Timeout < 0:
 		return nil, errors.New("osmclient: Timeout must not be negative")
 	}
-	if cfg.Scopes, err = cleanScopes(cfg.Scopes); err != nil {
+	if cfg.Scopes, err = scope.Clean(cfg.Scopes); err != nil {
 		return nil, fmt.Errorf("osmclient: %w", err)
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, 10*time.Second)

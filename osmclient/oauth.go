@@ -7,15 +7,10 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
-
-	"github.com/patrolsync/patrolsync/osmclient/internal/scope"
 )
 
 const tokenPath = "/oauth/token"
@@ -39,24 +34,6 @@ func (c *HTTP) oauth() *oauth2.Config {
 		},
 	}
 }
-
-// cleanScopes also takes a list in one string, as it may come from a setting.
-func cleanScopes(given []string) ([]string, error) {
-	scopes := strings.FieldsFunc(strings.ToLower(strings.Join(given, " ")), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	for _, s := range scopes {
-		if err := scope.Check(s); err != nil {
-			return nil, err
-		}
-	}
-	if len(scopes) == 0 {
-		return []string{"section:member:write"}, nil
-	}
-	slices.Sort(scopes)
-	return slices.Compact(scopes), nil
-}
-
-// Scopes returns the scopes that the client asks for, in order.
-func (c *HTTP) Scopes() []string { return slices.Clone(c.cfg.Scopes) }
 
 // NewVerifier returns a random PKCE verifier, for one sign-in.
 func NewVerifier() string { return oauth2.GenerateVerifier() }
@@ -92,10 +69,15 @@ var _ OwnerAuth = (*HTTP)(nil)
 // ClientCredentials implements [OwnerAuth].
 func (c *HTTP) ClientCredentials(ctx context.Context, _ int64) (Token, Meta, error) {
 	cfg := c.oauth()
-	return c.token(ctx, false, (&clientcredentials.Config{
+	token, meta, err := c.token(ctx, false, (&clientcredentials.Config{
 		ClientID: cfg.ClientID, ClientSecret: cfg.ClientSecret, Scopes: cfg.Scopes,
 		TokenURL: cfg.Endpoint.TokenURL, AuthStyle: cfg.Endpoint.AuthStyle,
 	}).Token)
+	// The id and the secret are the whole of this grant, so there is no login to revoke.
+	if e, ok := errors.AsType[*Error](err); ok && errors.Is(e.Kind, ErrRevoked) {
+		e.Kind = ErrInvalidClient
+	}
+	return token, meta, err
 }
 
 // token lets x/oauth2 write the request and read the pair, but judges the reply

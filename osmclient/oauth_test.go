@@ -2,6 +2,7 @@ package osmclient_test
 
 import (
 	"encoding/json"
+	"net/url"
 	"testing"
 	"time"
 
@@ -13,9 +14,14 @@ import (
 
 func TestScopesAreCleanedAndChecked(t *testing.T) {
 	cfg := osmtest.New(osmtest.Config{}).ClientConfig("http://osm.invalid")
-	require.Equal(t, []string{"section:member:write"}, newClient(t, cfg).Scopes())
+	asked := func() string {
+		page, err := url.Parse(newClient(t, cfg).AuthCodeURL("state", osmclient.NewVerifier()))
+		require.NoError(t, err)
+		return page.Query().Get("scope")
+	}
+	require.Equal(t, "section:member:write", asked())
 	cfg.Scopes = []string{" Section:Member:Read, section:finance:admin\r\n", "section:member:read", ""}
-	require.Equal(t, []string{"section:finance:admin", "section:member:read"}, newClient(t, cfg).Scopes())
+	require.Equal(t, "section:finance:admin section:member:read", asked())
 	for _, wrong := range []string{"section:events:read", "section:member:admin", "member:read"} {
 		cfg.Scopes = []string{wrong}
 		_, err := osmclient.New(cfg)
@@ -53,6 +59,25 @@ func TestAReadOnlyToolCannotWrite(t *testing.T) {
 	cfg.ClientSecret = osmclient.NewSecret("wrong")
 	_, _, err = newClient(t, cfg).ClientCredentials(t.Context(), 0)
 	require.ErrorIs(t, err, osmclient.ErrInvalidClient)
+}
+
+func TestARefusedGrantSaysWhy(t *testing.T) {
+	for _, c := range []struct {
+		status     int
+		code, want string
+	}{
+		{400, "unauthorized_client", "the request is not valid (status 400): the application may not use this grant"},
+		{400, "unsupported_grant_type", "the request is not valid (status 400): the application may not use this grant"},
+		{400, "invalid_scope", "the request is not valid (status 400): the application may not ask for these scopes"},
+		{400, "Privatechild", "the request is not valid (status 400)"},
+		// No leader has signed in, so none can sign in again.
+		{401, "unauthorized_client", "OSM does not accept this application's client id and secret (status 401): the application may not use this grant"},
+		{400, "invalid_grant", "OSM does not accept this application's client id and secret (status 400)"},
+	} {
+		r := answering(t, c.status, `{"error":"`+c.code+`","error_description":"Privatechild"}`)
+		_, _, err := r.client.ClientCredentials(t.Context(), 0)
+		require.EqualError(t, err, "osm token: "+c.want)
+	}
 }
 
 func TestStoringAToken(t *testing.T) {

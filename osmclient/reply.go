@@ -61,7 +61,7 @@ func (r reply) failure() error {
 		return r.misread(fmt.Errorf("$ is over %d MiB", maxReplyBytes>>20))
 	}
 	if kind := r.kind(); kind != nil {
-		return r.fail(kind, "")
+		return r.fail(kind, r.grantProblem())
 	}
 	if len(r.body) == 0 {
 		return r.fail(ErrUnavailable, "the reply is empty")
@@ -116,6 +116,21 @@ func (r reply) errorCode() string {
 	return detail.text("code")
 }
 
+// grantProblem explains the codes of RFC 6749 that only a change to the application,
+// at OSM or in its settings, can mend. It is empty for any other.
+func (r reply) grantProblem() string {
+	if r.endpoint != EndpointToken {
+		return ""
+	}
+	switch r.errorCode() {
+	case "unauthorized_client", "unsupported_grant_type":
+		return "the application may not use this grant"
+	case "invalid_scope":
+		return "the application may not ask for these scopes"
+	}
+	return ""
+}
+
 // saysLoggedOut reads an error's message, in each place where one may be.
 func (r reply) saysLoggedOut() bool {
 	if r.fields == nil {
@@ -128,7 +143,7 @@ func (r reply) saysLoggedOut() bool {
 // isHTML believes the body before the header: JSON may be served as text/html,
 // and a patrol's name in it must never pass for the block page.
 func (r reply) isHTML() bool {
-	if len(r.body) == 0 || r.body[0] == '{' || r.body[0] == '[' {
+	if len(r.body) == 0 || r.body[0] == '{' || r.body[0] == '[' || r.meta.Status == http.StatusOK && json.Valid(r.body) {
 		return false
 	}
 	return r.body[0] == '<' || r.mediaType() == "text/html"

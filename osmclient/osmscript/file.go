@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/internal/clock"
 )
 
 const (
@@ -39,8 +40,16 @@ type content struct {
 }
 
 type entry struct {
-	Value   []byte    `json:"value"`
+	Value []byte `json:"value"`
+	// Saved and Expires are zero for a value that is kept for ever.
+	Saved   time.Time `json:"saved,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
+}
+
+// expired is true too once the clock has been put back. A killed run's lock, or a
+// limit of a minute, would otherwise last until the clock caught up.
+func (e entry) expired(now time.Time) bool {
+	return !e.Expires.IsZero() && (!now.Before(e.Expires) || clock.InFuture(e.Saved, now))
 }
 
 func (f *file) Get(ctx context.Context, key string) (value []byte, err error) {
@@ -62,11 +71,17 @@ func (f *file) CompareAndSwap(ctx context.Context, key string, old, next []byte,
 		case ttl == 0:
 			values[key] = entry{Value: next}
 		default:
-			values[key] = entry{Value: next, Expires: f.now().Add(ttl)}
+			now := f.now()
+			values[key] = entry{Value: next, Saved: now, Expires: now.Add(ttl)}
 		}
 		return swapped
 	})
 	return swapped && err == nil, err
+}
+
+// checkWritable saves the file as it is, which fails on a full disk.
+func (f *file) checkWritable(ctx context.Context) error {
+	return f.use(ctx, func(map[string]entry) bool { return true })
 }
 
 // use gives visit the values that have not expired, and saves them if it returns true.
@@ -81,7 +96,7 @@ func (f *file) use(ctx context.Context, visit func(map[string]entry) (changed bo
 		return fmt.Errorf("read the login file %s: %w", f.path, err)
 	}
 	now := f.now()
-	maps.DeleteFunc(values, func(_ string, e entry) bool { return !e.Expires.IsZero() && !now.Before(e.Expires) })
+	maps.DeleteFunc(values, func(_ string, e entry) bool { return e.expired(now) })
 	if !visit(values) {
 		return nil
 	}

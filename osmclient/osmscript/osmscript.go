@@ -21,6 +21,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/osmclient/internal/scope"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -55,6 +56,10 @@ type Config struct {
 func Open(ctx context.Context, cfg Config) (*Session, error) {
 	p, err := assemble(cfg)
 	if err != nil {
+		return nil, err
+	}
+	// If a block could not be saved, every later run would call OSM again.
+	if err := p.file.checkWritable(ctx); err != nil {
 		return nil, err
 	}
 	profile, err := p.resume(ctx)
@@ -126,7 +131,8 @@ func assemble(cfg Config) (*parts, error) {
 	if cfg.OSM.RedirectURL == "" {
 		osm, grant = asOwner{p.guard}, "owner"
 	}
-	p.login = loginStore{store, "login:" + grant + ":" + strings.Join(client.Scopes(), ",")}
+	scopes, _ := scope.Clean(cfg.OSM.Scopes) // osmclient.New has checked them.
+	p.login = loginStore{store, "login:" + grant + ":" + strings.Join(scopes, ",")}
 	p.logins, err = credentials.New(credentials.Config{
 		Store: p.login, OSM: osm, Keys: [][]byte{digest("patrolsync/osmscript/1", cfg.OSM.ClientSecret.Reveal())},
 		Locker: p.locker, Logger: cfg.Logger, Now: cfg.OSM.Now,

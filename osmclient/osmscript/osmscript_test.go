@@ -131,6 +131,35 @@ func TestTheOwnersTokenIsRenewedWithNobodyThere(t *testing.T) {
 	require.Empty(t, r.said.String())
 }
 
+func TestARefusalDoesNotEndTheOwnersSession(t *testing.T) {
+	r := newRig(t)
+	r.cfg.OSM.RedirectURL = ""
+	osm := r.open()
+	r.ExpireTokens(osmtest.Leader)
+	r.Inject(osmtest.Fault{Endpoint: osmclient.EndpointToken, Effect: osmtest.TokenDead})
+	_, err := osm.Patrols(t.Context(), osm.Profile.Sections[0])
+	require.Error(t, err)
+	_, err = osm.Patrols(t.Context(), osm.Profile.Sections[0])
+	require.NoError(t, err)
+}
+
+func TestAClockThatIsPutBackProlongsNoLimit(t *testing.T) {
+	for name, signedIn := range map[string]bool{"at sign-in": false, "after it": true} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.cfg.OSM.Now = func() time.Time { return time.Now().AddDate(1, 0, 0) }
+			if signedIn {
+				r.open()
+			}
+			r.Inject(osmtest.Fault{Effect: osmtest.RateLimited, RetryAfter: time.Minute})
+			require.ErrorIs(t, r.fail(), osmclient.ErrRateLimited)
+			r.cfg.OSM.Now, r.signIns = nil, 0
+			r.open()
+			require.Equal(t, signedIn, r.signIns == 0, "a login is kept")
+		})
+	}
+}
+
 func TestRunsAtOnceSignInOnceAndRefreshOnce(t *testing.T) {
 	r := newRig(t)
 	// A slow reply gives the other runs time to ask too, if nothing holds them back.
@@ -191,13 +220,29 @@ func TestA429DuringTheFirstSignInIsRemembered(t *testing.T) {
 	}
 }
 
-func TestARefreshTokenIsNotSpentWhileTheFileCannotBeSaved(t *testing.T) {
+// fillDisk puts a folder in the place of the temporary file, which fails every save.
+func (r *rig) fillDisk() {
+	require.NoError(r.t, os.MkdirAll(filepath.Join(r.cfg.File+".new", "in the way"), 0o700))
+}
+
+func TestARunThatCouldNotRememberABlockMakesNoCall(t *testing.T) {
 	r := newRig(t)
 	r.open()
+	r.ResetCalls()
+	r.fillDisk()
+	r.Inject(osmtest.Fault{Effect: osmtest.BlockPage, Times: osmtest.Always})
+	err := r.fail()
+	require.Zero(t, r.Count(), "each scheduled run would call again, and make the block permanent")
+	require.ErrorContains(t, err, "save the login file")
+}
+
+func TestARefreshTokenIsNotSpentWhileTheFileCannotBeSaved(t *testing.T) {
+	r := newRig(t)
+	osm := r.open()
 	r.ExpireTokens(osmtest.Leader)
-	// A folder in the place of the temporary file fails every save, as a full disk does.
-	require.NoError(t, os.MkdirAll(filepath.Join(r.cfg.File+".new", "in the way"), 0o700))
-	require.ErrorContains(t, r.fail(), "save the login file")
+	r.fillDisk()
+	_, err := osm.Patrols(t.Context(), osm.Profile.Sections[0])
+	require.ErrorContains(t, err, "save the login file")
 
 	require.NoError(t, os.RemoveAll(r.cfg.File+".new"))
 	r.open()

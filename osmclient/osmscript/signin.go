@@ -52,7 +52,7 @@ func (p *parts) signIn(ctx context.Context) (osmclient.Profile, error) {
 	profile, err := p.newLogin(ctx)
 	if until, limited := osmclient.RetryAt(err); limited {
 		_, saveErr := kvjson.Update(context.WithoutCancel(ctx), p.file, signInLimitKey,
-			func(time.Time) (time.Time, time.Duration) { return until, 0 })
+			func(time.Time) (time.Time, time.Duration) { return until, max(until.Sub(p.cfg.OSM.Now()), time.Second) })
 		err = errors.Join(err, saveErr)
 	}
 	return profile, err
@@ -99,7 +99,7 @@ type asPerson struct {
 }
 
 func (p asPerson) Refresh(ctx context.Context, userID int64, refresh osmclient.Secret) (osmclient.Token, osmclient.Meta, error) {
-	if err := p.file.use(ctx, func(map[string]entry) (save bool) { return true }); err != nil {
+	if err := p.file.checkWritable(ctx); err != nil {
 		return osmclient.Token{}, osmclient.Meta{}, err
 	}
 	return p.Guard.Refresh(ctx, userID, refresh)

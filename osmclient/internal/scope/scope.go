@@ -4,6 +4,9 @@ package scope
 import (
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
+	"unicode"
 )
 
 const (
@@ -19,4 +22,20 @@ func Check(scope string) error {
 		return nil
 	}
 	return fmt.Errorf("there is no scope %q: write section:<%s>:<read|write>, or section:<%s>:admin", scope, areas, adminAreas)
+}
+
+// Clean returns the scopes in order and once each, or the default if there are
+// none. It also takes a list in one string, as it may come from a setting.
+func Clean(given []string) ([]string, error) {
+	scopes := strings.FieldsFunc(strings.ToLower(strings.Join(given, " ")), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, s := range scopes {
+		if err := Check(s); err != nil {
+			return nil, err
+		}
+	}
+	if len(scopes) == 0 {
+		return []string{"section:member:write"}, nil
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes), nil
 }
