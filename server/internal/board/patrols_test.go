@@ -1,7 +1,10 @@
 package board_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -9,14 +12,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/patrolcache/rediscache"
+	"github.com/patrolsync/patrolsync/patrolcache/sqlcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
 
 const path = servertest.PatrolsPath
+
+func TestMain(m *testing.M) { servertest.Main(m) }
 
 // hammer asks for a board's scores over several connections, until stop.
 func hammer(t *testing.T, hall servertest.Board, connections int) (stop func()) {
@@ -62,20 +71,36 @@ func pairMany(c *servertest.Cluster, n int) (leader servertest.Leader, all []ser
 	return leaders[0], all
 }
 
+// endTTL makes the Scouts' snapshot due to be read again, as if its TTL had passed.
+func endTTL(t *testing.T, c *servertest.Cluster) {
+	t.Helper()
+	store, err := sqlcache.New(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]))
+	require.NoError(t, err)
+	if c.Redis != nil {
+		store = rediscache.New(c.Redis.Client, c.Redis.Prefix)
+	}
+	_, err = kvjson.Update(t.Context(), store, fmt.Sprint("patrols:", osmtest.Scouts), func(entry map[string]json.RawMessage) (map[string]json.RawMessage, time.Duration) {
+		require.Contains(t, entry, "freshUntil")
+		delete(entry, "freshUntil")
+		return entry, time.Hour
+	})
+	require.NoError(t, err)
+}
+
 func TestAHundredBoardsCauseOneReadForEachTTL(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
-		const ttl = 2 * time.Second
-		_, all := pairMany(c.Set("CACHE_TTL=2s"), 100)
+		_, all := pairMany(c.Set("CACHE_TTL=24h"), 100)
 		c.OSM.ResetCalls()
-		began, reads := time.Now(), map[time.Time]bool{}
-		servertest.Await(t, "a second TTL", func() bool {
-			for _, scores := range askAll(all) {
-				reads[scores.CachedAt] = true
-			}
-			return len(reads) > 1
-		})
-		assert.Equal(t, len(reads), c.OSM.Count(), "every call to OSM is a read that boards were given")
-		assert.LessOrEqual(t, c.OSM.Count(), 1+int(time.Since(began)/ttl))
+		for reads := int64(1); reads <= 2; reads++ {
+			c.OSM.SetTotal(osmtest.Scouts, osmtest.Eagles, reads)
+			// A board can get the old scores from a shared reply, or if the read is slow.
+			servertest.Await(t, "every board to have the new total", func() bool {
+				return !slices.ContainsFunc(askAll(all), func(s board.BoardScores) bool { return s.Patrols[0].Score != reads })
+			})
+			askAll(all[:4])
+			assert.EqualValues(t, reads, c.OSM.Count())
+			endTTL(t, c)
+		}
 	})
 }
 
@@ -86,17 +111,17 @@ func TestWhileOSMFailsBoardsGetStaleScoresAndLeaveItAlone(t *testing.T) {
 	} {
 		t.Run(string(effect), func(t *testing.T) {
 			t.Parallel()
-			c := servertest.New(t, servertest.PostgresRedis).Set("CACHE_TTL=2s")
+			c := servertest.New(t, servertest.PostgresRedis).Set("CACHE_TTL=24h")
 			c.OSM.SetTotal(osmtest.Scouts, osmtest.Eagles, 32)
 			_, all := pairMany(c, 20)
 			askAll(all)
 			c.OSM.Inject(osmtest.Fault{Effect: effect, Times: osmtest.Always, RetryAfter: time.Hour})
+			endTTL(t, c)
 			servertest.Await(t, "the failure to be met", func() bool {
 				scores := askAll(all[:2])
 				return scores[0].Stale && scores[1].Stale && scores[0].RateLimitState == state && scores[1].RateLimitState == state
 			})
 			c.OSM.ResetCalls()
-			began := time.Now()
 			for range 5 {
 				asked := time.Now()
 				for _, scores := range askAll(all) {
@@ -104,11 +129,7 @@ func TestWhileOSMFailsBoardsGetStaleScoresAndLeaveItAlone(t *testing.T) {
 					assert.EqualValues(t, 32, scores.Patrols[0].Score)
 				}
 			}
-			allowed := 0
-			if effect == osmtest.BadGateway {
-				allowed = 5 + int(time.Since(began)/(2*time.Second)) // The backoff doubles up to the TTL.
-			}
-			assert.LessOrEqual(t, c.OSM.Count(), allowed)
+			assert.Zero(t, c.OSM.Count())
 		})
 	}
 }
