@@ -12,11 +12,17 @@ const MaxName = 60
 // Name returns what a leader typed as a name, on one line and with no spare space.
 func Name(field, typed string) (string, error) {
 	name := strings.Join(strings.Fields(typed), " ")
-	if n := utf8.RuneCountInString(name); n == 0 || n > MaxName {
+	if !strings.ContainsFunc(name, visible) || utf8.RuneCountInString(name) > MaxName {
 		return "", Invalid("The %s must have 1 to %d characters.", field, MaxName).About(field)
 	}
 	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
 		return "", Invalid("The %s has a character that cannot be shown. Type it again.", field).About(field)
 	}
 	return name, nil
+}
+
+// visible is false for spaces and for the characters that only join, style or
+// direct others, which deleting an emoji or pasting from a chat can leave behind.
+func visible(r rune) bool {
+	return !unicode.In(r, unicode.White_Space, unicode.Cf, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
