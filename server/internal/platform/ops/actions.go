@@ -2,7 +2,6 @@ package ops
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -14,9 +13,12 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
-// actionSlice is how long one request works on an action, which leaves time to
-// reply before the listener's timeout of a minute.
-const actionSlice = 45 * time.Second
+// One request begins chunks of an action for actionSlice, and gives up on the last at
+// actionTimeout, which leaves time to reply before the listener's timeout of a minute.
+const (
+	actionSlice   = 45 * time.Second
+	actionTimeout = 55 * time.Second
+)
 
 func (o outboxRoutes) registerActions(api *API) {
 	huma.Register(api.Operator, huma.Operation{
@@ -54,17 +56,18 @@ type change[T any] struct {
 }
 
 type counted struct {
-	Count int  `json:"count"`
-	More  bool `json:"more,omitempty" doc:"The action stopped after 45 s. Send it again to go on."`
+	Count int    `json:"count"`
+	Next  string `json:"next,omitempty" doc:"The action stopped after 45 s. To go on, send it again with this as its cursor."`
 }
 
-// Selection is an [outbox.Selection]. huma needs it exported to embed it.
+// Selection is an [outbox.Selection], and where to begin in it. huma needs it exported to embed it.
 type Selection struct {
 	IDs    []string `json:"ids,omitempty" doc:"The messages themselves. It goes with no other field."`
 	Key    string   `json:"key,omitempty" doc:"Only this partition key."`
 	Type   string   `json:"type,omitempty" doc:"Only this event type."`
 	Reason string   `json:"reason,omitempty" doc:"Only those held or dead for this reason."`
 	All    bool     `json:"all,omitempty" doc:"Every message, unless another field narrows it."`
+	Cursor string   `json:"cursor,omitempty" doc:"The next of the reply before, to go on with a long action."`
 }
 
 type redriveRequest struct {
@@ -88,13 +91,38 @@ func (o outboxRoutes) apply(ctx context.Context, in InTopic, action outbox.Actio
 	if i := slices.IndexFunc(s.IDs, func(id string) bool { return id == "" || !text.Storable(id) }); i >= 0 {
 		return nil, httpapi.Invalid("ids[%d] is not a message's id", i)
 	}
-	slice, cancel := context.WithTimeout(ctx, actionSlice)
-	defer cancel()
-	count, err := outbox.Apply(slice, o.Store, o.topic(in), action, outbox.Selection(s), nil)
-	if count > 0 && errors.Is(slice.Err(), context.DeadlineExceeded) {
-		return o.changed(ctx, in, string(action), counted{Count: count, More: err != nil}, nil)
+	if len(s.IDs) > 0 && s.Cursor != "" {
+		return nil, httpapi.Invalid("cursor does not go with ids")
 	}
-	return o.changed(ctx, in, string(action), counted{Count: count}, err)
+	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
+	defer cancel()
+	store := &slicedStore{Admin: o.Store, cursor: s.Cursor, end: time.Now().Add(actionSlice)}
+	count, err := outbox.Apply(ctx, store, o.topic(in), action, outbox.Selection{IDs: s.IDs, Key: s.Key, Type: s.Type, Reason: s.Reason, All: s.All}, nil)
+	return o.changed(ctx, in, string(action), counted{Count: count, Next: store.cursor}, err)
+}
+
+// slicedStore is a store whose one listing begins at a cursor and ends when the time is up.
+// An action that began again from the oldest message would meet those that it had already
+// replayed or redriven, once they were acked or dead again, and might never reach the rest.
+type slicedStore struct {
+	outbox.Admin
+	// cursor is where the listing goes on. It is empty at its start and at its end.
+	cursor string
+	end    time.Time
+}
+
+func (s *slicedStore) List(ctx context.Context, topic string, query outbox.Query) (outbox.Page, error) {
+	query.Cursor = s.cursor
+	page, err := s.Admin.List(ctx, topic, query)
+	if s.cursor = page.Next; !time.Now().Before(s.end) {
+		page.Next = ""
+	}
+	return page, err
+}
+
+// Edit implements outbox.Editor, or fails as Apply does if the store is none.
+func (s *slicedStore) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
+	return outbox.Apply(ctx, s.Admin, topic, action, outbox.Selection{IDs: ids}, nil)
 }
 
 type unclaimRequest struct {

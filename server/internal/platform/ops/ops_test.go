@@ -5,9 +5,12 @@ import (
 	"encoding/base64"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -188,22 +191,50 @@ func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
 	}
 }
 
-// slowStore has dead messages without end, and takes a second over each chunk.
-type slowStore struct{ outbox.Admin }
-
-func (slowStore) List(ctx context.Context, _ string, _ outbox.Query) (outbox.Page, error) {
-	time.Sleep(time.Second)
-	return outbox.Page{Entries: make([]outbox.Entry, 1000), Next: "more"}, ctx.Err()
+// slowStore has 100 pages of acked messages. It takes a second over each, and its worker acks a replayed one again at once.
+type slowStore struct {
+	outbox.Admin
+	replays map[string]int
 }
 
-func (slowStore) Redrive(_ context.Context, _ string, ids ...string) (int, error) {
+func (slowStore) List(ctx context.Context, _ string, q outbox.Query) (page outbox.Page, _ error) {
+	time.Sleep(time.Second)
+	n, _ := strconv.Atoi(q.Cursor)
+	if page.Entries = []outbox.Entry{{Message: outbox.Message{ID: strconv.Itoa(n)}}}; n < 99 {
+		page.Next = strconv.Itoa(n + 1)
+	}
+	return page, ctx.Err()
+}
+
+func (s slowStore) Edit(_ context.Context, _ string, _ outbox.Action, ids ...string) (int, error) {
+	for _, id := range ids {
+		s.replays[id]++
+	}
 	return len(ids), nil
 }
 
-func TestALongActionRepliesBeforeTheListenersTimeout(t *testing.T) {
+func TestALongActionRepliesBeforeTheListenersTimeoutAndGoesOnWhereItStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		call := newAPI(t, func(cfg *ops.Config) { cfg.Store, cfg.Settings.AdminEnabled = slowStore{}, true })
-		_, body := call("POST /api/v1/sync/redrive", `{"allDlq":true}`)
-		require.Regexp(t, `^{"count":4[45]000,"more":true}`, body)
+		store := slowStore{replays: map[string]int{}}
+		call := newAPI(t, func(cfg *ops.Config) { cfg.Store, cfg.Settings.AdminEnabled = store, true })
+		for _, step := range [][2]string{
+			{`{"all":true}`, `{"count":45,"next":"45"}`},
+			{`{"all":true,"cursor":"45"}`, `{"count":45,"next":"90"}`},
+			{`{"all":true,"cursor":"90"}`, `{"count":10}`},
+		} {
+			_, body := call("POST /api/v1/sync/replay", step[0])
+			assert.JSONEq(t, step[1], body)
+		}
+		assert.Equal(t, slices.Repeat([]int{1}, 100), slices.Collect(maps.Values(store.replays)))
 	})
+}
+
+func TestABadCursorChangesNothing(t *testing.T) {
+	call := newAPI(t, func(cfg *ops.Config) { cfg.Settings.AdminEnabled = true })
+	for _, body := range []string{`{"all":true,"cursor":"x"}`, `{"ids":["a"],"cursor":"1"}`, `{"cursor":"1"}`} {
+		status, reply := call("POST /api/v1/sync/discard", body)
+		assert.Equal(t, http.StatusBadRequest, status, reply)
+	}
+	_, state := call("GET /api/v1/sync/state", "")
+	assert.Contains(t, state, `"dlq_count":3`)
 }
