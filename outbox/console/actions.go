@@ -77,7 +77,9 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	}
 
 	changed, next, err := c.apply(r.Context(), v, b.Action)
-	c.Logger.InfoContext(r.Context(), "an operator changed messages", "event", string(b.Action), "topic", v.Topic, "count", changed)
+	if err == nil || changed > 0 {
+		c.Logger.InfoContext(r.Context(), "an operator changed messages", "event", string(b.Action), "topic", v.Topic, "count", changed)
+	}
 	if err != nil {
 		return err
 	}

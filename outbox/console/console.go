@@ -84,7 +84,8 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header.Set("Allow", "GET, HEAD, POST")
 		err = refuse(http.StatusMethodNotAllowed, "The console takes GET and POST.")
 	}
-	if err != nil {
+	// A second click or a closed tab cancels the request, which is no fault of the store.
+	if gone := errors.Is(err, context.Canceled) && r.Context().Err() != nil; err != nil && !gone {
 		refusal := c.explain(r.Context(), err)
 		c.render(w, r, refusal.status, "problem", refusal.text)
 	}

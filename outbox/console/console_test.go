@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"html"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -127,6 +128,18 @@ func TestALongActionShowsItsProgress(t *testing.T) {
 	o := newOperator(t, console.Config{AllowActions: true, Now: slowClock}, messages...)
 	require.Contains(t, o.open("?topic=orders").click("Next page").click("Retry all").click("Confirm").text(), "Retried 1,000 so far")
 	require.Contains(t, o.click("Continue").click("Continue").text(), "Retried 2,500 messages.")
+}
+
+func TestABrowserThatLeavesIsNoFailureOfTheStore(t *testing.T) {
+	var log strings.Builder
+	o := newOperator(t, console.Config{AllowActions: true, Logger: slog.New(slog.NewTextHandler(&log, nil))}, outbox.Message{ID: "a", Tenant: "broken"})
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		o.console.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(gone, method, "/admin/?topic=orders&action=redrive&confirmed=1", nil))
+	}
+	require.Equal(t, "a:dlq", o.statuses())
+	require.Empty(t, log.String())
 }
 
 func TestRefusals(t *testing.T) {
