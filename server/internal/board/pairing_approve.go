@@ -166,12 +166,14 @@ func (s *Pairings) approve(ctx context.Context, leader scores.Leader, p Pairing)
 
 // deny refuses a board. A repeat does nothing.
 func (s *Pairings) deny(ctx context.Context, leader scores.Leader, req request) error {
-	if req.State == denied {
-		return nil
-	}
 	err := answer(ctx, s.db, req, denied)
 	if err == nil {
 		s.note(ctx, denied, req.device(), "user_id", leader.UserID)
+	} else if errors.Is(err, errWrongCode) {
+		// The answer that came first may have come after req was read.
+		if repeat, err := s.db.NewSelect().Model(&req).WherePK().Where("state = ?", denied).Exists(ctx); repeat || err != nil {
+			return err
+		}
 	}
 	return err
 }

@@ -87,10 +87,12 @@ func (s *Pairings) servePage(w http.ResponseWriter, r *http.Request) {
 	switch p.Leader, refusal = s.cfg.Admit(w, r); {
 	case refusal == nil:
 		err = s.advance(r, &p)
-	case refusal.GetStatus() == http.StatusUnauthorized:
+	case p.Leader.Pass != nil && refusal.GetStatus() == http.StatusForbidden:
+		p.Leader, err = scores.Leader{}, forbidden("A helper's pass cannot pair a board. Ask a leader to scan the code.")
+	case refusal.GetStatus() == http.StatusUnauthorized, refusal.Code == "auth_revoked":
 		http.Redirect(w, r, "/admin/login?next="+url.QueryEscape(pageFor(p.Code)), http.StatusFound)
 		return
-	case refusal.GetStatus() == http.StatusForbidden:
+	case refusal.Code == "csrf_invalid":
 		err = httpapi.Errorf(http.StatusForbidden, refusal.Code, "That page was out of date, so nothing was done. Try again.")
 	default:
 		err = refusal

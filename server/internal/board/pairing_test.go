@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/oauth2"
 
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/board"
@@ -154,6 +155,39 @@ func TestWrongCodesAreLimitedOverAllReplicas(t *testing.T) {
 		_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_pairing_guesses SET expires_at = expires_at - 600000000")
 		require.NoError(t, err)
 		leader.Pair(osmtest.Scouts)
+	})
+}
+
+func TestThePageSaysWhatToDoToThoseWhoCannotPair(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		r := c.Start()
+		leader, page := r.SignIn(osmtest.Leader), "/device?user_code="+r.Public.AskCode().UserCode
+		html := r.Redeem(leader.MakePass(osmtest.Scouts, `{"name": "Sam", "hours": 2}`)).Get(page).Want(http.StatusForbidden).Body
+		assert.Contains(t, html, "Ask a leader")
+		assert.NotContains(t, html, "Signed in as", "a helper is not their leader")
+
+		logins, err := sqlcreds.New(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]))
+		require.NoError(t, err)
+		login, err := logins.Get(t.Context(), osmtest.Leader)
+		require.NoError(t, err)
+		login.Revoked, login.ReadAt, login.Version = true, login.ReadAt.Add(-25*time.Hour), login.Version+1
+		stored, err := logins.Put(t.Context(), login, login.Version-1)
+		require.True(t, stored, err)
+		signIn := leader.Get(page).Want(http.StatusFound).Header.Get("Location")
+		assert.Equal(t, "/admin/login?next="+url.QueryEscape(page), signIn)
+		assert.Contains(t, leader.Get(signIn+"&moved=1").Want(http.StatusFound).Header.Get("Location"), c.Settings["OSM_BASE_URL"], "the old session does not bounce back")
+	})
+}
+
+func TestTapsOnDenyThatRaceAllSayRefused(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		r := c.Start()
+		leader := r.SignIn(osmtest.Leader)
+		browser, csrf := leader.With("Content-Type", "application/x-www-form-urlencoded"), leader.Session().CSRFToken
+		for range 3 {
+			form := "action=deny&user_code=" + r.Public.AskCode().UserCode + "&csrf_token=" + csrf
+			assert.Equal(t, 8, atOnce(8, http.StatusOK, func(int) servertest.Reply { return browser.Post("/device", form) }))
+		}
 	})
 }
 
