@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -12,7 +13,7 @@ import (
 // leaders manage it. The leaders of its guest sections manage only their own nights.
 type Board struct {
 	ID string
-	// UserID is the leader who paired it, or who last took it over. See [Board.handTo].
+	// UserID is the leader who paired it, or who last took it over. See [Board.passTo].
 	UserID int64
 	Name   string
 	// SectionID is what it shows outside its schedule, if anything. 0 is the game teams of UserID.
@@ -33,14 +34,15 @@ type Board struct {
 
 // extras is the part of a board that is stored as one JSON value.
 type extras struct {
-	// PairedBy is the leader who paired it, or 0 if the first release did. Their name is stored only with their login.
+	// PairedBy is the leader who paired it, or 0 if that is UserID. Their name is stored only with their login.
 	PairedBy int64 `json:"pairer,omitempty"`
 	// Adapter asks for replies in the form that the OSM Device Adapter's client needs.
 	Adapter bool `json:"adapter,omitempty"`
 	// Guests are the sections that have accepted an invitation.
 	Guests     []int64    `json:"guests,omitempty"`
 	Invitation invitation `json:"invitation,omitzero"`
-	// Displaced are the sections whose place game teams have taken. They stay home sections meanwhile.
+	// Displaced are the sections whose place game teams have taken, or that were the last
+	// on a board which is now bare. They stay home sections meanwhile.
 	Displaced []int64 `json:"displaced,omitempty"`
 	// AddedBy is the leader who put each section on the board. Their login is kept, and is tried first.
 	AddedBy  map[int64]int64 `json:"addedBy,omitempty"`
@@ -81,6 +83,12 @@ func (b Board) showing(now time.Time) (_ *target, until time.Time) {
 	return b.usual(), until
 }
 
+// pairer returns the leader who paired the board.
+func (b Board) pairer() int64 { return cmp.Or(b.PairedBy, b.UserID) }
+
+// readerOf returns the leader whose login is kept for a target, and is tried first.
+func (b Board) readerOf(t target) int64 { return cmp.Or(t.OwnerID, b.AddedBy[t.SectionID], b.UserID) }
+
 // targets returns everything that the board shows at some time.
 func (b Board) targets() (all []target) {
 	if usual := b.usual(); usual != nil {
@@ -97,6 +105,11 @@ func (b Board) targets() (all []target) {
 
 func (b Board) showsTeamsOf(userID int64) bool {
 	return slices.ContainsFunc(b.targets(), func(t target) bool { return t.OwnerID == userID })
+}
+
+// bare reports whether managers have left nothing on the board, but perhaps an override.
+func (b Board) bare() bool {
+	return b.SectionID == nil && !slices.ContainsFunc(b.Schedule, func(n night) bool { return n.Guest == 0 })
 }
 
 // homes returns the home sections.
@@ -123,7 +136,7 @@ func (b *Board) tidy(now time.Time) {
 	if !now.Before(b.Invitation.ExpiresAt) {
 		b.Invitation = invitation{}
 	}
-	if !slices.ContainsFunc(b.targets(), func(t target) bool { return t.SectionID == scores.GameTeams && t.Guest == 0 }) {
+	if !b.bare() && !slices.ContainsFunc(b.targets(), func(t target) bool { return t.SectionID == scores.GameTeams && t.Guest == 0 }) {
 		b.Displaced = nil
 	}
 	// A guest section that a manager has chosen as the board's usual one is at home from then on.
@@ -133,6 +146,9 @@ func (b *Board) tidy(now time.Time) {
 		if !slices.Contains(b.Guests, n.Guest) {
 			b.Schedule[i].Guest = 0
 		}
+	}
+	if !slices.Contains(b.Guests, b.Override.Guest) {
+		b.Override.Guest = 0
 	}
 	sections := b.sections()
 	maps.DeleteFunc(b.AddedBy, func(id, _ int64) bool { return !slices.Contains(sections, id) })
@@ -164,4 +180,13 @@ func (b *Board) noteAdded(sectionID, userID int64) {
 		b.AddedBy = map[int64]int64{}
 	}
 	b.AddedBy[sectionID] = userID
+}
+
+// passTo changes UserID. That also stands for who paired the board and who added
+// each section, wherever those are not recorded, so they are recorded first.
+func (b *Board) passTo(userID int64) {
+	for _, id := range b.homes() {
+		b.noteAdded(id, cmp.Or(b.AddedBy[id], b.UserID))
+	}
+	b.PairedBy, b.UserID = b.pairer(), userID
 }

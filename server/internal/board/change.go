@@ -50,7 +50,10 @@ func (c ScoreboardChange) apply(b *Board, a access, now time.Time) error {
 		return err
 	}
 	added := b.addedSince(usual, nights)
-	if slices.ContainsFunc(added, func(t target) bool { return t.SectionID == scores.GameTeams }) {
+	if b.bare() {
+		// Otherwise the leader who took off its last night would lose the board, and nobody might be left to manage it.
+		b.Displaced = homes
+	} else if slices.ContainsFunc(added, func(t target) bool { return t.SectionID == scores.GameTeams }) {
 		remaining := b.homes()
 		b.Displaced = append(b.Displaced, slices.DeleteFunc(homes, func(id int64) bool { return slices.Contains(remaining, id) })...)
 	}
@@ -81,9 +84,10 @@ func (c ScoreboardChange) applySettings(b *Board, a access, now time.Time) (err 
 		if _, err := a.choose(b, *c.SectionID); err != nil {
 			return about("sectionId", err)
 		}
-		if b.SectionID = c.SectionID; *c.SectionID == scores.GameTeams {
-			b.UserID = a.UserID
+		if *c.SectionID == scores.GameTeams {
+			b.passTo(a.UserID)
 		}
+		b.SectionID = c.SectionID
 	}
 	if c.Adapter != nil {
 		b.Adapter = *c.Adapter
@@ -96,9 +100,14 @@ func (c ScoreboardChange) applySettings(b *Board, a access, now time.Time) (err 
 }
 
 func (c ScoreboardChange) applyNights(b *Board, a access) error {
-	remove, err := cleanSlots("removeNights", c.RemoveNights)
-	if err != nil {
-		return err
+	// These may overlap, since the first release's replicas can save a night over one that they do not see.
+	var remove []Slot
+	for i, slot := range c.RemoveNights {
+		slot, err := slot.clean(fmt.Sprintf("removeNights[%d]", i))
+		if err != nil {
+			return err
+		}
+		remove = append(remove, slot)
 	}
 	for _, n := range b.Schedule {
 		if slices.Contains(remove, n.Slot) && !a.mayChange(n.target()) {
@@ -197,7 +206,7 @@ func (c ScoreboardChange) applyOverride(b *Board, a access, now time.Time) error
 func (b *Board) handTo(a access, added []target) {
 	unreadable := func(t target) bool { return !slices.Contains(a.roster.listed[t.SectionID], b.UserID) }
 	if slices.ContainsFunc(added, unreadable) && !b.showsTeamsOf(b.UserID) && scores.CheckSections(a.Account, b.homes()...) == nil {
-		b.UserID = a.UserID
+		b.passTo(a.UserID)
 	}
 }
 

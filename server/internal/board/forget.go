@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 )
 
 // Forget takes a leader off the boards, and reports whether they were on any. A
@@ -45,6 +46,10 @@ func (b *Board) forget(userID int64) bool {
 	maps.DeleteFunc(b.AddedBy, func(_, by int64) bool { return by == userID })
 	if b.Invitation.From == userID {
 		b.Invitation, changed = invitation{}, true
+	}
+	if b.UserID == userID && len(b.homes()) == 0 && len(b.Guests) > 0 {
+		// Nobody else manages the board, so its guest sections become its home ones.
+		b.Displaced, changed = slices.Clone(b.Guests), true
 	}
 	return changed || len(b.AddedBy) < added
 }

@@ -1,7 +1,6 @@
 package board
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -83,7 +82,7 @@ func (b Board) viewAt(now time.Time) (key viewKey, until time.Time) {
 	if shown == nil {
 		return key, until
 	}
-	key = viewKey{scope: shown.Scope, readerID: cmp.Or(shown.OwnerID, b.AddedBy[shown.SectionID], b.UserID), adapter: b.Adapter}
+	key = viewKey{scope: shown.Scope, readerID: b.readerOf(*shown), adapter: b.Adapter}
 	if !until.IsZero() {
 		key.switchAt = until.Unix()
 	}

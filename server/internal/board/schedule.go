@@ -55,28 +55,35 @@ func minutes(clock string) int {
 
 func clock(minutes int) string { return fmt.Sprintf("%02d:%02d", minutes/60, minutes%60) }
 
-// cleanSlots checks the slots in a field of a request, and writes their times in one form.
+// clean checks the slot in a field of a request, and writes its times in one form.
+func (s Slot) clean(field string) (Slot, error) {
+	start, end := minutes(s.Start), minutes(s.End)
+	if end == 0 {
+		end = minutesInDay
+	}
+	switch {
+	case start < 0 || start == minutesInDay:
+		return s, httpapi.Invalid("%s must start at a time such as 18:30.", s.weekday()).About(field + ".start")
+	case end < 0:
+		return s, httpapi.Invalid("%s must end at a time such as 20:00.", s.weekday()).About(field + ".end")
+	case end <= start:
+		return s, httpapi.Invalid("%s must end after it starts. For a night that passes midnight, add another on the next day.", s.weekday()).About(field + ".end")
+	}
+	s.Start, s.End = clock(start), clock(end)
+	return s, nil
+}
+
+// cleanSlots cleans the slots in a field of a request, which must not overlap.
 func cleanSlots(field string, slots []Slot) ([]Slot, error) {
 	cleaned := make([]Slot, 0, len(slots))
 	for i, slot := range slots {
-		refuse := func(part, format string, args ...any) error {
-			return about(fmt.Sprintf("%s[%d]%s", field, i, part), httpapi.Invalid(format, args...))
+		item := fmt.Sprintf("%s[%d]", field, i)
+		slot, err := slot.clean(item)
+		if err != nil {
+			return nil, err
 		}
-		start, end := minutes(slot.Start), minutes(slot.End)
-		if end == 0 {
-			end = minutesInDay
-		}
-		switch {
-		case start < 0 || start == minutesInDay:
-			return nil, refuse(".start", "%s must start at a time such as 18:30.", slot.weekday())
-		case end < 0:
-			return nil, refuse(".end", "%s must end at a time such as 20:00.", slot.weekday())
-		case end <= start:
-			return nil, refuse(".end", "%s must end after it starts. For a night that passes midnight, add another on the next day.", slot.weekday())
-		}
-		slot.Start, slot.End = clock(start), clock(end)
 		if j := slices.IndexFunc(cleaned, slot.overlaps); j >= 0 {
-			return nil, refuse("", "%s overlaps %s. Choose another time.", slot.words(), cleaned[j].words())
+			return nil, httpapi.Invalid("%s overlaps %s. Choose another time.", slot.words(), cleaned[j].words()).About(item)
 		}
 		cleaned = append(cleaned, slot)
 	}

@@ -1,7 +1,6 @@
 package board
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -66,7 +65,7 @@ func (r Routes) describe(ctx context.Context, b Board, a access) (Scoreboard, er
 		Usual: a.shown(b.usual()), Current: a.shown(current), Until: httpapi.Time(until), Overridden: now.Before(b.Override.Until),
 		Nights:  httpapi.List(b.Schedule, func(n night) Night { return Night{Slot: n.Slot, Shows: *a.shown(new(n.target()))} }),
 		Guests:  httpapi.List(b.Guests, func(id int64) Shown { return *a.shown(&target{Scope: scores.Scope{SectionID: id}, Guest: id}) }),
-		Manages: a.manages, PairedBy: a.roster.leaderNames[cmp.Or(b.PairedBy, b.UserID)], Waiting: b.Waiting, Adapter: b.Adapter,
+		Manages: a.manages, PairedBy: a.roster.leaderNames[b.pairer()], Waiting: b.Waiting, Adapter: b.Adapter,
 		Notices: []string{}, Revision: b.revision(),
 	}
 	if current != nil {

@@ -2,6 +2,7 @@ package board_test
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,9 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
+	"github.com/patrolsync/patrolsync/server/internal/push"
 )
 
 // akela leads only the Cubs, as osmtest.OtherLeader leads only the Scouts.
@@ -133,6 +136,43 @@ func TestALeaversBoardIsNoBackDoor(t *testing.T) {
 		join(leaver, fresh, osmtest.Cubs).Want(http.StatusOK)
 		stayer.Do(http.MethodDelete, hall.Path, "").Want(http.StatusNoContent)
 		hall.Get(path).Want(http.StatusUnauthorized)
+	})
+}
+
+func TestGuestsInheritABoardWhoseOnlyManagerIsForgotten(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddUser(akela, "Akela", osmtest.Cubs)
+		r := c.Start()
+		host, guest := r.SignIn(osmtest.OtherLeader), r.SignIn(akela)
+		hall := host.Pair(0)
+		join(guest, invite(host, hall), osmtest.Cubs).Want(http.StatusOK)
+		change(guest, hall, `{"addNights": [%s]}`, on("mon", osmtest.Cubs)).Want(http.StatusOK)
+
+		db := testenv.Wrap(t, testenv.Open(t, c.Settings["DATABASE_URL"]))
+		events, err := push.NewBus(t.Context(), db, nil, slog.New(slog.DiscardHandler))
+		require.NoError(t, err)
+		_, err = board.NewStore(db, events).Forget(t.Context(), osmtest.OtherLeader)
+		require.NoError(t, err)
+
+		assert.Equal(t, []string{"Cubs"}, whose(guest))
+		change(guest, hall, `{"schedule": []}`).Want(http.StatusOK)
+		change(guest, hall, `{"sectionId": 9002}`).Want(http.StatusOK)
+		assert.Equal(t, "Cubs", hall.Scores().Section.Name)
+	})
+}
+
+func TestNightsThatOverlapCanBeRemovedTogether(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		const first, second = `{"day": "mon", "start": "18:00", "end": "20:00", "sectionId": 9001}`, `{"day": "mon", "start": "19:00", "end": "21:00", "sectionId": 9002}`
+		leader := c.Start().SignIn(osmtest.Leader)
+		hall := leader.Pair(osmtest.Scouts)
+		// A replica of the first release cannot see a guest's night, and so can save another over it.
+		_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_boards SET schedule = $1, extras = $2",
+			"["+first+"]", `{"guests": [9002], "nights": [`+strings.Replace(second, "}", `, "guest": 9002}`, 1)+`]}`)
+		require.NoError(t, err)
+		require.Len(t, whose(leader), 2)
+		change(leader, hall, `{"removeNights": [%s, %s]}`, first, second).Want(http.StatusOK)
+		assert.Empty(t, whose(leader))
 	})
 }
 
