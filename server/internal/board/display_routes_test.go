@@ -33,14 +33,9 @@ func onShow(b servertest.Board) string {
 	return fmt.Sprint(rows)
 }
 
-// awayFromDawn puts the server in a zone where no night begins or ends during the test.
-func awayFromDawn(c *servertest.Cluster) {
-	c.Set(fmt.Sprintf("OSM_TIMEZONE=Etc/GMT%+d", time.Now().UTC().Hour()-12))
-}
-
 func TestHiddenScoresReachNoBoardAndNoLinkOnAnyReplica(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
-		awayFromDawn(c)
+		atNoon(c)
 		a, b := c.StartTwo()
 		leader, colleague := a.SignIn(osmtest.Leader), b.SignIn(osmtest.OtherLeader)
 		hall, adapter, link, cubs := leader.Pair(osmtest.Scouts), leader.PairAs("scoreboard-rpi", osmtest.Scouts), leader.MakeLink(osmtest.Scouts), leader.Pair(osmtest.Cubs)
@@ -79,7 +74,7 @@ func TestHiddenScoresReachNoBoardAndNoLinkOnAnyReplica(t *testing.T) {
 
 func TestARevealGoesFromLastToFirstOneStepForAnyNumberOfTaps(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
-		awayFromDawn(c)
+		atNoon(c)
 		for patrol, total := range map[int64]int64{501: 40, 502: -3, 503: 10, 504: 10, 505: 40, 506: 20} {
 			c.OSM.SetTotal(osmtest.Scouts, patrol, total)
 		}
@@ -128,7 +123,7 @@ func TestARevealGoesFromLastToFirstOneStepForAnyNumberOfTaps(t *testing.T) {
 
 func TestTonightsPointsTakeThePlaceOfTotals(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
-		awayFromDawn(c)
+		atNoon(c)
 		c.OSM.SetTotal(osmtest.Scouts, osmtest.Eagles, 500)
 		leader := c.Start("SYNC_DEBOUNCE=1h").SignIn(osmtest.Leader)
 		hall := leader.Pair(osmtest.Scouts)
@@ -154,7 +149,7 @@ func TestTonightsPointsTakeThePlaceOfTotals(t *testing.T) {
 func TestEachLeadersGameTeamsHaveADisplayOfTheirOwn(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		const games = "/api/admin/sections/0/display"
-		awayFromDawn(c)
+		atNoon(c)
 		r := c.Start()
 		leader, colleague := r.SignIn(osmtest.Leader), r.SignIn(osmtest.OtherLeader)
 		addTeam(colleague, "Ninjas")
@@ -177,7 +172,7 @@ func TestEachLeadersGameTeamsHaveADisplayOfTheirOwn(t *testing.T) {
 
 func TestADisplayOutlastsARestartAndEndsByItself(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
-		awayFromDawn(c)
+		atNoon(c)
 		first := c.Start()
 		leader := first.SignIn(osmtest.Leader)
 		hall := leader.Pair(osmtest.Scouts)
@@ -208,7 +203,7 @@ func TestADisplayOutlastsARestartAndEndsByItself(t *testing.T) {
 
 func TestTheFirstReleaseSavesSettingsWithoutShowingHiddenScores(t *testing.T) {
 	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(t *testing.T, c *servertest.Cluster) {
-		awayFromDawn(c)
+		atNoon(c)
 		old := c.StartReleased()
 		leader := c.Start().SignIn(osmtest.Leader)
 		link := leader.MakeLink(osmtest.Scouts)

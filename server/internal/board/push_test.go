@@ -2,6 +2,7 @@ package board_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"testing"
@@ -144,10 +145,16 @@ func TestTheServerKeepsTheTimer(t *testing.T) {
 		assert.True(t, command(`{"command": "start", "duration": 600}`).Online)
 		assert.InDelta(t, 600, duration(socket), 90, "nothing comes before the start")
 		require.NoError(t, socket.Close(websocket.StatusNormalClosure, ""))
-		servertest.Await(t, "the board to be offline, and time to pass", func() bool { return !scouter.Boards()[0].Online && left() < 600 })
+		servertest.Await(t, "the board to be offline", func() bool { return !scouter.Boards()[0].Online })
 		assert.NotNil(t, scouter.Boards()[0].LastSeenAt)
 
+		// It stays away for 100 s.
+		earlier, err := json.Marshal(board.Timer{Step: 1, Last: "start", At: time.Now().Add(-100 * time.Second), Left: 600 * time.Second})
+		require.NoError(t, err)
+		_, err = testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_boards SET timer = $1", string(earlier))
+		require.NoError(t, err)
 		most := left()
+		require.LessOrEqual(t, most, 500)
 		socket = hall.Connect()
 		got := duration(socket)
 		assert.True(t, left() <= got && got <= most, "%d is not the time left", got)

@@ -29,7 +29,8 @@ func on(day string, section int) string {
 	return fmt.Sprintf(`{"day": %q, "start": "00:00", "end": "24:00", "sectionId": %d}`, day, section)
 }
 
-// atNoon sets a time zone in which it is about noon, and returns the days of the week from today.
+// atNoon sets a time zone in which it is about noon, so that no night begins or ends during the test.
+// It returns the days of the week from today.
 func atNoon(c *servertest.Cluster) (days []string) {
 	offset := 12 - time.Now().UTC().Hour()
 	c.Set(fmt.Sprintf("OSM_TIMEZONE=Etc/GMT%+d", -offset))
