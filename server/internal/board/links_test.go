@@ -57,6 +57,19 @@ func TestALinkOutlastsItsMakersLoginButNotTheirSection(t *testing.T) {
 	})
 }
 
+func TestALinkOfAGroupThatIsNotAllowedHasNotEnded(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		open := c.Start()
+		link := open.SignIn(osmtest.Leader).MakeLink(osmtest.Scouts)
+		open.Stop()
+		mistyped := c.Start("OSM_ALLOWED_GROUPS=5")
+		refusal := servertest.Decode[httpapi.Error](link.On(mistyped).Get(path).Want(http.StatusUnauthorized))
+		assert.Empty(t, refusal.Field, "a field makes the page stop asking")
+		mistyped.Stop()
+		assert.Len(t, link.On(c.Start()).Scores().Patrols, 6)
+	})
+}
+
 func TestAHallOfParentsIsNotHeldToOneBoardsLimit(t *testing.T) {
 	t.Parallel()
 	link := servertest.New(t, servertest.SQLite).Start("REQUEST_LIMITS=true").SignIn(osmtest.Leader).MakeLink(0)

@@ -117,7 +117,7 @@ func (s *Devices) servePatrols(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Devices) viewFor(w http.ResponseWriter, r *http.Request) (*view, error) {
-	h, err := s.admit(w, r, bearer(r))
+	h, err := s.admit(w, r, httpapi.Bearer(r))
 	if err != nil {
 		return nil, err
 	}

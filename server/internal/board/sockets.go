@@ -33,7 +33,7 @@ func offeredToken(r *http.Request) string {
 
 // serveSocket takes any origin: a browser never adds the token by itself.
 func (s *Devices) serveSocket(w http.ResponseWriter, r *http.Request) {
-	h, err := s.admit(w, r, cmp.Or(bearer(r), offeredToken(r)))
+	h, err := s.admit(w, r, cmp.Or(httpapi.Bearer(r), offeredToken(r)))
 	b := h.board
 	if err == nil && b == nil {
 		// Any number of people share a link, so they would cut off each other's sockets.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
@@ -38,18 +37,13 @@ type linkUse struct {
 	address netip.Addr
 }
 
-func bearer(r *http.Request) string {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
-	}
-	return strings.TrimSpace(token)
-}
-
 // admit returns the holder of a request's token, and counts the request.
 func (s *Devices) admit(w http.ResponseWriter, r *http.Request, token string) (holder, error) {
 	h, err := s.tokens.get(r.Context(), token, s.readHolder)
 	switch {
+	case errors.Is(err, scores.ErrSuspended):
+		// With no field a page keeps asking, and so comes back once a mistyped OSM_ALLOWED_GROUPS is corrected.
+		return h, unauthorized(w, "This link's group may not use this server.").About("")
 	case errors.Is(err, scores.ErrNoGrant):
 		return h, unauthorized(w, "This board is not paired. Pair it again.")
 	case err != nil:
@@ -68,7 +62,7 @@ func (s *Devices) admit(w http.ResponseWriter, r *http.Request, token string) (h
 
 // unauthorized names a field, which the first release does not. That release refuses
 // every link, so this is how a page can tell during an upgrade that its link has really ended.
-func unauthorized(w http.ResponseWriter, message string) error {
+func unauthorized(w http.ResponseWriter, message string) *httpapi.Error {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	return httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "%s", message).About("Authorization")
 }

@@ -67,7 +67,7 @@ func prose(text string) template.HTML {
 	return template.HTML(strings.Join(parts, ""))
 }
 
-// example shows text as it is, and anything else as DocumentJSON.
+// example shows text as it is, and anything else as JSON.
 func example(value any) (string, error) {
 	if text, ok := value.(string); ok {
 		return text, nil

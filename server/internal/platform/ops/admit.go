@@ -17,7 +17,7 @@ func (cfg Config) admit(w http.ResponseWriter, r *http.Request) *httpapi.Error {
 	switch {
 	case cfg.Settings.OpsToken == "":
 		return cfg.admitLocal(r)
-	case cfg.isToken(bearerToken(r)):
+	case cfg.isToken(httpapi.Bearer(r)):
 		return nil
 	}
 	w.Header().Set("WWW-Authenticate", "Bearer")
@@ -33,7 +33,7 @@ func (cfg Config) console() http.Handler {
 		var refusal *httpapi.Error
 		if _, password, _ := r.BasicAuth(); cfg.Settings.OpsToken == "" {
 			refusal = cfg.admitLocal(r)
-		} else if !cfg.isToken(password) && !cfg.isToken(bearerToken(r)) {
+		} else if !cfg.isToken(password) && !cfg.isToken(httpapi.Bearer(r)) {
 			w.Header().Set("WWW-Authenticate", `Basic realm="Outbox console", charset="UTF-8"`)
 			refusal = httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "Give OPS_TOKEN as the password, with any user name.")
 		}
@@ -43,13 +43,6 @@ func (cfg Config) console() http.Handler {
 		}
 		pages.ServeHTTP(w, r)
 	})
-}
-
-func bearerToken(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return token
-	}
-	return ""
 }
 
 // isToken compares hashes, so that the time taken does not give away the token's length.
