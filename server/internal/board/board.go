@@ -124,6 +124,12 @@ func (b Board) homes() []int64 {
 	return slices.Compact(ids)
 }
 
+// lastingHomes returns the home sections that there will be once the override has ended.
+func (b Board) lastingHomes() []int64 {
+	b.Override = override{}
+	return b.homes()
+}
+
 // sections returns the home sections, and then the guest ones.
 func (b Board) sections() []int64 { return append(b.homes(), b.Guests...) }
 

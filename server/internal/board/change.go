@@ -42,7 +42,7 @@ func (c ScoreboardChange) apply(b *Board, a access, now time.Time) error {
 	if !a.manages && (c.Name != nil || c.SectionID != nil || c.Adapter != nil || c.Invite != nil || c.RemoveGuest != 0) {
 		return forbidden("You are a guest on this board, so you can change only your own nights.")
 	}
-	homes, usual, nights := b.homes(), b.usual(), slices.Clone(b.Schedule)
+	homes, usual, nights := b.lastingHomes(), b.usual(), slices.Clone(b.Schedule)
 	if err := c.applySettings(b, a, now); err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (c ScoreboardChange) apply(b *Board, a access, now time.Time) error {
 		// Otherwise the leader who took off its last night would lose the board, and nobody might be left to manage it.
 		b.Displaced = homes
 	} else if slices.ContainsFunc(added, func(t target) bool { return t.SectionID == scores.GameTeams }) {
-		remaining := b.homes()
+		remaining := b.lastingHomes()
 		b.Displaced = append(b.Displaced, slices.DeleteFunc(homes, func(id int64) bool { return slices.Contains(remaining, id) })...)
 	}
 	b.handTo(a, added)

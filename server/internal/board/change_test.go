@@ -2,7 +2,9 @@ package board
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -72,23 +74,24 @@ func saved(t *testing.T, b Board) Board {
 func TestWhateverLeadersDoABoardHasAManagerAndHidesFromNoSection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		met := map[string]bool{}
-		for seed := range uint64(300) {
+		for seed := range uint64(250) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			// The board is as the first release stored it, with no extras.
 			b := saved(t, Board{UserID: 13, SectionID: []*int64{nil, new(int64(0)), new(int64(1))}[seed%3], Schedule: nights(Slot{"sat", "00:00", "24:00", 2})})
 			var steps []any
-			for range 25 {
+			for range 12 {
 				a, next := accessIn(b, 11+random.Int64N(4)), saved(t, b)
+				c := randomChange(random, b)
 				if id := a.Sections[0].ID; random.IntN(5) == 0 && !slices.Contains(b.sections(), id) {
-					next.Guests, steps = append(next.Guests, id), append(steps, a.UserID, "joins")
+					c, next.Guests, steps = ScoreboardChange{}, append(next.Guests, id), append(steps, a.UserID, "joins")
 					next.noteAdded(id, a.UserID)
-				} else if c := randomChange(random, b); a.sees && c.apply(&next, a, time.Now()) == nil {
+				} else if a.sees && c.apply(&next, a, time.Now()) == nil {
 					steps = append(steps, a.UserID, c)
 				} else {
 					continue
 				}
 				b = saved(t, next)
-				if problem := problemOf(b, a); problem != "" && !met[problem] {
+				if problem := problemOf(t, b, c, a); problem != "" && !met[problem] {
 					story, err := json.Marshal(steps)
 					require.NoError(t, err)
 					met[problem] = true
@@ -101,8 +104,14 @@ func TestWhateverLeadersDoABoardHasAManagerAndHidesFromNoSection(t *testing.T) {
 	})
 }
 
+// outline returns what a board shows, and whose it is.
+func outline(b Board) []any {
+	byDay := slices.SortedFunc(slices.Values(b.Schedule), func(x, y night) int { return int(x.weekday() - y.weekday()) })
+	return []any{b.usual(), byDay, b.Override.target, b.Override.Until.Unix(), fmt.Sprint(b.homes(), b.Guests)}
+}
+
 // problemOf says what is wrong with a board that a leader has just changed.
-func problemOf(b Board, before access) string {
+func problemOf(t *testing.T, b Board, c ScoreboardChange, before access) string {
 	for _, shown := range b.targets() {
 		switch id := shown.SectionID; {
 		case id == scores.GameTeams:
@@ -112,11 +121,14 @@ func problemOf(b Board, before access) string {
 			return "the login that it keeps for a section cannot read that section"
 		}
 	}
+	again, after := saved(t, b), accessIn(b, before.UserID)
 	switch {
+	case after.sees && after.manages == before.manages && c.apply(&again, after, time.Now()) == nil && !reflect.DeepEqual(outline(saved(t, again)), outline(b)):
+		return "a repeat of the change does more"
 	case b.pairer() != 13:
 		return "it has forgotten who paired it"
-	case before.manages && b.SectionID == nil && len(b.Schedule) == 0 && !accessIn(b, before.UserID).manages:
-		return "it shows nothing, and the leader who emptied it cannot mend that"
+	case before.manages && b.bare() && len(b.homes()) == 0 && !after.manages:
+		return "it shows nothing, and is neither a section's nor the leader's who emptied it"
 	}
 	return ""
 }

@@ -242,6 +242,7 @@ func TestABoardStaysItsSectionsWhenGameTeamsThatItAlreadyShowsTakeTheirPlace(t *
 		a, b := r.SignIn(osmtest.Leader), r.SignIn(osmtest.OtherLeader)
 		for _, steps := range [][]string{
 			{`{"showNow": 0}`, `{"sectionId": 0}`},
+			{`{"showNow": 9001}`, `{"sectionId": 0}`, `{"endShowNow": true}`},
 			{`{"addNights": [` + on("mon", 0) + `]}`, `{"sectionId": 0}`},
 			{`{"sectionId": 0, "schedule": [` + on("mon", osmtest.Scouts) + `]}`, `{"schedule": [` + on("mon", 0) + `]}`},
 		} {
