@@ -16,7 +16,9 @@ func TestInstallTakesAnotherPortAndProxyAfterAFailedFirstRun(t *testing.T) {
 	require.NoError(t, err)
 	defer taken.Close()
 	takenPort := strings.TrimPrefix(taken.Addr().String(), "127.0.0.1:")
-	assert.Contains(t, m.install(1, m.answers(), "--port="+takenPort), "run this again with --port")
+	failed := m.install(1, m.answers(), "--port="+takenPort)
+	assert.Contains(t, failed, "run this again with --port")
+	assert.NotContains(t, failed, "put it back", "no key has been lost")
 
 	// The helper gives the free port on every run.
 	assert.Regexp(t, `(?s)port is now `+m.port+`.*\nok +reachable `, m.install(0, "", "--tunnel"))

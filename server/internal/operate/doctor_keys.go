@@ -20,8 +20,7 @@ type logins struct{ first, old, none, revoked int }
 func (d *doctor) checkKeys(ctx context.Context, db *sql.DB) error {
 	keys, err := d.cfg.Keys()
 	if errors.Is(err, os.ErrNotExist) {
-		d.warn("keys", "%s is missing: put it back before serve makes a new one, or every leader must sign in again", d.cfg.KeyFile)
-		return nil
+		return d.reportMissingKey(ctx, db)
 	}
 	if err != nil {
 		return err
@@ -45,6 +44,20 @@ func (d *doctor) checkKeys(ctx context.Context, db *sql.DB) error {
 	default:
 		d.ok("keys", "the key opens every login (%d)", n.first)
 	}
+	return nil
+}
+
+// reportMissingKey warns only if a login needs the key. A first start that failed leaves a database and no key.
+func (d *doctor) reportMissingKey(ctx context.Context, db *sql.DB) error {
+	store, err := sqlcreds.New(ctx, db)
+	if err != nil {
+		return err
+	}
+	for _, err := range storedLogins(ctx, store) {
+		d.warn("keys", "%s is missing: put it back before serve makes a new one, or every leader must sign in again", d.cfg.KeyFile)
+		return err
+	}
+	d.ok("keys", "no login is stored, and serve will make %s", d.cfg.KeyFile)
 	return nil
 }
 
