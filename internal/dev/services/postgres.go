@@ -79,8 +79,9 @@ func (s *Server) createCluster(ctx context.Context, initdb, password string) err
 	if err := s.writeFiles(map[string]string{"password": password}); err != nil {
 		return err
 	}
+	// Checking a SCRAM password costs the server more than most tests' queries do, at every connection.
 	output, err := s.cmd(ctx, initdb, "--pgdata=data", "--username=postgres", "--pwfile=password",
-		"--auth=password", "--encoding=UTF8", "--no-locale", "--no-sync").CombinedOutput()
+		"--auth=md5", "--encoding=UTF8", "--no-locale", "--no-sync").CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
 	}
