@@ -22,6 +22,7 @@ SEQUENTIAL_TESTS := \
 	TestSeeds TestTheSimulationCatches TestRandomStepsAgree TestRequestsAreLimitedForEachUser \
 	TestCostDoesNotGrow TestAClaimsCostDoesNotGrow TestDeletingAKeysMessagesByHandIsLinear \
 	TestPagesForEachMessageStayFlat TestALongTrickleStaysFlat TestALookFromTheStartReadsEachPage \
+	TestFridaysPointsFlow TestAWriteIsWatchedUntil TestAWriteThatCannotBeDecided TestAwardsFailAfterFourteenDays TestRetriesBackOffThenFail \
 	TestTheManualsGoSnippetsCompile TestTheDemoWorksFromAnUnpackedArchive
 SEQUENTIAL := ($(shell echo $(SEQUENTIAL_TESTS) | tr ' ' '|'))
 
@@ -110,12 +111,18 @@ bench-server: ## Measure the whole server: boards' polls, submissions, sockets a
 
 lint: $(LINTS) ## Run the linters
 
+# Each run of the linter analyses all dependencies afresh, so the modules share one run, in a workspace.
+# This one stays out, since it would raise the versions that the others use.
+LINTED_ALONE    := internal/dev/migrationtools/
+LINTED_TOGETHER := $(filter-out $(LINTED_ALONE),$(MODULES))
+
 lint-go: $(GOLANGCI_LINT)
-	$(GOLANGCI_LINT) run --allow-serial-runners $(PKGS)
+	export GOWORK="$(abspath $(TOOLS)/go.work)" && rm -f "$$GOWORK" && $(GO) work init $(LINTED_TOGETHER:%="$$PWD"/%) "$$PWD" && \
+		$(GOLANGCI_LINT) run --allow-serial-runners $(PKGS) $(LINTED_TOGETHER:%=./%...)
 
 lint-modules: $(GOLANGCI_LINT)
-	$(GO) mod tidy -diff
-	for module in $(MODULES); do (cd $$module && $(GO) mod tidy -diff && "$(abspath $(GOLANGCI_LINT))" run --allow-serial-runners ./...) || exit; done
+	for module in . $(MODULES); do $(GO) mod tidy -C $$module -diff || exit; done
+	cd $(LINTED_ALONE) && "$(abspath $(GOLANGCI_LINT))" run --allow-serial-runners ./...
 
 lint-shell:
 	@command -v shellcheck >/dev/null || { echo "This needs shellcheck. Install it, or name other linters in LINTS." >&2; exit 1; }

@@ -135,10 +135,13 @@ func (c *Cluster) with(settings []string) map[string]string {
 	return merged
 }
 
-// Await waits until done is true. It calls done on the test's own goroutine.
+// Await waits until done is true. It calls done on the test's own goroutine, and
+// less often as the wait goes on, since each call may cost a server a request.
 func Await(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "gave up waiting for %s", what)
+	for began := time.Now(); !done(); {
+		waited := time.Since(began)
+		require.True(t, waited < patience, "gave up waiting for %s", what)
+		time.Sleep(min(20*time.Millisecond+waited/10, 200*time.Millisecond))
 	}
 }
