@@ -151,8 +151,8 @@ lint-generated: $(OAPI_CODEGEN)
 lint-compat: $(APIDIFF) $(OASDIFF)
 	APIDIFF=$(APIDIFF) OASDIFF=$(OASDIFF) internal/dev/compat/guard.sh check
 
-baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RELEASE=v2 names them)
-	@test -n "$(RELEASE)" || { echo "Name the release, as in: make baselines RELEASE=v2" >&2; exit 1; }
+baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RELEASE=v3 names them)
+	@test -n "$(RELEASE)" || { echo "Name the release, as in: make baselines RELEASE=v3" >&2; exit 1; }
 	$(MAKE) --no-print-directory lint-generated
 	APIDIFF=$(APIDIFF) internal/dev/compat/guard.sh record $(RELEASE)
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
