@@ -117,7 +117,7 @@ LINTED_ALONE    := internal/dev/migrationtools/
 LINTED_TOGETHER := $(filter-out $(LINTED_ALONE),$(MODULES))
 
 lint-go: $(GOLANGCI_LINT)
-	export GOWORK="$(abspath $(TOOLS)/go.work)" && rm -f "$$GOWORK" && $(GO) work init $(LINTED_TOGETHER:%="$$PWD"/%) "$$PWD" && \
+	export GOWORK="$(abspath $(TOOLS)/lint.work)" && rm -f "$$GOWORK" && $(GO) work init $(LINTED_TOGETHER:%="$$PWD"/%) "$$PWD" && \
 		$(GOLANGCI_LINT) run --allow-serial-runners $(PKGS) $(LINTED_TOGETHER:%=./%...)
 
 lint-modules: $(GOLANGCI_LINT)
