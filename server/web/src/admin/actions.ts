@@ -1,5 +1,6 @@
 // The operations that the screens call: awarding, undoing, and changes that need the server.
-import { asFailure, Failure, gameSection, request, sectionPath, type Call } from "./api.ts";
+import { asFailure, Failure, request, sectionPath, type Call } from "./api.ts";
+import { gameSection } from "./game.ts";
 import { renewSession } from "./data/account.ts";
 import { renewScores, saveSettings, updateAccount } from "./data/copies.ts";
 import type { Account, Change } from "./data/db.ts";

@@ -123,5 +123,3 @@ export function asFailure(error: unknown): Failure {
 
 export const sectionPath = (sectionId: number, rest: string): string => `/api/admin/sections/${sectionId}/${rest}`;
 
-/** The section of a leader's own teams, which never reach OSM. */
-export const gameSection = 0;

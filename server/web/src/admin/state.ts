@@ -1,5 +1,6 @@
 // What the screens show: a copy of IndexedDB, and what this tab knows of the connection.
-import { asFailure, gameSection, type Failure } from "./api.ts";
+import { asFailure, type Failure } from "./api.ts";
+import { gameSection } from "./game.ts";
 import { accountIn } from "./data/copies.ts";
 import { read, type Account, type Entry, type Snapshot, type Tap } from "./data/db.ts";
 import { oldestFirst } from "./data/taps.ts";

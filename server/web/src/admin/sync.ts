@@ -1,5 +1,6 @@
 // The background work: when the outbox is sent, and when the server's data is read again.
-import { asFailure, gameSection, request, sectionPath } from "./api.ts";
+import { asFailure, request, sectionPath } from "./api.ts";
+import { gameSection } from "./game.ts";
 import { confirm, forgetAccount, renewSession } from "./data/account.ts";
 import { forgetSection, renewScores, saveSettings, updateAccount } from "./data/copies.ts";
 import { onWrite, type Account } from "./data/db.ts";

@@ -7,7 +7,8 @@
 // - With no service worker, every page load marks the leader so.
 //
 // An unconfirmed leader cannot award until the server, or the person holding the phone, says who it is.
-import { gameSection, request } from "../api.ts";
+import { request } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Session } from "../types.ts";
 import { stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";

@@ -1,4 +1,4 @@
-import { gameSection } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Change, Entry, Tap } from "./db.ts";
 
 // The server's limits on a submission.

@@ -1,7 +1,7 @@
 // The sheets that give or take a code: pairing a board, and sharing one with another section.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { gameSection } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Scoreboard, ScoreboardChange } from "../types.ts";
 import { Button, Confirm, useAction } from "./action.tsx";
 import { change, send } from "./board-api.ts";

@@ -1,7 +1,8 @@
 // The sheets that change what a board shows.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { Failure, gameSection } from "../api.ts";
+import { Failure } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Scoreboard, ScoreboardChange, Section, Slot } from "../types.ts";
 import { moment } from "../words.ts";
 import { Button, Confirm, useAction } from "./action.tsx";

@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { report, undoLastAction } from "../actions.ts";
-import { gameSection } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Entry } from "../data/db.ts";
 import { dismissRefused, retryRefused } from "../data/outbox.ts";
 import { lastAction } from "../data/taps.ts";

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { asFailure, gameSection, notUpgraded, request } from "../api.ts";
+import { asFailure, notUpgraded, request } from "../api.ts";
+import { gameSection } from "../game.ts";
 import { isCounted, nameOf, reasonOf, whenMade } from "../awards.ts";
 import type { Account } from "../data/db.ts";
 import { forgetBlankedReasons } from "../data/reasons.ts";

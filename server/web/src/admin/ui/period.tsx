@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { gameSection, sectionPath } from "../api.ts";
+import { sectionPath } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Period } from "../history.ts";
 import type { Term } from "../types.ts";
 import { useRemote } from "./hooks.ts";

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { award } from "../actions.ts";
 import { awardLimit, quickPointsOf } from "../amount.ts";
-import { gameSection } from "../api.ts";
+import { gameSection } from "../game.ts";
 import { rowsOf, type Row } from "../rows.ts";
 import type { ScreenProps } from "../state.ts";
 import { figure, signed } from "../words.ts";

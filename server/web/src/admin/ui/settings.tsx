@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { editSettings, signOut } from "../actions.ts";
-import { gameSection } from "../api.ts";
+import { gameSection } from "../game.ts";
 import { onPhone, rowsOf } from "../rows.ts";
 import { snapshotOf, type ScreenProps } from "../state.ts";
 import { count } from "../words.ts";

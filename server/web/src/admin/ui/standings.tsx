@@ -2,7 +2,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { report } from "../actions.ts";
-import { Failure, gameSection, sectionPath } from "../api.ts";
+import { Failure, sectionPath } from "../api.ts";
+import { gameSection } from "../game.ts";
 import type { Ending } from "../data/db.ts";
 import { endTerm, keepEnding } from "../end-of-term.ts";
 import { rowsOf } from "../rows.ts";

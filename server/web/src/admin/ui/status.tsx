@@ -3,7 +3,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { readOSM, report } from "../actions.ts";
-import { gameSection, type Failure } from "../api.ts";
+import { type Failure } from "../api.ts";
+import { gameSection } from "../game.ts";
 import { byQuestion, titleOf, toCheck } from "../awards.ts";
 import { confirm } from "../data/account.ts";
 import type { Account } from "../data/db.ts";

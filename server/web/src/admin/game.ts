@@ -1,0 +1,2 @@
+/** The section of a leader's own teams, which never reach OSM. */
+export const gameSection = 0;
