@@ -121,7 +121,7 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 	}
 	// With a revoked login the profile cannot be read again, so once it is old
 	// nothing shows that the leader still has its sections.
-	if needsProfile && leader.Revoked && time.Since(leader.ReadAt) >= scores.ProfileLife {
+	if needsProfile && leader.Revoked && scores.ProfileIsOld(leader.Account) {
 		return leader, scores.ExplainOSM(osmclient.ErrRevoked)
 	}
 	return leader, nil
@@ -140,7 +140,7 @@ func (s *Auth) checkOrigin(r *http.Request) *httpapi.Error {
 // current returns the account, with its profile read from OSM again if that is a
 // day old. While OSM fails, the old profile is used.
 func (s *Auth) current(ctx context.Context, account credentials.Account) credentials.Account {
-	if account.Revoked || time.Since(account.ReadAt) < scores.ProfileLife {
+	if account.Revoked || !scores.ProfileIsOld(account) {
 		return account
 	}
 	if _, due := s.profileReads.Take(account.UserID); !due {
