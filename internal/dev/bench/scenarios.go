@@ -155,7 +155,7 @@ func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer
 
 func (s scenario) rounds(asked int) int {
 	switch s.name {
-	case "pages": // It takes minutes, and counts where the others time.
+	case "pages": // One round takes minutes, and its count of pages does not depend on the machine's speed.
 		return 1
 	case "enqueue1", "enqueue8", "sqlite": // A trial is over in two seconds, so one slow moment can decide it.
 		return 2*asked + 1
