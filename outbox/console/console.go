@@ -29,8 +29,7 @@ const readTimeout = 20 * time.Second
 type Config struct {
 	// AllowActions adds the buttons that change messages.
 	AllowActions bool
-	// Topics, if set, are the only topics that can be seen or changed. It is
-	// required for a store that is no [outbox.TopicLister].
+	// Topics, if set, are the only topics that can be seen or changed.
 	Topics []string
 	// ShowHeaders shows the values of a message's headers, which may hold a
 	// destination's credentials. Without it, only traceparent's is shown.
@@ -95,11 +94,8 @@ func (c *console) explain(ctx context.Context, err error) refusalError {
 	if refusal, ok := errors.AsType[refusalError](err); ok {
 		return refusal
 	}
-	switch {
-	case errors.Is(err, outbox.ErrInvalidQuery):
+	if errors.Is(err, outbox.ErrInvalidQuery) {
 		return refusalError{http.StatusBadRequest, err.Error()}
-	case errors.Is(err, outbox.ErrUnsupported):
-		return refusalError{http.StatusNotImplemented, err.Error()}
 	}
 	c.Logger.ErrorContext(ctx, "the store did not answer", "event", "store_failed", "error", err)
 	return refusalError{http.StatusServiceUnavailable, "The store did not answer, and the program's log says why. An action may be partly done, and can be run again."}

@@ -202,7 +202,7 @@ func TestBinaryPayloads(t *testing.T) {
 	require.Equal(t, map[string]int{"acked/0": 4}, tally(entries))
 	require.Equal(t, []string{"application/avro||\x00\xff\n", "application/avro||", `application/avro||"valid JSON"`, "|3|"}, got)
 
-	// These read only "payload". The first release's receiver refuses an event that has none.
+	// These read only "payload". The strict one refuses an event that has none.
 	onlyJSON := func(statusWithoutPayload int) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			var request struct {

@@ -148,7 +148,7 @@ func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
 	body, err = io.ReadAll(io.LimitReader(res.Body, maxReplySize+1))
 	switch {
 	case res.StatusCode == http.StatusBadRequest && len(part) == 1 && part[0].Binary():
-		// An older receiver says only that the payload is missing.
+		// An endpoint that reads only JSON payloads says only that the payload is missing.
 		return split.RefusedError{Cause: fmt.Errorf("the payload is binary, which the endpoint may not read: %w", s.failure(res, body))}
 	case res.StatusCode/100 != 2:
 		return s.failure(res, body)

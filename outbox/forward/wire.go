@@ -31,7 +31,7 @@ type Event struct {
 type reply struct {
 	Rejected []rejection `json:"rejected,omitempty"`
 	// Binary is true if the endpoint has read the request's binary events. It takes
-	// any value, since an older endpoint may use the name for something else.
+	// any value, since a user's own endpoint may use the name for something else.
 	Binary any `json:"binary,omitempty"`
 }
 

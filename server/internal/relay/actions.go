@@ -57,7 +57,7 @@ func (c *actionCommand) Run(ctx context.Context, console Console, line *kong.Con
 	words, selection := wording[action], outbox.Selection{IDs: c.IDs, Key: c.Key, Type: c.Type, Reason: c.Reason, All: c.All}
 	rows, total := table{{"TOPIC", words.heading}}, 0
 	err := c.each(ctx, console, func(store outbox.Admin, topic string) error {
-		// Scripts written for the first release rely on this, and another topic may be another program's.
+		// Another topic may be another program's, so its dead messages are redriven only if it is named.
 		if action == outbox.ActionRedrive && everything && !isOwnTopic(topic) {
 			return mentionDead(ctx, console, store, topic)
 		}

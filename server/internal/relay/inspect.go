@@ -30,9 +30,6 @@ func (t Topics) each(ctx context.Context, console Console, visit func(store outb
 		topics := []string{t.Topic}
 		if t.Topic == "" {
 			stored, err := outbox.Topics(ctx, store)
-			if errors.Is(err, outbox.ErrUnsupported) {
-				_, err = fmt.Fprintf(console.Log, "This covers only forward and publish, unless OUTBOX_TOPIC names another topic: %v\n", err)
-			}
 			if err != nil {
 				return err
 			}

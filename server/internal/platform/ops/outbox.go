@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -193,11 +192,8 @@ func (o outboxRoutes) message(ctx context.Context, in *struct {
 
 // explain turns the errors that are the caller's to mend into replies.
 func explain(err error) error {
-	switch {
-	case errors.Is(err, outbox.ErrInvalidQuery):
+	if errors.Is(err, outbox.ErrInvalidQuery) {
 		return httpapi.Invalid("%s", text.Clean(err.Error(), 200))
-	case errors.Is(err, outbox.ErrUnsupported):
-		return httpapi.Errorf(http.StatusNotImplemented, "unsupported", "%s", text.Clean(err.Error(), 300))
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 
 // OutboxMetrics registers a topic's series, and returns the observer for its
 // worker. They are those of package outboxprom, and the same figures under the
-// first release's names, which have no topic label.
+// names with no topic label that the shipped alerts and dashboard use.
 func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic string) outbox.Observer {
 	shared := &sharedStats{Admin: store}
 	current := outboxprom.New(shared, topic)
@@ -49,7 +49,7 @@ func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic str
 		return func(n int) { count(n); counter.Add(float64(n)) }
 	}
 	o := current.Observer(topic)
-	// The older counter of failures includes deferrals, and alerts on a broker's outage rely on that.
+	// sync_send_failure_total includes deferrals, and alerts on a broker's outage rely on that.
 	o.Succeeded, o.Failed, o.Deferred = andAdd(o.Succeeded, succeeded), andAdd(o.Failed, failed), andAdd(o.Deferred, failed)
 	observeLatency := o.BatchLatency
 	o.BatchLatency = func(d time.Duration) { observeLatency(d); latency.Observe(float64(d) / float64(time.Millisecond)) }
