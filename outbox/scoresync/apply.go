@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 const (
@@ -44,11 +45,11 @@ func (r *run) apply(ctx context.Context, patrolID int64) {
 
 // nextSum picks the free awards of a patrol that will share one write.
 func (r *run) nextSum(ctx context.Context, patrolID int64) []*Award {
-	awards := filter(r.awards, func(a *Award) bool {
+	awards := pick.Where(r.awards, func(a *Award) bool {
 		return a.PatrolID == patrolID && a.free() && !a.Undo.Waiting && r.awardErr[a.ID] == nil
 	})
 	var leaders []int64
-	for _, userID := range distinct(awards, func(a *Award) int64 { return a.UserID }) {
+	for _, userID := range pick.Distinct(awards, func(a *Award) int64 { return a.UserID }) {
 		if r.ready(ctx, userID, osmclient.EndpointSetPoints) {
 			leaders = append(leaders, userID)
 			if r.cfg.Coalesce != CoalesceSection {
@@ -56,7 +57,7 @@ func (r *run) nextSum(ctx context.Context, patrolID int64) []*Award {
 			}
 		}
 	}
-	return filter(awards, func(a *Award) bool { return slices.Contains(leaders, a.UserID) })
+	return pick.Where(awards, func(a *Award) bool { return slices.Contains(leaders, a.UserID) })
 }
 
 // write commits the intent, sends the new total once, and records what is known of the result.

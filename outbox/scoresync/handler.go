@@ -2,13 +2,18 @@ package scoresync
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 const (
@@ -115,7 +120,7 @@ func (r *run) conclude(ctx context.Context, batch []outbox.Delivery) error {
 		}
 		return a.Status, a.Reason
 	}
-	stuck := filter(r.awards, func(a *Award) bool {
+	stuck := pick.Where(r.awards, func(a *Award) bool {
 		status, _ := verdict(a)
 		return a.free() && status != a.Status
 	})
@@ -198,19 +203,103 @@ func (r *run) deferral(a *Award, reason Reason, cause error) error {
 
 // afterBatch runs once the outcomes are in the outbox.
 func (s *Service) afterBatch(ctx context.Context, report outbox.Report) {
-	held := filter(report.Outcomes, func(o outbox.Outcome) bool { return o.Status == outbox.StatusHeld })
+	held := pick.Where(report.Outcomes, func(o outbox.Outcome) bool { return o.Status == outbox.StatusHeld })
 	// A leader who signed in after the run checked their login, but before the
 	// hold was stored, released nothing. So the login is checked once more.
-	for _, userID := range distinct(held, func(o outbox.Outcome) int64 { return heldFor(o.Reason) }) {
+	for _, userID := range pick.Distinct(held, func(o outbox.Outcome) int64 { return heldFor(o.Reason) }) {
 		if err := s.Resume(ctx, userID); err != nil {
 			s.log.WarnContext(ctx, "the sweep will look at held awards", "event", "resume_failed", "user_id", userID, "error", err)
 		}
 	}
-	retried := filter(report.Outcomes, func(o outbox.Outcome) bool { return o.Spent && o.Status == outbox.StatusPending })
+	retried := pick.Where(report.Outcomes, func(o outbox.Outcome) bool { return o.Spent && o.Status == outbox.StatusPending })
 	if len(retried) > 0 && report.Err == nil {
 		notify(s.cfg.Observer.Retried, len(retried))
 	}
 	if sectionID, err := strconv.ParseInt(report.Batch[0].Key, 10, 64); err == nil {
-		s.runs.fire(sectionID)
+		s.runs.Fire(sectionID)
 	}
+}
+
+// Topic is the outbox topic of awards. The key of a message is its section's id.
+const Topic = "scores"
+
+const lookupChunk = 500
+
+// payload is the body of a message. One with no award only wakes its section.
+type payload struct {
+	AwardID string `json:"awardId,omitempty"`
+}
+
+func (s *Service) newMessage(sectionID int64, body payload) outbox.Message {
+	encoded, _ := json.Marshal(body) // A struct of one string cannot fail.
+	return outbox.Message{ID: s.cfg.NewID(), Topic: Topic, Key: strconv.FormatInt(sectionID, 10), Payload: encoded}
+}
+
+// attachMessage gives the award a new message, which makes any earlier one obsolete.
+func (s *Service) attachMessage(a *Award) outbox.Message {
+	message := s.newMessage(a.SectionID, payload{AwardID: a.ID})
+	a.MessageID, a.MessageDead = message.ID, false
+	return message
+}
+
+// awardsOf returns the awards whose present messages are in the batch, oldest first.
+func (s *Service) awardsOf(ctx context.Context, batch []outbox.Delivery) ([]Award, error) {
+	var ids []string
+	delivered := make(map[string]bool, len(batch))
+	for _, d := range batch {
+		var body payload
+		if json.Unmarshal(d.Payload, &body) == nil && body.AwardID != "" && text.Storable(body.AwardID) {
+			ids, delivered[d.ID] = append(ids, body.AwardID), true
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	awards, err := s.oldestFirst(ctx, Filter{IDs: ids})
+	return pick.Where(awards, func(a Award) bool { return delivered[a.MessageID] }), err
+}
+
+// messagesOf returns the awards' messages by id. Those that are gone are absent.
+func (s *Service) messagesOf(ctx context.Context, awards []Award) (map[string]outbox.Entry, error) {
+	entries := make(map[string]outbox.Entry, len(awards))
+	for chunk := range slices.Chunk(awards, lookupChunk) {
+		found, err := s.cfg.Outbox.Lookup(ctx, Topic, messageIDs(chunk)...)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(entries, found)
+	}
+	return entries, nil
+}
+
+func messageIDs(awards []Award) []string {
+	ids := make([]string, len(awards))
+	for i, a := range awards {
+		ids[i] = a.MessageID
+	}
+	return ids
+}
+
+// waitOf reads from a message why its award waits and, if that is in the future, until when.
+func waitOf(entry outbox.Entry, now time.Time) (reason Reason, until time.Time) {
+	if entry.DueAt.After(now) {
+		until = entry.DueAt
+	}
+	switch entry.ErrorCode {
+	case outbox.ReasonLeaseExpired:
+		return ReasonInternal, until
+	case string(ReasonAuthRevoked):
+		return "", until // The award is pending again, so its leader has signed in since.
+	}
+	return Reason(entry.ErrorCode), until
+}
+
+const holdPrefix = string(StatusAuthRevoked) + ":"
+
+// holdReason is what a revoked leader's messages wait for, and heldFor is its inverse.
+func holdReason(userID int64) string { return holdPrefix + strconv.FormatInt(userID, 10) }
+
+func heldFor(reason string) int64 {
+	userID, _ := strconv.ParseInt(strings.TrimPrefix(reason, holdPrefix), 10, 64)
+	return userID
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 // ErrNotFound means that no award has the id.
@@ -162,7 +163,7 @@ func (s *Service) explained(ctx context.Context, f Filter) ([]Award, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := s.messagesOf(ctx, filter(awards, func(a Award) bool { return a.Status == StatusPending }))
+	entries, err := s.messagesOf(ctx, pick.Where(awards, func(a Award) bool { return a.Status == StatusPending }))
 	if err != nil {
 		return nil, err
 	}

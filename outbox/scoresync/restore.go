@@ -3,6 +3,8 @@ package scoresync
 import (
 	"context"
 	"time"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 // Quarantine makes every unsynced award a conflict, drops the snapshots of
@@ -19,8 +21,8 @@ func (s *Service) Quarantine(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	// A conflict already asks the right question. A correction does not: it may have been put back since.
-	unsynced = filter(unsynced, func(a Award) bool { return a.Status != StatusConflict || a.Reason == ReasonWentBack })
-	for _, sectionID := range distinct(unsynced, func(a Award) int64 { return a.SectionID }) {
+	unsynced = pick.Where(unsynced, func(a Award) bool { return a.Status != StatusConflict || a.Reason == ReasonWentBack })
+	for _, sectionID := range pick.Distinct(unsynced, func(a Award) int64 { return a.SectionID }) {
 		if err := s.cfg.Cache.Drop(ctx, sectionID); err != nil {
 			return 0, err
 		}
@@ -29,7 +31,7 @@ func (s *Service) Quarantine(ctx context.Context) (int, error) {
 		}
 	}
 	// These were not sent as one, so each gets an answer of its own.
-	single := filter(unsynced, func(a Award) bool { return !a.bound() })
+	single := pick.Where(unsynced, func(a Award) bool { return !a.bound() })
 	for i := range single {
 		s.quarantine(&single[i])
 	}
@@ -58,7 +60,7 @@ func (s *Service) quarantineOpenWrites(ctx context.Context, sectionID int64) err
 		return err
 	}
 	for _, patrolID := range r.patrolIDs() {
-		if bound := filter(r.awards, func(a *Award) bool { return a.bound() && a.PatrolID == patrolID }); len(bound) > 0 {
+		if bound := pick.Where(r.awards, func(a *Award) bool { return a.bound() && a.PatrolID == patrolID }); len(bound) > 0 {
 			if err := r.closeConflict(ctx, r.patrol(patrolID), bound, ReasonRestored, nil); err != nil {
 				return err
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 // recentAwards is how far back a run looks for a login to decide a write with.
@@ -90,7 +91,7 @@ func (r *run) sync(ctx context.Context) {
 	_ = r.observe(ctx) // Its errors are in awardErr too.
 	// Each patrol that the batch has a message for gets a try. The section's
 	// other awards go too, unless a write has just found OSM unavailable.
-	own := distinct(filter(r.awards, func(a *Award) bool { return r.delivered[a.MessageID] != nil }), patrolOf)
+	own := pick.Distinct(pick.Where(r.awards, func(a *Award) bool { return r.delivered[a.MessageID] != nil }), patrolOf)
 	for _, patrolID := range own {
 		r.apply(ctx, patrolID)
 	}
@@ -110,7 +111,7 @@ func (r *run) observe(ctx context.Context) error {
 	for _, patrolID := range slices.Sorted(maps.Keys(r.totals)) {
 		if err := r.observePatrol(ctx, patrolID); err != nil {
 			errs = append(errs, err)
-			for _, a := range filter(r.awards, func(a *Award) bool { return a.PatrolID == patrolID }) {
+			for _, a := range pick.Where(r.awards, func(a *Award) bool { return a.PatrolID == patrolID }) {
 				r.awardErr[a.ID] = err
 			}
 		}
@@ -186,7 +187,7 @@ func (r *run) readAs(ctx context.Context, userID int64) error {
 // readers lists the leaders who are owed something. An open write adds those
 // who awarded or looked lately, so that one absent leader cannot hold up a patrol.
 func (r *run) readers(ctx context.Context) []int64 {
-	userIDs := distinct(r.awards, func(a *Award) int64 { return a.UserID })
+	userIDs := pick.Distinct(r.awards, func(a *Award) int64 { return a.UserID })
 	if !r.inDoubt() {
 		return userIDs
 	}
@@ -200,7 +201,7 @@ func (r *run) readers(ctx context.Context) []int64 {
 	for _, a := range recent {
 		userIDs = append(userIDs, a.UserID)
 	}
-	return distinct(userIDs, func(id int64) int64 { return id })
+	return pick.Distinct(userIDs, func(id int64) int64 { return id })
 }
 
 // ready reports whether a call with the leader's login would go out now.
@@ -236,7 +237,7 @@ func (r *run) obstacle(a *Award) error {
 func (r *run) inDoubt() bool { return slices.ContainsFunc(r.awards, (*Award).bound) }
 
 func (r *run) patrolIDs() []int64 {
-	return distinct(r.awards, patrolOf)
+	return pick.Distinct(r.awards, patrolOf)
 }
 
 func (r *run) patrol(id int64) PatrolState { return r.ledger.patrol(id) }
@@ -281,15 +282,4 @@ func (r *run) changeWith(ctx context.Context, change Change, awards []*Award, ed
 func (p PatrolState) next(lastTotal int64, open *Write) *PatrolState {
 	p.Version, p.LastTotal, p.Open = p.Version+1, lastTotal, open
 	return &p
-}
-
-// distinct returns the keys of items in the order in which they first appear.
-func distinct[T any](items []T, key func(T) int64) (keys []int64) {
-	seen := map[int64]bool{}
-	for _, item := range items {
-		if k := key(item); !seen[k] {
-			seen[k], keys = true, append(keys, k)
-		}
-	}
-	return keys
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
@@ -83,7 +84,7 @@ func (s *Service) learnFrom(ctx context.Context, sectionID int64, result patrolc
 			settled = settled || err != nil || len(change.Awards) > 0
 		}
 	}
-	errs = filter(errs, func(err error) bool { return !errors.Is(err, ErrStale) })
+	errs = pick.Where(errs, func(err error) bool { return !errors.Is(err, ErrStale) })
 	if settled {
 		s.carryOutUndos(ctx, sectionID)
 	}

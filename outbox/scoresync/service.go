@@ -1,14 +1,48 @@
+// Package scoresync takes leaders' awards to Online Scout Manager exactly once,
+// or shows a person why it could not.
+//
+// OSM can only overwrite a total, so a write whose reply is lost cannot simply
+// be repeated. Three rules make up for that:
+//
+//   - The [Ledger] alone says what is owed. An outbox message only wakes the
+//     worker, so delivering one twice does no harm.
+//   - The intent to write is committed, by compare-and-set on the patrol's
+//     version, before the write is sent. It is sent once.
+//   - A write that is not confirmed stays open, and holds its patrol, until a
+//     read of OSM decides it. If no read can, its awards become a conflict for
+//     a leader to settle.
+//
+// A write that was given up for lost can still land, so its target is watched
+// for a day. If OSM's total goes back to it, the leaders are asked whether to
+// put back what it erased. [Service.Undo] takes an award back at most once,
+// whoever asks and however often.
+//
+// Each total that is changed in OSM is recorded in the history.
+// [Service.SaveStandings] ends a term, and can take every total to zero.
+//
+// Build a [Service] with [New], keep [Service.Run] going, and call
+// [Service.Submit].
 package scoresync
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/signal"
+	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/ratelimit"
 )
 
 // maxNameBytes bounds the names from OSM that an award keeps.
@@ -17,10 +51,11 @@ const maxNameBytes = 255
 // Service accepts awards, syncs them and reports on them. Any number of
 // replicas may share a ledger. It is safe for concurrent use.
 type Service struct {
-	cfg      Config
-	log      *slog.Logger
-	worker   *outbox.Worker
-	runs     signals
+	cfg    Config
+	log    *slog.Logger
+	worker *outbox.Worker
+	// runs tells waiting submissions that this process has finished a run over their section.
+	runs     signal.Keyed
 	failures lastFailures
 }
 
@@ -69,7 +104,7 @@ func (s *Service) commit(ctx context.Context, change Change) error {
 		return err
 	}
 	s.report(ctx, slices.Concat(change.Awards, change.Added))
-	for _, a := range filter(change.Added, func(a Award) bool { return a.SeenInOSM }) {
+	for _, a := range pick.Where(change.Added, func(a Award) bool { return a.SeenInOSM }) {
 		s.log.InfoContext(ctx, "a total was changed in OSM", "event", "outside_edit",
 			"section_id", a.SectionID, "patrol_id", a.PatrolID, "expected", *a.Before, "seen", *a.After)
 		notify(s.cfg.Observer.OutsideEdit, a.SectionID)
@@ -87,8 +122,8 @@ func (s *Service) report(ctx context.Context, awards []Award) {
 		}
 	}
 	// Binding an award to a write changes nothing that is shown.
-	shown := filter(awards, func(a Award) bool { return !a.bound() })
-	for _, sectionID := range distinct(shown, func(a Award) int64 { return a.SectionID }) {
+	shown := pick.Where(awards, func(a Award) bool { return !a.bound() })
+	for _, sectionID := range pick.Distinct(shown, func(a Award) int64 { return a.SectionID }) {
 		s.announce(ctx, sectionID)
 	}
 }
@@ -140,29 +175,138 @@ func (s *Service) announce(ctx context.Context, sectionID int64) {
 	}
 }
 
-// signals tells waiting submissions that this process has finished a run over their section.
-type signals struct {
-	mu      sync.Mutex
-	waiting map[int64]chan struct{}
+// Outbox is the store that the Ledger enqueues in.
+type Outbox interface {
+	outbox.Store
+	outbox.Admin
 }
 
-func (s *signals) next(sectionID int64) <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting == nil {
-		s.waiting = map[int64]chan struct{}{}
-	}
-	if s.waiting[sectionID] == nil {
-		s.waiting[sectionID] = make(chan struct{})
-	}
-	return s.waiting[sectionID]
+// Coalesce says whose awards to a patrol may share one write.
+type Coalesce string
+
+// The ways to coalesce.
+const (
+	// CoalesceLeader writes each leader's sum with that leader's own login.
+	CoalesceLeader Coalesce = "leader"
+	// CoalesceSection writes one sum for all leaders, with the login of one of them.
+	CoalesceSection Coalesce = "section"
+)
+
+// NoWait is the Debounce or InteractiveWait of no time at all, since 0 asks for the default.
+const NoWait time.Duration = math.MinInt64
+
+// Config configures New. The first five fields are required.
+type Config struct {
+	Ledger      Ledger
+	Outbox      Outbox
+	OSM         *ratelimit.Guard
+	Credentials *credentials.Manager
+	Cache       *patrolcache.Cache
+
+	// Standings reads the standings in Ledger. It defaults to Ledger itself, so
+	// set it only if that is a wrapper which hides its methods.
+	Standings StandingsReader
+
+	// Debounce is how long a background submission lingers, or NoWait. The default is 15 s.
+	Debounce time.Duration
+	// InteractiveWait is how long Submit and Undo wait for OSM, or NoWait. The default is 5 s.
+	InteractiveWait time.Duration
+	// Timeout bounds a write, from before its intent is committed to its reply.
+	// The default is 10 s.
+	Timeout time.Duration
+	// Settle is how long after its intent a write may still land. It must
+	// exceed Timeout. The default is 60 s.
+	Settle time.Duration
+	// Coalesce defaults to CoalesceLeader.
+	Coalesce Coalesce
+	// SweepInterval is the time between sweeps. The default is a minute.
+	SweepInterval time.Duration
+
+	// Worker tunes the outbox worker: Concurrency is the number of sections at
+	// once, and the default Backoff is DefaultBackoff. New sets its Topic,
+	// Handler, PerKey, Ordered, AfterBatch, Logger and Now.
+	Worker outbox.Config
+
+	Observer Observer
+	// Logger defaults to none.
+	Logger *slog.Logger
+	// Now defaults to time.Now.
+	Now func() time.Time
+	// NewID returns the id of a new award, batch, write or message. The default makes a UUID.
+	NewID func() string
 }
 
-func (s *signals) fire(sectionID int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if waiting := s.waiting[sectionID]; waiting != nil {
-		close(waiting)
-		delete(s.waiting, sectionID)
+// DefaultBackoff is 2 s, times 4 after each failure, up to 8 hours.
+func DefaultBackoff() outbox.Exponential {
+	return outbox.Exponential{Initial: 2 * time.Second, Factor: 4, Cap: 8 * time.Hour}
+}
+
+func (c Config) withDefaults() (Config, error) {
+	if c.Ledger == nil || c.Outbox == nil || c.OSM == nil || c.Credentials == nil || c.Cache == nil {
+		return c, errors.New("scoresync: Ledger, Outbox, OSM, Credentials and Cache are required")
+	}
+	if c.Standings == nil {
+		c.Standings, _ = c.Ledger.(StandingsReader)
+	}
+	c.Debounce = waitOr(c.Debounce, 15*time.Second)
+	c.InteractiveWait = waitOr(c.InteractiveWait, 5*time.Second)
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
+	c.Settle = cmp.Or(c.Settle, time.Minute)
+	c.SweepInterval = cmp.Or(c.SweepInterval, time.Minute)
+	c.Coalesce = cmp.Or(c.Coalesce, CoalesceLeader)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.Worker.BatchSize = cmp.Or(c.Worker.BatchSize, 1000)
+	if c.Worker.Backoff == nil {
+		c.Worker.Backoff = DefaultBackoff().Delay
+	}
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	if c.NewID == nil {
+		c.NewID = func() string { return uuid.Must(uuid.NewV7()).String() }
+	}
+
+	switch {
+	case min(c.Debounce, c.InteractiveWait, c.Timeout, c.SweepInterval) < 0:
+		return c, errors.New("scoresync: Debounce, InteractiveWait, Timeout and SweepInterval cannot be negative")
+	case c.Settle <= c.Timeout:
+		return c, fmt.Errorf("scoresync: Settle (%s) must exceed Timeout (%s)", c.Settle, c.Timeout)
+	case c.Coalesce != CoalesceLeader && c.Coalesce != CoalesceSection:
+		return c, fmt.Errorf("scoresync: Coalesce is %q, and must be %q or %q", c.Coalesce, CoalesceLeader, CoalesceSection)
+	}
+	return c, nil
+}
+
+func waitOr(wait, fallback time.Duration) time.Duration {
+	if wait == NoWait {
+		return 0
+	}
+	return cmp.Or(wait, fallback)
+}
+
+// Observer has optional hooks for live updates and metrics. They may be called
+// concurrently, and must not block.
+type Observer struct {
+	// Changed is called after this process has changed a section's scores or history.
+	Changed func(ctx context.Context, sectionID int64)
+	// Accepted is called with the number of awards in a new submission.
+	Accepted func(awards int)
+	// Moved is called when an award has become applied, failed, conflict,
+	// discarded or auth_revoked.
+	Moved func(Award)
+	// Retried is called with the number of awards that spent an attempt and will be tried again.
+	Retried func(awards int)
+	// Synced is called with the duration of each run over a section.
+	Synced func(sectionID int64, took time.Duration)
+	// Doubted is called when OSM leaves a write unconfirmed.
+	Doubted func(sectionID int64)
+	// OutsideEdit is called when the ledger takes up a total that was changed in OSM.
+	OutsideEdit func(sectionID int64)
+}
+
+// notify calls an optional hook.
+func notify[T any](hook func(T), value T) {
+	if hook != nil {
+		hook(value)
 	}
 }

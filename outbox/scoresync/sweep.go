@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 // How long the outbox keeps the messages of awards.
@@ -65,10 +66,10 @@ func (s *Service) sweep(ctx context.Context) error {
 		return err
 	}
 	errs := []error{s.failOrphans(ctx, owed, entries), s.wakeDoubts(ctx, owed, entries)}
-	held := filter(owed, func(a Award) bool {
+	held := pick.Where(owed, func(a Award) bool {
 		return a.Status == StatusAuthRevoked || entries[a.MessageID].Status == outbox.StatusHeld
 	})
-	for _, userID := range distinct(held, func(a Award) int64 { return a.UserID }) {
+	for _, userID := range pick.Distinct(held, func(a Award) int64 { return a.UserID }) {
 		errs = append(errs, s.Resume(ctx, userID))
 	}
 	return errors.Join(errs...)
@@ -76,7 +77,7 @@ func (s *Service) sweep(ctx context.Context) error {
 
 // failOrphans fails the free awards whose messages are dead or gone.
 func (s *Service) failOrphans(ctx context.Context, owed []Award, entries map[string]outbox.Entry) error {
-	for _, a := range filter(owed, Award.free) {
+	for _, a := range pick.Where(owed, Award.free) {
 		entry, found := entries[a.MessageID]
 		if found && entry.Status != outbox.StatusDead && entry.Status != outbox.StatusAcked {
 			continue
@@ -102,7 +103,7 @@ func (s *Service) wakeDoubts(ctx context.Context, owed []Award, entries map[stri
 		}
 	}
 	var change Change
-	for _, a := range filter(owed, Award.bound) {
+	for _, a := range pick.Where(owed, Award.bound) {
 		if !attended[a.SectionID] {
 			attended[a.SectionID] = true
 			change.Messages = append(change.Messages, s.newMessage(a.SectionID, payload{}))

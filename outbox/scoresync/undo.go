@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
 
 var (
@@ -216,7 +217,7 @@ func (a Award) undoIsDue() bool { return a.Undo.Waiting && !a.bound() && a.Statu
 func (s *Service) carryOutUndos(ctx context.Context, sectionIDs ...int64) (discarded []Award) {
 	waiting, err := s.oldestFirst(ctx, Filter{SectionIDs: sectionIDs, UndoWaiting: true})
 	errs := []error{err}
-	for _, award := range filter(waiting, Award.undoIsDue) {
+	for _, award := range pick.Where(waiting, Award.undoIsDue) {
 		changed, err := s.carryOutUndo(ctx, award)
 		if discarded = append(discarded, changed...); !errors.Is(err, ErrStale) {
 			errs = append(errs, err)
