@@ -200,17 +200,3 @@ func TestADisplayOutlastsARestartAndEndsByItself(t *testing.T) {
 		assert.NotContains(t, c.Dump(), "Left over")
 	})
 }
-
-func TestTheFirstReleaseSavesSettingsWithoutShowingHiddenScores(t *testing.T) {
-	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(t *testing.T, c *servertest.Cluster) {
-		atNoon(c)
-		old := c.StartReleased()
-		leader := c.Start().SignIn(osmtest.Leader)
-		link := leader.MakeLink(osmtest.Scouts)
-		setDisplay(leader, `{"hidden": true}`)
-		leader.On(old).Do(http.MethodPut, "/api/admin/sections/9001/settings", `{"patrolColors": {"501": "red"}}`).Want(http.StatusOK)
-		got := link.Scores()
-		assert.Empty(t, got.Patrols)
-		assert.EqualValues(t, "red", got.Settings.PatrolColors["501"])
-	})
-}

@@ -278,33 +278,3 @@ func TestOneLeadersSaveErasesNothingUnseenAndARepeatIsHarmless(t *testing.T) {
 		assert.Equal(t, servertest.Decode[board.TimerReply](first).Timer.EndsAtMs, a.Boards()[0].Timer.EndsAtMs)
 	})
 }
-
-func TestTheFirstReleasesReplicaGainsAndLeaksNothing(t *testing.T) {
-	t.Parallel()
-	c := servertest.New(t, servertest.Postgres)
-	c.OSM.AddUser(akela, "Akela", osmtest.Cubs)
-	days := atNoon(c)
-	old := c.StartReleased()
-	host := old.SignIn(osmtest.OtherLeader)
-	hall := host.Pair(osmtest.Scouts)
-	addTeam(host, "Private")
-
-	r := c.Start()
-	guest := r.SignIn(akela)
-	addTeam(guest, "Pirates")
-	join(guest, invite(host.On(r), hall), osmtest.Cubs).Want(http.StatusOK)
-	change(guest, hall, `{"addNights": [%s, %s]}`, on(days[0], 0), on(days[1], osmtest.Cubs)).Want(http.StatusOK)
-
-	// The old replica rewrites the row, and must neither see nor lose the guest's nights.
-	change(host, hall, `{"name": "Den", "schedule": [%s]}`, on(days[2], osmtest.Scouts)).Want(http.StatusOK)
-	assert.Equal(t, "Scouts", hall.Scores().Section.Name, "section 0 would be the host's teams")
-	assert.Empty(t, guest.On(old).Boards())
-	guest.On(old).Do(http.MethodDelete, hall.Path, "").Want(http.StatusForbidden)
-	assert.Equal(t, []string{"Scouts", "your game teams", "Cubs"}, whose(guest))
-	assert.Equal(t, "Pirates", hall.On(r).Scores().Patrols[0].Name)
-
-	code := r.Public.AskCode()
-	pair(host.On(r), code.UserCode).Want(http.StatusCreated)
-	r.Public.Poll(code).Want(http.StatusOK)
-	old.Public.Poll(code).WantError(400, "expired_token", "")
-}

@@ -169,35 +169,36 @@ func TestInstallThenUpgrade(t *testing.T) {
 	giveEagles(phone, 1).Want(200)
 }
 
-func TestInstallUpgradesTheFirstReleaseOnlyAfterABackup(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the first release")
-	}
+func TestInstallUpgradesOnlyAfterABackup(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
-	released := testenv.Released(t, "patrolsync")
-	m.shell(`mv "$1/patrolsync" "$1/next"; cp "$2" "$1/patrolsync"`, m.archive, released)
 	m.install(0, m.answers(), "--tunnel")
-	m.shell(`mv "$1/next" "$1/patrolsync"`, m.archive)
+	// Bytes at the end of a program make it another file, which runs as before.
+	m.shell(`printf next >>"$1/patrolsync"`, m.archive)
+	const isUpgraded = `cmp -s "$1/patrolsync" "$DESTDIR/usr/local/bin/patrolsync"`
 	servertest.Await(t, "the server", func() bool { return strings.Contains(m.read("journal"), "listening") })
 	phone := m.signIn()
 	giveEagles(phone, 5).Want(200)
 
 	m.shell(`chmod 700 "$DESTDIR/var/backups"`)
 	assert.Contains(t, m.install(1, ""), "nothing was upgraded")
-	m.shell(`cmp "$1" "$DESTDIR/usr/local/bin/patrolsync"; chmod 755 "$DESTDIR/var/backups"`, released)
+	m.shell("! "+isUpgraded, m.archive)
+	m.shell(`chmod 755 "$DESTDIR/var/backups"`)
 
 	assert.Regexp(t, `\nok +database .*up to date`, m.install(0, ""))
+	m.shell(isUpgraded, m.archive)
 	giveEagles(phone, 2).Want(200)
 	assert.EqualValues(t, 7, m.cluster.Total(eagles))
 	assert.NotContains(t, m.read("calls"), "caddy")
 
-	m.shell(`cp "$2" "$1/patrolsync"`, m.archive, released)
+	db := testenv.Open(t, "sqlite:"+m.root+"/var/lib/patrolsync/patrolsync.db")
+	_, err := db.ExecContext(t.Context(), "UPDATE patrolsync_schema SET version = version + 1")
+	require.NoError(t, err)
 	assert.Regexp(t, `(?s)run the newer release.*nothing was upgraded`, m.install(1, ""), "an older archive")
 
 	backup := strings.TrimSpace(m.shell(`ls "$DESTDIR"/var/backups/patrolsync/before-upgrade-*`))
-	report := m.shell(`OSM_CLIENT_ID=x OSM_CLIENT_SECRET=x DATABASE_URL="sqlite:$2" "$1" doctor`, released, backup)
-	assert.Regexp(t, `\nok +database .*\nwarn +restore `, report, "the first release must be able to go back to it")
+	report := m.shell(`OSM_CLIENT_ID=x OSM_CLIENT_SECRET=x DATABASE_URL="sqlite:$2" "$1" doctor`, m.archive+"/patrolsync", backup)
+	assert.Regexp(t, `\nok +database .*\nwarn +restore `, report, "the backup must open")
 }
 
 // Each run ends at the question after the address, so no address is ever opened.

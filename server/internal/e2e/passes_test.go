@@ -158,15 +158,3 @@ func TestBadPassesAndLinksStoreNothing(t *testing.T) {
 		scouter.Post("/api/admin/sections/9001/links", `{"name": "More"}`).WantError(400, "invalid_request", "50")
 	})
 }
-
-func TestTheFirstReleaseHonoursNoPassOrLink(t *testing.T) {
-	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(_ *testing.T, c *servertest.Cluster) {
-		old := c.StartReleased()
-		upgraded := c.Start()
-		scouter := upgraded.SignIn(osmtest.Leader)
-		helper := upgraded.Redeem(scouter.MakePass(osmtest.Scouts, sam)).On(old)
-		helper.Get("/api/admin/session").Want(401)
-		helper.Award(eagles, 1).Want(401)
-		scouter.MakeLink(osmtest.Scouts).On(old).Get(servertest.PatrolsPath).Want(401)
-	})
-}

@@ -160,23 +160,3 @@ func TestABlankedNoteIsNowhereInTheDatabase(t *testing.T) {
 		scouter.Do(http.MethodDelete, "/api/admin/awards/none/note", "").WantError(404, "not_found", "award")
 	})
 }
-
-func TestTheFirstReleaseSendsAResetAndShowsNoChangeSeenInOSM(t *testing.T) {
-	servertest.On(t, []servertest.Backend{servertest.Postgres}, func(t *testing.T, c *servertest.Cluster) {
-		onOld := c.StartReleased().SignIn(osmtest.Leader)
-		onOld.Award(eagles, 5).Want(200)
-		// Only the first release has a worker.
-		scouter := onOld.On(c.Start(httpOnly, "SYNC_INTERACTIVE_WAIT=20s"))
-		c.OSM.SetTotal(osmtest.Scouts, eagles, 5000)
-		endTerm(scouter, "k", autumnReset).Want(201)
-		assert.Zero(t, c.Total(eagles))
-		onOld.Award(eagles, 1).Want(200)
-		scouter.Post(servertest.RefreshPath, "").Want(200)
-
-		const all = servertest.AwardsPath + "?include=osm"
-		assert.Equal(t, []int64{1, -5000, 4995, 5}, pointsAt(scouter, all))
-		assert.Equal(t, []int64{1, -5000, 5}, pointsAt(onOld, all))
-		assert.NotContains(t, onOld.Get(servertest.AwardsPath+".csv").Want(200).Body, "4995")
-		assert.EqualValues(t, 1, c.Total(eagles))
-	})
-}

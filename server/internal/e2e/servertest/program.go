@@ -54,10 +54,6 @@ func Command(t testing.TB, settings map[string]string, args ...string) *exec.Cmd
 	require.NotNil(t, program, "TestMain must call servertest.Main")
 	path, err := program()
 	require.NoError(t, err)
-	return command(t, path, settings, args...)
-}
-
-func command(t testing.TB, path string, settings map[string]string, args ...string) *exec.Cmd {
 	cmd := exec.Command(path, args...)
 	cmd.Dir = t.TempDir()
 	cmd.Env = []string{"TMPDIR=" + cmd.Dir}

@@ -4,14 +4,12 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/exec"
 	"sync"
 	"syscall"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
@@ -45,19 +43,7 @@ func (c *Cluster) Start(extra ...string) *Replica {
 // StartProcess is Start with the real program. The tests' TestMain must call Main.
 func (c *Cluster) StartProcess(extra ...string) *Replica {
 	c.t.Helper()
-	return c.startCommand(Command(c.t, c.with(extra), "serve"))
-}
-
-// StartReleased is Start with the program of the first release. It cannot start
-// on a database that this build has migrated, so call it first.
-func (c *Cluster) StartReleased(extra ...string) *Replica {
-	c.t.Helper()
-	return c.startCommand(command(c.t, testenv.Released(c.t, "patrolsync"), c.with(extra), "serve"))
-}
-
-func (c *Cluster) startCommand(cmd *exec.Cmd) *Replica {
-	c.t.Helper()
-	own := &Logs{}
+	cmd, own := Command(c.t, c.with(extra), "serve"), &Logs{}
 	cmd.Stderr = io.MultiWriter(c.Logs, own)
 	require.NoError(c.t, cmd.Start())
 	r := &Replica{cluster: c, process: cmd.Process, ask: func() { _ = cmd.Process.Signal(syscall.SIGTERM) }}
