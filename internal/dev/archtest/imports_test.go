@@ -41,14 +41,15 @@ var (
 	rooms = map[string][]string{
 		"platform": {},
 		"relay":    {"platform"},
-		"scores":   {"platform"},
+		"scores":   {},
 		"operate":  {"platform"},
 		"push":     {"platform", "scores"},
-		"leader":   {"platform", "scores", "push"},
-		"board":    {"platform", "scores", "push"},
-		"app":      {"platform", "scores", "push", "leader", "board", "operate"},
-		"demo":     {"platform", "scores", "push", "leader", "board", "operate", "app"},
-		"e2e":      {"platform", "scores", "push", "leader", "board", "operate", "app"},
+		"signin":   {"platform", "scores", "push"},
+		"leader":   {"platform", "scores", "push", "signin"},
+		"board":    {"platform", "scores", "push", "signin"},
+		"app":      {"platform", "scores", "push", "signin", "leader", "board", "operate"},
+		"demo":     {"platform", "scores", "push", "signin", "leader", "board", "operate", "app"},
+		"e2e":      {"platform", "scores", "push", "signin", "leader", "board", "operate", "app"},
 	}
 	// clients says what each backend or adapter may link of the heavy modules: its own client.
 	clients = map[string][]string{
@@ -144,6 +145,9 @@ func TestImportRules(t *testing.T) {
 					assert.NotContains(t, spec.Path.Value, "/internal/", "a copy of memstore must compile in another module")
 				}
 			}
+		}
+		if under(pkg, "server/internal/scores") {
+			forbid("its rules know no HTTP", "server/internal/platform", "github.com/danielgtaylor/huma")
 		}
 		if !under(pkg, "server") {
 			forbid("only the server uses fx and huma", frameworks...)

@@ -11,11 +11,11 @@ import (
 
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
-	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 var boardsModule = fx.Provide(
@@ -23,7 +23,7 @@ var boardsModule = fx.Provide(
 	push.NewBus, push.NewHub, board.NewStore, board.NewDirectory, newPairing, newDevices, newBoardRoutes, newLive,
 )
 
-func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *leader.Auth,
+func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *signin.Auth,
 	boards board.Routes, registry prometheus.Registerer, log *slog.Logger,
 ) *board.Pairings {
 	return board.NewPairings(db, board.PairingConfig{
@@ -47,8 +47,8 @@ func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, lo
 	return board.Routes{Store: store, Leaders: leaders, Zone: cfg.OSM.Zone, Logger: log}
 }
 
-func newLive(admit *leader.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *leader.Live {
-	return leader.NewLive(leader.LiveConfig{Auth: admit, Hub: sockets, Events: events, Logger: log})
+func newLive(admit *signin.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *signin.Live {
+	return signin.NewLive(signin.LiveConfig{Auth: admit, Hub: sockets, Events: events, Logger: log})
 }
 
 // boardRoutes is the part of LISTEN_ADDR that is about boards and what they show.
@@ -57,7 +57,7 @@ type boardRoutes struct {
 	Boards  board.Routes
 	Pairing *board.Pairings
 	Devices *board.Devices
-	Live    *leader.Live
+	Live    *signin.Live
 }
 
 func (r boardRoutes) register(mux *http.ServeMux, api, signedIn huma.API) {

@@ -10,9 +10,9 @@ import (
 	"time"
 	_ "time/tzdata" // A container or a Windows machine may have no zone files.
 
-	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // Config is the settings of `patrolsync serve`.
@@ -154,7 +154,7 @@ func (h *HTTP) check(p *cli.Problems) {
 func (c Config) Deployment() operate.Deployment {
 	_, port, _ := net.SplitHostPort(c.HTTP.ListenAddr)
 	return operate.Deployment{
-		PublicURL: c.HTTP.PublicURL, LocalURL: "http://localhost:" + port, CallbackPath: leader.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
+		PublicURL: c.HTTP.PublicURL, LocalURL: "http://localhost:" + port, CallbackPath: signin.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
 		ClientID: c.OSM.ClientID, Groups: c.OSM.Groups, Debounce: c.Sync.Debounce,
 		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
 		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,

@@ -6,15 +6,15 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // Document returns the OpenAPI document of LISTEN_ADDR. It needs no settings and no database.
 func Document() (*huma.OpenAPI, error) {
-	return routes{Auth: leader.NewAuth(leader.AuthConfig{})}.register(http.NewServeMux())
+	return routes{Auth: signin.NewAuth(signin.AuthConfig{})}.register(http.NewServeMux())
 }
 
 // OperatorDocument is Document for OPS_ADDR.

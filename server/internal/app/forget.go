@@ -15,10 +15,10 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/board"
-	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // admittedFor is several times as long as a server takes to store an award that it has admitted.
@@ -49,7 +49,7 @@ func WithLeavers(ctx context.Context, db *sql.DB, use func(operate.Leavers) erro
 	}
 	return use(operate.Leavers{
 		Ledger: ledger, Logins: logins,
-		Access:     []operate.Eraser{on(leader.ForgetSessions), on(scores.ForgetPasses)},
+		Access:     []operate.Eraser{on(signin.ForgetSessions), on(scores.ForgetPasses)},
 		Data:       []operate.Eraser{on(scores.ForgetLinks), board.NewStore(wrapped, events).Forget, on(scores.ForgetGames)},
 		OtherNames: func(ctx context.Context) (map[int64]string, error) { return scores.GameOwners(ctx, wrapped) },
 		// Sockets, links, boards and the history on leaders' screens may all have changed.

@@ -25,6 +25,7 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 	"github.com/patrolsync/patrolsync/server/web"
 )
 
@@ -55,9 +56,9 @@ func listen(cfg Config, opened *closers) (l listeners, addresses Addresses, err 
 }
 
 func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, guard *ratelimit.Guard,
-	access scores.Access, passes scores.Passes, store *leader.Sessions, events *push.Bus, log *slog.Logger,
-) *leader.Auth {
-	return leader.NewAuth(leader.AuthConfig{
+	access scores.Access, passes scores.Passes, store *signin.Sessions, events *push.Bus, log *slog.Logger,
+) *signin.Auth {
+	return signin.NewAuth(signin.AuthConfig{
 		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, OSM: guard,
 		Access: access, Passes: passes, Sessions: store,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Logger: log,
@@ -77,7 +78,7 @@ func newChecks(db *sql.DB) []ops.Check { return []ops.Check{{Name: "database", P
 // routes is what LISTEN_ADDR serves.
 type routes struct {
 	fx.In
-	Auth    *leader.Auth
+	Auth    *signin.Auth
 	Leaders leader.Routes
 	Boards  boardRoutes
 	Checks  []ops.Check
@@ -91,6 +92,7 @@ func (r routes) register(mux *http.ServeMux) (*huma.OpenAPI, error) {
 	})
 	ops.RegisterHealth(api, r.Checks, r.Logger)
 	r.Auth.Register(mux, api)
+	leader.RegisterRedeem(api, r.Auth)
 	signedIn := r.Auth.SignedIn(api)
 	r.Leaders.Register(signedIn)
 	r.Boards.register(mux, api, signedIn)

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 
-	"go.uber.org/fx"
-
 	"github.com/uptrace/bun"
+	"go.uber.org/fx"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
@@ -28,15 +27,15 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
 	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
-	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 var storageModule = fx.Provide(
 	openDatabase, sqldb.Wrap,
 	sqlstore.New, sqlkv.New,
-	func(db *bun.DB, cfg Config) *leader.Sessions { return leader.NewSessions(db, cfg.HTTP.SessionLifetime) },
+	func(db *bun.DB, cfg Config) *signin.Sessions { return signin.NewSessions(db, cfg.HTTP.SessionLifetime) },
 	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger)), fx.As(new(scoresync.StandingsReader))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
 	// Always in SQL, so that the block survives an emptied Redis.
@@ -59,7 +58,7 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 // Migrate brings the schema up to date.
 func Migrate(ctx context.Context, db *sql.DB) error {
 	for _, migrate := range []func(context.Context, *sql.DB) error{
-		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, leader.Schema.Migrate,
+		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, signin.Schema.Migrate,
 		board.Schema.Migrate, board.PairingSchema.Migrate, operate.Schema.Migrate,
 		scores.SettingsSchema.Migrate, scores.GameSchema.Migrate, scores.GrantSchema.Migrate,
 	} {

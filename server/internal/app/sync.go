@@ -16,11 +16,11 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 var syncModule = fx.Provide(
@@ -33,7 +33,7 @@ var syncModule = fx.Provide(
 func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 	return osmclient.New(osmclient.Config{
 		BaseURL: cfg.OSM.BaseURL, ClientID: cfg.OSM.ClientID, ClientSecret: osmclient.NewSecret(cfg.OSM.ClientSecret),
-		RedirectURL: addresses.PublicURL + leader.CallbackPath, Timeout: cfg.OSM.Timeout,
+		RedirectURL: addresses.PublicURL + signin.CallbackPath, Timeout: cfg.OSM.Timeout,
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // access is what one leader may do with one board.
@@ -79,7 +80,7 @@ func (a access) choose(b *Board, sectionID int64) (target, error) {
 	switch {
 	case sectionID != scores.GameTeams && !a.leads(sectionID):
 		if !slices.Contains(b.sections(), sectionID) {
-			return t, scores.Forbidden()
+			return t, signin.Forbidden()
 		}
 		return t, forbidden("Only a leader of %s can choose when it is shown.", a.name(t.Scope))
 	case slices.Contains(a.guestOf, sectionID):

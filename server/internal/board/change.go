@@ -9,6 +9,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // longestOverride is how long showNow lasts outside any meeting night.
@@ -205,7 +206,7 @@ func (c ScoreboardChange) applyOverride(b *Board, a access, now time.Time) error
 // first release's replicas need that: they read everything as UserID.
 func (b *Board) handTo(a access, added []target) {
 	unreadable := func(t target) bool { return !slices.Contains(a.roster.listed[t.SectionID], b.UserID) }
-	if slices.ContainsFunc(added, unreadable) && !b.showsTeamsOf(b.UserID) && scores.CheckSections(a.Account, b.homes()...) == nil {
+	if slices.ContainsFunc(added, unreadable) && !b.showsTeamsOf(b.UserID) && signin.CheckSections(a.Account, b.homes()...) == nil {
 		b.passTo(a.UserID)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // OneDisplay is the path of a display's routes.
@@ -45,7 +46,7 @@ func (s *Devices) RegisterDisplay(signedIn huma.API) {
 
 func (s *Devices) getDisplay(ctx context.Context, in *OneDisplay) (*httpapi.Body[Display], error) {
 	leader := scores.LeaderOf(ctx)
-	if err := scores.CheckSections(leader.Account, in.SectionID); err != nil {
+	if err := signin.CheckSections(leader.Account, in.SectionID); err != nil {
 		return nil, err
 	}
 	_, d, err := s.cfg.Settings.GetWithDisplay(ctx, scores.ScopeOf(leader.UserID, in.SectionID))
@@ -56,7 +57,7 @@ func (s *Devices) changeDisplay(ctx context.Context, in *displayInput) (*httpapi
 	leader, change := scores.LeaderOf(ctx), in.Body
 	section, theirs := scores.FindSection(leader.Account, in.SectionID)
 	if !theirs {
-		return nil, scores.Forbidden()
+		return nil, signin.Forbidden()
 	}
 	scope, err := scores.ScopeOf(leader.UserID, in.SectionID), change.check()
 	var fixed scores.Hiding

@@ -12,6 +12,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 const invitationLife = 7 * 24 * time.Hour
@@ -66,7 +67,7 @@ func (s *Pairings) registerJoin(signedIn huma.API) {
 }
 
 func (s *Pairings) join(ctx context.Context, leader scores.Leader, in Acceptance) (b Board, err error) {
-	if err := scores.CheckSections(leader.Account, in.SectionID); err != nil {
+	if err := signin.CheckSections(leader.Account, in.SectionID); err != nil {
 		return b, about("sectionId", err)
 	}
 	if err := s.countGuess(ctx, leader.UserID); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 const (
@@ -136,7 +137,7 @@ func answer(ctx context.Context, db bun.IDB, req request, state string) error {
 func (s *Pairings) approve(ctx context.Context, leader scores.Leader, p Pairing) (b Board, created bool, err error) {
 	name, err := httpapi.Name("name", cmp.Or(strings.TrimSpace(p.Name), defaultName))
 	if err == nil && p.SectionID != nil {
-		err = about("sectionId", scores.CheckSections(leader.Account, *p.SectionID))
+		err = about("sectionId", signin.CheckSections(leader.Account, *p.SectionID))
 	}
 	if err != nil {
 		return b, false, err

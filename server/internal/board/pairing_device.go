@@ -20,6 +20,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 const (
@@ -131,7 +132,7 @@ func (s *Pairings) authorize(r *http.Request, in DeviceRequest) (any, error) {
 	}
 	now, deviceCode := time.Now(), rand.Text()
 	req := request{
-		DeviceHash: httpapi.HashSecret(deviceCode), ClientID: clientID, Address: address.String(), State: waiting,
+		DeviceHash: scores.HashSecret(deviceCode), ClientID: clientID, Address: address.String(), State: waiting,
 		CreatedAt: now.UnixMicro(), ExpiresAt: now.Add(codeLife).UnixMicro(),
 	}
 	for stored := false; !stored; {
@@ -166,7 +167,7 @@ func (s *Pairings) token(r *http.Request, in DeviceRequest) (any, error) {
 	case in.DeviceCode == "":
 		return nil, httpapi.Invalid("device_code is required")
 	}
-	ctx, req := r.Context(), request{DeviceHash: httpapi.HashSecret(strings.TrimSpace(in.DeviceCode))}
+	ctx, req := r.Context(), request{DeviceHash: scores.HashSecret(strings.TrimSpace(in.DeviceCode))}
 	err := s.db.NewSelect().Model(&req).WherePK().Where("expires_at > ?", time.Now().UnixMicro()).Scan(ctx)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):

@@ -17,6 +17,7 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // askWhileHidden is when a board with no socket is told to ask again, so that it keeps up with a reveal.
@@ -210,7 +211,7 @@ func explain(err error) error {
 	case errors.Is(err, osmclient.ErrRevoked):
 		return httpapi.Errorf(http.StatusForbidden, "blocked", "A leader of this board's section must sign in again.")
 	}
-	if reply := scores.ExplainOSM(err); reply != nil {
+	if reply := signin.ExplainOSM(err); reply != nil {
 		return reply
 	}
 	return err

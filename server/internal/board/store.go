@@ -12,7 +12,6 @@ import (
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -96,7 +95,7 @@ func createBoard(ctx context.Context, tx bun.Tx, b Board) error {
 // issueToken gives a board its token, or returns errNoBoard if it has been unpaired.
 func issueToken(ctx context.Context, tx bun.Tx, id string) (string, error) {
 	token := rand.Text()
-	found, err := sqldb.Changed(tx.ExecContext(ctx, "UPDATE patrolsync_boards SET token_hash = ? WHERE id = ?", httpapi.HashSecret(token), id))
+	found, err := sqldb.Changed(tx.ExecContext(ctx, "UPDATE patrolsync_boards SET token_hash = ? WHERE id = ?", scores.HashSecret(token), id))
 	if err == nil && !found {
 		err = errNoBoard
 	}
@@ -143,7 +142,7 @@ func one(boards []Board, err error) (Board, error) {
 
 // ByToken returns the board that holds a token, or errNoBoard.
 func (s *Store) ByToken(ctx context.Context, token string) (Board, error) {
-	return one(s.read(ctx, "token_hash = ?", httpapi.HashSecret(token)))
+	return one(s.read(ctx, "token_hash = ?", scores.HashSecret(token)))
 }
 
 // ByIDs returns those of the boards that are still paired.

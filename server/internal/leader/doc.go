@@ -1,5 +1,4 @@
-// Package leader is what a leader's browser talks to: signing in with OSM,
-// sessions, the routes about points under /api/admin, and the socket on which
-// the app hears of changes. It translates between HTTP and the libraries, which
-// hold the rules. The routes by which a leader manages boards are in package board.
+// Package leader is the routes about points under /api/admin: scores, awards, the
+// history, standings, settings, game teams, passes and links. It translates between
+// HTTP and package scores, which with the libraries holds the rules.
 package leader

@@ -9,6 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // How the operations document their usual errors.
@@ -32,14 +33,22 @@ func explain(err error) error {
 	if invalid, ok := errors.AsType[*scoresync.InvalidError](err); ok {
 		return httpapi.Invalid("%s", invalid).About(invalid.Field)
 	}
+	if invalid, ok := errors.AsType[*scores.InvalidError](err); ok {
+		return httpapi.Invalid("%s", invalid).About(invalid.Field)
+	}
+	if deleted, ok := errors.AsType[*scores.TeamDeletedError](err); ok {
+		return notUndoable(deleted.Error())
+	}
 	if unsettled, ok := errors.AsType[*scoresync.UnsettledError](err); ok {
 		return httpapi.Errorf(http.StatusConflict, "unsettled", "%s", unsettled.Problem)
 	}
 	switch {
 	case errors.Is(err, scoresync.ErrAlreadyReset):
 		return httpapi.Errorf(http.StatusConflict, "already_reset", "The scores have been reset already, so nothing was changed.")
-	case errors.Is(err, patrolcache.ErrNoAccess):
-		return scores.Forbidden()
+	case errors.Is(err, scores.ErrNoTeam):
+		return httpapi.NotFound("game team")
+	case errors.Is(err, patrolcache.ErrNoAccess), errors.Is(err, scores.ErrForbidden):
+		return signin.Forbidden()
 	case errors.Is(err, patrolcache.ErrNotInTerm):
 		return httpapi.Errorf(http.StatusConflict, "not_in_term", "%s", scoresync.ReasonNoTerm.Message())
 	case errors.Is(err, scoresync.ErrKeyReused):
@@ -50,12 +59,17 @@ func explain(err error) error {
 	case errors.Is(err, scoresync.ErrNotOwn):
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "A helper can undo only their own awards. Ask a leader.")
 	case errors.Is(err, scoresync.ErrBeforeReset):
-		return scores.NotUndoable("A reset of the scores cannot be undone, and nor can an award from before it.")
+		return notUndoable("A reset of the scores cannot be undone, and nor can an award from before it.")
 	case errors.Is(err, scoresync.ErrNotUndoable):
-		return scores.NotUndoable("An undo or a correction cannot be undone. Award the points instead.")
+		return notUndoable("An undo or a correction cannot be undone. Award the points instead.")
 	}
-	if reply := scores.ExplainOSM(err); reply != nil {
+	if reply := signin.ExplainOSM(err); reply != nil {
 		return reply
 	}
 	return err
+}
+
+// notUndoable is the reply about an award that cannot be undone.
+func notUndoable(why string) error {
+	return httpapi.Errorf(http.StatusConflict, "not_undoable", "%s", why)
 }

@@ -136,7 +136,7 @@ func (r Routes) createPass(ctx context.Context, in *grantInput[NewPass]) (*httpa
 	if in.Body.Limit != nil {
 		pass.MaxPoints = *in.Body.Limit
 	}
-	return httpapi.Reply(toPass(shared, pass)), r.Passes.Add(ctx, pass)
+	return httpapi.Reply(toPass(shared, pass)), explain(r.Passes.Add(ctx, pass))
 }
 
 func (r Routes) listPasses(ctx context.Context, in *InSection) (*httpapi.Body[PassList], error) {
@@ -153,7 +153,7 @@ func (r Routes) createLink(ctx context.Context, in *grantInput[NewLink]) (*httpa
 	if err != nil {
 		return nil, err
 	}
-	return httpapi.Reply(Link{shared}), r.Links.Add(ctx, scores.Link{Grant: grant})
+	return httpapi.Reply(Link{shared}), explain(r.Links.Add(ctx, scores.Link{Grant: grant}))
 }
 
 func (r Routes) listLinks(ctx context.Context, in *InSection) (*httpapi.Body[LinkList], error) {
@@ -171,6 +171,6 @@ func endGrant[T scores.Grantable](store *scores.Grants[T], what string) func(con
 		if errors.Is(err, scores.ErrNoGrant) {
 			return nil, httpapi.NotFound(what)
 		}
-		return nil, err
+		return nil, explain(err)
 	}
 }

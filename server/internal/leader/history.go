@@ -13,6 +13,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // Award is one leader's change of one patrol's points.
@@ -125,7 +126,7 @@ func (r Routes) blankNote(ctx context.Context, in *OneAward) (*struct{}, error) 
 func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresync.Page, error) {
 	leader := scores.LeaderOf(ctx)
 	if !leader.IsRefused(req.SectionID) {
-		if err := scores.CheckSections(leader.Account, req.SectionID); err != nil {
+		if err := signin.CheckSections(leader.Account, req.SectionID); err != nil {
 			return scoresync.Page{}, err
 		}
 		return r.Scores.History(ctx, req)
@@ -154,7 +155,7 @@ func (r Routes) checkAward(ctx context.Context, in OneAward) error {
 		return err
 	}
 	if leader.IsRefused(award.SectionID) {
-		return scores.Forbidden()
+		return signin.Forbidden()
 	}
 	return nil
 }

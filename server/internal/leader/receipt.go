@@ -12,6 +12,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // Sending is the headers that a submission and an undo share. The ages are headers
@@ -94,7 +95,7 @@ func (r Routes) reply(receipt scoresync.Receipt, totals []scoresync.Score) *rece
 // registerAccepting adds a POST that is stored without a call to OSM, and answered
 // with a Receipt. done and waiting say what its 200 and its 202 mean.
 func registerAccepting[In any](api huma.API, op huma.Operation, done, waiting string, errs httpapi.Errors, handler func(context.Context, *In) (*receiptOutput, error)) {
-	op.Method, op.Tags, op.Metadata, op.Responses = http.MethodPost, []string{"Scores"}, withAnyProfile(), errs.Responses(api)
+	op.Method, op.Tags, op.Metadata, op.Responses = http.MethodPost, []string{"Scores"}, signin.WithAnyProfile(), errs.Responses(api)
 	op.SkipValidateParams = true // The handler validates the headers, with Sending.check.
 	op.Responses["200"] = &huma.Response{Description: done}
 	op.Responses["202"] = &huma.Response{Description: waiting, Content: httpapi.JSON[Receipt](api.OpenAPI())}

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -22,6 +23,7 @@ type Routes struct {
 
 // Register adds the operations to an API that admits only signed-in leaders.
 func (r Routes) Register(signedIn huma.API) {
+	signedIn.OpenAPI().Components.Schemas.RegisterTypeAlias(reflect.TypeFor[scores.Color](), reflect.TypeFor[colorSchema]())
 	api := huma.NewGroup(signedIn, "/api/admin")
 	r.registerSession(api)
 	r.registerScores(api)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 type putSettingsInput struct {
@@ -48,7 +49,7 @@ func (r Routes) registerSettings(api huma.API) {
 // scope returns what the caller means by the path's section, if it is one of theirs.
 func (in InSection) scope(ctx context.Context) (scores.Scope, error) {
 	leader := scores.LeaderOf(ctx)
-	return scores.ScopeOf(leader.UserID, in.SectionID), scores.CheckSections(leader.Account, in.SectionID)
+	return scores.ScopeOf(leader.UserID, in.SectionID), signin.CheckSections(leader.Account, in.SectionID)
 }
 
 func (r Routes) getSettings(ctx context.Context, in *InSection) (*httpapi.Body[scores.Settings], error) {
@@ -57,7 +58,7 @@ func (r Routes) getSettings(ctx context.Context, in *InSection) (*httpapi.Body[s
 		return nil, err
 	}
 	settings, err := r.Settings.Get(ctx, scope)
-	return httpapi.Reply(settings), err
+	return httpapi.Reply(settings), explain(err)
 }
 
 func (r Routes) putSettings(ctx context.Context, in *putSettingsInput) (*httpapi.Body[scores.Settings], error) {
@@ -66,7 +67,7 @@ func (r Routes) putSettings(ctx context.Context, in *putSettingsInput) (*httpapi
 		return nil, err
 	}
 	settings, err := r.Settings.Change(ctx, scope, in.Body)
-	return httpapi.Reply(settings), err
+	return httpapi.Reply(settings), explain(err)
 }
 
 func (r Routes) putColor(ctx context.Context, in *putColorInput) (*httpapi.Body[scores.Settings], error) {
@@ -75,5 +76,13 @@ func (r Routes) putColor(ctx context.Context, in *putColorInput) (*httpapi.Body[
 		return nil, err
 	}
 	settings, err := r.Settings.Paint(ctx, scope, in.PatrolID, in.Body.Color, in.Body.Others)
-	return httpapi.Reply(settings), err
+	return httpapi.Reply(settings), explain(err)
+}
+
+// colorSchema describes a scores.Color.
+type colorSchema string
+
+// Schema implements huma.SchemaProvider.
+func (colorSchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeString, Enum: []any{"red", "green", "blue", "yellow", "cyan", "magenta", "orange", "white"}}
 }

@@ -3,6 +3,7 @@ package leader
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -109,4 +110,16 @@ func (r Routes) submit(ctx context.Context, in *submitInput) (*receiptOutput, er
 		return nil, in.explain(ctx, err)
 	}
 	return r.reply(receipt, totals), nil
+}
+
+// asHelper makes a submission the helper's own, or refuses it if an award is over the pass's limit.
+func asHelper(sub scoresync.Submission, pass *scores.Pass) (scoresync.Submission, error) {
+	for i, u := range sub.Updates {
+		if u.Points > pass.MaxPoints || u.Points < -pass.MaxPoints {
+			return sub, httpapi.Errorf(http.StatusForbidden, "forbidden", "Your pass allows up to %d points at a time.", pass.MaxPoints).
+				About(fmt.Sprintf("updates[%d].points", i))
+		}
+	}
+	sub.Helper = pass.Helper()
+	return sub, nil
 }

@@ -62,17 +62,28 @@ func (r Routes) listTeams(ctx context.Context, _ *struct{}) (*httpapi.Body[TeamL
 }
 
 func (r Routes) createTeam(ctx context.Context, in *createTeamInput) (*httpapi.Body[scores.Team], error) {
-	team, err := r.Scores.Games.CreateTeam(ctx, scores.LeaderOf(ctx).UserID, in.Key, in.Body)
-	return httpapi.Reply(team), err
+	name, err := httpapi.Name("name", in.Body.Name)
+	if err != nil {
+		return nil, err
+	}
+	team, err := r.Scores.Games.CreateTeam(ctx, scores.LeaderOf(ctx).UserID, in.Key, scores.NewTeam{Name: name, Color: in.Body.Color})
+	return httpapi.Reply(team), explain(err)
 }
 
 func (r Routes) editTeam(ctx context.Context, in *editTeamInput) (*httpapi.Body[scores.Team], error) {
+	if in.Body.Name != nil {
+		name, err := httpapi.Name("name", *in.Body.Name)
+		if err != nil {
+			return nil, err
+		}
+		in.Body.Name = &name
+	}
 	team, err := r.Scores.Games.EditTeam(ctx, scores.LeaderOf(ctx).UserID, in.ID, in.Body)
-	return httpapi.Reply(team), err
+	return httpapi.Reply(team), explain(err)
 }
 
 func (r Routes) deleteTeam(ctx context.Context, in *TeamPath) (*struct{}, error) {
-	return nil, r.Scores.Games.DeleteTeam(ctx, scores.LeaderOf(ctx).UserID, in.ID)
+	return nil, explain(r.Scores.Games.DeleteTeam(ctx, scores.LeaderOf(ctx).UserID, in.ID))
 }
 
 func (r Routes) resetTeams(ctx context.Context, in *Repeatable) (*httpapi.Body[TeamList], error) {

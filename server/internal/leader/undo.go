@@ -33,7 +33,7 @@ func (r Routes) undo(ctx context.Context, in *undoInput) (*receiptOutput, error)
 	}
 	leader := scores.LeaderOf(ctx)
 	receipt, totals, err := r.Scores.Undo(ctx, scoresync.UndoRequest{
-		AwardID: in.AwardID, UserID: leader.UserID, Helper: helperOf(leader.Pass), Background: in.background(),
+		AwardID: in.AwardID, UserID: leader.UserID, Helper: leader.Pass.Helper(), Background: in.background(),
 		Age: seconds(in.Age), FirstAttemptAge: seconds(in.FirstAttemptAge),
 	})
 	if err != nil {

@@ -6,11 +6,13 @@ import (
 	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // Session is who is signed in, and what of theirs is unfinished.
@@ -50,11 +52,11 @@ func toSection(s osmclient.Section) Section {
 
 func (r Routes) registerSession(api huma.API) {
 	huma.Register(api, huma.Operation{
-		OperationID: "getSession", Method: http.MethodGet, Path: "/session", Metadata: withAnyProfile(), Tags: []string{"Session"},
+		OperationID: "getSession", Method: http.MethodGet, Path: "/session", Metadata: signin.WithAnyProfile(), Tags: []string{"Session"},
 		Summary: "Say who is signed in, and what is unfinished",
 	}, r.session)
 	huma.Register(api, huma.Operation{
-		OperationID: "listSections", Method: http.MethodGet, Path: "/sections", Metadata: withAnyProfile(), Tags: []string{"Session"},
+		OperationID: "listSections", Method: http.MethodGet, Path: "/sections", Metadata: signin.WithAnyProfile(), Tags: []string{"Session"},
 		Summary: "List the leader's sections",
 	}, listSections)
 }
@@ -105,4 +107,47 @@ func listSections(ctx context.Context, _ *struct{}) (*httpapi.Body[SectionList],
 	}
 	list.Sections = httpapi.List(sections, toSection)
 	return httpapi.Reply(list), nil
+}
+
+// Redemption asks to start a helper's session.
+type Redemption struct {
+	Token string `json:"token" maxLength:"100" doc:"What follows #pass= in the pass's url."`
+}
+
+type redeemInput struct {
+	Key  string `header:"X-Idempotency-Key" maxLength:"255" doc:"Optional. A random value, with which the same browser can ask again after a lost reply."`
+	Body Redemption
+
+	request *http.Request
+}
+
+// Resolve implements huma.Resolver, to keep the request for its cookie, origin and address.
+func (in *redeemInput) Resolve(ctx huma.Context) []error {
+	in.request, _ = humago.Unwrap(ctx)
+	return nil
+}
+
+type redeemOutput struct {
+	Cookie string `header:"Set-Cookie" doc:"The session cookie."`
+	Body   Session
+}
+
+// RegisterRedeem adds the one operation that needs no session.
+func RegisterRedeem(api huma.API, auth *signin.Auth) {
+	huma.Register(api, huma.Operation{
+		OperationID: "redeemPass", Method: http.MethodPost, Path: "/api/admin/passes/redeem", Tags: []string{"Passes and links"},
+		Summary:     "Start a helper's session",
+		Description: "A pass is redeemed once. Any session that this browser had ends.",
+		Responses: httpapi.Errors{
+			401: "`unauthorized`: the pass has ended, has been used, or never was.",
+			403: "`forbidden`: the page is from another origin.",
+			429: "`rate_limited`: too many sign-ins from this address.",
+		}.Responses(api),
+	}, func(ctx context.Context, in *redeemInput) (*redeemOutput, error) {
+		helper, cookie, err := auth.Redeem(ctx, in.request, in.Body.Token, in.Key)
+		if err != nil {
+			return nil, err
+		}
+		return &redeemOutput{Cookie: cookie.String(), Body: toSession(helper)}, nil
+	})
 }

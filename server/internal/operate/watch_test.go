@@ -15,12 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
-	"github.com/patrolsync/patrolsync/server/internal/leader"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 func usedDatabase(t *testing.T) (url string) {
 	url = testenv.SQLiteURL(t)
-	require.NoError(t, leader.Schema.Migrate(t.Context(), testenv.Open(t, url)))
+	require.NoError(t, signin.Schema.Migrate(t.Context(), testenv.Open(t, url)))
 	return url
 }
 

@@ -2,6 +2,8 @@ package scores
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"github.com/patrolsync/patrolsync/credentials"
@@ -43,3 +45,6 @@ func WithLeader(ctx context.Context, leader Leader) context.Context {
 
 // LeaderOf returns the caller of an operation that admits only signed-in leaders.
 func LeaderOf(ctx context.Context) Leader { return ctx.Value(leaderKey{}).(Leader) }
+
+// HashSecret returns a token or a cookie as it is stored, so that a copy of the database opens nothing.
+func HashSecret(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }

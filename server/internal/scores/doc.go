@@ -3,5 +3,5 @@
 // links that share a section with people who have no OSM login. A leader's game
 // teams are their section 0, and [Keeper] hides that they do not live in OSM.
 //
-// The package has no routes, but its errors are replies that a route can send.
+// The package knows no HTTP: the routes turn its errors into replies.
 package scores

@@ -2,35 +2,31 @@ package scores
 
 import (
 	"errors"
-	"net/http"
-	"time"
-
-	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/osmclient"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"fmt"
 )
 
-// ExplainOSM returns the reply for a failed use of a leader's OSM login, or nil
-// if the fault is this server's.
-func ExplainOSM(err error) *httpapi.Error {
-	if until, limited := osmclient.RetryAt(err); limited {
-		return httpapi.RateLimited("OSM is limiting requests.", time.Until(until))
-	}
-	_, fromOSM := errors.AsType[*osmclient.Error](err)
-	switch {
-	case errors.Is(err, osmclient.ErrBlocked):
-		return httpapi.Errorf(http.StatusServiceUnavailable, "service_blocked", "OSM has blocked this application. Whoever runs it must settle that with OSM, and then lift the block.")
-	case errors.Is(err, osmclient.ErrRevoked), errors.Is(err, credentials.ErrUndecryptable):
-		return httpapi.Errorf(http.StatusForbidden, "auth_revoked", "Your login to OSM has ended. Sign in again.")
-	case errors.Is(err, osmclient.ErrInvalidClient):
-		return httpapi.Errorf(http.StatusBadGateway, "upstream_error", "OSM does not accept this server's client id and secret. Whoever runs it must correct them.")
-	case fromOSM && !errors.Is(err, osmclient.ErrBadReply), errors.Is(err, osmclient.ErrUnavailable):
-		return httpapi.Errorf(http.StatusBadGateway, "upstream_error", "OSM is not answering properly. Try again shortly.")
-	}
-	return nil
+var (
+	// ErrForbidden means that a section is not the caller's.
+	ErrForbidden = errors.New("the section is not the caller's")
+	// ErrNoTeam means that a leader has no such game team.
+	ErrNoTeam = errors.New("no such game team")
+)
+
+// InvalidError refuses what a leader asked for. Its message is for them.
+type InvalidError struct {
+	// Field is empty unless one field is at fault.
+	Field, Message string
 }
 
-// NotUndoable is the reply about an award that cannot be undone.
-func NotUndoable(why string) error {
-	return httpapi.Errorf(http.StatusConflict, "not_undoable", "%s", why)
+func (e *InvalidError) Error() string { return e.Message }
+
+func invalid(field, format string, args ...any) error {
+	return &InvalidError{Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// TeamDeletedError refuses to undo an award to a game team that has been deleted.
+type TeamDeletedError struct{ Name string }
+
+func (e *TeamDeletedError) Error() string {
+	return e.Name + " has been deleted, so there is nothing to undo."
 }

@@ -108,9 +108,12 @@ func (s *Games) scores(ctx context.Context, userID int64) (scoresync.Scores, err
 	}, err
 }
 
-func totals(teams []team) (list []scoresync.Score) {
-	for _, t := range teams {
-		list = append(list, t.score())
+func totals(teams []team) []scoresync.Score { return list(teams, team.score) }
+
+func list[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
 	}
-	return list
+	return converted
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 const (
@@ -77,7 +76,7 @@ func (s *Games) submit(ctx context.Context, sub scoresync.Submission) (receipt s
 			err = scoresync.ErrKeyReused
 		}
 		if err == nil {
-			receipt.BatchID, receipt.Awards, after = entries[0].BatchID, httpapi.List(entries, entry.award), totals(g.teams)
+			receipt.BatchID, receipt.Awards, after = entries[0].BatchID, list(entries, entry.award), totals(g.teams)
 		}
 		return err
 	})
@@ -143,7 +142,7 @@ func (s *Games) history(ctx context.Context, req scoresync.HistoryRequest) (page
 	}
 	teams, teamsErr := readTeams(ctx, s.db, req.UserID)
 	reset, resetErr := lastReset(ctx, s.db, req.UserID)
-	page.Awards = httpapi.List(entries, func(e entry) scoresync.Award {
+	page.Awards = list(entries, func(e entry) scoresync.Award {
 		award := e.award()
 		award.Undoable = e.MadeAt != 0 && e.undoRefusal(teams, reset) == nil
 		return award

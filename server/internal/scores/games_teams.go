@@ -10,7 +10,6 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 const (
@@ -52,7 +51,7 @@ func (s *Games) Teams(ctx context.Context, userID int64) ([]Team, error) {
 		return nil, err
 	}
 	settings, err := s.settings.Get(ctx, ScopeOf(userID, GameTeams))
-	return httpapi.List(teams, func(t team) Team { return t.view(settings) }), err
+	return list(teams, func(t team) Team { return t.view(settings) }), err
 }
 
 // paint gives a team a colour, unless that is empty, and returns the team as it then is.
@@ -77,10 +76,6 @@ func idFor(userID int64, key string) uuid.UUID {
 // CreateTeam gives a leader another team. A repeat with the same key, which is
 // optional, returns that team as it then is.
 func (s *Games) CreateTeam(ctx context.Context, userID int64, key string, in NewTeam) (created Team, err error) {
-	name, err := httpapi.Name("name", in.Name)
-	if err != nil {
-		return created, err
-	}
 	// Ids are not counted up, so that a late award to a deleted team reaches no other.
 	random := idFor(userID, key)
 	id := 1 + int64(binary.BigEndian.Uint64(random[8:])%maxID)
@@ -90,9 +85,9 @@ func (s *Games) CreateTeam(ctx context.Context, userID int64, key string, in New
 			return err
 		}
 		if len(g.teams) >= maxTeams {
-			return httpapi.Invalid("You have %d game teams, which is the limit. Delete one first.", maxTeams)
+			return invalid("", "You have %d game teams, which is the limit. Delete one first.", maxTeams)
 		}
-		t := team{UserID: g.userID, ID: id, Name: name}
+		t := team{UserID: g.userID, ID: id, Name: in.Name}
 		if _, err = g.tx.NewInsert().Model(&t).Exec(ctx); err == nil {
 			created, err = g.paint(ctx, t, in.Color)
 		}
@@ -107,7 +102,7 @@ func (s *Games) changeTeam(ctx context.Context, userID int64, teamID string, edi
 		if id, err := strconv.ParseInt(teamID, 10, 64); err == nil && g.find(id) != nil {
 			return edit(g, g.find(id))
 		}
-		return httpapi.NotFound("game team")
+		return ErrNoTeam
 	})
 }
 
@@ -115,9 +110,7 @@ func (s *Games) changeTeam(ctx context.Context, userID int64, teamID string, edi
 func (s *Games) EditTeam(ctx context.Context, userID int64, teamID string, in TeamChange) (edited Team, err error) {
 	err = s.changeTeam(ctx, userID, teamID, func(g *game, t *team) (err error) {
 		if in.Name != nil {
-			if t.Name, err = httpapi.Name("name", *in.Name); err != nil {
-				return err
-			}
+			t.Name = *in.Name
 		}
 		if _, err = g.tx.NewUpdate().Model(t).WherePK().Exec(ctx); err == nil {
 			edited, err = g.paint(ctx, *t, in.Color)

@@ -71,7 +71,7 @@ func (e entry) undoRefusal(teams []team, reset int64) error {
 	case e.Seq <= reset:
 		return scoresync.ErrBeforeReset
 	case !slices.ContainsFunc(teams, func(t team) bool { return t.ID == e.TeamID }):
-		return NotUndoable(e.TeamName + " has been deleted, so there is nothing to undo.")
+		return &TeamDeletedError{Name: e.TeamName}
 	}
 	return nil
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 // maxGrants is the most passes, and the most links, that one section can have.
@@ -55,7 +54,7 @@ func (g Grant) grant() Grant { return g }
 func NewGrant(userID, sectionID int64, name string, life time.Duration) (_ Grant, token string) {
 	now, token := time.Now(), rand.Text()
 	g := Grant{
-		ID: uuid.NewString(), UserID: userID, SectionID: sectionID, Name: name, TokenHash: httpapi.HashSecret(token),
+		ID: uuid.NewString(), UserID: userID, SectionID: sectionID, Name: name, TokenHash: HashSecret(token),
 		CreatedAt: now.UnixMicro(), ExpiresAt: math.MaxInt64,
 	}
 	if life > 0 {
@@ -103,7 +102,7 @@ func (s *Grants[T]) Add(ctx context.Context, item T) error {
 		return err
 	}
 	if len(existing) >= maxGrants {
-		return httpapi.Invalid("This section has %d already, which is the limit. End one first.", maxGrants)
+		return invalid("", "This section has %d already, which is the limit. End one first.", maxGrants)
 	}
 	if _, err = s.db.NewInsert().Model(&item).Exec(ctx); err == nil {
 		s.changed(item.grant())
@@ -119,10 +118,10 @@ func (s *Grants[T]) List(ctx context.Context, scope Scope) ([]T, error) {
 
 // ByToken returns the one that has a token, or ErrNoGrant.
 func (s *Grants[T]) ByToken(ctx context.Context, token string) (T, error) {
-	return s.one(ctx, "token_hash = ?", httpapi.HashSecret(token))
+	return s.one(ctx, "token_hash = ?", HashSecret(token))
 }
 
-// EndFor ends one that the leader may end: any of their sections'. Otherwise it returns ErrNoGrant or Forbidden.
+// EndFor ends one that the leader may end: any of their sections'. Otherwise it returns ErrNoGrant or ErrForbidden.
 func (s *Grants[T]) EndFor(ctx context.Context, leader credentials.Account, id string) error {
 	if uuid.Validate(id) != nil {
 		return ErrNoGrant
@@ -131,8 +130,9 @@ func (s *Grants[T]) EndFor(ctx context.Context, leader credentials.Account, id s
 	if err != nil {
 		return err
 	}
-	if g := item.grant(); CheckSections(leader, g.SectionID) != nil || ScopeOf(leader.UserID, g.SectionID) != g.Scope() {
-		return Forbidden()
+	g := item.grant()
+	if _, has := FindSection(leader, g.SectionID); !has || ScopeOf(leader.UserID, g.SectionID) != g.Scope() {
+		return ErrForbidden
 	}
 	return s.End(ctx, item)
 }

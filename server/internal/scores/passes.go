@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
 // Passes is the store of passes, with the sessions that they start.
@@ -18,7 +18,7 @@ func (s Passes) Redeem(ctx context.Context, token, session string) (Pass, error)
 	if err != nil {
 		return pass, err
 	}
-	pass.SessionHash = httpapi.HashSecret(session)
+	pass.SessionHash = HashSecret(session)
 	bound, err := sqldb.Changed(s.db.NewUpdate().Model(&pass).Column("session_hash").WherePK().
 		Where("session_hash IS NULL OR session_hash = ?", pass.SessionHash).Exec(ctx))
 	if !bound {
@@ -30,5 +30,13 @@ func (s Passes) Redeem(ctx context.Context, token, session string) (Pass, error)
 
 // BySession returns the pass that a helper's cookie belongs to, or ErrNoGrant.
 func (s Passes) BySession(ctx context.Context, session string) (Pass, error) {
-	return s.one(ctx, "session_hash = ?", httpapi.HashSecret(session))
+	return s.one(ctx, "session_hash = ?", HashSecret(session))
+}
+
+// Helper returns who acts under a pass. With no pass it is the zero value, which means the leader.
+func (p *Pass) Helper() scoresync.Helper {
+	if p == nil {
+		return scoresync.Helper{}
+	}
+	return scoresync.Helper{ID: p.ID, Name: p.Name}
 }

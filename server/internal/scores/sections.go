@@ -1,11 +1,8 @@
 package scores
 
 import (
-	"net/http"
-
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 // GameTeams is the id of the section that holds a leader's own teams.
@@ -32,19 +29,4 @@ func FindSection(account credentials.Account, sectionID int64) (osmclient.Sectio
 		return osmclient.Section{Name: "Game teams"}, true
 	}
 	return account.Section(sectionID)
-}
-
-// Forbidden is the reply about a section that is not the caller's.
-func Forbidden() error {
-	return httpapi.Errorf(http.StatusForbidden, "forbidden", "This section is not one of yours in OSM. If that has just changed, sign in again.")
-}
-
-// CheckSections returns Forbidden unless every one of the sections is the leader's.
-func CheckSections(account credentials.Account, sectionIDs ...int64) error {
-	for _, id := range sectionIDs {
-		if _, ok := FindSection(account, id); !ok {
-			return Forbidden()
-		}
-	}
-	return nil
 }

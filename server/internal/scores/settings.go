@@ -10,12 +10,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
 // maxColors is the most patrols of one section that can have a colour.
@@ -23,11 +21,6 @@ const maxColors = 200
 
 // Color is one of the colours that an LED panel can tell apart.
 type Color string
-
-// Schema implements huma.SchemaProvider.
-func (Color) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{Type: huma.TypeString, Enum: []any{"red", "green", "blue", "yellow", "cyan", "magenta", "orange", "white"}}
-}
 
 // Settings says how a section is shown.
 type Settings struct {
@@ -41,14 +34,14 @@ func (s Settings) check() error {
 		return points == 0 || points < -scoresync.MaxPoints || points > scoresync.MaxPoints
 	})
 	if s.QuickPoints != nil && (len(s.QuickPoints) != 3 || len(usable) != 3) {
-		return httpapi.Invalid("Choose three different amounts from -%d to %[1]d, and not 0.", scoresync.MaxPoints).About("quickPoints")
+		return invalid("quickPoints", "Choose three different amounts from -%d to %[1]d, and not 0.", scoresync.MaxPoints)
 	}
 	if len(s.PatrolColors) > maxColors {
-		return httpapi.Invalid("A section can have colours for at most %d patrols.", maxColors)
+		return invalid("", "A section can have colours for at most %d patrols.", maxColors)
 	}
 	for key := range s.PatrolColors {
 		if id, err := strconv.ParseInt(key, 10, 64); err != nil || id <= 0 || strconv.FormatInt(id, 10) != key {
-			return httpapi.Invalid("patrolColors must have patrol ids as its keys")
+			return invalid("", "patrolColors must have patrol ids as its keys")
 		}
 	}
 	return nil

@@ -1,4 +1,4 @@
-package leader
+package signin
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
 // slideEvery is how stale a session's expiry may get before a request moves it on, so that most requests write nothing.
@@ -43,14 +43,14 @@ func NewSessions(db *bun.DB, lifetime time.Duration) *Sessions {
 func (s *Sessions) Start(ctx context.Context, userID int64) (token string, err error) {
 	token = rand.Text()
 	_, err = s.db.ExecContext(ctx, "INSERT INTO patrolsync_sessions (token_hash, user_id, expires_at) VALUES (?, ?, ?)",
-		httpapi.HashSecret(token), userID, s.now().Add(s.lifetime).UnixMicro())
+		scores.HashSecret(token), userID, s.now().Add(s.lifetime).UnixMicro())
 	return token, err
 }
 
 // Use returns whose session a token is, or errNoSession. extended says that the
 // session now lasts a whole lifetime again, so its cookie should too.
 func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extended bool, err error) {
-	now, key := s.now(), httpapi.HashSecret(token)
+	now, key := s.now(), scores.HashSecret(token)
 	userID, expires, err := s.find(ctx, key, now)
 	if err != nil || time.UnixMicro(expires).Sub(now) > s.lifetime-slideEvery {
 		return userID, false, err
@@ -62,7 +62,7 @@ func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extende
 
 // Check returns errNoSession if a token's session has ended. It does not count as a use.
 func (s *Sessions) Check(ctx context.Context, token string) error {
-	_, _, err := s.find(ctx, httpapi.HashSecret(token), s.now())
+	_, _, err := s.find(ctx, scores.HashSecret(token), s.now())
 	return err
 }
 
@@ -84,7 +84,7 @@ func (s *Sessions) HasSession(ctx context.Context, userID int64) (has bool, err 
 
 // End ends the session of a token, if it has one.
 func (s *Sessions) End(ctx context.Context, token string) error {
-	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE token_hash = ?", httpapi.HashSecret(token))
+	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE token_hash = ?", scores.HashSecret(token))
 	return err
 }
 
@@ -92,4 +92,9 @@ func (s *Sessions) End(ctx context.Context, token string) error {
 func (s *Sessions) DeleteExpired(ctx context.Context) error {
 	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE expires_at <= ?", s.now().UnixMicro())
 	return err
+}
+
+// ForgetSessions signs a leader out everywhere, and reports whether they were signed in.
+func ForgetSessions(ctx context.Context, db *bun.DB, userID int64) (bool, error) {
+	return sqldb.Changed(db.ExecContext(ctx, "DELETE FROM patrolsync_sessions WHERE user_id = ?", userID))
 }

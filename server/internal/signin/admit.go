@@ -1,4 +1,4 @@
-package leader
+package signin
 
 import (
 	"context"
@@ -67,12 +67,12 @@ func document(api huma.API, op *huma.Operation) {
 	}
 }
 
-// anyProfile is the key in an operation's Metadata that withAnyProfile sets.
+// anyProfile is the key in an operation's Metadata that WithAnyProfile sets.
 const anyProfile = "anyProfile"
 
-// withAnyProfile is the Metadata of an operation that works however old the leader's
+// WithAnyProfile is the Metadata of an operation that works however old the leader's
 // profile is. If it writes, it never waits for OSM either.
-func withAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
+func WithAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
 
 // Admit returns the leader who sent r, or the reply that refuses it, for a route
 // outside the API. It refuses helpers: people who award under a leader's login,
@@ -101,7 +101,7 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 		return leader, httpapi.Errorf(http.StatusForbidden, "csrf_invalid", "X-CSRF-Token is missing or not this session's. Take csrfToken from /api/admin/session.")
 	}
 	// Each helper has a rate of their own, so that they cannot use up their leader's.
-	if wait, ok := s.requests.Take(requester{leader.UserID, helperOf(leader.Pass).ID}); !ok {
+	if wait, ok := s.requests.Take(requester{leader.UserID, leader.Pass.Helper().ID}); !ok {
 		return leader, httpapi.RateLimited("You are sending more than 20 requests a second.", wait)
 	}
 	if leader.Pass != nil {
@@ -122,7 +122,7 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 	// With a revoked login the profile cannot be read again, so once it is old
 	// nothing shows that the leader still has its sections.
 	if needsProfile && leader.Revoked && scores.ProfileIsOld(leader.Account) {
-		return leader, scores.ExplainOSM(osmclient.ErrRevoked)
+		return leader, ExplainOSM(osmclient.ErrRevoked)
 	}
 	return leader, nil
 }

@@ -1,4 +1,4 @@
-package leader
+package signin
 
 import (
 	"context"
@@ -62,9 +62,8 @@ func (s *Auth) Register(mux *http.ServeMux, api huma.API) {
 			Description: "A browser is shown an error as a page.", Parameters: route.params, Responses: responses,
 		})
 	}
-	s.registerRedeem(api)
 	huma.Register(s.SignedIn(api), huma.Operation{
-		OperationID: "logout", Method: http.MethodPost, Path: "/admin/logout", Metadata: withAnyProfile(), Tags: []string{"Session"},
+		OperationID: "logout", Method: http.MethodPost, Path: "/admin/logout", Metadata: WithAnyProfile(), Tags: []string{"Session"},
 		Summary: "End this session", Description: "The leader's other sessions go on, and their awards still reach OSM.",
 	}, s.logout)
 }
@@ -178,7 +177,7 @@ func (s *Auth) explainNoCode(ctx context.Context, osmError string) *httpapi.Erro
 }
 
 func (s *Auth) explainSignIn(ctx context.Context, err error) *httpapi.Error {
-	reply := scores.ExplainOSM(err)
+	reply := ExplainOSM(err)
 	switch {
 	case errors.Is(err, errOtherGroup):
 		s.log().InfoContext(ctx, "turned away a user of another group", "event", "group_refused")

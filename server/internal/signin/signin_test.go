@@ -1,4 +1,4 @@
-package leader_test
+package signin_test
 
 import (
 	"net/url"
