@@ -14,7 +14,7 @@ import (
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/board/device"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 )
@@ -77,7 +77,7 @@ type server struct {
 	Upkeep    operate.Upkeep
 	Watch     operate.Watch
 	Hub       *push.Hub
-	Devices   *board.Devices
+	Devices   *device.Devices
 	Operator  operatorListener
 	Public    publicListener
 }

@@ -11,6 +11,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/board/device"
+	"github.com/patrolsync/patrolsync/server/internal/board/manage"
+	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -24,9 +27,9 @@ var boardsModule = fx.Provide(
 )
 
 func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *signin.Auth,
-	boards board.Routes, registry prometheus.Registerer, log *slog.Logger,
-) *board.Pairings {
-	return board.NewPairings(db, board.PairingConfig{
+	boards manage.Routes, registry prometheus.Registerer, log *slog.Logger,
+) *pairing.Pairings {
+	return pairing.NewPairings(db, pairing.Config{
 		PublicURL: addresses.PublicURL, ClientIDs: cli.List(cfg.HTTP.DeviceClientIDs), Admit: admit.Admit, Boards: boards,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Registry: registry, Logger: log,
 	})
@@ -34,17 +37,17 @@ func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *signin.Auth,
 
 func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper scores.Keeper, access scores.Access, shown *scores.SettingsStore,
 	links *scores.Grants[scores.Link], guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
-) *board.Devices {
+) *device.Devices {
 	m.Read("boards_paired", "Boards that are paired.", store.CountPaired)
 	m.Read("boards_online", "Boards with a socket open on any replica.", store.CountOnline)
-	return board.NewDevices(board.DevicesConfig{
+	return device.NewDevices(device.Config{
 		Boards: store, Links: links, Leaders: leaders, Scores: keeper, Access: access, Settings: shown, Guard: guard, Hub: sockets, Events: events,
 		Zone: cfg.OSM.Zone, Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Registry: m.Registry, Logger: log,
 	})
 }
 
-func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, log *slog.Logger) board.Routes {
-	return board.Routes{Store: store, Leaders: leaders, Zone: cfg.OSM.Zone, Logger: log}
+func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, settings *scores.SettingsStore, devices *device.Devices, log *slog.Logger) manage.Routes {
+	return manage.Routes{Store: store, Leaders: leaders, Settings: settings, Results: devices.Results, Zone: cfg.OSM.Zone, Logger: log}
 }
 
 func newLive(admit *signin.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *signin.Live {
@@ -54,9 +57,9 @@ func newLive(admit *signin.Auth, sockets *push.Hub, events *push.Bus, log *slog.
 // boardRoutes is the part of LISTEN_ADDR that is about boards and what they show.
 type boardRoutes struct {
 	fx.In
-	Boards  board.Routes
-	Pairing *board.Pairings
-	Devices *board.Devices
+	Boards  manage.Routes
+	Pairing *pairing.Pairings
+	Devices *device.Devices
 	Live    *signin.Live
 }
 
@@ -64,6 +67,5 @@ func (r boardRoutes) register(mux *http.ServeMux, api, signedIn huma.API) {
 	r.Boards.Register(signedIn)
 	r.Pairing.Register(mux, api, signedIn)
 	r.Devices.Register(mux, api)
-	r.Devices.RegisterDisplay(signedIn)
 	r.Live.Register(mux, api)
 }

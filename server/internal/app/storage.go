@@ -27,6 +27,7 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
 	"github.com/patrolsync/patrolsync/ratelimit/sqllimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 	"github.com/patrolsync/patrolsync/server/internal/signin"
@@ -59,7 +60,7 @@ func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
 func Migrate(ctx context.Context, db *sql.DB) error {
 	for _, migrate := range []func(context.Context, *sql.DB) error{
 		sqlstore.Migrate, sqlledger.Migrate, sqlcreds.Migrate, sqllimit.Migrate, sqlcache.Migrate, signin.Schema.Migrate,
-		board.Schema.Migrate, board.PairingSchema.Migrate, operate.Schema.Migrate,
+		board.Schema.Migrate, pairing.Schema.Migrate, operate.Schema.Migrate,
 		scores.SettingsSchema.Migrate, scores.GameSchema.Migrate, scores.GrantSchema.Migrate,
 	} {
 		if err := migrate(ctx, db); err != nil {

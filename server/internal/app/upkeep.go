@@ -10,13 +10,14 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 func newUpkeep(cfg Config, locker outbox.Locker, ledger scoresync.Ledger, logins *credentials.Manager, keeper scores.Keeper,
-	sessions *signin.Sessions, boards *board.Store, pairings *board.Pairings, passes scores.Passes, links *scores.Grants[scores.Link],
+	sessions *signin.Sessions, boards *board.Store, pairings *pairing.Pairings, passes scores.Passes, links *scores.Grants[scores.Link],
 	settings *scores.SettingsStore, values *sqlkv.Store, m operate.Metrics, log *slog.Logger,
 ) operate.Upkeep {
 	return operate.Upkeep{

@@ -3,6 +3,7 @@ package board
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/credentials"
@@ -23,49 +24,50 @@ const (
 type Directory struct {
 	records credentials.Store
 	rights  scores.Access
-	rosters recent[struct{}, roster]
+	rosters Recent[struct{}, Roster]
 }
 
 // NewDirectory returns a directory of the logins in records.
 func NewDirectory(records credentials.Store, rights scores.Access, events *push.Bus) *Directory {
-	d := &Directory{records: records, rights: rights, rosters: recent[struct{}, roster]{life: rosterLife}}
+	d := &Directory{records: records, rights: rights, rosters: Recent[struct{}, Roster]{Life: rosterLife}}
 	events.Subscribe(func(e push.Event) {
 		if e.Kind == push.SessionChanged || e.Kind == push.Missed {
-			d.rosters.forget()
+			d.rosters.Forget()
 		}
 	})
 	return d
 }
 
-// roster is what the stored profiles said at one time.
-type roster struct {
-	// listed has, by section, the users whose profiles list it. Their logins may
+// Roster is what the stored profiles said at one time.
+type Roster struct {
+	// Listed has, by section, the users whose profiles list it. Their logins may
 	// be revoked, their group not allowed, or the section refused them by OSM.
-	listed                    map[int64][]int64
-	sectionNames, leaderNames map[int64]string
+	Listed                    map[int64][]int64
+	SectionNames, LeaderNames map[int64]string
 }
 
-func (d *Directory) roster(ctx context.Context) (roster, error) {
-	return d.rosters.get(ctx, struct{}{}, func(ctx context.Context, _ struct{}) (roster, error) {
-		r := roster{listed: map[int64][]int64{}, sectionNames: map[int64]string{}, leaderNames: map[int64]string{}}
+// Roster returns what the stored profiles say. Callers share it, and must not change it.
+func (d *Directory) Roster(ctx context.Context) (Roster, error) {
+	return d.rosters.Get(ctx, struct{}{}, func(ctx context.Context, _ struct{}) (Roster, error) {
+		r := Roster{Listed: map[int64][]int64{}, SectionNames: map[int64]string{}, LeaderNames: map[int64]string{}}
 		for after := int64(0); ; {
 			page, err := d.records.List(ctx, after, loginsAtOnce)
 			if err != nil || len(page) == 0 {
 				return r, err
 			}
 			for _, login := range page {
-				after, r.leaderNames[login.UserID] = login.UserID, login.Name
+				after, r.LeaderNames[login.UserID] = login.UserID, login.Name
 				for _, section := range login.Sections {
-					r.listed[section.ID], r.sectionNames[section.ID] = append(r.listed[section.ID], login.UserID), section.Name
+					r.Listed[section.ID], r.SectionNames[section.ID] = append(r.Listed[section.ID], login.UserID), section.Name
 				}
 			}
 		}
 	})
 }
 
-// canRead reports whether any leader of a section has a login that OSM has not ended.
-func (d *Directory) canRead(ctx context.Context, r roster, sectionID int64) (bool, error) {
-	for _, userID := range r.listed[sectionID] {
+// CanRead reports whether any leader of a section has a login that OSM has not ended.
+func (d *Directory) CanRead(ctx context.Context, r Roster, sectionID int64) (bool, error) {
+	for _, userID := range r.Listed[sectionID] {
 		ended, err := d.rights.Logins.NeedsSignIn(ctx, userID)
 		if err != nil {
 			return false, err
@@ -80,7 +82,21 @@ func (d *Directory) canRead(ctx context.Context, r roster, sectionID int64) (boo
 	return false, nil
 }
 
-// signInAdvice says who can mend a section that no login can read.
-func (r roster) signInAdvice(sectionID int64) string {
-	return "A leader of " + cmp.Or(r.sectionNames[sectionID], "this section") + " must sign in again."
+// SignInAdvice says who can mend a section that no login can read.
+func (r Roster) SignInAdvice(sectionID int64) string {
+	return "A leader of " + cmp.Or(r.SectionNames[sectionID], "this section") + " must sign in again."
+}
+
+// Manages reports whether a leader manages a board. Whoever paired it keeps it after
+// leaving its sections, but only while no other leader could take it over, and OSM has not refused them one.
+func (d *Directory) Manages(ctx context.Context, r Roster, userID int64, b Board) (bool, error) {
+	keeps := b.UserID == userID
+	for _, id := range b.Homes() {
+		leaders, err := d.rights.Leading(ctx, id, r.Listed[id]...)
+		if err != nil || slices.Contains(leaders, userID) {
+			return err == nil, err
+		}
+		keeps = keeps && len(leaders) == 0 && !d.rights.IsRefused(ctx, userID, id)
+	}
+	return keeps, nil
 }

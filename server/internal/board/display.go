@@ -8,42 +8,11 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-const (
-	// dayBegins is the hour at which one night's points end and the next's begin. A night can so run past midnight.
-	dayBegins = 4
-	// winnerStays is how long a finished reveal stays up before the live scores return.
-	winnerStays = 15 * time.Minute
-)
+// dayBegins is the hour at which one night's points end and the next's begin. A night can so run past midnight.
+const dayBegins = 4
 
-// Display is what a section's boards and links show of its scores.
-type Display struct {
-	Tonight   bool       `json:"tonight" doc:"Tonight's points take the place of the totals."`
-	Hidden    bool       `json:"hidden" doc:"The scores are hidden, or are being revealed."`
-	Until     *time.Time `json:"until,omitempty" doc:"While hidden: when the live scores return by themselves."`
-	Revealed  int        `json:"revealed" doc:"How many places have been revealed. Equal scores are one place." example:"2"`
-	NextPlace int        `json:"nextPlace" doc:"The place that is revealed next. It is 0 before a reveal, and after the winner." example:"4"`
-}
-
-// DisplayChange changes what it names, and leaves the rest. Sending it twice is the same as once.
-type DisplayChange struct {
-	Tonight *bool `json:"tonight,omitempty" doc:"True lasts until 04:00."`
-	Hidden  *bool `json:"hidden,omitempty" doc:"True hides every score, and false shows them all. Either ends a reveal."`
-	Days    int   `json:"days,omitempty" minimum:"1" maximum:"92" doc:"With hidden: the scores return at 04:00 after this many days. The default is 1, the coming morning." example:"1"`
-	Reveal  int   `json:"reveal,omitempty" minimum:"1" doc:"Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else."`
-}
-
-func (c DisplayChange) check() error {
-	switch {
-	case c.Days != 0 && (c.Hidden == nil || !*c.Hidden):
-		return httpapi.Invalid("days needs hidden to be true").About("days")
-	case c.Reveal != 0 && (c.Hidden != nil || c.Tonight != nil):
-		return httpapi.Invalid("reveal must be sent by itself").About("reveal")
-	}
-	return nil
-}
-
-// morning returns the start of the day that is some days after the one under way. now must be in the schedule's zone.
-func morning(now time.Time, days int) time.Time {
+// Morning returns the start of the day that is some days after the one under way. now must be in the schedule's zone.
+func Morning(now time.Time, days int) time.Time {
 	if now.Hour() < dayBegins {
 		days--
 	}
@@ -51,71 +20,21 @@ func morning(now time.Time, days int) time.Time {
 	return time.Date(year, month, day+days, dayBegins, 0, 0, 0, now.Location())
 }
 
-// apply makes a change that is not a reveal. now must be in the schedule's zone.
-func (c DisplayChange) apply(d *scores.Display, sectionName string, now time.Time) {
-	if c.Tonight != nil {
-		if d.TonightUntil = (time.Time{}); *c.Tonight {
-			d.TonightUntil = morning(now, 1).UTC()
-		}
-	}
-	if c.Hidden != nil {
-		if d.Hiding = (scores.Hiding{}); *c.Hidden {
-			d.Hiding = scores.Hiding{Until: morning(now, max(1, c.Days)).UTC(), SectionName: sectionName}
-		}
-	}
-}
-
-// reveal shows the nth place from the last. Naming the place makes a repeat, or two
-// leaders who tap at once, one step. The first step fixes the scores at those of
-// fixed, so that a late award cannot move a patrol that the hall has already seen.
-func reveal(d *scores.Display, n int, fixed scores.Hiding, now time.Time) error {
-	h := &d.Hiding
-	switch {
-	case !d.Hidden():
-		return overtaken("The scores are not hidden now, so there is nothing to reveal.")
-	case n <= h.Revealed:
-		return nil
-	case n > h.Revealed+1:
-		return overtaken("The scores have been hidden again, so the reveal starts from last place.")
-	case n == 1:
-		h.Results, h.Tonight = fixed.Results, fixed.Tonight
-	}
-	switch places := len(placeScores(h.Results)); {
-	case places == 0:
-		return httpapi.Invalid("There are no patrols to reveal.").About("reveal")
-	case n > places:
-		return httpapi.Invalid("Every place has been revealed.").About("reveal")
-	case n == places:
-		h.Until = now.Add(winnerStays).UTC().Truncate(time.Second)
-	}
-	h.Revealed = n
-	return nil
-}
-
-// placeScores returns the score of each place, lowest first.
-func placeScores(results []scores.Patrol) []int64 {
+// PlaceScores returns the score of each place, lowest first.
+func PlaceScores(results []scores.Patrol) []int64 {
 	return slices.Compact(slices.Sorted(slices.Values(httpapi.List(results, func(p scores.Patrol) int64 { return p.Score }))))
 }
 
-// lastPlaces returns the patrols in the last n places, in name order.
-func lastPlaces(results []scores.Patrol, n int) []scores.Patrol {
-	shown := placeScores(results)[:n]
+// LastPlaces returns the patrols in the last n places, in name order.
+func LastPlaces(results []scores.Patrol, n int) []scores.Patrol {
+	shown := PlaceScores(results)[:n]
 	return slices.DeleteFunc(append([]scores.Patrol{}, results...), func(p scores.Patrol) bool { return !slices.Contains(shown, p.Score) })
 }
 
-// showsTonight reports whether the scores on show, or those to be revealed, are tonight's points.
-func showsTonight(d scores.Display) bool {
+// ShowsTonight reports whether the scores on show, or those to be revealed, are tonight's points.
+func ShowsTonight(d scores.Display) bool {
 	if d.Hiding.Revealed > 0 {
 		return d.Hiding.Tonight
 	}
 	return d.Tonight()
-}
-
-func describeDisplay(d scores.Display) Display {
-	h := d.Hiding
-	out := Display{Tonight: showsTonight(d), Hidden: d.Hidden(), Until: httpapi.Time(h.Until), Revealed: h.Revealed}
-	if h.Revealed < len(placeScores(h.Results)) {
-		out.NextPlace = 1 + len(h.Results) - len(lastPlaces(h.Results, h.Revealed+1))
-	}
-	return out
 }

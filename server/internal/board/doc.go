@@ -1,10 +1,8 @@
-// Package board is everything about scoreboards.
+// Package board is what a scoreboard is, and where it is kept: [Board], with its
+// [Schedule] and [Timer], the [Store], and the [Directory] of a section's leaders.
+// The packages below it speak HTTP:
 //
-//   - [Pairings] gives a board its token, by the device flow of RFC 8628: the
-//     board shows a code, and a leader who is signed in approves it.
-//   - [Devices] is what a paired board calls: its scores and its socket. A
-//     read-only link gets its scores there too. Leaders choose with a [Display]
-//     whether both get totals, tonight's points, or a reveal.
-//   - [Routes] is how leaders manage a board's name, schedule, guests and timer.
-//   - [Store] keeps the boards for all three, and [Directory] finds the leaders of a section.
+//   - pairing gives a board its token, once a leader has approved the code that it shows.
+//   - device is what a paired board or a read-only link calls: its scores and its socket.
+//   - manage is what leaders set: a board's name, schedule, guests and timer, and a section's display.
 package board

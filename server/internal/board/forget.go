@@ -18,10 +18,10 @@ func (s *Store) Forget(ctx context.Context, userID int64) (found bool, err error
 	}
 	errUnchanged, errAbandoned := errors.New("the leader is not on the board"), errors.New("the board was the leader's alone")
 	for _, listed := range boards {
-		b, err := s.update(ctx, "id = ?", listed.ID, func(b *Board) error {
+		b, err := s.Update(ctx, listed.ID, func(b *Board) error {
 			changed := b.forget(userID)
 			switch {
-			case b.UserID == userID && len(b.targets())+len(b.sections()) == 0:
+			case b.UserID == userID && len(b.Targets())+len(b.Sections()) == 0:
 				return errAbandoned
 			case !changed:
 				return errUnchanged
@@ -29,9 +29,9 @@ func (s *Store) Forget(ctx context.Context, userID int64) (found bool, err error
 			return nil
 		})
 		if errors.Is(err, errAbandoned) {
-			err = s.delete(ctx, b)
+			err = s.Delete(ctx, b)
 		}
-		if err != nil && !errors.Is(err, errUnchanged) && !errors.Is(err, errNoBoard) {
+		if err != nil && !errors.Is(err, errUnchanged) && !errors.Is(err, ErrNoBoard) {
 			return found, err
 		}
 		found = found || err == nil
@@ -41,13 +41,13 @@ func (s *Store) Forget(ctx context.Context, userID int64) (found bool, err error
 
 // forget reports whether it changed the board. UserID stays, since the column needs a value and an id is all that it is.
 func (b *Board) forget(userID int64) bool {
-	changed, added := b.showsTeamsOf(userID), len(b.AddedBy)
-	b.drop(func(t target) bool { return t.OwnerID == userID })
+	changed, added := b.ShowsTeamsOf(userID), len(b.AddedBy)
+	b.Drop(func(t Target) bool { return t.OwnerID == userID })
 	maps.DeleteFunc(b.AddedBy, func(_, by int64) bool { return by == userID })
 	if b.Invitation.From == userID {
-		b.Invitation, changed = invitation{}, true
+		b.Invitation, changed = Invitation{}, true
 	}
-	if b.UserID == userID && len(b.homes()) == 0 && len(b.Guests) > 0 {
+	if b.UserID == userID && len(b.Homes()) == 0 && len(b.Guests) > 0 {
 		// Nobody else manages the board, so its guest sections become its home ones.
 		b.Displaced, changed = slices.Clone(b.Guests), true
 	}

@@ -8,11 +8,11 @@ import (
 	"github.com/uptrace/bun"
 )
 
-// renewEvery is how often a replica must call Connected for the boards that it holds.
-const renewEvery = 30 * time.Second
+// RenewEvery is how often a replica must call Connected for the boards that it holds.
+const RenewEvery = 30 * time.Second
 
 // lapsed is the time before which a socket's row says nothing, since its replica may be dead.
-func lapsed() int64 { return time.Now().Add(-5 * renewEvery / 2).UnixMicro() }
+func lapsed() int64 { return time.Now().Add(-5 * RenewEvery / 2).UnixMicro() }
 
 // Connected records that this replica has sockets of these boards.
 func (s *Store) Connected(ctx context.Context, ids ...string) error {

@@ -13,14 +13,14 @@ import (
 // readTimeout bounds a shared read, which no one caller may cancel.
 const readTimeout = 2 * time.Minute
 
-// recent lets callers share a read that began less than life ago. It is a
+// Recent lets callers share a read that began less than Life ago. It is a
 // singleflight group that also keeps its results, and is replaced as a whole
 // once it is that old. Errors are not kept.
-type recent[K comparable, V any] struct {
-	life time.Duration
-	// onlyIfShared keeps a result only if a second caller came during its read.
+type Recent[K comparable, V any] struct {
+	Life time.Duration
+	// OnlyIfShared keeps a result only if a second caller came during its read.
 	// A board that asks alone then always gets a read of its own.
-	onlyIfShared bool
+	OnlyIfShared bool
 
 	current atomic.Pointer[period]
 }
@@ -31,9 +31,10 @@ type period struct {
 	results sync.Map
 }
 
-func (r *recent[K, V]) get(ctx context.Context, key K, read func(context.Context, K) (V, error)) (V, error) {
+// Get returns a recent result for key, or else calls read.
+func (r *Recent[K, V]) Get(ctx context.Context, key K, read func(context.Context, K) (V, error)) (V, error) {
 	p := r.current.Load()
-	for ; p == nil || time.Since(p.began) >= r.life; p = r.current.Load() {
+	for ; p == nil || time.Since(p.began) >= r.Life; p = r.current.Load() {
 		r.current.CompareAndSwap(p, &period{began: time.Now()})
 	}
 	if value, ok := p.results.Load(key); ok {
@@ -44,11 +45,11 @@ func (r *recent[K, V]) get(ctx context.Context, key K, read func(context.Context
 		defer cancel()
 		return read(ctx, key)
 	})
-	if err == nil && (shared || !r.onlyIfShared) {
+	if err == nil && (shared || !r.OnlyIfShared) {
 		p.results.Store(key, value)
 	}
 	return value.(V), err
 }
 
-// forget makes later callers read again, also where a read is under way.
-func (r *recent[K, V]) forget() { r.current.Store(nil) }
+// Forget makes later callers read again, also where a read is under way.
+func (r *Recent[K, V]) Forget() { r.current.Store(nil) }

@@ -10,10 +10,10 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-const (
-	minutesInDay = 24 * 60
-	maxNights    = 50
-)
+const minutesInDay = 24 * 60
+
+// MaxNights is how many nights a schedule can have.
+const MaxNights = 50
 
 // days is in the order of time.Weekday.
 var days = []string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}
@@ -26,20 +26,21 @@ type Slot struct {
 	SectionID int64  `json:"sectionId" example:"9001"`
 }
 
-// night is a slot on a board, and whose it is.
-type night struct {
+// Night is a slot on a board, and whose it is.
+type Night struct {
 	Slot
 	// OwnerID and Guest are as in a target.
 	OwnerID int64 `json:"owner,omitempty"`
 	Guest   int64 `json:"guest,omitempty"`
 }
 
-func (n night) target() target {
-	return target{Scope: scores.ScopeOf(n.OwnerID, n.SectionID), Guest: n.Guest}
+// Target returns what the night shows.
+func (n Night) Target() Target {
+	return Target{Scope: scores.ScopeOf(n.OwnerID, n.SectionID), Guest: n.Guest}
 }
 
-// schedule is nights that do not overlap.
-type schedule []night
+// Schedule is nights that do not overlap.
+type Schedule []Night
 
 // minutes returns the time of day of a clock such as 18:30, or -1.
 func minutes(clock string) int {
@@ -55,8 +56,8 @@ func minutes(clock string) int {
 
 func clock(minutes int) string { return fmt.Sprintf("%02d:%02d", minutes/60, minutes%60) }
 
-// clean checks the slot in a field of a request, and writes its times in one form.
-func (s Slot) clean(field string) (Slot, error) {
+// Clean checks the slot in a field of a request, and writes its times in one form.
+func (s Slot) Clean(field string) (Slot, error) {
 	start, end := minutes(s.Start), minutes(s.End)
 	if end == 0 {
 		end = minutesInDay
@@ -73,17 +74,17 @@ func (s Slot) clean(field string) (Slot, error) {
 	return s, nil
 }
 
-// cleanSlots cleans the slots in a field of a request, which must not overlap.
-func cleanSlots(field string, slots []Slot) ([]Slot, error) {
+// CleanSlots cleans the slots in a field of a request, which must not overlap.
+func CleanSlots(field string, slots []Slot) ([]Slot, error) {
 	cleaned := make([]Slot, 0, len(slots))
 	for i, slot := range slots {
 		item := fmt.Sprintf("%s[%d]", field, i)
-		slot, err := slot.clean(item)
+		slot, err := slot.Clean(item)
 		if err != nil {
 			return nil, err
 		}
-		if j := slices.IndexFunc(cleaned, slot.overlaps); j >= 0 {
-			return nil, httpapi.Invalid("%s overlaps %s. Choose another time.", slot.words(), cleaned[j].words()).About(item)
+		if j := slices.IndexFunc(cleaned, slot.Overlaps); j >= 0 {
+			return nil, httpapi.Invalid("%s overlaps %s. Choose another time.", slot.Words(), cleaned[j].Words()).About(item)
 		}
 		cleaned = append(cleaned, slot)
 	}
@@ -92,16 +93,17 @@ func cleanSlots(field string, slots []Slot) ([]Slot, error) {
 
 func (s Slot) weekday() time.Weekday { return time.Weekday(slices.Index(days, s.Day)) }
 
-// words returns the slot as a leader would say it.
-func (s Slot) words() string { return fmt.Sprintf("%s %s–%s", s.weekday(), s.Start, s.End) }
+// Words returns the slot as a leader would say it.
+func (s Slot) Words() string { return fmt.Sprintf("%s %s–%s", s.weekday(), s.Start, s.End) }
 
-func (s Slot) overlaps(other Slot) bool {
+// Overlaps reports whether two clean slots share any time.
+func (s Slot) Overlaps(other Slot) bool {
 	return s.Day == other.Day && s.Start < other.End && other.Start < s.End
 }
 
-// at returns the night that now is in, if any, and the next start or end of one.
+// At returns the night that now is in, if any, and the next start or end of one.
 // It compares instants and not clocks, so the two agree when the clocks change.
-func (s schedule) at(now time.Time) (current *night, next time.Time) {
+func (s Schedule) At(now time.Time) (current *Night, next time.Time) {
 	for i, slot := range s {
 		year, month, day := now.Date()
 		day += int(slot.weekday()-now.Weekday()+7) % 7

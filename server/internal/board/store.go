@@ -19,14 +19,14 @@ import (
 // perQuery bounds the ids in one statement.
 const perQuery = 1000
 
-// errNoBoard means that no board has an id or a token.
-var errNoBoard = errors.New("no such board")
+// ErrNoBoard means that no board has an id or a token.
+var ErrNoBoard = errors.New("no such board")
 
-//go:embed migrations/*_boards*.sql
-var boardMigrations embed.FS
+//go:embed migrations
+var migrations embed.FS
 
 // Schema is the tables of boards.
-var Schema = sqldb.Schema{Name: "boards", Files: boardMigrations}
+var Schema = sqldb.Schema{Name: "boards", Files: migrations}
 
 // Store keeps the boards, and announces their changes. It is safe for concurrent use.
 type Store struct {
@@ -45,13 +45,13 @@ type stored struct{ schedule, timer, extras []byte }
 
 type storedExtras struct {
 	extras
-	Nights schedule `json:"nights,omitempty"`
+	Nights Schedule `json:"nights,omitempty"`
 }
 
 func (b Board) encode() (s stored, err error) {
 	slots, more := []Slot{}, storedExtras{extras: b.extras}
 	for _, n := range b.Schedule {
-		if n.target() == (target{Scope: scores.ScopeOf(b.UserID, n.SectionID)}) {
+		if n.Target() == (Target{Scope: scores.ScopeOf(b.UserID, n.SectionID)}) {
 			slots = append(slots, n.Slot)
 		} else {
 			more.Nights = append(more.Nights, n)
@@ -70,15 +70,15 @@ func (b *Board) decode(s stored) error {
 	err := errors.Join(json.Unmarshal(s.schedule, &slots), json.Unmarshal(s.timer, &b.Timer), json.Unmarshal(s.extras, &more))
 	b.extras, b.Schedule = more.extras, nil
 	for _, slot := range slots {
-		b.Schedule = append(b.Schedule, night{Slot: slot, OwnerID: scores.ScopeOf(b.UserID, slot.SectionID).OwnerID})
+		b.Schedule = append(b.Schedule, Night{Slot: slot, OwnerID: scores.ScopeOf(b.UserID, slot.SectionID).OwnerID})
 	}
 	b.Schedule = append(b.Schedule, more.Nights...)
-	b.tidy(time.Now())
+	b.Tidy(time.Now())
 	return err
 }
 
-// createBoard stores a new board, which has no token yet. Call tellLeaders after the commit.
-func createBoard(ctx context.Context, tx bun.Tx, b Board) error {
+// Create stores a new board, which has no token yet. Call [Store.Announce] after the commit.
+func Create(ctx context.Context, tx bun.Tx, b Board) error {
 	s, err := b.encode()
 	if err != nil {
 		return err
@@ -92,12 +92,12 @@ func createBoard(ctx context.Context, tx bun.Tx, b Board) error {
 	return index(ctx, tx, b)
 }
 
-// issueToken gives a board its token, or returns errNoBoard if it has been unpaired.
-func issueToken(ctx context.Context, tx bun.Tx, id string) (string, error) {
+// IssueToken gives a board its token, or returns ErrNoBoard if it has been unpaired.
+func IssueToken(ctx context.Context, tx bun.Tx, id string) (string, error) {
 	token := rand.Text()
 	found, err := sqldb.Changed(tx.ExecContext(ctx, "UPDATE patrolsync_boards SET token_hash = ? WHERE id = ?", scores.HashSecret(token), id))
 	if err == nil && !found {
-		err = errNoBoard
+		err = ErrNoBoard
 	}
 	return token, err
 }
@@ -132,7 +132,7 @@ func (s *Store) read(ctx context.Context, where string, args ...any) (boards []B
 
 func one(boards []Board, err error) (Board, error) {
 	if err == nil && len(boards) == 0 {
-		err = errNoBoard
+		err = ErrNoBoard
 	}
 	if err != nil {
 		return Board{}, err
@@ -140,9 +140,14 @@ func one(boards []Board, err error) (Board, error) {
 	return boards[0], nil
 }
 
-// ByToken returns the board that holds a token, or errNoBoard.
+// ByToken returns the board that holds a token, or ErrNoBoard.
 func (s *Store) ByToken(ctx context.Context, token string) (Board, error) {
 	return one(s.read(ctx, "token_hash = ?", scores.HashSecret(token)))
+}
+
+// ByID returns a board, or ErrNoBoard.
+func (s *Store) ByID(ctx context.Context, id string) (Board, error) {
+	return one(s.read(ctx, "id = ?", id))
 }
 
 // ByIDs returns those of the boards that are still paired.
@@ -160,8 +165,17 @@ func (s *Store) ByIDs(ctx context.Context, ids []string) (map[string]Board, erro
 	return found, nil
 }
 
-// update stores what edit makes of the board that a condition finds, and runs
-// it again if another leader got in between. If edit fails, it returns the board as edit left it.
+// Update stores what edit makes of a board, and runs it again if another
+// leader got in between. If edit fails, it returns the board as edit left it.
+func (s *Store) Update(ctx context.Context, id string, edit func(*Board) error) (Board, error) {
+	return s.update(ctx, "id = ?", id, edit)
+}
+
+// UpdateInvited is Update for the board whose invitation has a code.
+func (s *Store) UpdateInvited(ctx context.Context, code string, edit func(*Board) error) (Board, error) {
+	return s.update(ctx, "invitation = ?", code, edit)
+}
+
 func (s *Store) update(ctx context.Context, where string, arg any, edit func(*Board) error) (Board, error) {
 	for {
 		b, err := one(s.read(ctx, where, arg))
@@ -172,7 +186,7 @@ func (s *Store) update(ctx context.Context, where string, arg any, edit func(*Bo
 		if err := edit(&b); err != nil {
 			return b, err
 		}
-		b.tidy(time.Now())
+		b.Tidy(time.Now())
 		saved, err := s.save(ctx, b)
 		if saved && err == nil {
 			s.events.Publish(push.Event{Kind: push.BoardChanged, BoardID: b.ID})
@@ -203,11 +217,12 @@ func (s *Store) save(ctx context.Context, b Board) (saved bool, err error) {
 	return saved, err
 }
 
-func (s *Store) delete(ctx context.Context, b Board) error {
+// Delete unpairs a board.
+func (s *Store) Delete(ctx context.Context, b Board) error {
 	_, err := s.db.ExecContext(ctx, "DELETE FROM patrolsync_boards WHERE id = ?", b.ID)
 	if err == nil {
 		s.events.Publish(push.Event{Kind: push.BoardChanged, BoardID: b.ID})
-		s.tellLeaders(b.audience())
+		s.Announce(b)
 	}
 	return err
 }

@@ -15,10 +15,10 @@ import (
 type share struct{ sectionID, userID int64 }
 
 func (b Board) shares() (all []share) {
-	for _, id := range b.sections() {
+	for _, id := range b.Sections() {
 		all = append(all, share{id, b.AddedBy[id]})
 	}
-	for _, t := range b.targets() {
+	for _, t := range b.Targets() {
 		if teams := (share{userID: t.OwnerID}); t.OwnerID != 0 && !slices.Contains(all, teams) {
 			all = append(all, teams)
 		}
@@ -40,14 +40,14 @@ func index(ctx context.Context, tx bun.Tx, b Board) (err error) {
 	// The first release lists a board for every section in this table, so it gets only those that it knows of.
 	exec("DELETE FROM patrolsync_board_sections WHERE board_id = ?", b.ID)
 	b.extras = extras{}
-	for _, id := range b.homes() {
+	for _, id := range b.Homes() {
 		exec("INSERT INTO patrolsync_board_sections (board_id, section_id) VALUES (?, ?)", b.ID, id)
 	}
 	return err
 }
 
-// linkedTo returns the boards that a leader can see, and perhaps some that they no longer can.
-func (s *Store) linkedTo(ctx context.Context, account credentials.Account) ([]Board, error) {
+// LinkedTo returns the boards that a leader can see, and perhaps some that they no longer can.
+func (s *Store) LinkedTo(ctx context.Context, account credentials.Account) ([]Board, error) {
 	ids := []int64{-1} // SQL has no empty list.
 	for _, section := range account.Sections {
 		ids = append(ids, section.ID)
@@ -72,6 +72,9 @@ func (b Board) audience() []scores.Scope {
 	}
 	return scopes
 }
+
+// Announce has the apps of a board's leaders read their lists of boards again.
+func (s *Store) Announce(b Board) { s.tellLeaders(b.audience()) }
 
 // tellLeaders has the apps of an audience read their lists of boards again.
 func (s *Store) tellLeaders(audience []scores.Scope) {

@@ -7,24 +7,24 @@ import (
 
 // The states of a timer. One that has run out is idle.
 const (
-	idle    = "idle"
+	Idle    = "idle"
 	running = "running"
 	paused  = "paused"
 )
 
 // The commands that a timer takes.
 const (
-	start  = "start"
+	Start  = "start"
 	pause  = "pause"
 	resume = "resume"
 	reset  = "reset"
 )
 
-// timerReset is the message that takes the timer off a board.
-const timerReset = `{"type":"timer-reset"}`
+// TimerReset is the message that takes the timer off a board.
+const TimerReset = `{"type":"timer-reset"}`
 
-// linger is how long 0:00 stays up.
-const linger = time.Minute
+// Linger is how long 0:00 stays up.
+const Linger = time.Minute
 
 // Timer is a board's countdown, as it is stored.
 type Timer struct {
@@ -57,25 +57,26 @@ func (t Timer) left(now time.Time) time.Duration {
 	return max(0, t.Left-max(0, now.Sub(t.At)))
 }
 
-func (t Timer) state(now time.Time) TimerState {
+// State returns the countdown at an instant.
+func (t Timer) State(now time.Time) TimerState {
 	left := t.left(now)
 	state := TimerState{State: running, Remaining: int((left + time.Second - 1) / time.Second)}
 	if left == 0 {
-		state.State = idle
+		state.State = Idle
 	} else if t.Last == pause {
 		state.State, state.RemainingMs = paused, max(1, left.Milliseconds())
 	}
-	if end := t.At.Add(t.Left); (t.Last == start || t.Last == resume) && now.Before(end.Add(linger)) {
+	if end := t.At.Add(t.Left); (t.Last == Start || t.Last == resume) && now.Before(end.Add(Linger)) {
 		state.EndsAtMs = end.UnixMilli()
 	}
 	return state
 }
 
-// after returns the timer after a command. A pause or a resume that does not fit changes nothing.
-func (t Timer) after(command string, duration time.Duration, now time.Time) Timer {
+// After returns the timer after a command. A pause or a resume that does not fit changes nothing.
+func (t Timer) After(command string, duration time.Duration, now time.Time) Timer {
 	next := Timer{Step: t.Step + 1, Last: command, At: now.UTC()}
-	switch state := t.state(now).State; {
-	case command == start:
+	switch state := t.State(now).State; {
+	case command == Start:
 		next.Left = duration
 	case command == pause && state == running, command == resume && state == paused:
 		next.Left = t.left(now)
@@ -85,14 +86,14 @@ func (t Timer) after(command string, duration time.Duration, now time.Time) Time
 	return next
 }
 
-// frames returns what brings a board up to date. shown is the timer that its
+// Frames returns what brings a board up to date. shown is the timer that its
 // socket was last told of, or nil for a new socket. Each frame is a command, for
 // boards that count from its arrival, and also has the whole Countdown.
-func (t Timer) frames(shown *Timer, now time.Time) []string {
-	state := t.state(now)
+func (t Timer) Frames(shown *Timer, now time.Time) []string {
+	state := t.State(now)
 	frame := func(command string, duration int) string {
 		if state.Countdown == (Countdown{}) {
-			return timerReset
+			return TimerReset
 		}
 		encoded, _ := json.Marshal(struct { // Strings and numbers always encode.
 			Type     string `json:"type"`
@@ -105,13 +106,13 @@ func (t Timer) frames(shown *Timer, now time.Time) []string {
 	switch {
 	case t.Step == 0, shown != nil && shown.Step == t.Step:
 		return nil
-	case state.State == idle:
+	case state.State == Idle:
 		// Also for a new socket: the board may still show a timer that ended while it was away.
 		return []string{frame(reset, 0)}
-	case shown != nil && shown.Step+1 == t.Step && t.Last != start:
+	case shown != nil && shown.Step+1 == t.Step && t.Last != Start:
 		return []string{frame(t.Last, 0)}
 	case state.State == paused:
-		return []string{frame(start, state.Remaining), frame(pause, 0)}
+		return []string{frame(Start, state.Remaining), frame(pause, 0)}
 	}
-	return []string{frame(start, state.Remaining)}
+	return []string{frame(Start, state.Remaining)}
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
-	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/board/device"
+	"github.com/patrolsync/patrolsync/server/internal/board/manage"
+	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
 )
 
 // PatrolsPath is where a board gets its scores.
@@ -26,18 +28,18 @@ type Board struct {
 }
 
 // AskCode starts the pairing of a board.
-func (c Client) AskCode() board.DeviceAuthorization {
+func (c Client) AskCode() pairing.DeviceAuthorization {
 	c.t.Helper()
 	return c.askCodeAs("test-board")
 }
 
-func (c Client) askCodeAs(clientID string) board.DeviceAuthorization {
+func (c Client) askCodeAs(clientID string) pairing.DeviceAuthorization {
 	c.t.Helper()
-	return Decode[board.DeviceAuthorization](c.Post("/device/authorize", `{"client_id": "`+clientID+`", "scope": "section:member:read"}`).Want(http.StatusOK))
+	return Decode[pairing.DeviceAuthorization](c.Post("/device/authorize", `{"client_id": "`+clientID+`", "scope": "section:member:read"}`).Want(http.StatusOK))
 }
 
 // Poll asks once for a board's token.
-func (c Client) Poll(code board.DeviceAuthorization) Reply {
+func (c Client) Poll(code pairing.DeviceAuthorization) Reply {
 	return c.Post("/device/token", `{"grant_type": "urn:ietf:params:oauth:grant-type:device_code", "client_id": "test-board", "device_code": "`+code.DeviceCode+`"}`)
 }
 
@@ -50,20 +52,20 @@ func (l Leader) Pair(section any) Board {
 // PairAs is Pair for a board that gives another client_id.
 func (l Leader) PairAs(clientID string, section any) Board {
 	l.t.Helper()
-	device := l.With("Cookie", "", "X-CSRF-Token", "")
-	code := device.askCodeAs(clientID)
+	unpaired := l.With("Cookie", "", "X-CSRF-Token", "")
+	code := unpaired.askCodeAs(clientID)
 	body := fmt.Sprintf(`{"userCode": %q, "sectionId": %v, "name": "Hall"}`, code.UserCode, section)
-	paired := Decode[board.Scoreboard](l.Post(board.Path, body).Want(http.StatusCreated))
-	token := Decode[board.DeviceToken](device.Poll(code).Want(http.StatusOK)).AccessToken
+	paired := Decode[manage.Scoreboard](l.Post(manage.Path, body).Want(http.StatusCreated))
+	token := Decode[pairing.DeviceToken](unpaired.Poll(code).Want(http.StatusOK)).AccessToken
 	l.cluster.addSecret(code.DeviceCode)
 	l.cluster.addSecret(token)
-	return Board{Client: device.With("Authorization", "Bearer "+token), Token: token, Path: board.Path + "/" + paired.ID}
+	return Board{Client: unpaired.With("Authorization", "Bearer "+token), Token: token, Path: manage.Path + "/" + paired.ID}
 }
 
 // Boards returns the boards that the leader manages.
-func (l Leader) Boards() []board.Scoreboard {
+func (l Leader) Boards() []manage.Scoreboard {
 	l.t.Helper()
-	return Decode[board.ScoreboardList](l.Get(board.Path).Want(http.StatusOK)).Scoreboards
+	return Decode[manage.ScoreboardList](l.Get(manage.Path).Want(http.StatusOK)).Scoreboards
 }
 
 // On returns the same board, talking to another replica.
@@ -73,9 +75,9 @@ func (b Board) On(r *Replica) Board {
 }
 
 // Scores returns what the board shows.
-func (b Board) Scores() board.BoardScores {
+func (b Board) Scores() device.BoardScores {
 	b.t.Helper()
-	return Decode[board.BoardScores](b.Get(PatrolsPath).Want(http.StatusOK))
+	return Decode[device.BoardScores](b.Get(PatrolsPath).Want(http.StatusOK))
 }
 
 // Connect opens the board's socket, and waits for the refresh that every socket gets.

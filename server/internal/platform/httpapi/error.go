@@ -6,6 +6,7 @@ package httpapi
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -39,6 +40,14 @@ func Invalid(format string, args ...any) *Error {
 func (e *Error) About(field string) *Error {
 	e.Field = field
 	return e
+}
+
+// About is [Error.About] for an error that may be no reply, or nil. It leaves those as they are.
+func About(field string, err error) error {
+	if reply, ok := errors.AsType[*Error](err); ok {
+		return reply.About(field)
+	}
+	return err
 }
 
 // NotFound is the reply for a route or a record that does not exist.
