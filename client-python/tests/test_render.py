@@ -7,7 +7,7 @@ from patrolsync_board import font
 from patrolsync_board.displays import Png
 from patrolsync_board.render import PAGE_SECONDS, PALETTE, RED, WHITE, render
 from patrolsync_board.scores import Patrol, Scores, parse_scores
-from patrolsync_board.timer import Reading, Timer
+from patrolsync_board.timer import Reading
 from patrolsync_board.view import Pairing, View
 
 
@@ -106,17 +106,3 @@ def test_the_qr_code_scans_up_to_53_bytes(tmp_path, length, fits):
     Png(tmp_path / "qr.png").show(frame)
     assert scan(tmp_path / "qr.png") == (uri if fits else "")
     assert lit(frame, WHITE)
-
-
-def test_the_timer_counts_pauses_and_goes_away():
-    timer = Timer()
-    timer.pause(0)
-    timer.resume(1)
-    assert timer.read(1) is None
-    timer.start(300, now=10)
-    assert timer.read(10.5) == Reading(300)
-    timer.pause(40)
-    timer.pause(50)
-    assert timer.read(1000) == Reading(270, paused=True)
-    timer.resume(1000)
-    assert [timer.read(now) for now in (1010, 1270, 1329, 1330)] == [Reading(260), Reading(0), Reading(0), None]

@@ -30,17 +30,12 @@ def test_a_start_that_came_before_the_time_was_known_is_corrected():
     assert (timer.read(369), timer.read(370)) == (Reading(0), None)
 
 
-def test_follows_the_first_releases_frames():
-    timer = Timer()
-    timer.hear({"type": "timer-pause"}, 0)
-    assert timer.read(0) is None
-    timer.hear({"type": "timer-start", "duration": 90}, 10)
-    timer.hear({"type": "timer-pause"}, 20)
-    assert timer.read(400) == Reading(80, paused=True)
-    timer.hear({"type": "timer-resume"}, 500)
-    assert timer.read(510) == Reading(70)
-    timer.hear({"type": "timer-reset"}, 510)
-    assert timer.read(510) is None
+def test_a_resume_counts_on_and_a_bare_reset_takes_the_timer_down():
+    timer = Timer(remaining=270.0)
+    timer.hear({"type": "timer-resume", "nowMs": 2_000_000, "endsAtMs": 2_270_000}, 1000)
+    assert [timer.read(now) for now in (1010.5, 1270, 1329, 1330)] == [Reading(260), Reading(0), Reading(0), None]
+    timer.hear({"type": "timer-reset"}, 1020)
+    assert timer.read(1020) is None
 
 
 def test_a_running_timer_outlasts_a_restart_and_only_a_paused_one_a_reboot(tmp_path, monkeypatch):

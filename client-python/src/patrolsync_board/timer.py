@@ -57,7 +57,9 @@ class Timer:
         """Take in a pong or a timer frame."""
         server_time, asked_at = _seconds(frame, "nowMs"), _seconds(frame, "sentMs")
         if server_time is None:
-            self._obey(frame, now)
+            # The reset that takes a timer down is the only frame with no times.
+            if frame["type"] == "timer-reset":
+                self.reset()
             return
         self.server.observe(server_time, now, -math.inf if asked_at is None else asked_at)
         if frame["type"] != "pong":
@@ -66,33 +68,8 @@ class Timer:
         if self._ends_on_server is not None:
             self.ends_at = self._ends_on_server - self.server.lead
 
-    def _obey(self, frame: Mapping[str, Any], now: float) -> None:
-        """Follow a frame with no times, such as the first release's server sends, from when it arrives."""
-        match frame:
-            case {"type": "timer-start", "duration": int(seconds) | float(seconds)} if 0 <= seconds < LONGEST:
-                self.start(seconds, now)
-            case {"type": "timer-pause"}:
-                self.pause(now)
-            case {"type": "timer-resume"}:
-                self.resume(now)
-            case {"type": "timer-reset"}:
-                self.reset()
-
     def reset(self) -> None:
         self.ends_at = self.remaining = self._ends_on_server = None
-
-    def start(self, duration: float, now: float) -> None:
-        self.reset()
-        self.ends_at = now + duration
-
-    def pause(self, now: float) -> None:
-        if (ends_at := self.ends_at) is not None:
-            self.reset()
-            self.remaining = ends_at - now
-
-    def resume(self, now: float) -> None:
-        if self.remaining is not None:
-            self.start(self.remaining, now)
 
     def read(self, now: float) -> Reading | None:
         left = self.remaining if self.ends_at is None else self.ends_at - now

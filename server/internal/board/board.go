@@ -13,7 +13,7 @@ import (
 // leaders manage it. The leaders of its guest sections manage only their own nights.
 type Board struct {
 	ID string
-	// UserID is the leader who paired it, or who last took it over. See [Board.PassTo].
+	// UserID is the leader who paired it, or who last made their game teams its usual section. See [Board.PassTo].
 	UserID int64
 	Name   string
 	// SectionID is what it shows outside its schedule, if anything. 0 is the game teams of UserID.
@@ -134,8 +134,7 @@ func (b Board) LastingHomes() []int64 {
 // Sections returns the home sections, and then the guest ones.
 func (b Board) Sections() []int64 { return append(b.Homes(), b.Guests...) }
 
-// Tidy drops what no longer applies. It follows every edit, and also every
-// read, since time passes and the first release's replicas edit without it.
+// Tidy drops what no longer applies. It follows every edit, and also every read, since time passes.
 func (b *Board) Tidy(now time.Time) {
 	if !now.Before(b.Override.Until) {
 		b.Override = Override{}

@@ -39,40 +39,19 @@ func NewStore(db *bun.DB, events *push.Bus) *Store {
 	return &Store{db: db, events: events}
 }
 
-// stored is a board's JSON columns. The column schedule has only the nights
-// that the first release reads rightly, and the others are in extras.
-type stored struct{ schedule, timer, extras []byte }
-
-type storedExtras struct {
-	extras
-	Nights Schedule `json:"nights,omitempty"`
-}
+// stored is a board's JSON columns.
+type stored struct{ nights, timer, extras []byte }
 
 func (b Board) encode() (s stored, err error) {
-	slots, more := []Slot{}, storedExtras{extras: b.extras}
-	for _, n := range b.Schedule {
-		if n.Target() == (Target{Scope: scores.ScopeOf(b.UserID, n.SectionID)}) {
-			slots = append(slots, n.Slot)
-		} else {
-			more.Nights = append(more.Nights, n)
-		}
-	}
 	var errs [3]error
-	s.schedule, errs[0] = json.Marshal(slots)
+	s.nights, errs[0] = json.Marshal(b.Schedule)
 	s.timer, errs[1] = json.Marshal(b.Timer)
-	s.extras, errs[2] = json.Marshal(more)
+	s.extras, errs[2] = json.Marshal(b.extras)
 	return s, errors.Join(errs[:]...)
 }
 
 func (b *Board) decode(s stored) error {
-	var slots []Slot
-	var more storedExtras
-	err := errors.Join(json.Unmarshal(s.schedule, &slots), json.Unmarshal(s.timer, &b.Timer), json.Unmarshal(s.extras, &more))
-	b.extras, b.Schedule = more.extras, nil
-	for _, slot := range slots {
-		b.Schedule = append(b.Schedule, Night{Slot: slot, OwnerID: scores.ScopeOf(b.UserID, slot.SectionID).OwnerID})
-	}
-	b.Schedule = append(b.Schedule, more.Nights...)
+	err := errors.Join(json.Unmarshal(s.nights, &b.Schedule), json.Unmarshal(s.timer, &b.Timer), json.Unmarshal(s.extras, &b.extras))
 	b.Tidy(time.Now())
 	return err
 }
@@ -84,8 +63,8 @@ func Create(ctx context.Context, tx bun.Tx, b Board) error {
 		return err
 	}
 	_, err = tx.ExecContext(ctx, `
-		INSERT INTO patrolsync_boards (id, user_id, name, section_id, schedule, timer, extras, version, created_at, last_seen_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, 0)`, b.ID, b.UserID, b.Name, b.SectionID, string(s.schedule), string(s.timer), string(s.extras), time.Now().UnixMicro())
+		INSERT INTO patrolsync_boards (id, user_id, name, section_id, nights, timer, extras, version, created_at, last_seen_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, 0)`, b.ID, b.UserID, b.Name, b.SectionID, string(s.nights), string(s.timer), string(s.extras), time.Now().UnixMicro())
 	if err != nil {
 		return err
 	}
@@ -104,7 +83,7 @@ func IssueToken(ctx context.Context, tx bun.Tx, id string) (string, error) {
 
 func (s *Store) read(ctx context.Context, where string, args ...any) (boards []Board, err error) {
 	rows, err := s.db.QueryContext(ctx, `
-		SELECT id, user_id, name, section_id, schedule, timer, extras, version, token_hash IS NULL, last_seen_at,
+		SELECT id, user_id, name, section_id, nights, timer, extras, version, token_hash IS NULL, last_seen_at,
 			(SELECT coalesce(max(seen_at), 0) FROM patrolsync_board_sockets WHERE board_id = id)
 		FROM patrolsync_boards WHERE `+where+" ORDER BY created_at, id", args...)
 	if err != nil {
@@ -115,7 +94,7 @@ func (s *Store) read(ctx context.Context, where string, args ...any) (boards []B
 		var b Board
 		var s stored
 		var seen, connected int64
-		if err := rows.Scan(&b.ID, &b.UserID, &b.Name, &b.SectionID, &s.schedule, &s.timer, &s.extras, &b.Version, &b.Waiting, &seen, &connected); err != nil {
+		if err := rows.Scan(&b.ID, &b.UserID, &b.Name, &b.SectionID, &s.nights, &s.timer, &s.extras, &b.Version, &b.Waiting, &seen, &connected); err != nil {
 			return nil, err
 		}
 		if err := b.decode(s); err != nil {
@@ -206,9 +185,9 @@ func (s *Store) save(ctx context.Context, b Board) (saved bool, err error) {
 	}
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
 		saved, err = sqldb.Changed(tx.ExecContext(ctx, `
-			UPDATE patrolsync_boards SET user_id = ?, name = ?, section_id = ?, schedule = ?, timer = ?, extras = ?, invitation = nullif(?, ''), version = version + 1
+			UPDATE patrolsync_boards SET user_id = ?, name = ?, section_id = ?, nights = ?, timer = ?, extras = ?, invitation = nullif(?, ''), version = version + 1
 			WHERE id = ? AND version = ?`,
-			b.UserID, b.Name, b.SectionID, string(columns.schedule), string(columns.timer), string(columns.extras), b.Invitation.Code, b.ID, b.Version))
+			b.UserID, b.Name, b.SectionID, string(columns.nights), string(columns.timer), string(columns.extras), b.Invitation.Code, b.ID, b.Version))
 		if !saved {
 			return err
 		}

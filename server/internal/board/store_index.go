@@ -27,21 +27,12 @@ func (b Board) shares() (all []share) {
 }
 
 // index rewrites the rows by which a leader's boards are found.
-func index(ctx context.Context, tx bun.Tx, b Board) (err error) {
-	exec := func(statement string, args ...any) {
-		if err == nil {
-			_, err = tx.ExecContext(ctx, statement, args...)
-		}
-	}
-	exec("DELETE FROM patrolsync_board_shares WHERE board_id = ?", b.ID)
+func index(ctx context.Context, tx bun.Tx, b Board) error {
+	_, err := tx.ExecContext(ctx, "DELETE FROM patrolsync_board_shares WHERE board_id = ?", b.ID)
 	for _, s := range b.shares() {
-		exec("INSERT INTO patrolsync_board_shares (board_id, section_id, user_id) VALUES (?, ?, ?)", b.ID, s.sectionID, s.userID)
-	}
-	// The first release lists a board for every section in this table, so it gets only those that it knows of.
-	exec("DELETE FROM patrolsync_board_sections WHERE board_id = ?", b.ID)
-	b.extras = extras{}
-	for _, id := range b.Homes() {
-		exec("INSERT INTO patrolsync_board_sections (board_id, section_id) VALUES (?, ?)", b.ID, id)
+		if err == nil {
+			_, err = tx.ExecContext(ctx, "INSERT INTO patrolsync_board_shares (board_id, section_id, user_id) VALUES (?, ?, ?)", b.ID, s.sectionID, s.userID)
+		}
 	}
 	return err
 }
@@ -53,7 +44,6 @@ func (s *Store) LinkedTo(ctx context.Context, account credentials.Account) ([]Bo
 		ids = append(ids, section.ID)
 	}
 	return s.read(ctx, `id IN (SELECT id FROM patrolsync_boards WHERE user_id = ?0
-		UNION SELECT board_id FROM patrolsync_board_sections WHERE section_id IN (?1)
 		UNION SELECT board_id FROM patrolsync_board_shares WHERE section_id IN (?1) OR user_id = ?0)`, account.UserID, bun.List(ids))
 }
 

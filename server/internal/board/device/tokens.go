@@ -61,8 +61,7 @@ func (s *Devices) admit(w http.ResponseWriter, r *http.Request, token string) (h
 	return h, nil
 }
 
-// unauthorized names a field, which the first release does not. That release refuses
-// every link, so this is how a page can tell during an upgrade that its link has really ended.
+// unauthorized names a field, by which a page knows that the refusal is final.
 func unauthorized(w http.ResponseWriter, message string) *httpapi.Error {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	return httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "%s", message).About("Authorization")

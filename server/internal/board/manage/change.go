@@ -9,7 +9,6 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
-	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 // longestOverride is how long showNow lasts outside any meeting night.
@@ -50,29 +49,24 @@ func (c ScoreboardChange) apply(b *board.Board, a access, now time.Time) error {
 	if err := c.applyNights(b, a); err != nil {
 		return err
 	}
-	added := addedSince(b, usual, nights)
 	if b.Bare() {
 		// Otherwise the leader who took off its last night would lose the board, and nobody might be left to manage it.
 		b.Displaced = homes
-	} else if slices.ContainsFunc(added, func(t board.Target) bool { return t.SectionID == scores.GameTeams }) {
+	} else if addedGameTeams(b, usual, nights) {
 		remaining := b.LastingHomes()
 		b.Displaced = append(b.Displaced, slices.DeleteFunc(homes, func(id int64) bool { return slices.Contains(remaining, id) })...)
 	}
-	handTo(b, a, added)
 	return c.applyOverride(b, a, now)
 }
 
-// addedSince returns what managers have put in a new place on the board, even if it was in another already.
-func addedSince(b *board.Board, usual *board.Target, nights board.Schedule) (added []board.Target) {
-	if now := b.Usual(); now != nil && (usual == nil || *now != *usual) {
-		added = append(added, *now)
+// addedGameTeams reports whether a manager has put game teams in a new place on the board, even if they were in another already.
+func addedGameTeams(b *board.Board, usual *board.Target, nights board.Schedule) bool {
+	if now := b.Usual(); now != nil && now.SectionID == scores.GameTeams && (usual == nil || *now != *usual) {
+		return true
 	}
-	for _, n := range b.Schedule {
-		if n.Guest == 0 && !slices.Contains(nights, n) {
-			added = append(added, n.Target())
-		}
-	}
-	return added
+	return slices.ContainsFunc(b.Schedule, func(n board.Night) bool {
+		return n.SectionID == scores.GameTeams && n.Guest == 0 && !slices.Contains(nights, n)
+	})
 }
 
 func (c ScoreboardChange) applySettings(b *board.Board, a access, now time.Time) (err error) {
@@ -101,7 +95,6 @@ func (c ScoreboardChange) applySettings(b *board.Board, a access, now time.Time)
 }
 
 func (c ScoreboardChange) applyNights(b *board.Board, a access) error {
-	// These may overlap, since the first release's replicas can save a night over one that they do not see.
 	var remove []board.Slot
 	for i, slot := range c.RemoveNights {
 		slot, err := slot.Clean(fmt.Sprintf("removeNights[%d]", i))
@@ -199,14 +192,4 @@ func (c ScoreboardChange) applyOverride(b *board.Board, a access, now time.Time)
 	}
 	b.Override = board.Override{Target: t, Until: until}
 	return nil
-}
-
-// handTo makes a manager the board's UserID, if they have added something that
-// the present one cannot read, and can read all the rest themselves. Only the
-// first release's replicas need that: they read everything as UserID.
-func handTo(b *board.Board, a access, added []board.Target) {
-	unreadable := func(t board.Target) bool { return !slices.Contains(a.roster.Listed[t.SectionID], b.UserID) }
-	if slices.ContainsFunc(added, unreadable) && !b.ShowsTeamsOf(b.UserID) && signin.CheckSections(a.Account, b.Homes()...) == nil {
-		b.PassTo(a.UserID)
-	}
 }

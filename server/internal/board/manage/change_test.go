@@ -81,7 +81,6 @@ func TestWhateverLeadersDoABoardHasAManagerAndHidesFromNoSection(t *testing.T) {
 		met := map[string]bool{}
 		for seed := range uint64(250) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			// The board is as the first release stored it, with no extras.
 			b := saved(t, board.Board{UserID: 13, SectionID: []*int64{nil, new(int64(0)), new(int64(1))}[seed%3], Schedule: nights(board.Slot{Day: "sat", Start: "00:00", End: "24:00", SectionID: 2})})
 			var steps []any
 			for range 12 {

@@ -168,9 +168,9 @@ func TestNightsThatOverlapCanBeRemovedTogether(t *testing.T) {
 		const first, second = `{"day": "mon", "start": "18:00", "end": "20:00", "sectionId": 9001}`, `{"day": "mon", "start": "19:00", "end": "21:00", "sectionId": 9002}`
 		leader := c.Start().SignIn(osmtest.Leader)
 		hall := leader.Pair(osmtest.Scouts)
-		// A replica of the first release cannot see a guest's night, and so can save another over it.
-		_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_boards SET schedule = $1, extras = $2",
-			"["+first+"]", `{"guests": [9002], "nights": [`+strings.Replace(second, "}", `, "guest": 9002}`, 1)+`]}`)
+		// No request can make these, but a schedule that was migrated may have them.
+		_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_boards SET nights = $1, extras = $2",
+			"["+first+","+strings.Replace(second, "}", `, "guest": 9002}]`, 1), `{"guests": [9002]}`)
 		require.NoError(t, err)
 		require.Len(t, whose(leader), 2)
 		change(leader, hall, `{"removeNights": [%s, %s]}`, first, second).Want(http.StatusOK)
