@@ -225,7 +225,7 @@ func (s *Service) resolveConflict(ctx context.Context, award Award, answer Resol
 		return ErrStale
 	}
 	switch {
-	case award.Reason == ReasonWentBack && answer.Action == ActionRetry:
+	case award.Correction && answer.Action == ActionRetry:
 		// The correction becomes the award of the leader who asked for it, and goes with their login.
 		awards[0].UserID, awards[0].UserName = answer.UserID, answer.UserName
 	case award.Reason == ReasonWentBack:

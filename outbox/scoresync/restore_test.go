@@ -93,6 +93,11 @@ func TestARestoreDistrustsWhatTheBackupKnewOfLateWrites(t *testing.T) {
 		w.osm.SetTotal(scouts, eagles, 105)
 		r.look()
 		require.Equal(t, 1, w.count(scoresync.StatusConflict))
+
+		putBack, err := r.Resolve(t.Context(), w.question().ID, scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: w.question().WriteID, UserID: otherLeader})
+		require.NoError(t, err)
+		require.EqualValues(t, otherLeader, putBack.UserID)
+		w.settlesAt(eagles, 112)
 	})
 }
 

@@ -33,10 +33,9 @@ type run struct {
 	// ledger was read between askedAt and notedAt, before totals.
 	ledger           SectionState
 	askedAt, notedAt time.Time
-	// totals is what OSM showed readBy's login at readAt, and what this run has written since.
+	// totals is what OSM showed at readAt, and what this run has written since.
 	totals map[int64]osmclient.Patrol
 	readAt time.Time
-	readBy int64
 	// nextRead is when to try again if OSM could not be read.
 	nextRead time.Time
 	// sent has the ids of the writes that this run made.
@@ -129,7 +128,7 @@ func (r *run) observePatrol(ctx context.Context, patrolID int64) error {
 }
 
 func (r *run) sighting(patrolID int64) sighting {
-	return sighting{Patrol: r.totals[patrolID], readAt: r.readAt, readBy: r.readBy}
+	return sighting{Patrol: r.totals[patrolID], readAt: r.readAt}
 }
 
 // adopt brings the run's copies of awards up to date with changes that were committed.
@@ -177,7 +176,7 @@ func (r *run) readAs(ctx context.Context, userID int64) error {
 	if err != nil {
 		return err
 	}
-	r.totals, r.readAt, r.readBy = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt, userID
+	r.totals, r.readAt = make(map[int64]osmclient.Patrol, len(reading.Patrols)), reading.RepliedAt
 	for _, p := range reading.Patrols {
 		r.totals[p.ID] = p
 	}

@@ -79,7 +79,7 @@ func (s *Service) learnFrom(ctx context.Context, sectionID int64, result patrolc
 	for _, p := range result.Snapshot.Patrols {
 		// The totals of a term that has ended must be saved before any is replaced.
 		if record := state.patrol(p.ID); record.Version == p.Version && termErr == nil {
-			change, err := s.reconcile(ctx, record, state.RestoredAt, sighting{Patrol: p.Patrol, readAt: result.FetchedAt, readBy: result.Snapshot.ReadBy})
+			change, err := s.reconcile(ctx, record, state.RestoredAt, sighting{Patrol: p.Patrol, readAt: result.FetchedAt})
 			outdated, errs = outdated || err != nil || change.Patrol != nil, append(errs, err)
 			settled = settled || err != nil || len(change.Awards) > 0
 		}

@@ -15,7 +15,6 @@ import (
 type sighting struct {
 	osmclient.Patrol
 	readAt time.Time
-	readBy int64
 }
 
 // reconcile compares a patrol's record with a read of OSM that began while the
@@ -240,8 +239,6 @@ func (s *Service) accountFor(ctx context.Context, write UnprovenWrite, patrol Pa
 	s.addAward(change, Award{
 		ID: s.cfg.NewID(), SectionID: patrol.SectionID, PatrolID: patrol.PatrolID, PatrolName: text.Clean(seen.Name, maxNameBytes),
 		Points: expected - seen.Points, Note: fmt.Sprintf("OSM %s from %d to %d", verb, patrol.LastTotal, seen.Points), MadeAt: s.now(),
-		// A replica of the first release would send it with this login, whoever answered.
-		UserID:     seen.readBy,
 		Correction: true, Status: StatusConflict, Reason: ReasonWentBack, WriteID: s.cfg.NewID(),
 		Before: &patrol.LastTotal, Target: &expected, Seen: &seen.Points,
 	})
