@@ -2,25 +2,12 @@ package outbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 )
 
-// TopicLister is a store that can list its topics.
-type TopicLister interface {
-	// Topics returns the topics that have a message in any status, sorted.
-	Topics(ctx context.Context) ([]string, error)
-}
-
-// Topics lists the topics of a store, which must be a [TopicLister].
-func Topics(ctx context.Context, store Admin) ([]string, error) {
-	lister, ok := store.(TopicLister)
-	if !ok {
-		return nil, fmt.Errorf("list topics: %T is no TopicLister: %w", store, ErrUnsupported)
-	}
-	return lister.Topics(ctx)
-}
+// Topics lists the topics of a store.
+func Topics(ctx context.Context, store Admin) ([]string, error) { return store.Topics(ctx) }
 
 // Action is something that an operator does to messages. None touches a message
 // that is claimed, and none changes what a message says.
@@ -58,14 +45,6 @@ func (a Action) From() Status {
 	return ""
 }
 
-// Editor is a store that can carry out every [Action]. Programs call it through [Apply].
-type Editor interface {
-	// Edit acts on those of ids that are in the topic and have the status
-	// action.From(), and returns how many it changed. [ActionRetry] does not count
-	// a message that is waiting for neither a time nor a paused key.
-	Edit(ctx context.Context, topic string, action Action, ids ...string) (int, error)
-}
-
 // Selection chooses the messages for [Apply]: either by IDs, or by whichever of
 // Key, Type and Reason are set. It is an error to set nothing, so that an empty
 // form field cannot select a whole topic.
@@ -99,16 +78,17 @@ func (s Selection) validate() error {
 // It works in chunks of [MaxPageSize] that commit one by one, so workers and
 // producers go on meanwhile, and it can be stopped and run again. After each
 // chunk it calls progress, unless that is nil, with the count so far.
-//
-// Any store can redrive and discard. The other actions need an [Editor].
 func Apply(ctx context.Context, store Admin, topic string, action Action, selection Selection, progress func(changed int)) (int, error) {
-	edit, err := editorOf(store, action)
-	if err = errors.Join(err, selection.validate()); err != nil {
+	if action.From() == "" {
+		return 0, fmt.Errorf("%w: %q is no action", ErrInvalidQuery, action)
+	}
+	err := selection.validate()
+	if err != nil {
 		return 0, err
 	}
 	changed := 0
 	apply := func(ids []string) error {
-		n, err := edit(ctx, topic, ids...)
+		n, err := store.Edit(ctx, topic, action, ids...)
 		if changed += n; err == nil && progress != nil {
 			progress(changed)
 		}
@@ -123,25 +103,6 @@ func Apply(ctx context.Context, store Admin, topic string, action Action, select
 		}
 	}
 	return changed, err
-}
-
-type editFunc func(ctx context.Context, topic string, ids ...string) (int, error)
-
-func editorOf(store Admin, action Action) (editFunc, error) {
-	editor, ok := store.(Editor)
-	switch {
-	case action.From() == "":
-		return nil, fmt.Errorf("%w: %q is no action", ErrInvalidQuery, action)
-	case action == ActionRedrive:
-		return store.Redrive, nil
-	case action == ActionDiscard:
-		return store.Discard, nil
-	case !ok:
-		return nil, fmt.Errorf("%s messages: %T is no Editor: %w", action, store, ErrUnsupported)
-	}
-	return func(ctx context.Context, topic string, ids ...string) (int, error) {
-		return editor.Edit(ctx, topic, action, ids...)
-	}, nil
 }
 
 // walk visits the ids of the matching messages, a page at a time. It only moves

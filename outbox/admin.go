@@ -12,12 +12,18 @@ var ErrInvalidQuery = errors.New("invalid query")
 // Admin is what an operator needs of a store. Each method touches only the
 // given topic, and those that change messages return how many they changed.
 type Admin interface {
+	// Topics returns the topics that have a message in any status, sorted.
+	Topics(ctx context.Context) ([]string, error)
 	// Stats counts the messages that are not acked.
 	Stats(ctx context.Context, topic string) (Stats, error)
 	// List returns one page of messages, in the order of their enqueueing.
 	List(ctx context.Context, topic string, query Query) (Page, error)
 	// Lookup returns the messages with these ids, by id. Those that are gone are absent.
 	Lookup(ctx context.Context, topic string, ids ...string) (map[string]Entry, error)
+	// Edit acts on those of ids that have the status action.From(). [ActionRetry] does
+	// not count a message that is waiting for neither a time nor a paused key.
+	// [Apply] also selects messages by key, type or reason.
+	Edit(ctx context.Context, topic string, action Action, ids ...string) (int, error)
 	// Release makes the messages that are held for reason due now.
 	Release(ctx context.Context, topic, reason string) (int, error)
 	// Redrive makes those of ids that are dead due now, with no attempts spent.

@@ -3,7 +3,6 @@ package outbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -82,10 +81,7 @@ func (w *Worker) pauseKeys(ctx context.Context, pauses map[string]time.Duration)
 	ctx, cancel := w.bounded(ctx)
 	defer cancel()
 	for key, delay := range pauses {
-		err := fmt.Errorf("%T is no KeyPauser: %w", w.store, ErrUnsupported)
-		if pauser, ok := w.store.(KeyPauser); ok {
-			err = pauser.PauseKey(ctx, w.cfg.Topic, key, delay)
-		}
+		err := w.store.PauseKey(ctx, w.cfg.Topic, key, delay)
 		if err != nil && w.pausing.failed(err) {
 			w.log.WarnContext(ctx, "cannot pause a key, so only its claimed messages wait", "event", "pause_failed", "error", err)
 		}
@@ -99,7 +95,8 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
 	defer cancel()
-	for wait := (backoff.Wait{First: 50 * time.Millisecond, Max: time.Second}); ; _ = wait.Sleep(ctx) {
+	pace := Exponential{Initial: 50 * time.Millisecond, Cap: time.Second}
+	for try := 1; ; try++ {
 		call, cancel := w.bounded(ctx)
 		err := w.store.Finish(call, b.Lease, outcomes)
 		cancel()
@@ -111,6 +108,7 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 				"messages", len(outcomes), "error", err)
 			return err
 		}
+		_ = backoff.Sleep(ctx, pace.Delay(try)) // The next try reports the end of ctx.
 	}
 }
 

@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"strings"
 	"sync"
@@ -162,38 +163,25 @@ func TestRetention(t *testing.T) {
 	})
 }
 
-// released has only the methods that every store has had from the start.
-type released struct {
-	outbox.Store
-	outbox.Admin
+func TestRetentionNeedsAStoreThatCleansUp(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		_, err := outbox.NewWorker(struct{ outbox.Store }{r}, outbox.Config{Topic: "t", Handler: returns(nil), Retention: outbox.Retention{Acked: time.Hour}})
+		require.ErrorIs(t, err, outbox.ErrUnsupported)
+	})
 }
 
-func TestAStoreThatLacksAnAbility(t *testing.T) {
+type cannotPause struct{ outbox.Store }
+
+func (cannotPause) PauseKey(context.Context, string, string, time.Duration) error { return io.EOF }
+
+func TestAPauseThatFailsStillDefersItsMessages(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		var log journal
-		cfg := outbox.Config{Topic: "t", Logger: log.logger(), Handler: returns(outbox.PauseKey(time.Hour, nil))}
-		store := released{r, r}
-		worker, err := outbox.NewWorker(store, cfg)
+		worker, err := outbox.NewWorker(cannotPause{r}, outbox.Config{Topic: "t", Logger: log.logger(), Handler: returns(outbox.PauseKey(time.Hour, nil))})
 		require.NoError(t, err)
 		r.add("k/1")
 		require.NoError(t, worker.Drain(t.Context()))
 		require.Equal(t, time.Now().Add(time.Hour), r.state("k/1", outbox.StatusPending, 0).DueAt)
 		require.Equal(t, 1, log.count("pause_failed"))
-
-		_, err = outbox.Topics(t.Context(), store)
-		require.ErrorIs(t, err, outbox.ErrUnsupported)
-		_, err = outbox.Apply(t.Context(), store, "t", outbox.ActionCancel, outbox.Selection{All: true}, nil)
-		require.ErrorIs(t, err, outbox.ErrUnsupported)
-		_, err = outbox.Apply(t.Context(), store, "t", outbox.ActionRedrive, outbox.Selection{Key: "k"}, nil)
-		require.NoError(t, err)
-
-		cfg.Retention.Acked = time.Hour
-		_, err = outbox.NewWorker(struct{ outbox.Store }{r}, cfg)
-		require.ErrorIs(t, err, outbox.ErrUnsupported)
-
-		// Such a store calls Validate, and would lose the content type.
-		err = outbox.Message{Topic: "t", ContentType: "text/plain", Payload: []byte("1")}.Validate()
-		require.ErrorIs(t, err, outbox.ErrInvalidMessage)
-		require.ErrorIs(t, err, outbox.ErrUnsupported)
 	})
 }

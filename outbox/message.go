@@ -76,19 +76,8 @@ func (m Message) Binary() bool {
 
 var withoutSpacesAndQuotes = strings.NewReplacer(" ", "", `"`, "")
 
-// Validate returns an error that wraps [ErrInvalidMessage] unless every store
-// takes m. That excludes a binary message, whose content type would be lost in
-// a store that does not know of it.
+// Validate returns an error that wraps [ErrInvalidMessage] unless a store would take m.
 func (m Message) Validate() error {
-	if m.Binary() {
-		return fmt.Errorf("%w: the store takes only JSON payloads, and a content type is an %w", ErrInvalidMessage, ErrUnsupported)
-	}
-	return m.ValidateBinary()
-}
-
-// ValidateBinary is [Message.Validate] for a store that takes binary messages
-// too, as all those in this module do.
-func (m Message) ValidateBinary() error {
 	err := errors.Join(m.checkNames(), m.checkPayload(), checkHeaders(m.Headers), m.checkSchedule())
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidMessage, err)

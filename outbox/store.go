@@ -33,8 +33,7 @@ const (
 // [context.Cause] of a handler's context that was cancelled for that reason.
 var ErrLeaseLost = errors.New("the lease was lost")
 
-// ErrUnsupported is wrapped by the error for something that a store cannot do,
-// because it lacks an optional interface or its schema has not been migrated.
+// ErrUnsupported is wrapped by the error for something that a store cannot do.
 var ErrUnsupported = errors.ErrUnsupported
 
 // Enqueuer is what a producer needs of a store.
@@ -59,10 +58,6 @@ type Store interface {
 	// whenever the topic may have new messages. It may miss some, since the worker
 	// polls too. It returns when ctx ends or it can watch no longer.
 	Watch(ctx context.Context, topic string, wake func()) error
-}
-
-// KeyPauser is a store that can carry out [PauseKey].
-type KeyPauser interface {
 	// PauseKey keeps every message of the key, including those enqueued later,
 	// from being claimed until delay has passed. If the key is paused already,
 	// the later end holds. A lease that is in force is not affected.
@@ -82,7 +77,7 @@ type ClaimRequest struct {
 	// MaxAttempts is how many attempts a message has, should this lease expire.
 	MaxAttempts int
 	// PerKey claims the messages of one key, or one message that has no key. When
-	// such a batch finishes, a store should put its key behind whatever else is
+	// such a batch finishes, its key goes behind whatever else is
 	// due at the same priority, so that keys take turns.
 	PerKey bool
 	// Ordered claims a key's messages oldest first, and stops at the first that
@@ -96,7 +91,7 @@ type ClaimRequest struct {
 	MaxBytes int
 	// Suspects is how many messages that have outlived two leases may be claimed
 	// together, to clear the innocent quickly. Each further expiry divides it by
-	// eight. A store may ignore it and claim them singly, as it does for 0.
+	// eight. With 0 they are claimed singly.
 	Suspects int
 }
 

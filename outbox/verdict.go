@@ -80,7 +80,7 @@ func PauseUntil(until time.Time, cause error) error {
 
 // PauseKey is [Defer], and no worker claims any message of the same key for
 // that long. It suits a Retry-After from one of many destinations. It is a plain
-// Defer for a message with no key, and on a store that is no [KeyPauser].
+// Defer for a message with no key.
 func PauseKey(delay time.Duration, cause error) error {
 	return &verdictError{status: StatusPending, delay: delay, pause: pauseKey, cause: cause}
 }

@@ -120,11 +120,8 @@ func (s Schema) pending(ctx context.Context, db Querier, d Dialect) (string, err
 	if err != nil {
 		return "", err
 	}
-	if err := s.Check(all, d); err != nil {
+	if err := s.Check(all[s.Name], d); errors.Is(err, ErrNewerSchema) || err == nil && all[s.FunctionsName()] >= s.Functions {
 		return "", err
-	}
-	if all[s.Name] == s.Latest(d) && all[s.FunctionsName()] >= s.Functions {
-		return "", nil
 	}
 	return s.Script(d, all[s.Name])
 }

@@ -18,8 +18,12 @@ const (
 	SQLite   Dialect = "sqlite"
 )
 
-// ErrNewerSchema means that a later release has migrated the database.
-var ErrNewerSchema = errors.New("the database schema is newer than this program")
+var (
+	// ErrNewerSchema means that a later release has migrated the database.
+	ErrNewerSchema = errors.New("the database schema is newer than this program")
+	// ErrOlderSchema means that the database has not been migrated for this release.
+	ErrOlderSchema = errors.New("the database has not been migrated")
+)
 
 // Schema is the tables of one package. Each package has its own version, so a
 // program creates only the tables that it uses.

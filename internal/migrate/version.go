@@ -32,21 +32,23 @@ func (s Schema) Locate(ctx context.Context, db Querier) (namespace string, err e
 	return namespace, err
 }
 
-// Version returns the version of the tables, which is 0 if there are none. Its
-// error is [ErrNewerSchema] if this program does not know that version.
-func (s Schema) Version(ctx context.Context, db Querier, d Dialect) (int, error) {
+// Require returns [ErrOlderSchema] or [ErrNewerSchema] unless the tables are at the latest version.
+func (s Schema) Require(ctx context.Context, db Querier, d Dialect) error {
 	all, err := s.Versions(ctx, db, d)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	return all[s.Name], s.Check(all, d)
+	return s.Check(all[s.Name], d)
 }
 
-// Check returns [ErrNewerSchema] if the result of [Schema.Versions] has tables that are too new.
-// Newer functions on the same tables are corrections, which keep their signatures.
-func (s Schema) Check(versions map[string]int, d Dialect) error {
-	if have, known := versions[s.Name], s.Latest(d); have > known {
-		return fmt.Errorf("%w: it is at version %d and this program knows %d, so run the newer release", ErrNewerSchema, have, known)
+// Check is [Schema.Require] for a version that the caller has read.
+func (s Schema) Check(have int, d Dialect) error {
+	switch need := s.Latest(d); {
+	case have > need:
+		return fmt.Errorf("%w: %s is at version %d and this program knows %d, so run the newer release", ErrNewerSchema, s.Name, have, need)
+	case have < need:
+		return fmt.Errorf("%w: %s is at version %d and this program needs %d, so stop any older programs and run the migration (in Go, call Migrate)",
+			ErrOlderSchema, s.Name, have, need)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/outbox"
 )
 
 const watchEvery = 5 * time.Second
@@ -16,9 +17,9 @@ const watchEvery = 5 * time.Second
 func Retry(ctx context.Context, timeout time.Duration, save func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	wait := backoff.Wait{First: 20 * time.Millisecond, Max: time.Second}
-	for {
-		if err := save(ctx); err == nil || wait.Sleep(ctx) != nil {
+	pace := outbox.Exponential{Initial: 20 * time.Millisecond, Cap: time.Second, Rand: func() float64 { return 0 }}
+	for try := 1; ; try++ {
+		if err := save(ctx); err == nil || backoff.Sleep(ctx, pace.Delay(try)) != nil {
 			return err
 		}
 	}

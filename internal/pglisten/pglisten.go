@@ -5,14 +5,15 @@ package pglisten
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
-	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/internal/pgpool"
 )
 
 const (
@@ -20,42 +21,54 @@ const (
 	checkAfter = 5 * time.Second
 	// timeout bounds connecting, and each statement.
 	timeout = 5 * time.Second
+	// Where notifications cannot arrive, the caller is told to poll this often, pollsPerTry times between tries.
+	pollEvery   = 10 * time.Second
+	pollsPerTry = 30
 )
 
-var (
-	// ErrNotPgx means that a pool's driver is not pgx, and so cannot listen.
-	ErrNotPgx = errors.New("listening for notifications needs the pgx driver")
-	// ErrPooler means that notifications do not get through. Trying again soon will not help.
-	ErrPooler = errors.New("notifications do not get through the connection pooler, as in PgBouncer's transaction mode, so waking falls back to polling")
-)
+// ErrPooler means that notifications do not get through.
+var ErrPooler = errors.New("notifications do not get through the connection pooler, as in PgBouncer's transaction mode, so waking falls back to polling")
 
-// Config returns the settings of one of db's connections, or [ErrNotPgx].
-func Config(ctx context.Context, db *sql.DB) (cfg *pgx.ConnConfig, err error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = conn.Close() }()
-	err = conn.Raw(func(driverConn any) error {
-		c, ok := driverConn.(*stdlib.Conn)
-		if !ok {
-			return ErrNotPgx
-		}
-		cfg = c.Conn().Config()
-		return nil
-	})
-	return cfg, err
-}
+// Listener remembers a pooler from one call of [Listener.Listen] to the next. Its zero value works.
+type Listener struct{ pooled atomic.Bool }
 
 // Listen calls ready once it is listening, and then notify with each payload on
 // the channel. It returns when ctx ends or the connection is closed, silent or
 // read-only. The caller may then call it again, and should assume at each ready
 // that it has missed something.
 //
-// It connects anew, because a connection taken from a small pool for good could starve its other users.
-func Listen(ctx context.Context, cfg *pgx.ConnConfig, channel string, ready func(), notify func(payload string)) error {
+// After [ErrPooler], and with a driver other than pgx, it only calls ready every
+// few seconds, and tries again after some minutes.
+//
+// withConn lends a connection of the pool, whose settings are copied. One that was
+// taken from a small pool for good could starve its other users.
+func (l *Listener) Listen(ctx context.Context, withConn func(context.Context, func(*pgx.Conn) error) error,
+	channel string, ready func(), notify func(payload string),
+) error {
+	for deaf := l.pooled.Load(); ; deaf = true {
+		for i := 0; deaf && i < pollsPerTry; i++ {
+			ready()
+			if err := backoff.Sleep(ctx, pollEvery); err != nil {
+				return err
+			}
+		}
+		var cfg *pgx.ConnConfig
+		borrowing, cancel := context.WithTimeout(ctx, timeout)
+		err := withConn(borrowing, func(conn *pgx.Conn) error {
+			cfg = conn.Config()
+			return nil
+		})
+		if cancel(); err == nil {
+			err = listen(ctx, cfg, channel, ready, notify)
+		}
+		if !errors.Is(err, pgpool.ErrNotPgx) {
+			l.pooled.Store(errors.Is(err, ErrPooler))
+			return err
+		}
+	}
+}
+
+func listen(ctx context.Context, cfg *pgx.ConnConfig, channel string, ready func(), notify func(payload string)) error {
 	conn, err := connect(ctx, cfg)
 	if err != nil {
 		return err
@@ -80,12 +93,6 @@ func Listen(ctx context.Context, cfg *pgx.ConnConfig, channel string, ready func
 	}
 }
 
-// Pooled reports whether conn leads to a pooler, which makes up the process id that it gives a client.
-func Pooled(ctx context.Context, conn *pgx.Conn) (bool, error) {
-	var pid int64
-	err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid)
-	return err == nil && pid != int64(conn.PgConn().PID()), err
-}
 
 func connect(ctx context.Context, cfg *pgx.ConnConfig) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(timeout, cfg.ConnectTimeout))
@@ -106,7 +113,7 @@ func hangUp(ctx context.Context, conn *pgx.Conn) {
 func subscribe(ctx context.Context, cfg *pgx.ConnConfig, conn *pgx.Conn, channel string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
-	pooled, err := Pooled(ctx, conn)
+	pooled, err := pgpool.Pooled(ctx, conn)
 	if err == nil && pooled {
 		err = checkDelivery(ctx, cfg, conn)
 	}
@@ -163,12 +170,8 @@ func wait(ctx context.Context, conn *pgx.Conn, limit time.Duration) (*pgconn.Not
 func checkWritable(ctx context.Context, conn *pgx.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var readOnly string
-	if err := conn.QueryRow(ctx, "SHOW transaction_read_only").Scan(&readOnly); err != nil {
-		return fmt.Errorf("check the listening connection: %w", err)
-	}
-	if readOnly == "on" {
-		return errors.New("the listening connection is read-only")
+	if !pgpool.Writable(ctx, conn) {
+		return errors.New("the listening connection is silent or read-only")
 	}
 	return nil
 }

@@ -8,8 +8,11 @@ import (
 	"github.com/patrolsync/patrolsync/internal/migrate"
 )
 
-// ErrNewerSchema means that a later release has migrated the database.
-var ErrNewerSchema = migrate.ErrNewerSchema
+// The errors for a database that another release has migrated last.
+var (
+	ErrNewerSchema = migrate.ErrNewerSchema
+	ErrOlderSchema = migrate.ErrOlderSchema
+)
 
 // Schema is a [migrate.Schema] for a package that runs on either database.
 type Schema struct {
@@ -26,6 +29,15 @@ func (s Schema) Migrate(ctx context.Context, pool *sql.DB) error {
 		return err
 	}
 	return migrate.Schema{Name: s.Name, Files: s.Files}.Migrate(ctx, pool, dialect)
+}
+
+// Require returns [ErrOlderSchema] or [ErrNewerSchema] unless the tables are at the latest version.
+func (s Schema) Require(ctx context.Context, pool *sql.DB) error {
+	dialect, err := DialectOf(ctx, pool)
+	if err != nil {
+		return err
+	}
+	return migrate.Schema{Name: s.Name, Files: s.Files}.Require(ctx, pool, dialect)
 }
 
 // Script returns the SQL that Migrate runs on an empty database.

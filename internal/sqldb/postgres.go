@@ -7,14 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/patrolsync/patrolsync/internal/pglisten"
+	"github.com/patrolsync/patrolsync/internal/pgpool"
 )
 
 const (
@@ -23,9 +21,8 @@ const (
 	// statementTimeout bounds a statement whose caller gave it no deadline. It is
 	// shorter than the outbox's default lease.
 	statementTimeout = 20 * time.Second
-	// A connection that has been idle for idleCheck is pinged before its next use, and has pingTimeout to answer.
-	idleCheck   = time.Second
-	pingTimeout = 2 * time.Second
+	// A connection that has been idle for idleCheck is pinged before its next use.
+	idleCheck = time.Second
 )
 
 func postgresConfig(rawURL string) (*pgx.ConnConfig, error) {
@@ -49,69 +46,28 @@ func openPostgres(ctx context.Context, rawURL string, timeout time.Duration) (*s
 	if cfg.ConnectTimeout == 0 {
 		cfg.ConnectTimeout = connectTimeout
 	}
+	probe, err := pgx.ConnectConfig(ctx, cfg)
+	if err == nil {
+		cfg.DefaultQueryExecMode, err = pgpool.ExecMode(ctx, probe)
+		err = errors.Join(err, probe.Close(ctx))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to Postgres: %w", err)
+	}
 	h := &health{timeout: timeout}
 	cfg.Tracer = h
-	var pooled atomic.Bool
-	db := stdlib.OpenDB(*cfg,
-		stdlib.OptionBeforeConnect(func(_ context.Context, cfg *pgx.ConnConfig) error {
-			if pooled.Load() {
-				cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
-			}
-			return nil
-		}),
-		stdlib.OptionAfterConnect(h.connected),
-		stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false }),
-		stdlib.OptionResetSession(h.reuse))
+	db := stdlib.OpenDB(*cfg, stdlib.OptionAfterConnect(speakUTF8), stdlib.OptionResetSession(h.reuse),
+		stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return false }))
+	h.failover.DropUnusable = func(ctx context.Context) { pgpool.DropUnusable(ctx, db) }
 	db.SetMaxOpenConns(postgresConns)
 	db.SetMaxIdleConns(postgresConns)
 	db.SetConnMaxIdleTime(5 * time.Minute)
-
-	conn, err := db.Conn(ctx)
-	if err == nil {
-		err = errors.Join(conn.Raw(func(raw any) error {
-			// A pooler in transaction mode may not keep a prepared statement for its client.
-			behind, err := pglisten.Pooled(ctx, raw.(*stdlib.Conn).Conn())
-			if behind && !strings.Contains(rawURL, "default_query_exec_mode") {
-				pooled.Store(true)
-				h.generation.Add(1)
-			}
-			return err
-		}), conn.Close())
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("connect to Postgres: %w", err), db.Close())
-	}
 	return db, nil
 }
 
-// health replaces all of a pool's connections once one is found silent or
-// read-only. A failover or a dropped route strikes them together, and otherwise
-// each would have to cost a failure of its own.
-type health struct {
-	// timeout, unless it is 0, bounds each statement that has no deadline.
-	timeout    time.Duration
-	generation atomic.Int64
-}
-
-// history is what health keeps about one connection.
-type history struct {
-	generation int64
-	used       time.Time
-}
-
-const historyKey = "patrolsync"
-
-func historyOf(conn *pgx.Conn) *history {
-	if known, ok := conn.PgConn().CustomData()[historyKey].(*history); ok {
-		return known
-	}
-	return &history{generation: -1} // It is not of the pool, but was opened with its settings.
-}
-
-// connected makes a new connection speak UTF-8, which Go's strings are. A database
+// speakUTF8 makes a new connection use the encoding of Go's strings. A database
 // in SQL_ASCII cannot convert, and would only refuse to send what is not UTF-8.
-func (h *health) connected(ctx context.Context, conn *pgx.Conn) error {
-	conn.PgConn().CustomData()[historyKey] = &history{generation: h.generation.Load(), used: time.Now()}
+func speakUTF8(ctx context.Context, conn *pgx.Conn) error {
 	if status := conn.PgConn().ParameterStatus; status("client_encoding") == "UTF8" || status("server_encoding") == "SQL_ASCII" {
 		return nil
 	}
@@ -119,32 +75,29 @@ func (h *health) connected(ctx context.Context, conn *pgx.Conn) error {
 	return err
 }
 
-// reuse refuses an idle connection that may be bad, and database/sql then takes another.
-func (h *health) reuse(ctx context.Context, conn *pgx.Conn) error {
-	known := historyOf(conn)
-	if known.generation != h.generation.Load() {
-		return driver.ErrBadConn
-	}
-	if began := time.Now(); began.Sub(known.used) > idleCheck {
-		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-		defer cancel()
-		if err := conn.Ping(ctx); err != nil {
-			h.ended(conn, began, err)
-			return driver.ErrBadConn
-		}
-	}
-	return nil
+// health watches every statement of a pool, to bound it and to notice a failover.
+type health struct {
+	// timeout, unless it is 0, bounds each statement that has no deadline.
+	timeout  time.Duration
+	failover pgpool.Failover
 }
 
-// ended notes how a statement went. A caller's own short deadline says nothing about the connection.
-func (h *health) ended(conn *pgx.Conn, began time.Time, err error) {
-	known := historyOf(conn)
-	known.used = time.Now()
-	failure, _ := errors.AsType[*pgconn.PgError](err)
-	silent := err != nil && failure == nil && conn.IsClosed() && time.Since(began) > time.Second
-	if readOnly := failure != nil && failure.Code == "25006"; silent || readOnly {
-		h.generation.CompareAndSwap(known.generation, known.generation+1)
+// lastUsed is the key under which a connection's custom data has the end of its last statement.
+const lastUsed = "patrolsync"
+
+// reuse refuses an idle connection that may be bad, and database/sql then takes another.
+func (h *health) reuse(ctx context.Context, conn *pgx.Conn) error {
+	var err error
+	if used, _ := conn.PgConn().CustomData()[lastUsed].(time.Time); time.Since(used) > idleCheck {
+		pinging, cancel := context.WithTimeout(ctx, pgpool.CheckTimeout)
+		defer cancel()
+		err = conn.Ping(pinging)
+		h.failover.Note(err, ctx.Err() == nil)
 	}
+	if h.failover.Check(ctx) || err != nil {
+		return driver.ErrBadConn
+	}
+	return nil
 }
 
 type statementKey struct{}
@@ -167,6 +120,8 @@ func (h *health) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQu
 func (h *health) TraceQueryEnd(ctx context.Context, conn *pgx.Conn, data pgx.TraceQueryEndData) {
 	if s, ok := ctx.Value(statementKey{}).(statement); ok {
 		s.cancel()
-		h.ended(conn, s.began, data.Err)
+		conn.PgConn().CustomData()[lastUsed] = time.Now()
+		// A caller's own short deadline says nothing about the connection.
+		h.failover.Note(data.Err, conn.IsClosed() && time.Since(s.began) > time.Second)
 	}
 }

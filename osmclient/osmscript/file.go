@@ -147,7 +147,7 @@ func lockBeside(ctx context.Context, path string) (unlock func(), err error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another run holds it, and may be paused"))
 	defer cancel()
-	for wait := (backoff.Wait{First: time.Millisecond, Max: 50 * time.Millisecond}); ctx.Err() == nil; _ = wait.Sleep(ctx) {
+	for ; ctx.Err() == nil; _ = backoff.Sleep(ctx, 10*time.Millisecond) {
 		taken, err := tryLock(lock)
 		if taken {
 			return func() { unlockFile(lock); _ = lock.Close() }, nil

@@ -10,15 +10,6 @@
 //	Finish    [CheckOutcomes]
 //	Watch     [Watchers]
 //	List      [CheckTopic], [ParseQuery], [Budget], [Cursor]
+//	Edit      [CheckAction]
 //	Cleanup   [MaxAge]
-//
-// The rest is optional, and each part has its own suite in outboxtest:
-//
-//	binary payloads            [PrepareBinary]                TestBinary
-//	paused keys                [outbox.KeyPauser]             TestKeyPauser
-//	the list of topics         [outbox.TopicLister]           TestTopicLister
-//	the operator's actions     [outbox.Editor], [CheckAction] TestEditor
-//	limits in bytes            [Budget]                       TestBounds
-//	suspects in groups         [Isolate]                      TestSuspects
-//	keys that take turns       [outbox.ClaimRequest]          TestTurns
 package driver

@@ -14,22 +14,11 @@ import (
 // NewID returns a UUID of version 7. Those ascend, so an index of them grows at one end.
 func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 
-// Prepare validates messages and returns a copy of the slice in which each has
-// an id. It refuses binary messages.
+// Prepare validates messages and returns a copy of the slice in which each has an
+// id, only binary messages have a content type, and no payload is nil.
 func Prepare(messages []outbox.Message, newID func() string) ([]outbox.Message, error) {
-	return prepare(messages, newID, outbox.Message.Validate)
-}
-
-// PrepareBinary is [Prepare] for a store that keeps [outbox.Message.ContentType],
-// and any bytes as the payload. In its result only binary messages have a
-// content type, and no payload is nil.
-func PrepareBinary(messages []outbox.Message, newID func() string) ([]outbox.Message, error) {
-	return prepare(messages, newID, outbox.Message.ValidateBinary)
-}
-
-func prepare(messages []outbox.Message, newID func() string, validate func(outbox.Message) error) ([]outbox.Message, error) {
 	for i, m := range messages {
-		if err := validate(m); err != nil {
+		if err := m.Validate(); err != nil {
 			return nil, fmt.Errorf("enqueue message %d of %d: %w", i+1, len(messages), err)
 		}
 	}

@@ -63,13 +63,13 @@ func (l *locker) TryLock(ctx context.Context, name string, ttl time.Duration) (c
 
 // Lock implements outbox.Locker.
 func (l *locker) Lock(ctx context.Context, name string, ttl time.Duration) (context.Context, func(), error) {
-	wait := backoff.Wait{First: 2 * time.Millisecond, Max: 100 * time.Millisecond}
-	for {
+	pace := outbox.Exponential{Initial: 2 * time.Millisecond, Cap: 100 * time.Millisecond}
+	for try := 1; ; try++ {
 		held, unlock, err := l.TryLock(ctx, name, ttl)
 		if !errors.Is(err, outbox.ErrLocked) {
 			return held, unlock, err
 		}
-		if err := wait.Sleep(ctx); err != nil {
+		if err := backoff.Sleep(ctx, pace.Delay(try)); err != nil {
 			return nil, nil, fmt.Errorf("wait for lock %s: %w", name, err)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
 
-// Edit implements [outbox.Editor].
+// Edit implements [outbox.Admin].
 func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
 	if err := driver.CheckAction(action); err != nil {
 		return 0, err

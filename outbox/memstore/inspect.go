@@ -70,7 +70,7 @@ func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[st
 	})
 }
 
-// Topics implements [outbox.TopicLister].
+// Topics implements [outbox.Admin].
 func (s *Store) Topics(ctx context.Context) (topics []string, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -22,8 +22,8 @@ type Config struct {
 	NewID func() string
 }
 
-// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin], with
-// every optional ability. It is safe for concurrent use, and the same calls
+// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin].
+// It is safe for concurrent use, and the same calls
 // always give the same results.
 type Store struct {
 	cfg        Config
@@ -38,12 +38,9 @@ type Store struct {
 }
 
 var (
-	_ outbox.Store       = (*Store)(nil)
-	_ outbox.Enqueuer    = (*Store)(nil)
-	_ outbox.Admin       = (*Store)(nil)
-	_ outbox.KeyPauser   = (*Store)(nil)
-	_ outbox.TopicLister = (*Store)(nil)
-	_ outbox.Editor      = (*Store)(nil)
+	_ outbox.Store    = (*Store)(nil)
+	_ outbox.Enqueuer = (*Store)(nil)
+	_ outbox.Admin    = (*Store)(nil)
 )
 
 // New returns an empty store.
@@ -75,7 +72,7 @@ func (s *Store) insert(ctx context.Context, messages ...outbox.Message) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	messages, err := driver.PrepareBinary(messages, s.cfg.NewID)
+	messages, err := driver.Prepare(messages, s.cfg.NewID)
 	if err != nil {
 		return err
 	}
@@ -140,7 +137,7 @@ func (s *Store) Finish(ctx context.Context, held outbox.Lease, outcomes []outbox
 	})
 }
 
-// PauseKey implements [outbox.KeyPauser].
+// PauseKey implements [outbox.Store].
 func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Duration) error {
 	_, err := with(ctx, s, topic, func(q *queue, now time.Time) (struct{}, error) {
 		if key != "" {

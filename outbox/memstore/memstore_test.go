@@ -32,7 +32,6 @@ func TestStore(t *testing.T) {
 		return memstore.New(memstore.Config{Now: now}), advance
 	}
 	outboxtest.TestStore(t, newStore)
-	outboxtest.TestAbilities(t, newStore)
 }
 
 func TestLocker(t *testing.T) {

@@ -3,6 +3,5 @@
 //
 // [Enqueued] and [Drain] need no database and never sleep when they are given a
 // memstore. [TestStore] and [TestLocker] are the suites that every backend in
-// this module passes. Each optional ability of a store has a suite of its own,
-// and [TestAbilities] lists them.
+// this module passes.
 package outboxtest

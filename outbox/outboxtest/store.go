@@ -3,7 +3,6 @@ package outboxtest
 import (
 	"crypto/rand"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -30,32 +29,8 @@ type NewStore func(t *testing.T) (store Store, advance func(time.Duration))
 // store's transactions or the cost of a claim, which need tests of their own.
 func TestStore(t *testing.T, newStore NewStore) {
 	t.Helper()
-	run(t, newStore, slices.Concat(enqueueCases(), claimCases(), orderCases(), leaseCases(), adminCases(), workerCases())...)
-}
-
-// TestAbilities runs the suites of all the optional abilities that there are
-// today. It may grow, so a store outside this module should call the suites of
-// the abilities that it has.
-func TestAbilities(t *testing.T, newStore NewStore) {
-	t.Helper()
-	for name, suite := range map[string]func(*testing.T, NewStore){
-		"binary": TestBinary, "key pauser": TestKeyPauser, "topic lister": TestTopicLister, "editor": TestEditor,
-		"bounds": TestBounds, "suspects": TestSuspects, "turns": TestTurns,
-	} {
-		t.Run(name, func(t *testing.T) { suite(t, newStore) })
-	}
-}
-
-// ability returns the store as an optional interface, or fails the test.
-func ability[T any](f *fixture) T {
-	f.t.Helper()
-	store, ok := f.store.(T)
-	require.True(f.t, ok, "%T is no %v", f.store, reflect.TypeFor[T]())
-	return store
-}
-
-func run(t *testing.T, newStore NewStore, cases ...storeCase) {
-	t.Helper()
+	cases := slices.Concat(enqueueCases(), binaryCases(), claimCases(), boundsCases(), orderCases(), pauseCases(), turnCases(),
+		leaseCases(), suspectCases(), adminCases(), editCases(), workerCases())
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			f := &fixture{t: t, topic: "topic-" + rand.Text()}

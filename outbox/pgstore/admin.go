@@ -26,15 +26,12 @@ const (
 
 // revive is another statement up to its conditions. It gives each message a linger that has just ended,
 // and then needs no lock on the topic, since the claim that ends the linger gives the message its turn.
-func (s *Store) revive(due string) string {
-	gate, mark := "'linger'", "(SELECT outbox_mark_store()) IS NOT NULL AND "
-	if s.version.Load() == 1 { // If the tables have been upgraded since, this counts as an edit by hand.
-		gate, mark = "CASE WHEN partition_key <> '' THEN 'linger' ELSE 'ready' END", ""
-	}
-	return `UPDATE outbox_messages SET status = 'pending', gate = ` + gate + `, due_at = ` + due + `,
+func revive(due string) string {
+	return `UPDATE outbox_messages SET status = 'pending', gate = 'linger', due_at = ` + due + `,
 		attempt_count = CASE WHEN status = 'held' THEN attempt_count ELSE 0 END,
 		expiry_count = CASE WHEN status = 'acked' THEN 0 ELSE expiry_count END,
-		dlq_reason = NULL, hold_reason = NULL, acked_at = NULL, changed_at = statement_timestamp() WHERE ` + mark
+		dlq_reason = NULL, hold_reason = NULL, acked_at = NULL, changed_at = statement_timestamp()
+		WHERE (SELECT outbox_mark_store()) IS NOT NULL AND `
 }
 
 // Release implements [outbox.Admin].
@@ -43,7 +40,7 @@ func (s *Store) Release(ctx context.Context, topic, reason string) (int, error) 
 		return 0, nil
 	}
 	return s.change(ctx, topic, func() (int, error) {
-		return s.walk(ctx, topic, outbox.StatusHeld, 0, s.revive(atOnce)+"hold_reason = $4 AND ", reason)
+		return s.walk(ctx, topic, outbox.StatusHeld, 0, revive(atOnce)+"hold_reason = $4 AND ", reason)
 	})
 }
 
@@ -54,7 +51,7 @@ func (s *Store) Redrive(ctx context.Context, topic string, ids ...string) (int, 
 
 // RedriveAll implements [outbox.Admin].
 func (s *Store) RedriveAll(ctx context.Context, topic string) (int, error) {
-	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, s.revive(atOnce)) })
+	return s.change(ctx, topic, func() (int, error) { return s.walk(ctx, topic, outbox.StatusDead, 0, revive(atOnce)) })
 }
 
 // Discard implements [outbox.Admin].
@@ -62,7 +59,7 @@ func (s *Store) Discard(ctx context.Context, topic string, ids ...string) (int, 
 	return s.Edit(ctx, topic, outbox.ActionDiscard, ids...)
 }
 
-// Edit implements [outbox.Editor].
+// Edit implements [outbox.Admin].
 func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
 	if err := driver.CheckAction(action); err != nil {
 		return 0, err
@@ -73,14 +70,11 @@ func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, id
 	case outbox.ActionCancel, outbox.ActionDiscard:
 		statement = counted(remove + chosen)
 	case outbox.ActionRetry:
-		if err := s.need(ctx, "retrying a message now"); err != nil {
-			return 0, err
-		}
 		statement, run = "SELECT "+s.db.qualify("outbox_retry")+"($1, $2::text[])", s.db.query
 	case outbox.ActionReplay:
-		statement = counted(s.revive(oldestFirst) + chosen)
+		statement = counted(revive(oldestFirst) + chosen)
 	default:
-		statement = counted(s.revive(atOnce) + chosen)
+		statement = counted(revive(atOnce) + chosen)
 	}
 	return s.change(ctx, topic, func() (total int, err error) {
 		for _, ids := range idChunks(ids) {

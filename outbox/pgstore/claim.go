@@ -33,24 +33,13 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 	return claim, nil
 }
 
+// claim calls take until it has a batch, has nothing more to look through, or has used half its time.
 func (s *Store) claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
 	req.Limit, req.MaxAttempts = min(req.Limit, math.MaxInt32), min(req.MaxAttempts, math.MaxInt32)
-	upgraded, err := s.upgraded(ctx, recheckAfter)
-	if err != nil {
-		return outbox.Claim{}, err
-	}
-	if !upgraded {
-		return s.claimWith(ctx, req, s.takeOnFirstVersion)
-	}
-	return s.claimWith(ctx, req, s.take)
-}
-
-// claimWith calls take until it has a batch, has nothing more to look through, or has used half its time.
-func (s *Store) claimWith(ctx context.Context, req outbox.ClaimRequest, take func(context.Context, outbox.ClaimRequest, *taken) error) (outbox.Claim, error) {
 	began := time.Now()
 	for collided, locked := false, 0; ; {
 		t := taken{lease: outbox.Lease{Topic: req.Topic, Token: rand.Text()}}
-		err := take(ctx, req, &t)
+		err := s.take(ctx, req, &t)
 		switch {
 		case sqlState(err) == serializationFailure && !collided: // A message was cancelled or edited just then.
 			collided = true
@@ -100,7 +89,7 @@ func (t *taken) put(place int, e outbox.Entry) {
 	t.lease.Entries[place-1] = e
 }
 
-// request is outbox_take's p_request.
+// request is outbox_claim's p_request.
 type request struct {
 	Owner       string `json:"owner"`
 	Limit       int    `json:"limit"`
@@ -111,7 +100,6 @@ type request struct {
 	Ordered     bool   `json:"ordered"`
 	Idle        bool   `json:"idle"`
 	Suspects    int    `json:"suspects"`
-	Binary      bool   `json:"binary"`
 	AloneAfter  int    `json:"alone_after"`
 	Chunk       int    `json:"chunk"`
 	Error       string `json:"error"`
@@ -125,14 +113,14 @@ func (s *Store) take(ctx context.Context, req outbox.ClaimRequest, t *taken) err
 	settings := asJSON(request{
 		Owner: req.Owner, Limit: req.Limit, TTL: column.Micros(req.TTL), MaxAttempts: req.MaxAttempts, MaxBytes: max(0, req.MaxBytes),
 		PerKey: req.PerKey, Ordered: req.Ordered, Idle: req.Idle, Suspects: min(max(1, req.Suspects), math.MaxInt32),
-		Binary: true, AloneAfter: driver.AloneAfter, Chunk: chunk, Error: driver.ExpiredAlone,
+		AloneAfter: driver.AloneAfter, Chunk: chunk, Error: driver.ExpiredAlone,
 	})
 	var (
 		place   int
 		c       content
 		targets = append([]any{&place}, c.targets()...)
 	)
-	err = s.db.query(ctx, "SELECT * FROM "+s.db.qualify("outbox_take")+"($1, $2, $3::text::jsonb, $4::text::jsonb)",
+	err = s.db.query(ctx, "SELECT * FROM "+s.db.qualify("outbox_claim")+"($1, $2, $3::text::jsonb, $4::text::jsonb)",
 		[]any{req.Topic, t.lease.Token, settings, asJSON(look.from)}, func(r row) error {
 			c = content{}
 			if err := r.Scan(targets...); err != nil {
@@ -158,26 +146,6 @@ func (s *Store) take(ctx context.Context, req outbox.ClaimRequest, t *taken) err
 		return s.positions.sampleIfDue(ctx, claimsPerSample) // No message waits for it now.
 	}
 	return nil
-}
-
-// takeOnFirstVersion calls the function that the first version of the schema came with.
-func (s *Store) takeOnFirstVersion(ctx context.Context, req outbox.ClaimRequest, t *taken) error {
-	return s.db.query(ctx, `SELECT place, alone, again, next_due, `+contentColumns(false, true)+
-		" FROM "+s.db.qualify("outbox_claim")+"($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-		[]any{
-			req.Topic, t.lease.Token, req.Owner, req.Limit, column.Micros(req.TTL), req.MaxAttempts,
-			req.PerKey, req.Ordered, req.Idle, driver.AloneAfter, chunk, driver.ExpiredAlone,
-		}, func(r row) error {
-			var (
-				place int
-				c     content
-			)
-			err := r.Scan(append([]any{&place, &t.Alone, &t.Again, &t.NextDue}, c.targets()...)...)
-			if place > 0 {
-				t.put(place, c.entry())
-			}
-			return err
-		})
 }
 
 // fetchLarge fills in the contents that a claim left out.

@@ -4,22 +4,17 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/patrolsync/patrolsync/internal/migrate"
-	"github.com/patrolsync/patrolsync/internal/pglisten"
+	"github.com/patrolsync/patrolsync/internal/pgpool"
 )
 
-const (
-	// usualTimeout bounds a statement whose caller gave it no deadline.
-	usualTimeout = 30 * time.Second
-	// checkTimeout is how long a connection has to answer once another has failed to.
-	checkTimeout = 2 * time.Second
-)
+// usualTimeout bounds a statement whose caller gave it no deadline.
+const usualTimeout = 30 * time.Second
 
 // database runs the store's statements on a pool that the store does not
 // control, whatever its search path, isolation level, encoding or pooler.
@@ -32,9 +27,8 @@ type database struct {
 	// recode says that the database or the connection does not use UTF-8.
 	recode bool
 	// wrap says that a statement needs a transaction around it, to change the session's settings.
-	wrap atomic.Bool
-	// suspect says that a connection was silent or read-only, so the idle ones may be too.
-	suspect atomic.Bool
+	wrap     atomic.Bool
+	failover pgpool.Failover
 }
 
 func openDatabase[P Pool](ctx context.Context, p P) (*database, error) {
@@ -42,18 +36,17 @@ func openDatabase[P Pool](ctx context.Context, p P) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &database{pool: pool}
+	d := &database{pool: pool, failover: pgpool.Failover{DropUnusable: pool.dropUnusable}}
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
 	err = pool.withConn(ctx, func(conn *pgx.Conn) error {
-		// A pooler in transaction mode may not keep a prepared statement for its client.
-		pooled, err := pglisten.Pooled(ctx, conn)
-		if pooled && conn.Config().DefaultQueryExecMode != pgx.QueryExecModeSimpleProtocol {
-			d.options = []any{pgx.QueryExecModeExec}
+		mode, err := pgpool.ExecMode(ctx, conn)
+		if mode != conn.Config().DefaultQueryExecMode {
+			d.options = []any{mode}
 		}
 		return err
 	})
-	if errors.Is(err, pglisten.ErrNotPgx) {
+	if errors.Is(err, pgpool.ErrNotPgx) {
 		err = nil
 	}
 	return d, err
@@ -76,7 +69,7 @@ func (d *database) query(ctx context.Context, text string, args []any, each func
 		return d.transact(ctx, "", func(ctx context.Context, tx session) error { return d.queryIn(ctx, tx, text, args, each) })
 	}
 	err := d.guard(ctx, func(ctx context.Context) error { return d.queryIn(ctx, d.pool, text, args, each) })
-	if err != nil && strings.Contains(err.Error(), "the outbox needs READ COMMITTED") {
+	if sqlState(err) == invalidTransactionState {
 		d.wrap.Store(true) // The database's default has changed since the store opened.
 	}
 	return err
@@ -109,24 +102,15 @@ func (d *database) transact(ctx context.Context, settings string, f func(context
 	})
 }
 
-// guard gives f a deadline. When a connection turns out to be silent or
-// read-only, the next call checks all the idle ones at once, so that each of
-// them does not cost a failure of its own.
+// guard gives f a deadline, and notices a failover.
 func (d *database) guard(ctx context.Context, f func(context.Context) error) error {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	if d.suspect.CompareAndSwap(true, false) {
-		checking, cancel := context.WithTimeout(ctx, checkTimeout)
-		d.pool.dropUnusable(checking)
-		cancel()
-		if ctx.Err() != nil { // That spent the caller's time, and says nothing new about the pool.
-			return ctx.Err()
-		}
+	if d.failover.Check(ctx) && ctx.Err() != nil { // That spent the caller's time, and says nothing new about the pool.
+		return ctx.Err()
 	}
 	err := f(ctx)
-	if err != nil && (errors.Is(ctx.Err(), context.DeadlineExceeded) || sqlState(err) == readOnlyTransaction) {
-		d.suspect.Store(true)
-	}
+	d.failover.Note(err, errors.Is(ctx.Err(), context.DeadlineExceeded))
 	return err
 }
 
@@ -139,7 +123,7 @@ func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // The codes of Postgres's errors that the store acts on.
 const (
-	readOnlyTransaction     = "25006"
+	invalidTransactionState = "25000" // outbox_lock raises it at any level but READ COMMITTED.
 	untranslatableCharacter = "22P05"
 	queryCanceled           = "57014"
 	serializationFailure    = "40001"

@@ -108,7 +108,7 @@ func TestAFrozenWorkerDoesNotKeepTheTopicsLock(t *testing.T) {
 	frozen, sent := connect(t, proxy.URL).restart(), make(chan struct{})
 	d.enqueue(keyed("a", "k"))
 	proxy.FreezeAfter(func(written []byte) bool {
-		last := bytes.Contains(written, []byte("outbox_take"))
+		last := bytes.Contains(written, []byte("outbox_claim"))
 		if last {
 			close(sent)
 		}

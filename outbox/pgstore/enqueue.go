@@ -66,14 +66,9 @@ func (s *Store) InSQL(tx *sql.Tx) outbox.Enqueuer {
 func (s *Store) enqueue(ctx context.Context, tx session, messages []outbox.Message) error {
 	return s.middleware.Enqueue(ctx, messages, func(ctx context.Context, messages ...outbox.Message) error {
 		in := insertion{db: s.db, table: s.table, mayRepeat: slices.ContainsFunc(messages, func(m outbox.Message) bool { return m.ID != "" })}
-		messages, err := driver.PrepareBinary(messages, driver.NewID)
+		messages, err := driver.Prepare(messages, driver.NewID)
 		if err != nil || len(messages) == 0 {
 			return err
-		}
-		if slices.ContainsFunc(messages, outbox.Message.Binary) {
-			if err := s.need(ctx, "a binary payload"); err != nil {
-				return err
-			}
 		}
 		topics := topicsOf(messages)
 		var throttled []string

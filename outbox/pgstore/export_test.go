@@ -3,8 +3,6 @@ package pgstore
 import (
 	"context"
 	"time"
-
-	"github.com/patrolsync/patrolsync/outbox"
 )
 
 // FunctionsVersion is the version of the files in functions/.
@@ -12,11 +10,6 @@ const FunctionsVersion = functionsVersion
 
 // Sample reads the horizon now, as the store does every few claims.
 func (s *Store) Sample(ctx context.Context) error { return s.positions.sampleIfDue(ctx, 0) }
-
-// ClaimAsFirstRelease claims through the function that the first release's workers call.
-func (s *Store) ClaimAsFirstRelease(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
-	return s.claimWith(ctx, req, s.takeOnFirstVersion)
-}
 
 // NextLook sets when each reader that has claimed next looks from the start.
 func (s *Store) NextLook(at time.Time) {

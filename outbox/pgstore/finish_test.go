@@ -45,7 +45,7 @@ func TestAFinishWaitsForAClaimThatHasPassedOverItsKey(t *testing.T) {
 	lease := d.claim(ordered())
 	d.exec("UPDATE outbox_messages SET due_at = clock_timestamp() WHERE id = 'delayed'")
 	// This claim ends the delay, finds the key busy, and has yet to commit.
-	claim := d.begin("SELECT outbox_claim('t', 'token', '', 10, 1000000, 3, false, true, true, 2, 1000, '')")
+	claim := d.begin(`SELECT outbox_claim('t', 'token', '{"limit": 10, "ttl": 1000000, "max_attempts": 3, "per_key": false, "ordered": true, "idle": true, "alone_after": 2, "chunk": 1000}', '{}')`)
 	finished := make(chan error, 1)
 	go func() { finished <- d.store.Finish(t.Context(), lease, []outbox.Outcome{ack}) }()
 	var pid int

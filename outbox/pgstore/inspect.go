@@ -60,17 +60,13 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 		}
 		return "(" + strings.Join(parts, " UNION ALL ") + ") AS found"
 	}
-	newest := ""
-	if s.version.Load() > 1 {
-		newest = "ORDER BY revision DESC"
-	}
 	var now, oldest time.Time
 	err = s.db.operate(ctx, fmt.Sprintf(`SELECT statement_timestamp(), pending.*,
 			(SELECT count(*) FROM %s), (SELECT count(*) FROM %s), (SELECT count(*) FROM %s), last_success_at, last_error_at
 		FROM (SELECT min(since), count(*) FROM %s) AS pending
-		LEFT JOIN (SELECT * FROM outbox_topics WHERE topic = $1 %s LIMIT 1) AS latest ON true`,
+		LEFT JOIN (SELECT * FROM outbox_topics WHERE topic = $1 ORDER BY revision DESC LIMIT 1) AS latest ON true`,
 		in(outbox.StatusClaimed, "1"), in(outbox.StatusHeld, "1"), in(outbox.StatusDead, "1"),
-		in(outbox.StatusPending, "greatest(created_at, available_at) AS since"), newest,
+		in(outbox.StatusPending, "greatest(created_at, available_at) AS since"),
 	), []any{topic}, scanInto((*column.Time)(&now), (*column.Time)(&oldest), &stats.Pending, &stats.Claimed, &stats.Held, &stats.Dead,
 		(*column.Time)(&stats.LastSuccessAt), (*column.Time)(&stats.LastErrorAt)))
 	if stats.Pending > 0 {
@@ -79,7 +75,7 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 	return stats, err
 }
 
-// Topics implements [outbox.TopicLister]. It steps from topic to topic in the two
+// Topics implements [outbox.Admin]. It steps from topic to topic in the two
 // indexes that between them hold every message.
 func (s *Store) Topics(ctx context.Context) ([]string, error) {
 	return names(ctx, s.db.operate, `
@@ -94,14 +90,13 @@ func (s *Store) Topics(ctx context.Context) ([]string, error) {
 }
 
 // entryColumns lists the columns that scanEntry reads.
-func (s *Store) entryColumns(ctx context.Context, withPayload bool) (string, error) {
-	upgraded, err := s.upgraded(ctx, recheckAfter)
-	return contentColumns(upgraded, withPayload) + `, seq, status, last_error, last_error_code,
+func entryColumns(withPayload bool) string {
+	return contentColumns(withPayload) + `, seq, status, last_error, last_error_code,
 		coalesce(dlq_reason, hold_reason), claimed_by, changed_at,
 		CASE WHEN status <> 'pending' THEN NULL
 			WHEN gate = 'timed' AND claimed_by IS NULL THEN due_at + outbox_micros(greatest(linger_micros, 0))
 			ELSE coalesce(due_at, changed_at) END,
-		(SELECT expires_at FROM outbox_leases WHERE token = lease_token)`, err
+		(SELECT expires_at FROM outbox_leases WHERE token = lease_token)`
 }
 
 func scanEntry(r row, topic string, more ...any) (e outbox.Entry, seq int64, err error) {
@@ -113,13 +108,12 @@ func scanEntry(r row, topic string, more ...any) (e outbox.Entry, seq int64, err
 
 // Lookup implements [outbox.Admin].
 func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[string]outbox.Entry, error) {
-	columns, err := s.entryColumns(ctx, true)
-	if err = errors.Join(err, driver.CheckTopic(topic)); err != nil {
+	if err := driver.CheckTopic(topic); err != nil {
 		return nil, err
 	}
 	entries := make(map[string]outbox.Entry, len(ids))
 	for _, ids := range idChunks(ids) {
-		err := s.db.operate(ctx, "SELECT "+columns+" FROM outbox_messages WHERE "+byID, []any{topic, ids}, func(r row) error {
+		err := s.db.operate(ctx, "SELECT "+entryColumns(true)+" FROM outbox_messages WHERE "+byID, []any{topic, ids}, func(r row) error {
 			e, _, err := scanEntry(r, topic)
 			entries[e.ID] = e
 			return err
@@ -137,19 +131,12 @@ func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (pag
 	if err = errors.Join(err, driver.CheckTopic(topic)); err != nil {
 		return page, err
 	}
-	columns, err := s.entryColumns(ctx, !query.OmitPayload)
-	if err != nil {
-		return page, err
-	}
 	// One snapshot lists the page, and the running total of its sizes lets the database
 	// stop sending contents at the limit in bytes.
 	listed, args := listQuery(topic, query, after, limit+1)
 	size := "0"
 	if !query.OmitPayload {
-		size = "octet_length(payload::text) + coalesce(octet_length(headers::text), 0)"
-		if s.version.Load() > 1 {
-			size = "outbox_size(payload, binary_payload, headers)"
-		}
+		size = "outbox_size(payload, binary_payload, headers)"
 	}
 	err = s.db.operate(ctx, fmt.Sprintf(`
 		WITH RECURSIVE listed (ids) AS MATERIALIZED (SELECT ARRAY(%s)), page (place, bytes) AS (
@@ -159,7 +146,7 @@ func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (pag
 			FROM page, listed WHERE place < cardinality(ids) AND (place < 2 OR bytes <= %d))
 		SELECT entry.*, place > 1 AND bytes > %[3]d
 		FROM page, listed, LATERAL (SELECT %s FROM outbox_messages WHERE id = ids[place] OFFSET 0) AS entry`,
-		listed, size, outbox.MaxPageBytes, columns), args, func(r row) error {
+		listed, size, outbox.MaxPageBytes, entryColumns(!query.OmitPayload)), args, func(r row) error {
 		var over bool
 		e, seq, err := scanEntry(r, topic, &over)
 		if over || len(page.Entries) == limit {

@@ -92,13 +92,13 @@ func fenced(held bool, err error) error {
 	return err
 }
 
-// PauseKey implements [outbox.KeyPauser].
+// PauseKey implements [outbox.Store].
 func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Duration) error {
 	if len(topic) > outbox.MaxNameSize || len(key) > outbox.MaxNameSize || !text.Storable(topic) || !text.Storable(key) {
 		return errors.New("no message can have that topic or key")
 	}
-	if err := s.need(ctx, "pausing a key"); err != nil || key == "" || delay <= 0 {
-		return err
+	if key == "" || delay <= 0 {
+		return nil
 	}
 	if err := s.db.query(ctx, "SELECT FROM "+s.db.qualify("outbox_pause")+"($1, $2, $3)", []any{topic, key, column.Micros(delay)}, nil); err != nil {
 		return fmt.Errorf("pause a key of %s: %w", topic, err)

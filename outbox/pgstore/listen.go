@@ -2,24 +2,18 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/patrolsync/patrolsync/internal/pglisten"
 )
 
-// poolerRetry is how long a store that is behind a pooler waits before it tries to listen again.
-const poolerRetry = 10 * time.Minute
-
 // listener shares one connection among all the watchers of a store.
 type listener struct {
 	mu      sync.Mutex
 	current *listening
-	// pooledUntil is when to try again after notifications did not get through a pooler.
-	pooledUntil time.Time
+	pglisten.Listener
 }
 
 // listening is the life of one connection.
@@ -55,15 +49,11 @@ func (s *Store) join(ctx context.Context) *listening {
 		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 		l := &listening{stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
 		s.listener.current = l
-		pooledFor := time.Until(s.listener.pooledUntil)
 		go func() {
 			defer close(l.done)
-			l.err = s.listen(ctx, pooledFor, sync.OnceFunc(func() { close(l.ready) }))
+			l.err = s.listen(ctx, sync.OnceFunc(func() { close(l.ready) }))
 			s.listener.mu.Lock()
 			defer s.listener.mu.Unlock()
-			if errors.Is(l.err, pglisten.ErrPooler) {
-				s.listener.pooledUntil = time.Now().Add(poolerRetry)
-			}
 			if s.listener.current == l {
 				s.listener.current = nil
 			}
@@ -90,33 +80,11 @@ func (s *Store) leave(l *listening) {
 
 // listen passes notifications to the watchers. Where there can be none, the
 // watchers still hear of this process's own messages.
-func (s *Store) listen(ctx context.Context, pooledFor time.Duration, ready func()) error {
-	if pooledFor > 0 {
-		ready()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pooledFor):
-		}
+func (s *Store) listen(ctx context.Context, ready func()) error {
+	withConn := func(ctx context.Context, f func(*pgx.Conn) error) error {
+		return s.db.guard(ctx, func(ctx context.Context) error { return s.db.pool.withConn(ctx, f) })
 	}
-	var cfg *pgx.ConnConfig
-	err := s.db.guard(ctx, func(ctx context.Context) error {
-		return s.db.pool.withConn(ctx, func(conn *pgx.Conn) error {
-			cfg = conn.Config()
-			return nil
-		})
-	})
-	if errors.Is(err, pglisten.ErrNotPgx) {
-		ready()
-		<-ctx.Done()
-		return ctx.Err()
-	}
-	if err != nil {
-		return err
-	}
-	err = pglisten.Listen(ctx, cfg, channel, ready, s.watchers.Signal)
-	if ctx.Err() == nil {
-		s.db.suspect.Store(true) // Whatever befell this connection may have befallen the pool's.
-	}
+	err := s.listener.Listen(ctx, withConn, channel, ready, s.watchers.Signal)
+	s.db.failover.Note(err, ctx.Err() == nil) // Whatever befell this connection may have befallen the pool's.
 	return err
 }

@@ -173,11 +173,7 @@ func (m *machine) claim(t *rapid.T) {
 		MaxAttempts: oneOf(t, "attempts", 1, 2), PerKey: oneOf(t, "per key", false, false, true), Idle: oneOf(t, "idle", true, false),
 	}
 	req.Idle = req.Idle || req.PerKey
-	claim := m.store.Claim
-	if oneOf(t, "first release", false, false, false, false, true) {
-		claim = m.store.ClaimAsFirstRelease
-	}
-	got, err := claim(m.ctx, req)
+	got, err := m.store.Claim(m.ctx, req)
 	require.NoError(t, err)
 	m.store.NextLook(time.Now().Add(time.Hour)) // A look from the start would hide a wrong position.
 	var chosen outbox.Message

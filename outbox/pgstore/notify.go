@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
@@ -88,7 +88,8 @@ func (n *notifier) follow(topics []string, xid string) {
 
 func (n *notifier) run(wait time.Duration) {
 	var due time.Time
-	gap := backoff.Wait{First: shortestInterval, Max: slowestCheck} // It grows while only the same transactions stay open.
+	// The gap between checks grows while only the same transactions stay open.
+	gap, checks := outbox.Exponential{Initial: shortestInterval, Cap: slowestCheck}, 0
 	for {
 		time.Sleep(wait)
 		debts, interval, fresh := n.collect()
@@ -96,12 +97,13 @@ func (n *notifier) run(wait time.Duration) {
 			return
 		}
 		if wait = interval; fresh {
-			gap.Reset()
+			checks = 0
 		} else if time.Now().Before(due) {
 			continue
 		}
 		checked := time.Now()
-		due = checked.Add(gap.Next())
+		checks++
+		due = checked.Add(gap.Delay(checks))
 		paid, err := n.notifyEnded(debts)
 		if err != nil {
 			paid = debts // The workers' poll finds the messages.

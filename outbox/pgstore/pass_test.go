@@ -17,7 +17,7 @@ func TestAClaimLeavesAPerKeyLeaseUnlocked(t *testing.T) {
 	d.enqueue(keyed("first", "k"))
 	d.claim(req)
 	d.enqueue(keyed("second", "k"))
-	claim := d.begin("SELECT outbox_claim('t', 'token', '', 10, 1000000, 3, true, true, true, 2, 1000, '')")
+	claim := d.begin(`SELECT outbox_claim('t', 'token', '{"limit": 10, "ttl": 1000000, "max_attempts": 3, "per_key": true, "ordered": true, "idle": true, "alone_after": 2, "chunk": 1000}', '{}')`)
 	require.Equal(t, 1, d.count("SELECT count(*) FROM (SELECT FROM outbox_leases FOR UPDATE SKIP LOCKED) unlocked"))
 	require.NoError(t, claim.Commit())
 	require.Zero(t, d.count("SELECT count(*) FROM outbox_turns"), "the finish will wake the key")

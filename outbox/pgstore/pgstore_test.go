@@ -82,7 +82,7 @@ func moveTimes(by time.Duration) string {
 		UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X, available_at = available_at - X;
 		UPDATE outbox_leases SET expires_at = expires_at - X;
 		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;
-		DO $$ BEGIN UPDATE outbox_keys SET paused_until = paused_until - X; EXCEPTION WHEN undefined_table THEN END $$`,
+		UPDATE outbox_keys SET paused_until = paused_until - X`,
 		"- X", fmt.Sprintf("- outbox_micros(%d)", by.Microseconds()))
 }
 
@@ -167,11 +167,6 @@ const patience = 30 * time.Second
 func TestStore(t *testing.T) {
 	t.Parallel()
 	outboxtest.TestStore(t, newStore)
-}
-
-func TestAbilities(t *testing.T) {
-	t.Parallel()
-	outboxtest.TestAbilities(t, newStore)
 }
 
 func newStore(t *testing.T) (outboxtest.Store, func(time.Duration)) {

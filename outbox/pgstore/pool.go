@@ -3,7 +3,6 @@ package pgstore
 import (
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"errors"
 	"sync"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/patrolsync/patrolsync/internal/pglisten"
+	"github.com/patrolsync/patrolsync/internal/pgpool"
 )
 
 // Pool is what a store runs on. A *sql.DB may use any Postgres driver.
@@ -34,7 +33,7 @@ type pool interface {
 	transact(ctx context.Context, setup string, f func(session) error) error
 	// dropUnusable closes the idle connections that are read-only, or that do not answer before ctx ends.
 	dropUnusable(ctx context.Context)
-	// withConn lends f a connection, or returns [pglisten.ErrNotPgx].
+	// withConn lends f a connection, or returns [pgpool.ErrNotPgx].
 	withConn(ctx context.Context, f func(*pgx.Conn) error) error
 	// withSQL lends f the pool as a *sql.DB.
 	withSQL(f func(*sql.DB) error) error
@@ -76,12 +75,6 @@ func eachRow(rows interface {
 	return rows.Err()
 }
 
-// writable reports whether a connection answers and can write.
-func writable(ctx context.Context, conn *pgx.Conn) bool {
-	var readOnly string
-	return conn.QueryRow(ctx, "SHOW transaction_read_only", pgx.QueryExecModeExec).Scan(&readOnly) == nil && readOnly == "off"
-}
-
 type pgxSession struct {
 	db interface {
 		Query(ctx context.Context, text string, args ...any) (pgx.Rows, error)
@@ -112,7 +105,7 @@ func (p pgxPool) dropUnusable(ctx context.Context) {
 	for _, conn := range p.pool.AcquireAllIdle(ctx) {
 		checks.Go(func() {
 			defer conn.Release()
-			if !writable(ctx, conn.Conn()) {
+			if !pgpool.Writable(ctx, conn.Conn()) {
 				_ = conn.Conn().Close(ctx)
 			}
 		})
@@ -164,43 +157,10 @@ func (p sqlPool) transact(ctx context.Context, setup string, f func(session) err
 	return tx.Commit()
 }
 
-func (p sqlPool) dropUnusable(ctx context.Context) {
-	// Each check keeps its connection until all have one, or two might check the same.
-	var taken, checks sync.WaitGroup
-	idle := p.pool.Stats().Idle
-	taken.Add(idle)
-	for range idle {
-		checks.Go(func() {
-			conn, err := p.pool.Conn(ctx)
-			taken.Done()
-			if err != nil {
-				return
-			}
-			defer func() { _ = conn.Close() }()
-			defer taken.Wait()
-			_ = conn.Raw(func(raw any) error {
-				if c, ok := raw.(*stdlib.Conn); ok && writable(ctx, c.Conn()) {
-					return nil
-				}
-				return sqldriver.ErrBadConn // Another driver's connections go unchecked.
-			})
-		})
-	}
-	checks.Wait()
-}
+func (p sqlPool) dropUnusable(ctx context.Context) { pgpool.DropUnusable(ctx, p.pool) }
 
 func (p sqlPool) withConn(ctx context.Context, f func(*pgx.Conn) error) error {
-	conn, err := p.pool.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	return conn.Raw(func(raw any) error {
-		if c, ok := raw.(*stdlib.Conn); ok {
-			return f(c.Conn())
-		}
-		return pglisten.ErrNotPgx
-	})
+	return pgpool.WithConn(ctx, p.pool, f)
 }
 
 func (p sqlPool) withSQL(f func(*sql.DB) error) error { return f(p.pool) }

@@ -34,7 +34,7 @@ type band struct {
 	Turn   int64 `json:"turn"`
 }
 
-// A position is where the claims of a topic start to read. It is outbox_take's p_from.
+// A position is where the claims of a topic start to read. It is outbox_claim's p_from.
 type position struct {
 	Epoch string `json:"epoch"`
 	// Safe is the seq at or below which every message is committed or never will be.
@@ -83,7 +83,7 @@ type bandFindings struct {
 	Priority int64 `json:"priority"`
 }
 
-// A look is one call of outbox_take that is under way.
+// A look is one call of outbox_claim that is under way.
 type look struct {
 	// from is the position as the look began.
 	from     position

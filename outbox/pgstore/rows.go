@@ -9,16 +9,13 @@ import (
 )
 
 // contentColumns lists the columns that [content] scans.
-func contentColumns(upgraded, withPayload bool) string {
-	payload, headers, contentType, binary := "payload::text", "headers::text", "content_type", "binary_payload"
-	if !upgraded {
-		contentType, binary = "NULL::text", "NULL::bytea"
-	}
+func contentColumns(withPayload bool) string {
+	payload, headers, binary := "payload::text", "headers::text", "binary_payload"
 	if !withPayload {
 		payload, headers, binary = "NULL::text", "NULL::text", "NULL::bytea"
 	}
 	return "id, partition_key, " + payload + ", event_type, tenant_id, " + headers +
-		", priority, occurred_at, available_at, linger_micros, created_at, attempt_count, " + contentType + ", " + binary
+		", priority, occurred_at, available_at, linger_micros, created_at, attempt_count, content_type, " + binary
 }
 
 // content is what a worker needs of a message. NULL leaves a field zero.

@@ -7,18 +7,15 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
-	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/outboxtest"
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
-// firstSchema is the outbox's part of what the first release printed.
+// firstSchema is version 1 of the tables.
 func firstSchema(t *testing.T) string {
 	t.Helper()
 	step, err := os.ReadFile("migrations/0001_outbox.postgres.sql")
@@ -31,7 +28,7 @@ func openFirstVersion(t *testing.T, url string) database {
 	t.Helper()
 	d := connect(t, url)
 	d.exec(firstSchema(t))
-	return d.restart()
+	return d
 }
 
 // A database that has one version of the functions never gets the files again until the version rises.
@@ -44,7 +41,7 @@ func TestTheFunctionsVersionRisesWithTheirText(t *testing.T) {
 		require.NoError(t, err)
 		all = append(all, text...)
 	}
-	require.Equal(t, "1 d146076d6661", fmt.Sprintf("%d %.6x", pgstore.FunctionsVersion, sha256.Sum256(all)),
+	require.Equal(t, "2 9e62e2d9aa5f", fmt.Sprintf("%d %.6x", pgstore.FunctionsVersion, sha256.Sum256(all)),
 		"raise functionsVersion in schema.go, and record the new pair here")
 
 	settings, err := os.ReadFile(names[len(names)-1])
@@ -57,7 +54,7 @@ func TestTheFunctionsVersionRisesWithTheirText(t *testing.T) {
 func TestMigrateReplacesOlderFunctionsAndLeavesNewerOnes(t *testing.T) {
 	t.Parallel()
 	d := open(t, testenv.PostgresURL(t))
-	d.exec("DROP FUNCTION outbox_take")
+	d.exec("DROP FUNCTION outbox_claim")
 	for _, version := range []int{99, 0} {
 		d.exec("UPDATE patrolsync_schema SET version = $1 WHERE component = 'outbox_functions'", version)
 		require.NoError(t, pgstore.Migrate(t.Context(), d.pool, pgstore.Config{}))
@@ -66,34 +63,17 @@ func TestMigrateReplacesOlderFunctionsAndLeavesNewerOnes(t *testing.T) {
 	}
 }
 
-func TestStoreOnTheFirstVersion(t *testing.T) {
-	t.Parallel()
-	outboxtest.TestStore(t, func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
-		d := openFirstVersion(t, withSetting(t, testenv.PostgresURL(t), "synchronous_commit", "off"))
-		return d.store, d.advance
-	})
-}
-
-func TestNewAbilitiesNameTheStepAndWorkOnceItIsApplied(t *testing.T) {
+func TestAnOlderSchemaIsRefusedUntilItIsMigrated(t *testing.T) {
 	t.Parallel()
 	ctx, d := t.Context(), connect(t, testenv.PostgresDatabase(t, ""))
 	d.exec(`CREATE SCHEMA "Out box"; SET LOCAL search_path = "Out box";` + firstSchema(t))
 	cfg := pgstore.Config{Schema: "Out box"}
-	var err error
+	_, err := pgstore.New(ctx, d.pool, cfg)
+	require.ErrorContains(t, err, "call Migrate")
+
+	require.NoError(t, pgstore.Migrate(ctx, d.pool, cfg))
 	d.store, err = pgstore.New(ctx, d.pool, cfg)
 	require.NoError(t, err)
-	d.enqueue(keyed("a", "k"))
-	require.Equal(t, []string{"a"}, d.drain(ordered()))
-
-	_, retryErr := d.store.Edit(ctx, "t", outbox.ActionRetry, "a")
-	for _, err := range []error{
-		retryErr, d.store.PauseKey(ctx, "t", "k", time.Hour), d.store.Enqueue(ctx, outbox.Message{Topic: "t", ContentType: "image/png"}),
-	} {
-		require.ErrorIs(t, err, outbox.ErrUnsupported)
-		require.ErrorContains(t, err, "step 2")
-	}
-	require.NoError(t, pgstore.Migrate(ctx, d.pool, cfg))
-	d.exec(`DELETE FROM "Out box".outbox_messages`)
 	d.exercise()
 }
 

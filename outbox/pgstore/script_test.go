@@ -29,8 +29,9 @@ func TestAPrintedUpgradeDoesNotSplitTheOutboxBetweenSchemas(t *testing.T) {
 	require.ErrorContains(t, err, "the tables are in the schema public, which must come first on the search path")
 
 	d.exec(script(t, 1, "public"))
+	d = d.restart()
 	d.enqueue(keyed("a", "k"))
-	require.Equal(t, []string{"a"}, d.restart().drain(ordered()))
+	require.Equal(t, []string{"a"}, d.drain(ordered()))
 }
 
 func TestAPrintedScriptCreatesItsSchemaOnlyIfThatIsMissing(t *testing.T) {
@@ -67,12 +68,12 @@ func TestAPrintedUpgradeRefusesTablesOfAnotherVersion(t *testing.T) {
 	t.Parallel()
 	d := open(t, testenv.PostgresURL(t))
 	_, err := d.ExecContext(t.Context(), script(t, 1, ""))
-	require.ErrorContains(t, err, "this script starts from version 1 of the outbox schema, and the database has version 2")
+	require.ErrorContains(t, err, "this script starts from version 1 of the outbox schema, and the database has version 3")
 
 	// Today's functions must not replace those of a later release.
-	d.exec("UPDATE patrolsync_schema SET version = 3 WHERE component = 'outbox'")
-	_, err = d.ExecContext(t.Context(), script(t, 2, ""))
-	require.ErrorContains(t, err, "the database has version 3")
+	d.exec("UPDATE patrolsync_schema SET version = 99 WHERE component = 'outbox'")
+	_, err = d.ExecContext(t.Context(), script(t, pgstore.SchemaVersion, ""))
+	require.ErrorContains(t, err, "the database has version 99")
 }
 
 func TestPlainSQLCannotStoreJSONAsBinary(t *testing.T) {

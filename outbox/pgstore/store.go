@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
@@ -42,23 +41,17 @@ type Store struct {
 	notifier   notifier
 	listener   listener
 	positions  positions
-
-	version     atomic.Int64
-	versionRead atomic.Pointer[time.Time]
 }
 
 var _ interface {
 	outbox.Store
 	outbox.Enqueuer
 	outbox.Admin
-	outbox.KeyPauser
-	outbox.TopicLister
-	outbox.Editor
 } = (*Store)(nil)
 
 // describe finds the outbox's schema, and what about the session the store must work around.
 const describe = `
-	SELECT n.nspname::text, coalesce(c.oid = to_regclass('outbox_messages'), false), has_schema_privilege(n.oid, 'USAGE'),
+	SELECT n.nspname::text, has_schema_privilege(n.oid, 'USAGE'),
 		current_setting('transaction_isolation') <> 'read committed',
 		current_setting('server_encoding') <> 'SQL_ASCII'
 			AND (current_setting('server_encoding'), current_setting('client_encoding')) <> ('UTF8', 'UTF8')
@@ -67,9 +60,6 @@ const describe = `
 
 // New returns a store on a database that has been through [Migrate], or that has
 // the SQL from [Script]. Its error is [ErrNewerSchema] if a later release has migrated it.
-//
-// On the first version of the tables it enqueues and delivers as the first release
-// did. Whatever needs more returns an error that wraps [outbox.ErrUnsupported].
 func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
@@ -78,8 +68,8 @@ func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	var onPath, usable, isolated bool
-	err = d.query(ctx, describe, []any{cfg.Schema}, scanInto(&d.schema, &onPath, &usable, &isolated, &d.recode))
+	var usable, isolated bool
+	err = d.query(ctx, describe, []any{cfg.Schema}, scanInto(&d.schema, &usable, &isolated, &d.recode))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("open the outbox: %w", err)
@@ -88,18 +78,15 @@ func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	case !usable:
 		return nil, fmt.Errorf("open the outbox: this role lacks USAGE on the schema %q", d.schema)
 	}
-	version, err := d.readVersion(ctx)
-	if err != nil {
+	if err := d.checkVersion(ctx); err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	// The first version's functions find their tables by the search path.
-	d.wrap.Store(isolated || d.recode || version == 1 && !onPath)
+	d.wrap.Store(isolated || d.recode)
 
 	s := &Store{db: d, table: "outbox_messages"}
 	if cfg.Schema != "" {
 		s.table = d.qualify(s.table)
 	}
-	s.setVersion(version)
 	s.notifier.db, s.positions.db = d, d
 	s.positions.sampling = make(chan struct{}, 1)
 	return s, nil

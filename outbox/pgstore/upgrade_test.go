@@ -10,7 +10,6 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/dev/services"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
-	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
@@ -70,41 +69,25 @@ func TestAWaitingUpgradeLetsProducersThrough(t *testing.T) {
 	require.Eventually(t, func() bool {
 		return d.count("SELECT count(*) FROM pg_locks WHERE relation = 'outbox_messages'::regclass AND NOT granted") > 0
 	}, patience, 10*time.Millisecond)
-	d.enqueue(message("a"))
+	d.exec("INSERT INTO outbox_messages (id, topic, payload) VALUES ('a', 't', '1')")
 	require.NoError(t, report.Rollback())
 	require.NoError(t, receive(t, migrated))
 	require.Equal(t, []string{"a"}, d.restart().drain(request()))
 }
 
-func TestALeaseFromBeforeTheUpgradeKeepsItsKey(t *testing.T) {
+func TestALeaseFromBeforeTheUpgradeKeepsItsKeyUntilItExpires(t *testing.T) {
 	t.Parallel()
-	old, req := openFirstVersion(t, testenv.PostgresURL(t)), request()
-	old.enqueue(keyed("a", "k"), keyed("b", "k"), keyed("c", "k"))
-	req.Limit = 1
-	lease := old.claim(req)
-	require.Empty(t, old.claim(req).Entries, "it parks the rest")
-	d := open(t, old.url)
-	d.enqueue(keyed("d", "k"))
-	d.moveOn(request())
-	old.finish(lease, ack)
-	require.Equal(t, []string{"b", "c", "d"}, d.drain(request()))
-}
+	old := openFirstVersion(t, testenv.PostgresURL(t))
+	old.exec("INSERT INTO outbox_messages (id, topic, payload, partition_key) SELECT unnest('{a,b,c}'::text[]), 't', '1', 'k'")
+	const claim = "SELECT count(id) FROM outbox_claim('t', gen_random_uuid()::text, 'old', 1, 3600000000, 3, false, false, true, 2, 1000, '')"
+	require.Equal(t, 1, old.count(claim))
+	require.Zero(t, old.count(claim), "it parks the rest")
 
-func TestTheFirstReleaseNeitherTakesNorPassesABinaryMessage(t *testing.T) {
-	t.Parallel()
-	d := open(t, testenv.PostgresURL(t))
-	binary := func(m outbox.Message) outbox.Message {
-		m.ContentType = "application/avro"
-		return m
-	}
-	d.enqueue(binary(message("1")), keyed("2", "k"), binary(keyed("3", "k")), keyed("4", "k"), message("5"))
-	for _, want := range [][]string{{"2", "5"}, nil} {
-		claim, err := d.store.ClaimAsFirstRelease(t.Context(), ordered())
-		require.NoError(t, err)
-		require.Equal(t, want, ids(claim.Lease.Entries))
-		if want != nil {
-			d.finish(claim.Lease, ack)
-		}
-	}
-	require.Equal(t, []string{"1", "3", "4"}, d.drain(ordered()))
+	d := open(t, old.url)
+	_, err := old.ExecContext(t.Context(), claim)
+	require.ErrorContains(t, err, "does not exist", "a worker that was left running fails")
+	d.enqueue(keyed("d", "k"))
+	require.Empty(t, d.drain(request()))
+	d.advance(2 * time.Hour)
+	require.Equal(t, []string{"a", "b", "c", "d"}, d.drain(request()))
 }

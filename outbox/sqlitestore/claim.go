@@ -172,15 +172,11 @@ func (t *writeTx) lease(ctx context.Context, req outbox.ClaimRequest, claim outb
 			return err
 		}
 	}
-	values := []any{token, t.topic, t.now + column.Micros(req.TTL), claim.Alone && len(batch) == 1, req.MaxAttempts, seqList(batch)}
-	if t.store.version == SchemaVersion {
-		values = append(values, req.PerKey)
-		if key := claim.Lease.Entries[0].Key; req.PerKey && key != "" {
-			if _, err := t.exec(ctx, stmtEndTurn, t.topic, key); err != nil {
-				return err
-			}
+	if key := claim.Lease.Entries[0].Key; req.PerKey && key != "" {
+		if _, err := t.exec(ctx, stmtEndTurn, t.topic, key); err != nil {
+			return err
 		}
 	}
-	_, err := t.exec(ctx, stmtAddLease, values...)
+	_, err := t.exec(ctx, stmtAddLease, token, t.topic, t.now+column.Micros(req.TTL), claim.Alone && len(batch) == 1, req.MaxAttempts, seqList(batch), req.PerKey)
 	return err
 }

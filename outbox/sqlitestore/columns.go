@@ -10,11 +10,10 @@ import (
 
 // content lists the columns that [column.Content] scans. It leaves the large ones
 // unread in the rows for which the condition skip holds.
-func (v version) content(skip string) string {
-	payload := v.pick("payload", "iif(content_type IS NULL, payload, binary_payload)")
-	return fmt.Sprintf(`id, partition_key, iif(%[1]s, NULL, %[2]s), event_type, tenant_id, iif(%[1]s, NULL, headers), priority,
-		%[3]s, %[4]s, linger_micros, created_at, attempt_count, %[5]s`,
-		skip, payload, textToMicros("occurred_at"), textToMicros("available_at"), v.pick("NULL", "content_type"))
+func content(skip string) string {
+	return fmt.Sprintf(`id, partition_key, iif(%[1]s, NULL, iif(content_type IS NULL, payload, binary_payload)), event_type, tenant_id, iif(%[1]s, NULL, headers), priority,
+		%[2]s, %[3]s, linger_micros, created_at, attempt_count, content_type`,
+		skip, textToMicros("occurred_at"), textToMicros("available_at"))
 }
 
 // textToMicros reads a time in any form that SQLite knows. Its functions stop
@@ -26,19 +25,19 @@ func textToMicros(column string) string {
 		(CAST(julianday(%[1]s) * 86400000 + 0.5 AS INTEGER) - 210866760000000) * 1000)`, column)
 }
 
-// offer begins a query for messages that a claim may take. The claim passes over
+// selectOffers begins a query for messages that a claim may take. The claim passes over
 // the rows for which skip holds, and stops at one for which due does not.
-func (v version) offer(due, skip string) string {
-	return "SELECT seq, expiry_count, " + due + ", " + v.content(skip) + " FROM "
+func selectOffers(due, skip string) string {
+	return "SELECT seq, expiry_count, " + due + ", " + content(skip) + " FROM "
 }
 
 // dueAt is when a pending message's delay and linger have both ended. A message
 // lingers only before its first claim.
 const dueAt = "iif(gate = 'timed' AND claimed_by IS NULL, due_at + linger_micros, coalesce(due_at, changed_at))"
 
-// entry lists the columns that scanEntry reads.
-func (v version) entry(omitPayload bool) string {
-	return v.content(fmt.Sprint(omitPayload)) + `, seq, status, last_error, last_error_code, coalesce(dlq_reason, hold_reason), claimed_by,
+// entryColumns lists the columns that scanEntry reads.
+func entryColumns(omitPayload bool) string {
+	return content(fmt.Sprint(omitPayload)) + `, seq, status, last_error, last_error_code, coalesce(dlq_reason, hold_reason), claimed_by,
 		changed_at, iif(status = 'pending', ` + dueAt + `, NULL), (SELECT expires_at FROM outbox_leases WHERE token = lease_token)`
 }
 

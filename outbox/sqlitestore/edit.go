@@ -12,7 +12,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
-// Edit implements [outbox.Editor].
+// Edit implements [outbox.Admin].
 func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (total int, err error) {
 	if err := driver.CheckAction(action); err != nil {
 		return 0, err

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
@@ -32,7 +31,7 @@ func (s *Store) EnqueueTx(ctx context.Context, tx *sql.Tx, messages ...outbox.Me
 	}
 	return s.enqueue(ctx, messages, func(ctx context.Context, insert func(*sql.Stmt) error) error {
 		// Prepared anew, because the transaction may come from another pool on the same file.
-		stmt, err := tx.PrepareContext(ctx, s.version.insert())
+		stmt, err := tx.PrepareContext(ctx, insertMessage)
 		if err != nil {
 			return err
 		}
@@ -51,10 +50,7 @@ func (s *Store) In(tx *sql.Tx) outbox.Enqueuer {
 // enqueue stores messages with the insert statement that withStmt supplies.
 func (s *Store) enqueue(ctx context.Context, messages []outbox.Message, withStmt func(context.Context, func(*sql.Stmt) error) error) error {
 	return s.middleware.Enqueue(ctx, messages, func(ctx context.Context, messages ...outbox.Message) error {
-		messages, err := driver.PrepareBinary(messages, driver.NewID)
-		if err == nil && slices.ContainsFunc(messages, outbox.Message.Binary) {
-			err = s.version.require("binary messages")
-		}
+		messages, err := driver.Prepare(messages, driver.NewID)
 		if err != nil || len(messages) == 0 {
 			return err
 		}
@@ -62,7 +58,7 @@ func (s *Store) enqueue(ctx context.Context, messages []outbox.Message, withStmt
 		topics := map[string]bool{}
 		err = withStmt(ctx, func(stmt *sql.Stmt) error {
 			for _, m := range messages {
-				stored, err := affected(stmt.ExecContext(ctx, s.insertValues(m)...))
+				stored, err := affected(stmt.ExecContext(ctx, insertValues(m)...))
 				if err != nil {
 					return err
 				}
@@ -84,7 +80,7 @@ func (s *Store) enqueue(ctx context.Context, messages []outbox.Message, withStmt
 }
 
 // insertValues returns m as the parameters of the insert statement.
-func (s *Store) insertValues(m outbox.Message) []any {
+func insertValues(m outbox.Message) []any {
 	var headers []byte
 	if len(m.Headers) > 0 {
 		headers, _ = json.Marshal(m.Headers) //nolint:errchkjson // A map of strings always encodes.
@@ -93,13 +89,9 @@ func (s *Store) insertValues(m outbox.Message) []any {
 	if m.Binary() {
 		payload, binary = []byte("null"), payload
 	}
-	values := []any{
+	return []any{
 		m.ID, m.Topic, string(payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(string(headers)),
 		int64(m.Priority), nullable(column.Timestamp(m.OccurredAt)), nullable(column.Timestamp(m.AvailableAt)), column.Micros(m.Linger),
 		nullable(m.ContentType), binary,
 	}
-	if s.version < SchemaVersion {
-		return values[:len(values)-2]
-	}
-	return values
 }

@@ -41,7 +41,7 @@ func idChunks(ids []string) (chunks []string) {
 	return chunks
 }
 
-// Topics implements [outbox.TopicLister].
+// Topics implements [outbox.Admin].
 func (s *Store) Topics(ctx context.Context) (topics []string, err error) {
 	// This steps from one topic to the next in an index, where DISTINCT would read it all.
 	steps := func(name, from string) string {
@@ -113,7 +113,7 @@ func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (pag
 		return page, err
 	}
 	budget := driver.Budget{Max: outbox.MaxPageBytes}
-	err = eachRow(s.db.QueryContext(ctx, s.listQuery(query), topic, after, query.Key, query.Type, limit+1))(func(rows *sql.Rows) error {
+	err = eachRow(s.db.QueryContext(ctx, listQuery(query), topic, after, query.Key, query.Type, limit+1))(func(rows *sql.Rows) error {
 		e, seq, err := scanEntry(rows, topic)
 		if err == nil && (len(page.Entries) == limit || !budget.Take(driver.Size(e.Message))) {
 			page.Next = driver.Cursor(after)
@@ -131,7 +131,7 @@ func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (pag
 // listQuery merges a page of numbers from each index that the query covers, and
 // reads the rows one by one, so that no payload is sorted or read in vain. Its
 // parameters are the topic, the cursor, the key, the type and the limit.
-func (s *Store) listQuery(q outbox.Query) string {
+func listQuery(q outbox.Query) string {
 	filter := " AND topic = ?1 AND seq > ?2"
 	if q.Key != "" {
 		filter += " AND partition_key = ?3 AND partition_key <> ''"
@@ -163,6 +163,6 @@ func (s *Store) listQuery(q outbox.Query) string {
 	for i, source := range from {
 		from[i] = "SELECT seq FROM (SELECT seq FROM " + source + filter + " ORDER BY seq LIMIT ?5)"
 	}
-	return "SELECT " + s.version.entry(q.OmitPayload) + " FROM (SELECT seq AS place FROM (" + strings.Join(from, " UNION ALL ") +
+	return "SELECT " + entryColumns(q.OmitPayload) + " FROM (SELECT seq AS place FROM (" + strings.Join(from, " UNION ALL ") +
 		") ORDER BY place LIMIT ?5) CROSS JOIN outbox_messages NOT INDEXED WHERE seq = place ORDER BY place"
 }

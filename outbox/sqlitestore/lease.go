@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"slices"
 	"time"
 
@@ -30,7 +29,7 @@ func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 	err := s.write(ctx, lease.Topic, func(t *writeTx) error {
 		var (
 			leased seqList
-			perKey sql.NullBool
+			perKey bool
 		)
 		held = false
 		err := t.each(ctx, stmtDropLease, lease.Token)(func(rows *sql.Rows) error {
@@ -43,7 +42,7 @@ func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 		if err := t.record(ctx, lease, outcomes, leased); err != nil {
 			return err
 		}
-		return t.freeKeys(ctx, lease, perKey.Bool)
+		return t.freeKeys(ctx, lease, perKey)
 	})
 	if err == nil && !held {
 		return outbox.ErrLeaseLost
@@ -94,9 +93,9 @@ func (t *writeTx) freeKeys(ctx context.Context, lease outbox.Lease, perKey bool)
 	return nil
 }
 
-// PauseKey implements [outbox.KeyPauser].
+// PauseKey implements [outbox.Store].
 func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Duration) error {
-	if err := errors.Join(driver.CheckTopic(topic), s.version.require("paused keys")); err != nil || key == "" {
+	if err := driver.CheckTopic(topic); err != nil || key == "" {
 		return err
 	}
 	return s.write(ctx, topic, func(t *writeTx) error {

@@ -36,8 +36,6 @@ func TestRandomStepsAgreeWithTheMemoryStore(t *testing.T) {
 
 type fullStore interface {
 	outboxtest.Store
-	outbox.KeyPauser
-	outbox.Editor
 }
 
 // player takes random steps, and notes what the store answers. Time passes in

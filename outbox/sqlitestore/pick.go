@@ -45,7 +45,7 @@ func newPicker(t *writeTx, req outbox.ClaimRequest) *picker {
 	}
 }
 
-// offer scans the columns that version.offer lists.
+// offer scans the columns that selectOffers lists.
 type offer struct {
 	candidate
 	due     column.Int
@@ -103,7 +103,7 @@ func (p *picker) pick(ctx context.Context, among statement) error {
 }
 
 func (p *picker) nextTurn(ctx context.Context) (next turn, err error) {
-	if p.req.PerKey && p.t.store.version == SchemaVersion {
+	if p.req.PerKey {
 		err = p.t.row(ctx, stmtNextTurn, p.t.topic).Scan(&next.key, &next.priority, &next.behind)
 	}
 	if errors.Is(err, sql.ErrNoRows) {

@@ -45,17 +45,18 @@ func TestTheScriptsDoWhatMigrateDoes(t *testing.T) {
 	require.Error(t, err)
 }
 
-func TestNewAbilitiesOnTheFirstSchemaNameTheStep(t *testing.T) {
+func TestAnOlderSchemaIsRefusedAndItsLeasesOutlastTheUpgrade(t *testing.T) {
 	ctx, d := t.Context(), openFirst(t)
-	for _, err := range []error{d.store.Enqueue(ctx, message("a"), binary("b")), d.store.PauseKey(ctx, "t", "k", time.Hour)} {
-		require.ErrorIs(t, err, outbox.ErrUnsupported)
-		require.ErrorContains(t, err, "call Migrate")
-	}
+	_, err := sqlitestore.New(ctx, d.DB)
+	require.ErrorContains(t, err, "call Migrate")
 
-	delayed := message("delayed")
-	delayed.Key, delayed.Linger = "k", time.Hour
-	require.NoError(t, d.store.Enqueue(ctx, delayed))
-	retried, err := d.store.Edit(ctx, "t", outbox.ActionRetry, "delayed")
-	require.NoError(t, err)
-	require.Equal(t, 1, retried, "the operator's actions need no migration")
+	const addLease = "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, seqs) VALUES (?, 't', (unixepoch() + 3600) * 1000000, 0, 3, '[1]')"
+	d.exec("INSERT INTO outbox_messages (id, topic, payload) VALUES ('a', 't', '1'); UPDATE outbox_messages SET status = 'claimed', lease_token = 'old'")
+	d.exec(addLease, "old")
+	d = d.migrated()
+	_, err = d.ExecContext(ctx, addLease, "late")
+	require.ErrorContains(t, err, "NOT NULL", "a worker that was left running fails")
+	require.Empty(t, d.claim(request()).Entries)
+	d.advance(2 * time.Hour)
+	require.Len(t, d.claim(request()).Entries, 1)
 }

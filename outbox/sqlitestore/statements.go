@@ -79,28 +79,24 @@ const (
 	reviveInRange = "UPDATE outbox_messages INDEXED BY outbox_by_status" + makeDue + inRange
 )
 
-func (v version) insert() string {
-	return `INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers,
-		priority, occurred_at, available_at, linger_micros` + v.pick("", ", content_type, binary_payload") + `)
-		VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, ` + nowText + `), coalesce(?10, ` + nowText + `), ?11` +
-		// Some drivers bind an empty slice as NULL.
-		v.pick("", ", ?12, iif(?12 IS NULL, NULL, coalesce(?13, x''))") + ") ON CONFLICT (id) DO NOTHING"
-}
+// Some drivers bind an empty slice as NULL.
+const insertMessage = `INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers,
+		priority, occurred_at, available_at, linger_micros, content_type, binary_payload)
+	VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, coalesce(?9, ` + nowText + `), coalesce(?10, ` + nowText + `), ?11,
+		?12, iif(?12 IS NULL, NULL, coalesce(?13, x'')))
+	ON CONFLICT (id) DO NOTHING`
 
-// statements returns the SQL for a database of this version. Version 1 has no
-// pauses or turns, so there the statements about them do nothing.
-func (v version) statements() [statementCount]string {
-	latest := func(query string) string { return v.pick("SELECT ?1, ?2", query) }
-	offerReady := v.offer("1", "partition_key <> ''") + ready + " AND topic = ?1"
+func statements() [statementCount]string {
+	offerReady := selectOffers("1", "partition_key <> ''") + ready + " AND topic = ?1"
 	lowest := " AND priority = (SELECT priority FROM " + ready + " AND topic = ?1 ORDER BY priority LIMIT 1)"
 	return [...]string{
 		// It changes nothing, but takes the write lock in a pool whose transactions are deferred.
 		stmtLock:   "DELETE FROM outbox_topics WHERE 0",
 		stmtNow:    "SELECT " + nowMicros,
-		stmtInsert: v.insert(),
-		stmtTimes: `SELECT (SELECT min(expires_at) FROM outbox_leases WHERE topic = ?1), (SELECT due_at FROM ` + timers + ` ORDER BY due_at LIMIT 1), ` +
-			v.pick("NULL", "(SELECT min(ends_at) FROM outbox_pauses INDEXED BY outbox_pauses_by_end WHERE topic = ?1)") +
-			", EXISTS (SELECT 1 FROM " + blocked + "), " + v.pick("0", "EXISTS (SELECT 1 FROM outbox_turns WHERE topic = ?1)"),
+		stmtInsert: insertMessage,
+		stmtTimes: `SELECT (SELECT min(expires_at) FROM outbox_leases WHERE topic = ?1), (SELECT due_at FROM ` + timers + ` ORDER BY due_at LIMIT 1),
+			(SELECT min(ends_at) FROM outbox_pauses INDEXED BY outbox_pauses_by_end WHERE topic = ?1),
+			EXISTS (SELECT 1 FROM ` + blocked + "), EXISTS (SELECT 1 FROM outbox_turns WHERE topic = ?1)",
 
 		stmtDropExpired: "DELETE FROM outbox_leases WHERE topic = ?1 AND expires_at <= ?2 RETURNING token, alone, max_attempts, seqs",
 		stmtFreeExpired: `UPDATE outbox_messages SET
@@ -125,22 +121,21 @@ func (v version) statements() [statementCount]string {
 			WHERE (SELECT status IN ('dlq', 'held') OR status = 'pending' AND gate = 'timed' FROM outbox_messages INDEXED BY outbox_key_open
 			WHERE topic = ?1 AND partition_key = k AND partition_key <> '' AND status <> 'acked' ORDER BY seq LIMIT 1)`,
 		stmtKeyWaits: `SELECT EXISTS (SELECT 1 FROM outbox_messages INDEXED BY outbox_one_lease_per_key
-			WHERE topic = ?1 AND partition_key = ?2 AND gate = 'lead')` + v.pick(" OR 0 AND ?3", `
+			WHERE topic = ?1 AND partition_key = ?2 AND gate = 'lead')
 			OR EXISTS (SELECT 1 FROM outbox_pauses WHERE topic = ?1 AND partition_key = ?2)
-			OR ?3 IS NOT NULL AND EXISTS (SELECT 1 FROM outbox_turns WHERE topic = ?1 AND partition_key = ?2 AND +priority >= ?3)`),
-		stmtKeyInOrder: v.offer("status = 'pending' AND gate <> 'timed'", "status <> 'pending' OR gate = 'timed'") + `
+			OR ?3 IS NOT NULL AND EXISTS (SELECT 1 FROM outbox_turns WHERE topic = ?1 AND partition_key = ?2 AND +priority >= ?3)`,
+		stmtKeyInOrder: selectOffers("status = 'pending' AND gate <> 'timed'", "status <> 'pending' OR gate = 'timed'") + `
 			outbox_messages INDEXED BY outbox_key_open
 			WHERE topic = ?1 AND partition_key = ?2 AND partition_key <> '' AND status <> 'acked' ORDER BY seq`,
-		stmtKeyDue:  v.offer("1", "0") + keyDue + " ORDER BY priority DESC, seq",
+		stmtKeyDue:  selectOffers("1", "0") + keyDue + " ORDER BY priority DESC, seq",
 		stmtSetGate: "UPDATE OR FAIL outbox_messages SET gate = ?3 WHERE seq BETWEEN ?1 AND ?2",
 
-		stmtAddLease: "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, seqs" +
-			v.pick(") VALUES (?1, ?2, ?3, ?4, ?5, ?6)", ", per_key) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"),
+		stmtAddLease: "INSERT INTO outbox_leases (token, topic, expires_at, alone, max_attempts, seqs, one_key) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
 		stmtClaim: `UPDATE OR FAIL outbox_messages SET status = 'claimed', lease_token = ?3, claimed_by = ?4, changed_at = ?5,
 			due_at = NULL, gate = iif(?6 AND seq = ?1, 'lead', 'ready') WHERE seq BETWEEN ?1 AND ?2`,
 
 		stmtRenew:     "UPDATE outbox_leases SET expires_at = " + nowMicros + " + ?2 WHERE token = ?1",
-		stmtDropLease: "DELETE FROM outbox_leases WHERE token = ?1 RETURNING seqs, " + v.pick("NULL", "per_key"),
+		stmtDropLease: "DELETE FROM outbox_leases WHERE token = ?1 RETURNING seqs, one_key",
 		stmtRecord: `UPDATE outbox_messages SET status = ?3, attempt_count = attempt_count + ?4,
 			gate = iif(?5 > 0, 'timed', 'ready'), due_at = iif(?5 > 0, ?9 + ?5 + ` + strconv.Itoa(clockTick) + `, NULL),
 			dlq_reason = iif(?3 = 'dlq', ?6, NULL), hold_reason = iif(?3 = 'held', ?6, NULL),
@@ -151,25 +146,25 @@ func (v version) statements() [statementCount]string {
 		stmtTouchTopic: `INSERT INTO outbox_topics VALUES (?1, iif(?2, ?4, NULL), iif(?3, ?4, NULL))
 			ON CONFLICT (topic) DO UPDATE SET last_success_at = iif(?2, ?4, last_success_at), last_error_at = iif(?3, ?4, last_error_at)`,
 
-		stmtPause: latest(`INSERT INTO outbox_pauses VALUES (?1, ?2, ?3)
-			ON CONFLICT (topic, partition_key) DO UPDATE SET ends_at = max(ends_at, ?3)`),
-		stmtEndPause: latest("DELETE FROM outbox_pauses WHERE topic = ?1 AND partition_key = ?2"),
-		stmtEndPauses: latest(`DELETE FROM outbox_pauses WHERE topic = ?1 AND partition_key IN (SELECT partition_key
-			FROM outbox_pauses INDEXED BY outbox_pauses_by_end WHERE topic = ?1 AND ends_at <= ?2 LIMIT ?3) RETURNING partition_key`),
+		stmtPause: `INSERT INTO outbox_pauses VALUES (?1, ?2, ?3)
+			ON CONFLICT (topic, partition_key) DO UPDATE SET ends_at = max(ends_at, ?3)`,
+		stmtEndPause: "DELETE FROM outbox_pauses WHERE topic = ?1 AND partition_key = ?2",
+		stmtEndPauses: `DELETE FROM outbox_pauses WHERE topic = ?1 AND partition_key IN (SELECT partition_key
+			FROM outbox_pauses INDEXED BY outbox_pauses_by_end WHERE topic = ?1 AND ends_at <= ?2 LIMIT ?3) RETURNING partition_key`,
 
-		stmtAwaitTurn: latest(`INSERT OR REPLACE INTO outbox_turns (topic, partition_key, priority, behind)
-			SELECT ?1, ?2, priority, (SELECT max(seq) FROM outbox_messages) FROM ` + bestOfKey),
-		stmtNextTurn: latest(`SELECT partition_key, priority, behind FROM outbox_turns INDEXED BY outbox_turns_in_order
-			WHERE topic = ?1 ORDER BY priority DESC, place LIMIT 1`),
-		stmtEndTurn: latest("DELETE FROM outbox_turns WHERE topic = ?1 AND partition_key = ?2"),
-		stmtEndTurns: latest(`DELETE FROM outbox_turns WHERE place IN (SELECT place FROM outbox_turns WHERE topic = ?1 LIMIT ?2)
-			RETURNING partition_key`),
+		stmtAwaitTurn: `INSERT OR REPLACE INTO outbox_turns (topic, partition_key, priority, behind)
+			SELECT ?1, ?2, priority, (SELECT max(seq) FROM outbox_messages) FROM ` + bestOfKey,
+		stmtNextTurn: `SELECT partition_key, priority, behind FROM outbox_turns INDEXED BY outbox_turns_in_order
+			WHERE topic = ?1 ORDER BY priority DESC, place LIMIT 1`,
+		stmtEndTurn: "DELETE FROM outbox_turns WHERE topic = ?1 AND partition_key = ?2",
+		stmtEndTurns: `DELETE FROM outbox_turns WHERE place IN (SELECT place FROM outbox_turns WHERE topic = ?1 LIMIT ?2)
+			RETURNING partition_key`,
 
-		stmtLookup: "SELECT " + v.entry(false) + " FROM outbox_messages INDEXED BY outbox_by_id WHERE " + amongIDs,
+		stmtLookup: "SELECT " + entryColumns(false) + " FROM outbox_messages INDEXED BY outbox_by_id WHERE " + amongIDs,
 		stmtDelete: "DELETE FROM outbox_messages INDEXED BY outbox_by_id WHERE " + amongIDs + " AND status = ?3",
-		stmtRetry: reviveByID + " AND status = 'pending' AND (gate IN ('timed', 'linger') AND " + dueAt + " > ?3" + v.pick("", `
-			OR EXISTS (SELECT 1 FROM outbox_pauses p WHERE p.topic = ?1 AND p.partition_key = outbox_messages.partition_key AND ends_at > ?3)`) +
-			") RETURNING partition_key",
+		stmtRetry: reviveByID + " AND status = 'pending' AND (gate IN ('timed', 'linger') AND " + dueAt + " > ?3" + `
+			OR EXISTS (SELECT 1 FROM outbox_pauses p WHERE p.topic = ?1 AND p.partition_key = outbox_messages.partition_key AND ends_at > ?3))
+			RETURNING partition_key`,
 		stmtRevive: reviveByID + " AND status = ?4 RETURNING partition_key",
 
 		stmtNextRange: "SELECT max(seq), min(created_at) <= " + nowMicros + " - ?4, count(*) FROM (SELECT seq, created_at FROM " + byStatus +

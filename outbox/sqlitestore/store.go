@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/migrate"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
@@ -14,12 +15,11 @@ import (
 // which bounds how long producers wait for the write lock.
 const chunk = 1000
 
-// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin], with
-// every optional ability. It is safe for concurrent use, and needs no closing
+// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin].
+// It is safe for concurrent use, and needs no closing
 // beyond that of its pool.
 type Store struct {
 	db         *sql.DB
-	version    version
 	prepared   [statementCount]*sql.Stmt
 	watchers   driver.Watchers
 	middleware driver.Middleware
@@ -31,26 +31,23 @@ type Store struct {
 }
 
 var (
-	_ outbox.Store       = (*Store)(nil)
-	_ outbox.Enqueuer    = (*Store)(nil)
-	_ outbox.Admin       = (*Store)(nil)
-	_ outbox.KeyPauser   = (*Store)(nil)
-	_ outbox.TopicLister = (*Store)(nil)
-	_ outbox.Editor      = (*Store)(nil)
+	_ outbox.Store    = (*Store)(nil)
+	_ outbox.Enqueuer = (*Store)(nil)
+	_ outbox.Admin    = (*Store)(nil)
 )
 
 // New returns a store on a database that has been through [Migrate].
-//
-// A database that is still at version 1 works too, except that keys do not take
-// turns, and binary messages and paused keys are an [outbox.ErrUnsupported].
 func New(ctx context.Context, db *sql.DB) (*Store, error) {
-	v, err := versionOf(ctx, db)
+	if db == nil {
+		return nil, errNilDB
+	}
+	err := schema.Require(ctx, db, migrate.SQLite)
 	if err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	s := &Store{db: db, version: v, patience: defaultPatience, writer: make(chan struct{}, 1), waiting: make(chan write)}
+	s := &Store{db: db, patience: defaultPatience, writer: make(chan struct{}, 1), waiting: make(chan write)}
 	// Everything is prepared now, since later a transaction may hold the only connection.
-	for i, query := range v.statements() {
+	for i, query := range statements() {
 		if s.prepared[i], err = db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // It closes with the pool.
 			return nil, fmt.Errorf("open the outbox: %w", err)
 		}

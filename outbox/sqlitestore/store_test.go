@@ -54,7 +54,7 @@ func (d database) migrated() database {
 
 func open(tb testing.TB) database { return empty(tb).migrated() }
 
-// openFirst opens a database that has only the first release's schema.
+// openFirst opens a database that is at version 1.
 func openFirst(tb testing.TB) database {
 	tb.Helper()
 	d := empty(tb)
@@ -62,7 +62,7 @@ func openFirst(tb testing.TB) database {
 	require.NoError(tb, err)
 	d.exec(string(script) + `CREATE TABLE patrolsync_schema (component text PRIMARY KEY, version integer NOT NULL);
 		INSERT INTO patrolsync_schema VALUES ('outbox', 1)`)
-	return d.opened()
+	return d
 }
 
 func (d database) exec(query string, args ...any) {
@@ -77,12 +77,8 @@ func (d database) advance(by time.Duration) {
 	script := fmt.Sprintf(`UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X,
 			available_at = strftime('%%Y-%%m-%%dT%%H:%%M:%%fZ', available_at, '-%f seconds');
 		UPDATE outbox_leases SET expires_at = expires_at - X;
-		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;`, by.Seconds())
-	var pauses bool
-	require.NoError(d.t, d.QueryRowContext(d.t.Context(), "SELECT count(*) FROM sqlite_schema WHERE name = 'outbox_pauses'").Scan(&pauses))
-	if pauses {
-		script += "UPDATE outbox_pauses SET ends_at = ends_at - X"
-	}
+		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;
+		UPDATE outbox_pauses SET ends_at = ends_at - X`, by.Seconds())
 	d.exec(strings.ReplaceAll(script, "X", fmt.Sprint(by.Microseconds())))
 }
 
@@ -108,25 +104,10 @@ func ids(entries []outbox.Entry) (ids []string) {
 	return ids
 }
 
-func stores(open func(testing.TB) database) outboxtest.NewStore {
-	return func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
-		t.Helper()
-		d := open(t)
-		return d.store, d.advance
-	}
-}
-
 func TestStore(t *testing.T) {
 	t.Parallel()
-	outboxtest.TestStore(t, stores(open))
-	outboxtest.TestAbilities(t, stores(open))
-}
-
-func TestStoreOnTheFirstSchema(t *testing.T) {
-	t.Parallel()
-	for _, suite := range []func(*testing.T, outboxtest.NewStore){
-		outboxtest.TestStore, outboxtest.TestTopicLister, outboxtest.TestBounds, outboxtest.TestSuspects,
-	} {
-		suite(t, stores(openFirst))
-	}
+	outboxtest.TestStore(t, func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
+		d := open(t)
+		return d.store, d.advance
+	})
 }

@@ -15,7 +15,7 @@ import (
 
 // ErrNotTransaction means that [Store.EnqueueTx] was given a pool, a connection
 // or anything else that would not roll the messages back with the caller's work.
-var ErrNotTransaction = errors.New("EnqueueTx needs a *sql.Tx, a transaction that wraps one, or a pgx.Tx")
+var ErrNotTransaction = errors.New("EnqueueTx needs a *sql.Tx, a struct with one in its field Tx, or a pgx.Tx")
 
 // Enqueue implements [outbox.Enqueuer], in a transaction of its own.
 func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
@@ -23,14 +23,14 @@ func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 }
 
 // EnqueueTx is [Store.Enqueue] in the caller's transaction on the store's database:
-// a [*sql.Tx], a [pgx.Tx], or the transaction of a library that wraps a *sql.Tx, as
-// bun's and sqlx's do. Neither an invalid message nor a repeated id aborts it.
+// a [*sql.Tx], a [pgx.Tx], or a struct with a *sql.Tx in its field Tx, as the transactions
+// of bun, sqlx and GORM are. Neither an invalid message nor a repeated id aborts it.
 func (s *Store) EnqueueTx(ctx context.Context, tx any, messages ...outbox.Message) error {
 	postgres, _ := s.backend.(*pgstore.Store)
 	if native, ok := tx.(pgx.Tx); ok && postgres != nil {
 		return postgres.EnqueueTx(ctx, native, messages...)
 	}
-	if standard := unwrap(reflect.ValueOf(tx), maxWrappers); standard != nil {
+	if standard := unwrap(tx); standard != nil {
 		return s.inSQL(standard).Enqueue(ctx, messages...)
 	}
 	return fmt.Errorf("%w, and got %T", ErrNotTransaction, tx)
@@ -49,34 +49,15 @@ func (e txEnqueuer) Enqueue(ctx context.Context, messages ...outbox.Message) err
 	return e.store.EnqueueTx(ctx, e.tx, messages...)
 }
 
-// maxWrappers ends the search in a value that refers to itself.
-const maxWrappers = 8
-
-type transaction interface {
-	Commit() error
-	Rollback() error
-}
-
-// unwrap returns the *sql.Tx inside a transaction, or nil. It follows only what can
-// commit and roll back, so it finds nothing in a pool. A wrapper's own query methods
+// unwrap returns the *sql.Tx of a transaction, or nil. A wrapper's own query methods
 // will not do, since some rewrite placeholders, as bun's do.
-func unwrap(v reflect.Value, depth int) *sql.Tx {
-	if v.Kind() == reflect.Interface {
-		v = v.Elem()
+func unwrap(tx any) *sql.Tx {
+	if standard, ok := tx.(*sql.Tx); ok {
+		return standard
 	}
-	if !v.IsValid() || depth == 0 {
-		return nil
-	}
-	if v.Type() == reflect.TypeFor[*sql.Tx]() {
-		return (*sql.Tx)(v.UnsafePointer()) // Interface would refuse an unexported field.
-	}
-	isTx := v.Type().Implements(reflect.TypeFor[transaction]())
-	if v = reflect.Indirect(v); !isTx || v.Kind() != reflect.Struct {
-		return nil
-	}
-	for i := range v.NumField() {
-		if tx := unwrap(v.Field(i), depth-1); tx != nil {
-			return tx
+	if wrapper := reflect.Indirect(reflect.ValueOf(tx)); wrapper.Kind() == reflect.Struct {
+		if field := wrapper.FieldByName("Tx"); field.IsValid() {
+			return unwrap(field.Interface())
 		}
 	}
 	return nil

@@ -25,14 +25,11 @@ type transaction struct {
 	commit, rollback func() error
 }
 
-// wrapper is a library's transaction that keeps the standard one to itself.
+// wrapper has the shape of GORM's transaction for prepared statements.
 type wrapper struct {
-	pool  *sql.DB
-	inner driver.Tx
+	Pool *sql.DB
+	Tx   driver.Tx
 }
-
-func (w wrapper) Commit() error   { return w.inner.Commit() }
-func (w wrapper) Rollback() error { return w.inner.Rollback() }
 
 func (d database) begin() transaction {
 	tx, err := d.BeginTx(d.t.Context(), nil)
@@ -66,7 +63,7 @@ func (d database) transactions() map[string]func() transaction {
 		},
 		"wrapping": func() transaction {
 			tx := d.begin()
-			tx.tx = wrapper{inner: tx.tx.(*sql.Tx), pool: d.DB}
+			tx.tx = wrapper{Tx: tx.tx.(*sql.Tx), Pool: d.DB}
 			return tx
 		},
 		"bun": func() transaction {
@@ -109,7 +106,7 @@ func TestEnqueueTxRefusesWhatIsNoTransaction(t *testing.T) {
 		d := open(t, url)
 		others := []any{
 			nil, d.DB, d.bun(), bun.Conn{}, bun.Tx{}, (*bun.Tx)(nil), (*sql.Tx)(nil), &sql.Conn{}, &pgx.Conn{},
-			struct{ *sql.DB }{d.DB}, wrapper{pool: d.DB},
+			struct{ *sql.DB }{d.DB}, wrapper{Pool: d.DB},
 		}
 		if d.postgres() {
 			others = append(others, d.pgx())

@@ -39,14 +39,11 @@ type backend interface {
 	outbox.Store
 	outbox.Enqueuer
 	outbox.Admin
-	outbox.KeyPauser
-	outbox.TopicLister
-	outbox.Editor
 	Use(middleware ...outbox.EnqueueMiddleware)
 }
 
-// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin], with
-// every optional ability. It is safe for concurrent use, and needs no closing
+// Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin].
+// It is safe for concurrent use, and needs no closing
 // beyond that of its pool.
 type Store struct {
 	backend backend
@@ -106,12 +103,12 @@ func (s *Store) Watch(ctx context.Context, topic string, wake func()) error {
 	return s.backend.Watch(ctx, topic, wake)
 }
 
-// PauseKey implements [outbox.KeyPauser].
+// PauseKey implements [outbox.Store].
 func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Duration) error {
 	return s.backend.PauseKey(ctx, topic, key, delay)
 }
 
-// Topics implements [outbox.TopicLister].
+// Topics implements [outbox.Admin].
 func (s *Store) Topics(ctx context.Context) ([]string, error) {
 	return s.backend.Topics(ctx)
 }
@@ -161,7 +158,7 @@ func (s *Store) Cleanup(ctx context.Context, topic string, keep outbox.Retention
 	return s.backend.Cleanup(ctx, topic, keep)
 }
 
-// Edit implements [outbox.Editor].
+// Edit implements [outbox.Admin].
 func (s *Store) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
 	return s.backend.Edit(ctx, topic, action, ids...)
 }

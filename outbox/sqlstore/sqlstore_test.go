@@ -60,11 +60,13 @@ func (d database) advance(by time.Duration) {
 	d.t.Helper()
 	back := fmt.Sprint(by.Microseconds())
 	available := fmt.Sprintf("strftime('%%Y-%%m-%%dT%%H:%%M:%%fZ', available_at, '-%f seconds')", by.Seconds())
+	pauses := "UPDATE outbox_pauses SET ends_at = ends_at - X;"
 	if d.postgres() {
+		pauses = "UPDATE outbox_keys SET paused_until = paused_until - X;"
 		back = "outbox_micros(" + back + ")"
 		available = "available_at - " + back
 	}
-	d.exec(strings.ReplaceAll(`
+	d.exec(strings.ReplaceAll(pauses+`
 		UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X,
 			available_at = `+available+`;
 		UPDATE outbox_leases SET expires_at = expires_at - X;

@@ -32,7 +32,7 @@ AS $$ BEGIN RETURN nextval('outbox_messages_seq_seq'); END $$;
 CREATE OR REPLACE FUNCTION outbox_lock(p_topic text, p_shared boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE 'the outbox needs READ COMMITTED here, to see what the last holder of its lock did';
+        RAISE invalid_transaction_state USING MESSAGE = 'the outbox needs READ COMMITTED here, to see what the last holder of its lock did';
     ELSIF p_shared THEN
         PERFORM pg_advisory_xact_lock_shared('outbox_messages'::regclass::oid::integer, hashtext(p_topic));
     ELSE

@@ -26,15 +26,15 @@ END $$;
 -- outbox_due returns a key's due and lingering messages, best first. It scans in two
 -- parts, so that the key's usual priority is read from p_from and not from its start.
 CREATE OR REPLACE FUNCTION outbox_due(p_topic text, p_key text, p_priority integer, p_from bigint, p_limit integer)
-RETURNS TABLE (address tid, id text, seq bigint, priority integer, gate text, expiry_count integer, size integer, is_json boolean)
+RETURNS TABLE (address tid, id text, seq bigint, priority integer, gate text, expiry_count integer, size integer)
 LANGUAGE sql STABLE AS $$
-    (SELECT ctid, id, seq, priority, gate, expiry_count, outbox_quick_size(payload, binary_payload, headers), content_type IS NULL
+    (SELECT ctid, id, seq, priority, gate, expiry_count, outbox_quick_size(payload, binary_payload, headers)
      FROM outbox_messages
      WHERE topic = p_topic AND partition_key = p_key AND partition_key <> '' AND priority > p_priority AND seq >= p_from
        AND gate IN ('keyed', 'linger', 'parked', 'blocked') AND status = 'pending'
      ORDER BY priority DESC, seq LIMIT p_limit)
     UNION ALL
-    (SELECT ctid, id, seq, priority, gate, expiry_count, outbox_quick_size(payload, binary_payload, headers), content_type IS NULL
+    (SELECT ctid, id, seq, priority, gate, expiry_count, outbox_quick_size(payload, binary_payload, headers)
      FROM outbox_messages
      WHERE topic = p_topic AND partition_key = p_key AND partition_key <> '' AND priority <= p_priority AND seq >= p_from
        AND gate IN ('keyed', 'linger', 'parked', 'blocked') AND status = 'pending'

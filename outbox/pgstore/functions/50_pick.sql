@@ -35,7 +35,7 @@ $$;
 -- in the batch on. seen has, for each band with any rows, where the next claim may start.
 -- again says that there may be more turns to read, and behind that there are more new messages to pass.
 CREATE OR REPLACE FUNCTION outbox_pick(p_topic text, p_bands jsonb, p_span bigint, p_limit integer, p_per_key boolean, p_ordered boolean,
-    p_binary boolean, p_safe bigint, p_chunk integer,
+    p_safe bigint, p_chunk integer,
     OUT batch tid[], OUT sizes integer[], OUT expiries integer[], OUT keys outbox_keys[], OUT key_places integer[],
     OUT turns tid[], OUT turn_places integer[], OUT seen jsonb, OUT again boolean, OUT behind boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -73,7 +73,7 @@ BEGIN
                 INTO batch, sizes, expiries FROM (
                     SELECT ctid, expiry_count, outbox_quick_size(payload, binary_payload, headers) AS size FROM outbox_messages
                     WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top
-                      AND seq BETWEEN v_band.ready AND v_band.ready + p_span AND status = 'pending' AND (p_binary OR content_type IS NULL)
+                      AND seq BETWEEN v_band.ready AND v_band.ready + p_span AND status = 'pending'
                     ORDER BY priority DESC, seq LIMIT v_want - cardinality(batch) FOR UPDATE SKIP LOCKED) keyless;
             END IF;
         ELSE
@@ -89,7 +89,7 @@ BEGIN
                     SELECT ctid AS address, NULL::tid AS entry, NULL::text COLLATE "C" AS id, NULL::text COLLATE "C" AS key, priority, seq, seq AS place
                     FROM outbox_messages
                     WHERE topic = p_topic AND gate = 'ready' AND priority BETWEEN v_band.bottom AND v_band.top
-                      AND seq BETWEEN v_band.ready AND v_band.ready + p_span AND status = 'pending' AND (p_binary OR content_type IS NULL)
+                      AND seq BETWEEN v_band.ready AND v_band.ready + p_span AND status = 'pending'
                     ORDER BY priority DESC, seq LIMIT v_want - cardinality(batch) FOR UPDATE SKIP LOCKED) keyless
                 UNION ALL (
                     SELECT NULL, ctid, id, partition_key, priority, seq, CASE WHEN at_back AND p_per_key THEN turn ELSE seq END AS place
@@ -128,10 +128,9 @@ BEGIN
 
                 IF v_next.entry IS NOT NULL THEN
                     -- The id may since have gone to a new message, and an edit by hand may have moved this one.
-                    SELECT ctid, content_type IS NULL AS is_json, status = 'pending' AND gate NOT IN ('timed', 'linger')
+                    SELECT ctid, status = 'pending' AND gate NOT IN ('timed', 'linger')
                         AND (seq, topic, priority, coalesce(partition_key, '')) = (v_next.seq, p_topic, v_next.priority, coalesce(v_next.key, '')) AS due
                     INTO v_row FROM outbox_messages WHERE id = v_next.id;
-                    CONTINUE WHEN v_row.due AND NOT (v_row.is_json OR p_binary);
                     IF v_row.due IS NOT true THEN -- The message has moved on since it got its turn.
                         turns := turns || v_next.entry;
                         turn_places := turn_places || 0;
@@ -172,7 +171,7 @@ BEGIN
                         v_key.priority := v_next.priority;
                         v_key.open_from := least(v_key.open_from, v_next.seq);
                         v_key.due_from := least(v_key.due_from, v_next.seq);
-                        v_sweep := outbox_sweep(v_key, p_limit - cardinality(batch), p_ordered, p_binary, p_safe);
+                        v_sweep := outbox_sweep(v_key, p_limit - cardinality(batch), p_ordered, p_safe);
                         IF v_sweep.batch IS NOT NULL THEN
                             v_taken := v_taken || v_next.key;
                             keys := keys || v_sweep.key;
@@ -183,7 +182,7 @@ BEGIN
                         ELSIF v_sweep.stuck THEN
                             v_stuck := v_stuck || v_next.key;
                         ELSE
-                            CONTINUE; -- It is for a worker that takes binary messages.
+                            CONTINUE; -- Its messages have been deleted since this call began.
                         END IF;
                     END IF;
                 END IF;

@@ -37,13 +37,13 @@ BEGIN
     RETURN FOUND;
 END $$;
 
--- outbox_take leases a batch. It returns a row for each message, and a row with the
+-- outbox_claim leases a batch. It returns a row for each message, and a row with the
 -- place 0 whose payload reports on the claim. p_request has the worker's settings, and
 -- p_from the positions to look from.
 --
 -- Most messages are claimed in place: no indexed column changes, so Postgres writes
 -- no index entry (a heap-only update).
-CREATE OR REPLACE FUNCTION outbox_take(p_topic text, p_token text, p_request jsonb, p_from jsonb)
+CREATE OR REPLACE FUNCTION outbox_claim(p_topic text, p_token text, p_request jsonb, p_from jsonb)
 RETURNS TABLE (place integer, id text, partition_key text, payload text, event_type text, tenant_id text, headers text, priority integer,
     occurred_at timestamptz, available_at timestamptz, linger_micros bigint, created_at timestamptz, attempt_count integer,
     content_type text, binary_payload bytea)
@@ -69,7 +69,7 @@ BEGIN
     SELECT *, 'epoch'::timestamptz + outbox_micros(f.time) AS since, 'epoch'::timestamptz + outbox_micros(f.lease) AS lease_since,
         outbox_mark_store()
     INTO r FROM jsonb_to_record(p_request) AS q (owner text, "limit" integer, ttl bigint, max_attempts integer, max_bytes bigint,
-            per_key boolean, ordered boolean, idle boolean, suspects integer, "binary" boolean, alone_after integer, chunk integer, error text),
+            per_key boolean, ordered boolean, idle boolean, suspects integer, alone_after integer, chunk integer, error text),
         jsonb_to_record(p_from) AS f (epoch text, safe bigint, time bigint, lease bigint, edit bigint, bands jsonb, span bigint);
     v_stale := r.epoch IS DISTINCT FROM coalesce(outbox_epoch(r.safe, r.since), 'unknown');
     IF v_stale OR r.time = 0 THEN
@@ -81,7 +81,7 @@ BEGIN
     END IF;
 
     v_chores := outbox_chores(p_topic, r.ordered, r.since, r.edit, greatest(r.chunk, r.limit), r.error);
-    v_pick := outbox_pick(p_topic, r.bands, coalesce(r.span, 1e18::bigint), r.limit, r.per_key, r.ordered, r.binary, r.safe, r.chunk);
+    v_pick := outbox_pick(p_topic, r.bands, coalesce(r.span, 1e18::bigint), r.limit, r.per_key, r.ordered, r.safe, r.chunk);
     v_cut := outbox_cut(v_pick.batch, v_pick.sizes, v_pick.expiries, r.max_bytes, r.idle, r.alone_after, r.suspects);
     IF v_pick.keys IS NOT NULL AND outbox_pause_locked(p_topic, v_pick.batch[1 : v_cut.kept]) THEN
         v_locked := true;

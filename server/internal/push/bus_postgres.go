@@ -3,14 +3,16 @@ package push
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/pglisten"
+	"github.com/patrolsync/patrolsync/internal/pgpool"
 )
 
 const (
@@ -20,9 +22,6 @@ const (
 	sendGap     = 5 * time.Millisecond
 	sendTimeout = 3 * time.Second
 	retryAfter  = time.Second
-	// Behind a pooler that drops notifications, the bus polls, and seldom tries to listen again.
-	pollEvery   = 10 * time.Second
-	pollsPerTry = 30
 )
 
 type notice struct {
@@ -101,16 +100,10 @@ func (b *Bus) listen(ctx context.Context) {
 		b.log.Debug("listening to the other replicas", "event", "bus_listening")
 		b.deliver(Event{Kind: Missed})
 	}
+	withConn := func(ctx context.Context, f func(*pgx.Conn) error) error { return pgpool.WithConn(ctx, b.db.DB, f) }
+	var listener pglisten.Listener
 	for ctx.Err() == nil {
-		cfg, err := pglisten.Config(ctx, b.db.DB)
-		if err == nil {
-			err = pglisten.Listen(ctx, cfg, b.channel, ready, b.receive)
-		}
-		b.backOff(ctx, "listen_failed", err)
-		// Nothing will be heard through such a pooler, so sockets are told to read again every so often.
-		for i := 0; errors.Is(err, pglisten.ErrPooler) && i < pollsPerTry && backoff.Sleep(ctx, pollEvery) == nil; i++ {
-			b.deliver(Event{Kind: Missed})
-		}
+		b.backOff(ctx, "listen_failed", listener.Listen(ctx, withConn, b.channel, ready, b.receive))
 	}
 }
 

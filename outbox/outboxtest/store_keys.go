@@ -2,7 +2,6 @@ package outboxtest
 
 import (
 	"math"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -10,9 +9,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
-// TestKeyPauser checks a store that is an [outbox.KeyPauser].
-func TestKeyPauser(t *testing.T, newStore NewStore) {
-	t.Helper()
+func pauseCases() []storeCase {
 	var cases []storeCase
 	for name, set := range map[string]func(*outbox.ClaimRequest){
 		"":          func(*outbox.ClaimRequest) {},
@@ -21,14 +18,14 @@ func TestKeyPauser(t *testing.T, newStore NewStore) {
 	} {
 		cases = append(cases, storeCase{"a paused key waits, and no other" + name, func(f *fixture) { set(&f.req); pausedKeyWaits(f) }})
 	}
-	run(t, newStore, append(cases,
+	return append(cases,
 		storeCase{"the later end holds", laterPauseHolds},
-		storeCase{"a pause outlasts its key's messages, and keeps to its topic", pauseOfEmptyKey})...)
+		storeCase{"a pause outlasts its key's messages, and keeps to its topic", pauseOfEmptyKey})
 }
 
 func (f *fixture) pause(key string, delay time.Duration) {
 	f.t.Helper()
-	require.NoError(f.t, ability[outbox.KeyPauser](f).PauseKey(f.t.Context(), f.topic, key, delay))
+	require.NoError(f.t, f.store.PauseKey(f.t.Context(), f.topic, key, delay))
 }
 
 func pausedKeyWaits(f *fixture) {
@@ -69,15 +66,14 @@ func pauseOfEmptyKey(f *fixture) {
 	f.claim("k/1")
 }
 
-// TestTurns checks that keys of one priority take turns under PerKey.
-func TestTurns(t *testing.T, newStore NewStore) {
-	t.Helper()
-	run(t, newStore,
-		storeCase{"keys take turns", turns(false)},
-		storeCase{"keys take turns, ordered", turns(true)},
-		storeCase{"messages that go back untried lose their turn", untriedLosesTurn},
-		storeCase{"priority comes before turns", priorityBeforeTurns},
-		storeCase{"turning PerKey off strands nothing", turnsOff})
+func turnCases() []storeCase {
+	return []storeCase{
+		{"keys take turns", turns(false)},
+		{"keys take turns, ordered", turns(true)},
+		{"messages that go back untried lose their turn", untriedLosesTurn},
+		{"priority comes before turns", priorityBeforeTurns},
+		{"turning PerKey off strands nothing", turnsOff},
+	}
 }
 
 // deliver requires that the next claims give these messages, one each, and acks them.
@@ -124,13 +120,11 @@ func turnsOff(f *fixture) {
 	f.claim("a/2", "b/2")
 }
 
-// TestSuspects checks that a store claims suspects in groups, as
-// [outbox.ClaimRequest.Suspects] asks.
-func TestSuspects(t *testing.T, newStore NewStore) {
-	t.Helper()
-	run(t, newStore,
-		storeCase{"the innocent are cleared in groups", suspectsInGroups},
-		storeCase{"groups shrink until the guilty stands alone", suspectsNarrowDown})
+func suspectCases() []storeCase {
+	return []storeCase{
+		{"the innocent are cleared in groups", suspectsInGroups},
+		{"groups shrink until the guilty stands alone", suspectsNarrowDown},
+	}
 }
 
 func (f *fixture) makeSuspects(ids ...string) {

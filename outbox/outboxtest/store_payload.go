@@ -4,21 +4,19 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
-// TestBinary checks a store that takes messages with a content type.
-func TestBinary(t *testing.T, newStore NewStore) {
-	t.Helper()
-	run(t, newStore,
-		storeCase{"any bytes come back as they went in", binaryRoundTrip},
-		storeCase{"binary and JSON share a key's order", binaryKeepsOrder},
-		storeCase{"application/json is JSON", jsonByName},
-		storeCase{"bad binary messages are refused", badBinary})
+func binaryCases() []storeCase {
+	return []storeCase{
+		{"any bytes come back as they went in", binaryRoundTrip},
+		{"binary and JSON share a key's order", binaryKeepsOrder},
+		{"application/json is JSON", jsonByName},
+		{"bad binary messages are refused", badBinary},
+	}
 }
 
 func binary(payload []byte) func(*outbox.Message) {
@@ -81,13 +79,12 @@ func badBinary(f *fixture) {
 	f.claim()
 }
 
-// TestBounds checks that a store bounds its claims and listings in bytes.
-func TestBounds(t *testing.T, newStore NewStore) {
-	t.Helper()
-	run(t, newStore,
-		storeCase{"a claim ends at MaxBytes", boundedClaims},
-		storeCase{"headers count", headersCount},
-		storeCase{"a page ends at MaxPageBytes", boundedPages})
+func boundsCases() []storeCase {
+	return []storeCase{
+		{"a claim ends at MaxBytes", boundedClaims},
+		{"headers count", headersCount},
+		{"a page ends at MaxPageBytes", boundedPages},
+	}
 }
 
 func sized(size int) func(*outbox.Message) {

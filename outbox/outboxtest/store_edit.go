@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -12,15 +11,9 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
-// TestTopicLister checks a store that is an [outbox.TopicLister].
-func TestTopicLister(t *testing.T, newStore NewStore) {
-	t.Helper()
-	run(t, newStore, storeCase{"every topic with a message is listed", topics})
-}
-
 func topics(f *fixture) {
 	list := func() []string {
-		topics, err := ability[outbox.TopicLister](f).Topics(f.t.Context())
+		topics, err := f.store.Topics(f.t.Context())
 		require.NoError(f.t, err)
 		return topics
 	}
@@ -40,10 +33,9 @@ func topics(f *fixture) {
 	require.Equal(f.t, []string{"Acked", "claimed", "dead", "delayed", "held", "keyed", "ready"}, list())
 }
 
-// TestEditor checks a store that is an [outbox.Editor].
-func TestEditor(t *testing.T, newStore NewStore) {
-	t.Helper()
+func editCases() []storeCase {
 	cases := []storeCase{
+		{"every topic with a message is listed", topics},
 		{"cancelling frees the messages behind", cancelFreesKey},
 		{"retry ends every kind of wait", retryNow},
 		{"retry ends a key's pause", retryEndsPause},
@@ -56,12 +48,12 @@ func TestEditor(t *testing.T, newStore NewStore) {
 	} {
 		cases = append(cases, storeCase{string(action) + " keeps to its status and topic", keepsToItsStatus(action)})
 	}
-	run(t, newStore, cases...)
+	return cases
 }
 
 func (f *fixture) edit(action outbox.Action, ids ...string) int {
 	f.t.Helper()
-	return f.count(ability[outbox.Editor](f).Edit(f.t.Context(), f.topic, action, ids...))
+	return f.count(f.store.Edit(f.t.Context(), f.topic, action, ids...))
 }
 
 func keepsToItsStatus(action outbox.Action) func(*fixture) {
@@ -122,9 +114,6 @@ func retryNow(f *fixture) {
 }
 
 func retryEndsPause(f *fixture) {
-	if _, ok := f.store.(outbox.KeyPauser); !ok {
-		return
-	}
 	f.add("k/1", "k/2", "other/1")
 	f.pause("k", time.Hour)
 	f.pause("other", time.Hour)
@@ -151,7 +140,7 @@ func replayInOrder(f *fixture) {
 
 func unknownAction(f *fixture) {
 	f.add("a")
-	_, err := ability[outbox.Editor](f).Edit(f.t.Context(), f.topic, "shred", "a")
+	_, err := f.store.Edit(f.t.Context(), f.topic, "shred", "a")
 	require.ErrorIs(f.t, err, outbox.ErrInvalidQuery)
 	f.claim("a")
 }
