@@ -153,8 +153,8 @@ lint-compat: $(APIDIFF) $(OASDIFF)
 
 baselines: $(APIDIFF) build ## At a release, record its APIs and stored data (RELEASE=v3 names them)
 	@test -n "$(RELEASE)" || { echo "Name the release, as in: make baselines RELEASE=v3" >&2; exit 1; }
-	$(MAKE) --no-print-directory lint-generated
-	APIDIFF=$(APIDIFF) internal/dev/compat/guard.sh record $(RELEASE)
+	$(MAKE) --no-print-directory lint-generated lint-compat
+	APIDIFF=$(APIDIFF) internal/dev/compat/guard.sh record
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/fixtures GOTESTFLAGS="-count=1 -run ThisBuild" GOTESTARGS="-write $(RELEASE)"
 	$(MAKE) --no-print-directory test TESTS=test-go GOTESTFLAGS="-count=1 -run TheContractOf" GOTESTARGS=-record \
 		PKGS="./internal/dev/compat ./server/internal/e2e ./server/cmd/outbox-relay"

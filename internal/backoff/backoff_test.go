@@ -11,7 +11,6 @@ import (
 	"github.com/patrolsync/patrolsync/internal/backoff"
 )
 
-
 func TestSleepEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)

@@ -93,7 +93,6 @@ func listen(ctx context.Context, cfg *pgx.ConnConfig, channel string, ready func
 	}
 }
 
-
 func connect(ctx context.Context, cfg *pgx.ConnConfig) (*pgx.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(timeout, cfg.ConnectTimeout))
 	defer cancel()

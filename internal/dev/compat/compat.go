@@ -1,7 +1,7 @@
-// Package compat keeps what each release promised, as baselines that later builds
-// are compared with. guard.sh does that for the Go API and the OpenAPI documents.
-// Tests do it for the rest with [Keeps]: each file in the folder promises lists
-// facts, one on a line, that must stay true.
+// Package compat keeps what the latest release promised, as baselines that later builds
+// are compared with. guard.sh does that for the Go API and the OpenAPI documents. Tests
+// do it for the rest with [Keeps]: each file in the folder promises lists facts, one on a
+// line, that must stay true unless the changelog says otherwise.
 package compat
 
 import (
@@ -18,37 +18,56 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var record = flag.Bool("record", false, "add today's facts to the baselines, as a release does")
+var record = flag.Bool("record", false, "make today's facts the baselines, as a release does")
 
-// Keeps fails the test for each line of promises/<name>.txt that is not among facts.
-// With the flag -record it then adds the new facts to the file. It never removes one.
+// Keeps fails the test for each line of promises/<name>.txt that is not among facts, unless
+// the changelog names its subject. With the flag -record it then writes facts to the file.
 func Keeps(t *testing.T, name string, facts []string) {
 	t.Helper()
 	require.NotEmpty(t, facts)
 	module, err := exec.Command("go", "env", "GOMOD").Output()
 	require.NoError(t, err)
-	path := filepath.Join(filepath.Dir(string(module)), "internal/dev/compat/promises", name+".txt")
-	content, err := os.ReadFile(path)
+	root := filepath.Dir(string(module))
+	changelog, err := os.ReadFile(filepath.Join(root, "docs/changelog.md"))
+	require.NoError(t, err)
+	path := filepath.Join(root, "internal/dev/compat/promises", name+".txt")
+	promised, err := os.ReadFile(path)
 	if !*record {
 		require.NoError(t, err)
 	}
-	promised := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' || r == '\r' })
-	for _, fact := range promised {
-		assert.True(t, slices.Contains(facts, fact), "a release promised this, in %s.txt (see docs/compatibility.md): %s", name, fact)
-	}
-	if *record {
-		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(promised, facts))))
+	assert.Empty(t, broken(string(promised), facts, string(changelog)),
+		"the latest release promised these, in %s.txt, and the changelog does not name them (see docs/compatibility.md)", name)
+	if *record && !t.Failed() {
+		all := slices.Compact(slices.Sorted(slices.Values(facts)))
 		require.NoError(t, os.WriteFile(path, []byte(strings.Join(all, "\n")+"\n"), 0o644))
 	}
 }
 
+// subject finds what a fact is about: a frame's type, a metric, or a command's flag, variable or own name.
+// A migration's checksum has none, so nothing excuses a change to it.
+var subject = regexp.MustCompile(`^/ws/\w+ (\S+) |^(\w+) (?:is a|has the label) |^[a-z-]+ (\S+)$|^([a-z-]+)$`)
+
+// broken returns the promises that are neither kept nor named, in backticks, under the changelog's heading "Unreleased".
+func broken(promised string, facts []string, changelog string) (lost []string) {
+	_, news, _ := strings.Cut(changelog, "\n## Unreleased")
+	news, _, _ = strings.Cut(news, "\n## ")
+	for line := range strings.Lines(promised) {
+		fact := strings.TrimSpace(line)
+		match := subject.FindStringSubmatch(fact)
+		if named := match != nil && strings.Contains(news, "`"+strings.Join(match[1:], "")+"`"); !named && !slices.Contains(facts, fact) {
+			lost = append(lost, fact)
+		}
+	}
+	return lost
+}
+
 var (
 	commandLine = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) .*\[flags]$`)
-	// option matches a flag with its default, or the name of a flag's environment variable.
-	option = regexp.MustCompile(`(?m)^ {6}(--[a-z-]+(?:=\S+)?)|\[([A-Z_]+)]`)
+	// option matches a flag, or the name of a flag's environment variable.
+	option = regexp.MustCompile(`(?m)^ {6}(--[a-z-]+)|\[([A-Z_]+)]`)
 )
 
-// Commands lists a program's commands, and the flags, defaults and environment
+// Commands lists a program's commands, and the flags and environment
 // variables of each. help returns what the program prints for its arguments.
 func Commands(help func(args ...string) string) (facts []string) {
 	for _, match := range commandLine.FindAllStringSubmatch(help("--help"), -1) {

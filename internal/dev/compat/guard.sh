@@ -1,11 +1,9 @@
 #!/usr/bin/env bash
-# Usage: guard.sh check | record RELEASE, with APIDIFF and OASDIFF naming those programs.
-# Compares the Go API and the OpenAPI documents with those of every release, or records
-# today's. The first release's are beside this script, and each later one has a folder.
+# Usage: guard.sh check | record, with APIDIFF and OASDIFF naming those programs.
+# Compares the Go API and the OpenAPI documents with those of the latest release, or records today's in their place.
 set -euo pipefail
-shopt -s nullglob
 cd "$(dirname "$0")/../../.."
-here=internal/dev/compat
+here=internal/dev/compat/released
 module=github.com/patrolsync/patrolsync
 
 tmp=$(mktemp -d)
@@ -19,32 +17,44 @@ public_packages() {
 
 if [[ $1 == record ]]; then
   packages=$(public_packages)
-  mkdir "$here/$2" "$here/$2/go-api" # This fails rather than replace a release's baseline.
+  rm "$here"/go-api/*.gz
   for package in $packages; do
     # -trimpath keeps this checkout's place out of the file.
     GOFLAGS=-trimpath "$APIDIFF" -w "$tmp/api" "./$package"
-    gzip -9n <"$tmp/api" >"$here/$2/go-api/${package//\//.}.gz"
+    gzip -9n <"$tmp/api" >"$here/go-api/${package//\//.}.gz"
   done
-  cp docs/openapi{,-operator}.json "$here/$2/"
+  cp docs/openapi{,-operator}.json "$here/"
   exit
 fi
 
+unreleased=$(awk '/^## / { inside = $0 == "## Unreleased" } inside' docs/changelog.md)
 status=0
-for baseline in "$here"/{,v*/}go-api/*.gz; do
+
+# excuse fails the check for a break, unless the changelog has its name in backticks.
+excuse() {
+  [[ $unreleased != *"\`$1\`"* ]] || return 0
+  echo "docs/changelog.md does not name \`$1\`, which breaks the latest release (see docs/compatibility.md): $2" >&2
+  status=1
+}
+
+for baseline in "$here"/go-api/*.gz; do
   package=$(basename "$baseline" .gz | tr . /)
+  if [[ ! -d $package ]]; then
+    excuse "$package" "the package is gone"
+    continue
+  fi
   gzip -d <"$baseline" >"$tmp/api"
-  # apidiff succeeds whatever it finds.
-  breaks=$("$APIDIFF" -incompatible "$tmp/api" "./$package")
-  if [[ -n $breaks ]]; then
-    printf '%s breaks its released Go API (see docs/compatibility.md):\n%s\n' "$package" "$breaks" >&2
-    status=1
-  fi
+  # apidiff succeeds whatever it finds. Its lines are like "- (*Store).Claim: removed".
+  "$APIDIFF" -incompatible "$tmp/api" "./$package" >"$tmp/breaks"
+  while read -r _ name change; do
+    excuse "${package##*/}.${name//[(*):,]/}" "$change"
+  done <"$tmp/breaks"
 done
-for baseline in "$here"/{,v*/}openapi{,-operator}.json; do
-  document=docs/$(basename "$baseline")
-  if ! "$OASDIFF" breaking --fail-on WARN "$baseline" "$document"; then
-    echo "The changes above to $document break $baseline (see docs/compatibility.md)." >&2
-    status=1
-  fi
+for baseline in "$here"/openapi*.json; do
+  "$OASDIFF" breaking --format singleline --color never "$baseline" "docs/${baseline##*/}" >"$tmp/breaks"
+  while read -r change; do
+    route=$(grep -oE '[A-Z]+ /[^ ]*' <<<"$change" | head -1) || route="docs/${baseline##*/}"
+    excuse "$route" "$change"
+  done < <(grep -E '^(error|warning)' "$tmp/breaks")
 done
 exit $status

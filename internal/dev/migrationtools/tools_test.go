@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -58,14 +59,19 @@ func asItIs(t *testing.T, db *sql.DB, _ migrate.Dialect, file []byte) {
 	require.NoError(t, err)
 }
 
-// firstVersion returns the first release's tables.
-func firstVersion(t *testing.T, dialect migrate.Dialect) string {
+// tablesAt returns the tables of an earlier version.
+func tablesAt(t *testing.T, dialect migrate.Dialect, version int) string {
 	t.Helper()
 	store := map[migrate.Dialect]string{migrate.Postgres: "pgstore", migrate.SQLite: "sqlitestore"}[dialect]
-	name := "migrations/0001_outbox." + string(dialect) + ".sql"
-	step, err := os.ReadFile("../../../outbox/" + store + "/" + name)
+	names, err := filepath.Glob("../../../outbox/" + store + "/migrations/*.sql")
 	require.NoError(t, err)
-	script, err := migrate.Schema{Name: "outbox", Files: fstest.MapFS{name: {Data: step}}}.Script(dialect, 0)
+	steps := fstest.MapFS{}
+	for _, name := range names[:version] {
+		step, err := os.ReadFile(name)
+		require.NoError(t, err)
+		steps["migrations/"+filepath.Base(name)] = &fstest.MapFile{Data: step}
+	}
+	script, err := migrate.Schema{Name: "outbox", Files: steps}.Script(dialect, 0)
 	require.NoError(t, err)
 	return script
 }
@@ -84,8 +90,8 @@ func TestEachToolTakesItsFormatFromEachVersion(t *testing.T) {
 						url, script = testenv.PostgresDatabase(t, ""), pgstore.Script
 					}
 					db := testenv.Open(t, url)
-					if from == 1 {
-						asItIs(t, db, place.dialect, []byte(migrate.Plain.Wrap(firstVersion(t, place.dialect), place.schema, false)))
+					if from > 0 {
+						asItIs(t, db, place.dialect, []byte(migrate.Plain.Wrap(tablesAt(t, place.dialect, from), place.schema, false)))
 					}
 					steps, err := script(from)
 					require.NoError(t, err)

@@ -120,11 +120,6 @@ func (s *slicedStore) List(ctx context.Context, topic string, query outbox.Query
 	return page, err
 }
 
-// Edit implements outbox.Editor, or fails as Apply does if the store is none.
-func (s *slicedStore) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
-	return outbox.Apply(ctx, s.Admin, topic, action, outbox.Selection{IDs: ids}, nil)
-}
-
 type unclaimRequest struct {
 	OlderThanSeconds int `json:"olderThanSeconds" minimum:"0" maximum:"31536000"`
 }
