@@ -87,15 +87,16 @@ const lastUsed = "patrolsync"
 
 // reuse refuses an idle connection that may be bad, and database/sql then takes another.
 func (h *health) reuse(ctx context.Context, conn *pgx.Conn) error {
-	var err error
+	if h.failover.Check(ctx) {
+		return driver.ErrBadConn
+	}
 	if used, _ := conn.PgConn().CustomData()[lastUsed].(time.Time); time.Since(used) > idleCheck {
 		pinging, cancel := context.WithTimeout(ctx, pgpool.CheckTimeout)
 		defer cancel()
-		err = conn.Ping(pinging)
-		h.failover.Note(err, ctx.Err() == nil)
-	}
-	if h.failover.Check(ctx) || err != nil {
-		return driver.ErrBadConn
+		if err := conn.Ping(pinging); err != nil {
+			h.failover.Note(err, ctx.Err() == nil)
+			return driver.ErrBadConn
+		}
 	}
 	return nil
 }
