@@ -66,7 +66,7 @@ func run(ctx context.Context, out io.Writer) error {
 		}
 		return err
 	})
-	publisher, err := publish.New(broker, publish.Config{Destination: "marketplace", Ordered: true})
+	publisher, err := publish.New(broker, publish.Config{Destination: "marketplace"})
 	if err != nil {
 		return err
 	}

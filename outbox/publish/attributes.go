@@ -31,19 +31,22 @@ func attributes(d outbox.Delivery) map[string]string {
 // gRPC refuses to encode them, with an error that would look like an endless outage.
 func valid(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 
-// log writes a line for each message published, and one for a batch that failed.
-func (p *Publisher) log(ctx context.Context, batch Batch, err error) {
+// log writes a line for each message published, and one for all those of a call that failed.
+func (p *Publisher) log(ctx context.Context, batch Batch, answers Results) {
 	about := func(m Message, more ...any) []any {
 		for _, name := range []string{"event_id", "event_type", "aggregate_type", "aggregate_id"} {
 			more = append(more, name, m.Attributes[name])
 		}
 		return append(more, "destination", batch.Destination)
 	}
-	if err != nil {
-		p.cfg.Logger.WarnContext(ctx, "cannot publish", about(batch.Messages[0], "event", "publish_failed", "messages", len(batch.Messages), "error", err)...)
-	} else if p.cfg.Logger.Enabled(ctx, slog.LevelInfo) {
-		for _, m := range batch.Messages {
-			p.cfg.Logger.InfoContext(ctx, "published", about(m, "event", "published")...)
+	warned, wanted := false, p.cfg.Logger.Enabled(ctx, slog.LevelInfo)
+	for i, err := range answers {
+		switch {
+		case err == nil && wanted:
+			p.cfg.Logger.InfoContext(ctx, "published", about(batch.Messages[i], "event", "published")...)
+		case err != nil && !warned:
+			warned = true
+			p.cfg.Logger.WarnContext(ctx, "cannot publish", about(batch.Messages[i], "event", "publish_failed", "messages", len(answers.Unwrap()), "error", err)...)
 		}
 	}
 }

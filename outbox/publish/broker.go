@@ -3,25 +3,61 @@ package publish
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 )
 
 var (
-	// ErrRejected is wrapped by a broker that will never take some message of a
-	// batch. The batch is sent again in halves, and that message alone is dead.
+	// ErrRejected is wrapped by a broker that will never take a message, which is
+	// then dead. As the error of a whole batch, it says that the broker has taken none
+	// and does not know which is to blame. The batch is then sent again in halves.
 	ErrRejected = errors.New("the broker rejects the message")
 	// ErrDestination is wrapped by a broker that answers, but whose topic or
-	// stream is missing or forbidden. Its messages wait; those of others go on.
+	// stream is missing, forbidden or full. Its messages wait; those of others go on.
 	// For a name that can never exist it wraps [ErrRejected] too. A message is then
 	// dead if the name came from its type or from [Config.Route].
 	ErrDestination = errors.New("the destination cannot be used")
+	// ErrDeferred is wrapped by a broker that answers, but cannot take a message
+	// now, as when its partition has no leader. That message waits; the others go on.
+	ErrDeferred = errors.New("the broker cannot take the message now")
 )
+
+// Results is an error that gives the broker's answer for each message of a batch,
+// in order. Nil means that the broker has the message. Messages beyond the end were
+// not sent, as none may be after a failure if the batch has an ordering key.
+type Results []error
+
+// Err returns r, or nil if nothing failed.
+func (r Results) Err() error {
+	if len(r.Unwrap()) == 0 {
+		return nil
+	}
+	return r
+}
+
+// Unwrap returns the failures.
+func (r Results) Unwrap() []error {
+	return slices.DeleteFunc(slices.Clone(r), func(err error) bool { return err == nil })
+}
+
+// Error quotes the first failure.
+func (r Results) Error() string {
+	failures := r.Unwrap()
+	switch len(failures) {
+	case 0:
+		return "the broker has every message"
+	case 1:
+		return failures[0].Error()
+	}
+	return fmt.Sprintf("%v (and %d more messages failed)", failures[0], len(failures)-1)
+}
 
 // Broker sends messages.
 type Broker interface {
-	// Publish returns nil once the broker has every message, in order. After an
-	// error it may have some, which will be sent again. An error that wraps neither
-	// [ErrRejected] nor [ErrDestination] is an outage. Calls overlap, and nothing
-	// may be sent after the call has returned.
+	// Publish returns nil once the broker has every message, in order. If it has
+	// only some, it returns [Results]; any other error is that of each message. An error
+	// that wraps none of [ErrRejected], [ErrDestination] and [ErrDeferred] is an
+	// outage. Calls overlap, and nothing may be sent after the call has returned.
 	Publish(ctx context.Context, batch Batch) error
 }
 
@@ -35,7 +71,7 @@ func (f BrokerFunc) Publish(ctx context.Context, batch Batch) error { return f(c
 type Batch struct {
 	// Destination is the topic or stream.
 	Destination string
-	// OrderingKey is the key of all the messages under [Config.Ordered], and otherwise empty.
+	// OrderingKey is the key of all the messages under [outbox.Config.Ordered], and otherwise empty.
 	OrderingKey string
 	// Messages are in the order of delivery.
 	Messages []Message

@@ -7,7 +7,8 @@
 //
 // A message is acked only once the broker has it. While the broker is down the
 // worker pauses, for 10 s at most each time, and no attempt is spent, so an
-// outage of any length needs no operator.
+// outage of any length needs no operator. While only one topic or partition fails,
+// only its messages wait.
 //
 // The brokers are in the packages kafka, jetstream, gcppubsub and redisstream.
 // Another takes one method, that of [Broker], and package publishtest checks it.

@@ -4,28 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/internal/split"
+	"github.com/patrolsync/patrolsync/outbox/publish/internal/probe"
 )
 
 // EventType stands for each message's type in [Config.Destination].
 const EventType = "{event_type}"
-
-const (
-	longestWait = 10 * time.Second
-	// lanesAtOnce bounds the calls of the broker that one batch has under way.
-	lanesAtOnce = 16
-)
 
 // Config sets up a [Publisher]. It needs Destination or Route.
 type Config struct {
@@ -34,8 +23,8 @@ type Config struct {
 	Destination string
 	// Route, if set, picks a message's destination. Where it returns "", Destination applies.
 	Route func(outbox.Message) string
-	// Ordered gives the broker each message's key as an ordering key. Set it
-	// together with [outbox.Config.Ordered].
+	// Ordered gives the broker each message's key as an ordering key even if the
+	// worker is not [outbox.Config.Ordered]. Under one that is, it always gets it.
 	Ordered bool
 	// Timeout bounds each call of the broker. After one that runs out of time, the
 	// calls carry fewer messages until they are quick again. The default is 10 s.
@@ -49,11 +38,11 @@ type Config struct {
 
 // Publisher is an [outbox.Handler]. It is safe for concurrent use.
 type Publisher struct {
-	broker Broker
-	cfg    Config
-	// outages counts the batches that have met an outage since the last success.
-	outages atomic.Int32
-	limit   split.Limit
+	broker       Broker
+	cfg          Config
+	progress     split.Progress
+	limit        split.Limit
+	destinations probe.Set[string]
 }
 
 // New returns a handler that sends to broker.
@@ -63,7 +52,7 @@ func New(broker Broker, cfg Config) (*Publisher, error) {
 	}
 	cfg.Timeout = cmp.Or(max(cfg.Timeout, 0), 10*time.Second)
 	if cfg.Backoff == nil {
-		cfg.Backoff = outbox.Exponential{Initial: 250 * time.Millisecond, Cap: longestWait}.Delay
+		cfg.Backoff = split.Backoff
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("component", "publish")
 	return &Publisher{broker: broker, cfg: cfg}, nil
@@ -71,53 +60,17 @@ func New(broker Broker, cfg Config) (*Publisher, error) {
 
 // Handle implements [outbox.Handler].
 func (p *Publisher) Handle(ctx context.Context, batch []outbox.Delivery) error {
-	c := &call{Publisher: p, destinations: make(map[string]string, len(batch)), results: outbox.Results{}}
-	var group errgroup.Group
-	group.SetLimit(lanesAtOnce)
-	for _, lane := range c.lanes(batch) {
-		group.Go(func() error {
-			results := split.Send(lane, c.fit, func(part []outbox.Delivery) error { return c.publish(ctx, part) })
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			maps.Copy(c.results, results)
-			return nil
-		})
-	}
-	_ = group.Wait() // The errors are in the results.
-	return split.Err(c.results)
+	c := &call{Publisher: p, routes: make(map[string]string, len(batch)), results: outbox.Results{}}
+	return split.Err(c.run(ctx, batch))
 }
 
-// call is the work on one batch.
-type call struct {
-	*Publisher
-	destinations map[string]string
-
-	mu      sync.Mutex
-	results outbox.Results
-	outage  error
-}
-
-// lanes groups the messages that must be sent one after another: those of an
-// ordering key, or else those of a destination.
-func (c *call) lanes(batch []outbox.Delivery) (lanes [][]outbox.Delivery) {
-	type name struct{ key, destination string }
-	index := map[name]int{}
-	for _, d := range batch {
-		c.destinations[d.ID] = c.destination(d.Message)
-		lane := name{key: c.orderingKey(d)}
-		if lane.key == "" {
-			lane.destination = c.destinations[d.ID]
-		}
-		if _, ok := index[lane]; !ok {
-			index[lane], lanes = len(lanes), append(lanes, nil)
-		}
-		lanes[index[lane]] = append(lanes[index[lane]], d)
-	}
-	return lanes
-}
+// Health returns an error while messages wait for the broker and none has got
+// through for 30 s. It suits a readiness check, since a broker can answer a ping
+// and still refuse every message.
+func (p *Publisher) Health() error { return p.progress.Health(p.cfg.Timeout) }
 
 func (p *Publisher) orderingKey(d outbox.Delivery) string {
-	if p.cfg.Ordered {
+	if p.cfg.Ordered || !d.AnyOrder {
 		return valid(d.Key)
 	}
 	return ""
@@ -134,74 +87,4 @@ func (p *Publisher) destination(m outbox.Message) string {
 		return ""
 	}
 	return strings.ReplaceAll(p.cfg.Destination, EventType, m.Type)
-}
-
-// fit counts the messages of a lane's next part, which all have one destination.
-func (c *call) fit(left []outbox.Delivery) int {
-	n := c.limit.Fit(left)
-	for i, d := range left[:n] {
-		if c.destinations[d.ID] != c.destinations[left[0].ID] {
-			return i
-		}
-	}
-	return n
-}
-
-// publish makes one call of the broker, and gives its error the form that split.Send takes.
-func (c *call) publish(ctx context.Context, run []outbox.Delivery) error {
-	c.mu.Lock()
-	outage := c.outage
-	c.mu.Unlock()
-	if outage != nil {
-		return outage
-	}
-	batch := Batch{Destination: c.destinations[run[0].ID], OrderingKey: c.orderingKey(run[0])}
-	if batch.Destination == "" {
-		return split.RefusedError{Cause: outbox.WithCode("no_destination", fmt.Errorf("the event type %q has no destination", run[0].Type))}
-	}
-	for _, d := range run {
-		batch.Messages = append(batch.Messages, Message{ID: valid(d.ID), Key: valid(d.Key), Body: d.Payload, Attributes: attributes(d)})
-	}
-	start := time.Now()
-	err := c.tryBroker(ctx, batch)
-	if took := time.Since(start); err == nil {
-		c.limit.Delivered(run, took, c.cfg.Timeout)
-	} else if took >= c.cfg.Timeout || errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		c.limit.TimedOut(run)
-	}
-	c.log(ctx, batch, err)
-	// No message is to blame for a destination that all of them share.
-	shared := errors.Is(err, ErrDestination) && c.cfg.Route == nil && batch.Destination == c.cfg.Destination
-	switch {
-	case err == nil:
-		c.outages.Store(0)
-		return nil
-	case errors.Is(ctx.Err(), context.Canceled), errors.Is(err, errPanicked):
-		return err // But a deadline, such as the worker's HandlerTimeout, is a broker that is slow or silent.
-	case shared: // It counts as an outage.
-	case errors.Is(err, ErrRejected):
-		return split.RefusedError{Cause: outbox.WithCode("rejected", err)}
-	case errors.Is(err, ErrDestination):
-		return outbox.Defer(longestWait, outbox.WithCode("bad_destination", err))
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.outage == nil {
-		c.outage = outbox.Pause(c.cfg.Backoff(int(c.outages.Add(1))), outbox.WithCode("broker_unavailable", err))
-	}
-	return c.outage
-}
-
-var errPanicked = outbox.WithCode(outbox.CodePanic, errors.New("the broker panicked"))
-
-// tryBroker recovers, since the worker cannot do so for a lane's goroutine.
-func (p *Publisher) tryBroker(ctx context.Context, batch Batch) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("%w: %v", errPanicked, value)
-		}
-	}()
-	ctx, cancel := context.WithTimeout(ctx, p.cfg.Timeout)
-	defer cancel()
-	return p.broker.Publish(ctx, batch)
 }

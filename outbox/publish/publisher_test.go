@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +21,7 @@ import (
 )
 
 // runFor runs a publisher under virtual time. The broker's calls take turns.
+// Only the worker is told of cfg.Ordered.
 func runFor(t *testing.T, d time.Duration, cfg publish.Config, broker func(publish.Batch) error, messages ...outbox.Message) (entries []outbox.Entry) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
@@ -27,7 +29,7 @@ func runFor(t *testing.T, d time.Duration, cfg publish.Config, broker func(publi
 			mu.Lock()
 			defer mu.Unlock()
 			return broker(batch)
-		}), cfg)
+		}), publish.Config{Destination: cfg.Destination, Route: cfg.Route, Logger: cfg.Logger})
 		require.NoError(t, err)
 		store := memstore.New(memstore.Config{})
 		require.NoError(t, store.Enqueue(t.Context(), messages...))
@@ -112,7 +114,7 @@ func TestAMissingDestinationKeepsBackOnlyItsKeys(t *testing.T) {
 		}
 		return nil
 	}, message("1", "a", "made"), message("2", "a", "paid"), message("3", "a", "sent"), message("4", "b", "made"), message("5", "c", ""))
-	require.Equal(t, map[string]string{"a": "1:shop.made@0s 2:billing@20s 3:shop.sent@20s ", "b": "4:shop.made@0s "}, got)
+	require.Equal(t, map[string]string{"a": "1:shop.made@0s 2:billing@16s 3:shop.sent@16s ", "b": "4:shop.made@0s "}, got)
 	require.Equal(t, "no_destination", entries[4].ErrorCode)
 	require.Equal(t, outbox.StatusDead, entries[4].Status)
 }
@@ -175,5 +177,103 @@ func TestASilentBrokerSpendsNoAttemptsUnderAShortHandlerTimeout(t *testing.T) {
 		for _, e := range outboxtest.Enqueued(t, store, "publish") {
 			require.Equal(t, "acked 0", fmt.Sprint(e.Status, " ", e.Attempts), e.ID)
 		}
+	})
+}
+
+func TestTheWorkersOrderedIsEnough(t *testing.T) {
+	got := ""
+	entries := runFor(t, time.Minute, publish.Config{Destination: "shop", Ordered: true}, func(b publish.Batch) error {
+		var results publish.Results
+		for _, m := range b.Messages {
+			if m.ID != "first" {
+				got, results = got+m.ID, append(results, nil)
+			} else if results = append(results, publish.ErrRejected); b.OrderingKey != "" {
+				break
+			}
+		}
+		return results.Err()
+	}, message("first", "k", ""), message("second", "k", ""))
+	require.Empty(t, got)
+	require.Equal(t, "dlq pending", fmt.Sprint(entries[0].Status, " ", entries[1].Status))
+}
+
+func TestEachAnswerIsHonouredForItsMessage(t *testing.T) {
+	answers, sent := map[string]error{"has": nil, "never": publish.ErrRejected, "later": publish.ErrDeferred, "full": publish.ErrDestination}, map[string]int{}
+	entries := runFor(t, time.Hour, publish.Config{Destination: "shop.{event_type}"}, func(b publish.Batch) error {
+		var results publish.Results
+		for _, m := range b.Messages {
+			results, sent[m.ID] = append(results, answers[m.ID]), sent[m.ID]+1
+		}
+		return fmt.Errorf("wrapped: %w", results)
+	}, message("never", "", "a"), message("later", "", "a"), message("has", "", "a"), message("full", "", "a"))
+	var got []string
+	for _, e := range entries {
+		got = append(got, fmt.Sprint(e.Status, " ", e.Attempts, " ", e.ErrorCode))
+	}
+	require.Equal(t, []string{"dlq 1 rejected", "pending 0 broker_deferred", "acked 0 ", "pending 0 bad_destination"}, got)
+	require.Equal(t, []int{1, 1}, []int{sent["has"], sent["never"]})
+}
+
+// running starts a worker, which needs virtual time.
+func running(t *testing.T, ordered bool, broker publish.BrokerFunc) (*memstore.Store, *publish.Publisher) {
+	publisher, err := publish.New(broker, publish.Config{Destination: "{event_type}"})
+	require.NoError(t, err)
+	store := memstore.New(memstore.Config{})
+	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "publish", Handler: publisher, Ordered: ordered})
+	require.NoError(t, err)
+	var stopped sync.WaitGroup
+	stopped.Go(func() { assert.NoError(t, worker.Run(t.Context())) })
+	t.Cleanup(stopped.Wait)
+	return store, publisher
+}
+
+func TestADestinationThatIsSlowToFailDelaysNoOther(t *testing.T) {
+	for _, ordered := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var prompt atomic.Int32
+			store, _ := running(t, ordered, func(ctx context.Context, b publish.Batch) error {
+				if b.Destination == "silent" {
+					<-ctx.Done()
+					return publish.ErrDestination
+				}
+				created, err := time.Parse(time.RFC3339Nano, b.Messages[0].Attributes["created_at"])
+				if time.Since(created) < time.Second {
+					prompt.Add(int32(len(b.Messages)))
+				}
+				return err
+			})
+			for i := range 2000 {
+				require.NoError(t, store.Enqueue(t.Context(), message(fmt.Sprint(i), fmt.Sprint(i), "silent")))
+			}
+			time.Sleep(time.Minute)
+			for i := range 30 {
+				require.NoError(t, store.Enqueue(t.Context(), message(fmt.Sprint("sound", i), "", "sound")))
+				time.Sleep(time.Second)
+			}
+			require.EqualValues(t, 30, prompt.Load())
+		})
+	}
+}
+
+func TestHealthSaysWhenNothingGetsThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, publisher := running(t, false, func(_ context.Context, b publish.Batch) error {
+			return map[string]error{"refusing": publish.ErrDestination}[b.Destination]
+		})
+		require.NoError(t, publisher.Health())
+		require.NoError(t, store.Enqueue(t.Context(), message("a", "", "refusing")))
+		time.Sleep(time.Hour)
+		require.ErrorIs(t, publisher.Health(), publish.ErrDestination)
+
+		require.NoError(t, store.Enqueue(t.Context(), message("b", "", "sound")))
+		time.Sleep(20 * time.Second)
+		require.NoError(t, publisher.Health(), "another destination works")
+		time.Sleep(21 * time.Second)
+		require.Error(t, publisher.Health())
+
+		_, err := outbox.Apply(t.Context(), store, "publish", outbox.ActionCancel, outbox.Selection{All: true}, nil)
+		require.NoError(t, err)
+		time.Sleep(time.Minute)
+		require.NoError(t, publisher.Health(), "nothing is waiting")
 	})
 }

@@ -17,6 +17,8 @@ type program struct {
 	apt, brew, conda string
 	// dirs are patterns of the directories off PATH that packages install into.
 	dirs []string
+	// module, if set, is the Go package and version from which it is built, in place of any package.
+	module string
 }
 
 // PostgresInstalled reports whether StartPostgres would install nothing.
@@ -34,7 +36,11 @@ func RedisInstalled() bool { return redisProgram.find() != "" }
 
 // Install installs whichever of the servers is missing, saying so on out first.
 func Install(ctx context.Context, out io.Writer) (err error) {
-	for _, p := range []program{postgresProgram, redisProgram, natsProgram, pgbouncerProgram} {
+	programs := []program{postgresProgram, redisProgram, natsProgram, pgbouncerProgram}
+	for _, version := range NATSVersions() {
+		programs = append(programs, natsVersion(version))
+	}
+	for _, p := range programs {
 		_, failure := p.ensure(ctx, out)
 		err = errors.Join(err, failure)
 	}
@@ -43,7 +49,7 @@ func Install(ctx context.Context, out io.Writer) (err error) {
 
 // find returns the binary's path, or "".
 func (p program) find() string {
-	if path, err := exec.LookPath(p.binary); err == nil {
+	if path, err := exec.LookPath(p.binary); err == nil && p.module == "" {
 		return path
 	}
 	for _, dir := range append([]string{filepath.Join(p.condaPrefix(), "bin")}, p.dirs...) {
@@ -86,6 +92,8 @@ func (p program) installCommands(root bool, have func(string) bool) [][]string {
 	update := []string{"apt-get", "update", "-q"}
 	install := []string{"env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-qy", "--no-install-recommends", p.apt}
 	switch {
+	case p.module != "":
+		return [][]string{{"env", "GOBIN=" + filepath.Join(p.condaPrefix(), "bin"), "go", "install", p.module}}
 	case root && have("apt-get"):
 		return [][]string{update, install}
 	case !root && have("brew"):

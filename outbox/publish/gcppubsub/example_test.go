@@ -23,7 +23,7 @@ func Example() {
 	client := connect(ctx, fake.Addr) // In production: pubsub.NewClient(ctx, "shop").
 	defer client.Close()
 
-	publisher, err := publish.New(gcppubsub.New(client), publish.Config{Destination: "orders", Ordered: true})
+	publisher, err := publish.New(gcppubsub.New(client), publish.Config{Destination: "orders"})
 	check(err)
 	store := memstore.New(memstore.Config{})
 	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "publish", Handler: publisher, Ordered: true})

@@ -2,6 +2,7 @@ package gcppubsub_test
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -60,12 +61,16 @@ func TestErrors(t *testing.T) {
 	}
 }
 
-// sizeLimit makes the fake refuse a large message as Pub/Sub does, with its whole request.
-type sizeLimit int
+// limits makes the fake refuse a whole request as Pub/Sub does: one with a large
+// message, and any while it is short of quota.
+type limits struct{ short atomic.Bool }
 
-func (limit sizeLimit) React(request any) (handled bool, reply any, err error) {
+func (l *limits) React(request any) (handled bool, reply any, err error) {
+	if l.short.Load() {
+		return true, &pubsubpb.PublishResponse{}, status.Error(codes.ResourceExhausted, "over the quota")
+	}
 	for _, m := range request.(*pubsubpb.PublishRequest).GetMessages() {
-		if len(m.GetData()) >= int(limit) {
+		if len(m.GetData()) >= 64<<10 {
 			return true, &pubsubpb.PublishResponse{}, status.Error(codes.InvalidArgument, "too large")
 		}
 	}
@@ -74,11 +79,16 @@ func (limit sizeLimit) React(request any) (handled bool, reply any, err error) {
 
 func TestSuite(t *testing.T) {
 	publishtest.TestBroker(t, func(t *testing.T, link *publishtest.Link) publishtest.Fixture {
-		fake := pstest.NewServerWithAddress("127.0.0.1:0", pstest.ServerReactorOption{FuncName: "Publish", Reactor: sizeLimit(64 << 10)})
+		limits := &limits{}
+		fake := pstest.NewServerWithAddress("127.0.0.1:0", pstest.ServerReactorOption{FuncName: "Publish", Reactor: limits})
 		client := connect(t.Context(), link.To(fake.Addr))
 		t.Cleanup(func() { _, _ = client.Close(), fake.Close() })
 		return publishtest.Fixture{
 			Broker: gcppubsub.New(client), Destination: "orders", Missing: "refunds", RefusedSize: 64 << 10,
+			Obstruct: func() func() {
+				limits.short.Store(true)
+				return func() { limits.short.Store(false) }
+			},
 			Create: func() {
 				_, err := fake.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: "projects/shop/topics/refunds"})
 				require.NoError(t, err)

@@ -3,7 +3,7 @@
 // A message's data is the body, and its headers are the attributes. Its
 // Nats-Msg-Id is the outbox message's id, so a stream drops a message that is
 // sent again within its duplicate window, two minutes by default. A message is
-// acked once the stream has acknowledged it.
+// acked once the stream has given it a sequence number.
 //
 // A header with "Nats-" in its name is left out, since it could be an order
 // to the server. NATS trims a header's value and turns its line breaks into
@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
@@ -32,9 +33,10 @@ import (
 const (
 	messageTooLarge natsjs.ErrorCode = 10054
 	headersTooLarge natsjs.ErrorCode = 10097
-	storeFailed     natsjs.ErrorCode = 10077 // As when the stream is full and discards new messages.
-	streamSealed    natsjs.ErrorCode = 10109
+	idInProcess     natsjs.ErrorCode = 10158
 )
+
+var errNotStored = fmt.Errorf("%w: the stream has seen its id and has not stored it, and may refuse it until its duplicate window ends", publish.ErrDeferred)
 
 const (
 	// forgetAfter is when the client stops waiting for the reply to a call that has ended.
@@ -50,6 +52,8 @@ type Broker struct {
 	js   natsjs.JetStream
 	// dialErr is why the last attempt to connect failed, which the client soon forgets.
 	dialErr atomic.Pointer[error]
+	// abandoned has, for each subject, the last natsjs.PubAckFuture that was not waited for.
+	abandoned sync.Map
 }
 
 // Connect returns a broker whose destinations are subjects, each of which some
@@ -115,35 +119,65 @@ func (b *Broker) Publish(ctx context.Context, batch publish.Batch) error {
 	if batch.OrderingKey != "" {
 		atOnce = 1
 	}
+	var results publish.Results
 	for messages := range slices.Chunk(batch.Messages, atOnce) {
-		if err := b.send(ctx, batch.Destination, messages); err != nil {
-			return b.classify(batch.Destination, err)
+		answers := b.send(ctx, batch.Destination, messages)
+		if results = append(results, answers...); answers.Err() != nil {
+			break
 		}
 	}
-	return nil
+	return results.Err()
 }
 
-func (b *Broker) send(ctx context.Context, subject string, messages []publish.Message) error {
-	if err := errors.Join(ctx.Err(), b.connected()); err != nil {
+func (b *Broker) send(ctx context.Context, subject string, messages []publish.Message) publish.Results {
+	results, replies := make(publish.Results, len(messages)), make([]natsjs.PubAckFuture, len(messages))
+	for i, m := range messages {
+		if results[i] = errors.Join(ctx.Err(), b.connected()); results[i] == nil {
+			// The client's own retries would go on after this call has returned.
+			replies[i], results[i] = b.js.PublishMsgAsync(message(subject, m), natsjs.WithRetryAttempts(0))
+		}
+	}
+	silence := b.watchSilence(ctx, subject)
+	defer silence.stop()
+	for i, reply := range replies {
+		if results[i] == nil {
+			results[i] = b.await(reply, silence)
+		}
+		results[i] = classify(subject, results[i])
+	}
+	return results
+}
+
+// await prefers a reply that has come to the end of the wait.
+func (b *Broker) await(reply natsjs.PubAckFuture, silence *silence) error {
+	ok, failed := reply.Ok(), reply.Err()
+	select {
+	case ack := <-ok:
+		return proof(ack)
+	case err := <-failed:
 		return err
+	case <-silence.over:
 	}
-	var replies []natsjs.PubAckFuture
-	for _, m := range messages {
-		// The client's own retries would go on after this call has returned.
-		reply, err := b.js.PublishMsgAsync(message(subject, m), natsjs.WithRetryAttempts(0))
-		if err != nil {
-			return err
-		}
-		replies = append(replies, reply)
+	select {
+	case ack := <-ok:
+		return proof(ack)
+	case err := <-failed:
+		return err
+	default:
+		b.abandoned.Store(reply.Msg().Subject, reply)
+		return silence.cause
 	}
-	for _, reply := range replies {
-		select {
-		case <-reply.Ok():
-		case err := <-reply.Err():
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+}
+
+// proof returns nil if ack shows that the stream has stored the message.
+//
+// The leader of a replicated stream notes a message's id, with the sequence 0, before
+// it knows whether the message will be stored, and keeps the note if it is refused.
+// Servers from 2.10.14 to 2.10.29 answer a repeat with that note, as if it were an
+// ack. Later ones answer with an error.
+func proof(ack *natsjs.PubAck) error {
+	if ack.Sequence == 0 {
+		return errNotStored
 	}
 	return nil
 }
@@ -175,7 +209,7 @@ func (b *Broker) Ping(ctx context.Context, subject string) error {
 	if err != nil && b.forbidden(natsjs.DefaultAPIPrefix+"STREAM.NAMES") {
 		err = b.conn.FlushTimeout(lookupTimeout / 2)
 	}
-	return b.classify(subject, err)
+	return classify(subject, err)
 }
 
 func (b *Broker) connected() error {
@@ -195,9 +229,10 @@ func (b *Broker) forbidden(subject string) bool {
 	return errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), strconv.Quote(subject))
 }
 
-func (b *Broker) classify(subject string, err error) error {
+func classify(subject string, err error) error {
 	var code natsjs.ErrorCode
-	if refusal, ok := errors.AsType[*natsjs.APIError](err); ok {
+	refusal, refused := errors.AsType[*natsjs.APIError](err)
+	if refused {
 		code = refusal.ErrorCode
 	}
 	switch {
@@ -207,12 +242,12 @@ func (b *Broker) classify(subject string, err error) error {
 		err = fmt.Errorf("%w: %w", publish.ErrRejected, err)
 	case errors.Is(err, nats.ErrBadHeaderMsg):
 		err = fmt.Errorf("%w: a header has a name that NATS does not allow", publish.ErrRejected)
-	case errors.Is(err, natsjs.ErrNoStreamResponse), errors.Is(err, natsjs.ErrStreamNotFound):
+	case errors.Is(err, natsjs.ErrNoStreamResponse), errors.Is(err, natsjs.ErrStreamNotFound), errors.Is(err, natsjs.ErrInvalidJSAck):
 		err = fmt.Errorf("%w: no stream captures it: %w", publish.ErrDestination, err)
-	case code == storeFailed, code == streamSealed:
+	case code == idInProcess:
+		err = errNotStored
+	case refused: // As by a stream that is full or sealed.
 		err = fmt.Errorf("%w: %w", publish.ErrDestination, err)
-	case errors.Is(err, context.DeadlineExceeded) && b.forbidden(subject):
-		err = fmt.Errorf("%w: the NATS user may not publish to it", publish.ErrDestination)
 	}
 	return fmt.Errorf("publish to the subject %s: %w", subject, err)
 }

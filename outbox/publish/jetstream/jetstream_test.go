@@ -2,9 +2,13 @@ package jetstream_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/services"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/publish/jetstream"
@@ -27,25 +32,42 @@ type admin struct {
 	js natsjs.JetStream
 }
 
+// newAdmin also makes the stream orders.
 func newAdmin(t *testing.T, url string, options ...nats.Option) admin {
+	a := connectAdmin(t, url, options...)
+	a.create(natsjs.StreamConfig{Name: "orders", MaxMsgSize: maxMessageSize})
+	return a
+}
+
+func connectAdmin(t *testing.T, url string, options ...nats.Option) admin {
 	conn, err := nats.Connect(url, options...)
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	js, err := natsjs.New(conn)
 	require.NoError(t, err)
-	a := admin{t, js}
-	a.create(natsjs.StreamConfig{Name: "orders", MaxMsgSize: maxMessageSize})
-	return a
+	return admin{t, js}
 }
 
 func (a admin) create(cfg natsjs.StreamConfig) {
-	_, err := a.js.CreateStream(a.t.Context(), cfg)
-	require.NoError(a.t, err)
+	a.retry(func(ctx context.Context) error { _, err := a.js.CreateStream(ctx, cfg); return err })
+}
+
+func (a admin) update(cfg natsjs.StreamConfig) {
+	a.retry(func(ctx context.Context) error { _, err := a.js.UpdateStream(ctx, cfg); return err })
+}
+
+// retry outlasts a cluster's elections, during which a request may get no reply.
+func (a admin) retry(request func(context.Context) error) {
+	require.EventuallyWithT(a.t, func(c *assert.CollectT) {
+		ctx, cancel := context.WithTimeout(a.t.Context(), 2*time.Second)
+		defer cancel()
+		assert.NoError(c, request(ctx))
+	}, time.Minute, 50*time.Millisecond)
 }
 
 func (a admin) read(name string) (messages []publish.Message) {
-	stream, err := a.js.Stream(a.t.Context(), name)
-	require.NoError(a.t, err)
+	var stream natsjs.Stream
+	a.retry(func(ctx context.Context) (err error) { stream, err = a.js.Stream(ctx, name); return err })
 	for seq := range stream.CachedInfo().State.LastSeq {
 		stored, err := stream.GetMsg(a.t.Context(), seq+1)
 		require.NoError(a.t, err)
@@ -73,17 +95,65 @@ func TestExample(t *testing.T) {
 	require.Equal(t, "shop.paid e1 {\"cents\": 1250}\n", testenv.NATSExample(t, Example))
 }
 
-func TestSuite(t *testing.T) {
-	t.Parallel()
+// testSuite runs the suite on one server of a cluster, or on a server alone.
+func testSuite(t *testing.T, url string, replicas int) {
+	var cases atomic.Int32
 	publishtest.TestBroker(t, func(t *testing.T, link *publishtest.Link) publishtest.Fixture {
-		url := testenv.OwnNATS(t).URL
-		a := newAdmin(t, url)
+		n, a := strconv.Itoa(int(cases.Add(1))), connectAdmin(t, url)
+		orders := natsjs.StreamConfig{Name: "orders" + n, MaxMsgSize: maxMessageSize, Replicas: replicas}
+		a.create(orders)
+		// With a subscriber, the server does not say that no stream has the subject.
+		_, err := a.js.Conn().Subscribe("refunds"+n, func(*nats.Msg) {})
+		require.NoError(t, errors.Join(err, a.js.Conn().Flush()))
 		return publishtest.Fixture{
 			Broker:      connect(t, "nats://"+link.To(strings.TrimPrefix(url, "nats://"))),
-			Destination: "orders", Missing: "refunds", Create: func() { a.create(natsjs.StreamConfig{Name: "refunds"}) },
+			Destination: orders.Name, Missing: "refunds" + n, Create: func() { a.create(natsjs.StreamConfig{Name: "refunds" + n, Replicas: replicas}) },
 			Read: a.read, RefusedSize: 2 * maxMessageSize, Deduplicates: true,
+			Obstruct: func() func() {
+				full := orders
+				full.MaxMsgs, full.Discard = 3, natsjs.DiscardNew
+				a.update(full)
+				// A replicated stream refuses an id again until its duplicate window ends.
+				orders.Duplicates = time.Second
+				return func() { a.update(orders) }
+			},
 		}
 	})
+}
+
+func TestSuite(t *testing.T) {
+	t.Parallel()
+	testSuite(t, testenv.OwnNATS(t).URL, 1)
+}
+
+func TestSuiteOnACluster(t *testing.T) {
+	t.Parallel()
+	for _, version := range services.NATSVersions() {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			testSuite(t, testenv.OwnNATSCluster(t, version)[0].URL, 3)
+		})
+	}
+}
+
+func TestAStreamThatCannotBeLookedUpAndAnswersLateIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	url := testenv.OwnNATS(t).URL
+	conn, broker := connectAdmin(t, url).js.Conn(), connect(t, url)
+	remote, err := conn.SubscribeSync("remote")
+	require.NoError(t, errors.Join(err, conn.Flush()))
+	answer := func(after time.Duration) {
+		request, err := remote.NextMsg(time.Minute)
+		if time.Sleep(after); assert.NoError(t, err) {
+			assert.NoError(t, errors.Join(request.Respond([]byte(`{"stream": "remote", "seq": 1}`)), conn.Flush()))
+		}
+	}
+	require.ErrorIs(t, broker.Publish(t.Context(), to("remote", publish.Message{ID: "1"})), publish.ErrDestination)
+	answer(0)
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	answering.Go(func() { answer(time.Second) })
+	require.NoError(t, broker.Publish(t.Context(), to("remote", publish.Message{ID: "1"})))
 }
 
 func TestOnlyTheSameIDIsADuplicate(t *testing.T) {

@@ -20,7 +20,7 @@ func Example() {
 	check(err)
 	defer broker.Close()
 
-	publisher, err := publish.New(broker, publish.Config{Destination: "orders", Ordered: true})
+	publisher, err := publish.New(broker, publish.Config{Destination: "orders"})
 	check(err)
 	store := memstore.New(memstore.Config{})
 	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "publish", Handler: publisher, Ordered: true})

@@ -2,7 +2,8 @@
 //
 // A record's key is the message's key, which picks the partition as the Java
 // client does. Its value is the body, and its headers are the attributes. A message
-// is acked once every in-sync replica has it.
+// is acked once every in-sync replica has it. While one partition fails, only its
+// messages wait.
 //
 // It is tested on kfake, franz-go's implementation of the protocol, and has not
 // been run against a real Kafka.
@@ -29,13 +30,17 @@ import (
 
 var topicPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
+// lookupTimeout bounds the question that tells a failing partition from an outage.
+const lookupTimeout = 2 * time.Second
+
 // Broker is safe for concurrent use.
 type Broker struct {
 	client *kgo.Client
 	// producing is held for reading by each produce, and for writing by one that
 	// must share its record batch with no other.
-	producing sync.RWMutex
-	dials     dialWatcher
+	producing  sync.RWMutex
+	dials      dialWatcher
+	partitions partitions
 }
 
 // dialWatcher keeps the result of the client's last attempt to connect. A call that
@@ -52,7 +57,8 @@ func (w *dialWatcher) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ n
 //
 // The options add TLS ([kgo.DialTLSConfig]), credentials ([kgo.SASL]) and the like.
 // A record over 1,000,012 bytes is refused unless [kgo.ProducerBatchMaxBytes] says
-// that the topics take more.
+// that the topics take more. Records are compressed with snappy unless
+// [kgo.ProducerBatchCompression] says otherwise.
 func New(seeds []string, options ...kgo.Opt) (*Broker, error) {
 	if len(seeds) == 0 {
 		return nil, errors.New("kafka: the address of at least one broker is required")
@@ -101,45 +107,95 @@ func (b *Broker) Publish(ctx context.Context, batch publish.Batch) error {
 	if batch.OrderingKey != "" {
 		atOnce = 1
 	}
+	var results publish.Results
 	for messages := range slices.Chunk(batch.Messages, atOnce) {
-		if err := b.produce(ctx, batch.Destination, messages); err != nil {
-			if errors.Is(err, kerr.UnknownTopicID) {
-				// The topic was deleted and made again, and the client keeps its old id until told.
-				b.client.PurgeTopicsFromProducing(batch.Destination)
-			}
-			return b.classify(batch.Destination, err)
+		answers := b.send(ctx, batch.Destination, messages)
+		if results = append(results, answers...); answers.Err() != nil {
+			break
 		}
 	}
-	return nil
+	return results.Err()
 }
 
-// produce blames a message only if Kafka refuses it alone. Kafka refuses a whole
-// record batch, into which the client may have put the messages of other calls.
-func (b *Broker) produce(ctx context.Context, topic string, messages []publish.Message) error {
-	records := make([]*kgo.Record, len(messages))
+// send produces the messages, but for those of a failing partition that another call is trying.
+func (b *Broker) send(ctx context.Context, topic string, messages []publish.Message) publish.Results {
+	var (
+		results  = make(publish.Results, len(messages))
+		records  = make([]*kgo.Record, len(messages))
+		admitted = b.partitions.admit(topic)
+	)
 	for i, m := range messages {
-		records[i] = record(topic, m)
+		r := record(topic, m)
+		if results[i] = admitted.enter(r); results[i] == nil {
+			records[i] = r
+		}
 	}
+	failures := b.produce(ctx, slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool { return r == nil }))
+	b.explain(ctx, topic, failures, admitted)
+	for i, r := range records {
+		if r != nil {
+			results[i] = failures[r]
+		}
+	}
+	return results
+}
+
+// produce returns the records that failed. It blames a record only if Kafka refuses it
+// alone, since Kafka refuses a whole record batch, which may hold those of other calls too.
+func (b *Broker) produce(ctx context.Context, records []*kgo.Record) map[*kgo.Record]error {
 	b.producing.RLock()
 	results := b.client.ProduceSync(ctx, records...)
 	b.producing.RUnlock()
 
-	failures := make(map[*kgo.Record]error, len(results)) // The results are in the order of the replies.
+	failures := map[*kgo.Record]error{}
 	for _, result := range results {
-		failures[result.Record] = result.Err
-	}
-	for i, m := range messages {
-		err := failures[records[i]]
+		r, err := result.Record, result.Err
 		if refusesRecord(err) {
 			b.producing.Lock()
-			err = b.client.ProduceSync(ctx, record(topic, m)).FirstErr()
+			err = b.client.ProduceSync(ctx, &kgo.Record{Topic: r.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers}).FirstErr()
 			b.producing.Unlock()
 		}
 		if err != nil {
-			return err
+			failures[r] = err
 		}
 	}
-	return nil
+	return failures
+}
+
+// explain replaces each failure with one that says what is to blame: the record, its
+// partition, the topic or the cluster. The client's error does not tell a partition
+// whose leader is down from a cluster that is, so it asks the cluster about the topic.
+func (b *Broker) explain(ctx context.Context, topic string, failures map[*kgo.Record]error, admitted admission) {
+	lookUp := sync.OnceValues(func() (int, error) {
+		if err := ctx.Err(); errors.Is(err, context.Canceled) {
+			return 0, err
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout) // The failure may be ctx's deadline.
+		defer cancel()
+		return b.countPartitions(ctx, topic)
+	})
+	forgetTopic := sync.OnceFunc(func() { b.client.PurgeTopicsFromProducing(topic) })
+	for r, err := range failures {
+		if errors.Is(err, kerr.UnknownTopicID) {
+			forgetTopic() // It was deleted and made again, and the client keeps its old id until told.
+		}
+		if failures[r] = b.classify(topic, err); refusesRecord(err) || refusesTopic(err) {
+			continue
+		}
+		if count, down := lookUp(); down == nil {
+			failures[r] = fmt.Errorf("partition %d of the topic %s: %w: %w", r.Partition, topic, publish.ErrDeferred, err)
+			admitted.failed(r, count, failures[r])
+		} else if errors.Is(down, kerr.UnknownTopicOrPartition) || refusesTopic(down) {
+			failures[r] = b.classify(topic, down)
+		}
+	}
+	if admitted.leave() {
+		for r, err := range failures {
+			if errors.Is(err, publish.ErrDeferred) {
+				failures[r] = fmt.Errorf("%w, since every partition is failing: %w", publish.ErrDestination, err)
+			}
+		}
+	}
 }
 
 func record(topic string, m publish.Message) *kgo.Record {
@@ -156,17 +212,30 @@ func record(topic string, m publish.Message) *kgo.Record {
 
 // Ping checks that the cluster answers, has the topic, and lets the client see it.
 func (b *Broker) Ping(ctx context.Context, topic string) error {
+	_, err := b.countPartitions(ctx, topic)
+	return b.classify(topic, err)
+}
+
+func (b *Broker) countPartitions(ctx context.Context, topic string) (int, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	reply, err := request.RequestWith(ctx, b.client)
-	if err == nil && len(reply.Topics) > 0 {
-		err = kerr.ErrorForCode(reply.Topics[0].ErrorCode)
+	if err != nil || len(reply.Topics) == 0 {
+		return 0, err
 	}
-	return b.classify(topic, err)
+	return len(reply.Topics[0].Partitions), kerr.ErrorForCode(reply.Topics[0].ErrorCode)
 }
 
 func refusesRecord(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord)
+}
+
+func refusesTopic(err error) bool {
+	return refusesCompression(err) || isAny(err, kerr.UnknownTopicID, kerr.TopicAuthorizationFailed, kerr.InvalidTopicException)
+}
+
+func refusesCompression(err error) bool {
+	return isAny(err, kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat)
 }
 
 func (b *Broker) classify(topic string, err error) error {
@@ -175,7 +244,9 @@ func (b *Broker) classify(topic string, err error) error {
 		return nil
 	case refusesRecord(err):
 		err = fmt.Errorf("%w: %w", publish.ErrRejected, err)
-	case isAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.TopicAuthorizationFailed, kerr.InvalidTopicException):
+	case refusesCompression(err):
+		err = fmt.Errorf("%w: try the compression none or gzip: %w", publish.ErrDestination, err)
+	case refusesTopic(err), errors.Is(err, kerr.UnknownTopicOrPartition):
 		err = fmt.Errorf("%w: %w", publish.ErrDestination, err)
 	default:
 		if dial := b.dials.last.Load(); dial != nil && *dial != nil {

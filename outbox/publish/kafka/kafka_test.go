@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/publish/kafka"
 	"github.com/patrolsync/patrolsync/outbox/publish/publishtest"
@@ -71,6 +75,17 @@ func (c cluster) read(topic string) (messages []publish.Message) {
 	return messages
 }
 
+// fail makes partitions refuse every record.
+func (c cluster) fail(err *kerr.Error, partitions ...int32) *kfake.FaultHandle {
+	return c.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: partitions, Err: err, Count: -1})
+}
+
+func partitionOf(key string, partitions int) int32 {
+	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: []byte(key)}, partitions))
+}
+
+var quickRetries = kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond })
+
 func one(topic string, m publish.Message) publish.Batch {
 	return publish.Batch{Destination: topic, Messages: []publish.Message{m}}
 }
@@ -86,9 +101,10 @@ func TestSuite(t *testing.T) {
 			// The cluster tells the client its brokers' own addresses.
 			Broker: c.broker(kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, network, through[address])
-			}), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond })),
+			}), quickRetries),
 			Destination: "orders", Missing: "refunds", Create: func() { require.NoError(t, c.CreateTopic("refunds", 1, nil)) },
 			Read: c.read, RefusedSize: 2 * maxMessageBytes,
+			Obstruct: func() func() { return c.fail(kerr.NotEnoughReplicas, partitionOf("order/0", 4)).Remove },
 		}
 	})
 }
@@ -168,4 +184,60 @@ func TestTopics(t *testing.T) {
 	require.ErrorIs(t, broker.Publish(t.Context(), one("orders", publish.Message{})), publish.ErrDestination)
 	_, err := kafka.New(nil)
 	require.ErrorContains(t, err, "at least one broker")
+}
+
+func TestAFailingPartitionKeepsBackOnlyItsMessages(t *testing.T) {
+	t.Parallel()
+	for name, impair := range map[string]func(cluster) *kafka.Broker{
+		"too few replicas": func(c cluster) *kafka.Broker { c.fail(kerr.NotEnoughReplicas, 1); return c.broker(quickRetries) },
+		"unknown":          func(c cluster) *kafka.Broker { c.fail(kerr.UnknownTopicOrPartition, 1); return c.broker(quickRetries) },
+		"leader down": func(c cluster) *kafka.Broker {
+			for partition := range int32(3) {
+				require.NoError(c.t, c.MoveTopicPartition("orders", partition, partition))
+			}
+			down := c.ListenAddrs()[1]
+			return c.broker(quickRetries, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+				if address == down {
+					return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
+				}
+				return new(net.Dialer).DialContext(ctx, network, address)
+			}))
+		},
+	} {
+		for _, ordered := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", ordered ", ordered), func(t *testing.T) {
+				t.Parallel()
+				c, start := newCluster(t, 3, 3), time.Now()
+				still := func() time.Time { return start } // A pause of the worker would never end.
+				store, healthy := memstore.New(memstore.Config{Now: still}), 0
+				for i := range 1000 {
+					require.NoError(t, store.Enqueue(t.Context(), outbox.Message{Topic: "publish", Key: fmt.Sprint("order/", i), Payload: []byte("1")}))
+				}
+				publisher, err := publish.New(impair(c), publish.Config{Destination: "orders"})
+				require.NoError(t, err)
+				worker, err := outbox.NewWorker(store, outbox.Config{Topic: "publish", Handler: publisher, Ordered: ordered, BatchSize: 500, Now: still})
+				require.NoError(t, err)
+				require.NoError(t, worker.Drain(t.Context()))
+				for _, e := range outboxtest.Enqueued(t, store, "publish") {
+					want := "pending 0 broker_deferred"
+					if partitionOf(e.Key, 3) != 1 {
+						want, healthy = "acked 0 ", healthy+1
+					}
+					require.Equal(t, want, fmt.Sprint(e.Status, " ", e.Attempts, " ", e.ErrorCode), e.LastError)
+				}
+				require.Len(t, c.records("orders"), healthy)
+			})
+		}
+	}
+}
+
+func TestATopicThatTakesNothingIsToBlameAsAWhole(t *testing.T) {
+	t.Parallel()
+	for refusal, want := range map[*kerr.Error]string{kerr.NotEnoughReplicas: "every partition", kerr.UnsupportedCompressionType: "compression none"} {
+		c := newCluster(t, 1, 1)
+		c.fail(refusal)
+		err := c.broker(quickRetries).Publish(t.Context(), one("orders", publish.Message{Key: "k"}))
+		require.ErrorIs(t, err, publish.ErrDestination)
+		require.ErrorContains(t, err, want)
+	}
 }

@@ -33,6 +33,10 @@ type Fixture struct {
 	RefusedSize int
 	// Deduplicates says that a message which is sent again is stored only once.
 	Deduplicates bool
+	// Obstruct, if set, makes Destination refuse for a time some or all of the next 50
+	// messages, as a full stream or a failing partition does. It returns the function
+	// that ends that. Without it, the suite obstructs messages by sending them to Missing.
+	Obstruct func() (end func())
 }
 
 // TestBroker runs the suite. It calls start for each case, and the cases run in parallel.
@@ -42,6 +46,8 @@ func TestBroker(t *testing.T, start func(t *testing.T, link *Link) Fixture) {
 		"Bytes": testBytes, "Order": testOrder, "Outage": testOutage, "MissingDestination": testMissingDestination,
 		"RefusedMessage":          func(r *run) { testRefusedMessage(r, false) },
 		"RefusedMessageWithOrder": func(r *run) { testRefusedMessage(r, true) },
+		"Obstruction":             func(r *run) { testObstruction(r, false) },
+		"ObstructionWithOrder":    func(r *run) { testObstruction(r, true) },
 		"LostReply":               testLostReply,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -107,9 +113,45 @@ func testMissingDestination(r *run) {
 	r.start(false, messages...)
 	r.until("the destination to be found missing", func() bool { r.round(); return r.entries()[0].ErrorCode == "bad_destination" })
 	r.await("pending acked")
+
+	// The missing destination fails again, and no time passes before the next message.
+	r.round()
+	r.enqueue(numbered(2, 3)...)
+	require.NoError(r.t, r.worker.Drain(r.t.Context()))
+	require.NotEmpty(r.t, r.entries()[2].ClaimedBy, "the worker has paused, though another destination works")
+
 	r.Create()
 	r.awaitAllAcked()
 	require.Len(r.t, r.Read(r.Missing), 1)
+}
+
+// testObstruction checks that the broker's answer for each message is honoured for that
+// message, however often the rest are tried: what it takes is acked, and nothing else is.
+func testObstruction(r *run, ordered bool) {
+	const n = 50
+	messages, end, destinations := numbered(0, n), r.Create, []string{r.Destination}
+	if r.Obstruct != nil {
+		end = r.Obstruct()
+	} else {
+		for i := 0; i < n; i += keys {
+			messages[i].Type = toMissing
+		}
+	}
+	r.start(ordered, messages...)
+	for range maxAttempts + 1 {
+		r.round()
+	}
+	r.requireAckedOnce(destinations...)
+	require.NotEmpty(r.t, r.withStatus(outbox.StatusPending), "nothing was obstructed")
+
+	end()
+	r.awaitAllAcked()
+	if r.Obstruct == nil {
+		destinations = append(destinations, r.Missing)
+	} else if ordered {
+		r.requireInOrder(n)
+	}
+	r.requireAckedOnce(destinations...)
 }
 
 func testRefusedMessage(r *run, ordered bool) {
@@ -129,6 +171,7 @@ func testRefusedMessage(r *run, ordered bool) {
 	r.start(ordered, messages...)
 	r.await(want)
 	require.ElementsMatch(r.t, stored, r.firstArrivals())
+	r.requireAckedOnce(r.Destination)
 }
 
 func testLostReply(r *run) {

@@ -44,7 +44,7 @@ func newRun(t *testing.T, link *Link, fixture Fixture) *run {
 func (r *run) now() time.Time { return time.Date(2026, 1, 1, int(r.hours.Load()), 0, 0, 0, time.UTC) }
 
 func (r *run) start(ordered bool, messages ...outbox.Message) {
-	publisher, err := publish.New(r.Broker, publish.Config{Destination: r.Destination, Ordered: ordered, Route: func(m outbox.Message) string {
+	publisher, err := publish.New(r.Broker, publish.Config{Destination: r.Destination, Route: func(m outbox.Message) string {
 		if m.Type == toMissing {
 			return r.Missing
 		}
@@ -122,4 +122,26 @@ func (r *run) requireInOrder(n int) {
 	for key := range keys {
 		require.IsIncreasing(r.t, slices.DeleteFunc(slices.Clone(arrived), func(id int) bool { return id%keys != key }))
 	}
+}
+
+// withStatus returns the ids of the messages that have the status.
+func (r *run) withStatus(status outbox.Status) (ids []string) {
+	for _, e := range r.entries() {
+		if e.Status == status {
+			ids = append(ids, e.ID)
+		}
+	}
+	return ids
+}
+
+// requireAckedOnce checks that the destinations have each message that is acked, once, and no other.
+func (r *run) requireAckedOnce(destinations ...string) {
+	r.t.Helper()
+	var stored []string
+	for _, destination := range destinations {
+		for _, m := range r.Read(destination) {
+			stored = append(stored, m.Attributes["event_id"])
+		}
+	}
+	require.ElementsMatch(r.t, r.withStatus(outbox.StatusAcked), stored, "list A is what is acked, and list B what the broker has")
 }

@@ -62,15 +62,20 @@ func connect(t *testing.T, options rueidis.ClientOption) rueidis.Client {
 
 func TestSuite(t *testing.T) {
 	publishtest.TestBroker(t, func(t *testing.T, link *publishtest.Link) publishtest.Fixture {
-		redis := testenv.NewRedis(t)
-		direct, taken, options := redis.Client, redis.Prefix+":refunds", rueidis.MustParseURL(redis.URL)
+		const taken = "refunds"
+		url := testenv.OwnRedis(t).URL
+		direct, options := connect(t, rueidis.MustParseURL(url)), rueidis.MustParseURL(url)
+		limitMemory := func(bytes string) {
+			require.NoError(t, direct.Do(t.Context(), direct.B().ConfigSet().ParameterValue().ParameterValue("maxmemory", bytes).Build()).Error())
+		}
 		// Redis makes a missing stream itself, unless its key holds something else.
 		require.NoError(t, direct.Do(t.Context(), direct.B().Set().Key(taken).Value("x").Build()).Error())
 		options.InitAddress = []string{link.To(options.InitAddress[0])}
 		return publishtest.Fixture{
-			Broker: redisstream.New(connect(t, options), redisstream.Config{}), Destination: redis.Prefix + ":orders", Missing: taken,
-			Create: func() { require.NoError(t, direct.Do(t.Context(), direct.B().Del().Key(taken).Build()).Error()) },
-			Read:   func(stream string) []publish.Message { return read(t, direct, stream) },
+			Broker: redisstream.New(connect(t, options), redisstream.Config{}), Destination: "orders", Missing: taken,
+			Create:   func() { require.NoError(t, direct.Do(t.Context(), direct.B().Del().Key(taken).Build()).Error()) },
+			Obstruct: func() func() { limitMemory("1"); return func() { limitMemory("0") } },
+			Read:     func(stream string) []publish.Message { return read(t, direct, stream) },
 		}
 	})
 }
