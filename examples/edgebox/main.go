@@ -4,17 +4,16 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"log"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/dedupe"
@@ -54,12 +53,13 @@ func run(ctx context.Context, out io.Writer) error {
 		}
 	}
 
-	cloud, err := startCloud(out)
+	token := rand.Text()
+	cloud, err := startCloud(out, token)
 	if err != nil {
 		return err
 	}
 	defer cloud.Close()
-	sender, err := forward.NewSender(forward.Config{URL: cloud.URL})
+	sender, err := forward.NewSender(forward.Config{URL: cloud.URL, Token: token})
 	if err != nil {
 		return err
 	}
@@ -67,9 +67,6 @@ func run(ctx context.Context, out io.Writer) error {
 	defer stop()
 	worker, err := outbox.NewWorker(store, outbox.Config{
 		Topic: "forward", Handler: sender, Ordered: true,
-		// An uplink can be down for weeks, and a reading is never too old to send.
-		MaxAttempts: math.MaxInt32,
-		Backoff:     outbox.Exponential{Initial: 20 * time.Millisecond}.Delay,
 		// A real box runs until it is switched off.
 		AfterBatch: func(ctx context.Context, _ outbox.Report) {
 			if stats, err := store.Stats(ctx, "forward"); err == nil && stats.Pending+stats.Claimed == 0 {
@@ -84,10 +81,10 @@ func run(ctx context.Context, out io.Writer) error {
 }
 
 // startCloud starts a receiver behind an uplink that drops the first three requests.
-func startCloud(out io.Writer) (*httptest.Server, error) {
+func startCloud(out io.Writer, token string) (*httptest.Server, error) {
 	receiver, err := forward.NewReceiver(forward.ReceiverConfig{
 		Deduper: dedupe.New(memdedupe.New(nil), dedupe.Config{}),
-		Ordered: true,
+		Token:   token,
 		Apply: func(_ context.Context, e forward.Event) error {
 			_, err := fmt.Fprintf(out, "%s: %s\n", e.Tenant, e.Payload)
 			return err

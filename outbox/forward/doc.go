@@ -11,11 +11,17 @@
 // and is acked only by a reply with "binary": true. The reply decides what becomes
 // of the messages:
 //
-//	2xx, empty or JSON           acked, but dead if in {"rejected": [{"event_id": "…", "reason": "…"}]}
-//	429 or 503 with Retry-After  the worker waits until then (a day at most), and no attempt is spent
-//	400, 413, 422                sent again in halves until the bad one stands alone, which is dead
-//	408, 504, a timeout          sent again in smaller parts; a message that times out alone is retried
-//	anything else                retried: 5xx, 401, a redirect, a 200 with an HTML page
+//	2xx, empty or JSON         acked, but dead if in {"rejected": [{"event_id": "…", "reason": "…"}]}
+//	400, 413, 422              sent again in halves until the bad one stands alone, which is dead
+//	429, 503, no connection    an outage: the worker waits, until any Retry-After, and no attempt is spent
+//	a timeout, 502, 401, ...   sent again in smaller parts, and then an outage
+//	500, and anything else     retried, and an attempt is spent
+//
+// The fourth row is for what a message may also cause: a timeout, a broken connection,
+// a redirect, a 200 with a web page, 401, 403 to 405, 407, 408, 502, 504, 511, and 520
+// and up. A message that keeps failing so while others get through spends attempts.
+//
+// Under an ordered worker, a request with keyed events has the header "Outbox-Ordered: true".
 //
 // After a 500 on its last attempt a batch is also sent in halves, so that an
 // event that breaks the endpoint does not make the others dead.

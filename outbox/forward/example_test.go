@@ -14,6 +14,7 @@ import (
 
 func Example() {
 	receiver, err := forward.NewReceiver(forward.ReceiverConfig{
+		Token:   "s3cret",
 		Deduper: dedupe.New(memdedupe.New(nil), dedupe.Config{}),
 		Apply: func(_ context.Context, e forward.Event) error {
 			fmt.Printf("%s sent %s\n", e.Tenant, e.Payload)
@@ -26,7 +27,7 @@ func Example() {
 
 	ctx, store := context.Background(), memstore.New(memstore.Config{})
 	check(store.Enqueue(ctx, outbox.Message{Topic: "forward", Tenant: "barn", Payload: []byte(`{"reading": 21.5}`)}))
-	sender, err := forward.NewSender(forward.Config{URL: cloud.URL})
+	sender, err := forward.NewSender(forward.Config{URL: cloud.URL, Token: "s3cret"})
 	check(err)
 	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "forward", Handler: sender})
 	check(err)

@@ -90,7 +90,7 @@ func TestAMessageTooLargeForTheLinkFailsAlone(t *testing.T) {
 		messages := sized(20, 100)
 		messages[5].Payload = sized(1, 1_000_000)[0].Payload
 		entries := through(t, &uplink{bytesPerSecond: 10_000})(messages)
-		require.Equal(t, map[string]int{"acked/0": 19, "pending/1": 1}, tally(entries))
+		require.Equal(t, map[string]int{"acked/0": 19, "pending/0": 1}, tally(entries))
 	})
 }
 
@@ -98,7 +98,7 @@ func TestAnEndpointThatHangsIsNotAskedAboutEachMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		link := &uplink{bytesPerSecond: 1}
 		send := through(t, link)
-		require.Equal(t, map[string]int{"pending/1": 100}, tally(send(numbered(100))))
+		require.Equal(t, map[string]int{"pending/0": 100}, tally(send(numbered(100))))
 		require.LessOrEqual(t, link.requests, 9)
 		link.requests = 0
 		send(numbered(100))

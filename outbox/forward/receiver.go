@@ -23,6 +23,10 @@ import (
 // good. The sender is told the reason, and moves the message to its DLQ.
 func Reject(reason string) error { return rejectedError(reason) }
 
+// ErrUnavailable is wrapped by a receiver's function that can apply no event for now,
+// as when its database is down. The sender waits, and spends no attempt.
+var ErrUnavailable = errors.New("the receiver is unavailable")
+
 type rejectedError string
 
 func (e rejectedError) Error() string { return string(e) }
@@ -31,24 +35,30 @@ func (e rejectedError) Error() string { return string(e) }
 // id, joined so that no other pair gives the same.
 func (e Event) DedupeID() string { return fmt.Sprintf("%d:%s:%s", len(e.Tenant), e.Tenant, e.ID) }
 
-// ReceiverConfig sets up a [Receiver]. Apply is required, and one of Deduper and Idempotent.
+// ReceiverConfig sets up a [Receiver]. Apply is required, with one of Deduper and
+// Idempotent, and one of Token and AllowAnyone.
 type ReceiverConfig struct {
 	// Apply is called for each new event, in the order of the request. An error
-	// from [Reject] refuses that event. Any other, or a panic, ends the request with
-	// a 500, so that it is sent again; its text is logged, and not sent.
+	// from [Reject] refuses that event. Any other, or a panic, ends the request so that
+	// it is sent again, with a 503 for [ErrUnavailable] and otherwise a 500. Its text
+	// is logged, and not sent.
 	Apply func(context.Context, Event) error
 	// Deduper keeps Apply from seeing a tenant's event again once it has succeeded.
 	Deduper *dedupe.Deduper
 	// Idempotent says that Apply deduplicates by itself, as it does if it marks
 	// [Event.DedupeID] in its own transaction.
 	Idempotent bool
+	// Token must come as a bearer token. Whoever has it may speak for any tenant.
+	Token string
+	// AllowAnyone takes events with no token, for a receiver that is mounted behind
+	// the program's own authentication.
+	AllowAnyone bool
 
 	// Consumer names this receiver's marks. The default is "forward".
 	Consumer string
-	// Token, if set, must come as a bearer token. Whoever has it may speak for any tenant.
-	Token string
-	// Ordered suits ordered senders: a rejected event ends the request with a 422,
-	// so that no later event of its key is applied ahead of it.
+	// Ordered treats every request as one from an ordered worker, which a [Sender]
+	// says by itself. A rejected event then ends the request with a 422, so that no
+	// later event of its key is applied ahead of it.
 	Ordered bool
 	// Binary says that Apply reads [Event.Binary]. Without it, an event with a
 	// binary payload is rejected, and Apply sees only JSON.
@@ -64,6 +74,7 @@ type Receiver struct{ cfg ReceiverConfig }
 
 // NewReceiver checks cfg.
 func NewReceiver(cfg ReceiverConfig) (*Receiver, error) {
+	cfg.Consumer, cfg.Token = cmp.Or(cfg.Consumer, "forward"), strings.TrimSpace(cfg.Token)
 	switch {
 	case cfg.Apply == nil:
 		return nil, errors.New("forward: the receiver has no Apply")
@@ -71,8 +82,11 @@ func NewReceiver(cfg ReceiverConfig) (*Receiver, error) {
 		return nil, errors.New("forward: events can arrive twice, so the receiver needs a Deduper, or Idempotent if Apply is")
 	case strings.Contains(cfg.Consumer, ":"):
 		return nil, errors.New("forward: the receiver's Consumer holds a colon")
+	case cfg.Token == "" && !cfg.AllowAnyone:
+		return nil, errors.New("forward: the receiver needs a Token, or AllowAnyone if something else authenticates its senders")
+	case cfg.Token != "" && cfg.AllowAnyone:
+		return nil, errors.New("forward: the receiver has both a Token and AllowAnyone")
 	}
-	cfg.Consumer, cfg.Token = cmp.Or(cfg.Consumer, "forward"), strings.TrimSpace(cfg.Token)
 	cfg.MaxBodySize = cmp.Or(max(cfg.MaxBodySize, 0), 8<<20)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("component", "forward")
 	return &Receiver{cfg: cfg}, nil
@@ -113,6 +127,7 @@ func (rc *Receiver) serve(w http.ResponseWriter, r *http.Request) (status int, b
 	}
 
 	var result reply
+	ordered := rc.cfg.Ordered || r.Header.Get(orderedHeader) == "true"
 	for _, e := range events {
 		if e.Binary != nil {
 			result.Binary = true
@@ -120,7 +135,7 @@ func (rc *Receiver) serve(w http.ResponseWriter, r *http.Request) (status int, b
 		err := rc.apply(r.Context(), e)
 		reason, rejected := errors.AsType[rejectedError](err)
 		switch {
-		case rejected && rc.cfg.Ordered:
+		case rejected && ordered:
 			return http.StatusUnprocessableEntity, problem{text.Clean(string(reason), maxQuoteSize)}
 		case rejected:
 			result.Rejected = append(result.Rejected, rejection{ID: e.ID, Reason: text.Clean(string(reason), maxQuoteSize)})
@@ -130,6 +145,9 @@ func (rc *Receiver) serve(w http.ResponseWriter, r *http.Request) (status int, b
 		case err != nil:
 			rc.cfg.Logger.ErrorContext(r.Context(), "cannot apply an event", "event", "apply_failed",
 				"event_id", e.ID, "tenant_id", e.Tenant, "event_type", e.Type, "error", err)
+			if errors.Is(err, ErrUnavailable) {
+				return http.StatusServiceUnavailable, problem{"events cannot be applied for now"}
+			}
 			return http.StatusInternalServerError, problem{"an event could not be applied"}
 		}
 	}
@@ -139,7 +157,7 @@ func (rc *Receiver) serve(w http.ResponseWriter, r *http.Request) (status int, b
 func (rc *Receiver) admits(r *http.Request) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	want, got := sha256.Sum256([]byte(rc.cfg.Token)), sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return rc.cfg.Token == "" || strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(want[:], got[:]) == 1
+	return rc.cfg.AllowAnyone || strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(want[:], got[:]) == 1
 }
 
 func decode(raw []byte) ([]Event, error) {
@@ -182,6 +200,13 @@ func (rc *Receiver) apply(ctx context.Context, e Event) (err error) {
 	if rc.cfg.Deduper == nil {
 		return rc.cfg.Apply(ctx, e)
 	}
-	_, err = rc.cfg.Deduper.Once(ctx, rc.cfg.Consumer, e.DedupeID(), func(ctx context.Context) error { return rc.cfg.Apply(ctx, e) })
+	called := false
+	_, err = rc.cfg.Deduper.Once(ctx, rc.cfg.Consumer, e.DedupeID(), func(ctx context.Context) error {
+		called = true
+		return rc.cfg.Apply(ctx, e)
+	})
+	if err != nil && !called {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err) // The deduper's store has failed.
+	}
 	return err
 }

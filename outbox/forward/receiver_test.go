@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,7 @@ import (
 )
 
 func newReceiver(t *testing.T, cfg forward.ReceiverConfig, apply func(forward.Event) error) *forward.Receiver {
-	cfg.Deduper = dedupe.New(memdedupe.New(nil), dedupe.Config{})
+	cfg.Deduper, cfg.AllowAnyone = dedupe.New(memdedupe.New(nil), dedupe.Config{}), cfg.Token == ""
 	cfg.Apply = func(_ context.Context, e forward.Event) error { return apply(e) }
 	receiver, err := forward.NewReceiver(cfg)
 	require.NoError(t, err)
@@ -76,8 +77,35 @@ func TestReceiverRefusesBadRequests(t *testing.T) {
 		w := post(receiver, c[0], c[1], c[2])
 		require.Regexp(t, c[3], fmt.Sprint(w.Code, " ", w.Body))
 	}
-	_, err := forward.NewReceiver(forward.ReceiverConfig{Apply: func(context.Context, forward.Event) error { return nil }})
-	require.ErrorContains(t, err, "needs a Deduper")
+}
+
+func TestAReceiverIsNotOpenByAccident(t *testing.T) {
+	for want, cfg := range map[string]forward.ReceiverConfig{
+		"needs a Deduper": {Token: "t"}, "needs a Token": {Idempotent: true}, "or AllowAnyone": {Idempotent: true, Token: " \n"},
+		"both": {Idempotent: true, Token: "t", AllowAnyone: true},
+	} {
+		cfg.Apply = func(context.Context, forward.Event) error { return nil }
+		_, err := forward.NewReceiver(cfg)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+// downStore is a deduper's store that cannot be reached.
+type downStore struct{ dedupe.Store }
+
+func (downStore) CompareAndSwap(context.Context, string, []byte, []byte, time.Duration) (bool, error) {
+	return false, assert.AnError
+}
+
+func TestAReceiverWhoseStorageIsDownCostsNoAttempt(t *testing.T) {
+	noMarks, err := forward.NewReceiver(forward.ReceiverConfig{
+		AllowAnyone: true, Deduper: dedupe.New(downStore{}, dedupe.Config{}), Apply: func(context.Context, forward.Event) error { return nil },
+	})
+	require.NoError(t, err)
+	noDatabase := newReceiver(t, forward.ReceiverConfig{}, func(forward.Event) error { return fmt.Errorf("%w: no database", forward.ErrUnavailable) })
+	for _, receiver := range []http.Handler{noMarks, noDatabase} {
+		require.Equal(t, map[string]int{"pending/0": 2}, tally(drain(t, receiver, forward.Config{}, false, numbered(2)...)))
+	}
 }
 
 func TestARejectedEventKeepsBackItsKeyOnlyWhenOrdered(t *testing.T) {
@@ -86,7 +114,7 @@ func TestARejectedEventKeepsBackItsKeyOnlyWhenOrdered(t *testing.T) {
 		for i := range messages {
 			messages[i].Key = fmt.Sprint("k", i%2)
 		}
-		entries := drain(t, newReceiver(t, forward.ReceiverConfig{Ordered: ordered}, func(e forward.Event) error {
+		entries := drain(t, newReceiver(t, forward.ReceiverConfig{}, func(e forward.Event) error {
 			if e.ID == "m2" {
 				return forward.Reject("too hot")
 			}

@@ -52,9 +52,11 @@ type Config struct {
 // Sender is an [outbox.Handler] that posts each batch, in requests of about
 // 2 MiB at most. It is safe for concurrent use.
 type Sender struct {
-	cfg    Config
-	client http.Client
-	limit  split.Limit
+	cfg      Config
+	client   http.Client
+	limit    split.Limit
+	progress split.Progress
+	suspects suspects
 }
 
 // NewSender checks cfg, and sends nothing yet.
@@ -86,40 +88,17 @@ func (s *Sender) CloseIdleConnections() { s.client.CloseIdleConnections() }
 
 // Handle implements [outbox.Handler].
 func (s *Sender) Handle(ctx context.Context, batch []outbox.Delivery) error {
-	post := s.shrinking(ctx)
+	batch, c := s.suspects.putLast(batch), &call{Sender: s}
+	send := func(part []outbox.Delivery) error { return c.send(ctx, part) }
 	if slices.ContainsFunc(batch, func(d outbox.Delivery) bool { return d.LastAttempt }) {
-		return split.Err(sendLast(batch, s.limit.Fit, post))
+		return split.Err(sendLast(batch, s.limit.Fit, send))
 	}
-	return split.Err(split.Send(batch, s.limit.Fit, post))
+	return split.Err(split.Send(batch, s.limit.Fit, send))
 }
 
-// shrinking returns the function that posts the parts of one batch, and that
-// answers a timeout with smaller parts. A message that times out alone fails
-// alone, since it may be too large for the link. Two in a row mean that the
-// endpoint is to blame, and fail the rest of the batch.
-func (s *Sender) shrinking(ctx context.Context) func([]outbox.Delivery) error {
-	lastTimedOutAlone := false
-	return func(part []outbox.Delivery) error {
-		start := time.Now()
-		err := s.post(ctx, part)
-		if _, slow := errors.AsType[slowError](err); !slow || ctx.Err() != nil {
-			if _, accepted := errors.AsType[outbox.Results](err); accepted {
-				s.limit.Delivered(part, time.Since(start), s.cfg.Timeout)
-			}
-			lastTimedOutAlone = false
-			return err
-		}
-		s.limit.TimedOut(part)
-		switch {
-		case len(part) > 1:
-			return split.ErrShrunk
-		case lastTimedOutAlone:
-			return err
-		}
-		lastTimedOutAlone = true
-		return outbox.Results{part[0].ID: err}
-	}
-}
+// Health returns an error while messages wait for the endpoint and none has got
+// through for 30 s. It suits a readiness check.
+func (s *Sender) Health() error { return s.progress.Health(s.cfg.Timeout) }
 
 func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
 	body, err := encode(part)
@@ -138,11 +117,14 @@ func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
 	if s.cfg.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+s.cfg.Token)
 	}
+	if slices.ContainsFunc(part, keepsOrder) {
+		req.Header.Set(orderedHeader, "true")
+	}
 	res, err := s.client.Do(req)
-	if isTimeout(err) && !dialing.Load() {
-		return slowError{unreachable(err)}
+	if err != nil && dialing.Load() {
+		return downError{error: unreachable(err)}
 	} else if err != nil {
-		return unreachable(err)
+		return doubtError{unreachable(err)}
 	}
 	defer res.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(res.Body, maxReplySize+1))
@@ -153,7 +135,7 @@ func (s *Sender) post(ctx context.Context, part []outbox.Delivery) error {
 	case res.StatusCode/100 != 2:
 		return s.failure(res, body)
 	case err != nil:
-		return unreachable(err)
+		return doubtError{unreachable(err)}
 	}
 	return s.accepted(part, body)
 }
@@ -171,15 +153,22 @@ func (s *Sender) failure(res *http.Response, body []byte) error {
 	switch res.StatusCode {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return split.RefusedError{Cause: fmt.Errorf("%w%s", err, s.quote(string(body)))}
-	case http.StatusRequestTimeout, http.StatusGatewayTimeout:
-		return slowError{err}
 	case http.StatusInternalServerError:
 		return faultError{err}
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		if wait, ok := s.retryAfter(res.Header); ok {
 			// Never less than a second, since this spends no attempt.
-			return outbox.Pause(min(max(wait, time.Second), longestWait), err)
+			return downError{err, min(max(wait, time.Second), longestWait)}
 		}
+		return downError{error: err}
+	case http.StatusRequestTimeout, http.StatusBadGateway, http.StatusGatewayTimeout, http.StatusNetworkAuthenticationRequired,
+		// These are about the token or the URL, or come from a proxy that has lost its backend.
+		http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusProxyAuthRequired:
+		return doubtError{err}
+	}
+	// A redirect may be to a Wi-Fi's sign-in page, and CDNs use 520 and up for an origin that is down.
+	if res.StatusCode/100 == 3 || res.StatusCode >= 520 {
+		return doubtError{err}
 	}
 	return err
 }
@@ -212,8 +201,10 @@ func (s *Sender) accepted(part []outbox.Delivery, body []byte) error {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	var r reply
 	switch {
+	case bytes.HasPrefix(body, []byte("<")):
+		return doubtError{unclear("is a web page, so it may come from a proxy or a sign-in page")}
 	case len(body) > 0 && !json.Valid(body):
-		return unclear("is neither empty nor JSON, so it may come from a proxy or a sign-in page")
+		return unclear("is neither empty nor JSON")
 	case bytes.HasPrefix(body, []byte("{")) && json.Unmarshal(body, &r) != nil:
 		return unclear(`has a "rejected" that is not a list of event_id and reason`)
 	}

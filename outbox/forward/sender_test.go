@@ -64,7 +64,7 @@ func TestRequest(t *testing.T) {
 }
 
 func TestReplies(t *testing.T) {
-	const acked, retried, dead = "acked/0/", "pending/1/3m0s", "dlq/1/"
+	const acked, retried, waits, dead = "acked/0/", "pending/1/3m0s", "pending/0/", "dlq/1/"
 	for _, c := range []struct {
 		status           int
 		body, retryAfter string
@@ -77,19 +77,24 @@ func TestReplies(t *testing.T) {
 		{status: 200, body: `{"rejected": [{"event_id": "m1", "reason": "no"}]}`, first: acked, second: dead},
 		{status: 200, body: `{"rejected": [{"event_id": "M1"}]}`, first: retried},
 		{status: 200, body: `{"rejected": ["m1"]}`, first: retried},
-		{status: 200, body: `<html>Sign in to the Wi-Fi</html>`, first: retried},
+		{status: 200, body: `<html>Sign in to the Wi-Fi</html>`, first: waits},
+		{status: 200, body: `OK`, first: retried},
 		{status: 200, body: strings.Repeat(" ", 4<<20) + "<html>", first: retried},
 		{status: 429, retryAfter: "120", first: "pending/0/2m0s"},
 		{status: 503, retryAfter: now.Add(time.Hour).Format(http.TimeFormat), first: "pending/0/1h0m0s"},
 		{status: 429, retryAfter: "0", first: "pending/0/1s"},
 		{status: 429, retryAfter: "99999999999999999999", first: "pending/0/24h0m0s"},
-		{status: 429, retryAfter: "soon", first: retried},
-		{status: 503, first: retried},
+		{status: 429, retryAfter: "soon", first: waits},
+		{status: 503, first: waits},
 		{status: 500, retryAfter: "120", first: retried},
-		{status: 401, first: retried},
-		{status: 404, first: retried},
-		{status: 302, first: retried},
-		{status: 307, first: retried},
+		{status: 401, first: waits},
+		{status: 404, first: waits},
+		{status: 302, first: waits},
+		{status: 307, first: waits},
+		{status: 502, first: waits},
+		{status: 504, first: waits},
+		{status: 530, first: waits},
+		{status: 409, first: retried},
 		{status: 400, first: dead},
 		{status: 413, first: dead},
 		{status: 422, body: "t0ken is not allowed", first: dead},
@@ -106,7 +111,7 @@ func TestReplies(t *testing.T) {
 			}), forward.Config{Token: "t0ken"}, false, numbered(2)...)
 			for i, want := range []string{c.first, cmp.Or(c.second, c.first)} {
 				got := fmt.Sprintf("%s/%d/", entries[i].Status, entries[i].Attempts)
-				if entries[i].Status == outbox.StatusPending {
+				if entries[i].Status == outbox.StatusPending && want != waits {
 					got += entries[i].DueAt.Sub(now).String()
 				}
 				require.Equal(t, want, got)
@@ -132,7 +137,7 @@ func TestTimeout(t *testing.T) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	}), forward.Config{Timeout: 20 * time.Millisecond}, false, numbered(1)...)
-	require.Equal(t, 1, entries[0].Attempts)
+	require.Zero(t, entries[0].Attempts)
 	require.Equal(t, "unreachable", entries[0].ErrorCode)
 	require.NotContains(t, entries[0].LastError, "s3cret")
 }
@@ -159,7 +164,7 @@ func exhaust(t *testing.T, endpoint http.Handler, messages []outbox.Message) []o
 }
 
 func TestABrokenEndpointIsNotAskedAboutEachMessage(t *testing.T) {
-	for status, most := range map[int]int64{500: 20, 502: 3} {
+	for status, most := range map[int]int64{500: 20, 501: 3} {
 		for _, key := range []string{"", "one key"} {
 			var requests atomic.Int64
 			messages := numbered(100)

@@ -2,8 +2,6 @@ package forward
 
 import (
 	"context"
-	"errors"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -24,23 +22,12 @@ func defaultClient(timeout time.Duration) http.Client {
 	return client
 }
 
-// slowError is a request that reached the endpoint and ran out of time, which a
-// smaller one may not.
-type slowError struct{ error }
-
-func (e slowError) Unwrap() error { return e.error }
-
 // watchDialing returns a context for a request, and a flag that is set while the
-// request has no connection. A timeout at that stage says nothing of its size.
+// request has no connection. A failure at that stage says nothing of its messages.
 func watchDialing(ctx context.Context) (context.Context, *atomic.Bool) {
 	dialing := new(atomic.Bool)
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { dialing.Store(true) },
 		GotConn: func(httptrace.GotConnInfo) { dialing.Store(false) },
 	}), dialing
-}
-
-func isTimeout(err error) bool {
-	failure, ok := errors.AsType[net.Error](err)
-	return ok && failure.Timeout()
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
+// orderedHeader is "true" in a request whose events must be applied in order.
+const orderedHeader = "Outbox-Ordered"
+
 // Event is a message as it travels.
 type Event struct {
 	// ID is the message's [outbox.Message.EventID].

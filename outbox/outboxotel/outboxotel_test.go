@@ -69,7 +69,7 @@ func TestEachMessageContinuesItsOwnTrace(t *testing.T) {
 			return publisher
 		},
 		"forwarder": func(r rig, reached func(context.Context) error) outbox.Handler {
-			receiver, err := forward.NewReceiver(forward.ReceiverConfig{Idempotent: true, Apply: func(ctx context.Context, e forward.Event) error {
+			receiver, err := forward.NewReceiver(forward.ReceiverConfig{AllowAnyone: true, Idempotent: true, Apply: func(ctx context.Context, e forward.Event) error {
 				return r.Consume(ctx, "outbox", "cloud", e.Headers, reached)
 			}})
 			require.NoError(r.t, err)

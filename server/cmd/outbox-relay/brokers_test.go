@@ -17,8 +17,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
@@ -85,6 +87,30 @@ func TestKafkaWithTLSAndCredentials(t *testing.T) {
 	record := consumer.PollRecords(t.Context(), 1).Records()[0]
 	require.Equal(t, "order/7 "+binaryPayload, string(record.Key)+" "+string(record.Value))
 	require.Contains(t, record.Headers, kgo.RecordHeader{Key: "content_type", Value: []byte("application/x-protobuf")})
+}
+
+func TestARelayWhoseBrokerRefusesItsCompressionIsNotReady(t *testing.T) {
+	t.Parallel()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(3, "shop.paid"))
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.UnsupportedForMessageFormat, Count: -1, When: func(request kmsg.Request) bool {
+		const codecBits = 7
+		var batch kmsg.RecordBatch
+		return batch.ReadFrom(request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records) != nil || batch.Attributes&codecBits != 0
+	}})
+	r, url := newRig(t, testenv.SQLiteURL(t)), "kafka://"+cluster.ListenAddrs()[0]+"/shop."
+	r.must("enqueue", "publish", `"`+strings.Repeat("a", 1000)+`"`, "--type", "paid")
+	for _, topic := range []string{"paid", "{event_type}"} {
+		stuck := r.start("publish", "--publish-url", url+topic)
+		stuck.awaitReady("^503 .*broker")
+		require.Contains(t, stuck.log(), "try the compression none")
+		stuck.stop()
+	}
+	require.Contains(t, r.fails("publish", "--publish-url", url+"paid?compression=zip"), "none, gzip, snappy")
+	relay := r.start("publish", "--publish-url", url+"paid?compression=None")
+	r.await(1, "status = 'acked' AND attempt_count = 0")
+	relay.awaitReady("^200 ")
 }
 
 func TestNATSWithTLSAndCredentials(t *testing.T) {

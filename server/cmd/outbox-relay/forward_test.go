@@ -111,6 +111,21 @@ func TestTheTenthFailureIsDeadAndARedriveDeliversIt(t *testing.T) {
 	})
 }
 
+func TestAnEndpointThatIsDownNeedsNoOperator(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.SQLiteURL(t), "OUTBOX_MAX_ATTEMPTS=2")
+	var status, requests atomic.Int32
+	status.Store(http.StatusServiceUnavailable)
+	r.newCloud(func(*cloud, []int) int { requests.Add(1); return int(status.Load()) })
+	r.insert("forward", 5, "NULL", "0")
+	relay := r.start("forward")
+	relay.awaitReady("^503 .*endpoint")
+	eventually(t, "three failures", func() bool { return requests.Load() > 3 })
+	status.Store(0)
+	r.await(5, "status = 'acked' AND attempt_count = 0")
+	relay.awaitReady("^200 ")
+}
+
 func TestOneBadMessageAmongAHundredDiesAlone(t *testing.T) {
 	eachDatabase(t, func(t *testing.T, url string) {
 		r := newRig(t, url, "OUTBOX_RETENTION=1ms")
@@ -182,7 +197,7 @@ func TestOrderSurvivesThreeReplicasAndFailures(t *testing.T) {
 		c := r.newCloud(func(*cloud, []int) int {
 			wait()
 			if requests.Add(1)%4 == 0 {
-				return http.StatusBadGateway
+				return http.StatusInternalServerError
 			}
 			return 0
 		})

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"log"
@@ -48,8 +49,10 @@ func (c *demoCommand) Run(ctx context.Context, console Console) error {
 	}
 
 	if c.Mode == forwardTopic {
+		token := rand.Text()
 		receiver, err := forward.NewReceiver(forward.ReceiverConfig{
 			Deduper: dedupe.New(memdedupe.New(nil), dedupe.Config{}),
+			Token:   token,
 			Binary:  true,
 			Apply: func(_ context.Context, e forward.Event) error {
 				show(e.ID, e.Type, e.ContentType, slices.Concat(e.Payload, e.Binary))
@@ -61,7 +64,7 @@ func (c *demoCommand) Run(ctx context.Context, console Console) error {
 		}
 		endpoint := httptest.NewServer(receiver)
 		defer endpoint.Close()
-		return (&forwardCommand{Database: database, URL: endpoint.URL, Worker: c.Worker}).Run(ctx, console)
+		return (&forwardCommand{Database: database, URL: endpoint.URL, Token: token, Worker: c.Worker}).Run(ctx, console)
 	}
 	logger := c.Worker.logger(console.Log)
 	publisher, err := publish.New(publish.BrokerFunc(func(_ context.Context, batch publish.Batch) error {
@@ -69,7 +72,7 @@ func (c *demoCommand) Run(ctx context.Context, console Console) error {
 			show(m.Attributes["event_id"], m.Attributes["event_type"], m.Attributes["content_type"], m.Body)
 		}
 		return nil
-	}), publish.Config{Destination: "demo", Ordered: c.Worker.Ordered, Logger: logger})
+	}), publish.Config{Destination: "demo", Logger: logger})
 	if err != nil {
 		return err
 	}

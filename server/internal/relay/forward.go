@@ -7,6 +7,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox/forward"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
+	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 )
 
 type forwardCommand struct {
@@ -35,5 +36,6 @@ func (c *forwardCommand) Run(ctx context.Context, console Console) error {
 		return err
 	}
 	defer sender.CloseIdleConnections()
-	return c.Worker.deliver(ctx, c.Database, c.Worker.logger(console.Log), sender)
+	return c.Worker.deliver(ctx, c.Database, c.Worker.logger(console.Log), sender,
+		ops.Check{Name: "endpoint", Ping: func(context.Context) error { return sender.Health() }})
 }

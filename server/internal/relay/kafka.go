@@ -18,7 +18,7 @@ import (
 )
 
 func kafkaTarget(u *url.URL) (target, error) {
-	b, err := parseBrokerURL(u, "9092", "sasl", "max_message_bytes")
+	b, err := parseBrokerURL(u, "9092", "sasl", "compression", "max_message_bytes")
 	if err != nil {
 		return target{}, err
 	}
@@ -37,6 +37,16 @@ func kafkaTarget(u *url.URL) (target, error) {
 			return target{}, err
 		}
 		options = append(options, kgo.SASL(mechanism))
+	}
+	if b.query.Has("compression") {
+		codec, ok := map[string]kgo.CompressionCodec{
+			"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+			"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+		}[strings.ToLower(strings.TrimSpace(b.query.Get("compression")))]
+		if !ok {
+			return target{}, errors.New("has a compression that is not none, gzip, snappy, lz4 or zstd")
+		}
+		options = append(options, kgo.ProducerBatchCompression(codec))
 	}
 	if b.query.Has("max_message_bytes") {
 		size, err := strconv.ParseInt(b.query.Get("max_message_bytes"), 10, 32)

@@ -36,11 +36,14 @@ func (c *publishCommand) Run(ctx context.Context, console Console) error {
 		return err
 	}
 	defer release()
-	publisher, err := publish.New(broker, publish.Config{Destination: c.target.destination, Ordered: c.Worker.Ordered, Timeout: c.Timeout, Logger: log})
+	publisher, err := publish.New(broker, publish.Config{Destination: c.target.destination, Timeout: c.Timeout, Logger: log})
 	if err != nil {
 		return err
 	}
 	return c.Worker.deliver(ctx, c.Database, log, publisher, ops.Check{Name: "broker", Ping: func(ctx context.Context) error {
+		if err := publisher.Health(); err != nil {
+			return err
+		}
 		probe := sampleDestination(c.target.destination)
 		err := broker.Ping(ctx, probe)
 		if probe != c.target.destination && errors.Is(err, publish.ErrDestination) {
