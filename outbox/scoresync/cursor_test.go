@@ -2,6 +2,7 @@ package scoresync
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,4 +26,11 @@ func FuzzCursor(f *testing.F) {
 			require.Equal(t, seq, again)
 		}
 	})
+}
+
+func TestUndoNoteFitsTheLimit(t *testing.T) {
+	require.Equal(t, "Undo of -3", undoNote(-3, ""))
+	note := undoNote(1000, strings.Repeat("ŵ", MaxNoteLength))
+	require.Len(t, []rune(note), MaxNoteLength)
+	require.True(t, strings.HasPrefix(note, "Undo of +1000 · ŵ") && strings.HasSuffix(note, "ŵ"))
 }

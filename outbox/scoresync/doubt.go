@@ -143,11 +143,7 @@ func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution
 		return Award{}, invalid("action", "must be counted, retry or discard")
 	}
 	for {
-		award, err := s.Award(ctx, awardID)
-		if err != nil {
-			return Award{}, err
-		}
-		account, err := s.cfg.Cache.Authorize(ctx, answer.UserID, award.SectionID)
+		award, account, err := s.awardFor(ctx, answer.UserID, awardID)
 		if err != nil {
 			return Award{}, err
 		}

@@ -30,6 +30,7 @@ func (e *UnsyncedError) Error() string {
 // Forget replaces a leader's name with ForgottenName wherever the ledger has it:
 // on awards, undos, answers and standings. Their helpers' names go too. Their id
 // stays, so that a phone which sends an old submission again is still recognised.
+// Their game teams, which nobody else can see, are deleted with their history.
 //
 // It changes nothing, and returns an *UnsyncedError, while CheckForget does. It
 // can be repeated, and can run beside any number of services. End the leader's
@@ -101,15 +102,13 @@ func LeaderNames(ctx context.Context, ledger Ledger) (map[int64]string, error) {
 			note(a.UserID, a.UserName)
 		}
 	}
-	if reader, ok := ledger.(StandingsReader); ok {
-		for sectionID := range sections {
-			saved, err := reader.Standings(ctx, sectionID)
-			if err != nil {
-				return nil, err
-			}
-			for _, s := range saved {
-				note(s.UserID, s.UserName)
-			}
+	for sectionID := range sections {
+		saved, err := ledger.Standings(ctx, sectionID)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range saved {
+			note(s.UserID, s.UserName)
 		}
 	}
 	return names, nil
@@ -121,11 +120,8 @@ func LeaderNames(ctx context.Context, ledger Ledger) (map[int64]string, error) {
 //
 // After an error other than ErrNotFound, *InvalidError or patrolcache.ErrNoAccess, repeat the call.
 func (s *Service) BlankNote(ctx context.Context, userID int64, awardID string) error {
-	award, err := s.Award(ctx, awardID)
+	award, _, err := s.awardFor(ctx, userID, awardID)
 	if err != nil {
-		return err
-	}
-	if _, err := s.cfg.Cache.Authorize(ctx, userID, award.SectionID); err != nil {
 		return err
 	}
 	if award.Correction || award.Reset {
@@ -153,7 +149,7 @@ func (s *Service) blank(ctx context.Context, awardID string) (Award, error) {
 		}
 		award, blanked := found[0], ""
 		if award.Undoes != "" {
-			blanked = UndoNote(-award.Points, "")
+			blanked = undoNote(-award.Points, "")
 		}
 		if award.Note == blanked {
 			return award, nil

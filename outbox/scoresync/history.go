@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
 )
@@ -58,13 +59,13 @@ func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error)
 	if err != nil {
 		return Page{}, err
 	}
-	if _, err := s.cfg.Cache.Authorize(ctx, req.UserID, req.SectionID); err != nil {
+	if _, err := s.authorize(ctx, req.UserID, req.SectionID); err != nil {
 		return Page{}, err
 	}
 	f := Filter{SectionIDs: []int64{req.SectionID}, Statuses: req.Statuses, From: req.Period.From, To: req.Period.To, BeforeSeq: before, Limit: limit + 1}
 	awards, err := s.explained(ctx, f)
 	if err == nil {
-		err = cmp.Or(s.followOpposites(ctx, awards), s.followReset(ctx, req.SectionID, awards))
+		err = cmp.Or(s.followOpposites(ctx, awards), s.markUndoable(ctx, req.SectionID, awards))
 	}
 	if err == nil && req.SeenInOSM {
 		var seen []Award
@@ -77,6 +78,15 @@ func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error)
 		return Page{Awards: awards}, err
 	}
 	return Page{Awards: awards[:limit], Next: strconv.FormatInt(awards[limit-1].Seq, 10)}, nil
+}
+
+// markUndoable clears Undoable on the awards that checkUndo refuses.
+func (s *Service) markUndoable(ctx context.Context, sectionID int64, awards []Award) error {
+	state, err := s.section(ctx, sectionID)
+	for i, a := range awards {
+		awards[i].Undoable = a.Undoable && state.Term.checkUndo(a) == nil
+	}
+	return err
 }
 
 func parseCursor(cursor string) (seq int64, err error) {
@@ -191,6 +201,19 @@ func (s *Service) Award(ctx context.Context, id string) (Award, error) {
 		return Award{}, ErrNotFound
 	}
 	return awards[0], nil
+}
+
+// awardFor returns an award and the account of a leader who may change it. Another
+// leader's game teams are private, so an award to one of those is ErrNotFound.
+func (s *Service) awardFor(ctx context.Context, userID int64, id string) (award Award, account credentials.Account, err error) {
+	if award, err = s.Award(ctx, id); err != nil {
+		return award, account, err
+	}
+	if isGame(award.SectionID) && award.SectionID != GameSection(userID) {
+		return Award{}, account, ErrNotFound
+	}
+	account, err = s.authorize(ctx, userID, award.SectionID)
+	return award, account, err
 }
 
 func (s *Service) oldestFirst(ctx context.Context, f Filter) ([]Award, error) {

@@ -24,6 +24,8 @@ type Ledger interface {
 	// returns it. If the user has used the key before, it stores nothing and
 	// returns the earlier batch.
 	Accept(ctx context.Context, batch Batch, awards []Award, messages []outbox.Message) (Batch, error)
+	// Batch returns the one that a user stored with an idempotency key, if there is one.
+	Batch(ctx context.Context, userID int64, key string) (Batch, bool, error)
 	// Section returns a section's state as it was at one instant.
 	Section(ctx context.Context, sectionID int64) (SectionState, error)
 	// Awards returns the awards that match, newest first.
@@ -36,11 +38,6 @@ type Ledger interface {
 	// or discarded, with no undo waiting, and returns how many. It also deletes
 	// the standings that were saved before that time.
 	Prune(ctx context.Context, before time.Time) (int, error)
-}
-
-// StandingsReader reads the standings that a Ledger has stored. The ledgers of
-// memledger and sqlledger implement it.
-type StandingsReader interface {
 	// Standings returns a section's standings, newest first.
 	Standings(ctx context.Context, sectionID int64) ([]Standings, error)
 	// StandingsByKey returns those that a user saved with an idempotency key, if there are any.
@@ -49,6 +46,7 @@ type StandingsReader interface {
 
 // Batch is the record of one submission, which makes its key idempotent. An
 // award that the Service makes itself has a batch of its own, under user 0.
+// Every batch of a [GameSection] has the section's id as its user.
 type Batch struct {
 	ID     string
 	UserID int64
@@ -138,8 +136,8 @@ type Change struct {
 	// Awards each replace the award of their ID whose Revision is one lower,
 	// but for its Undo and its Note.
 	Awards []Award
-	// Undos sets the Undo of awards, by their ids. One that is Waiting needs an
-	// award that has none, and any other needs an award whose undo is Waiting.
+	// Undos sets the Undo of awards, by their ids. Each needs an award that has
+	// none or, unless it is Waiting itself, an award whose undo is Waiting.
 	// The award's Revision stays, so that a write in flight can still be closed.
 	Undos map[string]Undo
 	// Batch, if not nil, is stored with the Added awards, which belong to it.

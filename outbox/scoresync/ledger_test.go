@@ -98,7 +98,7 @@ func TestLedgerTakesOneUndoForAnAwardAndEndsItsWaitOnce(t *testing.T) {
 		for i, step := range []struct {
 			waiting bool
 			want    error
-		}{{false, scoresync.ErrStale}, {true, nil}, {true, scoresync.ErrStale}, {false, nil}, {false, scoresync.ErrStale}, {true, scoresync.ErrStale}} {
+		}{{true, nil}, {true, scoresync.ErrStale}, {false, nil}, {false, scoresync.ErrStale}, {true, scoresync.ErrStale}} {
 			change := scoresync.Change{Undos: map[string]scoresync.Undo{a.ID: {ID: "u", Waiting: step.waiting}}}
 			require.ErrorIs(t, w.Ledger.Commit(t.Context(), change), step.want, "step %d", i)
 		}

@@ -42,6 +42,12 @@ type Score struct {
 // the end of a term are noticed here as they are by the worker, and the end of an
 // outage wakes the worker.
 func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, error) {
+	if isGame(req.SectionID) {
+		if _, err := s.authorize(ctx, req.UserID, req.SectionID); err != nil {
+			return Scores{}, err
+		}
+		return s.gameScores(ctx, req.SectionID)
+	}
 	result, err := s.cfg.Cache.Get(ctx, req, func(ctx context.Context) (map[int64]int64, error) {
 		state, err := s.cfg.Ledger.Section(ctx, req.SectionID)
 		return state.versions(), err
@@ -115,6 +121,10 @@ func (s *Service) whyNotRead(ctx context.Context, userID int64, stale bool) Reas
 // that is down. It returns no patrols if there is no snapshot. The caller must
 // have checked the right to the section, as a successful Submit has.
 func (s *Service) CachedScores(ctx context.Context, sectionID int64) ([]Score, error) {
+	if isGame(sectionID) {
+		scores, err := s.gameScores(ctx, sectionID)
+		return scores.Patrols, err
+	}
 	snapshot, ok := s.peek(ctx, sectionID)
 	if !ok {
 		return nil, nil

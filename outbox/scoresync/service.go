@@ -20,6 +20,8 @@
 // Each total that is changed in OSM is recorded in the history.
 // [Service.SaveStandings] ends a term, and can take every total to zero.
 //
+// A leader's own teams, which OSM never sees, follow the same rules: see [GameSection].
+//
 // Build a [Service] with [New], keep [Service.Run] going, and call
 // [Service.Submit].
 package scoresync
@@ -203,10 +205,6 @@ type Config struct {
 	Credentials *credentials.Manager
 	Cache       *patrolcache.Cache
 
-	// Standings reads the standings in Ledger. It defaults to Ledger itself, so
-	// set it only if that is a wrapper which hides its methods.
-	Standings StandingsReader
-
 	// Debounce is how long a background submission lingers, or NoWait. The default is 15 s.
 	Debounce time.Duration
 	// InteractiveWait is how long Submit and Undo wait for OSM, or NoWait. The default is 5 s.
@@ -244,9 +242,6 @@ func DefaultBackoff() outbox.Exponential {
 func (c Config) withDefaults() (Config, error) {
 	if c.Ledger == nil || c.Outbox == nil || c.OSM == nil || c.Credentials == nil || c.Cache == nil {
 		return c, errors.New("scoresync: Ledger, Outbox, OSM, Credentials and Cache are required")
-	}
-	if c.Standings == nil {
-		c.Standings, _ = c.Ledger.(StandingsReader)
 	}
 	c.Debounce = waitOr(c.Debounce, 15*time.Second)
 	c.InteractiveWait = waitOr(c.InteractiveWait, 5*time.Second)

@@ -15,13 +15,11 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
-// maxStandingsName is the most characters in the name of standings that a leader saves.
-const maxStandingsName = 60
+// maxTypedName is the most characters in a name that a leader gives to standings or a game team.
+const maxTypedName = 60
 
 // maxSaveTries bounds the reads of OSM for one request that keeps losing to other changes.
 const maxSaveTries = 8
-
-var errNoStandings = errors.New("scoresync: Config.Ledger cannot read standings, so set Config.Standings")
 
 // Standings are a section's totals as they were at one time.
 type Standings struct {
@@ -90,11 +88,16 @@ type StandingsRequest struct {
 }
 
 func (r *StandingsRequest) clean() error {
-	r.Name = strings.Join(strings.Fields(r.Name), " ")
-	if n := utf8.RuneCountInString(r.Name); n == 0 || n > maxStandingsName || !utf8.ValidString(r.Name) || strings.ContainsFunc(r.Name, unicode.IsControl) {
-		return invalid("name", "must be text of 1 to %d characters", maxStandingsName)
+	return cmp.Or(cleanName(&r.Name), checkKey(r.Key), cleanAges(&r.FirstAttemptAge))
+}
+
+// cleanName puts a name that a leader typed on one line, with no spare space.
+func cleanName(name *string) error {
+	*name = strings.Join(strings.Fields(*name), " ")
+	if n := utf8.RuneCountInString(*name); n == 0 || n > maxTypedName || !utf8.ValidString(*name) || strings.ContainsFunc(*name, unicode.IsControl) {
+		return invalid("name", "must be text of 1 to %d characters", maxTypedName)
 	}
-	return cmp.Or(checkKey(r.Key), cleanAges(&r.FirstAttemptAge))
+	return nil
 }
 
 // SaveStandings saves a section's totals under a name and, if asked, resets them.
@@ -106,9 +109,6 @@ func (r *StandingsRequest) clean() error {
 // those cases, nor with *InvalidError or ErrKeyReused. After any other error,
 // repeat the call with the same key.
 func (s *Service) SaveStandings(ctx context.Context, req StandingsRequest) (Standings, Receipt, error) {
-	if s.cfg.Standings == nil {
-		return Standings{}, Receipt{}, errNoStandings
-	}
 	if err := req.clean(); err != nil {
 		return Standings{}, Receipt{}, err
 	}
@@ -140,7 +140,7 @@ func (s *Service) SaveStandings(ctx context.Context, req StandingsRequest) (Stan
 func (s *Service) saveOnce(ctx context.Context, wanted Standings, firstSent time.Time) (Standings, error) {
 	refusal := ErrStale
 	for try := 0; ; try++ {
-		stored, found, err := s.cfg.Standings.StandingsByKey(ctx, wanted.UserID, wanted.Key)
+		stored, found, err := s.cfg.Ledger.StandingsByKey(ctx, wanted.UserID, wanted.Key)
 		switch {
 		case found || err != nil:
 			return stored, err
@@ -200,16 +200,13 @@ func (s *Service) reportStandings(ctx context.Context, standings Standings) {
 // Standings returns a section's saved standings, newest first. It reads the scores
 // as Scores does, since that is when a term that nobody ended is saved.
 func (s *Service) Standings(ctx context.Context, userID, sectionID int64) ([]Standings, error) {
-	if s.cfg.Standings == nil {
-		return nil, errNoStandings
-	}
 	if _, err := s.cfg.Cache.Authorize(ctx, userID, sectionID); err != nil {
 		return nil, err
 	}
 	if _, err := s.Scores(ctx, patrolcache.Request{UserID: userID, SectionID: sectionID}); errors.Is(err, patrolcache.ErrNoAccess) {
 		return nil, err
 	}
-	all, err := s.cfg.Standings.Standings(ctx, sectionID)
+	all, err := s.cfg.Ledger.Standings(ctx, sectionID)
 	var list []Standings
 	for i, one := range all {
 		// A leader who ends a term after its last day saves again what was saved for them.

@@ -72,10 +72,9 @@ func invalid(field, problem string, args ...any) error {
 	return &InvalidError{Field: field, Problem: fmt.Sprintf(problem, args...)}
 }
 
-// Clean returns the submission with notes trimmed, ages capped and updates of 0
-// dropped, or an *InvalidError. Submit calls it; it is exported for programs that
-// take the same submissions for teams that are not in OSM.
-func (s Submission) Clean() (Submission, error) {
+// clean returns the submission with notes trimmed, ages capped and updates of 0
+// dropped, or an *InvalidError.
+func (s Submission) clean() (Submission, error) {
 	if err := checkKey(s.Key); err != nil {
 		return s, err
 	}
@@ -127,15 +126,16 @@ func cleanAges(ages ...*time.Duration) error {
 	return nil
 }
 
-// Fingerprint is equal for two cleaned submissions of the same awards to the
+// fingerprint is equal for two cleaned submissions of the same awards to the
 // same section, in any order and of any age. Ledgers store it, so its recipe must not change.
-func (s Submission) Fingerprint() string {
+func (s Submission) fingerprint() string {
 	lines := make([]string, len(s.Updates))
 	for i, u := range s.Updates {
 		lines[i] = fmt.Sprintf("%d %d %x", u.PatrolID, u.Points, u.Note)
 	}
 	slices.Sort(lines)
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%d\n%s", s.SectionID, strings.Join(lines, "\n"))))
+	// Every leader's game teams count as section 0.
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%d\n%s", max(s.SectionID, 0), strings.Join(lines, "\n"))))
 }
 
 // ErrNotOwn means that a helper asked to undo an award that someone else made.
@@ -157,9 +157,9 @@ func (h Helper) check() error {
 	return nil
 }
 
-// StoredKey returns the key under which a submission is stored for its leader.
+// storedKey returns the key under which a submission is stored for its leader.
 // A helper's keys are their own: they match neither the leader's nor another helper's.
-func (s Submission) StoredKey() string {
+func (s Submission) storedKey() string {
 	if s.Helper.ID == "" {
 		return s.Key
 	}
@@ -199,34 +199,74 @@ type Receipt struct {
 // never a write.
 func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 	arrived := s.now()
-	sub, err := sub.Clean()
+	sub, err := sub.clean()
 	if err != nil {
 		return Receipt{}, err
 	}
-	account, err := s.cfg.Cache.Authorize(ctx, sub.UserID, sub.SectionID)
+	account, err := s.authorize(ctx, sub.UserID, sub.SectionID)
 	if err != nil {
 		return Receipt{}, err
 	}
-	var restoredAt time.Time
-	if sub.FirstAttemptAge > 0 {
-		if restoredAt, err = s.RestoredAt(ctx); err != nil {
-			return Receipt{}, err
-		}
-	}
-	// If this was first sent before a restore, the lost database may have accepted it and sent it to OSM.
-	mayBeCounted := arrived.Add(-sub.FirstAttemptAge).Before(restoredAt)
-
-	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.StoredKey(), Fingerprint: sub.Fingerprint(), CreatedAt: arrived}
-	names := s.patrolNames(ctx, sub.SectionID)
+	batch := Batch{ID: s.cfg.NewID(), UserID: sub.UserID, Key: sub.storedKey(), Fingerprint: sub.fingerprint(), CreatedAt: arrived}
 	awards := make([]Award, len(sub.Updates))
-	var messages []outbox.Message
 	for i, u := range sub.Updates {
 		awards[i] = Award{
-			ID: s.cfg.NewID(), BatchID: batch.ID, SectionID: sub.SectionID, PatrolID: u.PatrolID, PatrolName: names[u.PatrolID],
+			ID: s.cfg.NewID(), BatchID: batch.ID, SectionID: sub.SectionID, PatrolID: u.PatrolID,
 			Points: u.Points, Note: u.Note, UserID: sub.UserID,
 			HelperID: sub.Helper.ID, UserName: text.Clean(cmp.Or(sub.Helper.Name, account.Name), maxNameBytes),
 			CreatedAt: arrived, MadeAt: arrived.Add(-sub.Age), Undoable: true, Status: StatusPending,
 		}
+	}
+
+	var stored Batch
+	if isGame(sub.SectionID) {
+		stored, err = s.acceptForGame(ctx, sub.UserID, batch, awards, nil)
+	} else {
+		stored, err = s.acceptForOSM(ctx, sub, batch, awards)
+	}
+	if err != nil {
+		return Receipt{}, err
+	}
+	if stored.Fingerprint != batch.Fingerprint {
+		return Receipt{}, ErrKeyReused
+	}
+	receipt := Receipt{BatchID: stored.ID, Replayed: stored.ID != batch.ID}
+	switch {
+	case receipt.Replayed:
+		if err := s.review(ctx, &receipt); err != nil {
+			return Receipt{}, err
+		}
+	case isGame(sub.SectionID):
+		receipt.Awards = awards
+	default:
+		receipt.Awards, receipt.Unapplied, receipt.Wait = awards, len(awards), longestWait(awards)
+		if sub.Background && awards[0].Status == StatusPending {
+			receipt.Wait.Until = batch.CreatedAt.Add(s.cfg.Debounce)
+		}
+		s.report(ctx, awards)
+		notify(s.cfg.Observer.Accepted, len(awards))
+	}
+	if !sub.Background && receipt.Unapplied > 0 {
+		s.await(ctx, sub.SectionID, &receipt, s.review)
+	}
+	return receipt, nil
+}
+
+// acceptForOSM stores new awards, each with the message that wakes a worker for it.
+func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch, awards []Award) (stored Batch, err error) {
+	var restoredAt time.Time
+	if sub.FirstAttemptAge > 0 {
+		if restoredAt, err = s.RestoredAt(ctx); err != nil {
+			return stored, err
+		}
+	}
+	// If this was first sent before a restore, the lost database may have accepted it and sent it to OSM.
+	mayBeCounted := batch.CreatedAt.Add(-sub.FirstAttemptAge).Before(restoredAt)
+
+	names := s.patrolNames(ctx, sub.SectionID)
+	var messages []outbox.Message
+	for i := range awards {
+		awards[i].PatrolName = names[awards[i].PatrolID]
 		if mayBeCounted {
 			s.quarantine(&awards[i])
 			continue
@@ -237,31 +277,7 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 		}
 		messages = append(messages, message)
 	}
-
-	stored, err := s.cfg.Ledger.Accept(ctx, batch, awards, messages)
-	if err != nil {
-		return Receipt{}, err
-	}
-	if stored.Fingerprint != batch.Fingerprint {
-		return Receipt{}, ErrKeyReused
-	}
-	receipt := Receipt{BatchID: stored.ID, Replayed: stored.ID != batch.ID}
-	if receipt.Replayed {
-		if err := s.review(ctx, &receipt); err != nil {
-			return Receipt{}, err
-		}
-	} else {
-		receipt.Awards, receipt.Unapplied, receipt.Wait = awards, len(awards), longestWait(awards)
-		if sub.Background && !mayBeCounted {
-			receipt.Wait.Until = batch.CreatedAt.Add(s.cfg.Debounce)
-		}
-		s.report(ctx, awards)
-		notify(s.cfg.Observer.Accepted, len(awards))
-	}
-	if !sub.Background {
-		s.await(ctx, sub.SectionID, &receipt, s.review)
-	}
-	return receipt, nil
+	return s.cfg.Ledger.Accept(ctx, batch, awards, messages)
 }
 
 // await keeps the receipt up to date until nothing more can happen in time.

@@ -37,10 +37,14 @@ type TermState struct {
 	ResetAt     time.Time `json:"resetAt,omitzero"`
 	ResetTermID int64     `json:"resetTermId,omitempty"`
 	ResetSeq    int64     `json:"resetSeq,omitempty"`
+
+	// Teams are the patrols of a [GameSection], which has no terms.
+	Teams []Team `json:"teams,omitempty"`
 }
 
 func (t TermState) next() *TermState {
 	t.Version++
+	t.Teams = slices.Clone(t.Teams)
 	return &t
 }
 
@@ -208,16 +212,21 @@ func (r *run) zeroTotals(standings *Standings, change *Change) error {
 			standings.Patrols = append(standings.Patrols, Standing{PatrolID: id, Name: name, Total: seen.Points})
 		}
 		if seen.Points != 0 {
-			award := Award{
-				ID: r.cfg.NewID(), BatchID: standings.ID, SectionID: r.sectionID, PatrolID: id, PatrolName: name,
-				Points: -seen.Points, Note: "Reset", Reset: true, UserID: standings.UserID, UserName: standings.UserName,
-				CreatedAt: standings.SavedAt, MadeAt: standings.SavedAt, Status: StatusPending,
-			}
+			award := r.resetAward(*standings, id, name, seen.Points)
 			change.Messages = append(change.Messages, r.attachMessage(&award))
 			change.Added = append(change.Added, award)
 		}
 	}
 	return nil
+}
+
+// resetAward returns the award that takes one patrol's total to zero.
+func (s *Service) resetAward(reset Standings, patrolID int64, name string, total int64) Award {
+	return Award{
+		ID: s.cfg.NewID(), BatchID: reset.ID, SectionID: reset.SectionID, PatrolID: patrolID, PatrolName: name,
+		Points: -total, Note: "Reset", Reset: true, UserID: reset.UserID, UserName: reset.UserName,
+		CreatedAt: reset.SavedAt, MadeAt: reset.SavedAt, Status: StatusPending,
+	}
 }
 
 // checkSettled returns an *UnsettledError unless OSM's totals have all that they
@@ -243,24 +252,4 @@ func (r *run) checkSettled(ctx context.Context) error {
 		return &UnsettledError{Problem: "Some points are still on their way to OSM. Try again when they have arrived."}
 	}
 	return nil
-}
-
-// excludeReset returns ErrBeforeReset if a reset keeps the award from being undone.
-// Otherwise it returns the record to commit with the undo, so that of an undo
-// and a reset at once, the second to commit sees the first.
-func (s *Service) excludeReset(ctx context.Context, award Award) (*TermState, error) {
-	state, err := s.section(ctx, award.SectionID)
-	if err == nil && (award.Reset || award.Seq <= state.Term.ResetSeq) {
-		err = ErrBeforeReset
-	}
-	return state.Term.next(), err
-}
-
-// followReset marks the awards from before the section's last reset as not undoable.
-func (s *Service) followReset(ctx context.Context, sectionID int64, awards []Award) error {
-	state, err := s.section(ctx, sectionID)
-	for i, a := range awards {
-		awards[i].Undoable = a.Undoable && a.Seq > state.Term.ResetSeq
-	}
-	return err
 }

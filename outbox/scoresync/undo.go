@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	// ErrNotUndoable means that the award is itself an undo or a correction, or is as ErrBeforeReset says.
+	// ErrNotUndoable means that the award is itself an undo or a correction, or is as ErrBeforeReset or TeamDeletedError says.
 	ErrNotUndoable = errors.New("scoresync: the award cannot be undone")
 	// ErrBeforeReset means that the award is part of a reset, or came before one. It is also an ErrNotUndoable.
 	ErrBeforeReset = fmt.Errorf("%w, since the totals have been reset", ErrNotUndoable)
@@ -52,9 +52,8 @@ type UndoRequest struct {
 // CanUndo reports whether to offer a leader Undo for the award.
 func (a Award) CanUndo() bool { return a.Undoable && a.Undo.ID == "" && a.Status != StatusDiscarded }
 
-// UndoNote returns the note of the opposite of an award. Apps of the first
-// release know an undo by its first two words.
-func UndoNote(points int64, note string) string {
+// undoNote returns the note of the opposite of an award.
+func undoNote(points int64, note string) string {
 	if note != "" {
 		note = " · " + note
 	}
@@ -74,11 +73,7 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 	if err := cmp.Or(req.Helper.check(), cleanAges(&req.Age, &req.FirstAttemptAge)); err != nil {
 		return Receipt{}, err
 	}
-	award, err := s.Award(ctx, req.AwardID)
-	if err != nil {
-		return Receipt{}, err
-	}
-	account, err := s.cfg.Cache.Authorize(ctx, req.UserID, award.SectionID)
+	award, account, err := s.awardFor(ctx, req.UserID, req.AwardID)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -119,7 +114,14 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 func (s *Service) requestUndo(ctx context.Context, award Award, undo Undo) (first bool, err error) {
 	for err == nil && award.Undo.ID == "" {
 		change := Change{Undos: map[string]Undo{award.ID: undo}}
-		if change.Term, err = s.excludeReset(ctx, award); err == nil {
+		if change.Term, err = s.excludeReset(ctx, award); err == nil && isGame(award.SectionID) {
+			// A game's totals are in the same record, so its undo has nothing to wait for.
+			undo.Waiting = false
+			change.Undos[award.ID] = undo
+			s.addOpposite(&change, award, oppositeOf(award, undo))
+			change.Batch.UserID, err = award.SectionID, change.Term.apply(change.Added)
+		}
+		if err == nil {
 			err = s.store(ctx, change)
 		}
 		if !errors.Is(err, ErrStale) {
@@ -128,6 +130,24 @@ func (s *Service) requestUndo(ctx context.Context, award Award, undo Undo) (firs
 		award, err = s.Award(ctx, award.ID)
 	}
 	return false, err
+}
+
+// checkUndo returns why a reset or the deletion of its game team keeps an award from being undone, or nil.
+func (t TermState) checkUndo(award Award) error {
+	switch {
+	case award.Reset || award.Seq <= t.ResetSeq:
+		return ErrBeforeReset
+	case isGame(award.SectionID) && t.team(award.PatrolID) < 0:
+		return &TeamDeletedError{Name: award.PatrolName}
+	}
+	return nil
+}
+
+// excludeReset returns the error of checkUndo, or else the record to commit with the
+// undo, so that of an undo and a reset at once, the second to commit sees the first.
+func (s *Service) excludeReset(ctx context.Context, award Award) (*TermState, error) {
+	state, err := s.section(ctx, award.SectionID)
+	return state.Term.next(), cmp.Or(err, state.Term.checkUndo(award))
 }
 
 // reviewUndo carries the receipt's undo out if that is possible now, and reads its present state.
@@ -185,8 +205,7 @@ func (s *Service) owe(ctx context.Context, opposite *Award, undo Undo) error {
 }
 
 // followOpposites brings the undos of applied awards in line with their opposite
-// awards: one whose opposite was discarded is no longer undone. This is worked out
-// on reading, since a replica of the first release can discard an opposite too.
+// awards: one whose opposite was discarded is no longer undone.
 func (s *Service) followOpposites(ctx context.Context, awards []Award) error {
 	undone := map[string]*Award{}
 	for i := range awards {
@@ -237,17 +256,11 @@ func (s *Service) carryOutUndo(ctx context.Context, award Award) ([]Award, error
 	switch award.Status {
 	case StatusDiscarded:
 	case StatusApplied:
-		opposite := Award{
-			ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
-			Points: -award.Points, Note: UndoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
-			MadeAt: undo.MadeAt, Undoes: award.ID,
-		}
+		opposite := oppositeOf(award, undo)
 		if err := s.owe(ctx, &opposite, undo); err != nil {
 			return nil, err
 		}
-		s.addAward(&change, opposite)
-		// The opposite quotes the note, so it must not be stored if that has just been blanked.
-		change.Notes = map[string]NoteChange{award.ID: {From: award.Note, To: award.Note}}
+		s.addOpposite(&change, award, opposite)
 	default:
 		// If a worker binds the award first, its revision moves and this commit fails.
 		award.moveTo(StatusDiscarded, ReasonUndone)
@@ -260,4 +273,20 @@ func (s *Service) carryOutUndo(ctx context.Context, award Award) ([]Award, error
 		s.discardMessages(ctx, award.MessageID)
 	}
 	return change.Awards, nil
+}
+
+// oppositeOf returns the award that takes an applied one back. It has no status yet.
+func oppositeOf(award Award, undo Undo) Award {
+	return Award{
+		ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
+		Points: -award.Points, Note: undoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
+		MadeAt: undo.MadeAt, Undoes: award.ID,
+	}
+}
+
+// addOpposite puts an award's opposite in the change. The opposite quotes the
+// award's note, so the change is made stale if that note has just been blanked.
+func (s *Service) addOpposite(change *Change, award, opposite Award) {
+	s.addAward(change, opposite)
+	change.Notes = map[string]NoteChange{award.ID: {From: award.Note, To: award.Note}}
 }

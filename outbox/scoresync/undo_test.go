@@ -3,12 +3,10 @@ package scoresync_test
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -283,11 +281,4 @@ func TestBadUndosAreRefused(t *testing.T) {
 		require.EqualError(t, err, "age cannot be negative")
 		require.True(t, w.history()[2].CanUndo())
 	})
-}
-
-func TestUndoNoteFitsTheLimit(t *testing.T) {
-	require.Equal(t, "Undo of -3", scoresync.UndoNote(-3, ""))
-	note := scoresync.UndoNote(1000, strings.Repeat("ŵ", scoresync.MaxNoteLength))
-	require.Equal(t, scoresync.MaxNoteLength, utf8.RuneCountInString(note))
-	require.True(t, strings.HasPrefix(note, "Undo of +1000 · ŵ") && strings.HasSuffix(note, "ŵ"))
 }

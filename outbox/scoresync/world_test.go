@@ -86,7 +86,7 @@ func (w *world) newReplica() *replica {
 	require.NoError(w.t, err)
 
 	cfg := w.cfg
-	cfg.Ledger, cfg.Standings = countingLedger{cfg.Ledger, &w.accepted}, w.Ledger.(scoresync.StandingsReader)
+	cfg.Ledger = countingLedger{cfg.Ledger, &w.accepted}
 	cfg.OSM, cfg.Credentials, cfg.Cache = r.guard, r.logins, r.cache
 	r.Service, err = scoresync.New(cfg)
 	require.NoError(w.t, err)

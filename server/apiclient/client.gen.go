@@ -616,7 +616,7 @@ type Award struct {
 	ID        string    `json:"id"`
 
 	// MadeAt When the leader made it, which is before createdAt if it waited on a phone. Show this time.
-	MadeAt *time.Time `json:"madeAt,omitempty"`
+	MadeAt time.Time `json:"madeAt"`
 
 	// Message The reason in a leader's words. Absent once the award is applied.
 	Message *string `json:"message,omitempty"`
@@ -1615,6 +1615,18 @@ type LoginParams struct {
 	Next *string `form:"next,omitempty" json:"next,omitempty"`
 }
 
+// CreateTeamParams defines parameters for CreateTeam.
+type CreateTeamParams struct {
+	// XIdempotencyKey Optional. With the same value, a repeat changes nothing.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
+}
+
+// ResetTeamsParams defines parameters for ResetTeams.
+type ResetTeamsParams struct {
+	// XIdempotencyKey Optional. With the same value, a repeat changes nothing.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
+}
+
 // UndoAwardParams defines parameters for UndoAward.
 type UndoAwardParams struct {
 	// XSyncMode Whether to sync now and wait for the result, or to let more awards share the write.
@@ -1662,6 +1674,21 @@ type ListAwardsParams struct {
 
 // ListAwardsParamsStatus defines parameters for ListAwards.
 type ListAwardsParamsStatus string
+
+// ExportAwardsParams defines parameters for ExportAwards.
+type ExportAwardsParams struct {
+	// Include With osm, the changes of totals that were seen in OSM are listed too.
+	Include *string `form:"include,omitempty" json:"include,omitempty"`
+
+	// From The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
+	From *string `form:"from,omitempty" json:"from,omitempty"`
+
+	// To The last day, or the first instant that is left out.
+	To *string `form:"to,omitempty" json:"to,omitempty"`
+
+	// Term A term's id, or current, in place of from and to.
+	Term *string `form:"term,omitempty" json:"term,omitempty"`
+}
 
 // SubmitAwardsParams defines parameters for SubmitAwards.
 type SubmitAwardsParams struct {
@@ -1963,28 +1990,22 @@ type ClientInterface interface {
 
 	// CreateTeamWithBody Make a game team, up to 50
 	//
-	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-	CreateTeamWithBody(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+	CreateTeamWithBody(ctx context.Context, params *CreateTeamParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CreateTeam Make a game team, up to 50
-	//
-	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 	//
 	// Takes a body of the `application/json` content type.
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-	CreateTeam(ctx context.Context, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+	CreateTeam(ctx context.Context, params *CreateTeamParams, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ResetTeams Bring every game team back to 0
 	//
-	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-	//
 	// Corresponds with POST /api/admin/adhoc/patrols/reset (the `ResetTeams` operationId).
-	ResetTeams(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+	ResetTeams(ctx context.Context, params *ResetTeamsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// DeleteTeam Delete a game team, but not its history
 	//
@@ -2151,10 +2172,10 @@ type ClientInterface interface {
 
 	// ExportAwards Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
+	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
-	ExportAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
+	ExportAwards(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetDisplay Get what a section's boards and links show of its scores
 	//
@@ -2479,13 +2500,11 @@ func (c *Client) ListTeams(ctx context.Context, reqEditors ...RequestEditorFn) (
 
 // CreateTeamWithBody Make a game team, up to 50
 //
-// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-//
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-func (c *Client) CreateTeamWithBody(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewCreateTeamRequestWithBody(c.Server, contentType, body)
+func (c *Client) CreateTeamWithBody(ctx context.Context, params *CreateTeamParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateTeamRequestWithBody(c.Server, params, contentType, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2498,13 +2517,11 @@ func (c *Client) CreateTeamWithBody(ctx context.Context, contentType string, bod
 
 // CreateTeam Make a game team, up to 50
 //
-// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-//
 // Takes a body of the `application/json` content type.
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-func (c *Client) CreateTeam(ctx context.Context, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewCreateTeamRequest(c.Server, body)
+func (c *Client) CreateTeam(ctx context.Context, params *CreateTeamParams, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateTeamRequest(c.Server, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2517,11 +2534,9 @@ func (c *Client) CreateTeam(ctx context.Context, body CreateTeamJSONRequestBody,
 
 // ResetTeams Bring every game team back to 0
 //
-// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-//
 // Corresponds with POST /api/admin/adhoc/patrols/reset (the `ResetTeams` operationId).
-func (c *Client) ResetTeams(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewResetTeamsRequest(c.Server)
+func (c *Client) ResetTeams(ctx context.Context, params *ResetTeamsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewResetTeamsRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -2927,11 +2942,11 @@ func (c *Client) ListAwards(ctx context.Context, sectionID int64, params *ListAw
 
 // ExportAwards Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
+// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 //
 // Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
-func (c *Client) ExportAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewExportAwardsRequest(c.Server, sectionID)
+func (c *Client) ExportAwards(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewExportAwardsRequest(c.Server, sectionID, params)
 	if err != nil {
 		return nil, err
 	}
@@ -3759,18 +3774,18 @@ func NewListTeamsRequest(server string) (*http.Request, error) {
 }
 
 // NewCreateTeamRequest calls the generic CreateTeam builder with application/json body
-func NewCreateTeamRequest(server string, body CreateTeamJSONRequestBody) (*http.Request, error) {
+func NewCreateTeamRequest(server string, params *CreateTeamParams, body CreateTeamJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
 	buf, err := runtime.JSONMarshal(body)
 	if err != nil {
 		return nil, err
 	}
 	bodyReader = bytes.NewReader(buf)
-	return NewCreateTeamRequestWithBody(server, "application/json", bodyReader)
+	return NewCreateTeamRequestWithBody(server, params, "application/json", bodyReader)
 }
 
 // NewCreateTeamRequestWithBody constructs an http.Request for the CreateTeam method, with any body, and a specified content type
-func NewCreateTeamRequestWithBody(server string, contentType string, body io.Reader) (*http.Request, error) {
+func NewCreateTeamRequestWithBody(server string, params *CreateTeamParams, contentType string, body io.Reader) (*http.Request, error) {
 	var err error
 
 	serverURL, err := url.Parse(server)
@@ -3795,11 +3810,26 @@ func NewCreateTeamRequestWithBody(server string, contentType string, body io.Rea
 
 	req.Header.Add("Content-Type", contentType)
 
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
+	}
+
 	return req, nil
 }
 
 // NewResetTeamsRequest constructs an http.Request for the ResetTeams method
-func NewResetTeamsRequest(server string) (*http.Request, error) {
+func NewResetTeamsRequest(server string, params *ResetTeamsParams) (*http.Request, error) {
 	var err error
 
 	serverURL, err := url.Parse(server)
@@ -3820,6 +3850,21 @@ func NewResetTeamsRequest(server string) (*http.Request, error) {
 	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
+	}
+
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
 	}
 
 	return req, nil
@@ -4577,7 +4622,7 @@ func NewListAwardsRequest(server string, sectionID int64, params *ListAwardsPara
 }
 
 // NewExportAwardsRequest constructs an http.Request for the ExportAwards method
-func NewExportAwardsRequest(server string, sectionID int64) (*http.Request, error) {
+func NewExportAwardsRequest(server string, sectionID int64, params *ExportAwardsParams) (*http.Request, error) {
 	var err error
 
 	var pathParam0 string
@@ -4600,6 +4645,69 @@ func NewExportAwardsRequest(server string, sectionID int64) (*http.Request, erro
 	queryURL, err := serverURL.Parse(operationPath)
 	if err != nil {
 		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Include != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "include", *params.Include, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.From != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "from", *params.From, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.To != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "to", *params.To, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Term != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "term", *params.Term, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
 	}
 
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
@@ -5845,30 +5953,24 @@ type ClientWithResponsesInterface interface {
 
 	// CreateTeamWithBodyWithResponse Make a game team, up to 50
 	//
-	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-	CreateTeamWithBodyWithResponse(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error)
+	CreateTeamWithBodyWithResponse(ctx context.Context, params *CreateTeamParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error)
 
 	// CreateTeamWithResponse Make a game team, up to 50
-	//
-	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-	CreateTeamWithResponse(ctx context.Context, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error)
+	CreateTeamWithResponse(ctx context.Context, params *CreateTeamParams, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error)
 
 	// ResetTeamsWithResponse Bring every game team back to 0
-	//
-	// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/adhoc/patrols/reset (the `ResetTeams` operationId).
-	ResetTeamsWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ResetTeamsResponse, error)
+	ResetTeamsWithResponse(ctx context.Context, params *ResetTeamsParams, reqEditors ...RequestEditorFn) (*ResetTeamsResponse, error)
 
 	// DeleteTeamWithResponse Delete a game team, but not its history
 	//
@@ -6053,12 +6155,12 @@ type ClientWithResponsesInterface interface {
 
 	// ExportAwardsWithResponse Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
+	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
-	ExportAwardsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ExportAwardsResponse, error)
+	ExportAwardsWithResponse(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*ExportAwardsResponse, error)
 
 	// GetDisplayWithResponse Get what a section's boards and links show of its scores
 	//
@@ -10703,13 +10805,11 @@ func (c *ClientWithResponses) ListTeamsWithResponse(ctx context.Context, reqEdit
 
 // CreateTeamWithBodyWithResponse Make a game team, up to 50
 //
-// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-//
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-func (c *ClientWithResponses) CreateTeamWithBodyWithResponse(ctx context.Context, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error) {
-	rsp, err := c.CreateTeamWithBody(ctx, contentType, body, reqEditors...)
+func (c *ClientWithResponses) CreateTeamWithBodyWithResponse(ctx context.Context, params *CreateTeamParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error) {
+	rsp, err := c.CreateTeamWithBody(ctx, params, contentType, body, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -10718,13 +10818,11 @@ func (c *ClientWithResponses) CreateTeamWithBodyWithResponse(ctx context.Context
 
 // CreateTeamWithResponse Make a game team, up to 50
 //
-// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-//
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/adhoc/patrols (the `CreateTeam` operationId).
-func (c *ClientWithResponses) CreateTeamWithResponse(ctx context.Context, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error) {
-	rsp, err := c.CreateTeam(ctx, body, reqEditors...)
+func (c *ClientWithResponses) CreateTeamWithResponse(ctx context.Context, params *CreateTeamParams, body CreateTeamJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateTeamResponse, error) {
+	rsp, err := c.CreateTeam(ctx, params, body, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -10733,13 +10831,11 @@ func (c *ClientWithResponses) CreateTeamWithResponse(ctx context.Context, body C
 
 // ResetTeamsWithResponse Bring every game team back to 0
 //
-// With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-//
 // Returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/adhoc/patrols/reset (the `ResetTeams` operationId).
-func (c *ClientWithResponses) ResetTeamsWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ResetTeamsResponse, error) {
-	rsp, err := c.ResetTeams(ctx, reqEditors...)
+func (c *ClientWithResponses) ResetTeamsWithResponse(ctx context.Context, params *ResetTeamsParams, reqEditors ...RequestEditorFn) (*ResetTeamsResponse, error) {
+	rsp, err := c.ResetTeams(ctx, params, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -11067,13 +11163,13 @@ func (c *ClientWithResponses) ListAwardsWithResponse(ctx context.Context, sectio
 
 // ExportAwardsWithResponse Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
+// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 //
 // Returns a wrapper object for the known response body format(s).
 //
 // Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
-func (c *ClientWithResponses) ExportAwardsWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*ExportAwardsResponse, error) {
-	rsp, err := c.ExportAwards(ctx, sectionID, reqEditors...)
+func (c *ClientWithResponses) ExportAwardsWithResponse(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*ExportAwardsResponse, error) {
+	rsp, err := c.ExportAwards(ctx, sectionID, params, reqEditors...)
 	if err != nil {
 		return nil, err
 	}

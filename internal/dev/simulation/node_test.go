@@ -68,7 +68,6 @@ func (s *sim) boot() *node {
 	var ids atomic.Int64
 	cfg := s.settings
 	cfg.Ledger, cfg.Outbox, cfg.OSM, cfg.Credentials = gatedLedger{s.mutation.wrapLedger(s.ledger), n}, gatedOutbox{s.mutation.wrapOutbox(s.outbox), n}, guard, n.logins
-	cfg.Standings = gatedStandings{s.ledger.(scoresync.StandingsReader), n}
 	cfg.Cache = must(patrolcache.New(patrolcache.Config{Store: gatedValues{n}, Locker: locker, OSM: guard, Credentials: n.logins, TTL: 20 * time.Second, Zone: time.UTC}))
 	cfg.NewID = func() string { return fmt.Sprint(n.id, "-", ids.Add(1)) }
 	n.Service = must(scoresync.New(cfg))

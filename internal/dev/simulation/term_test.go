@@ -33,7 +33,7 @@ func (s *sim) endTerm() {
 }
 
 func (s *sim) standings(sectionID int64) []scoresync.Standings {
-	return must(s.ledger.(scoresync.StandingsReader).Standings(s.ctx, sectionID))
+	return must(s.ledger.Standings(s.ctx, sectionID))
 }
 
 // noteResets leaves the patrols that have been reset to totalOverTerms.
@@ -82,14 +82,9 @@ func (s *sim) checkSeen(p *patrol) {
 	}
 }
 
-type gatedStandings struct {
-	scoresync.StandingsReader
-	n *node
-}
-
-func (g gatedStandings) StandingsByKey(ctx context.Context, userID int64, key string) (saved scoresync.Standings, found bool, err error) {
+func (g gatedLedger) StandingsByKey(ctx context.Context, userID int64, key string) (saved scoresync.Standings, found bool, err error) {
 	err = exec(ctx, g.n, "standings "+key, func(ctx context.Context) (err error) {
-		saved, found, err = g.StandingsReader.StandingsByKey(ctx, userID, key)
+		saved, found, err = g.Ledger.StandingsByKey(ctx, userID, key)
 		return err
 	})
 	return saved, found && err == nil, err

@@ -1,6 +1,10 @@
 package memledger
 
-import "github.com/patrolsync/patrolsync/outbox/scoresync"
+import (
+	"maps"
+
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
+)
 
 // needs reports whether an award keeps a leader from being forgotten.
 func (l *Ledger) needs(userID int64) bool {
@@ -14,6 +18,10 @@ func (l *Ledger) needs(userID int64) bool {
 
 // forget carries out Change.Forget.
 func (l *Ledger) forget(userID int64) {
+	games := scoresync.GameSection(userID)
+	delete(l.terms, games)
+	maps.DeleteFunc(l.awards, func(_ string, a scoresync.Award) bool { return a.SectionID == games })
+	maps.DeleteFunc(l.batches, func(key batchKey, _ scoresync.Batch) bool { return key.userID == games })
 	for id, a := range l.awards {
 		if a.UserID == userID && a.UserName != scoresync.ForgottenName {
 			a.UserName, a.Revision = scoresync.ForgottenName, a.Revision+1

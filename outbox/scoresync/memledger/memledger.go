@@ -86,6 +86,14 @@ func (l *Ledger) Accept(ctx context.Context, batch scoresync.Batch, awards []sco
 	return batch, nil
 }
 
+// Batch implements scoresync.Ledger.
+func (l *Ledger) Batch(_ context.Context, userID int64, key string) (scoresync.Batch, bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	batch, found := l.batches[batchKey{userID, key}]
+	return batch, found, nil
+}
+
 func (l *Ledger) insert(batch scoresync.Batch, awards []scoresync.Award) {
 	l.batches[batchKey{batch.UserID, batch.Key}] = batch
 	for _, a := range awards {
@@ -225,7 +233,7 @@ func (l *Ledger) stale(change scoresync.Change) bool {
 		}
 	}
 	for id, undo := range change.Undos {
-		if stored, ok := l.awards[id]; !ok || undo.Waiting && stored.Undo.ID != "" || !undo.Waiting && !stored.Undo.Waiting {
+		if stored, ok := l.awards[id]; !ok || stored.Undo.ID != "" && (undo.Waiting || !stored.Undo.Waiting) {
 			return true
 		}
 	}

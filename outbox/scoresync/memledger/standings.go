@@ -7,9 +7,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
-var _ scoresync.StandingsReader = (*Ledger)(nil)
-
-// Standings implements scoresync.StandingsReader.
+// Standings implements scoresync.Ledger.
 func (l *Ledger) Standings(_ context.Context, sectionID int64) (list []scoresync.Standings, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -22,7 +20,7 @@ func (l *Ledger) Standings(_ context.Context, sectionID int64) (list []scoresync
 	return list, nil
 }
 
-// StandingsByKey implements scoresync.StandingsReader.
+// StandingsByKey implements scoresync.Ledger.
 func (l *Ledger) StandingsByKey(_ context.Context, userID int64, key string) (scoresync.Standings, bool, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

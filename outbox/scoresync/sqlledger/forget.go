@@ -10,6 +10,12 @@ import (
 
 // forget carries out Change.Forget.
 func forget(ctx context.Context, tx bun.Tx, userID int64) error {
+	// The record of the game teams goes first, since every change to them locks it.
+	for _, rows := range []string{"score_terms WHERE section_id = ?", "score_awards WHERE section_id = ?", "score_batches WHERE user_id = ?"} {
+		if _, err := tx.ExecContext(ctx, "DELETE FROM "+rows, scoresync.GameSection(userID)); err != nil {
+			return err
+		}
+	}
 	// Raising the revision stops a writer that has read an award from putting the name back.
 	// It is left alone for an undo, which is outside it and may be on an award that is being written.
 	for _, statement := range []string{

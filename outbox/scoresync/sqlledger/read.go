@@ -61,6 +61,18 @@ func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.Sectio
 	return state, nil
 }
 
+// Batch implements scoresync.Ledger.
+func (l *Ledger) Batch(ctx context.Context, userID int64, key string) (scoresync.Batch, bool, error) {
+	var rows []batchRow
+	if err := l.db.NewSelect().Model(&rows).Where("user_id = ? AND idempotency_key = ?", userID, key).Scan(ctx); err != nil {
+		return scoresync.Batch{}, false, fmt.Errorf("read a batch: %w", err)
+	}
+	if len(rows) == 0 {
+		return scoresync.Batch{}, false, nil
+	}
+	return rows[0].batch(), true, nil
+}
+
 // Awards implements scoresync.Ledger.
 func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresync.Award, error) {
 	var rows []awardRow
@@ -100,15 +112,10 @@ func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
 	where(len(f.IDs) > 0, "id IN (?)", bun.List(f.IDs))
 	where(f.BatchID != "", "batch_id = ?", f.BatchID)
 	where(f.WriteID != "", "write_id = ?", f.WriteID)
-	sectionIDs := make([]int64, len(f.SectionIDs))
-	for i, id := range f.SectionIDs {
-		sectionIDs[i] = storedSection(id, f.SeenInOSM)
-	}
-	where(len(sectionIDs) > 0, "section_id IN (?)", bun.List(sectionIDs))
-	where(len(sectionIDs) == 0, "seen_in_osm = ?", f.SeenInOSM)
-	// No award is made after it is accepted, and created_at has an index.
-	where(!f.From.IsZero(), "created_at >= ?0 AND coalesce(made_at, created_at) >= ?0", f.From.UnixMicro())
-	where(!f.To.IsZero(), "coalesce(made_at, created_at) < ?", f.To.UnixMicro())
+	where(len(f.SectionIDs) > 0, "section_id IN (?)", bun.List(f.SectionIDs))
+	where(true, "seen_in_osm = ?", f.SeenInOSM)
+	where(!f.From.IsZero(), "made_at >= ?", f.From.UnixMicro())
+	where(!f.To.IsZero(), "made_at < ?", f.To.UnixMicro())
 	where(f.PatrolID != 0, "patrol_id = ?", f.PatrolID)
 	where(!f.AppliedSince.IsZero(), "applied_at >= ?", f.AppliedSince.UnixMicro())
 	where(f.UserID != 0, "user_id = ?", f.UserID)

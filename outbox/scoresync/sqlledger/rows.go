@@ -48,7 +48,7 @@ type awardRow struct {
 	AppliedAt        *int64
 	WriteID          string
 	TotalTarget      *int64
-	TotalSeen        *int64
+	TotalShown       *int64
 	ResolvedAction   scoresync.Action
 	ResolvedWriteID  string
 	ResolvedUserID   int64
@@ -56,7 +56,7 @@ type awardRow struct {
 	Revision         int64
 	MessageID        string
 	MessageDead      bool
-	MadeAt           *int64
+	MadeAt           int64
 	OutageSince      *int64
 	Undoable         bool
 	Correction       bool
@@ -95,14 +95,14 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 	rows := make([]awardRow, len(awards))
 	for i, a := range awards {
 		rows[i] = awardRow{
-			ID: a.ID, BatchID: a.BatchID, SectionID: storedSection(a.SectionID, a.SeenInOSM), PatrolID: a.PatrolID, PatrolName: a.PatrolName,
+			ID: a.ID, BatchID: a.BatchID, SectionID: a.SectionID, PatrolID: a.PatrolID, PatrolName: a.PatrolName,
 			Points: a.Points, Note: a.Note, UserID: a.UserID, UserName: a.UserName, CreatedAt: a.CreatedAt.UnixMicro(),
 			Status: a.Status, Reason: a.Reason, TotalBefore: a.Before, TotalAfter: a.After,
-			WriteID: a.WriteID, TotalTarget: a.Target, TotalSeen: a.Seen,
+			WriteID: a.WriteID, TotalTarget: a.Target, TotalShown: a.Seen,
 			ResolvedAction: a.Resolution.Action, ResolvedWriteID: a.Resolution.WriteID,
 			ResolvedUserID: a.Resolution.UserID, ResolvedUserName: a.Resolution.UserName,
 			Revision: a.Revision, MessageID: a.MessageID, MessageDead: a.MessageDead,
-			AppliedAt: nullableMicros(a.AppliedAt), MadeAt: nullableMicros(a.MadeAt), OutageSince: nullableMicros(a.OutageSince),
+			AppliedAt: nullableMicros(a.AppliedAt), MadeAt: cmp.Or(a.MadeAt, a.CreatedAt).UnixMicro(), OutageSince: nullableMicros(a.OutageSince),
 			Undoable: a.Undoable, Correction: a.Correction, Undoes: a.Undoes, HelperID: a.HelperID, undoColumns: newUndoColumns(a.Undo),
 			Resets: a.Reset, SeenInOSM: a.SeenInOSM,
 		}
@@ -112,27 +112,18 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 
 func (r *awardRow) award() scoresync.Award {
 	return scoresync.Award{
-		ID: r.ID, BatchID: r.BatchID, SectionID: storedSection(r.SectionID, r.SeenInOSM), PatrolID: r.PatrolID, PatrolName: r.PatrolName,
+		ID: r.ID, BatchID: r.BatchID, SectionID: r.SectionID, PatrolID: r.PatrolID, PatrolName: r.PatrolName,
 		Points: r.Points, Note: r.Note, UserID: r.UserID, UserName: r.UserName, CreatedAt: fromMicros(r.CreatedAt),
 		Status: r.Status, Reason: r.Reason, Before: r.TotalBefore, After: r.TotalAfter,
-		WriteID: r.WriteID, Target: r.TotalTarget, Seen: r.TotalSeen,
+		WriteID: r.WriteID, Target: r.TotalTarget, Seen: r.TotalShown,
 		Resolution: scoresync.Resolution{
 			Action: r.ResolvedAction, WriteID: r.ResolvedWriteID, UserID: r.ResolvedUserID, UserName: r.ResolvedUserName,
 		},
 		Seq: r.Seq, Revision: r.Revision, MessageID: r.MessageID, MessageDead: r.MessageDead,
-		AppliedAt: optionalTime(r.AppliedAt), MadeAt: optionalTime(cmp.Or(r.MadeAt, &r.CreatedAt)), OutageSince: optionalTime(r.OutageSince),
+		AppliedAt: optionalTime(r.AppliedAt), MadeAt: fromMicros(r.MadeAt), OutageSince: optionalTime(r.OutageSince),
 		Undoable: r.Undoable, Correction: r.Correction, Undoes: r.Undoes, HelperID: r.HelperID, Undo: r.undo(),
 		Reset: r.Resets, SeenInOSM: r.SeenInOSM,
 	}
-}
-
-// storedSection negates the section of a change seen in OSM, which keeps it from
-// replicas of the first release. It is its own inverse.
-func storedSection(sectionID int64, seenInOSM bool) int64 {
-	if seenInOSM {
-		return -sectionID
-	}
-	return sectionID
 }
 
 type patrolRow struct {

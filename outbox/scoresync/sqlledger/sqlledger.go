@@ -22,12 +22,14 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+var schema = sqldb.Schema{Name: "ledger", Files: migrations}
+
 // chunk is the most rows that one statement changes.
 const chunk = 500
 
 // Migrate creates or upgrades the ledger's tables. Replicas may call it at once.
 func Migrate(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "ledger", Files: migrations}.Migrate(ctx, db)
+	return schema.Migrate(ctx, db)
 }
 
 // Ledger is a scoresync.Ledger. It is safe for concurrent use.
@@ -39,7 +41,7 @@ type Ledger struct {
 
 var _ scoresync.Ledger = (*Ledger)(nil)
 
-// New returns the ledger in db, which must be the database of store.
+// New returns the ledger in db, which must be the database of store. It refuses one that Migrate has not brought up to date.
 func New(ctx context.Context, db *sql.DB, store *sqlstore.Store) (*Ledger, error) {
 	return NewFromConfig(ctx, Config{DB: db, Enqueue: func(ctx context.Context, tx *sql.Tx, messages ...outbox.Message) error {
 		return store.EnqueueTx(ctx, tx, messages...)
@@ -62,6 +64,9 @@ func NewFromConfig(ctx context.Context, cfg Config) (*Ledger, error) {
 	}
 	db, err := sqldb.Wrap(ctx, cfg.DB)
 	if err != nil {
+		return nil, err
+	}
+	if err := schema.Require(ctx, cfg.DB); err != nil {
 		return nil, err
 	}
 	return &Ledger{db: db, cfg: &cfg}, nil
@@ -168,12 +173,8 @@ func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) err
 }
 
 func setUndo(ctx context.Context, tx bun.Tx, awardID string, undo scoresync.Undo) error {
-	expected := "undo_waiting"
-	if undo.Waiting {
-		expected = "undo_id = ''"
-	}
 	row := &awardRow{ID: awardID, undoColumns: newUndoColumns(undo)}
-	return expect(1)(tx.NewUpdate().Model(row).Column(undoColumnNames()...).WherePK().Where(expected).Exec(ctx))
+	return expect(1)(tx.NewUpdate().Model(row).Column(undoColumnNames()...).WherePK().Where("undo_id = '' OR undo_waiting AND ?", !undo.Waiting).Exec(ctx))
 }
 
 func undoColumnNames() []string {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -59,42 +61,54 @@ func TestAnyStoreEnqueuesInTheLedgersTransaction(t *testing.T) {
 	})
 }
 
-func TestTheFirstReleasesRowsOpenFromBeforeAndAfterTheUpgrade(t *testing.T) {
+// migrateTo takes the ledger to the version of a release.
+func migrateTo(t *testing.T, db *sql.DB, version int) {
 	released := fstest.MapFS{}
-	for _, name := range []string{"migrations/0001_ledger.postgres.sql", "migrations/0001_ledger.sqlite.sql"} {
+	names, err := filepath.Glob(fmt.Sprintf("migrations/000[1-%d]_*", version))
+	require.NoError(t, err)
+	for _, name := range names {
 		script, err := os.ReadFile(name)
 		require.NoError(t, err)
-		released[name] = &fstest.MapFile{Data: script}
+		released[filepath.ToSlash(name)] = &fstest.MapFile{Data: script}
 	}
+	require.NoError(t, sqldb.Schema{Name: "ledger", Files: released}.Migrate(t.Context(), db))
+}
+
+func TestTheRowsOfEachReleaseOpenOnceMigrated(t *testing.T) {
+	const insertAward = `INSERT INTO score_awards (id, batch_id, section_id, patrol_id, patrol_name, points, note, user_id, user_name,
+		created_at, status, reason, write_id, resolved_action, resolved_write_id, resolved_user_id, resolved_user_name,
+		revision, message_id, message_dead, total_seen)
+		VALUES ('%s', 'b', 1, 2, '', 5, '', 1, '', 7000000, 'pending', '', '', '', '', 0, '', 0, '', FALSE, 9)`
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		db := testenv.Open(t, url)
-		insert := func(id string) {
-			exec(t, db, `INSERT INTO score_batches VALUES ('`+id+`', 1, '`+id+`', '', 7000000)`)
-			exec(t, db, `INSERT INTO score_patrols (section_id, patrol_id, version, last_total) VALUES (1, `+id+`, 1, 100)`)
-			exec(t, db, `INSERT INTO score_awards (id, batch_id, section_id, patrol_id, patrol_name, points, note, user_id, user_name,
-				created_at, status, reason, write_id, resolved_action, resolved_write_id, resolved_user_id, resolved_user_name,
-				revision, message_id, message_dead)
-				VALUES ('`+id+`', '`+id+`', 1, `+id+`, '', 5, '', 1, '', 7000000, 'pending', '', '', '', '', 0, '', 0, '', FALSE)`)
-		}
-		require.NoError(t, sqldb.Schema{Name: "ledger", Files: released}.Migrate(t.Context(), db))
-		insert("1")
-		require.NoError(t, sqlledger.Migrate(t.Context(), db))
-		insert("2")
+		migrateTo(t, db, 1)
+		exec(t, db, `INSERT INTO score_batches VALUES ('b', 1, 'k', '', 7000000)`)
+		exec(t, db, `INSERT INTO score_patrols (section_id, patrol_id, version, last_total) VALUES (1, 2, 1, 100)`)
+		exec(t, db, fmt.Sprintf(insertAward, "award"))
+		migrateTo(t, db, 2)
+		exec(t, db, fmt.Sprintf(insertAward, "edit"))
+		exec(t, db, `UPDATE score_awards SET seen_in_osm = TRUE, section_id = -1, status = 'applied', made_at = 6000000 WHERE id = 'edit'`)
 
-		ledger, err := sqlledger.NewFromConfig(t.Context(), sqlledger.Config{DB: db, Enqueue: ownOutbox})
+		cfg := sqlledger.Config{DB: db, Enqueue: ownOutbox}
+		_, err := sqlledger.NewFromConfig(t.Context(), cfg)
+		require.ErrorIs(t, err, sqldb.ErrOlderSchema)
+		require.NoError(t, sqlledger.Migrate(t.Context(), db))
+		_, err = db.ExecContext(t.Context(), fmt.Sprintf(insertAward, "late"))
+		require.ErrorContains(t, err, "total_seen", "a process that was left running stores nothing")
+
+		ledger, err := sqlledger.NewFromConfig(t.Context(), cfg)
 		require.NoError(t, err)
-		awards, err := ledger.Awards(t.Context(), scoresync.Filter{})
-		require.NoError(t, err)
-		require.Len(t, awards, 2)
-		for _, a := range awards {
-			require.Equal(t, time.Unix(7, 0).UTC(), a.MadeAt)
-			require.Zero(t, a.Undo)
-			require.False(t, a.CanUndo())
+		for seenInOSM, madeAt := range map[bool]int64{false: 7, true: 6} {
+			awards, err := ledger.Awards(t.Context(), scoresync.Filter{SectionIDs: []int64{1}, SeenInOSM: seenInOSM, From: time.Unix(5, 0)})
+			require.NoError(t, err)
+			require.Len(t, awards, 1)
+			require.Equal(t, time.Unix(madeAt, 0).UTC(), awards[0].MadeAt)
+			require.EqualValues(t, 9, *awards[0].Seen)
+			require.False(t, awards[0].CanUndo())
 		}
 		state, err := ledger.Section(t.Context(), 1)
 		require.NoError(t, err)
-		require.Equal(t, map[int64]int64{1: 5, 2: 5}, state.Owed)
+		require.Equal(t, map[int64]int64{2: 5}, state.Owed)
 		require.Equal(t, scoresync.PatrolState{SectionID: 1, PatrolID: 2, Version: 1, LastTotal: 100}, state.Patrols[2])
-		require.Zero(t, state.RestoredAt)
 	})
 }

@@ -9,8 +9,6 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
-var _ scoresync.StandingsReader = (*Ledger)(nil)
-
 type termRow struct {
 	bun.BaseModel `bun:"table:score_terms,alias:term"`
 
@@ -53,12 +51,12 @@ func commitTerm(ctx context.Context, tx bun.Tx, change scoresync.Change) error {
 	return expect(1)(tx.NewInsert().Model(row).On("CONFLICT DO NOTHING").Returning("NULL").Exec(ctx))
 }
 
-// Standings implements scoresync.StandingsReader.
+// Standings implements scoresync.Ledger.
 func (l *Ledger) Standings(ctx context.Context, sectionID int64) ([]scoresync.Standings, error) {
 	return l.standings(ctx, "section_id = ?", sectionID)
 }
 
-// StandingsByKey implements scoresync.StandingsReader.
+// StandingsByKey implements scoresync.Ledger.
 func (l *Ledger) StandingsByKey(ctx context.Context, userID int64, key string) (scoresync.Standings, bool, error) {
 	list, err := l.standings(ctx, "user_id = ? AND idempotency_key = ?", userID, key)
 	if len(list) == 0 {

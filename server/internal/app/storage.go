@@ -37,7 +37,7 @@ var storageModule = fx.Provide(
 	openDatabase, sqldb.Wrap,
 	sqlstore.New, sqlkv.New,
 	func(db *bun.DB, cfg Config) *signin.Sessions { return signin.NewSessions(db, cfg.HTTP.SessionLifetime) },
-	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger)), fx.As(new(scoresync.StandingsReader))),
+	fx.Annotate(sqlledger.New, fx.As(new(scoresync.Ledger))),
 	fx.Annotate(sqlcreds.New, fx.As(new(credentials.Store))),
 	// Always in SQL, so that the block survives an emptied Redis.
 	fx.Annotate(sqllimit.NewBlocks, fx.As(new(ratelimit.BlockStore))),

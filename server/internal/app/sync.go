@@ -27,7 +27,7 @@ var syncModule = fx.Provide(
 	ops.NewRegistry,
 	func(registry *prometheus.Registry) operate.Metrics { return operate.Metrics{Registry: registry} },
 	newOSMClient, newGuard, newLogins, newCache, newSync,
-	announceScores, scores.NewSettingsStore, scores.NewGames, newKeeper,
+	announceScores, scores.NewSettingsStore, newKeeper,
 )
 
 func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
@@ -61,17 +61,17 @@ func newCache(cfg Config, store patrolcache.Store, guard *ratelimit.Guard, login
 	})
 }
 
-func newSync(cfg Config, ledger scoresync.Ledger, standings scoresync.StandingsReader, store *sqlstore.Store, guard *ratelimit.Guard,
+func newSync(cfg Config, ledger scoresync.Ledger, store *sqlstore.Store, guard *ratelimit.Guard,
 	logins *credentials.Manager, cache *patrolcache.Cache, changed func(scores.Scope), m operate.Metrics, log *slog.Logger,
 ) (*scoresync.Service, error) {
 	m.Block(guard)
 	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
 	observer := m.Sync(ledger)
-	observer.Changed = func(_ context.Context, sectionID int64) { changed(scores.Scope{SectionID: sectionID}) }
+	observer.Changed = func(_ context.Context, sectionID int64) { changed(scores.ScopeIn(sectionID)) }
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
 	service, err := scoresync.New(scoresync.Config{
-		Ledger: m.Ledger(ledger), Standings: standings, Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
+		Ledger: m.Ledger(ledger), Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
 		Debounce: cmp.Or(cfg.Sync.Debounce, scoresync.NoWait), InteractiveWait: cmp.Or(cfg.Sync.InteractiveWait, scoresync.NoWait),
 		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
 		Worker: outbox.Config{
@@ -95,6 +95,6 @@ func announceScores(events *push.Bus) func(scores.Scope) {
 	return func(scope scores.Scope) { events.Publish(push.Event{Kind: push.ScoresChanged, Scope: scope}) }
 }
 
-func newKeeper(service *scoresync.Service, games *scores.Games, log *slog.Logger) scores.Keeper {
-	return scores.Keeper{OSM: service, Games: games, Logger: log}
+func newKeeper(service *scoresync.Service, log *slog.Logger) scores.Keeper {
+	return scores.Keeper{OSM: service, Logger: log}
 }

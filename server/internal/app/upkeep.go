@@ -24,7 +24,6 @@ func newUpkeep(cfg Config, locker outbox.Locker, ledger scoresync.Ledger, logins
 		Cleans: cfg.Sync.Concurrency > 0, Locker: locker, Ledger: ledger, Logins: logins, Metrics: m.Cleanup(), Logger: log,
 		Rules: []func(context.Context) error{
 			func(ctx context.Context) error { return keeper.OSM.Cleanup(ctx, cfg.Sync.HistoryRetention) },
-			func(ctx context.Context) error { return keeper.Games.DeleteHistory(ctx, cfg.Sync.HistoryRetention) },
 			sessions.DeleteExpired, pairings.DeleteExpired, passes.DeleteEnded, links.CheckMakers, links.DeleteEnded, settings.DeleteEndedDisplays,
 			// Also with Redis, since the server may have run without it before.
 			values.DeleteExpired,

@@ -44,7 +44,7 @@ func (a aging) pass(replica *servertest.Replica, d time.Duration) *servertest.Re
 	replica.Stop()
 	for _, place := range []string{
 		"outbox_messages.created_at", "outbox_messages.changed_at", "score_batches.created_at",
-		"patrolsync_game_entries.created_at", "patrolsync_credentials.used_at",
+		"patrolsync_credentials.used_at",
 		"patrolsync_sessions.expires_at", "patrolsync_pairings.expires_at", "patrolsync_pairing_guesses.expires_at",
 	} {
 		table, column, _ := strings.Cut(place, ".")
@@ -103,13 +103,13 @@ func TestCleanupKeepsEachThingForItsTime(t *testing.T) {
 		assert.Empty(t, a.list("status", "outbox_messages")+a.list("user_id", "patrolsync_sessions"))
 
 		replica = a.pass(replica, 23*day-time.Hour)
-		servertest.Await(t, "the held award to fail", func() bool { return a.list("status", "score_awards") == "applied failed failed" })
-		assert.Equal(t, "4", a.list("points", "patrolsync_game_entries"))
+		servertest.Await(t, "the held award to fail", func() bool { return a.list("status", "score_awards WHERE section_id > 0") == "applied failed failed" })
+		assert.Equal(t, "4", a.list("points", "score_awards WHERE section_id < 0"))
 		a.pass(replica, time.Hour)
 		assert.Equal(t, "failed failed", a.list("status", "score_awards"))
 		assert.Equal(t, "4101 4102", a.list("user_id", "score_batches"))
-		assert.Empty(t, a.list("points", "patrolsync_game_entries"))
-		assert.Equal(t, "4", a.list("total", "patrolsync_game_teams"))
+		assert.Empty(t, a.list("points", "score_awards WHERE section_id < 0"))
+		assert.Contains(t, a.list("state", "score_terms WHERE section_id < 0"), `"total":4`)
 	})
 }
 

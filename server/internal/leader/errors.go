@@ -36,7 +36,7 @@ func explain(err error) error {
 	if invalid, ok := errors.AsType[*scores.InvalidError](err); ok {
 		return httpapi.Invalid("%s", invalid).About(invalid.Field)
 	}
-	if deleted, ok := errors.AsType[*scores.TeamDeletedError](err); ok {
+	if deleted, ok := errors.AsType[*scoresync.TeamDeletedError](err); ok {
 		return notUndoable(deleted.Error())
 	}
 	if unsettled, ok := errors.AsType[*scoresync.UnsettledError](err); ok {
@@ -45,7 +45,9 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, scoresync.ErrAlreadyReset):
 		return httpapi.Errorf(http.StatusConflict, "already_reset", "The scores have been reset already, so nothing was changed.")
-	case errors.Is(err, scores.ErrNoTeam):
+	case errors.Is(err, scoresync.ErrTooManyTeams):
+		return httpapi.Invalid("You have %d game teams, which is the limit. Delete one first.", scoresync.MaxTeams)
+	case errors.Is(err, scoresync.ErrNoTeam):
 		return httpapi.NotFound("game team")
 	case errors.Is(err, patrolcache.ErrNoAccess), errors.Is(err, scores.ErrForbidden):
 		return signin.Forbidden()
@@ -54,7 +56,6 @@ func explain(err error) error {
 	case errors.Is(err, scoresync.ErrKeyReused):
 		return httpapi.Errorf(http.StatusUnprocessableEntity, "idempotency_key_reused", "This idempotency key was used for other awards, other standings or another section. Give each request a new key.")
 	case errors.Is(err, scoresync.ErrNotFound):
-		// The field tells this from the 404 of an older replica that lacks the route.
 		return httpapi.NotFound("award").About("awardId")
 	case errors.Is(err, scoresync.ErrNotOwn):
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "A helper can undo only their own awards. Ask a leader.")

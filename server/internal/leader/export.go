@@ -39,8 +39,7 @@ func (r Routes) registerExport(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
 		Summary: "Export a section's awards for a spreadsheet", Responses: responses,
-		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. " +
-			"It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.",
+		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.",
 	}, r.export)
 }
 

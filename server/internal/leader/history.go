@@ -40,7 +40,7 @@ type Award struct {
 	Seen       *int64 `json:"seen,omitempty" doc:"For a conflict: the total that OSM showed afterwards."`
 	ResolvedBy string `json:"resolvedBy,omitempty" doc:"The name of the leader who last resolved the award."`
 
-	MadeAt       time.Time `json:"madeAt,omitzero" doc:"When the leader made it, which is before createdAt if it waited on a phone. Show this time."`
+	MadeAt       time.Time `json:"madeAt" doc:"When the leader made it, which is before createdAt if it waited on a phone. Show this time."`
 	Undoes       string    `json:"undoes,omitempty" doc:"The id of the award that this one takes back."`
 	UndoneBy     string    `json:"undoneBy,omitempty" doc:"The id of this award's undo. A row has that id only if an opposite award was needed. Absent again if that was discarded."`
 	UndoneByName string    `json:"undoneByName,omitempty" doc:"The name of the leader who undid it."`
@@ -81,10 +81,7 @@ type historyInput struct {
 	Statuses []scoresync.Status `query:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded" doc:"Only awards with one of these statuses, with commas between."`
 	Limit    int                `query:"limit" minimum:"1" maximum:"500" default:"50" doc:"The size of the page."`
 	Cursor   string             `query:"cursor" doc:"The next of the page before."`
-	Include  string             `query:"include" doc:"With osm, the changes of totals that were seen in OSM are listed too."`
-	From     string             `query:"from" doc:"The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt."`
-	To       string             `query:"to" doc:"The last day, or the first instant that is left out."`
-	Term     string             `query:"term" doc:"A term's id, or current, in place of from and to."`
+	Selection
 }
 
 func (r Routes) registerHistory(api huma.API) {
@@ -101,7 +98,7 @@ func (r Routes) registerHistory(api huma.API) {
 }
 
 func (r Routes) history(ctx context.Context, in *historyInput) (*httpapi.Body[AwardPage], error) {
-	req, err := r.historyRequest(ctx, in.InSection, Selection{Include: in.Include, From: in.From, To: in.To, Term: in.Term})
+	req, err := r.historyRequest(ctx, in.InSection, in.Selection)
 	if err != nil {
 		return nil, in.explain(ctx, err)
 	}
@@ -117,7 +114,7 @@ func (r Routes) blankNote(ctx context.Context, in *OneAward) (*struct{}, error) 
 	if err := r.checkAward(ctx, *in); err != nil {
 		return nil, err
 	}
-	return nil, explain(r.Scores.BlankNote(ctx, scores.LeaderOf(ctx).UserID, in.AwardID))
+	return nil, explain(r.Scores.OSM.BlankNote(ctx, scores.LeaderOf(ctx).UserID, in.AwardID))
 }
 
 // page returns the part of a page of history that the caller may see. A leader whom

@@ -17,14 +17,12 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-// Selection is the query parameters that the history and the export share. The
-// export describes them in prose: as parameters they would change the signature
-// of its released function in package apiclient.
+// Selection is the query parameters that the history and the export share.
 type Selection struct {
-	Include string `query:"include" hidden:"true"`
-	From    string `query:"from" hidden:"true"`
-	To      string `query:"to" hidden:"true"`
-	Term    string `query:"term" hidden:"true"`
+	Include string `query:"include" doc:"With osm, the changes of totals that were seen in OSM are listed too."`
+	From    string `query:"from" doc:"The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt."`
+	To      string `query:"to" doc:"The last day, or the first instant that is left out."`
+	Term    string `query:"term" doc:"A term's id, or current, in place of from and to."`
 }
 
 // Term is one of a section's terms in OSM.

@@ -15,8 +15,7 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
-// Sending is the headers that a submission and an undo share. The ages are headers
-// and not fields, since a replica of an older release refuses a field that it does not know.
+// Sending is the headers that a submission and an undo share.
 type Sending struct {
 	Mode            string  `header:"X-Sync-Mode" enum:"interactive,background" default:"interactive" doc:"Whether to sync now and wait for the result, or to let more awards share the write."`
 	Age             float64 `header:"X-Award-Age" minimum:"0" doc:"How many seconds ago the leader did this. The history shows that time."`

@@ -1,11 +1,15 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"slices"
+	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -20,11 +24,15 @@ type TeamPath struct {
 	ID string `path:"patrolId" doc:"The team's id."`
 }
 
+// teamID returns 0, which no team has, if the path's id is not a number.
+func (p TeamPath) teamID() int64 {
+	id, _ := strconv.ParseInt(p.ID, 10, 64)
+	return id
+}
+
 // Repeatable is the header of a request that is harmless to repeat if it has a key.
-// The operations describe it in prose: as a parameter it would change the
-// signatures of their released functions in package apiclient.
 type Repeatable struct {
-	Key string `header:"X-Idempotency-Key" maxLength:"255" hidden:"true"`
+	Key string `header:"X-Idempotency-Key" maxLength:"255" doc:"Optional. With the same value, a repeat changes nothing."`
 }
 
 type createTeamInput struct {
@@ -40,13 +48,9 @@ type editTeamInput struct {
 func (r Routes) registerTeams(api huma.API) {
 	const invalid, missing = "`invalid_request`: the message names the field.", "`not_found`: the caller has no such team."
 	op := func(id, method, path, summary string, status int, errs httpapi.Errors) huma.Operation {
-		var description string
-		if method == http.MethodPost {
-			description = "With the optional header `X-Idempotency-Key`, a repeat changes nothing."
-		}
 		return huma.Operation{
 			OperationID: id, Method: method, Path: "/adhoc/patrols" + path, Tags: []string{"Game teams"},
-			Summary: summary, Description: description, DefaultStatus: status, Responses: errs.Responses(api),
+			Summary: summary, DefaultStatus: status, Responses: errs.Responses(api),
 		}
 	}
 	huma.Register(api, op("listTeams", http.MethodGet, "", "List the leader's game teams", http.StatusOK, nil), r.listTeams)
@@ -56,9 +60,21 @@ func (r Routes) registerTeams(api huma.API) {
 	huma.Register(api, op("resetTeams", http.MethodPost, "/reset", "Bring every game team back to 0", http.StatusOK, nil), r.resetTeams)
 }
 
+// ownGames returns the scope of the caller's game teams.
+func ownGames(ctx context.Context) scores.Scope {
+	return scores.ScopeOf(scores.LeaderOf(ctx).UserID, scores.GameTeams)
+}
+
+func toTeam(t scoresync.Team, settings scores.Settings) scores.Team {
+	id := strconv.FormatInt(t.ID, 10)
+	return scores.Team{ID: id, Name: t.Name, Color: settings.PatrolColors[id], Score: t.Total}
+}
+
 func (r Routes) listTeams(ctx context.Context, _ *struct{}) (*httpapi.Body[TeamList], error) {
-	teams, err := r.Scores.Games.Teams(ctx, scores.LeaderOf(ctx).UserID)
-	return httpapi.Reply(TeamList{Patrols: teams}), err
+	teams, teamsErr := r.Scores.OSM.Teams(ctx, ownGames(ctx).OwnerID)
+	settings, err := r.Settings.Get(ctx, ownGames(ctx))
+	list := httpapi.List(teams, func(t scoresync.Team) scores.Team { return toTeam(t, settings) })
+	return httpapi.Reply(TeamList{Patrols: list}), cmp.Or(teamsErr, err)
 }
 
 func (r Routes) createTeam(ctx context.Context, in *createTeamInput) (*httpapi.Body[scores.Team], error) {
@@ -66,29 +82,52 @@ func (r Routes) createTeam(ctx context.Context, in *createTeamInput) (*httpapi.B
 	if err != nil {
 		return nil, err
 	}
-	team, err := r.Scores.Games.CreateTeam(ctx, scores.LeaderOf(ctx).UserID, in.Key, scores.NewTeam{Name: name, Color: in.Body.Color})
-	return httpapi.Reply(team), explain(err)
+	team, err := r.Scores.OSM.CreateTeam(ctx, ownGames(ctx).OwnerID, in.Key, name)
+	if err != nil {
+		return nil, explain(err)
+	}
+	settings, err := r.Settings.Get(ctx, ownGames(ctx))
+	// A repeat leaves alone the colour that the team has by then.
+	if err == nil && toTeam(team, settings).Color == "" {
+		settings, err = r.Settings.Paint(ctx, ownGames(ctx), team.ID, in.Body.Color, nil)
+	}
+	return httpapi.Reply(toTeam(team, settings)), explain(err)
 }
 
 func (r Routes) editTeam(ctx context.Context, in *editTeamInput) (*httpapi.Body[scores.Team], error) {
+	games := ownGames(ctx)
 	if in.Body.Name != nil {
 		name, err := httpapi.Name("name", *in.Body.Name)
-		if err != nil {
-			return nil, err
+		if err == nil {
+			err = r.Scores.OSM.RenameTeam(ctx, games.OwnerID, in.teamID(), name)
 		}
-		in.Body.Name = &name
+		if err != nil {
+			return nil, explain(err)
+		}
 	}
-	team, err := r.Scores.Games.EditTeam(ctx, scores.LeaderOf(ctx).UserID, in.ID, in.Body)
-	return httpapi.Reply(team), explain(err)
+	teams, err := r.Scores.OSM.Teams(ctx, games.OwnerID)
+	i := slices.IndexFunc(teams, func(t scoresync.Team) bool { return t.ID == in.teamID() })
+	if i < 0 {
+		return nil, explain(cmp.Or(err, scoresync.ErrNoTeam))
+	}
+	settings, err := r.Settings.Get(ctx, games)
+	if in.Body.Color != "" {
+		settings, err = r.Settings.Paint(ctx, games, teams[i].ID, in.Body.Color, nil)
+	}
+	return httpapi.Reply(toTeam(teams[i], settings)), explain(err)
 }
 
 func (r Routes) deleteTeam(ctx context.Context, in *TeamPath) (*struct{}, error) {
-	return nil, explain(r.Scores.Games.DeleteTeam(ctx, scores.LeaderOf(ctx).UserID, in.ID))
+	err := r.Scores.OSM.DeleteTeam(ctx, ownGames(ctx).OwnerID, in.teamID())
+	if err == nil {
+		_, err = r.Settings.Paint(ctx, ownGames(ctx), in.teamID(), "", nil)
+	}
+	return nil, explain(err)
 }
 
 func (r Routes) resetTeams(ctx context.Context, in *Repeatable) (*httpapi.Body[TeamList], error) {
-	if err := r.Scores.Games.ResetTeams(ctx, scores.LeaderOf(ctx).Account, in.Key); err != nil {
-		return nil, err
+	if err := r.Scores.OSM.ResetTeams(ctx, ownGames(ctx).OwnerID, in.Key); err != nil {
+		return nil, explain(err)
 	}
 	return r.listTeams(ctx, nil)
 }

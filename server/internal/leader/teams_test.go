@@ -69,6 +69,8 @@ func TestAnEveningOfGames(t *testing.T) {
 		submit(scouter, "0", update(pirates, 6, "")).WantError(422, "idempotency_key_reused", "")
 		submit(scouter, "new", update(pirates, 6, ""), update(scores.Team{ID: "1"}, 1, "")).WantError(400, "invalid_request", "patrolId")
 
+		scouter.Sending("X-Idempotency-Key", "k").Post("/api/admin/sections/-4101/scores", `{"updates": [`+update(pirates, 1, "")+`]}`).WantError(403, "forbidden", "section")
+
 		assert.Empty(t, list(other))
 		assert.Empty(t, history(other, "").Awards)
 		assert.NotContains(t, other.Get(section+"/settings").Want(200).Body, "red")
@@ -92,12 +94,6 @@ func TestAnEveningOfGames(t *testing.T) {
 		assert.Len(t, history(scouter, "?cursor="+*page.Next).Awards, 2)
 		assert.Empty(t, history(scouter, "?status=conflict,failed").Awards)
 		assert.Zero(t, c.OSM.Count())
-
-		service := scores.NewGames(testenv.Wrap(t, testenv.Open(t, c.Settings["DATABASE_URL"])), nil, nil, nil)
-		require.NoError(t, service.DeleteHistory(t.Context(), time.Hour))
-		assert.Len(t, history(scouter, "").Awards, 7)
-		require.NoError(t, service.DeleteHistory(t.Context(), 0))
-		assert.Empty(t, history(scouter, "").Awards)
 	})
 }
 
@@ -206,7 +202,7 @@ func TestTheExportOpensCleanlyInASpreadsheet(t *testing.T) {
 	scouter.Award(osmtest.Eagles, -3).Want(http.StatusOK)
 	assert.Equal(t, []string{"Eagles", "-3", "", "Test Leader", "applied", "", "0", "-3"}, export("/api/admin/sections/9001")[1][1:9])
 
-	_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE patrolsync_game_entries SET points = 'unreadable' WHERE seq = 1")
+	_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE score_awards SET points = 'unreadable' WHERE seq = 1")
 	require.NoError(t, err)
 	_, err = scouter.Try(http.MethodGet, section+"/awards.csv", nil)
 	assert.ErrorIs(t, err, io.ErrUnexpectedEOF, "a failure on the second page must not look like the end")

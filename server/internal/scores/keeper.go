@@ -2,7 +2,6 @@ package scores
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strconv"
 	"time"
@@ -11,54 +10,34 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
-// Keeper reads and changes the points of any section, and checks the caller's
-// right to it. It sends section 0, a leader's own game teams, to Games, and every
-// section that is in OSM to package scoresync.
+// Keeper is the library's service as the API sees it, in which a leader's game teams are their section 0.
 type Keeper struct {
 	OSM    *scoresync.Service
-	Games  *Games
 	Logger *slog.Logger
 }
 
 // Scores returns a section's totals.
 func (k Keeper) Scores(ctx context.Context, req patrolcache.Request) (scoresync.Scores, error) {
-	if req.SectionID == GameTeams {
-		return k.Games.scores(ctx, req.UserID)
-	}
+	req.SectionID = ScopeOf(req.UserID, req.SectionID).LedgerSection()
 	return k.OSM.Scores(ctx, req)
 }
 
 // History returns a page of a section's awards.
 func (k Keeper) History(ctx context.Context, req scoresync.HistoryRequest) (scoresync.Page, error) {
-	if req.SectionID == GameTeams {
-		return k.Games.history(ctx, req)
-	}
+	req.SectionID = ScopeOf(req.UserID, req.SectionID).LedgerSection()
 	return k.OSM.History(ctx, req)
 }
 
 // PointsSince returns, by patrol id, the points that have been awarded since a
 // time and not undone. It makes no call to OSM, and checks nobody's right.
 func (k Keeper) PointsSince(ctx context.Context, scope Scope, since time.Time) (map[int64]int64, error) {
-	if scope.SectionID == GameTeams {
-		return k.Games.pointsSince(ctx, scope.OwnerID, since)
-	}
-	return k.OSM.PointsSince(ctx, scope.SectionID, since)
-}
-
-// BlankNote deletes an award's note. Like Undo, it searches the game teams first.
-func (k Keeper) BlankNote(ctx context.Context, userID int64, awardID string) error {
-	if err := k.Games.blankNote(ctx, userID, awardID); !errors.Is(err, scoresync.ErrNotFound) {
-		return err
-	}
-	return k.OSM.BlankNote(ctx, userID, awardID)
+	return k.OSM.PointsSince(ctx, scope.LedgerSection(), since)
 }
 
 // Submit stores a submission. It also returns the section's totals afterwards,
 // if they can be had without a call to OSM.
 func (k Keeper) Submit(ctx context.Context, sub scoresync.Submission) (scoresync.Receipt, []scoresync.Score, error) {
-	if sub.SectionID == GameTeams {
-		return k.Games.submit(ctx, sub)
-	}
+	sub.SectionID = ScopeOf(sub.UserID, sub.SectionID).LedgerSection()
 	receipt, err := k.OSM.Submit(ctx, sub)
 	if err != nil {
 		return receipt, nil, err
@@ -66,12 +45,8 @@ func (k Keeper) Submit(ctx context.Context, sub scoresync.Submission) (scoresync
 	return receipt, k.cachedTotals(ctx, sub.SectionID), nil
 }
 
-// Undo takes an award back, and returns what Submit does. An award's id does not
-// say which section it is in, so the game teams are searched first.
+// Undo takes an award back, and returns what Submit does.
 func (k Keeper) Undo(ctx context.Context, req scoresync.UndoRequest) (scoresync.Receipt, []scoresync.Score, error) {
-	if receipt, totals, err := k.Games.undo(ctx, req); !errors.Is(err, scoresync.ErrNotFound) {
-		return receipt, totals, err
-	}
 	receipt, err := k.OSM.Undo(ctx, req)
 	if err != nil {
 		return receipt, nil, err

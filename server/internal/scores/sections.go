@@ -3,6 +3,7 @@ package scores
 import (
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
 // GameTeams is the id of the section that holds a leader's own teams.
@@ -21,6 +22,23 @@ func ScopeOf(userID, sectionID int64) Scope {
 		return Scope{OwnerID: userID}
 	}
 	return Scope{SectionID: sectionID}
+}
+
+// ScopeIn returns the scope of a section of the ledger.
+func ScopeIn(ledgerSection int64) Scope {
+	if ledgerSection < 0 {
+		return Scope{OwnerID: -ledgerSection}
+	}
+	return Scope{SectionID: ledgerSection}
+}
+
+// LedgerSection returns the scope's section in the ledger. For a negative SectionID,
+// which is no way to name game teams, it returns 0, a section that nobody has.
+func (s Scope) LedgerSection() int64 {
+	if s.SectionID == GameTeams {
+		return scoresync.GameSection(s.OwnerID)
+	}
+	return max(s.SectionID, 0)
 }
 
 // FindSection returns one of a leader's sections, their game teams included.

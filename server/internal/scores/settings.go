@@ -108,30 +108,24 @@ func (s *SettingsStore) Paint(ctx context.Context, scope Scope, patrolID int64, 
 }
 
 func (s *SettingsStore) update(ctx context.Context, scope Scope, change func(*Settings)) (settings Settings, err error) {
-	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		settings, err = updateSettings(ctx, tx, scope, change)
-		return cmp.Or(err, settings.check())
+	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) (err error) {
+		// The update that changes nothing locks the row.
+		if settings, err = scanSettings(tx.QueryRowContext(ctx, `
+			INSERT INTO patrolsync_section_settings (section_id, owner_id, settings) VALUES (?, ?, '{}')
+			ON CONFLICT (section_id, owner_id) DO UPDATE SET owner_id = excluded.owner_id RETURNING settings`, scope.SectionID, scope.OwnerID)); err != nil {
+			return err
+		}
+		change(&settings)
+		stored, err := json.Marshal(settings)
+		if err := cmp.Or(err, settings.check()); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET settings = ? WHERE section_id = ? AND owner_id = ?",
+			string(stored), scope.SectionID, scope.OwnerID)
+		return err
 	})
 	if err == nil {
 		s.changed(scope)
-	}
-	return settings, err
-}
-
-// updateSettings changes a section's settings within the caller's transaction. The caller announces the change.
-func updateSettings(ctx context.Context, tx bun.Tx, scope Scope, change func(*Settings)) (Settings, error) {
-	// The update that changes nothing locks the row.
-	settings, err := scanSettings(tx.QueryRowContext(ctx, `
-		INSERT INTO patrolsync_section_settings (section_id, owner_id, settings) VALUES (?, ?, '{}')
-		ON CONFLICT (section_id, owner_id) DO UPDATE SET owner_id = excluded.owner_id RETURNING settings`, scope.SectionID, scope.OwnerID))
-	if err != nil {
-		return settings, err
-	}
-	change(&settings)
-	stored, err := json.Marshal(settings)
-	if err == nil {
-		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET settings = ? WHERE section_id = ? AND owner_id = ?",
-			string(stored), scope.SectionID, scope.OwnerID)
 	}
 	return settings, err
 }
@@ -143,4 +137,21 @@ func scanSettings(row *sql.Row) (Settings, error) {
 	}
 	err := json.Unmarshal(stored, &settings)
 	return settings, err
+}
+
+// ForgetGames deletes the settings of a leader's game teams, and reports whether there were any.
+// The teams themselves are in the ledger.
+func ForgetGames(ctx context.Context, db *bun.DB, userID int64) (bool, error) {
+	return sqldb.Changed(db.ExecContext(ctx, "DELETE FROM patrolsync_section_settings WHERE section_id = 0 AND owner_id = ?", userID))
+}
+
+// GameOwners returns the ids of the leaders who have made game teams, each with an empty name.
+func GameOwners(ctx context.Context, db *bun.DB) (map[int64]string, error) {
+	var owners []int64
+	err := db.NewRaw("SELECT owner_id FROM patrolsync_section_settings WHERE section_id = 0").Scan(ctx, &owners)
+	names := make(map[int64]string, len(owners))
+	for _, userID := range owners {
+		names[userID] = ""
+	}
+	return names, err
 }

@@ -15,8 +15,7 @@ import (
 
 const (
 	signedInCookie = "patrolsync_signed_in"
-	// signedInLife is short because a first-release replica neither sets nor
-	// deletes the cookie, so an old one could name the wrong leader.
+	// signedInLife is short because signing out does not delete the cookie.
 	signedInLife = 5 * time.Minute
 	// maxCookieSections keeps the cookie well within the 4 kB that browsers take.
 	maxCookieSections = 100

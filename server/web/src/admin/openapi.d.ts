@@ -74,10 +74,7 @@ export interface paths {
         /** List the leader's game teams */
         get: operations["listTeams"];
         put?: never;
-        /**
-         * Make a game team, up to 50
-         * @description With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-         */
+        /** Make a game team, up to 50 */
         post: operations["createTeam"];
         delete?: never;
         options?: never;
@@ -94,10 +91,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /**
-         * Bring every game team back to 0
-         * @description With the optional header `X-Idempotency-Key`, a repeat changes nothing.
-         */
+        /** Bring every game team back to 0 */
         post: operations["resetTeams"];
         delete?: never;
         options?: never;
@@ -356,7 +350,7 @@ export interface paths {
         };
         /**
          * Export a section's awards for a spreadsheet
-         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. It takes the query parameters `include`, `from`, `to` and `term` of the list of awards.
+         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
          */
         get: operations["exportAwards"];
         put?: never;
@@ -798,7 +792,7 @@ export interface components {
              * Format: date-time
              * @description When the leader made it, which is before createdAt if it waited on a phone. Show this time.
              */
-            madeAt?: string;
+            madeAt: string;
             /** @description The reason in a leader's words. Absent once the award is applied. */
             message?: string;
             /**
@@ -1930,7 +1924,13 @@ export interface operations {
     createTeam: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /**
+                 * @description Optional. With the same value, a repeat changes nothing.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -2033,7 +2033,13 @@ export interface operations {
     resetTeams: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /**
+                 * @description Optional. With the same value, a repeat changes nothing.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -3910,7 +3916,28 @@ export interface operations {
     };
     exportAwards: {
         parameters: {
-            query?: never;
+            query?: {
+                /**
+                 * @description With osm, the changes of totals that were seen in OSM are listed too.
+                 * @example osm
+                 */
+                include?: string;
+                /**
+                 * @description The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
+                 * @example 2026-09-01
+                 */
+                from?: string;
+                /**
+                 * @description The last day, or the first instant that is left out.
+                 * @example 2026-12-18
+                 */
+                to?: string;
+                /**
+                 * @description A term's id, or current, in place of from and to.
+                 * @example current
+                 */
+                term?: string;
+            };
             header?: never;
             path: {
                 /**
