@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
@@ -15,8 +14,6 @@ import (
 
 const (
 	signedInCookie = "patrolsync_signed_in"
-	// signedInLife is short because signing out does not delete the cookie.
-	signedInLife = 5 * time.Minute
 	// maxCookieSections keeps the cookie well within the 4 kB that browsers take.
 	maxCookieSections = 100
 )
@@ -24,14 +21,15 @@ const (
 // whoSignedIn returns the cookie that tells the app who has just signed in. The
 // app opens from the phone's storage, perhaps with no signal, and would otherwise
 // take the new leader's taps for the last one's. It holds no secret, and the
-// server never reads it. Its reader is server/web/src/admin/sign-in.ts.
+// server never reads it. It lasts as long as the session, since a sign-in may end
+// on another page than the app. Its reader is server/web/src/admin/data/sign-in.ts.
 func (s *Auth) whoSignedIn(state string, profile osmclient.Profile) *http.Cookie {
 	sections := profile.Sections[:min(len(profile.Sections), maxCookieSections)]
 	value, _ := json.Marshal(map[string]any{ // Strings and numbers always marshal.
 		"state": state, "userId": profile.UserID, "name": profile.Name,
 		"sectionIds": httpapi.List(sections, func(s osmclient.Section) int64 { return s.ID }),
 	})
-	cookie := s.cookie(signedInCookie, home, url.PathEscape(string(value)), signedInLife)
+	cookie := s.cookie(signedInCookie, home, url.PathEscape(string(value)), s.cfg.Sessions.lifetime)
 	cookie.HttpOnly = false
 	return cookie
 }

@@ -18,7 +18,9 @@ func TestTheCallbackTellsTheAppWhoSignedIn(t *testing.T) {
 	address, err := url.Parse(callback)
 	require.NoError(t, err)
 
-	cookie := browser.Get(callback).Want(302).Cookie("patrolsync_signed_in")
+	reply := browser.Get(callback).Want(302)
+	cookie := reply.Cookie("patrolsync_signed_in")
+	assert.Equal(t, reply.Cookie("patrolsync_session").MaxAge, cookie.MaxAge, "the app may be opened long after the sign-in")
 	assert.False(t, cookie.HttpOnly)
 	assert.Equal(t, "/admin/", cookie.Path)
 	value, err := url.PathUnescape(cookie.Value)

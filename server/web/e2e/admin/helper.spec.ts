@@ -78,25 +78,34 @@ test("a leader makes a pass, and the helper joins, awards within its limit and u
   await context.close();
 });
 
-test("a first-release replica's 401 does not tell a helper that the pass has ended", async ({ page, demo }) => {
-  const phone = await newPhone(page);
-  await page.goto(String((await makePass(await demo.leader(), "Sam")).url));
+test("after a join whose reply was lost, the phone takes no tap until it knows whose it is", async ({ phone, page, demo }) => {
+  const { url } = await makePass(await demo.leader(), "Sam");
+  await page.route("**/api/admin/**", (route) => route.abort());
+  await page.route("**/redeem", loseReply);
+  await page.goto(String(url));
   await phone.tap("Join on this phone");
-  await expect(phone.total("Eagles")).toBeVisible();
-  await page.route("**/api/admin/**", (route) => route.fulfill({ status: 401, json: { error: "unauthorized", message: "You are not signed in. Open /admin/login." } }));
-  await phone.award("+5 Eagles");
-  await phone.until(() => phone.status.textContent()).toMatch(/1 award waiting.*being updated/);
-  await expect(phone.button("+5 Eagles")).toBeVisible();
-
-  // That replica cannot end the pass either, so the award must not be listed as left behind.
-  await page.route("**/admin/logout", (route) => route.fulfill({ status: 401, json: { error: "unauthorized", message: "You are not signed in." } }));
-  await phone.open("Settings");
-  await phone.tap("Sign out", "Yes, sign out");
-  await expect(page.getByRole("alert").last()).toContainText("being updated");
-  await expect(page.locator("body")).not.toContainText("has ended");
+  await expect(page.getByRole("alert")).toBeVisible();
+  await phone.tap("Not now");
+  await expect(phone.status).toContainText("Are you Test Leader?");
+  await expect(phone.button("+5 Eagles")).toBeDisabled();
+  await expect(phone.button("Other amount or reason…")).toBeDisabled();
 
   await page.unrouteAll();
+  await phone.until(() => page.locator(".who").textContent()).toBe("Sam");
+  await phone.award("+5 Eagles");
   await phone.until(() => demo.totals()).toEqual({ Eagles: 5 });
+  expect(await history(await demo.leader())).toMatchObject([{ userName: "Sam" }]);
+});
+
+test("a leader who tried to join with no signal can say who they are", async ({ phone, page, demo }) => {
+  await page.route("**/api/admin/**", (route) => route.abort());
+  await page.goto("/admin/#pass=unsent");
+  await phone.tap("Join on this phone");
+  await expect(page.getByRole("alert")).toBeVisible();
+  await phone.tap("Not now", "Yes");
+  await phone.award("+5 Eagles");
+  await page.unrouteAll();
+  await phone.endsAt(demo, { Eagles: 5 });
 });
 
 test("a pass whose reply was lost is listed beside the one made again, and can be ended", async ({ phone, page }) => {

@@ -6,7 +6,7 @@ import type { Tap } from "../../src/admin/data/db.ts";
 import { pack } from "../../src/admin/data/pack.ts";
 
 const taps = (n: number, change: Partial<Tap>): Tap[] =>
-  Array.from({ length: n }, (_, i) => ({ id: String(i), userId: 1, userName: "", sectionId: 9001, at: i, patrolId: "501", patrolName: "Eagles", points: 5, note: "", ...change }));
+  Array.from({ length: n }, (_, i) => ({ id: String(i), userId: 1, userName: "", sectionId: 9001, made: { at: i }, patrolId: "501", patrolName: "Eagles", points: 5, note: "", ...change }));
 
 test("the JS and CSS of the first screen are within 40 kB gzipped", () => {
   const built = join(import.meta.dirname, "../../built/admin");

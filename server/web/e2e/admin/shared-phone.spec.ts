@@ -1,8 +1,7 @@
 // Two leaders use one phone, and each tap is recorded as its own leader's.
 import type { Page } from "@playwright/test";
 import { expect, ids, type Demo } from "../demo.ts";
-import { test } from "./first-release.ts";
-import { gate, history, loseReply, loseRequest, submitURL, writes } from "./phone.ts";
+import { gate, history, loseReply, loseRequest, submitURL, test, writes } from "./phone.ts";
 
 const api = "**/api/admin/**";
 
@@ -38,37 +37,8 @@ for (const serviceWorkers of ["allow", "block"] as const) {
       await phone.endsAt(demo, { Eagles: 5, Hawks: 1 });
       expect(await whoAwarded(demo)).toEqual([`Other Leader ${ids.eagles}`, `Test Leader ${ids.hawks}`]);
     });
-
-    test("after a first-release replica's callback, it takes no tap until it knows", async ({ phone, page, demo, firstRelease }) => {
-      firstRelease.callback = true;
-      const release = await stall(page);
-      await demo.signIn(page, ids.otherLeader);
-      for (let loads = 0; loads < 2; loads++) {
-        await expect(phone.status).toContainText("Are you Test Leader?");
-        await expect(phone.button("+5 Eagles")).toBeDisabled();
-        await expect(phone.button("Other amount or reason…")).toBeDisabled();
-        await page.reload();
-      }
-      release();
-      await expect(page.locator(".who")).toHaveText("Other Leader");
-      await phone.choose("Scouts");
-      await phone.award("+5 Eagles");
-      await phone.endsAt(demo, { Eagles: 5 });
-      expect(await whoAwarded(demo)).toEqual([`Other Leader ${ids.eagles}`]);
-    });
   });
 }
-
-test("a leader who signs in again and loses the signal can say who they are", async ({ phone, page, demo, firstRelease }) => {
-  await phone.installed();
-  firstRelease.callback = true;
-  await page.route(api, (route) => route.abort());
-  await demo.signIn(page);
-  await phone.tap("Yes");
-  await phone.award("+5 Eagles");
-  await page.unrouteAll();
-  await phone.endsAt(demo, { Eagles: 5 });
-});
 
 test("a sign-in outside this tab counts from the next tap", async ({ phone, page, context, demo }) => {
   const release = await stall(page);

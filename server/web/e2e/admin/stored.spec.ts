@@ -3,12 +3,15 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Page } from "@playwright/test";
-import { expect, test as fresh, type Demo } from "../demo.ts";
+import type { Entry } from "../../src/admin/data/db.ts";
+import { expect, ids, test as fresh, type Demo } from "../demo.ts";
 import { dump, restore, type Dump } from "./database.ts";
-import { Phone, submitURL, test } from "./phone.ts";
+import { history, Phone, submitURL, test } from "./phone.ts";
 
 const directory = join(import.meta.dirname, "stored");
 const refusal = "The server of that day refused this.";
+
+const stored = (name: string): Dump => JSON.parse(readFileSync(join(directory, name), "utf8")) as Dump;
 
 /** Opens a dump in a browser that has not run the app: first with no server, then signed in. */
 async function opens(page: Page, demo: Demo, saved: Dump): Promise<void> {
@@ -19,6 +22,10 @@ async function opens(page: Page, demo: Demo, saved: Dump): Promise<void> {
   await page.route("**/api/**", (route) => route.abort());
   await page.goto(`${demo.url}/admin/`);
   for (const [patrol, total] of Object.entries({ Eagles: "5", Foxes: "5", Hawks: "0", Owls: "1" })) await expect(phone.total(patrol)).toHaveText(total);
+
+  const upgraded = await dump(page);
+  expect(upgraded.version).toBe(2);
+  expect(upgraded.stores["client-outbox"]?.values).toEqual(expect.arrayContaining([expect.objectContaining({ refusal, refusalStatus: expect.any(Number) })]));
 
   await page.unrouteAll();
   await demo.signIn(page);
@@ -59,5 +66,30 @@ test("this build opens what it stores", async ({ phone, page, context, browser, 
 fresh("every release has left a dump", () => expect(readdirSync(directory)).toContain("v1.json"));
 
 for (const name of readdirSync(directory)) {
-  fresh(`opens ${name}`, ({ page, demo }) => opens(page, demo, JSON.parse(readFileSync(join(directory, name), "utf8")) as Dump));
+  fresh(`opens ${name}`, ({ page, demo }) => opens(page, demo, stored(name)));
 }
+
+fresh("an undo queued in version 1 is sent after the award that it takes back", async ({ page, demo }) => {
+  const saved = stored("v1.json");
+  const outbox = saved.stores["client-outbox"]?.values as Entry[];
+  const submission = outbox[1];
+  outbox.push({ ...submission, seq: 4, key: "undo", changes: [], tries: 0, undo: { submission, index: 0, award: submission?.changes[0] } } as Entry);
+  await page.goto(`${demo.url}/docs`);
+  await restore(page, saved);
+  await demo.signIn(page);
+  const leader = await demo.leader();
+  await expect.poll(() => history(leader)).toContainEqual(expect.objectContaining({ patrolId: ids.foxes, points: 5, undoneBy: expect.any(String) }));
+});
+
+fresh("the service worker leaves the upgrade to a page, so that an open page can still store taps", async ({ page, context, demo }) => {
+  await page.goto(`${demo.url}/docs`);
+  await restore(page, stored("v2.json"));
+  const started = context.waitForEvent("serviceworker");
+  await page.goto(`${demo.url}/admin/manifest.webmanifest`);
+  await page.evaluate(() => navigator.serviceWorker.register("/admin/sw.js").then(() => undefined));
+  const outcome = await (await started).evaluate(
+    () => new Promise((resolve) => dispatchEvent(Object.assign(new Event("sync"), { waitUntil: (work: Promise<void>) => work.then(resolve, (error: unknown) => resolve(String(error))) }))),
+  );
+  expect(outcome).toContain("AbortError");
+  expect(await dump(page)).toEqual(stored("v2.json"));
+});

@@ -187,31 +187,3 @@ test("a blanked note leaves every award of its form, on the server and the phone
   await expect.poll(async () => JSON.stringify(await dump(page))).not.toContain(note);
   await expect(page.getByRole("dialog")).not.toContainText(note);
 });
-
-test("a first-release replica's answers are not passed off as a period, and its missing routes are explained", async ({ phone, page, demo }) => {
-  await submit(await demo.leader(), ids.scouts, [ids.owls, 4]);
-  const noRoute = { status: 404, json: { error: "not_found", message: "There is no such route." } };
-  await page.route("**/terms", (route) => route.fulfill(noRoute));
-  await page.route("**/awards.csv*", (route) => route.fulfill({ contentType: "text/csv", body: "Time,Patrol,Points\r\n" }));
-  await phone.open("History");
-  await page.getByLabel("Period").selectOption("Dates…");
-  await page.getByLabel("From").fill(daysAgo(2));
-  await phone.open("Export CSV");
-  await expect(page.getByRole("alert")).toContainText("Nothing was exported. The server is being updated");
-
-  await page.route("**/awards?*", async (route) => {
-    const { awards } = (await (await route.fetch({ url: route.request().url().replace(/&.*/, "") })).json()) as AwardPage;
-    await route.fulfill({ json: { awards: awards.map((award) => ({ ...award, madeAt: undefined })), next: null } });
-  });
-  await page.getByLabel("From").fill(daysAgo(-2));
-  await expect(page.locator(".empty")).toContainText("The server is being updated");
-  await page.getByLabel("Period").selectOption("All time");
-  await expect(page.locator(".award")).toContainText("Owls");
-
-  await page.route(standingsURL, writes((route) => route.fulfill(noRoute)));
-  await phone.open("Standings");
-  await phone.tap("End the term…");
-  await page.getByLabel("Name").fill("Autumn");
-  await phone.tap("Save the standings");
-  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("Nothing was saved. The server is being updated");
-});

@@ -89,29 +89,11 @@ test("an award that was undone stays undone when its refused submission is tried
   await phone.endsAt(demo, { Eagles: 5 });
 });
 
-test("an undo waits out a first-release replica, and holds up no award", async ({ phone, page, demo }) => {
-  await submit(await demo.leader(), ids.scouts, [ids.eagles, 5]);
-  await page.route(submitURL, loseReply);
-  await phone.award("+1 Hawks");
-  await phone.open("History");
-  await phone.tap("Undo +5 Eagles");
-  await phone.press(page.locator(".award", { hasText: "On this phone" }).getByRole("button", { name: "Undo +1 Hawks" }));
-
-  await page.route(undoURL, (route) => route.fulfill({ status: 404, json: { error: "not_found", message: "There is no such route." } }));
-  await page.route(submitURL, writes(async (route) => route.fulfill({ json: { ...((await (await route.fetch()).json()) as Receipt), awardIds: undefined } })));
-  await phone.open("Points");
-  await phone.award("+1 Foxes");
-  await phone.until(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 1, Hawks: 1 });
-  await expect(phone.status).toContainText(/2 awards waiting.*being updated/);
-  await page.unrouteAll({ behavior: "wait" });
-  await phone.endsAt(demo, { Foxes: 1 });
-});
-
-test("no Undo is offered on an award from before the upgrade", async ({ phone, page, demo }) => {
+test("no Undo is offered on an award that the server cannot undo", async ({ phone, page, demo }) => {
   await submit(await demo.leader(), ids.scouts, [ids.eagles, 5], [ids.foxes, 1]);
   await page.route(listURL, async (route) => {
     const list = (await (await route.fetch()).json()) as AwardPage;
-    await route.fulfill({ json: { ...list, awards: list.awards.map((award) => (award.points === 5 ? { ...award, undoable: undefined, madeAt: undefined } : award)) } });
+    await route.fulfill({ json: { ...list, awards: list.awards.map((award) => (award.points === 5 ? { ...award, undoable: undefined } : award)) } });
   });
   await phone.open("History");
   await expect(page.locator(".award")).toHaveCount(2);

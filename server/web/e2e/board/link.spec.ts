@@ -21,13 +21,6 @@ test("a link shows its section on a phone, leaves a pairing alone, and says when
   await expect.poll(() => board.clock.fastForward(10_000).then(() => rows(board))).toContainEqual(expect.stringMatching(/^1 Owls 1005/));
   for (const row of await board.getByRole("listitem").all()) await expect(row).toBeInViewport({ ratio: 0.99 });
 
-  // This is how a replica of the first release answers any link.
-  await board.context().route("**/api/v1/patrols", (route) => route.fulfill({ status: 401, json: { error: "unauthorized", message: "Pair it again." } }));
-  await askNow();
-  await expect(board.getByRole("status")).toContainText("Waiting for the server");
-  await board.screenshot({ path: info.outputPath("waiting.png") });
-  await board.context().unrouteAll();
-
   await leader.call("DELETE", `/links/${link.id}`);
   await askNow();
   await expect(board.getByRole("heading", { name: "This link has ended" })).toBeVisible();

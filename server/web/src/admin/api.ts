@@ -1,5 +1,4 @@
 import { noteServerTime } from "./data/age.ts";
-import { read } from "./data/db.ts";
 import { aboutLeader } from "./words.ts";
 
 /** A request that did not get this server's own success. */
@@ -76,17 +75,9 @@ async function exchange<T>(path: string, call: Call<T>): Promise<{ reply: Respon
   }
 }
 
-/** During an upgrade a first-release replica may answer, which lacks the newer routes and fields. */
-export const notUpgraded = (): Failure => new Failure("not_upgraded", "The server is being updated, and cannot do that yet.");
-
-const isHelper = async (): Promise<boolean> => Boolean((await read((tx) => tx.objectStore("account").get("current")))?.pass);
-
-async function failureOf({ ok, status, headers }: Response, body?: Record<string, unknown>): Promise<Failure> {
+function failureOf({ ok, status, headers }: Response, body?: Record<string, unknown>): Failure {
   const wait = Math.min(Number(headers.get("Retry-After")) * 1000 || 0, longestRetryAfterMs);
-  if (status === 404 && body?.message === "There is no such route.") return notUpgraded();
   if (!ok && typeof body?.error === "string" && /^[a-z_]+$/.test(body.error) && typeof body.message === "string") {
-    // A first-release replica refuses every helper, and names no field. The pass has not ended, and its awards will still be sent.
-    if (status === 401 && !body.field && (await isHelper())) return notUpgraded();
     const message = status === 401 ? "Your session has ended. Sign in, then try again." : aboutLeader(body.message);
     return new Failure(body.error, message, status, wait, typeof body.field === "string" ? body.field : undefined);
   }
@@ -98,7 +89,7 @@ async function failureOf({ ok, status, headers }: Response, body?: Record<string
 export async function request<T>(path: string, call: Call<T>): Promise<T> {
   const { reply, content } = await exchange(path, call);
   const body = parse(content);
-  if (!reply.ok || !(call.expect ? body && call.expect in body : body || reply.status === 204)) throw await failureOf(reply, body);
+  if (!reply.ok || !(call.expect ? body && call.expect in body : body || reply.status === 204)) throw failureOf(reply, body);
   noteServerTime(reply.headers.get("Date"));
   for (const listener of answerListeners) listener();
   return body as T;
@@ -107,7 +98,7 @@ export async function request<T>(path: string, call: Call<T>): Promise<T> {
 /** Fetches a CSV file whole, under the name that the server gives it. */
 export async function requestCSV(path: string): Promise<File> {
   const { reply, content } = await exchange(path, { timeoutMs: 6 * timeoutMs });
-  if (!reply.ok || !reply.headers.get("Content-Type")?.startsWith("text/csv")) throw await failureOf(reply, parse(content));
+  if (!reply.ok || !reply.headers.get("Content-Type")?.startsWith("text/csv")) throw failureOf(reply, parse(content));
   const disposition = reply.headers.get("Content-Disposition") ?? "";
   const encoded = /filename\*=utf-8''([^;]+)/i.exec(disposition)?.[1];
   const name = encoded ? decodeURIComponent(encoded) : /filename="?([^";]+)/.exec(disposition)?.[1];
@@ -122,4 +113,3 @@ export function asFailure(error: unknown): Failure {
 }
 
 export const sectionPath = (sectionId: number, rest: string): string => `/api/admin/sections/${sectionId}/${rest}`;
-

@@ -5,8 +5,7 @@ import { aboutLeader, listChanges } from "./words.ts";
 
 export const nameOf = (award: Award): string => award.patrolName || `Patrol ${award.patrolId}`;
 
-/** A first-release replica, and the replies kept from one, know only when the award arrived. */
-export const whenMade = ({ madeAt, createdAt }: Pick<Award, "createdAt"> & { madeAt?: string }): number => Date.parse(madeAt ?? createdAt);
+export const whenMade = ({ madeAt, createdAt }: Award): number => Date.parse(madeAt ?? createdAt);
 
 export const reasonOf = ({ message = "", userId, userName }: Award): string => aboutLeader(message, userId === state.account?.userId ? undefined : userName);
 

@@ -1,6 +1,6 @@
 // Reading, exporting and correcting a section's history.
 import { command, sendAllFor } from "./actions.ts";
-import { notUpgraded, requestCSV, sectionPath } from "./api.ts";
+import { requestCSV, sectionPath } from "./api.ts";
 import { whenMade } from "./awards.ts";
 import { startingWith, writeFor } from "./data/copies.ts";
 import { forgetBlankedReasons } from "./data/reasons.ts";
@@ -23,15 +23,10 @@ const queryOf = ({ query }: Period): string => (query ? `include=osm&${query}` :
 
 export const historyPath = (sectionId: number, period: Period): string => sectionPath(sectionId, `awards?limit=100&${queryOf(period)}`);
 
-/** A first-release replica ignores the period, and answers with the whole history. Its awards have no `madeAt`. */
-export const ignores = ({ awards }: AwardPage, { query }: Period): boolean => Boolean(query) && awards.some((award) => !("madeAt" in award));
-
 /** Saves a period of the history as a file, but never one that lacks awards from this phone. */
 export async function exportHistory(sectionId: number, period: Period): Promise<string> {
   await sendAllFor(sectionId, "The file");
   const file = await requestCSV(exportPath(sectionId, period));
-  // The first release's file, which would ignore the period, lacks the last columns.
-  if (period.query && !(await file.slice(0, 200).text()).includes("Undone by")) throw notUpgraded();
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: file.name });
   link.click();
   // Safari reads the file only once the leader has agreed to the download.

@@ -9,7 +9,7 @@ const ignore = (): void => undefined;
 
 export const opensOffline = "serviceWorker" in navigator;
 
-/** Whether a service worker was there to see the navigations that led to this page. */
+/** Whether a service worker served this page, and so can serve it again with no signal. */
 export const controlledAtLoad = opensOffline && Boolean(navigator.serviceWorker.controller);
 
 export function install(): void {

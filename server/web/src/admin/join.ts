@@ -1,5 +1,5 @@
 // How a helper's phone takes up a pass, whose address is /admin/#pass=TOKEN.
-import { asFailure, Failure, notUpgraded, request } from "./api.ts";
+import { asFailure, Failure, request } from "./api.ts";
 import { adoptHelper, doubt } from "./data/account.ts";
 import { randomId } from "./data/pack.ts";
 import { freeze } from "./data/taps.ts";
@@ -37,12 +37,12 @@ export async function join(token: string): Promise<void> {
   const key = localStorage.getItem(keyName) ?? randomId();
   localStorage.setItem(keyName, key);
   // If the reply is lost the cookie may still have changed, so no tab takes a tap until it is known whose that is.
-  await doubt(randomId());
+  await doubt();
   const call = { method: "POST", headers: { "X-Idempotency-Key": key }, body: { token }, expect: "csrfToken" } as const;
   const session = await request<Session>("/api/admin/passes/redeem", call).catch((error: unknown) => {
     const { status } = asFailure(error);
     if (status === 401 || status === 400) throw new Failure("pass_ended", "This pass has ended, or has been used on another phone. Ask a leader for a new one.");
-    throw status === 404 || status === 405 ? notUpgraded() : error;
+    throw error;
   });
   update({ linkFailure: undefined });
   await adoptHelper(session);

@@ -1,8 +1,7 @@
 // The page's part in learning who has signed in. data/account.ts explains the whole.
 import { asFailure } from "./api.ts";
-import { adopt, doubt, fetchSession, type SignIn } from "./data/account.ts";
+import { adopt, fetchSession, type SignIn } from "./data/account.ts";
 import { freeze } from "./data/taps.ts";
-import { controlledAtLoad } from "./install.ts";
 
 const cookieName = "patrolsync_signed_in";
 
@@ -23,14 +22,7 @@ export async function noticeSignIn(): Promise<void> {
   const signIn = newSignIn();
   if (!signIn) return;
   await adopt(signIn);
-  // Left in place, it could pass for a later sign-in that set no cookie.
   document.cookie = `${cookieName}=; Path=/admin/; Max-Age=0`;
-}
-
-/** Runs before the first screen is drawn. */
-export async function noticeSignInAtLoad(): Promise<void> {
-  if (!controlledAtLoad) await doubt();
-  await noticeSignIn();
 }
 
 /** Leaves for OSM only if the server answers, since the browser's own error page has no way back. */

@@ -5,12 +5,11 @@ import { accountIn } from "./data/copies.ts";
 import { read, type Account, type Entry, type Snapshot, type Tap } from "./data/db.ts";
 import { oldestFirst } from "./data/taps.ts";
 import type { Section } from "./types.ts";
-import type * as OtherScreens from "./ui/other-screens.ts";
 
 export interface State {
   loaded: boolean;
-  /** The screens other than Points, once their code has arrived. */
-  otherScreens?: typeof OtherScreens | "failed";
+  /** What became of the request for the code of the screens other than Points. */
+  otherScreens?: "loaded" | "failed";
   account?: Account;
   snapshots: Snapshot[];
   /** The signed-in leader's own. */
@@ -96,6 +95,8 @@ export function toast(message?: string): void {
 }
 
 export const notify = (notice?: string): void => update({ notice });
+
+export const rereadBoards = (): void => update({ boardsTick: state.boardsTick + 1 });
 
 export const unsent = (s: State): Entry[] => s.entries.filter((entry) => !entry.refusal);
 

@@ -10,8 +10,8 @@ import { freeze, timeToFreeze } from "./data/taps.ts";
 import { reloadIfUpdated, sendInBackground } from "./install.ts";
 import { Job } from "./job.ts";
 import { isLive, listen, stopListening } from "./live.ts";
-import { noticeSignIn, noticeSignInAtLoad } from "./sign-in.ts";
-import { load, onChange, sectionsOf, signedOut, snapshotOf, state, unsent, update } from "./state.ts";
+import { noticeSignIn } from "./sign-in.ts";
+import { load, onChange, rereadBoards, sectionsOf, signedOut, snapshotOf, state, unsent, update } from "./state.ts";
 import type { AwardPage, Scores, SectionList, Settings } from "./types.ts";
 
 const pollMs = { quiet: 60_000, busy: 5000 };
@@ -79,7 +79,7 @@ async function readSection({ userId, pass }: Account, sectionId: number): Promis
 let sectionsReadFor: string | undefined;
 /**
  * The account as it was when the page last came into view, if it was unconfirmed.
- * Any sign-in had ended by then, so the server's next answer settles it. A page
+ * Any joining had ended by then, so the server's next answer settles it. A page
  * that only looks on from another window could ask in the middle of one.
  */
 let toConfirm: Account | undefined;
@@ -180,7 +180,7 @@ export const reasonChecker = new Job(async () => {
 });
 
 function onEvent(type: string): void {
-  if (type !== "refresh-scores") update({ boardsTick: state.boardsTick + 1 });
+  if (type !== "refresh-scores") rereadBoards();
   // Another section's change can alter the counts in the header.
   if (type !== "refresh-boards" && !document.hidden) void reader.run();
 }
@@ -188,7 +188,7 @@ function onEvent(type: string): void {
 export async function wake(): Promise<void> {
   await noticeSignIn().catch(asFailure);
   await load();
-  toConfirm = state.account?.unconfirmed && state.account;
+  toConfirm = state.account?.unconfirmed ? state.account : undefined;
   sectionsReadFor = undefined;
   void freezer.run();
   void sender.run();
@@ -212,7 +212,7 @@ export async function endSession(): Promise<void> {
 }
 
 export async function start(): Promise<void> {
-  await noticeSignInAtLoad().catch(asFailure);
+  await noticeSignIn().catch(asFailure);
   onWrite(load);
   let token: string | undefined;
   // Every tab watches the stored taps and entries, so it also sends those that a closed tab left behind.

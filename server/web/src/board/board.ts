@@ -3,7 +3,7 @@ import { secondsLeft } from "../common/countdown.ts";
 import { authorize, fetchScores, fetchToken, type Grant } from "./api.ts";
 import { Pushes } from "./socket.ts";
 import { forget, load, loadGrant, save, saveGrant, type Kept } from "./storage.ts";
-import { timerAfter } from "./timer.ts";
+import { timerIn } from "./timer.ts";
 import { afterFetch, explain, type Show, type View } from "./view.ts";
 import { Alarm, Backoff, sleep } from "./waiting.ts";
 
@@ -78,8 +78,8 @@ async function follow({ token, snapshot, timer }: Kept, show: Show, alarm: Alarm
     token,
     (event) => {
       if (event.type === "refresh-scores" || event.type === "disconnect") alarm.ring();
-      else if (event.type !== "pong") {
-        update({ timer: timerAfter(view.timer ?? {}, event) });
+      else if (String(event.type).startsWith("timer-")) {
+        update({ timer: timerIn(event) });
         keep();
       } else if (secondsLeft(view.timer ?? {}, serverNow())) {
         // The pong may have corrected the clock that is kept with the timer.

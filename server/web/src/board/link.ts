@@ -21,8 +21,7 @@ export async function runLink(token: string, show: Show): Promise<void> {
     // A phone in a pocket asks for nothing.
     while (document.hidden) await alarm.sleep(askEvery);
     const reply = await fetchScores(token);
-    // A server of the first release refuses every link, and names no field.
-    if (!reply.ok && reply.code === "unauthorized" && reply.field) break;
+    if (!reply.ok && reply.code === "unauthorized") break;
     view = afterFetch(reply, view.snapshot);
     // The server's own advice is for leaders.
     if (!reply.ok && reply.code && view.trouble) view.trouble.advice = "The scores will appear here when they are back.";

@@ -17,7 +17,7 @@ export function keepShell(page: string): void {
     const replies = await Promise.all(
       paths.map(async (path) => {
         const reply = await fetch(path, { cache: "no-cache", redirect: "error" });
-        // A captive portal answers 200 too, and during a rollout a replica may have another build.
+        // A captive portal answers 200 too, and the server may have been upgraded since it sent this worker.
         if (!reply.ok || reply.headers.get("X-Shell-Version") !== SHELL_VERSION) throw new Error(`${path} is not of this build`);
         // An unread body would hold its connection, and the other requests would wait for ever.
         return [path, new Response(await reply.blob(), reply)] as const;

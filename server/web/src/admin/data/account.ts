@@ -1,12 +1,9 @@
 // Whose taps these are. The app opens with no request, as the leader whom it has
-// stored, so it must hear of every sign-in in some other way:
+// stored, so the server's callback leaves a cookie that names whoever has signed in.
 //
-// - The server's callback leaves a cookie that names the leader.
-// - A first-release replica leaves none. The service worker still sees the
-//   callback go by, and marks the stored leader as unconfirmed.
-// - With no service worker, every page load marks the leader so.
-//
-// An unconfirmed leader cannot award until the server, or the person holding the phone, says who it is.
+// A helper joins by a request, which changes the session even if its reply is lost.
+// Until that reply, the stored account is unconfirmed: it cannot award until the
+// server, or the person holding the phone, says who it is.
 import { request } from "../api.ts";
 import { gameSection } from "../game.ts";
 import type { Session } from "../types.ts";
@@ -56,19 +53,17 @@ async function accountOf(tx: Transaction, userId: number, name: string, sectionI
 /** Makes the leader who has just signed in the phone's. */
 export function adopt({ state, userId, name, sectionIds }: SignIn): Promise<void> {
   return write(async (tx) => {
-    const old = await accountIn(tx);
-    // With nobody stored there is nothing to tap yet. And if the service worker saw another sign-in, this cookie may be the older.
-    if (!old || (old.unconfirmed === "callback" && old.signIn !== state)) return;
+    // With nobody stored there is nothing to tap yet.
+    if (!(await accountIn(tx))) return;
     await save(tx, { ...(await accountOf(tx, userId, name, sectionIds)), csrfToken: "", needsLogin: false, signIn: state, unconfirmed: undefined });
   });
 }
 
-/** Records that someone may have signed in: in the sign-in with this state, or else unseen. */
-export function doubt(state?: string): Promise<void> {
+/** Records that the session may be about to become a helper's. */
+export function doubt(): Promise<void> {
   return write(async (tx) => {
     const account = await accountIn(tx);
-    if (!account || (state ? account.signIn === state : account.unconfirmed)) return;
-    await save(tx, { ...account, signIn: state ?? account.signIn, unconfirmed: state ? "callback" : "load" });
+    if (account) await save(tx, { ...account, signIn: randomId(), unconfirmed: true });
   });
 }
 

@@ -12,7 +12,7 @@ export interface Contact {
   skew: number;
 }
 
-/** A moment, by every clock that there was. What the first release stored has only `at`. */
+/** A moment, by every clock that there was. */
 export interface Stamp {
   /** By the phone's wall clock. */
   at: number;

@@ -64,11 +64,8 @@ export async function forgetSection(userId: number, sectionId: number): Promise<
 
 export const startingWith = (prefix: string): IDBKeyRange => IDBKeyRange.bound(prefix, `${prefix}\uffff`);
 
-/** A route has one copy. An earlier version may have kept it under another query, and that must not outlive a note that is blanked. */
-const keysOf = (path: string): IDBKeyRange | string => (path.includes("?") ? startingWith(path.replace(/\?.*/, "?")) : path);
-
 export async function saveReply(userId: number, path: string, reply: unknown): Promise<void> {
-  await writeFor(userId, (tx) => Promise.all([tx.objectStore("replies").delete(keysOf(path)), tx.objectStore("replies").put(reply, path)]));
+  await writeFor(userId, (tx) => tx.objectStore("replies").put(reply, path));
 }
 
-export const loadReply = (path: string): Promise<unknown> => read((tx) => tx.objectStore("replies").get(keysOf(path)));
+export const loadReply = (path: string): Promise<unknown> => read((tx) => tx.objectStore("replies").get(path));

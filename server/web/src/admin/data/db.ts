@@ -1,20 +1,15 @@
-// The stored format. A phone can come back after weeks with awards in it, so a
-// later version must upgrade this database in place, and never drop a queue.
-// The first release's app may have it open too, and cannot open a higher version,
-// so what has been added since is in optional fields.
+// The stored format. To change it, raise `version` and add a step to upgrade.ts.
 import { openDB, type DBSchema, type IDBPDatabase, type IDBPTransaction } from "idb";
 import type { Award, Pass, Patrol, Pending, Section, Settings } from "../types.ts";
 import type { Contact, Stamp } from "./age.ts";
+import { toVersion2 } from "./upgrade.ts";
 
 /** Whose an award is, and where it goes. */
 export interface Origin {
   userId: number;
   userName: string;
   sectionId: number;
-  /** When it was made, by this phone's clock. */
-  at: number;
-  /** The same moment, by the other clocks too. */
-  made?: Stamp;
+  made: Stamp;
   /** The most points in one award under the pass, if a helper made it. */
   passLimit?: number;
 }
@@ -41,7 +36,7 @@ export interface Entry extends Origin {
   /** Its place in the queue, which IndexedDB assigns. */
   seq?: number;
   key: string;
-  /** Empty for an undo, so that the first release's app cannot send one as an award. */
+  /** Empty for an undo. */
   changes: Change[];
   undo?: Undo;
   /** Counted before each request, so that 0 proves that the server has not seen it. */
@@ -121,10 +116,10 @@ export interface Account {
   /** The conflicts and failures that needsAttention counts. */
   questions?: { sectionId: number; awards: Award[] }[];
   contact?: Contact;
-  /** The OAuth state of the last sign-in seen on this phone. */
+  /** Names the last sign-in or joining seen on this phone. */
   signIn?: string;
-  /** Why someone else may have signed in since: see account.ts. */
-  unconfirmed?: "callback" | "load";
+  /** Whether the browser's session may have become someone else's since: see account.ts. */
+  unconfirmed?: boolean;
   /** The key of the newest entry of another leader's that this one has chosen to hide. */
   hiddenEntry?: string;
 }
@@ -152,16 +147,28 @@ interface Schema extends DBSchema {
 const stores = ["working-scores", "client-outbox", "account", "snapshots", "replies"] as const;
 export type Transaction<Mode extends IDBTransactionMode = "readwrite"> = IDBPTransaction<Schema, typeof stores, Mode>;
 
+const version = 2;
 let connection: Promise<IDBPDatabase<Schema>> | undefined;
 
 function connect(): Promise<IDBPDatabase<Schema>> {
-  return (connection ??= openDB<Schema>("patrolsync", 1, {
-    upgrade(db) {
-      db.createObjectStore("working-scores", { keyPath: "id" });
-      db.createObjectStore("client-outbox", { keyPath: "seq", autoIncrement: true });
-      db.createObjectStore("account");
-      db.createObjectStore("snapshots", { keyPath: "sectionId" });
-      db.createObjectStore("replies");
+  return (connection ??= openDB<Schema>("patrolsync", version, {
+    upgrade(db, from, _to, upgrading) {
+      const tx = upgrading as unknown as Transaction<"versionchange">;
+      // An abort is reported by openDB.
+      tx.done.catch(() => undefined);
+      // A new service worker starts while the page before it may still be in use, and that page could no longer store a tap.
+      if (!("document" in globalThis)) {
+        tx.abort();
+        return;
+      }
+      if (from < 1) {
+        db.createObjectStore("working-scores", { keyPath: "id" });
+        db.createObjectStore("client-outbox", { keyPath: "seq", autoIncrement: true });
+        db.createObjectStore("account");
+        db.createObjectStore("snapshots", { keyPath: "sectionId" });
+        db.createObjectStore("replies");
+      }
+      if (from < 2) toVersion2(tx).catch(() => abort(tx));
     },
     // A newer version of the app, in another tab, cannot upgrade the database until this connection closes.
     blocking: disconnect,

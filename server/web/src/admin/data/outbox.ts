@@ -1,6 +1,6 @@
 // Sends client-outbox. Any number of tabs and the service worker may do so at
 // once: each takes a section's oldest entry, and the server counts a second copy as the first.
-import { asFailure, Failure, intercepted, notUpgraded, request, sectionPath } from "../api.ts";
+import { asFailure, Failure, intercepted, request, sectionPath } from "../api.ts";
 import type { Patrol, Receipt, Submission } from "../types.ts";
 import { renewSession } from "./account.ts";
 import { ageOf, knowsServerTime, stamp, type Stamp } from "./age.ts";
@@ -21,11 +21,11 @@ interface Attempt {
 }
 
 /** Takes the signed-in leader's next entry, with the token that only their cookie matches. */
-function begin(mustWait: (entry: Entry) => boolean): Promise<Attempt | undefined> {
+function begin(stuckSections: Set<number>): Promise<Attempt | undefined> {
   return write(async (tx) => {
     const outbox = tx.objectStore("client-outbox");
     const account = await accountIn(tx);
-    const entry = (await outbox.getAll()).find((e) => e.userId === account?.userId && !e.refusal && !mustWait(e));
+    const entry = (await outbox.getAll()).find((e) => e.userId === account?.userId && !e.refusal && !stuckSections.has(e.sectionId));
     if (!account || !entry) return undefined;
     if (entry.tries++ === 0) entry.firstTry = stamp(account.contact);
     await outbox.put(entry);
@@ -34,15 +34,14 @@ function begin(mustWait: (entry: Entry) => boolean): Promise<Attempt | undefined
 }
 
 function headersOf(entry: Entry, csrfToken: string): Record<string, string> {
-  // The first release kept only `at`. As the time of a first try that is too early, which errs towards asking a leader.
-  const made = entry.made ?? { at: entry.at };
+  const { made, firstTry = made } = entry;
   const seconds = (since: Stamp): string => String(Math.round(ageOf(since) / 1000));
   const watched = entry.tries === 1 && !entry.queued && ageOf(made) < watchedMs;
   return {
     "X-CSRF-Token": csrfToken,
     "X-Sync-Mode": watched ? "interactive" : "background",
     "X-Award-Age": seconds(made),
-    ...(entry.tries > 1 && { "X-First-Attempt-Age": seconds(entry.firstTry ?? made) }),
+    ...(entry.tries > 1 && { "X-First-Attempt-Age": seconds(firstTry) }),
   };
 }
 
@@ -57,7 +56,7 @@ async function submit(entry: Entry, csrfToken: string): Promise<Receipt> {
 async function submitUndo(entry: Entry, undo: Undo, csrfToken: string): Promise<Receipt> {
   // Sending a submission again changes nothing, and its receipt has the award's id.
   const id = "awardId" in undo ? undo.awardId : (await submit({ ...undo.submission, tries: 2 }, csrfToken)).awardIds?.[undo.index];
-  if (!id) throw notUpgraded();
+  if (!id) throw intercepted();
   return request<Receipt>(`/api/admin/awards/${id}/undo`, { method: "POST", headers: headersOf(entry, csrfToken), expect: "batchId" });
 }
 
@@ -143,12 +142,11 @@ async function prepare(): Promise<void> {
 /** Sends the signed-in leader's entries. If any must wait, it throws the reason. */
 export async function drain(): Promise<void> {
   const stuckSections = new Set<number>();
-  const waitingUndos = new Set<string>();
   let failure: Failure | undefined;
   let tokenRenewed = false;
   try {
     await prepare();
-    for (let attempt; (attempt = await begin(({ sectionId, key }) => stuckSections.has(sectionId) || waitingUndos.has(key))); ) {
+    for (let attempt; (attempt = await begin(stuckSections)); ) {
       const { entry, csrfToken } = attempt;
       try {
         await accept(attempt, await (entry.undo ? submitUndo(entry, entry.undo, csrfToken) : submit(entry, csrfToken)));
@@ -159,11 +157,6 @@ export async function drain(): Promise<void> {
           // If the cookie is now another leader's, this makes it their turn.
           await renewSession();
           tokenRenewed = true;
-        } else if (error.code === "not_upgraded" && entry.undo) {
-          // This try is known to have done nothing, so it holds back neither later awards nor new totals.
-          await change(entry, (tx, stored) => tx.objectStore("client-outbox").put({ ...stored, tries: stored.tries - 1 }));
-          waitingUndos.add(entry.key);
-          failure = error;
         } else if (refusalStatuses.includes(error.status)) {
           await refuse(entry, error);
         } else {

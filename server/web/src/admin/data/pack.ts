@@ -39,14 +39,14 @@ export function merge(taps: Tap[]): Tap[] {
 export function pack(taps: Tap[]): Entry[] {
   const entries: Entry[] = [];
   const open = new Map<string, { entry: Entry; bytes: number }>();
-  for (const { userId, userName, sectionId, at, made, passLimit, patrolId, patrolName, points, note } of merge(taps)) {
+  for (const { userId, userName, sectionId, made, passLimit, patrolId, patrolName, points, note } of merge(taps)) {
     const change: Change = { patrolId, patrolName, points, note };
     const bytes = new TextEncoder().encode(JSON.stringify(change)).length;
     // A game team that has been deleted gets its whole submission refused, so each has its own.
     const group = `${userId} ${sectionId} ${sectionId === gameSection ? patrolId : ""}`;
     let last = open.get(group);
     if (!last || last.entry.changes.length === maxChanges || last.bytes + bytes > maxBytes) {
-      last = { entry: { key: randomId(), userId, userName, sectionId, at, made, passLimit, changes: [], tries: 0, queued: false }, bytes: 0 };
+      last = { entry: { key: randomId(), userId, userName, sectionId, made, passLimit, changes: [], tries: 0, queued: false }, bytes: 0 };
       open.set(group, last);
       entries.push(last.entry);
     }

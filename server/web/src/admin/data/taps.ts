@@ -10,11 +10,10 @@ const longestGatherMs = 15_000;
 const indexDigits = 4;
 
 /** The page's own timer breaks a tie, since the order in which taps are stored is that of their random ids. */
-export const oldestFirst = (taps: Tap[]): Tap[] => taps.sort((a, b) => a.at - b.at || (a.made?.uptime ?? 0) - (b.made?.uptime ?? 0));
+export const oldestFirst = (taps: Tap[]): Tap[] => taps.sort((a, b) => a.made.at - b.made.at || (a.made.uptime ?? 0) - (b.made.uptime ?? 0));
 
 export function originOf({ userId, name, contact, pass }: Account, sectionId: number): Origin {
-  const made = stamp(contact);
-  return { userId, userName: name, sectionId, at: made.at, made, passLimit: pass?.limit };
+  return { userId, userName: name, sectionId, made: stamp(contact), passLimit: pass?.limit };
 }
 
 export async function addTaps(account: Account, sectionId: number, changes: Change[]): Promise<void> {
@@ -48,7 +47,7 @@ export function undoTaps(taps: Tap[]): Promise<boolean> {
   });
 }
 
-function age({ at, offeredAt = at }: Tap, now: number): number {
+function age({ made, offeredAt = made.at }: Tap, now: number): number {
   // A tap from the future means that the clock was put back.
   return offeredAt > now ? Infinity : now - offeredAt;
 }

@@ -19,7 +19,7 @@ const mostSent = 100;
 
 /** Returns a helper's latest awards, newest first, once the server has taken this entry. */
 export function sentAfter(sent: Sent[], entry: Entry, awardIds?: string[]): Sent[] {
-  const added = entry.changes.map((change, i) => ({ ...change, id: changeId(entry, i), awardId: awardIds?.[i] ?? "", at: entry.at }));
+  const added = entry.changes.map((change, i) => ({ ...change, id: changeId(entry, i), awardId: awardIds?.[i] ?? "", at: entry.made.at }));
   return [...added.reverse(), ...sent.map((award) => (takesBack(entry, award) ? { ...award, undone: true } : award))].slice(0, mostSent);
 }
 

@@ -5,10 +5,9 @@ import { serverNow } from "../../common/clock.ts";
 import { command } from "../actions.ts";
 import { sectionPath } from "../api.ts";
 import type { components } from "../openapi.d.ts";
-import { sectionName, type ScreenProps } from "../state.ts";
+import { rereadBoards, sectionName, type ScreenProps } from "../state.ts";
 import { moment } from "../words.ts";
 import { Button, Confirm, useAction } from "./action.tsx";
-import { rereadBoards } from "./board-api.ts";
 import { useRemote } from "./hooks.ts";
 import { Problem } from "./parts.tsx";
 
@@ -44,7 +43,6 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
   const [days, setDays] = useState(1);
   const action = useAction();
   useRereadAt(display?.until);
-  // The first release's server has no such route.
   if (!display) return null;
 
   const change = (body: DisplayChange): void =>

@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { assume, serverNow } from "../../common/clock.ts";
-import { sectionsOf, type ScreenProps } from "../state.ts";
+import { rereadBoards, sectionsOf, type ScreenProps } from "../state.ts";
 import "../styles/boards.css";
 import type { Scoreboard, ScoreboardList } from "../types.ts";
 import { moment } from "../words.ts";
 import { Button, useAction } from "./action.tsx";
-import { boardsPath, change, complete, rereadBoards } from "./board-api.ts";
+import { boardsPath, change } from "./board-api.ts";
 import { JoinSheet, PairSheet, ShareSheet } from "./board-codes.tsx";
 import { DisplayCard } from "./board-display.tsx";
 import { BoardSheet, ShowNowSheet, type BoardSheetProps } from "./board-forms.tsx";
@@ -23,15 +23,14 @@ export function Boards({ s, sectionId }: ScreenProps): VNode {
   const { data, at = 0, failure } = useRemote<ScoreboardList>(boardsPath, "scoreboards", s.boardsTick + s.scoresTick);
   const [adding, setAdding] = useState<"pair" | "join">();
   const [open, setOpen] = useState<{ Sheet: BoardSheetType; id: string }>();
-  // The first release's server does not give its time.
-  const nowMs = (data as Partial<ScoreboardList> | undefined)?.nowMs ?? at;
+  const nowMs = data?.nowMs ?? at;
   // Until the socket's pings say better, as when the app is opened with no signal, the list tells the server's time.
   useMemo(() => assume(nowMs - at), [nowMs, at]);
   useRereadAtSwitch(data);
   if (!data) return <Missing what="your boards" failure={failure} />;
 
   const sections = sectionsOf(s.account);
-  const boards = data.scoreboards.map((board) => complete(board, sections, nowMs));
+  const boards = data.scoreboards;
   const opened = boards.find(({ id }) => id === open?.id);
   const shared = { sections, sectionId };
   return (

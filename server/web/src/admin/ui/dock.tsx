@@ -14,7 +14,7 @@ import { listChanges, moment, signed } from "../words.ts";
 import { AwardSheet } from "./award.tsx";
 
 function Refusal({ s, entry }: { s: State; entry: Entry }): VNode {
-  const { sectionId, refusal, refusalStatus = 403, undo, tries } = entry;
+  const { sectionId, refusal, refusalStatus, undo, tries } = entry;
   const teamGone = sectionId === gameSection && !snapshotOf(s, gameSection)?.patrols?.some(({ id }) => id === changesOf(entry)[0]?.patrolId);
   // A leader can be given a permission back. Any other refusal would only be repeated.
   const mayPass = refusalStatus === 403 && !teamGone;
@@ -23,7 +23,7 @@ function Refusal({ s, entry }: { s: State; entry: Entry }): VNode {
       <p>
         <b>Refused: {undo ? `undo of ${listChanges([undo.award])}` : listChanges(entry.changes)}</b>
         <small>
-          {sectionName(s, sectionId)}, {moment(entry.at)}. {teamGone ? "The team has been deleted." : refusal}{" "}
+          {sectionName(s, sectionId)}, {moment(entry.made.at)}. {teamGone ? "The team has been deleted." : refusal}{" "}
           {tries > 1 && !teamGone && "An earlier try may have got through: check History."}
         </small>
       </p>

@@ -4,11 +4,10 @@ import { useState } from "preact/hooks";
 import { command } from "../actions.ts";
 import { Failure, sectionPath, type Call } from "../api.ts";
 import { maxPoints } from "../data/pack.ts";
-import { sectionName, type ScreenProps } from "../state.ts";
+import { rereadBoards, sectionName, type ScreenProps } from "../state.ts";
 import type { Link, Pass } from "../types.ts";
 import { count, moment } from "../words.ts";
 import { Button, Confirm, useAction } from "./action.tsx";
-import { rereadBoards } from "./board-api.ts";
 import { useRemote } from "./hooks.ts";
 import { Field, NameField, Problem, Sheet } from "./parts.tsx";
 

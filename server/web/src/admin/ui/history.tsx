@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { asFailure, notUpgraded, request } from "../api.ts";
+import { asFailure, request } from "../api.ts";
 import { gameSection } from "../game.ts";
 import { isCounted, nameOf, reasonOf, whenMade } from "../awards.ts";
 import type { Account } from "../data/db.ts";
 import { forgetBlankedReasons } from "../data/reasons.ts";
 import { targetOf, undoAward } from "../data/undo.ts";
-import { blankNote, exportHistory, exportPath, givenWith, historyPath, ignores, withoutNotes, type Period } from "../history.ts";
+import { blankNote, exportHistory, exportPath, givenWith, historyPath, withoutNotes, type Period } from "../history.ts";
 import { rowsOf } from "../rows.ts";
 import { state, unsent, type ScreenProps } from "../state.ts";
 import type { Award, AwardPage } from "../types.ts";
@@ -58,8 +58,7 @@ function joinPages(first: AwardPage, loaded?: AwardPage): AwardPage {
 
 function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNode {
   const path = historyPath(sectionId, period);
-  const remote = useRemote<AwardPage>(path, "awards", s.scoresTick, !period.query);
-  const { data, at, failure } = remote.data && ignores(remote.data, period) ? { data: undefined, at: undefined, failure: notUpgraded() } : remote;
+  const { data, at, failure } = useRemote<AwardPage>(path, "awards", s.scoresTick, !period.query);
   const [loaded, setLoaded] = useState<AwardPage>();
   const [blanked, setBlanked] = useState<string[]>([]);
   const [older, exporting] = [useAction(), useAction()];
@@ -90,7 +89,6 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
 
   async function loadOlder({ awards, next }: AwardPage): Promise<void> {
     const more = await request<AwardPage>(`${path}&cursor=${encodeURIComponent(next ?? "")}`, { expect: "awards" });
-    if (ignores(more, period)) throw notUpgraded();
     setLoaded({ awards: [...awards, ...more.awards], next: more.next });
   }
 

@@ -10,8 +10,11 @@ import { Button, useAction } from "./action.tsx";
 import type * as OtherScreens from "./other-screens.ts";
 import { Empty, Missing, Problem } from "./parts.tsx";
 
+let screens: typeof OtherScreens | undefined;
+
 export async function fetchOtherScreens(): Promise<void> {
-  update({ otherScreens: await import("./other-screens.ts").catch(() => "failed" as const) });
+  screens = await import("./other-screens.ts").catch(() => undefined);
+  update({ otherScreens: screens ? "loaded" : "failed" });
 }
 
 /** Browsers remember an import that failed, so only a new page can try again. */
@@ -38,9 +41,7 @@ function NotLoaded(): VNode {
 export const later =
   (name: keyof typeof OtherScreens) =>
   (props: ScreenProps): VNode => {
-    const screens = props.s.otherScreens;
-    if (!screens) return <Missing what="this screen" />;
-    if (screens === "failed") return <NotLoaded />;
+    if (!screens) return props.s.otherScreens === "failed" ? <NotLoaded /> : <Missing what="this screen" />;
     const Screen = screens[name];
     return <Screen {...props} />;
   };

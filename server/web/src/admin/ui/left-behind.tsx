@@ -26,7 +26,7 @@ export const Stranded = ({ s, entries }: { s: State; entries: Entry[] }): VNode 
       {entries.map((entry) => (
         <small key={entry.key}>
           {s.account && `${sectionName(s, entry.sectionId)}, `}
-          {moment(entry.at)}: {changesOf(entry).map((change) => `${listChanges([change])} ${change.note}`.trim()).join(", ")}
+          {moment(entry.made.at)}: {changesOf(entry).map((change) => `${listChanges([change])} ${change.note}`.trim()).join(", ")}
         </small>
       ))}
     </p>
@@ -49,7 +49,7 @@ export function LeftBehind({ s, hideable }: { s: State; hideable?: boolean }): V
           This phone holds {countIn(leaders)} until {namesIn(leaders)} signs in here.
           {leaders.map((entry) => (
             <small key={entry.key}>
-              {moment(entry.at)}: {listChanges(changesOf(entry))}
+              {moment(entry.made.at)}: {listChanges(changesOf(entry))}
             </small>
           ))}
         </p>

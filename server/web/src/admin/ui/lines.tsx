@@ -34,11 +34,11 @@ export function phoneItems(s: State, sectionId: number): Item[] {
     .filter((entry) => entry.sectionId === sectionId)
     .flatMap((entry) =>
       changesOf(entry).map((change, i): Item => {
-        const item = { ...change, ...place, id: changeId(entry, i), at: Date.now() - ageOf(entry.made ?? entry) };
+        const item = { ...change, ...place, id: changeId(entry, i), at: Date.now() - ageOf(entry.made) };
         return entry.undo ? { ...item, note: `Undo of ${signed(-change.points)}` } : { ...item, undo: (account) => undoChange(account, entry, i) };
       }),
     );
-  return [...queued, ...merge(s.taps.filter((tap) => tap.sectionId === sectionId)).map((tap) => ({ ...tap, ...place }))].reverse();
+  return [...queued, ...merge(s.taps.filter((tap) => tap.sectionId === sectionId)).map((tap) => ({ ...tap, ...place, at: tap.made.at }))].reverse();
 }
 
 function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean }): VNode {

@@ -7,7 +7,7 @@ import type { Term } from "../types.ts";
 import { useRemote } from "./hooks.ts";
 import { Problem } from "./parts.tsx";
 
-/** Returns the section's terms that have started, newest first. A first-release replica lists none. */
+/** Returns the section's terms that have started, newest first. */
 export const useTerms = (sectionId: number): Term[] => useRemote<{ terms: Term[] }>(sectionPath(sectionId, "terms"), "terms", 0).data?.terms ?? [];
 
 interface Choice {

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { editSettings } from "../actions.ts";
 import { quickPointsOf, readAmount, typed } from "../amount.ts";
-import { Failure, notUpgraded } from "../api.ts";
+import { Failure } from "../api.ts";
 import type { State } from "../state.ts";
 import { signed } from "../words.ts";
 import { Button, useAction } from "./action.tsx";
@@ -13,10 +13,7 @@ const places = ["Left", "Middle", "Big button"];
 
 async function save(quickPoints: number[]): Promise<void> {
   if (new Set(quickPoints).size < places.length || quickPoints.includes(0)) throw new Failure("invalid_request", "Choose three different amounts, and not 0.");
-  await editSettings("settings", { quickPoints }).catch((error: unknown) => {
-    // The amounts are good, so it was a first-release replica that refused the field.
-    throw error instanceof Failure && error.status === 400 ? notUpgraded() : error;
-  });
+  await editSettings("settings", { quickPoints });
 }
 
 function QuickPointsSheet({ now, onClose }: { now: number[]; onClose: () => void }): VNode {

@@ -26,7 +26,6 @@ const inBrief: Record<string, string> = {
   points_unreadable: "OSM has no total for a patrol.",
   no_term: "No term has started in OSM.",
   internal_error: "The server had a fault.",
-  not_upgraded: "The server is being updated.",
   storage: "This phone's storage failed.",
 };
 

@@ -1,0 +1,31 @@
+// The steps from each version of the database to the next. A phone can come back
+// after weeks with awards in it, so each step keeps every tap and entry.
+import type { Stamp } from "./age.ts";
+import type { Account, Entry, Origin, Transaction } from "./db.ts";
+
+/** Version 1 had the phone's wall clock in `at`, and did not always have `made`. */
+function withStamp<T extends Origin>(stored: T): T {
+  const { at, made = { at }, ...rest } = stored as unknown as { at: number; made?: Stamp };
+  return { ...rest, made } as unknown as T;
+}
+
+function entryFromVersion1(stored: Entry): Entry {
+  const entry = withStamp(stored);
+  // This may be earlier than the first try really was, which errs towards asking a leader.
+  if (entry.tries > 0) entry.firstTry ??= entry.made;
+  // With its status unknown, a refusal is taken for one that can be tried again.
+  if (entry.refusal) entry.refusalStatus ??= 403;
+  if (entry.undo && "submission" in entry.undo) entry.undo.submission = entryFromVersion1(entry.undo.submission);
+  entry.heldUndos &&= entry.heldUndos.map(entryFromVersion1);
+  return entry;
+}
+
+export async function toVersion2(tx: Transaction<"versionchange">): Promise<void> {
+  const [taps, outbox, accounts] = [tx.objectStore("working-scores"), tx.objectStore("client-outbox"), tx.objectStore("account")];
+  for (const tap of await taps.getAll()) await taps.put(withStamp(tap));
+  for (const entry of await outbox.getAll()) await outbox.put(entryFromVersion1(entry));
+  const account: Account | undefined = await accounts.get("current");
+  if (account) await accounts.put({ ...account, unconfirmed: Boolean(account.unconfirmed) }, "current");
+  // These are copies that the server replaces at the next read, and they may lack fields that the screens need.
+  await tx.objectStore("replies").clear();
+}
