@@ -4,7 +4,7 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["built", "test-results", "src/admin/openapi.d.ts"] },
+  { ignores: ["built", "test-results", "src/admin/data/openapi.d.ts"] },
   js.configs.recommended,
   {
     files: ["**/*.ts", "**/*.tsx"],

@@ -10,10 +10,10 @@ out=$PWD
 [[ ${1:-} != check ]] || out=$tmp
 
 "${GO:-go}" run ../cmd/patrolsync openapi >"$tmp/openapi.json"
-npx openapi-typescript "$tmp/openapi.json" --output "$out/src/admin/openapi.d.ts"
+npx openapi-typescript "$tmp/openapi.json" --output "$out/src/admin/data/openapi.d.ts"
 BUILT=$out/built npm run --silent build
 
-for path in src/admin/openapi.d.ts built; do
+for path in src/admin/data/openapi.d.ts built; do
   diff -rq "$out/$path" "$path" || {
     echo "server/web/$path is stale: run make web, and commit the result." >&2
     exit 1

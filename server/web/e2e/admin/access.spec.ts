@@ -1,5 +1,5 @@
 // Who may come in, and what a leader keeps when OSM takes a section from them.
-import type { SectionList } from "../../src/admin/types.ts";
+import type { SectionList } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { submit, test } from "./phone.ts";

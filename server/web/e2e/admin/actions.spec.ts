@@ -1,6 +1,6 @@
 // Every action says that it worked or why not, and is harmless to repeat.
 import { readFile } from "node:fs/promises";
-import type { Settings } from "../../src/admin/types.ts";
+import type { Settings } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { addTeam, gate, loseReply, loseRequest, submitURL, test, writes } from "./phone.ts";
 

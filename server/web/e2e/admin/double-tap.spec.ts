@@ -1,6 +1,6 @@
 // Every button of every screen is tapped twice, and OSM and the server end as
 // after one tap. A test fails if it has seen a button that it did not tap.
-import type { Pass, Scoreboard, ScoreboardList, Settings, Team } from "../../src/admin/types.ts";
+import type { Pass, Scoreboard, ScoreboardList, Settings, Team } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { history, loseRequest, makeConflict, submit, submitURL, writes } from "./phone.ts";

@@ -1,6 +1,6 @@
 import type { Page } from "@playwright/test";
 import config from "../../playwright.config.ts";
-import type { Pass } from "../../src/admin/types.ts";
+import type { Pass } from "../../src/admin/data/types.ts";
 import { expect, ids, type Leader } from "../demo.ts";
 import { history, loseReply, loseRequest, Phone, submitURL, test } from "./phone.ts";
 

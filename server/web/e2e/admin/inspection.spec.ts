@@ -1,5 +1,5 @@
 import type { Locator, Page } from "@playwright/test";
-import type { Pass } from "../../src/admin/types.ts";
+import type { Pass } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { history, test } from "./phone.ts";

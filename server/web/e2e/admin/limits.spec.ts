@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { extname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "@playwright/test";
-import type { Tap } from "../../src/admin/data/db.ts";
-import { pack } from "../../src/admin/data/pack.ts";
+import type { Tap } from "../../src/admin/data/store/db.ts";
+import { pack } from "../../src/admin/data/store/pack.ts";
 
 const taps = (n: number, change: Partial<Tap>): Tap[] =>
   Array.from({ length: n }, (_, i) => ({ id: String(i), userId: 1, userName: "", sectionId: 9001, made: { at: i }, patrolId: "501", patrolName: "Eagles", points: 5, note: "", ...change }));

@@ -1,6 +1,6 @@
 import type { Locator, Page, Request, Route } from "@playwright/test";
-import { gatherMs, settleMs } from "../../src/admin/pace.ts";
-import type { Award, AwardPage } from "../../src/admin/types.ts";
+import { gatherMs, settleMs } from "../../src/admin/data/pace.ts";
+import type { Award, AwardPage } from "../../src/admin/data/types.ts";
 import { test as base, expect, ids, type Demo, type Leader } from "../demo.ts";
 
 export const submitURL = "**/api/admin/sections/*/scores";

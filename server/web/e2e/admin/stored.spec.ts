@@ -3,7 +3,7 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Page } from "@playwright/test";
-import type { Entry } from "../../src/admin/data/db.ts";
+import type { Entry } from "../../src/admin/data/store/db.ts";
 import { expect, ids, test as fresh, type Demo } from "../demo.ts";
 import { dump, restore, type Dump } from "./database.ts";
 import { history, Phone, submitURL, test } from "./phone.ts";

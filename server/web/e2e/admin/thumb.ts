@@ -1,5 +1,5 @@
 import type { Locator } from "@playwright/test";
-import { gatherMs, settleMs } from "../../src/admin/pace.ts";
+import { gatherMs, settleMs } from "../../src/admin/data/pace.ts";
 import { expect } from "../demo.ts";
 import { test as base, type Phone } from "./phone.ts";
 

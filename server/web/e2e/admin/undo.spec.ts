@@ -1,4 +1,4 @@
-import type { AwardPage, Receipt } from "../../src/admin/types.ts";
+import type { AwardPage, Receipt } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { addTeam, history, loseReply, loseRequest, submit, submitURL, test, writes } from "./phone.ts";
 

@@ -1,6 +1,6 @@
 // Tonight's points, hidden scores and the reveal: a leader's phone, the hall's television and a parent's link together.
 import { expect, type Page } from "@playwright/test";
-import { settleMs } from "../../src/admin/pace.ts";
+import { settleMs } from "../../src/admin/data/pace.ts";
 import { Phone } from "../admin/phone.ts";
 import { ids } from "../demo.ts";
 import { rows, scouts, test } from "./hall.ts";

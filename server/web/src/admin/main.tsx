@@ -1,11 +1,11 @@
 import { render } from "preact";
-import { keepFocus } from "./focus.ts";
-import { install } from "./install.ts";
-import { watchForPass } from "./join.ts";
-import { start } from "./sync.ts";
-import { guardTaps } from "./tap-guard.ts";
-import { App } from "./ui/app.tsx";
-import { fetchOtherScreens } from "./ui/later.tsx";
+import { keepFocus } from "./shell/focus.ts";
+import { install } from "./data/install.ts";
+import { watchForPass } from "./helpers/join.ts";
+import { start } from "./data/sync.ts";
+import { guardTaps } from "./shell/tap-guard.ts";
+import { App } from "./shell/app.tsx";
+import { fetchOtherScreens } from "./shell/later.tsx";
 import "./styles/base.css";
 import "./styles/frame.css";
 import "./styles/screens.css";

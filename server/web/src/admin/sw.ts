@@ -1,5 +1,5 @@
 import { keepShell } from "../common/shell.ts";
-import { drain } from "./data/outbox.ts";
+import { drain } from "./data/store/outbox.ts";
 
 declare const self: ServiceWorkerGlobalScope;
 

@@ -1,8 +1,8 @@
 // Everything that a leader asks of the server shows that it is busy, and then that it worked or why not.
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { asFailure, onAnswer, type Failure } from "../api.ts";
-import { notify, toast } from "../state.ts";
+import { asFailure, onAnswer, type Failure } from "../data/api.ts";
+import { notify, toast } from "../data/state.ts";
 import { Problem } from "./parts.tsx";
 
 export interface Action {

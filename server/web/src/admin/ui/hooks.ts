@@ -1,8 +1,8 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { asFailure, request, type Failure } from "../api.ts";
-import { loadReply, saveReply } from "../data/copies.ts";
-import { Job } from "../job.ts";
-import { state } from "../state.ts";
+import { asFailure, request, type Failure } from "../data/api.ts";
+import { loadReply, saveReply } from "../data/store/copies.ts";
+import { Job } from "../data/job.ts";
+import { state } from "../data/state.ts";
 
 export interface Remote<T> {
   data?: T;

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
-import { report } from "../actions.ts";
-import { updateAccount } from "../data/copies.ts";
-import type { Entry, Origin } from "../data/db.ts";
-import { discard } from "../data/outbox.ts";
-import { changesOf } from "../data/undo.ts";
-import { sectionName, type State } from "../state.ts";
-import { count, listChanges, moment } from "../words.ts";
+import { report } from "../data/actions.ts";
+import { updateAccount } from "../data/store/copies.ts";
+import type { Entry, Origin } from "../data/store/db.ts";
+import { discard } from "../data/store/outbox.ts";
+import { changesOf } from "../data/store/undo.ts";
+import { sectionName, type State } from "../data/state.ts";
+import { count, listChanges, moment } from "../data/words.ts";
 import { Confirm, useAction } from "./action.tsx";
 import { Problem } from "./parts.tsx";
 

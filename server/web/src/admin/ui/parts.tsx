@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
-import type { Failure } from "../api.ts";
-import type { Section } from "../types.ts";
+import type { Failure } from "../data/api.ts";
+import type { Section } from "../data/types.ts";
 
 const icons = {
   points: "M6 21V4m0 1 13 5-13 5",

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
-import { asFailure } from "../api.ts";
-import { loginPath, startSignIn } from "../sign-in.ts";
-import { toast } from "../state.ts";
+import { asFailure } from "../data/api.ts";
+import { loginPath, startSignIn } from "../data/sign-in.ts";
+import { toast } from "../data/state.ts";
 import { Button, useAction } from "./action.tsx";
 
 export function SignInButton({ text }: { text: string }): VNode {

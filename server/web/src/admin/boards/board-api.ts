@@ -1,0 +1,23 @@
+// The Boards screen's requests.
+import { command } from "../data/actions.ts";
+import { Failure, type Call } from "../data/api.ts";
+import type { components } from "../data/openapi.d.ts";
+import { rereadBoards } from "../data/state.ts";
+import type { Scoreboard, ScoreboardChange } from "../data/types.ts";
+
+export type Shown = components["schemas"]["Shown"];
+export type Night = components["schemas"]["Night"];
+
+export const boardsPath = "/api/admin/scoreboards";
+
+/** A refusal often means that the list on screen is out of date, and a change whose reply was lost may have been made. */
+export const send = <T>(path: string, call: Call<T>): Promise<T> => command(boardsPath + path, call).finally(rereadBoards);
+
+export const change = ({ id }: Scoreboard, body: ScoreboardChange): Promise<Scoreboard> => send(`/${id}`, { method: "PATCH", body, expect: "id" });
+
+/** Unpairs a board, or leaves it. One that is already gone, or no longer the leader's, counts as done. */
+export async function remove({ id }: Scoreboard): Promise<void> {
+  await send(`/${id}`, { method: "DELETE" }).catch((error: unknown) => {
+    if (!(error instanceof Failure && ["not_found", "forbidden"].includes(error.code))) throw error;
+  });
+}

@@ -1,0 +1,121 @@
+// What a section's boards and parents' links show of its scores: totals or tonight's points, hidden or being revealed.
+import type { VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { serverNow } from "../../common/clock.ts";
+import { command } from "../data/actions.ts";
+import { sectionPath } from "../data/api.ts";
+import type { components } from "../data/openapi.d.ts";
+import { rereadBoards, sectionName, type ScreenProps } from "../data/state.ts";
+import { moment } from "../data/words.ts";
+import { Button, Confirm, useAction } from "../ui/action.tsx";
+import { useRemote } from "../ui/hooks.ts";
+import { Problem } from "../ui/parts.tsx";
+
+type Display = components["schemas"]["Display"];
+type DisplayChange = components["schemas"]["DisplayChange"];
+
+const lengths = [
+  [1, "tonight"],
+  [3, "3 days"],
+  [8, "a week"],
+  [29, "4 weeks"],
+] as const;
+
+const ordinal = (place: number): string => `${place}${{ one: "st", two: "nd", few: "rd" }[new Intl.PluralRules("en", { type: "ordinal" }).select(place) as string] ?? "th"}`;
+
+const dayMs = 86_400_000;
+
+/** Returns the length that hides the scores for as long as they were to be hidden. */
+const daysUntil = (until = ""): number => Math.max(1, Math.ceil((Date.parse(until) - serverNow()) / dayMs) || 1);
+
+function nextStep({ revealed, nextPlace }: Display): string | undefined {
+  if (revealed === 0) return "Reveal last place";
+  if (nextPlace === 0) return undefined;
+  return nextPlace === 1 ? "Reveal the winner" : `Reveal ${ordinal(nextPlace)} place`;
+}
+
+export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
+  const path = sectionPath(sectionId, "display");
+  const { data, at = 0 } = useRemote<Display>(path, "revealed", s.boardsTick + s.scoresTick);
+  // The reply to a change is newer than the last read for a while, on a slow link.
+  const [reply, setReply] = useState<{ display: Display; at: number }>();
+  const display = reply && reply.at >= at ? reply.display : data;
+  const [days, setDays] = useState(1);
+  const action = useAction();
+  useRereadAt(display?.until);
+  if (!display) return null;
+
+  const change = (body: DisplayChange): void =>
+    action.run(() =>
+      command<Display>(path, { method: "PATCH", body, expect: "revealed" })
+        .then((changed) => setReply({ display: changed, at: Date.now() }))
+        .finally(rereadBoards),
+    );
+  const { tonight, hidden, until, revealed } = display;
+  const step = nextStep(display);
+  return (
+    <section class="card display" aria-label="What boards and links show">
+      <h2>{sectionName(s, sectionId)} on boards and links</h2>
+      <div class="buttons">
+        {[false, true].map((choice) => (
+          <Button key={String(choice)} action={action} aria-pressed={tonight === choice} disabled={revealed > 0} onClick={() => change({ tonight: choice })}>
+            {choice ? "Tonight’s points" : "Totals"}
+          </Button>
+        ))}
+      </div>
+      {hidden ? (
+        <>
+          <p class="note">
+            {step ? "The scores are hidden until" : "The winner stays up until"} {until && moment(until)}.
+          </p>
+          {/* A new key makes a new button for each step, which the second half of a double tap cannot press. The id passes the focus on to it. */}
+          {step && (
+            <Button key={revealed} id="reveal" action={action} class="primary" onClick={() => change({ reveal: revealed + 1 })}>
+              {step}
+            </Button>
+          )}
+          {step ? (
+            <Confirm action={action} text="Show all the scores" question="Every board and link will show them at once, with no reveal." onConfirm={() => change({ hidden: false })} />
+          ) : (
+            <Button action={action} onClick={() => change({ hidden: false })}>
+              Back to live scores
+            </Button>
+          )}
+          {revealed > 0 && (
+            <Button key="again" action={action} onClick={() => change({ hidden: true, days: daysUntil(until) })}>
+              Hide them again
+            </Button>
+          )}
+        </>
+      ) : (
+        <div class="fields">
+          <label>
+            Hide for
+            <select value={days} onChange={(event) => setDays(Number(event.currentTarget.value))}>
+              {lengths.map(([value, words]) => (
+                <option key={value} value={value}>
+                  {words}
+                </option>
+              ))}
+            </select>
+          </label>
+          <Button action={action} onClick={() => change({ hidden: true, days })}>
+            Hide the scores
+          </Button>
+        </div>
+      )}
+      <Problem text={action.error} />
+    </section>
+  );
+}
+
+/** Reads the display again when it ends by itself, which the server does not announce. */
+function useRereadAt(until?: string): void {
+  useEffect(() => {
+    const wait = Date.parse(until ?? "") - serverNow() + 500;
+    // A timer of over 24 days would fire at once.
+    if (!(wait < dayMs)) return;
+    const timer = setTimeout(rereadBoards, wait);
+    return () => clearTimeout(timer);
+  }, [until]);
+}

@@ -1,0 +1,107 @@
+// The operations that the screens call: awarding, undoing, and changes that need the server.
+import { asFailure, Failure, request, sectionPath, type Call } from "./api.ts";
+import { gameSection } from "./game.ts";
+import { renewSession } from "./store/account.ts";
+import { renewScores, saveSettings, updateAccount } from "./store/copies.ts";
+import type { Account, Change } from "./store/db.ts";
+import { addTaps, freeze, lastAction, undoTaps } from "./store/taps.ts";
+import { keepStorage } from "./install.ts";
+import { onPhone } from "./rows.ts";
+import { newSignIn, noticeSignIn } from "./sign-in.ts";
+import { notify, snapshotOf, state, toast, update } from "./state.ts";
+import { endSession, reader, sender } from "./sync.ts";
+import type { Scores, Settings } from "./types.ts";
+import { aboutLeader, count, listChanges, moment } from "./words.ts";
+
+export const report = (error: unknown): void => notify(asFailure(error).message);
+
+/** Stores something in the name of whoever is known to be signed in, in the section on the screen. */
+export async function asLeader(store: (account: Account, sectionId: number) => Promise<void>): Promise<void> {
+  const shown = state;
+  // Another tab may have signed someone in. Nothing is awaited otherwise, so that a tap survives a page that is closing.
+  if (newSignIn()) await noticeSignIn();
+  const { account, sectionId } = state;
+  if (!account || account.unconfirmed) throw new Failure("unconfirmed", "The app does not know yet who is signed in.");
+  const sameSection = sectionId === shown.sectionId && (sectionId !== gameSection || account.userId === shown.account?.userId);
+  if (sectionId === undefined || !sameSection) throw new Failure("changed", `${account.name} has signed in on this phone.`);
+  await store(account, sectionId);
+}
+
+export function award(changes: Change[]): void {
+  toast();
+  asLeader((account, sectionId) => addTaps(account, sectionId, changes)).catch((error: unknown) => notify(`${listChanges(changes)} was not saved. ${asFailure(error).message}`));
+  keepStorage();
+}
+
+export function undoLastAction(): void {
+  const taps = lastAction(state.taps);
+  undoTaps(taps).then((inTime) => toast(inTime ? `Undone: ${listChanges(taps)}` : "That had just been sent. Undo it in History."), report);
+}
+
+export function chooseSection(sectionId: number): void {
+  update({ sectionId, scoresFailure: undefined });
+  if (state.account) updateAccount(state.account.userId, { lastSectionId: sectionId }).catch(report);
+  void reader.run();
+}
+
+/** Makes a change that needs the server now, as the leader on screen and never as another. */
+export async function command<T>(path: string, call: Call<T>): Promise<T> {
+  const { account } = state;
+  const send = (token = ""): Promise<T> => request(path, { method: "POST", ...call, headers: { ...call.headers, "X-CSRF-Token": token } });
+  try {
+    return await send(account?.csrfToken);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    if (error.status === 401) update({ linkFailure: error });
+    if (error.code !== "csrf_invalid") throw error;
+    const now = await renewSession();
+    if (now.userId !== account?.userId) throw new Failure(error.code, `${now.name} has signed in on this phone, so nothing was changed.`);
+    return send(now.csrfToken);
+  }
+}
+
+/** Has the server read OSM now, and throws the reason if it did not. */
+export async function readOSM(): Promise<void> {
+  const { account, sectionId } = state;
+  if (!account || sectionId === undefined) return;
+  const scores = command<Scores>(sectionPath(sectionId, "refresh"), { expect: "patrols" });
+  try {
+    await renewScores(account.userId, sectionId, () => scores);
+    const { notRefreshed, fetchedAt } = await scores;
+    if (notRefreshed) throw new Failure(notRefreshed.reason, `${aboutLeader(notRefreshed.message)} These totals are from ${moment(fetchedAt)}.`);
+    update({ unrefreshed: undefined });
+  } catch (error) {
+    update({ unrefreshed: snapshotOf(state, sectionId)?.fetchedAt });
+    throw error;
+  } finally {
+    void reader.run();
+  }
+}
+
+/** Sends a section's awards now. If any stay on this phone, it throws that `what` would miss them. */
+export async function sendAllFor(sectionId: number, what: string): Promise<void> {
+  await freeze("all");
+  await sender.run();
+  const waiting = onPhone(state, sectionId).length;
+  const why = state.sendFailure;
+  if (waiting > 0) throw new Failure(why?.code ?? "waiting", `${what} would miss ${count(waiting, "award")} still on this phone. ${why?.message ?? ""}`);
+}
+
+/** Changes one setting. The rest are not sent, since the section's other leaders may be changing those. */
+export async function editSettings(part: string, body: object): Promise<void> {
+  const { account, sectionId } = state;
+  if (!account || sectionId === undefined) return;
+  await saveSettings(account.userId, sectionId, await command<Settings>(sectionPath(sectionId, part), { method: "PUT", body, expect: "patrolColors" }));
+}
+
+export async function signOut(): Promise<void> {
+  await freeze("all");
+  // Signing out ends a helper's pass, so this is their awards' last chance.
+  if (state.account?.pass) await sender.run();
+  try {
+    await command("/admin/logout", {});
+  } catch (error) {
+    if (!(error instanceof Failure) || error.status !== 401) throw error;
+  }
+  await endSession();
+}

@@ -1,0 +1,138 @@
+// A section's passes, with which helpers award points, and its links, with which anyone reads the scores.
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { command } from "../data/actions.ts";
+import { Failure, sectionPath, type Call } from "../data/api.ts";
+import { maxPoints } from "../data/store/pack.ts";
+import { rereadBoards, sectionName, type ScreenProps } from "../data/state.ts";
+import type { Link, Pass } from "../data/types.ts";
+import { count, moment } from "../data/words.ts";
+import { Button, Confirm, useAction } from "../ui/action.tsx";
+import { useRemote } from "../ui/hooks.ts";
+import { Field, NameField, Problem, Sheet } from "../ui/parts.tsx";
+
+const kinds = {
+  passes: { noun: "pass", title: "Helpers' passes", about: "A helper with no OSM login can award points here, and nothing else." },
+  links: { noun: "link", title: "Links for parents", about: "Anyone with a link can read these scores." },
+};
+
+type Kind = keyof typeof kinds;
+type Props = ScreenProps & { kind: Kind };
+
+const hourChoices = [1, 3, 6, 24, 72, 168, 336];
+
+/** The server announces a change of these lists as it does one of the boards. A change whose reply was lost may have been made too. */
+const send = <T,>(path: string, call: Call<T>): Promise<T> => command(path, call).finally(rereadBoards);
+
+function QRCode({ rows }: { rows: string[] }): VNode {
+  const squares = rows.flatMap((row, y) => Array.from(row, (square, x) => (square === "1" ? `M${x} ${y}h1v1h-1z` : "")));
+  return (
+    <svg class="qr" role="img" aria-label="QR code" viewBox={`0 0 ${rows.length} ${rows.length}`}>
+      <path d={squares.join("")} />
+    </svg>
+  );
+}
+
+function NewGrant({ s, sectionId, kind, onClose }: Props & { onClose: () => void }): VNode {
+  const action = useAction({ fields: ["name", "limit"] });
+  const [name, setName] = useState(kind === "links" ? "Parents" : "");
+  const [hours, setHours] = useState(3);
+  const [limit, setLimit] = useState("50");
+  const [made, setMade] = useState<Link>();
+  const { noun } = kinds[kind];
+
+  async function make(): Promise<void> {
+    const most = Number(limit);
+    if (!Number.isInteger(most) || most < 1 || most > maxPoints) throw new Failure("invalid_request", `Give a whole number from 1 to ${maxPoints}.`, 400, 0, "limit");
+    setMade(await send<Link>(sectionPath(sectionId, kind), { body: kind === "passes" ? { name, hours, limit: most } : { name }, expect: "url" }));
+  }
+
+  if (made) {
+    return (
+      <Sheet title={`${made.name}: ${sectionName(s, sectionId)}`} onClose={onClose} onSubmit={onClose}>
+        <QRCode rows={made.qr ?? []} />
+        <p class="address">{made.url}</p>
+        <small>
+          Have them scan this, or send them the address. {kind === "passes" && "It works on one phone. "}It is shown only now.
+        </small>
+        <button class="primary">Done</button>
+      </Sheet>
+    );
+  }
+  return (
+    <Sheet title={`New ${noun}: ${sectionName(s, sectionId)}`} onClose={onClose} onSubmit={() => action.run(make)}>
+      <NameField value={name} problem={action.problemWith("name")} onChange={setName} />
+      {kind === "passes" && (
+        <>
+          <label>
+            Lasts for
+            <select value={hours} onChange={(event) => setHours(Number(event.currentTarget.value))}>
+              {hourChoices.map((choice) => (
+                <option key={choice} value={choice}>
+                  {choice < 24 ? count(choice, "hour") : count(choice / 24, "day")}
+                </option>
+              ))}
+            </select>
+          </label>
+          <Field label="Most points in one award" problem={action.problemWith("limit")}>
+            {(marks) => <input {...marks} required inputMode="numeric" autocomplete="off" value={limit} onInput={(event) => setLimit(event.currentTarget.value)} />}
+          </Field>
+        </>
+      )}
+      <Problem text={action.error} />
+      <Button action={action} class="primary">
+        Make the {noun}
+      </Button>
+    </Sheet>
+  );
+}
+
+function Grant({ grant, kind }: { grant: Pass | Link; kind: Kind }): VNode {
+  const action = useAction();
+  const { noun } = kinds[kind];
+  const end = (): Promise<unknown> =>
+    send(`/api/admin/${kind}/${grant.id}`, { method: "DELETE" }).catch((error: unknown) => {
+      // Another leader has ended it, or an earlier try whose reply was lost.
+      if (!(error instanceof Failure) || error.code !== "not_found") throw error;
+    });
+  const question = kind === "passes" ? "Awards that are still on the helper's phone will not be sent." : "It will stop working for everyone who has it.";
+  return (
+    <div class="night stack" role="group" aria-label={grant.name}>
+      <p>
+        <b>{grant.name}</b>
+        <small>
+          {"limit" in grant && `${grant.redeemed ? "In use" : "Not used yet"}. Up to ${count(grant.limit, "point")}, until ${moment(grant.expiresAt)}. `}
+          Made by {grant.madeBy}, {moment(grant.createdAt)}.
+        </small>
+      </p>
+      <Confirm action={action} text={`End the ${noun}`} question={question} onConfirm={() => action.run(end, `The ${noun} has ended.`)} />
+      <Problem text={action.error} />
+    </div>
+  );
+}
+
+function GrantList({ s, sectionId, kind }: Props): VNode {
+  const { data, failure } = useRemote<Record<Kind, (Pass | Link)[]>>(sectionPath(sectionId, kind), kind, s.boardsTick + s.scoresTick);
+  const [adding, setAdding] = useState(false);
+  const { noun, title, about } = kinds[kind];
+  return (
+    <section class="card">
+      <div>
+        <h2>{title}</h2>
+        <small>
+          {about} {failure && "This list could not be read just now."}
+        </small>
+      </div>
+      {data?.[kind].map((grant) => <Grant key={grant.id} grant={grant} kind={kind} />)}
+      <button onClick={() => setAdding(true)}>Make a {noun}</button>
+      {adding && <NewGrant s={s} sectionId={sectionId} kind={kind} onClose={() => setAdding(false)} />}
+    </section>
+  );
+}
+
+export const Grants = (props: ScreenProps): VNode => (
+  <>
+    <GrantList {...props} kind="passes" />
+    <GrantList {...props} kind="links" />
+  </>
+);

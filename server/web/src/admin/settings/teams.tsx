@@ -1,0 +1,127 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { colourPatrols, colours } from "../../common/colours.ts";
+import { command, editSettings } from "../data/actions.ts";
+import { Failure, type Call } from "../data/api.ts";
+import { gameSection } from "../data/game.ts";
+import { discard } from "../data/store/outbox.ts";
+import { randomId } from "../data/store/pack.ts";
+import type { Row } from "../data/rows.ts";
+import { reader } from "../data/sync.ts";
+import type { Colour, Team } from "../data/types.ts";
+import { Button, Confirm, useAction } from "../ui/action.tsx";
+import { NameField, Problem, Sheet } from "../ui/parts.tsx";
+
+const changeTeams = <T,>(path: string, call: Call<T>): Promise<T> => command(`/api/admin/adhoc/patrols${path}`, call);
+
+const editTeam = (id: string, body: Partial<Team>): Promise<Team> => changeTeams<Team>(`/${id}`, { method: "PATCH", body, expect: "id" });
+
+/** The key is the same for each Save of one form, so a Save after a lost reply finds the team that the first made. */
+async function addTeam(key: string, name: string, color: Colour): Promise<void> {
+  const team = await changeTeams<Team>("", { headers: { "X-Idempotency-Key": key }, body: { name, color }, expect: "id" });
+  if (team.name !== name.trim() || team.color !== color) await editTeam(team.id, { name, color });
+}
+
+async function deleteTeam(id: string): Promise<void> {
+  await changeTeams(`/${id}`, { method: "DELETE" }).catch((error: unknown) => {
+    // An earlier try, whose reply was lost, has deleted it.
+    if (!(error instanceof Failure) || error.code !== "not_found") throw error;
+  });
+  await discard(({ sectionId }, patrolIds) => sectionId === gameSection && patrolIds.includes(id));
+}
+
+const coloursOf = (rows: Row[]): Record<string, Colour> => Object.fromEntries(rows.map(({ id, colour }) => [id, colour]));
+
+/** The colour in a new team's name, as in "Blue Team", or else one that no other team has. */
+function colourFor(name: string, others: Row[]): Colour {
+  const [team] = colourPatrols([{ id: "", name }, ...others], coloursOf(others));
+  return team?.colour ?? "red";
+}
+
+/** Edits a patrol's colour, or all of a game team. With no row it makes a team. */
+function PatrolSheet({ row, rows, game, onClose }: { row?: Row; rows: Row[]; game: boolean; onClose: () => void }): VNode {
+  const action = useAction({ fields: ["name"] });
+  const [{ key, others }] = useState(() => ({ key: randomId(), others: rows }));
+  // Only what was edited is sent, so that a change made meanwhile on another phone stands.
+  const [edits, setEdits] = useState<{ name?: string; color?: Colour }>({});
+  const name = edits.name ?? row?.name ?? "";
+  const color = edits.color ?? row?.colour ?? colourFor(name, others);
+  const send = (work: () => Promise<unknown>, done: string): void => action.run(() => work().then(() => reader.run().then(onClose)), done);
+
+  async function save(): Promise<unknown> {
+    if (name.trim() === "") throw new Failure("invalid_request", "Give the team a name.", 400, 0, "name");
+    if (!row) return addTeam(key, name, color);
+    if (game) return editTeam(row.id, edits);
+    // Patrols with no colour of their own are given the one they show, or this choice could move their defaults.
+    return edits.color && editSettings(`settings/colors/${row.id}`, { color, others: coloursOf(rows) });
+  }
+
+  return (
+    <Sheet title={row?.name ?? "New team"} onClose={onClose} onSubmit={() => send(save, "Saved.")}>
+      {game && <NameField value={name} problem={action.problemWith("name")} onChange={(name) => setEdits({ ...edits, name })} />}
+      <div class="chips" role="radiogroup" aria-label="Colour">
+        {colours.map((colour) => (
+          <label key={colour} class={`chip colour ${colour}`}>
+            <input type="radio" name="colour" checked={colour === color} onChange={() => setEdits({ ...edits, color: colour })} />
+            {colour}
+          </label>
+        ))}
+      </div>
+      <Problem text={action.error} />
+      <Button action={action} class="primary">
+        Save
+      </Button>
+      {game && row && <Confirm action={action} text="Delete" question="The team and its points will be gone." onConfirm={() => send(() => deleteTeam(row.id), `${row.name} is deleted.`)} />}
+    </Sheet>
+  );
+}
+
+export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
+  const reset = useAction();
+  const [editing, setEditing] = useState<{ row?: Row }>();
+  const waiting = rows.some((row) => row.onPhone !== undefined);
+  const [resetKey, setResetKey] = useState(randomId);
+
+  async function resetScores(): Promise<void> {
+    await changeTeams<{ patrols: Team[] }>("/reset", { headers: { "X-Idempotency-Key": resetKey }, expect: "patrols" });
+    setResetKey(randomId());
+    await reader.run();
+  }
+
+  return (
+    <section class="card">
+      <div>
+        <h2>{game ? "Game teams" : "Patrol colours"}</h2>
+        <small>{game ? "Private to you, and never sent to OSM." : "Shared with this section's leaders and boards."}</small>
+      </div>
+      {rows.length > 0 && (
+        <ul class="chips">
+          {rows.map((row) => (
+            <li key={row.id}>
+              <button class={`chip ${row.colour}`} onClick={() => setEditing({ row })}>
+                <span>
+                  {row.name} <small class="colour">{row.colour}</small>
+                </span>
+              </button>
+            </li>
+          ))}
+        </ul>
+      )}
+      {game && (
+        <button class="primary" onClick={() => setEditing({})}>
+          Add a team
+        </button>
+      )}
+      {game && rows.length > 0 && (
+        <Confirm
+          action={reset}
+          text="Reset scores"
+          question={`Every team goes back to 0.${waiting ? " Points still on this phone will be added afterwards." : ""}`}
+          onConfirm={() => reset.run(resetScores, "Every team is back at 0.")}
+        />
+      )}
+      <Problem text={reset.error} />
+      {editing && <PatrolSheet row={editing.row} rows={rows} game={game} onClose={() => setEditing(undefined)} />}
+    </section>
+  );
+}

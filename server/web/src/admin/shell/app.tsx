@@ -1,0 +1,91 @@
+import type { VNode } from "preact";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { chooseSection } from "../data/actions.ts";
+import { onChange, passEnded, sectionsOf, state, type State } from "../data/state.ts";
+import { Dock } from "./dock.tsx";
+import { HelperPoints, Join } from "../helpers/helper.tsx";
+import { later } from "./later.tsx";
+import { LeftBehind } from "../ui/left-behind.tsx";
+import { Icon, Missing, Problem, SectionOptions } from "../ui/parts.tsx";
+import { Points } from "../points/points.tsx";
+import { SignInButton } from "../ui/sign-in.tsx";
+import { Status } from "./status.tsx";
+
+const leaderTabs = [
+  { id: "points", title: "Points", Screen: Points },
+  { id: "history", title: "History", Screen: later("History") },
+  { id: "boards", title: "Boards", Screen: later("Boards") },
+  { id: "settings", title: "Settings", Screen: later("SettingsScreen") },
+] as const;
+const leaderScreens = [
+  ...leaderTabs,
+  { id: "check", title: "Check", Screen: later("Check") },
+  { id: "standings", title: "Standings", Screen: later("StandingsScreen") },
+] as const;
+const helperTabs = [
+  { id: "points", title: "Points", Screen: HelperPoints },
+  { id: "history", title: "History", Screen: later("HelperHistory") },
+  { id: "settings", title: "Settings", Screen: later("HelperSettings") },
+] as const;
+
+function Welcome({ s }: { s: State }): VNode {
+  const failure = s.storageFailure ?? s.linkFailure;
+  return (
+    <main class="welcome">
+      <img src="/admin/icon.svg" alt="" width="88" height="88" />
+      <h1>patrolsync</h1>
+      <p>Award points to patrols in one tap, with or without signal. They reach Online Scout Manager by themselves.</p>
+      {failure?.status === 401 ? (
+        <SignInButton text="Sign in with OSM" />
+      ) : failure ? (
+        <Problem text={failure.message} />
+      ) : (
+        <p>Connecting…</p>
+      )}
+      <Problem text={s.toast} />
+      <LeftBehind s={s} />
+    </main>
+  );
+}
+
+export function App(): VNode | null {
+  const [s, setShown] = useState(state);
+  const [hash, setHash] = useState(location.hash);
+  useLayoutEffect(() => {
+    onChange(() => setShown(state));
+    addEventListener("hashchange", () => setHash(location.hash));
+  }, []);
+  const [tabs, screens] = s.account?.pass ? [helperTabs, helperTabs] : [leaderTabs, leaderScreens];
+  const { id, title, Screen } = screens.find((screen) => `#${screen.id}` === hash) ?? screens[0];
+  useEffect(() => void (document.title = `${title} · patrolsync`), [title]);
+
+  if (!s.loaded) return null;
+  if (s.offeredPass !== undefined) return <Join key={s.offeredPass} s={s} token={s.offeredPass} />;
+  if (!s.account) return <Welcome s={s} />;
+  // A pass names its section, so that Settings opens even if the pass ended before the sections were read.
+  const sectionId = s.sectionId ?? s.account.pass?.sectionId;
+  return (
+    <div class="app">
+      <header>
+        <select aria-label="Section" value={sectionId} onChange={(event) => chooseSection(Number(event.currentTarget.value))}>
+          <SectionOptions sections={sectionsOf(s.account)} />
+        </select>
+        <span class="who">{s.account.unconfirmed ? "" : s.account.name}</span>
+        <Status s={s} account={s.account} />
+      </header>
+      <main key={`${s.account.userId} ${sectionId ?? ""} ${id}`} class={id} tabIndex={0}>
+        <h1 class="unseen">{title}</h1>
+        {sectionId === undefined ? <Missing what="your sections" failure={s.linkFailure} /> : <Screen s={s} sectionId={sectionId} />}
+      </main>
+      <Dock s={s} awarding={id === "points" && !passEnded(s)} />
+      <nav aria-label="Screens">
+        {tabs.map((screen) => (
+          <a key={screen.id} href={`#${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>
+            <Icon name={screen.id} />
+            {screen.title}
+          </a>
+        ))}
+      </nav>
+    </div>
+  );
+}
