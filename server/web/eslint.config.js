@@ -3,6 +3,17 @@ import hooks from "eslint-plugin-react-hooks";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
+// The folders of the leaders' app, lowest first. Each may import only from the rows before its own.
+const layers = [["data"], ["ui"], ["points", "history", "boards"], ["helpers"], ["settings"], ["shell"]];
+
+const importRules = layers.flatMap((row, i) =>
+  row.map((folder) => {
+    const barred = layers.slice(i).flat().filter((other) => other !== folder);
+    const pattern = { regex: `^(\\.\\./)+(${[...barred, "main", "sw"].join("|")})[/.]`, message: "See the order of the folders in eslint.config.js." };
+    return { files: [`src/admin/${folder}/**/*.{ts,tsx}`], rules: { "no-restricted-imports": ["error", { patterns: [pattern] }] } };
+  }),
+);
+
 export default defineConfig(
   { ignores: ["built", "test-results", "src/admin/data/openapi.d.ts"] },
   js.configs.recommended,
@@ -24,6 +35,7 @@ export default defineConfig(
       "no-restricted-syntax": ["error", { selector: "CallExpression[callee.property.name=/^(at|hasOwn)$/]", message: "Chrome 87 lacks this method." }],
     },
   },
+  importRules,
   {
     files: ["src/**/*.tsx"],
     plugins: { hooks },

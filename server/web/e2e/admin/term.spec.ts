@@ -1,10 +1,10 @@
 // The end of term, changes made in OSM, periods of the history, and blanking a note.
 import { readFile } from "node:fs/promises";
 import type { Locator, Page } from "@playwright/test";
-import type { AwardPage, Standings } from "../../src/admin/data/types.ts";
+import type { Standings } from "../../src/admin/data/types.ts";
 import { expect, ids, type Leader } from "../demo.ts";
 import { dump } from "./database.ts";
-import { history, loseReply, loseRequest, makeConflict, submit, submitURL, test, writes, type Phone } from "./phone.ts";
+import { history, loseReply, loseRequest, makeConflict, submit, submitURL, test, type Phone } from "./phone.ts";
 
 const standingsURL = "**/sections/*/standings";
 const day = 86_400;

@@ -1,8 +1,7 @@
-import type { AwardPage, Receipt } from "../../src/admin/data/types.ts";
+import type { AwardPage } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { addTeam, history, loseReply, loseRequest, submit, submitURL, test, writes } from "./phone.ts";
 
-const undoURL = "**/api/admin/awards/*/undo";
 const listURL = "**/awards?limit=100*";
 
 test("Undo names the last action and takes back only that, and again the one before", async ({ phone, page, demo }) => {
