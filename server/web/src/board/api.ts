@@ -8,6 +8,7 @@ export interface Failure {
   ok: false;
   code: string;
   message: string;
+  field: string;
   /** In milliseconds, as are all times here. */
   retryAfter: number;
 }
@@ -23,7 +24,7 @@ export interface Grant {
   interval: number;
 }
 
-const unanswered: Failure = { ok: false, code: "", message: "", retryAfter: 0 };
+const unanswered: Failure = { ok: false, code: "", message: "", field: "", retryAfter: 0 };
 
 const text = (value: unknown) => (typeof value === "string" ? value : "");
 
@@ -35,7 +36,7 @@ async function call(path: string, init: RequestInit): Promise<Result<{ body: Rec
     const body: unknown = await reply.json();
     if (!isObject(body)) return unanswered;
     if (reply.ok) return { ok: true, body, sentAt: Date.parse(reply.headers.get("Date") ?? "") };
-    return { ok: false, code: text(body.error), message: text(body.message), retryAfter: 1000 * Number(reply.headers.get("Retry-After")) || 0 };
+    return { ok: false, code: text(body.error), message: text(body.message), field: text(body.field), retryAfter: 1000 * Number(reply.headers.get("Retry-After")) || 0 };
   } catch {
     return unanswered;
   } finally {

@@ -101,7 +101,7 @@ export async function signOut(): Promise<void> {
   try {
     await command("/admin/logout", {});
   } catch (error) {
-    if (!(error instanceof Failure) || error.status !== 401) throw error;
+    if (!(error instanceof Failure) || !error.signedOut) throw error;
   }
   await endSession();
 }

@@ -4,7 +4,7 @@ import { aboutLeader } from "./words.ts";
 /** A request that did not get this server's own success. */
 export class Failure extends Error {
   constructor(
-    /** The server's error code, or "offline" or "intercepted" when the server itself did not answer. */
+    /** The server's error code, "on_hold" for a pass that may work again, or "offline" or "intercepted" when the server itself did not answer. */
     readonly code: string,
     message: string,
     readonly status = 0,
@@ -14,6 +14,11 @@ export class Failure extends Error {
     readonly field?: string,
   ) {
     super(message);
+  }
+
+  /** Whether the session or the pass has ended for good. */
+  get signedOut(): boolean {
+    return this.code === "unauthorized";
   }
 
   /** Whether the server was out of reach, so that any other request would fail too. */
@@ -78,6 +83,8 @@ async function exchange<T>(path: string, call: Call<T>): Promise<{ reply: Respon
 function failureOf({ ok, status, headers }: Response, body?: Record<string, unknown>): Failure {
   const wait = Math.min(Number(headers.get("Retry-After")) * 1000 || 0, longestRetryAfterMs);
   if (!ok && typeof body?.error === "string" && /^[a-z_]+$/.test(body.error) && typeof body.message === "string") {
+    // Only a 401 that names a field is final.
+    if (status === 401 && !body.field) return new Failure("on_hold", body.message, status);
     const message = status === 401 ? "Your session has ended. Sign in, then try again." : aboutLeader(body.message);
     return new Failure(body.error, message, status, wait, typeof body.field === "string" ? body.field : undefined);
   }

@@ -100,7 +100,10 @@ export const rereadBoards = (): void => update({ boardsTick: state.boardsTick + 
 
 export const unsent = (s: State): Entry[] => s.entries.filter((entry) => !entry.refusal);
 
-export const signedOut = (s: State): boolean => s.linkFailure?.status === 401;
+export const signedOut = (s: State): boolean => Boolean(s.linkFailure?.signedOut);
+
+/** Whether this is a helper whose pass does not work now, and may again. Their taps wait on the phone. */
+export const passOnHold = (s: State): boolean => s.linkFailure?.code === "on_hold" && !passEnded(s);
 
 /** Whether this is a helper whose pass has ended. Out of reach of the server, only its expiry can be known. */
 export function passEnded(s: State): boolean {

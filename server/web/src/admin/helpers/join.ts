@@ -40,8 +40,8 @@ export async function join(token: string): Promise<void> {
   await doubt();
   const call = { method: "POST", headers: { "X-Idempotency-Key": key }, body: { token }, expect: "csrfToken" } as const;
   const session = await request<Session>("/api/admin/passes/redeem", call).catch((error: unknown) => {
-    const { status } = asFailure(error);
-    if (status === 401 || status === 400) throw new Failure("pass_ended", "This pass has ended, or has been used on another phone. Ask a leader for a new one.");
+    const { signedOut, status } = asFailure(error);
+    if (signedOut || status === 400) throw new Failure("pass_ended", "This pass has ended, or has been used on another phone. Ask a leader for a new one.");
     throw error;
   });
   update({ linkFailure: undefined });

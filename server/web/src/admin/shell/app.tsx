@@ -35,6 +35,7 @@ function Welcome({ s }: { s: State }): VNode {
       <img src="/admin/icon.svg" alt="" width="88" height="88" />
       <h1>patrolsync</h1>
       <p>Award points to patrols in one tap, with or without signal. They reach Online Scout Manager by themselves.</p>
+      {failure?.code === "on_hold" && <Problem text={failure.message} />}
       {failure?.status === 401 ? (
         <SignInButton text="Sign in with OSM" />
       ) : failure ? (

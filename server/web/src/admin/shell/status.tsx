@@ -10,7 +10,7 @@ import { confirm } from "../data/store/account.ts";
 import type { Account } from "../data/store/db.ts";
 import { opensOffline } from "../data/install.ts";
 import { onPhone } from "../data/rows.ts";
-import { passEnded, signedOut, snapshotOf, unsent, type State } from "../data/state.ts";
+import { passEnded, passOnHold, signedOut, snapshotOf, unsent, type State } from "../data/state.ts";
 import { aboutLeader, count, moment, nextTry } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
 import { Icon, Problem, Sheet, type IconName } from "../ui/parts.tsx";
@@ -61,6 +61,7 @@ function summarise(s: State, account: Account): Summary {
     return { ...warning, title: `Are you ${account.name}?`, detail: s.linkFailure ? "If not, find some signal." : "Checking who is signed in…", button };
   }
   if (passEnded(s)) return { ...warning, title: "Your pass has ended", detail: phone > 0 ? `${count(phone, "award")} not sent` : "Nothing is left to send." };
+  if (passOnHold(s)) return { ...warning, title: "Your pass is on hold", detail: phone > 0 ? `${waiting}. Ask a leader.` : "Ask a leader. You can still award." };
   if (signedOut(s) || needsLogin) {
     const title = signedOut(s) ? "Your session has ended" : "OSM ended your login";
     return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", button: <SignInButton text="Sign in" /> };

@@ -80,7 +80,7 @@ export const Empty = ({ icon, title, children }: { icon: IconName; title: string
   </div>
 );
 
-export const explain = (failure: Failure): string => (failure.status === 401 ? "Sign in to bring this up to date." : failure.message);
+export const explain = (failure: Failure): string => (failure.signedOut ? "Sign in to bring this up to date." : failure.message);
 
 /** Stands in for data of which the phone has no copy yet. */
 export const Missing = ({ what, failure }: { what: string; failure?: Failure }): VNode =>
