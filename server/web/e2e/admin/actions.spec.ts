@@ -41,6 +41,8 @@ test("an export is whole, or is refused with the reason", async ({ phone, page, 
   const download = page.waitForEvent("download");
   await phone.open("Export CSV");
   expect(await readFile(await (await download).path(), "utf8")).toMatch(/,5,,Test Leader,/);
+  // The list, and with it the button, must not be left empty by the faults below.
+  await expect(page.locator(".award")).toContainText(/On the server|In OSM/);
 
   // Every route fails, since any answer from the server would rightly change the message.
   await page.route("**/api/**", (route) => route.fulfill({ status: 502, body: "Bad gateway" }));

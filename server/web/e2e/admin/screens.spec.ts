@@ -101,7 +101,7 @@ test("the header says why awards wait on the server, and until when", async ({ p
 
 test("colours and game teams", async ({ phone, page, demo }) => {
   await phone.open("Settings");
-  await page.getByRole("button", { name: "Eagles" }).click();
+  await phone.tap("Eagles red");
   await page.getByRole("radio", { name: "orange" }).check();
   await phone.tap("Save");
   await expect(page.getByRole("button", { name: "Eagles orange" })).toBeVisible();

@@ -31,7 +31,8 @@ export function useAction({ fields = [], inTurn = false }: Options = {}): Action
   const [failure, setFailure] = useState<Failure>();
   const [reconnectedSince, setReconnectedSince] = useState<Failure>();
   const own = useRef({ running: 0, queue: Promise.resolve(), mounted: true }).current;
-  useEffect(() => () => void (own.mounted = false), [own]);
+  // The clean-up of a useEffect runs a moment after the component has gone, and a failure in between would be lost.
+  useLayoutEffect(() => () => void (own.mounted = false), [own]);
   useEffect(() => (failure?.unreachable ? onAnswer(() => setReconnectedSince(failure)) : undefined), [failure]);
 
   async function perform(work: () => Promise<unknown>, done?: string): Promise<void> {
