@@ -34,10 +34,6 @@ type Config struct {
 	// RefreshAhead is how long before its expiry a token is refreshed, up to
 	// half of its life. The default is 5 minutes.
 	RefreshAhead time.Duration
-	// OnNewToken runs after a sign-in or a refresh has been saved: the moment to
-	// release work that was held for a revoked login. If it fails it is run
-	// again, so it must be safe to repeat. It is optional.
-	OnNewToken func(ctx context.Context, userID int64) error
 	// Logger defaults to none.
 	Logger *slog.Logger
 	// Now is the clock. The default is time.Now.
@@ -86,14 +82,15 @@ func New(cfg Config) (*Manager, error) {
 	log := cfg.Logger.With("component", "credentials")
 	return &Manager{
 		store: cfg.Store, client: cfg.OSM, keys: keys, refreshing: keyed.Replicated{Locker: cfg.Locker, TTL: lockTTL, Log: log},
-		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), onNewToken: cfg.OnNewToken, log: log, now: cfg.Now,
+		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), log: log, now: cfg.Now,
 		unsaved: map[int64]rotation{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{},
 	}, nil
 }
 
-// OnNewToken sets [Config.OnNewToken], for a hook that belongs to something
-// built on this manager, as in logins.OnNewToken(scores.Resume). It replaces any
-// earlier hook. Call it before the manager is in use, or a new token may be missed.
+// OnNewToken sets the hook that runs after a sign-in or a refresh has been saved:
+// the moment to release work that was held for a revoked login, as in
+// logins.OnNewToken(scores.Resume). A hook that fails is run again, so it must be
+// safe to repeat. It replaces any earlier hook. Call it before the manager is in use.
 func (m *Manager) OnNewToken(hook func(ctx context.Context, userID int64) error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

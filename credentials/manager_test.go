@@ -58,8 +58,7 @@ func newRig(t *testing.T, store credentials.Store) rig {
 	})
 	r.cfg = credentials.Config{
 		Store: r.store, OSM: r.Client(), Keys: [][]byte{credentials.NewKey()},
-		Logger:     slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		OnNewToken: func(context.Context, int64) error { r.newTokens.Add(1); return nil },
+		Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
 	r = r.replica()
 	r.signIn(leader)
@@ -77,6 +76,7 @@ func (r rig) replica() rig {
 	var err error
 	r.logins, err = credentials.New(r.cfg)
 	require.NoError(r.t, err)
+	r.logins.OnNewToken(func(context.Context, int64) error { r.newTokens.Add(1); return nil })
 	return r
 }
 

@@ -202,14 +202,13 @@ func TestAFailedHookIsRunAgain(t *testing.T) {
 	inBubble(t, func(ctx context.Context, t *testing.T, r rig) {
 		var successes atomic.Int32
 		back := time.Now().Add(time.Minute)
-		r.cfg.OnNewToken = func(context.Context, int64) error {
+		r.logins.OnNewToken(func(context.Context, int64) error {
 			if time.Now().Before(back) {
 				return errDown
 			}
 			successes.Add(1)
 			return nil
-		}
-		r = r.replica()
+		})
 		go func() { _ = r.logins.Run(ctx) }()
 		r.signIn(leader)
 		time.Sleep(2 * time.Minute)

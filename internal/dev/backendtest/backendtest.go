@@ -109,9 +109,10 @@ func (b Backends) Replica(t *testing.T, osm *osmtest.Fake, onNewToken func(conte
 	guard, err := ratelimit.New(ratelimit.Config{Client: osm.Client(), Cache: b.Limits, Blocks: b.Blocks})
 	require.NoError(t, err)
 	logins, err := credentials.New(credentials.Config{
-		Store: b.Logins, OSM: guard, Locker: b.Locker, Keys: [][]byte{make([]byte, credentials.KeySize)}, OnNewToken: onNewToken,
+		Store: b.Logins, OSM: guard, Locker: b.Locker, Keys: [][]byte{make([]byte, credentials.KeySize)},
 	})
 	require.NoError(t, err)
+	logins.OnNewToken(onNewToken)
 	return patrolcache.Config{Store: b.Snapshots, Locker: b.Locker, OSM: guard, Credentials: logins}
 }
 

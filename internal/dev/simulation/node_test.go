@@ -60,10 +60,7 @@ func (s *sim) boot() *node {
 	client.Transport = n
 	guard := must(ratelimit.New(ratelimit.Config{Client: must(osmclient.New(client)), Cache: gatedLimits{n}, Blocks: gatedBlocks{s.blocks, n}}))
 	locker := kv.NewLocker(gatedValues{n})
-	n.logins = must(credentials.New(credentials.Config{
-		Store: gatedLogins{s.logins, n}, OSM: guard, Keys: keys, Locker: locker,
-		OnNewToken: func(ctx context.Context, userID int64) error { return n.Resume(ctx, userID) },
-	}))
+	n.logins = must(credentials.New(credentials.Config{Store: gatedLogins{s.logins, n}, OSM: guard, Keys: keys, Locker: locker}))
 
 	var ids atomic.Int64
 	cfg := s.settings
@@ -71,6 +68,7 @@ func (s *sim) boot() *node {
 	cfg.Cache = must(patrolcache.New(patrolcache.Config{Store: gatedValues{n}, Locker: locker, OSM: guard, Credentials: n.logins, TTL: 20 * time.Second, Zone: time.UTC}))
 	cfg.NewID = func() string { return fmt.Sprint(n.id, "-", ids.Add(1)) }
 	n.Service = must(scoresync.New(cfg))
+	n.logins.OnNewToken(n.Resume)
 
 	// Each starts at an instant of its own, so that their timers never tie.
 	s.after(s.between(1, time.Millisecond), n.id+" worker", func() { _ = n.Run(n.ctx) })
