@@ -98,7 +98,7 @@ type Section struct {
 	GroupName string `json:"groupName"`
 	Type      string `json:"type"`
 	Terms     []Term `json:"terms"`
-	// GroupID is 0 if OSM gave none, and in a profile that an older release stored.
+	// GroupID is 0 if OSM gave none, and in a profile that was stored without it.
 	GroupID int64 `json:"groupId,omitempty"`
 }
 

@@ -24,14 +24,13 @@ func TestStore(t *testing.T, newStore func(*testing.T) credentials.Store) {
 	t.Run("records are listed in order and counted", func(t *testing.T) { listsAndCounts(t, newStore(t)) })
 }
 
-// record sets every field that the first release had, since a store written for it
-// must still pass. Even users are revoked. The text has no NUL, which osmclient
-// never returns and Postgres's text and jsonb cannot hold.
+// record sets every field. Even users are revoked. The text has no NUL, which
+// osmclient never returns and Postgres's text and jsonb cannot hold.
 func record(userID, version int64) credentials.Record {
 	return credentials.Record{
 		Account: credentials.Account{
 			Profile: osmclient.Profile{UserID: userID, Name: "Ó'Neill ? \\ ⚜", Sections: []osmclient.Section{{
-				ID: 2, Name: "Scouts", GroupName: "1st", Type: "scouts",
+				ID: 2, Name: "Scouts", GroupID: 4, GroupName: "1st", Type: "scouts",
 				Terms: []osmclient.Term{{ID: 3, Name: "Autumn", Start: "2026-09-01", End: "2026-12-18"}},
 			}}},
 			ReadAt: time.UnixMicro(1_790_000_000_000_001).UTC(), UsedAt: time.UnixMicro(1_790_000_000_000_002).UTC(), Revoked: userID%2 == 0,

@@ -105,17 +105,7 @@ func signInAndRefresh(t *testing.T, newClient NewClient) {
 
 	profile, _, err := r.client.Profile(ctx, osmclient.Auth{AccessToken: second.AccessToken})
 	require.NoError(t, err)
-	require.Equal(t, requiredOf(r.Profile(osmtest.OtherLeader)), requiredOf(profile))
-}
-
-// requiredOf keeps the fields that the first release had. A client written for it
-// leaves the later ones zero, and must still pass.
-func requiredOf(profile osmclient.Profile) osmclient.Profile {
-	kept := osmclient.Profile{UserID: profile.UserID, Name: profile.Name}
-	for _, s := range profile.Sections {
-		kept.Sections = append(kept.Sections, osmclient.Section{ID: s.ID, Name: s.Name, GroupName: s.GroupName, Type: s.Type, Terms: s.Terms})
-	}
-	return kept
+	require.Equal(t, r.Profile(osmtest.OtherLeader), profile)
 }
 
 func readAndWrite(t *testing.T, newClient NewClient) {
