@@ -19,10 +19,10 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+var schema = sqldb.Schema{Name: "credentials", Files: migrations}
+
 // Migrate creates or updates the table. Several processes may call it at once.
-func Migrate(ctx context.Context, db *sql.DB) error {
-	return sqldb.Schema{Name: "credentials", Files: migrations}.Migrate(ctx, db)
-}
+func Migrate(ctx context.Context, db *sql.DB) error { return schema.Migrate(ctx, db) }
 
 // Store is safe for concurrent use.
 type Store struct{ db *bun.DB }
@@ -31,6 +31,9 @@ var _ credentials.Store = (*Store)(nil)
 
 // New returns a store on a migrated database.
 func New(ctx context.Context, db *sql.DB) (*Store, error) {
+	if err := schema.Require(ctx, db); err != nil {
+		return nil, err
+	}
 	wrapped, err := sqldb.Wrap(ctx, db)
 	if err != nil {
 		return nil, err

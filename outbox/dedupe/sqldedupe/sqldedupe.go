@@ -7,20 +7,15 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
-	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/dedupe"
 	"github.com/patrolsync/patrolsync/outbox/dedupe/internal/mark"
 )
-
-// Every sweepEvery marks, a transaction deletes up to twice as many expired rows.
-const sweepEvery = 128
 
 // Migrate creates or updates the table of marks, as sqlstore's Migrate does too.
 // Several processes may call it at once.
@@ -29,37 +24,17 @@ func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Schema.Migrat
 // Store is a [dedupe.Store] that can also mark inside a transaction. It is safe
 // for concurrent use.
 type Store struct {
-	values        dedupe.Store
-	db            *sql.DB
-	insert, sweep string
-	marks         atomic.Uint64
+	values *sqlkv.Store
+	db     *sql.DB
 }
 
 // New returns a store on a database that has been through [Migrate].
 func New(ctx context.Context, db *sql.DB) (*Store, error) {
-	wrapped, err := sqldb.Wrap(ctx, db)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := db.ExecContext(ctx, "SELECT 1 FROM patrolsync_values WHERE 1 = 0"); err != nil {
-		return nil, fmt.Errorf("read the table of marks, which Migrate creates: %w", err)
-	}
 	values, err := sqlkv.New(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	now, lock := sqldb.NowMicros(wrapped), ""
-	if sqldb.IsPostgres(wrapped) {
-		lock = "FOR UPDATE SKIP LOCKED"
-	}
-	return &Store{
-		values: values, db: db,
-		insert: fmt.Sprintf(`INSERT INTO patrolsync_values (name, value, expires_at) VALUES ($1, $2, %[1]s + $3)
-			ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
-			WHERE patrolsync_values.expires_at <= %[1]s RETURNING value`, now),
-		sweep: fmt.Sprintf(`DELETE FROM patrolsync_values WHERE name IN (
-			SELECT name FROM patrolsync_values WHERE expires_at <= %s LIMIT %d %s) RETURNING value`, now, 2*sweepEvery, lock),
-	}, nil
+	return &Store{values: values, db: db}, nil
 }
 
 // OnceTx runs fn in a transaction that also marks the event for 168 h, unless
@@ -106,22 +81,21 @@ func (s *Store) MarkTx(ctx context.Context, tx any, consumer, eventID string, tt
 	if ttl, err = mark.TTL(ttl, mark.DefaultTTL); err != nil {
 		return false, err
 	}
-	created, err := query(s.insert, key, []byte(mark.Done), ttl.Microseconds())
+	created, err := s.values.Create(func(statement string, args ...any) (bool, error) {
+		value, err := query(statement+" RETURNING value", args...)
+		return value != nil, err
+	}, key, []byte(mark.Done), ttl)
 	var held []byte
-	switch {
-	case err != nil:
-	case created == nil:
+	if err == nil && !created {
 		held, err = query("SELECT value FROM patrolsync_values WHERE name = $1", key)
-	case s.marks.Add(1)%sweepEvery == 1:
-		_, err = query(s.sweep)
 	}
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("dedupe: %w", err)
-	case created == nil && string(held) != mark.Done:
+	case !created && string(held) != mark.Done:
 		return false, dedupe.ErrInProgress
 	}
-	return created == nil, nil
+	return !created, nil
 }
 
 // valueQuery returns a function that runs a statement in tx and returns its

@@ -20,7 +20,7 @@ import (
 func open(t *testing.T, url string) (*sql.DB, *sqldedupe.Store) {
 	db := testenv.Open(t, url)
 	_, err := sqldedupe.New(t.Context(), db)
-	require.ErrorContains(t, err, "which Migrate creates")
+	require.ErrorIs(t, err, sqldb.ErrOlderSchema)
 	require.NoError(t, sqldedupe.Migrate(t.Context(), db))
 	store, err := sqldedupe.New(t.Context(), db)
 	require.NoError(t, err)
