@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/clock"
 	"github.com/patrolsync/patrolsync/internal/keyed"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -47,6 +46,7 @@ type Manager struct {
 	client     osmclient.Client
 	keys       keyring
 	refreshing keyed.Replicated
+	rereading  keyed.Mutex[int64]
 	ahead      time.Duration
 	log        *slog.Logger
 	now        func() time.Time
@@ -57,6 +57,8 @@ type Manager struct {
 	unsaved map[int64]rotation
 	// earlyAfter has when a failed refresh of a token that still works may be tried again.
 	earlyAfter map[int64]time.Time
+	// rereadFailed has when Current last failed to read a user's profile.
+	rereadFailed map[int64]time.Time
 	// unannounced has the users for whom onNewToken failed, and must run again.
 	unannounced map[int64]bool
 }
@@ -83,7 +85,7 @@ func New(cfg Config) (*Manager, error) {
 	return &Manager{
 		store: cfg.Store, client: cfg.OSM, keys: keys, refreshing: keyed.Replicated{Locker: cfg.Locker, TTL: lockTTL, Log: log},
 		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), log: log, now: cfg.Now,
-		unsaved: map[int64]rotation{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{},
+		unsaved: map[int64]rotation{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{}, rereadFailed: map[int64]time.Time{},
 	}, nil
 }
 
@@ -166,17 +168,6 @@ func (m *Manager) Do(ctx context.Context, userID int64, use func(osmclient.Auth)
 	return use(auth)
 }
 
-// Account returns what is stored of a user, revoked or not, or [ErrNotFound].
-// It makes no call to OSM. ReadAt is zero if the clock has since been put back
-// past it, so that the profile counts as old.
-func (m *Manager) Account(ctx context.Context, userID int64) (Account, error) {
-	record, err := m.store.Get(ctx, userID)
-	if clock.InFuture(record.ReadAt, m.now()) {
-		record.ReadAt = time.Time{}
-	}
-	return record.Account, err
-}
-
 // NeedsSignIn reports whether the user's login is revoked, missing or cannot be
 // decrypted. It makes no call to OSM.
 func (m *Manager) NeedsSignIn(ctx context.Context, userID int64) (bool, error) {
@@ -189,33 +180,6 @@ func (m *Manager) NeedsSignIn(ctx context.Context, userID int64) (bool, error) {
 	}
 	_, err = m.keys.open(record)
 	return record.Revoked || err != nil, nil
-}
-
-// ReadProfile reads the user's profile from OSM, stores it, and returns the account.
-func (m *Manager) ReadProfile(ctx context.Context, userID int64) (Account, error) {
-	var profile osmclient.Profile
-	var began time.Time
-	err := m.Do(ctx, userID, func(auth osmclient.Auth) (err error) {
-		began = m.now()
-		profile, _, err = m.client.Profile(ctx, auth)
-		return err
-	})
-	if err != nil {
-		return Account{}, err
-	}
-	if profile.UserID != userID {
-		return Account{}, &osmclient.Error{
-			Endpoint: osmclient.EndpointProfile, Kind: osmclient.ErrBadReply, Detail: "the profile is another user's",
-		}
-	}
-	record, err := m.update(ctx, userID, func(r *Record) bool {
-		if r.ReadAt.After(began) && !clock.InFuture(r.ReadAt, m.now()) {
-			return false // A slow read must not bring back rights that a later one took away.
-		}
-		r.Profile, r.ReadAt = profile, began
-		return true
-	})
-	return record.Account, err
 }
 
 // load returns the tokens of a login that is not revoked, and notes the use.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -93,20 +94,37 @@ func (m *Manager) Reencrypt(ctx context.Context) (int, error) {
 
 // each visits every record, and counts those for which visit returns true.
 func (m *Manager) each(ctx context.Context, visit func(Record) (bool, error)) (n int, err error) {
-	for after := int64(0); ; {
-		page, err := m.store.List(ctx, after, pageSize)
-		if err != nil || len(page) == 0 {
+	for record, err := range All(ctx, m.store) {
+		var counts bool
+		if err == nil {
+			counts, err = visit(record)
+		}
+		if err != nil {
 			return n, err
 		}
-		for _, record := range page {
-			counts, err := visit(record)
+		if counts {
+			n++
+		}
+	}
+	return n, nil
+}
+
+// All yields every record of a store in order of id, or ends with an error.
+func All(ctx context.Context, store Store) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for after := int64(0); ; {
+			page, err := store.List(ctx, after, pageSize)
 			if err != nil {
-				return n, err
+				yield(Record{}, err)
 			}
-			if counts {
-				n++
+			if err != nil || len(page) == 0 {
+				return
 			}
-			after = record.UserID
+			for _, record := range page {
+				if after = record.UserID; !yield(record, nil) {
+					return
+				}
+			}
 		}
 	}
 }

@@ -54,7 +54,7 @@ type firstRelease struct{ osmclient.Client }
 func (c firstRelease) Profile(ctx context.Context, auth osmclient.Auth) (osmclient.Profile, osmclient.Meta, error) {
 	profile, meta, err := c.Client.Profile(ctx, auth)
 	for i, s := range profile.Sections {
-		profile.Sections[i] = osmclient.Section{ID: s.ID, Name: s.Name, GroupName: s.GroupName, Type: s.Type, Terms: s.Terms}
+		profile.Sections[i] = osmclient.Section{ID: s.ID, Name: s.Name, GroupID: s.GroupID, GroupName: s.GroupName, Type: s.Type, Terms: s.Terms}
 	}
 	return profile, meta, err
 }

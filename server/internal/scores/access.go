@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// profileLife is how long a leader's OSM profile, which lists their sections, is trusted.
-	profileLife = 24 * time.Hour
 	// refusalWait bounds how long a request waits for a cache that may be in a Redis which is down.
 	// After it, this replica's own copy answers.
 	refusalWait = time.Second
@@ -21,9 +19,6 @@ const (
 	// before they are taken to have left. OSM does not say whether they left or the login only lapsed.
 	revokedGrace = 30 * 24 * time.Hour
 )
-
-// ProfileIsOld reports whether an account's profile is due to be read from OSM again.
-func ProfileIsOld(account credentials.Account) bool { return time.Since(account.ReadAt) >= profileLife }
 
 // right is how a leader stands with a section.
 type right int

@@ -170,7 +170,7 @@ func (s *Grants[T]) CheckMakers(ctx context.Context) error {
 			continue
 		}
 		checked[userID] = true
-		if maker, err := s.access.Logins.Account(ctx, userID); err == nil && ProfileIsOld(maker) {
+		if maker, err := s.access.Logins.Account(ctx, userID); err == nil && s.access.Logins.ProfileIsOld(maker) {
 			// A revocation is stored like a profile. While OSM fails, the old profile serves until the next check.
 			_, _ = s.access.Logins.ReadProfile(ctx, userID)
 		}

@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// profileWait is how long a page waits for the daily read of a profile.
-	profileWait = 3 * time.Second
 	// undoWait is how long an undo waits for the cache, which is as long as a submission does.
 	undoWait = 200 * time.Millisecond
 )
@@ -112,7 +110,8 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 	// These may call OSM and the cache, and an award or an undo must be accepted
 	// while either is down. An undo can be of anyone's award, so it asks the cache briefly.
 	if reading || needsProfile {
-		leader.Account = s.current(r.Context(), leader.Account)
+		// While OSM fails, the old profile is used.
+		leader.Account, _ = s.cfg.Access.Logins.Current(r.Context(), leader.Account, credentials.ProfileLife)
 		s.cfg.Access.SetRefusedAside(r.Context(), &leader)
 	} else if op.OperationID == "undoAward" {
 		ctx, cancel := context.WithTimeout(r.Context(), undoWait)
@@ -121,7 +120,7 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 	}
 	// With a revoked login the profile cannot be read again, so once it is old
 	// nothing shows that the leader still has its sections.
-	if needsProfile && leader.Revoked && scores.ProfileIsOld(leader.Account) {
+	if needsProfile && leader.Revoked && s.cfg.Access.Logins.ProfileIsOld(leader.Account) {
 		return leader, ExplainOSM(osmclient.ErrRevoked)
 	}
 	return leader, nil
@@ -135,24 +134,4 @@ func (s *Auth) checkOrigin(r *http.Request) *httpapi.Error {
 		return nil
 	}
 	return httpapi.Errorf(http.StatusForbidden, "forbidden", "Only this server's own pages may do that.")
-}
-
-// current returns the account, with its profile read from OSM again if that is a
-// day old. While OSM fails, the old profile is used.
-func (s *Auth) current(ctx context.Context, account credentials.Account) credentials.Account {
-	if account.Revoked || !scores.ProfileIsOld(account) {
-		return account
-	}
-	if _, due := s.profileReads.Take(account.UserID); !due {
-		return account
-	}
-	ctx, cancel := context.WithTimeout(ctx, profileWait)
-	defer cancel()
-	fresh, err := s.cfg.Access.Logins.ReadProfile(ctx, account.UserID)
-	if err != nil {
-		s.log().WarnContext(ctx, "keeping a profile that is over a day old", "event", "profile_failed", "user_id", account.UserID, "error", err)
-		account.Revoked = errors.Is(err, osmclient.ErrRevoked)
-		return account
-	}
-	return fresh
 }

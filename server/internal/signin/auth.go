@@ -44,19 +44,17 @@ type requester struct {
 
 // Auth signs leaders and helpers in, and admits their requests. It is safe for concurrent use.
 type Auth struct {
-	cfg          AuthConfig
-	requests     *httpapi.Limiter[requester]
-	signIns      *httpapi.Limiter[netip.Addr]
-	profileReads *httpapi.Limiter[int64]
+	cfg      AuthConfig
+	requests *httpapi.Limiter[requester]
+	signIns  *httpapi.Limiter[netip.Addr]
 }
 
 // NewAuth returns a service.
 func NewAuth(cfg AuthConfig) *Auth {
 	return &Auth{
-		cfg:          cfg,
-		requests:     httpapi.NewLimiter[requester](cfg.Limits, time.Second/20, 500),
-		signIns:      httpapi.NewLimiter[netip.Addr](cfg.Limits, time.Minute/30, 30),
-		profileReads: httpapi.NewLimiter[int64](true, 10*time.Minute, 1),
+		cfg:      cfg,
+		requests: httpapi.NewLimiter[requester](cfg.Limits, time.Second/20, 500),
+		signIns:  httpapi.NewLimiter[netip.Addr](cfg.Limits, time.Minute/30, 30),
 	}
 }
 
