@@ -24,6 +24,7 @@ import (
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 )
 
@@ -65,21 +66,13 @@ func run(ctx context.Context, listener net.Listener, osm osmclient.Config, datab
 		return err
 	}
 	defer db.Close()
-	parts, err := build(ctx, db, client, key)
+	parts, err := sdk.Open(ctx, db, sdk.Config{OSM: client, Keys: [][]byte{key}})
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: (&site{sdk: parts, client: client}).handler(), ReadHeaderTimeout: 10 * time.Second}
-
-	// The guard and the logins outlive the worker, to save a block or a token that it met last.
-	upkeep, stopUpkeep := context.WithCancel(context.WithoutCancel(ctx))
+	server := &http.Server{Handler: (&site{SDK: parts, client: client}).handler(), ReadHeaderTimeout: 10 * time.Second}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return parts.guard.Run(upkeep) })
-	group.Go(func() error { return parts.logins.Run(upkeep) })
-	group.Go(func() error {
-		defer stopUpkeep()
-		return parts.scores.Run(ctx)
-	})
+	group.Go(func() error { return parts.Run(ctx) })
 	group.Go(func() error {
 		<-ctx.Done()
 		return server.Close()

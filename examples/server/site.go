@@ -10,14 +10,16 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
 // site is what the SDK leaves to a server: sessions and routes.
 type site struct {
-	*sdk
+	*sdk.SDK
 	client *osmclient.HTTP
 	// sessions has user ids by cookie. A restart ends them, and awards sync all the same.
 	sessions sync.Map
@@ -55,14 +57,7 @@ func (s *site) callback(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Sign in again at /login.", http.StatusBadRequest)
 		return
 	}
-	token, _, err := s.guard.Exchange(r.Context(), r.FormValue("code"), verifier)
-	var profile osmclient.Profile
-	if err == nil {
-		profile, _, err = s.guard.Profile(r.Context(), osmclient.Auth{AccessToken: token.AccessToken})
-	}
-	if err == nil {
-		err = s.logins.SignIn(r.Context(), token, profile)
-	}
+	profile, err := s.SignIn(r.Context(), r.FormValue("code"), verifier)
 	if err == nil {
 		session := rand.Text()
 		s.sessions.Store(session, profile.UserID)
@@ -84,13 +79,17 @@ func (s *site) inSection(handle func(r *http.Request, userID, sectionID int64) (
 			http.NotFound(w, r)
 			return
 		}
-		body, err := handle(r, userID.(int64), sectionID)
+		var body any
+		account, err := s.Account(r.Context(), userID.(int64))
+		if err == nil {
+			body, err = handle(r, account.UserID, sectionID)
+		}
 		reply(w, body, err)
 	}
 }
 
 func (s *site) show(r *http.Request, userID, sectionID int64) (any, error) {
-	return s.scores.Scores(r.Context(), patrolcache.Request{UserID: userID, SectionID: sectionID})
+	return s.Scores.Scores(r.Context(), patrolcache.Request{UserID: userID, SectionID: sectionID})
 }
 
 // award takes a body such as [{"patrolId": 501, "points": 5}], and an Idempotency-Key.
@@ -99,7 +98,7 @@ func (s *site) award(r *http.Request, userID, sectionID int64) (any, error) {
 	if err := json.NewDecoder(r.Body).Decode(&submission.Updates); err != nil {
 		return nil, &scoresync.InvalidError{Field: "body", Problem: "must be a JSON list of updates"}
 	}
-	return s.scores.Submit(r.Context(), submission)
+	return s.Scores.Submit(r.Context(), submission)
 }
 
 func reply(w http.ResponseWriter, body any, err error) {
@@ -110,7 +109,9 @@ func reply(w http.ResponseWriter, body any, err error) {
 		_ = json.NewEncoder(w).Encode(body) // It fails only if the caller has gone.
 	case invalid || errors.Is(err, scoresync.ErrKeyReused):
 		http.Error(w, err.Error(), http.StatusBadRequest)
-	case errors.Is(err, patrolcache.ErrNoAccess):
+	case errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, credentials.ErrNotFound):
+		http.Error(w, "Sign in again at /login.", http.StatusUnauthorized)
+	case errors.Is(err, patrolcache.ErrNoAccess) || errors.Is(err, sdk.ErrOtherGroup):
 		http.Error(w, err.Error(), http.StatusForbidden)
 	default:
 		log.Print(err)

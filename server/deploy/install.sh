@@ -186,8 +186,6 @@ write_settings() {
     "PUBLIC_URL=$public_url" \
     "OSM_CLIENT_ID='$client_id'" \
     "OSM_CLIENT_SECRET='$client_secret'" \
-    "# Your group's id, which 'sudo patrolsyncctl doctor' lists once you have signed in." \
-    "OSM_ALLOWED_GROUPS=" \
     "# The address that an uptime service gives you, to get an email when something breaks." \
     "HEARTBEAT_URL=" \
     "LISTEN_ADDR=127.0.0.1:${port:-8080}" \

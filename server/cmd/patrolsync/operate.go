@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
@@ -93,10 +94,9 @@ func (r *restoredCommand) Run(ctx context.Context, c console) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(operate.MarkRestored(ctx, db), db.Close()); err != nil {
+	if err := errors.Join(sdk.MarkRestored(ctx, db), db.Close()); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(c.out, "Marked the database as restored. The next start makes its unsynced awards conflicts, for leaders to settle.\n"+
-		"A server that is already running does not see the mark: stop it now.")
+	_, err = fmt.Fprintln(c.out, "Marked the database as restored. The server makes its unsynced awards conflicts, for leaders to settle.")
 	return err
 }

@@ -3,8 +3,7 @@ package app
 import (
 	"go.uber.org/fx"
 
-	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/patrolcache"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -14,8 +13,8 @@ var accessModule = fx.Provide(
 	func(store *scores.Grants[scores.Pass]) scores.Passes { return scores.Passes{Grants: store} },
 )
 
-func newAccess(cfg Config, logins *credentials.Manager, cache *patrolcache.Cache) scores.Access {
-	return scores.Access{Logins: logins, Cache: cache, Groups: cfg.OSM.Groups}
+func newAccess(s *sdk.SDK) scores.Access {
+	return scores.Access{Logins: s.Logins, Cache: s.Cache, Groups: s.Groups}
 }
 
 // announceGrant returns what tells every replica that a pass or a link has changed.

@@ -11,9 +11,7 @@ import (
 	"go.uber.org/dig"
 	"go.uber.org/fx"
 
-	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/board/device"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -38,9 +36,9 @@ func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses
 	err := fx.New(
 		fx.NopLogger,
 		fx.Supply(cfg, log, &opened),
-		fx.Provide(func() context.Context { return ctx }, newUpkeep, newWatch),
+		fx.Provide(func() context.Context { return ctx }, newWatch),
 		storageModule, syncModule, accessModule, boardsModule, httpModule,
-		fx.Invoke(operate.Quarantine),
+		fx.Invoke(addCleanup),
 		fx.Populate(&s),
 	).Err()
 	if err != nil {
@@ -68,13 +66,9 @@ func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses
 // server is the parts that run by themselves. Their constructors start nothing.
 type server struct {
 	fx.In
-	Config    Config
 	Addresses Addresses
 	Events    *push.Bus
-	Guard     *ratelimit.Guard
-	Logins    *credentials.Manager
-	Sync      *scoresync.Service
-	Upkeep    operate.Upkeep
+	SDK       *sdk.SDK
 	Watch     operate.Watch
 	Hub       *push.Hub
 	Devices   *device.Devices
@@ -85,21 +79,14 @@ type server struct {
 // jobs is the order in which the parts start. They stop in the reverse order,
 // each once the one after it has ended.
 func (s server) jobs() []job {
-	jobs := []job{
+	return []job{
 		// The last to stop, so that it announces the changes that the others made last.
 		s.Events.Run,
-		// These outlast the worker, to save a block or a token that its last call met.
-		s.Guard.Run, s.Logins.Run,
-	}
-	if s.Config.Sync.Concurrency > 0 {
-		jobs = append(jobs, s.Sync.Run)
-	}
-	return append(jobs,
-		s.Upkeep.Run, s.Watch.Run,
+		s.SDK.Run, s.Watch.Run,
 		s.Operator,
 		// Devices stops first, to mark all boards offline at once before the hub closes their sockets.
 		s.Hub.Run, s.Devices.Run,
 		// The first to stop, while the worker can still finish what its last requests wait for.
 		s.Public,
-	)
+	}
 }

@@ -36,11 +36,12 @@ type OSM struct {
 	BaseURL       string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is."`
 	Timeout       time.Duration `setting:"OSM_TIMEOUT" default:"10s" min:"1ms" max:"5m" help:"The longest that one call may take."`
 	Timezone      string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, and of boards' schedules."`
-	AllowedGroups string        `setting:"OSM_ALLOWED_GROUPS" help:"The ids of the groups in OSM whose leaders may sign in, with commas between. The default is any."`
+	AllowedGroups string        `setting:"OSM_ALLOWED_GROUPS" help:"The ids of the groups in OSM whose leaders may sign in, with commas between, or any. The default is those of the first leader to sign in."`
 
 	Zone *time.Location `kong:"-"`
-	// Groups is AllowedGroups as numbers.
-	Groups []int64 `kong:"-"`
+	// Groups and AnyGroup are what AllowedGroups says.
+	Groups   []int64 `kong:"-"`
+	AnyGroup bool    `kong:"-"`
 }
 
 // HTTP says how leaders reach the server.
@@ -111,6 +112,16 @@ func (o *OSM) check(p *cli.Problems) {
 		p.Add("OSM_CLIENT_SECRET", required)
 	}
 	o.BaseURL = p.Origin("OSM_BASE_URL", o.BaseURL)
+	if o.AnyGroup = strings.EqualFold(o.AllowedGroups, "any"); !o.AnyGroup {
+		o.checkGroups(p)
+	}
+	var err error
+	if o.Zone, err = time.LoadLocation(o.Timezone); err != nil {
+		p.Add("OSM_TIMEZONE", "is %q, and must be a zone such as Europe/London", o.Timezone)
+	}
+}
+
+func (o *OSM) checkGroups(p *cli.Problems) {
 	for _, item := range cli.List(o.AllowedGroups) {
 		id, err := strconv.ParseInt(item, 10, 64)
 		if err != nil || id <= 0 {
@@ -118,13 +129,8 @@ func (o *OSM) check(p *cli.Problems) {
 		}
 		o.Groups = append(o.Groups, id)
 	}
-	// A value such as "," must not open the server to everyone.
 	if o.AllowedGroups != "" && len(o.Groups) == 0 {
 		p.Add("OSM_ALLOWED_GROUPS", "names no group")
-	}
-	var err error
-	if o.Zone, err = time.LoadLocation(o.Timezone); err != nil {
-		p.Add("OSM_TIMEZONE", "is %q, and must be a zone such as Europe/London", o.Timezone)
 	}
 }
 
@@ -155,7 +161,7 @@ func (c Config) Deployment() operate.Deployment {
 	_, port, _ := net.SplitHostPort(c.HTTP.ListenAddr)
 	return operate.Deployment{
 		PublicURL: c.HTTP.PublicURL, LocalURL: "http://localhost:" + port, CallbackPath: signin.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
-		ClientID: c.OSM.ClientID, Groups: c.OSM.Groups, Debounce: c.Sync.Debounce,
+		ClientID: c.OSM.ClientID, Groups: c.OSM.Groups, AnyGroup: c.OSM.AnyGroup, Debounce: c.Sync.Debounce,
 		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
 		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,
 		Backups: operate.DailyBackups{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL,

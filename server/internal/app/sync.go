@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"log/slog"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
@@ -26,7 +29,10 @@ import (
 var syncModule = fx.Provide(
 	ops.NewRegistry,
 	func(registry *prometheus.Registry) operate.Metrics { return operate.Metrics{Registry: registry} },
-	newOSMClient, newGuard, newLogins, newCache, newSync,
+	newOSMClient, configureSyncing, openSDK,
+	func(s *sdk.SDK) (*scoresync.Service, *ratelimit.Guard, *credentials.Manager) {
+		return s.Scores, s.Guard, s.Logins
+	},
 	announceScores, scores.NewSettingsStore, newKeeper,
 )
 
@@ -37,41 +43,40 @@ func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 	})
 }
 
-func newGuard(cfg Config, client *osmclient.HTTP, budgets ratelimit.Cache, blocks ratelimit.BlockStore, m operate.Metrics, log *slog.Logger) (*ratelimit.Guard, error) {
-	return ratelimit.New(ratelimit.Config{
-		Client: scores.AllowedOnly(client, cfg.OSM.Groups), Cache: budgets, Blocks: blocks, Logger: log, Observer: m.Guard(),
-		Policy: ratelimit.Policy{Caution: cfg.Cache.Caution, Warning: cfg.Cache.Warning, Critical: cfg.Cache.Critical},
-	})
-}
-
-func newLogins(cfg Config, store credentials.Store, guard *ratelimit.Guard, locker outbox.Locker, log *slog.Logger) (*credentials.Manager, error) {
+// openSDK returns once a restored database is safe to use.
+func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP, redis inRedis, syncing scoresync.Config,
+	m operate.Metrics, log *slog.Logger,
+) (*sdk.SDK, error) {
 	keys, err := cfg.Storage.Keys()
 	if err != nil {
 		return nil, err
 	}
-	return credentials.New(credentials.Config{Store: store, OSM: guard, Keys: keys, Locker: locker, Logger: log})
-}
-
-func newCache(cfg Config, store patrolcache.Store, guard *ratelimit.Guard, logins *credentials.Manager, locker outbox.Locker,
-	m operate.Metrics, log *slog.Logger,
-) (*patrolcache.Cache, error) {
-	return patrolcache.New(patrolcache.Config{
-		Store: store, Locker: locker, OSM: guard, Credentials: logins,
-		TTL: cfg.Cache.TTL, FallbackTTL: cfg.Cache.FallbackTTL, Zone: cfg.OSM.Zone, Observer: m.Cache(), Logger: log,
+	s, err := sdk.Open(ctx, db, sdk.Config{
+		OSM: client, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup,
+		SkipMigration: true, AcceptOnly: cfg.Sync.Concurrency == 0, KeepHistory: cfg.Sync.HistoryRetention,
+		Guard: ratelimit.Config{
+			Cache: redis.budgets, Observer: m.Guard(),
+			Policy: ratelimit.Policy{Caution: cfg.Cache.Caution, Warning: cfg.Cache.Warning, Critical: cfg.Cache.Critical},
+		},
+		Cache:  patrolcache.Config{Store: redis.scores, TTL: cfg.Cache.TTL, FallbackTTL: cfg.Cache.FallbackTTL, Zone: cfg.OSM.Zone, Observer: m.Cache()},
+		Scores: syncing, Locker: redis.locker, Observer: m.Cleanup(), Logger: log,
 	})
+	if err != nil {
+		return nil, err
+	}
+	m.Block(s.Guard)
+	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", s.Logins.CountActive)
+	return s, nil
 }
 
-func newSync(cfg Config, ledger scoresync.Ledger, store *sqlstore.Store, guard *ratelimit.Guard,
-	logins *credentials.Manager, cache *patrolcache.Cache, changed func(scores.Scope), m operate.Metrics, log *slog.Logger,
-) (*scoresync.Service, error) {
-	m.Block(guard)
-	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", logins.CountActive)
+// configureSyncing brings its own ledger and outbox, since the metrics and the operator API read them too.
+func configureSyncing(cfg Config, ledger *sqlledger.Ledger, store *sqlstore.Store, changed func(scores.Scope), m operate.Metrics) scoresync.Config {
 	observer := m.Sync(ledger)
 	observer.Changed = func(_ context.Context, sectionID int64) { changed(scores.ScopeIn(sectionID)) }
 	backoff := scoresync.DefaultBackoff()
 	backoff.Cap = time.Duration(cfg.Sync.BackoffCapSeconds) * time.Second
-	service, err := scoresync.New(scoresync.Config{
-		Ledger: m.Ledger(ledger), Outbox: store, OSM: guard, Credentials: logins, Cache: cache,
+	return scoresync.Config{
+		Ledger: m.Ledger(ledger), Outbox: store, Observer: observer,
 		Debounce: cmp.Or(cfg.Sync.Debounce, scoresync.NoWait), InteractiveWait: cmp.Or(cfg.Sync.InteractiveWait, scoresync.NoWait),
 		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
 		Worker: outbox.Config{
@@ -80,14 +85,7 @@ func newSync(cfg Config, ledger scoresync.Ledger, store *sqlstore.Store, guard *
 			PollInterval: time.Duration(cfg.Sync.IntervalMS) * time.Millisecond,
 			Observer:     ops.OutboxMetrics(m.Registry, store, scoresync.Topic),
 		},
-		Observer: observer, Logger: log,
-	})
-	if err != nil {
-		return nil, err
 	}
-	// Awards that wait for a revoked login go on as soon as its leader signs in.
-	logins.OnNewToken(service.Resume)
-	return service, nil
 }
 
 // announceScores returns what tells every screen that a section's scores, history or settings have changed.

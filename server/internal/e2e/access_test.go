@@ -119,6 +119,21 @@ func TestOnlyTheAllowedGroupsComeIn(t *testing.T) {
 	})
 }
 
+func TestByDefaultOnlyTheFirstLeadersGroupComesIn(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddSection(osmclient.Section{ID: 7001, Name: "Explorers", GroupID: 2002, GroupName: "2nd Elsewhere"})
+		c.OSM.AddUser(4103, "Stranger", 7001)
+		replica := c.Set("OSM_ALLOWED_GROUPS=").Start()
+		replica.SignIn(osmtest.OtherLeader)
+		browser, callback := replica.BeginSignIn(4103, "")
+		browser.Get(callback).Want(403)
+		assert.NotRegexp(t, `\b4103\b|Stranger|Explorers`, c.Dump())
+		replica.SignIn(osmtest.Leader).Award(eagles, 1).Want(200)
+		assert.Contains(t, run(t, 0, c.Settings, "doctor"), "only the leaders of [1001] may sign in")
+		c.Start("OSM_ALLOWED_GROUPS= Any ").SignIn(4103)
+	})
+}
+
 func TestAMistypedGroupSuspendsPassesAndLinksButDeletesNone(t *testing.T) {
 	servertest.Once(t, func(_ *testing.T, c *servertest.Cluster) {
 		right := c.Start("OSM_ALLOWED_GROUPS=1001")

@@ -51,7 +51,7 @@ func TestDoctor(t *testing.T) {
 
 func TestDoctorWarnsOfAnAddressThatIsDeadOrWrong(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
-		assert.Regexp(t, `(?m)^warn +address .*this machine only.*\nwarn +groups `, run(t, 0, c.Settings, "doctor"))
+		assert.Regexp(t, `(?m)^warn +address .*this machine only.*\nwarn +database `, run(t, 0, c.Settings, "doctor"))
 		address := atOwnAddress(t, c)
 		assert.Regexp(t, `(?m)^warn +reachable .*nothing is running there`, run(t, 0, c.Settings, "doctor"), "before the first start")
 		c.Start()
@@ -102,7 +102,7 @@ func TestDoctorListsTheGroupsThatItHasSeen(t *testing.T) {
 		replica := c.Start()
 		replica.SignIn(1)
 		replica.SignIn(2)
-		assert.Regexp(t, `(?ms)^warn +groups +OSM_ALLOWED_GROUPS is not set.*seen 7 "7th Hill" \(leaders: 2\)\nok +groups +seen 8 "8th\\x1b`, run(t, 0, c.Settings, "doctor"))
+		assert.Regexp(t, `(?ms)^ok +groups +any OSM user.*seen 7 "7th Hill" \(leaders: 2\)\nok +groups +seen 8 "8th\\x1b`, run(t, 0, c.Settings, "doctor"))
 		limited := run(t, 0, c.Settings, "doctor", "--osm-allowed-groups=7")
 		assert.Regexp(t, `seen 7 .*\)\n.*seen 8 .*not allowed\n`, limited)
 		assert.NotRegexp(t, `(?m)^warn +groups`, limited)

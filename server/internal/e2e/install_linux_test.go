@@ -150,7 +150,7 @@ func TestInstallThenUpgrade(t *testing.T) {
 	assert.Regexp(t, `(?s)install -qy caddy.*daemon-reload.*enable --quiet patrolsync.*reload-or-restart caddy`, m.read("calls"))
 	phone := m.signIn()
 	giveEagles(phone, 5).Want(200)
-	m.shell(`"$DESTDIR/usr/local/sbin/patrolsyncctl" doctor --strict --osm-allowed-groups=1001`)
+	m.shell(`"$DESTDIR/usr/local/sbin/patrolsyncctl" doctor --strict`)
 
 	// A shell would take the space and the & for commands.
 	heartbeat := newHeartbeat(t)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 )
 
 // draftPrefix starts the name of the directory that holds a backup until it is whole.
@@ -67,7 +68,7 @@ func finish(ctx context.Context, path string) (err error) {
 	if _, err := db.ExecContext(ctx, "PRAGMA journal_mode=DELETE"); err != nil {
 		return err
 	}
-	if err := MarkRestored(ctx, db); err != nil {
+	if err := sdk.MarkRestored(ctx, db); err != nil {
 		return err
 	}
 	return checkSQLite(ctx, db)

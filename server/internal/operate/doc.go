@@ -1,7 +1,4 @@
-// Package operate is for whoever runs the server: its metrics, the doctor
-// command, the heartbeat, backup and restore, and the cleanup of old data.
-//
-// A backup holds awards as unsynced that may have reached OSM since. So a
-// restored database carries a mark, and no server uses it until those awards
-// have been made conflicts, which is called the quarantine.
+// Package operate is what an operator's commands do to a server's database: open
+// it, lift OSM's block, and list or forget leaders. The packages below it hold the
+// backups, the doctor with the heartbeat, and the metrics.
 package operate

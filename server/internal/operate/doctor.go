@@ -29,8 +29,9 @@ type Deployment struct {
 	TrustsProxies bool
 
 	ClientID string
-	// Groups is empty if the leaders of any group may sign in.
-	Groups []int64
+	// Groups and AnyGroup are as in sdk.Config.
+	Groups   []int64
+	AnyGroup bool
 	// Debounce is how long an award may wait by design.
 	Debounce time.Duration
 
@@ -72,7 +73,6 @@ func Doctor(ctx context.Context, cfg Deployment, strict bool, out io.Writer) err
 	d.ok("settings", "valid for patrolsync %s", cli.Version())
 	d.checkAddress()
 	d.checkReachable(ctx)
-	d.checkAllowedGroups()
 	d.checkDatabase(ctx)
 	d.checkRedis(ctx)
 	d.checkBackups(time.Now())

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 )
 
 func (d *doctor) checkDatabase(ctx context.Context) {
@@ -42,7 +43,7 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 	}
 	d.failed("restore", d.checkMark(ctx, db))
 	d.failed("keys", d.checkKeys(ctx, db))
-	d.failed("groups", d.listGroups(ctx, db))
+	d.failed("groups", d.checkGroups(ctx, db))
 	d.checkSyncing(ctx, db)
 }
 
@@ -72,8 +73,8 @@ func (d *doctor) schemaIsBehind(ctx context.Context, db *sql.DB) (behind bool, e
 }
 
 func (d *doctor) checkMark(ctx context.Context, db *sql.DB) error {
-	state, err := LastRestore(ctx, db)
-	if state.Marked {
+	marked, err := sdk.IsMarked(ctx, db)
+	if marked {
 		d.warn("restore", "this is a restored backup: the next start makes its unsynced awards conflicts")
 	}
 	return err

@@ -7,19 +7,34 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 )
 
-func (d *doctor) checkAllowedGroups() {
-	if len(d.cfg.Groups) == 0 {
-		d.warn("groups", "OSM_ALLOWED_GROUPS is not set, so any OSM user can sign in. Set it to your group's id, which is listed here once you have signed in")
-	} else {
-		d.ok("groups", "only the leaders of %v may sign in", d.cfg.Groups)
+// reportAllowed says who may sign in, and returns their groups if it is not everyone.
+func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64, err error) {
+	if groups = d.cfg.Groups; len(groups) == 0 && !d.cfg.AnyGroup {
+		groups, err = sdk.AdoptedGroups(ctx, db)
 	}
+	switch {
+	case err != nil:
+	case d.cfg.AnyGroup:
+		d.ok("groups", "any OSM user may sign in, as OSM_ALLOWED_GROUPS asks")
+	case len(groups) == 0:
+		d.ok("groups", "the server takes the groups that have used it, or else those of the first leader to sign in, and turns others away")
+	default:
+		d.ok("groups", "only the leaders of %v may sign in", groups)
+	}
+	return groups, err
 }
 
-// listGroups prints the groups of the stored logins, to choose OSM_ALLOWED_GROUPS from.
-func (d *doctor) listGroups(ctx context.Context, db *sql.DB) error {
+// checkGroups also lists the groups of the stored logins, to choose OSM_ALLOWED_GROUPS from.
+func (d *doctor) checkGroups(ctx context.Context, db *sql.DB) error {
+	groups, err := d.reportAllowed(ctx, db)
+	if err != nil {
+		return err
+	}
 	store, err := sqlcreds.New(ctx, db)
 	if err != nil {
 		return err
@@ -29,7 +44,7 @@ func (d *doctor) listGroups(ctx context.Context, db *sql.DB) error {
 		name string
 	}
 	leaders := map[group]int{}
-	for record, err := range storedLogins(ctx, store) {
+	for record, err := range credentials.All(ctx, store) {
 		if err != nil {
 			return err
 		}
@@ -45,7 +60,7 @@ func (d *doctor) listGroups(ctx context.Context, db *sql.DB) error {
 	lockedOut := len(d.cfg.Groups) > 0
 	// Anyone can name a group in OSM, so names are quoted to keep control codes out of the terminal.
 	for _, g := range slices.SortedFunc(maps.Keys(leaders), byID) {
-		allowed := len(d.cfg.Groups) == 0 || g.id == 0 || slices.Contains(d.cfg.Groups, g.id)
+		allowed := len(groups) == 0 || g.id == 0 || slices.Contains(groups, g.id)
 		lockedOut = lockedOut && !allowed
 		switch {
 		case g.id == 0:
@@ -61,7 +76,7 @@ func (d *doctor) listGroups(ctx context.Context, db *sql.DB) error {
 		d.warn("groups", "OSM_ALLOWED_GROUPS allows none of the groups seen, so all their leaders are locked out. Give it an id from above, not a section's")
 	case lockedOut:
 		// Nothing is stored of those who are turned away, so a wrong id looks the same as a new server.
-		d.ok("groups", "none seen yet. If you are turned away, empty OSM_ALLOWED_GROUPS, sign in, and look here for the id")
+		d.ok("groups", "none seen yet. If you are turned away, the log's group_refused has your group's id")
 	}
 	return nil
 }

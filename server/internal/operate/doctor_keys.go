@@ -53,7 +53,7 @@ func (d *doctor) reportMissingKey(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	for _, err := range storedLogins(ctx, store) {
+	for _, err := range credentials.All(ctx, store) {
 		d.warn("keys", "%s is missing: put it back before serve makes a new one, or every leader must sign in again", d.cfg.KeyFile)
 		return err
 	}
@@ -71,7 +71,7 @@ func countLogins(ctx context.Context, db *sql.DB, keys [][]byte) (n logins, err 
 	if err := errors.Join(firstErr, allErr); err != nil {
 		return n, err
 	}
-	for record, err := range storedLogins(ctx, store) {
+	for record, err := range credentials.All(ctx, store) {
 		if err != nil {
 			return n, err
 		}

@@ -134,7 +134,7 @@ func (l Leavers) List(ctx context.Context, out io.Writer) error {
 	}
 	maps.DeleteFunc(names, func(_ int64, name string) bool { return name == scoresync.ForgottenName })
 	logins := map[int64]string{}
-	for login, err := range storedLogins(ctx, l.Logins) {
+	for login, err := range credentials.All(ctx, l.Logins) {
 		if err != nil {
 			return err
 		}

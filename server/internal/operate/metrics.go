@@ -11,6 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
@@ -174,13 +175,9 @@ func (m Metrics) BackupFailures() prometheus.Counter {
 	return m.counter("backup_failures_total", "Attempts at the daily backup that failed.")
 }
 
-// CleanupMetrics is what an Upkeep counts.
-type CleanupMetrics struct{ loginsDeleted, failures prometheus.Counter }
-
-// Cleanup returns the counters of the cleanup.
-func (m Metrics) Cleanup() CleanupMetrics {
-	return CleanupMetrics{
-		loginsDeleted: m.counter("user_credentials_cleaned_total", "Stored OSM logins that were deleted for lack of use."),
-		failures:      m.counter("cleanup_failures_total", "Cleanups that did not finish."),
-	}
+// Cleanup returns the observer of the cleanup.
+func (m Metrics) Cleanup() sdk.Observer {
+	deleted := m.counter("user_credentials_cleaned_total", "Stored OSM logins that were deleted for lack of use.")
+	failures := m.counter("cleanup_failures_total", "Cleanups that did not finish.")
+	return sdk.Observer{LoginsDeleted: func(n int) { deleted.Add(float64(n)) }, CleanupFailed: func(error) { failures.Inc() }}
 }

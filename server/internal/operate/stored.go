@@ -5,14 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"iter"
 	"os"
 
-	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 )
-
-const pageSize = 100
 
 // errEmpty means that no server has used a database yet.
 var errEmpty = errors.New("there is no patrolsync database")
@@ -39,24 +35,4 @@ func OpenExisting(ctx context.Context, url string) (*sql.DB, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
-}
-
-// storedLogins yields every stored login, or ends with an error.
-func storedLogins(ctx context.Context, store credentials.Store) iter.Seq2[credentials.Record, error] {
-	return func(yield func(credentials.Record, error) bool) {
-		for after := int64(0); ; {
-			page, err := store.List(ctx, after, pageSize)
-			if err != nil {
-				yield(credentials.Record{}, err)
-			}
-			if err != nil || len(page) == 0 {
-				return
-			}
-			for _, record := range page {
-				if after = record.UserID; !yield(record, nil) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -3,11 +3,11 @@ package scores
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
@@ -34,8 +34,7 @@ const (
 type Access struct {
 	Logins *credentials.Manager
 	Cache  *patrolcache.Cache
-	// Groups are the ids of the groups in OSM that may use this server. If there are none, any may.
-	Groups []int64
+	Groups *sdk.Groups
 }
 
 // Account returns a leader's stored account, with the sections of the allowed
@@ -44,27 +43,10 @@ func (a Access) Account(ctx context.Context, userID int64) (account credentials.
 	if account, err = a.Logins.Account(ctx, userID); err != nil {
 		return account, err
 	}
-	if account.Sections = a.allowed(account.Sections); !a.Admits(account.Profile) {
-		return account, credentials.ErrNotFound
+	if account.Sections, err = a.Groups.Allowed(ctx, account.Sections); errors.Is(err, sdk.ErrOtherGroup) {
+		err = credentials.ErrNotFound
 	}
-	return account, nil
-}
-
-func (a Access) allowed(stored []osmclient.Section) []osmclient.Section {
-	// A profile that an older release stored has no groups. It serves until it is next read, within a day.
-	return inGroups(stored, a.Groups, 0)
-}
-
-// Admits reports whether the leader of a profile from an AllowedOnly client may come in.
-func (a Access) Admits(profile osmclient.Profile) bool {
-	return len(a.Groups) == 0 || len(profile.Sections) > 0
-}
-
-// inGroups returns the sections that belong to one of groups or also, or all of them if groups is empty.
-func inGroups(sections []osmclient.Section, groups []int64, also ...int64) []osmclient.Section {
-	return slices.DeleteFunc(slices.Clone(sections), func(s osmclient.Section) bool {
-		return len(groups) > 0 && !slices.Contains(groups, s.GroupID) && !slices.Contains(also, s.GroupID)
-	})
+	return account, err
 }
 
 // SetRefusedAside moves the sections whose patrols OSM has refused the leader from Sections to Refused.
@@ -101,8 +83,10 @@ func (a Access) rightTo(ctx context.Context, userID, sectionID int64) (right, er
 		}
 		sections = []osmclient.Section{section}
 	}
-	if !a.Admits(osmclient.Profile{Sections: a.allowed(sections)}) {
+	if _, err = a.Groups.Allowed(ctx, sections); errors.Is(err, sdk.ErrOtherGroup) {
 		return rightSuspended, nil
+	} else if err != nil {
+		return rightLost, err
 	}
 	return rightHeld, nil
 }
@@ -113,27 +97,6 @@ func (a Access) IsRefused(ctx context.Context, userID, sectionID int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, refusalWait)
 	defer cancel()
 	return a.Cache.HasRefused(ctx, userID, sectionID)
-}
-
-// AllowedOnly returns a client whose profiles lack the sections of groups other
-// than those given, so that nothing about them is stored.
-func AllowedOnly(client osmclient.Client, groups []int64) osmclient.Client {
-	return allowedOnly{client, groups}
-}
-
-type allowedOnly struct {
-	osmclient.Client
-	groups []int64
-}
-
-func (c allowedOnly) Profile(ctx context.Context, auth osmclient.Auth) (osmclient.Profile, osmclient.Meta, error) {
-	profile, meta, err := c.Client.Profile(ctx, auth)
-	profile.Sections = inGroups(profile.Sections, c.groups)
-	if auth.UserID == 0 && len(c.groups) > 0 && len(profile.Sections) == 0 {
-		// A stranger is signing in. Without their id, not even their budget at OSM is kept.
-		profile = osmclient.Profile{}
-	}
-	return profile, meta, err
 }
 
 // Leading returns those of the users who may use a section now.

@@ -1,6 +1,7 @@
 package signin
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"log/slog"
@@ -24,10 +25,11 @@ type AuthConfig struct {
 	PublicURL string
 	// AuthCodeURL returns OSM's sign-in page.
 	AuthCodeURL func(state, verifier string) string
-	OSM         osmclient.Client
-	Access      scores.Access
-	Passes      scores.Passes
-	Sessions    *Sessions
+	// SignIn is that of the SDK.
+	SignIn   func(ctx context.Context, code, verifier string) (osmclient.Profile, error)
+	Access   scores.Access
+	Passes   scores.Passes
+	Sessions *Sessions
 	// OnSession is called after a user has signed in or out.
 	OnSession func(userID int64)
 	// Limits turns on the limits on request rates.

@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -21,8 +22,6 @@ const (
 	home       = "/admin/"
 	signInLife = 15 * time.Minute
 )
-
-var errOtherGroup = errors.New("the user has no section in OSM_ALLOWED_GROUPS")
 
 // localPath matches what no browser reads as another site's address.
 var localPath = regexp.MustCompile(`^/([\w-][\w./-]{0,200})?(\?[\w%&=+.~-]{0,200})?$`)
@@ -122,7 +121,7 @@ func (s *Auth) signIn(w http.ResponseWriter, r *http.Request, verifier string) *
 	if wait, ok := s.signIns.Take(s.cfg.Proxies.Caller(r)); !ok {
 		return httpapi.RateLimited("There have been too many sign-ins from this address.", wait)
 	}
-	profile, err := s.exchange(ctx, code, verifier)
+	profile, err := s.cfg.SignIn(ctx, code, verifier)
 	if err != nil {
 		return s.explainSignIn(ctx, err)
 	}
@@ -140,21 +139,6 @@ func (s *Auth) signIn(w http.ResponseWriter, r *http.Request, verifier string) *
 	s.cfg.OnSession(profile.UserID)
 	s.log().InfoContext(ctx, "a leader signed in", "event", "signed_in", "user_id", profile.UserID)
 	return nil
-}
-
-func (s *Auth) exchange(ctx context.Context, code, verifier string) (osmclient.Profile, error) {
-	token, _, err := s.cfg.OSM.Exchange(ctx, code, verifier)
-	if err != nil {
-		return osmclient.Profile{}, err
-	}
-	profile, _, err := s.cfg.OSM.Profile(ctx, osmclient.Auth{AccessToken: token.AccessToken})
-	if err != nil {
-		return osmclient.Profile{}, err
-	}
-	if !s.cfg.Access.Admits(profile) {
-		return profile, errOtherGroup
-	}
-	return profile, s.cfg.Access.Logins.SignIn(ctx, token, profile)
 }
 
 // explainNoCode words the error that OSM sent in place of a code (RFC 6749, section 4.1.2.1).
@@ -179,8 +163,7 @@ func (s *Auth) explainNoCode(ctx context.Context, osmError string) *httpapi.Erro
 func (s *Auth) explainSignIn(ctx context.Context, err error) *httpapi.Error {
 	reply := ExplainOSM(err)
 	switch {
-	case errors.Is(err, errOtherGroup):
-		s.log().InfoContext(ctx, "turned away a user of another group", "event", "group_refused")
+	case errors.Is(err, sdk.ErrOtherGroup):
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "This server belongs to another Scout group, or OSM lists none of its "+
 			"sections for you. Nothing of yours has been kept. If you lead there, ask for permission to change its members in OSM.")
 	case reply == nil:

@@ -1,0 +1,106 @@
+package sdk_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/osmclient"
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
+)
+
+const stranger, cubLeader, inBoth, noSections, explorers = 4103, 4104, 4105, 4106, 7001
+
+func withNeighbours(t *testing.T, url string) *rig {
+	r := newRig(t, url)
+	r.AddSection(osmclient.Section{ID: explorers, Name: "Explorers", GroupID: 2002, GroupName: "1st Example"})
+	r.AddUser(stranger, "Stranger", explorers)
+	r.AddUser(cubLeader, "Akela", osmtest.Cubs)
+	r.AddUser(inBoth, "In Both", explorers, osmtest.Scouts)
+	r.AddUser(noSections, "A Parent")
+	return r
+}
+
+func TestTheFirstLeadersGroupsAreTheServers(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		r := withNeighbours(t, url)
+		a, b := r.open(), r.open()
+		require.ErrorIs(t, r.signIn(a, noSections), sdk.ErrOtherGroup)
+		require.NoError(t, r.signIn(a, osmtest.OtherLeader))
+		_, err := b.Account(t.Context(), osmtest.OtherLeader)
+		require.NoError(t, err)
+		require.NoError(t, r.signIn(b, cubLeader))
+		require.NoError(t, r.signIn(b, inBoth))
+		for _, s := range []*sdk.SDK{a, b, r.open()} {
+			require.ErrorIs(t, r.signIn(s, stranger), sdk.ErrOtherGroup)
+		}
+		assert.Equal(t, 3, r.count("patrolsync_credentials"))
+		assert.Zero(t, r.count("patrolsync_credentials WHERE profile LIKE '%Explorers%'")+r.count("patrolsync_values WHERE name LIKE '%4103%'"))
+
+		r.cfg.AnyGroup = true
+		require.NoError(t, r.signIn(r.open(), stranger))
+		_, err = a.Account(t.Context(), stranger)
+		require.ErrorIs(t, err, sdk.ErrOtherGroup)
+		r.cfg.AnyGroup, r.cfg.Groups = false, []int64{2002}
+		require.NoError(t, r.signIn(r.open(), stranger))
+		require.ErrorIs(t, r.signIn(r.open(), cubLeader), sdk.ErrOtherGroup)
+	})
+}
+
+func TestOfRacingFirstSignInsOneGroupWins(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		r := newRig(t, url)
+		replicas := map[int64]*sdk.SDK{}
+		for id := int64(1); id <= 8; id++ {
+			r.AddSection(osmclient.Section{ID: id, GroupID: id})
+			r.AddUser(id, "First", id)
+			r.db = testenv.Open(t, url)
+			replicas[id] = r.open()
+		}
+		var racing sync.WaitGroup
+		for id, s := range replicas {
+			racing.Go(func() {
+				if err := r.signIn(s, id); err != nil {
+					assert.ErrorIs(t, err, sdk.ErrOtherGroup)
+				}
+			})
+		}
+		racing.Wait()
+		groups, err := sdk.AdoptedGroups(t.Context(), r.db)
+		require.NoError(t, err)
+		assert.Len(t, groups, 1)
+		assert.Equal(t, 1, r.count("patrolsync_credentials"))
+	})
+}
+
+func TestClosingAServerInUseLocksNobodyOutAndLetsNoStrangerBeFirst(t *testing.T) {
+	for name, age := range map[string]string{
+		"logins name their groups": "DELETE FROM score_awards",
+		"logins name no group":     `DELETE FROM score_awards; UPDATE patrolsync_credentials SET profile = replace(profile, ',"groupId":1001', '')`,
+		"only the history is left": "DELETE FROM patrolsync_credentials",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := withNeighbours(t, testenv.SQLiteURL(t))
+			r.cfg.AnyGroup = true
+			r.award(r.open())
+			_, err := r.db.Exec(age)
+			require.NoError(t, err)
+
+			r.cfg.AnyGroup = false
+			s := r.open()
+			require.ErrorIs(t, r.signIn(s, stranger), sdk.ErrOtherGroup)
+			if r.count("patrolsync_credentials") > 0 {
+				account, err := s.Account(t.Context(), osmtest.Leader)
+				require.NoError(t, err)
+				assert.Len(t, account.Sections, 2)
+			}
+			require.NoError(t, r.signIn(s, inBoth))
+			require.NoError(t, r.signIn(s, cubLeader))
+			require.ErrorIs(t, r.signIn(s, stranger), sdk.ErrOtherGroup)
+		})
+	}
+}
