@@ -121,6 +121,7 @@ def test_obeys_retry_after(tmp_path):
 @pytest.mark.parametrize(
     ("status", "code", "notice", "kept"),
     [
+        (403, "not_confirmed", "Leader must confirm this board", False),
         (409, "not_in_term", "Between terms", False),
         (400, "section_not_configured", "No section chosen", False),
         (400, "section_not_found", "Section gone: pair again", False),

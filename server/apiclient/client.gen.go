@@ -1202,6 +1202,9 @@ type Scoreboard struct {
 	SectionID *int64     `json:"sectionId"`
 	Timer     TimerState `json:"timer"`
 
+	// Unconfirmed The server was restored from a backup, and the board gets no scores until a manager confirms it.
+	Unconfirmed *bool `json:"unconfirmed,omitempty"`
+
 	// Until When what it shows may next change by itself.
 	Until *time.Time `json:"until,omitempty"`
 
@@ -1219,6 +1222,9 @@ type ScoreboardChange struct {
 
 	// AddNights A night that is already there is ignored.
 	AddNights *[]Slot `json:"addNights,omitempty"`
+
+	// Confirm Lets a board that is unconfirmed show scores again.
+	Confirm *bool `json:"confirm,omitempty"`
 
 	// EndShowNow Ends that early.
 	EndShowNow *bool `json:"endShowNow,omitempty"`

@@ -24,6 +24,7 @@ ASK_TIME_SURE = 60.0
 
 # With these, the last scores are no longer the ones to show.
 NO_SCORES = {
+    "not_confirmed": "Leader must confirm this board",
     "not_in_term": "Between terms",
     "section_not_configured": "No section chosen",
     "section_not_found": "Section gone: pair again",

@@ -38,6 +38,8 @@ type extras struct {
 	PairedBy int64 `json:"pairer,omitempty"`
 	// Adapter asks for replies in the form that the OSM Device Adapter's client needs.
 	Adapter bool `json:"adapter,omitempty"`
+	// Unconfirmed is set from a restore until a manager confirms the board. Meanwhile it gets no scores.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Guests are the sections that have accepted an invitation.
 	Guests     []int64    `json:"guests,omitempty"`
 	Invitation Invitation `json:"invitation,omitzero"`

@@ -19,8 +19,9 @@ import (
 // forAdapter returns a reply, or the error in its place, as the Python client of the
 // OSM Device Adapter project needs it. This file has all that is done to a reply for that client alone.
 func forAdapter(reply BoardScores, err error, key viewKey) (BoardScores, error) {
-	// It exits if its first reply is a 409 or a 503, so those become a reply with no patrols.
-	if blocked := errors.Is(err, osmclient.ErrBlocked); blocked || errors.Is(err, patrolcache.ErrNotInTerm) {
+	// It exits if its first reply is a 409 or a 503, and repeats a request that gets a 403
+	// each second, so those become a reply with no patrols.
+	if blocked := errors.Is(err, osmclient.ErrBlocked); blocked || errors.Is(err, patrolcache.ErrNotInTerm) || errors.Is(err, errUnconfirmed) {
 		now := time.Now()
 		reply.CachedAt, reply.CacheExpiresAt = now.UTC().Truncate(time.Second), key.expiry(now.Add(askAgain))
 		reply.RateLimitState, err = ratelimit.LevelNone, nil

@@ -24,6 +24,8 @@ import (
 // askWhileHidden is when a board with no socket is told to ask again, so that it keeps up with a reveal.
 const askWhileHidden = 10 * time.Second
 
+var errUnconfirmed = errors.New("no manager has confirmed the board since the restore")
+
 // BoardScores is what a board shows. Its times are whole seconds in UTC.
 type BoardScores struct { //nolint:revive // The released API has a schema of this name.
 	Section        BoardSection    `json:"section"`
@@ -74,12 +76,17 @@ type viewKey struct {
 	// readerID is the leader whose login is tried first.
 	readerID      int64
 	adapter, link bool
+	// unconfirmed is set, with no scope, for a board that has waited for a manager since a restore.
+	unconfirmed bool
 	// switchAt is the schedule's next switch, in seconds since 1970, or 0.
 	switchAt int64
 }
 
 // viewOf returns the key of a board's reply, which is zero if it shows nothing, and when that may next change.
 func viewOf(b *board.Board, now time.Time) (key viewKey, until time.Time) {
+	if b.Unconfirmed {
+		return viewKey{adapter: b.Adapter, unconfirmed: true}, until
+	}
 	shown, until := b.Showing(now)
 	if shown == nil {
 		return key, until
@@ -152,6 +159,9 @@ func (s *Devices) readView(ctx context.Context, key viewKey) (*view, error) {
 
 // readScores returns, with an error from OSM, as much of the reply as is known.
 func (s *Devices) readScores(ctx context.Context, key viewKey) (BoardScores, error) {
+	if key.unconfirmed {
+		return BoardScores{Patrols: []scores.Patrol{}, Settings: BoardSettings{PatrolColors: map[string]scores.Color{}}, WebSocket: BoardSocket{Requested: true}}, errUnconfirmed
+	}
 	settings, display, err := s.cfg.Settings.GetWithDisplay(ctx, key.scope)
 	if err != nil {
 		return BoardScores{}, err
@@ -205,6 +215,8 @@ func (key viewKey) expiry(fresh time.Time) time.Time {
 // explain turns a library's error into a board's reply. One that it does not know becomes a 500.
 func explain(err error) error {
 	switch {
+	case errors.Is(err, errUnconfirmed):
+		return httpapi.Errorf(http.StatusForbidden, "not_confirmed", "The server was restored from a backup, so a leader must confirm this board in the app, under Boards.")
 	case errors.Is(err, patrolcache.ErrNoAccess):
 		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "No leader who has signed in has this board's section in OSM. One of its leaders must sign in, or choose another section in the app.")
 	case errors.Is(err, patrolcache.ErrNotInTerm):

@@ -1,6 +1,7 @@
 package device_test
 
 import (
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/board/device"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -132,5 +135,32 @@ func TestAnAdaptersBoardGetsNoReplyThatEndsIt(t *testing.T) {
 			assert.Equal(t, want.name, got.Section.Name)
 			assert.WithinRange(t, got.CacheExpiresAt, time.Now(), time.Now().Add(2*time.Minute))
 		}
+	})
+}
+
+func TestAnUnconfirmedBoardGetsNoScoresUntilAManagerConfirmsIt(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		r := c.Start()
+		leader := r.SignIn(osmtest.Leader)
+		hall, adapter := leader.Pair(osmtest.Scouts), pairAdapter(leader, osmtest.Scouts)
+		r.Stop()
+		db := testenv.Wrap(t, testenv.Open(t, c.Settings["DATABASE_URL"]))
+		events, err := push.NewBus(t.Context(), db, nil, slog.New(slog.DiscardHandler))
+		require.NoError(t, err)
+		require.NoError(t, board.NewStore(db, events).AwaitConfirmation(t.Context()))
+
+		r = c.Start()
+		leader, hall, adapter = leader.On(r), hall.On(r), adapter.On(r)
+		hall.Get(path).WantError(http.StatusForbidden, "not_confirmed", "confirm this board")
+		assert.Contains(t, adapter.Get(path).Want(http.StatusOK).Body, `"patrols":[]`)
+		assert.True(t, adapter.Scores().CacheExpiresAt.After(time.Now()))
+
+		socket := hall.Connect()
+		leader.Do(http.MethodPatch, hall.Path, `{"name": "Den"}`).Want(http.StatusOK)
+		assert.True(t, leader.Boards()[0].Unconfirmed)
+		leader.Do(http.MethodPatch, hall.Path, `{"confirm": true}`).Want(http.StatusOK)
+		assert.Equal(t, push.RefreshScores, socket.Next())
+		assert.Len(t, hall.Scores().Patrols, 6)
+		assert.Empty(t, adapter.Scores().Patrols)
 	})
 }

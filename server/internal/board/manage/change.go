@@ -26,6 +26,7 @@ type ScoreboardChange struct {
 	EndShowNow   bool         `json:"endShowNow,omitempty" doc:"Ends that early."`
 	Adapter      *bool        `json:"adapter,omitempty" doc:"Whether replies are in the form that the OSM Device Adapter's client needs."`
 	Invite       *bool        `json:"invite,omitempty" doc:"True makes an invitation, unless one is open. False withdraws it."`
+	Confirm      bool         `json:"confirm,omitempty" doc:"Lets a board that is unconfirmed show scores again."`
 	RemoveGuest  int64        `json:"removeGuest,omitempty" doc:"A guest section to take off the board, with its nights." example:"9002"`
 	Revision     string       `json:"revision,omitempty" doc:"The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409."`
 }
@@ -39,7 +40,7 @@ func revision(b board.Board) string {
 
 // apply makes the change as a leader. now must be in the schedule's zone.
 func (c ScoreboardChange) apply(b *board.Board, a access, now time.Time) error {
-	if !a.manages && (c.Name != nil || c.SectionID != nil || c.Adapter != nil || c.Invite != nil || c.RemoveGuest != 0) {
+	if !a.manages && (c.Name != nil || c.SectionID != nil || c.Adapter != nil || c.Invite != nil || c.RemoveGuest != 0 || c.Confirm) {
 		return forbidden("You are a guest on this board, so you can change only your own nights.")
 	}
 	homes, usual, nights := b.LastingHomes(), b.Usual(), slices.Clone(b.Schedule)
@@ -86,6 +87,9 @@ func (c ScoreboardChange) applySettings(b *board.Board, a access, now time.Time)
 	}
 	if c.Adapter != nil {
 		b.Adapter = *c.Adapter
+	}
+	if c.Confirm {
+		b.Unconfirmed = false
 	}
 	if c.Invite != nil {
 		invite(b, *c.Invite, a, now)

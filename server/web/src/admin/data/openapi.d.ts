@@ -1304,6 +1304,8 @@ export interface components {
              */
             sectionId: number | null;
             timer: components["schemas"]["TimerState"];
+            /** @description The server was restored from a backup, and the board gets no scores until a manager confirms it. */
+            unconfirmed?: boolean;
             /**
              * Format: date-time
              * @description When what it shows may next change by itself.
@@ -1319,6 +1321,8 @@ export interface components {
             adapter?: boolean;
             /** @description A night that is already there is ignored. */
             addNights?: components["schemas"]["Slot"][];
+            /** @description Lets a board that is unconfirmed show scores again. */
+            confirm?: boolean;
             /** @description Ends that early. */
             endShowNow?: boolean;
             /** @description True makes an invitation, unless one is open. False withdraws it. */
@@ -6053,7 +6057,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `blocked`: no leader of the section has a live login, and there are no scores to fall back on. */
+            /** @description `blocked`: no leader of the section has a live login, and there are no scores to fall back on. `not_confirmed`: no manager has confirmed the board since the server was restored from a backup. */
             403: {
                 headers: {
                     [name: string]: unknown;
