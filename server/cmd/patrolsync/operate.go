@@ -12,6 +12,8 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
+	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
 )
 
 type doctorCommand struct {
@@ -20,7 +22,7 @@ type doctorCommand struct {
 }
 
 func (d *doctorCommand) Run(ctx context.Context, c console) error {
-	return operate.Doctor(ctx, d.Deployment(), d.Strict, c.out)
+	return doctor.Run(ctx, d.Deployment(), d.Strict, c.out)
 }
 
 // openAndMigrate connects to a database that a server has used, and brings its schema up to date.
@@ -74,7 +76,7 @@ func (b *backupCommand) Run(ctx context.Context, c console) error {
 		return err
 	}
 	defer db.Close()
-	if err := operate.Backup(ctx, db, b.File); err != nil {
+	if err := backup.Write(ctx, db, b.File); err != nil {
 		return err
 	}
 	key := "ENCRYPTION_KEY"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/board/device"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 )
 
@@ -69,7 +69,7 @@ type server struct {
 	Addresses Addresses
 	Events    *push.Bus
 	SDK       *sdk.SDK
-	Watch     operate.Watch
+	Watch     doctor.Watch
 	Hub       *push.Hub
 	Devices   *device.Devices
 	Operator  operatorListener

@@ -14,7 +14,7 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/board/device"
 	"github.com/patrolsync/patrolsync/server/internal/board/manage"
 	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -36,7 +36,7 @@ func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *signin.Auth,
 }
 
 func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper scores.Keeper, access scores.Access, shown *scores.SettingsStore,
-	links *scores.Grants[scores.Link], guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m operate.Metrics, log *slog.Logger,
+	links *scores.Grants[scores.Link], guard *ratelimit.Guard, sockets *push.Hub, events *push.Bus, m metrics.Metrics, log *slog.Logger,
 ) *device.Devices {
 	m.Read("boards_paired", "Boards that are paired.", store.CountPaired)
 	m.Read("boards_online", "Boards with a socket open on any replica.", store.CountOnline)

@@ -10,7 +10,8 @@ import (
 	"time"
 	_ "time/tzdata" // A container or a Windows machine may have no zone files.
 
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
+	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
@@ -157,13 +158,13 @@ func (h *HTTP) check(p *cli.Problems) {
 }
 
 // Deployment returns the settings as the doctor command and the heartbeat need them.
-func (c Config) Deployment() operate.Deployment {
+func (c Config) Deployment() doctor.Deployment {
 	_, port, _ := net.SplitHostPort(c.HTTP.ListenAddr)
-	return operate.Deployment{
+	return doctor.Deployment{
 		PublicURL: c.HTTP.PublicURL, LocalURL: "http://localhost:" + port, CallbackPath: signin.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
 		ClientID: c.OSM.ClientID, Groups: c.OSM.Groups, AnyGroup: c.OSM.AnyGroup, Debounce: c.Sync.Debounce,
 		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
 		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,
-		Backups: operate.DailyBackups{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL,
+		Backups: backup.Daily{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL,
 	}
 }

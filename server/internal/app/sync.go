@@ -19,7 +19,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -28,7 +28,7 @@ import (
 
 var syncModule = fx.Provide(
 	ops.NewRegistry,
-	func(registry *prometheus.Registry) operate.Metrics { return operate.Metrics{Registry: registry} },
+	func(registry *prometheus.Registry) metrics.Metrics { return metrics.Metrics{Registry: registry} },
 	newOSMClient, configureSyncing, openSDK,
 	func(s *sdk.SDK) (*scoresync.Service, *ratelimit.Guard, *credentials.Manager) {
 		return s.Scores, s.Guard, s.Logins
@@ -45,7 +45,7 @@ func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 
 // openSDK returns once a restored database is safe to use.
 func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP, redis inRedis, syncing scoresync.Config,
-	m operate.Metrics, log *slog.Logger,
+	m metrics.Metrics, log *slog.Logger,
 ) (*sdk.SDK, error) {
 	keys, err := cfg.Storage.Keys()
 	if err != nil {
@@ -70,7 +70,7 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 }
 
 // configureSyncing brings its own ledger and outbox, since the metrics and the operator API read them too.
-func configureSyncing(cfg Config, ledger *sqlledger.Ledger, store *sqlstore.Store, changed func(scores.Scope), m operate.Metrics) scoresync.Config {
+func configureSyncing(cfg Config, ledger *sqlledger.Ledger, store *sqlstore.Store, changed func(scores.Scope), m metrics.Metrics) scoresync.Config {
 	observer := m.Sync(ledger)
 	observer.Changed = func(_ context.Context, sectionID int64) { changed(scores.ScopeIn(sectionID)) }
 	backoff := scoresync.DefaultBackoff()

@@ -7,7 +7,8 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
+	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
@@ -22,6 +23,6 @@ func addCleanup(s *sdk.SDK, sessions *signin.Sessions, boards *board.Store, pair
 	s.KeepLoginsFor(sessions.HasSession, passes.MadeBy, links.MadeBy, boards.HasBoard)
 }
 
-func newWatch(cfg Config, db *sql.DB, m operate.Metrics, log *slog.Logger) operate.Watch {
-	return operate.Watch{Deployment: cfg.Deployment(), DB: db, BackupFailures: m.BackupFailures(), Logger: log}
+func newWatch(cfg Config, db *sql.DB, m metrics.Metrics, log *slog.Logger) doctor.Watch {
+	return doctor.Watch{Deployment: cfg.Deployment(), DB: db, BackupFailures: m.BackupFailures(), Logger: log}
 }

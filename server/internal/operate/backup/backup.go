@@ -1,4 +1,5 @@
-package operate
+// Package backup copies a SQLite database, by hand or each day.
+package backup
 
 import (
 	"context"
@@ -10,15 +11,16 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
 
 // draftPrefix starts the name of the directory that holds a backup until it is whole.
 const draftPrefix = ".unfinished-backup-"
 
-// Backup writes a consistent, marked copy of a SQLite database to a new file
+// Write makes a consistent, marked copy of a SQLite database to a new file
 // that only its owner can read. The name appears last, so an interrupted backup
 // never passes for a whole one, and no copy under that name lacks its mark.
-func Backup(ctx context.Context, db *sql.DB, path string) error {
+func Write(ctx context.Context, db *sql.DB, path string) error {
 	taken := fmt.Errorf("%s exists, and a backup replaces nothing: name a new file", path)
 	if _, err := os.Lstat(path); err == nil {
 		return taken
@@ -71,16 +73,7 @@ func finish(ctx context.Context, path string) (err error) {
 	if err := sdk.MarkRestored(ctx, db); err != nil {
 		return err
 	}
-	return checkSQLite(ctx, db)
-}
-
-// checkSQLite reads a whole SQLite database, and reports the first damage.
-func checkSQLite(ctx context.Context, db *sql.DB) error {
-	var verdict string
-	if err := db.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict); err != nil || verdict == "ok" {
-		return err
-	}
-	return fmt.Errorf("the SQLite file is damaged: %q", verdict)
+	return operate.CheckSQLite(ctx, db)
 }
 
 func flush(path string, flag int) error {

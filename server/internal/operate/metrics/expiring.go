@@ -1,4 +1,4 @@
-package operate
+package metrics
 
 import (
 	"strconv"

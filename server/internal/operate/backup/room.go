@@ -1,4 +1,4 @@
-package operate
+package backup
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 )
 
 // shortfall returns how many more bytes a backup of this size needs. It is 0 on a disk that does not tell.
-func (b DailyBackups) shortfall(size int64) int64 {
+func (b Daily) shortfall(size int64) int64 {
 	measure := b.free
 	if measure == nil {
 		measure = freeSpace
@@ -30,16 +32,16 @@ func (b DailyBackups) shortfall(size int64) int64 {
 	return max(0, size+headroom-free)
 }
 
-// nearlyFull reports whether another backup like the newest would not fit.
-func (b DailyBackups) nearlyFull(now time.Time) bool {
+// NearlyFull reports whether another backup like the newest would not fit.
+func (b Daily) NearlyFull(now time.Time) bool {
 	var size int64
-	if names, _ := b.list(now); len(names) > 0 {
+	if names, _ := b.List(now); len(names) > 0 {
 		size = b.sizeOf(names[len(names)-1])
 	}
 	return b.shortfall(size) > 0
 }
 
-func (b DailyBackups) sizeOf(name string) int64 {
+func (b Daily) sizeOf(name string) int64 {
 	info, err := os.Stat(filepath.Join(b.Dir, name))
 	if err != nil {
 		return 0
@@ -49,7 +51,7 @@ func (b DailyBackups) sizeOf(name string) int64 {
 
 // makeRoom deletes as many of the first of names as a backup of db needs, and counts them.
 // It deletes none unless that will be enough, and the database is fit to take their place.
-func (b DailyBackups) makeRoom(ctx context.Context, db *sql.DB, names []string) (evicted int, err error) {
+func (b Daily) makeRoom(ctx context.Context, db *sql.DB, names []string) (evicted int, err error) {
 	var size int64
 	const usedBytes = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 	if err := db.QueryRowContext(ctx, usedBytes).Scan(&size); err != nil {
@@ -66,7 +68,7 @@ func (b DailyBackups) makeRoom(ctx context.Context, db *sql.DB, names []string) 
 	if short > 0 {
 		return 0, fmt.Errorf("the disk is too full for a backup: free another %d MB", (short+megabyte-1)/megabyte)
 	}
-	if err := checkSQLite(ctx, db); err != nil {
+	if err := operate.CheckSQLite(ctx, db); err != nil {
 		return 0, err
 	}
 	for ; evicted < doomed; evicted++ {

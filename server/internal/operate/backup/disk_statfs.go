@@ -1,6 +1,6 @@
 //go:build linux || darwin || freebsd
 
-package operate
+package backup
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package operate
+package doctor
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
 
 func (d *doctor) checkDatabase(ctx context.Context) {
@@ -18,8 +19,8 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 	if sqlite {
 		name = "SQLite at " + path
 	}
-	db, err := OpenExisting(ctx, d.cfg.DatabaseURL)
-	if errors.Is(err, errEmpty) {
+	db, err := operate.OpenExisting(ctx, d.cfg.DatabaseURL)
+	if errors.Is(err, operate.ErrEmpty) {
 		d.warn("database", "%s holds nothing yet: serve will set it up", name)
 		return
 	}
@@ -27,7 +28,7 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 		return
 	}
 	defer db.Close()
-	if sqlite && d.failed("database", checkSQLite(ctx, db)) {
+	if sqlite && d.failed("database", operate.CheckSQLite(ctx, db)) {
 		return
 	}
 	behind, err := d.schemaIsBehind(ctx, db)

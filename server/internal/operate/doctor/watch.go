@@ -1,4 +1,4 @@
-package operate
+package doctor
 
 import (
 	"context"
@@ -45,7 +45,7 @@ func (w Watch) backUp(ctx context.Context) error {
 	if w.Backups.Dir == "" {
 		return nil
 	}
-	path, evicted, err := w.Backups.take(ctx, w.DatabaseURL, time.Now())
+	path, evicted, err := w.Backups.Take(ctx, w.DatabaseURL, time.Now())
 	if evicted > 0 {
 		w.Logger.WarnContext(ctx, "deleted the oldest backups to make room: the disk of BACKUP_DIR is nearly full", "event", "backups_evicted", "backups", evicted)
 	}

@@ -1,10 +1,9 @@
-package operate
+package backup
 
 import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,10 +15,10 @@ import (
 
 // crowdedDisk returns a directory of backups of 1 MB each, on a disk that lacks this many
 // bytes of its headroom. Deleting a file there frees its space.
-func crowdedDisk(t *testing.T, now time.Time, count int, lacks int64) (backups DailyBackups, names []string) {
-	backups = DailyBackups{Dir: t.TempDir(), Zone: time.UTC}
+func crowdedDisk(t *testing.T, now time.Time, count int, lacks int64) (backups Daily, names []string) {
+	backups = Daily{Dir: t.TempDir(), Zone: time.UTC}
 	for age := count; age > 0; age-- {
-		names = append(names, backups.name(now.AddDate(0, 0, -age)))
+		names = append(names, backups.Name(now.AddDate(0, 0, -age)))
 		path := filepath.Join(backups.Dir, names[len(names)-1])
 		require.NoError(t, os.WriteFile(path, nil, 0o600))
 		require.NoError(t, os.Truncate(path, megabyte))
@@ -49,17 +48,15 @@ func TestOnANearlyFullDiskOnlyBackupsThatMakeRoomAreDeleted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			backups, names := crowdedDisk(t, now, c.count, c.lacks+1)
-			var out strings.Builder
-			(&doctor{report: report{out: &out}, cfg: Deployment{DatabaseURL: url, Backups: backups}}).checkBackups(now)
-			assert.Regexp(t, `(?m)^warn +backups .*nearly full`, out.String())
+			assert.True(t, backups.NearlyFull(now))
 
-			_, evicted, err := backups.take(t.Context(), url, now)
+			_, evicted, err := backups.Take(t.Context(), url, now)
 			assert.Equal(t, c.evicted, evicted)
 			if c.problem != "" {
 				require.ErrorContains(t, err, c.problem)
 			} else {
 				require.NoError(t, err)
-				names = append(names[c.evicted:], backups.name(now))
+				names = append(names[c.evicted:], backups.Name(now))
 				assert.Zero(t, backups.shortfall(0), "the live database must keep its headroom")
 			}
 			assert.Equal(t, names, filesIn(t, backups.Dir))
@@ -73,7 +70,7 @@ func TestNoBackupMakesRoomForOneOfADamagedDatabase(t *testing.T) {
 	db, err := sqldb.Open(t.Context(), usedDatabase(t))
 	require.NoError(t, err)
 	defer db.Close()
-	require.NoError(t, Backup(t.Context(), db, path))
+	require.NoError(t, Write(t.Context(), db, path))
 	var page, pageSize int
 	require.NoError(t, db.QueryRow("SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'patrolsync_sessions'").Scan(&page, &pageSize))
 	content, err := os.ReadFile(path)
@@ -82,7 +79,7 @@ func TestNoBackupMakesRoomForOneOfADamagedDatabase(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, content, 0o600))
 
 	backups, names := crowdedDisk(t, now, dailyKept, 1)
-	_, _, err = backups.take(t.Context(), "sqlite:"+path, now)
+	_, _, err = backups.Take(t.Context(), "sqlite:"+path, now)
 	require.Error(t, err)
 	assert.Equal(t, names, filesIn(t, backups.Dir))
 }

@@ -1,4 +1,5 @@
-package operate
+// Package metrics turns what the SDK's observers hear into Prometheus series.
+package metrics
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package operate
+package backup
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
 
 const (
@@ -19,9 +21,9 @@ const (
 	dailyKept = 14
 )
 
-// DailyBackups is a directory that gets one backup for each day on which the
+// Daily is a directory that gets one backup for each day on which the
 // server runs. The files' names are all its state, so a restart repeats nothing.
-type DailyBackups struct {
+type Daily struct {
 	// Dir is empty if no backups are made.
 	Dir string
 	// Zone decides when a day begins.
@@ -31,28 +33,29 @@ type DailyBackups struct {
 	free func(dir string) (int64, error)
 }
 
-func (b DailyBackups) name(day time.Time) string { return day.In(b.Zone).Format(dailyName) }
+// Name returns the name of the backup of a day.
+func (b Daily) Name(day time.Time) string { return day.In(b.Zone).Format(dailyName) }
 
-// list returns the names of the backups, oldest first. It leaves out any that a
+// List returns the names of the backups, oldest first. It leaves out any that a
 // wrong clock dated after today, which would pass for recent and displace real ones.
-func (b DailyBackups) list(now time.Time) (names []string, err error) {
+func (b Daily) List(now time.Time) (names []string, err error) {
 	entries, err := os.ReadDir(b.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		if _, err := time.Parse(dailyName, entry.Name()); err == nil && entry.Type().IsRegular() && entry.Name() <= b.name(now) {
+		if _, err := time.Parse(dailyName, entry.Name()); err == nil && entry.Type().IsRegular() && entry.Name() <= b.Name(now) {
 			names = append(names, entry.Name())
 		}
 	}
 	return names, err
 }
 
-// take makes today's backup unless it exists, and returns its path if it did. Old backups
+// Take makes today's backup unless it exists, and returns its path if it did. Old backups
 // are deleted after that, except for those that had to make room for it, which it counts.
-func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Time) (path string, evicted int, err error) {
-	names, err := b.list(now)
-	if err != nil || slices.Contains(names, b.name(now)) {
+func (b Daily) Take(ctx context.Context, databaseURL string, now time.Time) (path string, evicted int, err error) {
+	names, err := b.List(now)
+	if err != nil || slices.Contains(names, b.Name(now)) {
 		return "", 0, err
 	}
 	if err := os.MkdirAll(b.Dir, 0o700); err != nil {
@@ -62,7 +65,7 @@ func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Tim
 		return "", 0, err
 	}
 	// The server has one connection to SQLite, and awards would queue behind the copy on it.
-	db, err := OpenExisting(ctx, databaseURL)
+	db, err := operate.OpenExisting(ctx, databaseURL)
 	if err != nil {
 		return "", 0, err
 	}
@@ -70,8 +73,8 @@ func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Tim
 	if evicted, err = b.makeRoom(ctx, db, names); err != nil {
 		return "", evicted, err
 	}
-	path, names = filepath.Join(b.Dir, b.name(now)), names[evicted:]
-	if err := Backup(ctx, db, path); err != nil {
+	path, names = filepath.Join(b.Dir, b.Name(now)), names[evicted:]
+	if err := Write(ctx, db, path); err != nil {
 		return "", evicted, err
 	}
 	for _, old := range names[:max(0, len(names)+1-dailyKept)] {
@@ -80,7 +83,7 @@ func (b DailyBackups) take(ctx context.Context, databaseURL string, now time.Tim
 	return path, evicted, err
 }
 
-func (b DailyBackups) delete(name string) error {
+func (b Daily) delete(name string) error {
 	if err := os.Remove(filepath.Join(b.Dir, name)); err != nil {
 		return fmt.Errorf("delete an old backup: %w", err)
 	}
@@ -89,7 +92,7 @@ func (b DailyBackups) delete(name string) error {
 
 // deleteUnfinished removes the drafts that a crash left behind. It spares recent
 // ones, which may belong to a `patrolsync backup` that is still running.
-func (b DailyBackups) deleteUnfinished(now time.Time) error {
+func (b Daily) deleteUnfinished(now time.Time) error {
 	entries, err := os.ReadDir(b.Dir)
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), draftPrefix) {

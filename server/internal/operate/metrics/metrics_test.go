@@ -1,4 +1,4 @@
-package operate_test
+package metrics_test
 
 import (
 	"strings"
@@ -10,13 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/osmclient"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
 )
 
 func TestAUsersSeriesEndWithTheWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()
-		observer := operate.Metrics{Registry: registry}.Guard()
+		observer := metrics.Metrics{Registry: registry}.Guard()
 		gauges := func() map[string]float64 {
 			families, err := registry.Gather()
 			require.NoError(t, err)

@@ -1,4 +1,4 @@
-package operate_test
+package backup_test
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 )
 
 func TestABackupIsOnePrivateFileThatReplacesNothing(t *testing.T) {
@@ -20,12 +20,12 @@ func TestABackupIsOnePrivateFileThatReplacesNothing(t *testing.T) {
 	require.NoError(t, sdk.Migrate(ctx, db))
 	t.Chdir(dir)
 	const name = "file: it's 100% #1?.db"
-	require.NoError(t, operate.Backup(ctx, db, name))
-	assert.ErrorContains(t, operate.Backup(ctx, db, name), "exists")
-	assert.ErrorContains(t, operate.Backup(ctx, db, filepath.Join("missing", name)), "no such file or directory")
+	require.NoError(t, backup.Write(ctx, db, name))
+	assert.ErrorContains(t, backup.Write(ctx, db, name), "exists")
+	assert.ErrorContains(t, backup.Write(ctx, db, filepath.Join("missing", name)), "no such file or directory")
 	stopped, stop := context.WithCancel(ctx)
 	stop()
-	require.Error(t, operate.Backup(stopped, db, "interrupted.db"))
+	require.Error(t, backup.Write(stopped, db, "interrupted.db"))
 
 	files, err := os.ReadDir(dir)
 	require.NoError(t, err)

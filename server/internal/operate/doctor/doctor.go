@@ -1,4 +1,6 @@
-package operate
+// Package doctor checks an installation: once, for the doctor command, and every
+// few minutes in a running server, for its heartbeat.
+package doctor
 
 import (
 	"cmp"
@@ -15,12 +17,13 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/redislock"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 const writeTimeout = 15 * time.Second
 
-// Deployment is what Doctor and Watch need of the server's settings.
+// Deployment is what Run and Watch need of the server's settings.
 type Deployment struct {
 	// PublicURL has no path. It is empty if it is not set, and leaders then open LocalURL.
 	PublicURL, LocalURL string
@@ -46,7 +49,7 @@ type Deployment struct {
 	Redis       *rueidis.ClientOption
 	RedisPrefix string
 
-	Backups DailyBackups
+	Backups backup.Daily
 	// HeartbeatURL is empty if there is none. Whoever knows it can hide an outage, so it is never printed.
 	HeartbeatURL string
 }
@@ -60,7 +63,7 @@ type doctor struct {
 	cfg Deployment
 }
 
-// Doctor prints a line for each finding, and returns an error if any is a failure
+// Run prints a line for each finding, and returns an error if any is a failure
 // or, when strict, a warning.
 //
 // Scripts run it before they start the server. So what a running server mends, or
@@ -68,7 +71,7 @@ type doctor struct {
 // awards that leaders must settle in the app.
 //
 // It creates and migrates nothing, and never calls OSM, where more calls could make a block permanent.
-func Doctor(ctx context.Context, cfg Deployment, strict bool, out io.Writer) error {
+func Run(ctx context.Context, cfg Deployment, strict bool, out io.Writer) error {
 	d := &doctor{report: report{out: out}, cfg: cfg}
 	d.ok("settings", "valid for patrolsync %s", cli.Version())
 	d.checkAddress()
@@ -102,18 +105,18 @@ func (d *doctor) checkBackups(now time.Time) {
 		return
 	}
 	const advice = "A running server makes one each day, or logs backup_failed"
-	switch names, err := backups.list(now); {
+	switch names, err := backups.List(now); {
 	case err != nil:
 		d.warn("backups", "BACKUP_DIR cannot be read: %v", err)
 	case len(names) == 0:
 		d.warn("backups", "there is none in %s. %s", backups.Dir, advice)
 	// Yesterday's is enough for the first hour of a day.
-	case names[len(names)-1] < backups.name(now.Add(-time.Hour)):
+	case names[len(names)-1] < backups.Name(now.Add(-time.Hour)):
 		d.warn("backups", "the newest in %s is stale: %s. %s", backups.Dir, names[len(names)-1], advice)
 	default:
 		d.ok("backups", "%d in %s, and the newest is %s", len(names), backups.Dir, names[len(names)-1])
 	}
-	if backups.nearlyFull(now) {
+	if backups.NearlyFull(now) {
 		d.warn("backups", "the disk of %s is nearly full, so older backups must go to make room, and then none can be made. Free some space", backups.Dir)
 	}
 }
