@@ -46,14 +46,6 @@ func buttonOf(action string) (button, bool) {
 	return button{}, false
 }
 
-// confirmPage asks before an action, or between the slices of a long one.
-type confirmPage struct {
-	view
-	Button button
-	// Changed counts the messages that earlier slices changed.
-	Changed int
-}
-
 // act takes everything from the URL's query, which keeps ids and keys exact: a
 // browser would change the line ends in a form's fields.
 func (c *console) act(w http.ResponseWriter, r *http.Request) error {
@@ -72,20 +64,39 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	}
 	v.Status = b.Action.From()
 	if !query.Has("confirmed") && (b.Final || v.ID == "") {
-		c.render(w, r, http.StatusOK, "confirm", confirmPage{view: v, Button: b})
-		return nil
+		return c.confirm(w, r, v, b)
 	}
-
-	changed, next, err := c.apply(r.Context(), v, b.Action)
-	if err == nil || changed > 0 {
-		c.Logger.InfoContext(r.Context(), "an operator changed messages", "event", string(b.Action), "topic", v.Topic, "count", changed)
+	var until time.Time
+	if query.Has("until") {
+		if until, err = time.Parse(time.RFC3339Nano, query.Get("until")); err != nil {
+			return refuse(http.StatusBadRequest, "The until must be a time.")
+		}
 	}
-	if err != nil {
+	if err := r.Context().Err(); err != nil {
 		return err
 	}
+	act := func() result {
+		// A second click cancels the first request, whose action must not stop half way.
+		ctx := context.WithoutCancel(r.Context())
+		done := c.apply(ctx, v, b.Action, func(e outbox.Entry) bool { return v.selects(e) && (!query.Has("until") || !arrival(e).After(until)) })
+		if done.err == nil || done.changed > 0 {
+			c.Logger.InfoContext(ctx, "an operator changed messages", "event", string(b.Action), "topic", v.Topic, "count", done.changed)
+		}
+		return done
+	}
+	var done result
+	if query.Has("once") { // Each page puts a new random value in its forms.
+		done = c.recent.once(r.Context(), r.URL.RawQuery, act)
+	} else {
+		done = act()
+	}
+	if done.err != nil {
+		return done.err
+	}
 	earlier, _ := strconv.Atoi(query.Get("count"))
-	if v.Cursor, changed = next, changed+max(earlier, 0); next != "" {
-		c.render(w, r, http.StatusOK, "confirm", confirmPage{view: v, Button: b, Changed: changed})
+	changed := done.changed + max(earlier, 0)
+	if v.Cursor = done.next; done.next != "" {
+		c.render(w, r, http.StatusOK, "confirm", confirmPage{view: v, Button: b, Until: query.Get("until"), Changed: changed})
 		return nil
 	}
 	// Not http.Redirect, which resolves the link against a path that StripPrefix may have cut.
@@ -94,20 +105,15 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// apply acts on the view's messages for one slice of time. Next is the cursor to
-// go on from, or empty if it has finished.
-func (c *console) apply(ctx context.Context, v view, action outbox.Action) (changed int, next string, err error) {
+// apply acts for one slice of time on those of the view's messages that are chosen.
+func (c *console) apply(ctx context.Context, v view, action outbox.Action, chosen func(outbox.Entry) bool) (done result) {
 	ctx, cancel := context.WithTimeout(ctx, actionSlice+readTimeout)
 	defer cancel()
-	if v.ID != "" {
-		changed, err = outbox.Apply(ctx, c.store, v.Topic, action, outbox.Selection{IDs: []string{v.ID}}, nil)
-		return changed, "", err
-	}
 	end := c.Now().Add(actionSlice)
-	err = c.eachPage(ctx, v, func(page outbox.Page) (more bool, err error) {
+	done.err = c.eachPage(ctx, v, func(page outbox.Page) (more bool, err error) {
 		var ids []string
 		for _, e := range page.Entries {
-			if v.Group == "" || groupOf(e) == v.Group {
+			if chosen(e) {
 				ids = append(ids, e.ID)
 			}
 		}
@@ -115,10 +121,10 @@ func (c *console) apply(ctx context.Context, v view, action outbox.Action) (chan
 		if len(ids) > 0 {
 			n, err = outbox.Apply(ctx, c.store, v.Topic, action, outbox.Selection{IDs: ids}, nil)
 		}
-		changed, next = changed+n, page.Next
+		done.changed, done.next = done.changed+n, page.Next
 		return c.Now().Before(end), err
 	})
-	return changed, next, err
+	return done
 }
 
 // notice reports the action that has just redirected here. It repeats no text of the query.
@@ -129,7 +135,7 @@ func notice(query url.Values) string {
 	case !known || err != nil:
 		return ""
 	case count == 0:
-		return "Nothing changed: no message was in a state for that."
+		return "Nothing changed: no message was in a state for that, or the action had already been taken."
 	case count == 1:
 		return b.Done + " 1 message."
 	}

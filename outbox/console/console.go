@@ -12,6 +12,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,6 +35,8 @@ type Config struct {
 	// ShowHeaders shows the values of a message's headers, which may hold a
 	// destination's credentials. Without it, only traceparent's is shown.
 	ShowHeaders bool
+	// HidePayloads shows everything about a message but its payload.
+	HidePayloads bool
 	// Logger gets a line for each action, and the store's errors. The default discards.
 	Logger *slog.Logger
 	// Now is the clock against which ages are shown. The default is [time.Now].
@@ -42,7 +45,8 @@ type Config struct {
 
 type console struct {
 	Config
-	store outbox.Admin
+	store  outbox.Admin
+	recent recentActions
 }
 
 // New returns the console of a store.
@@ -83,7 +87,7 @@ func (c *console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		header.Set("Allow", "GET, HEAD, POST")
 		err = refuse(http.StatusMethodNotAllowed, "The console takes GET and POST.")
 	}
-	// A second click or a closed tab cancels the request, which is no fault of the store.
+	// A closed tab cancels the request, which is no fault of the store.
 	if gone := errors.Is(err, context.Canceled) && r.Context().Err() != nil; err != nil && !gone {
 		refusal := c.explain(r.Context(), err)
 		c.render(w, r, refusal.status, "problem", refusal.text)
@@ -137,7 +141,7 @@ func (c *console) allows(topic string) bool {
 
 func (c *console) render(w http.ResponseWriter, r *http.Request, status int, name string, page any) {
 	var body bytes.Buffer
-	err := pages.ExecuteTemplate(&body, name, frame{Page: page, AllowActions: c.AllowActions, Notice: notice(r.URL.Query()), now: c.Now()})
+	err := pages.ExecuteTemplate(&body, name, frame{Page: page, AllowActions: c.AllowActions, Notice: notice(r.URL.Query()), Once: rand.Text(), now: c.Now()})
 	if err != nil {
 		c.Logger.ErrorContext(r.Context(), "cannot render a page", "event", "render_failed", "error", err)
 		http.Error(w, "The page could not be rendered.", http.StatusInternalServerError)

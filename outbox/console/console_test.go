@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -42,7 +43,7 @@ func newOperator(t *testing.T, cfg console.Config, messages ...outbox.Message) *
 		if verdict, ok := map[string]error{"": nil, "wait": outbox.Defer(time.Hour, nil), "hold": outbox.Hold("unpaid", nil)}[d.Tenant]; ok {
 			return verdict
 		}
-		return outbox.Permanent(errors.New(d.Tenant))
+		return outbox.Permanent(errors.New(d.Headers["preamble"] + d.Tenant))
 	})})
 	return &operator{t: t, store: store, console: http.StripPrefix("/admin", console.New(store, cfg))}
 }
@@ -114,7 +115,7 @@ func TestDeadMessagesAreGroupedAndChosenByErrorKeyOrType(t *testing.T) {
 	o.click("k1").click("Discard all that match").click("Confirm")
 	o.open("?topic=orders&type=+paid+&typed=").click("Redrive all that match").click("Confirm")
 	require.Equal(t, "b:dlq c:dlq d:pending e:dlq", o.statuses())
-	require.Contains(t, o.open("?topic=orders").click("Redrive").text(), "Error no order #")
+	require.Contains(t, o.open("?topic=orders").click("Redrive").text(), "Redrive 2 dead messages?")
 	require.Contains(t, o.click("Confirm").text(), "Redrove 2 messages.")
 	require.Equal(t, "b:pending c:pending d:pending e:dlq", o.statuses())
 }
@@ -142,6 +143,106 @@ func TestABrowserThatLeavesIsNoFailureOfTheStore(t *testing.T) {
 	require.Empty(t, log.String())
 }
 
+// confirmation returns the query that the open page's Confirm posts.
+func (o *operator) confirmation() string {
+	return html.UnescapeString(regexp.MustCompile(`<form method="post" action="([^"]*)"`).FindStringSubmatch(o.reply.Body.String())[1])
+}
+
+// watchedStore calls afterEdit once it has changed a chunk of messages.
+type watchedStore struct {
+	*memstore.Store
+	afterEdit func()
+}
+
+func (s watchedStore) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
+	defer s.afterEdit()
+	return s.Store.Edit(ctx, topic, action, ids...)
+}
+
+func (o *operator) deliver() (delivered int) {
+	outboxtest.Drain(o.t, o.store, outbox.Config{Topic: "orders", Handler: outbox.HandlerFunc(func(_ context.Context, batch []outbox.Delivery) error {
+		delivered += len(batch)
+		return nil
+	})})
+	return delivered
+}
+
+func TestADoubleClickActsOnceAndSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o, delivered := newOperator(t, console.Config{}, make([]outbox.Message, 1500)...), 0
+		o.console = console.New(watchedStore{o.store, func() { time.Sleep(time.Second); delivered += o.deliver() }}, console.Config{AllowActions: true})
+		form := o.open("?topic=orders&status=acked").click("Replay all").confirmation()
+		first, abort := context.WithCancel(t.Context())
+		go o.console.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(first, http.MethodPost, "/"+form, nil))
+		synctest.Wait()
+		abort()
+		for _, when := range []string{"while it runs", "after it has ended"} {
+			require.Contains(t, o.request(http.MethodPost, form).text(), "Replayed 1,500 messages.", when)
+			require.Equal(t, 1500, delivered, when)
+		}
+
+		o.console = console.New(o.store, console.Config{AllowActions: true})
+		require.Contains(t, o.request(http.MethodPost, form).text(), "had already been taken")
+		require.Zero(t, o.deliver(), "on another replica")
+		require.Contains(t, o.click("Replay all").click("Confirm").text(), "Replayed 1,500 messages.", "when it is asked for anew")
+	})
+}
+
+func TestADoubleClickOnOneMessageSaysWhatHappened(t *testing.T) {
+	o := newOperator(t, console.Config{AllowActions: true}, outbox.Message{ID: "a", Tenant: "broken"})
+	page := o.open("?topic=orders&id=a").reply
+	for range 2 {
+		o.reply = page
+		require.Contains(t, o.click("Redrive").text(), "Redrove 1 message.")
+	}
+}
+
+func TestAConfirmationSaysWhatItCoversAndCoversNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var messages []outbox.Message
+		for range 5 {
+			messages = append(messages, outbox.Message{Tenant: "error code 4001"}, outbox.Message{Tenant: "error code 5003"})
+		}
+		o := newOperator(t, console.Config{AllowActions: true}, append(messages, outbox.Message{ID: "other", Tenant: "refused"})...)
+		require.Regexp(t, `Discard 10 dead messages\? .* 5 error code 4001 5 error code 5003 A discarded`, o.open("?topic=orders").click("Discard").text())
+
+		time.Sleep(time.Second)
+		require.NoError(t, o.store.Enqueue(t.Context(), outbox.Message{ID: "late", Topic: "orders", Payload: []byte("1")}))
+		outboxtest.Drain(t, o.store, outbox.Config{Topic: "orders", Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error {
+			return outbox.Permanent(errors.New("error code 7777"))
+		})})
+		require.Contains(t, o.click("Confirm").text(), "Discarded 10 messages.")
+		require.Equal(t, "other:dlq late:dlq", o.statuses())
+	})
+}
+
+func TestAGroupsMessagesAreListed(t *testing.T) {
+	var messages []outbox.Message
+	for i := range 1200 {
+		messages = append(messages, outbox.Message{Tenant: "refused"})
+		if i%10 == 0 {
+			messages[i].Tenant = fmt.Sprint("no order ", 10_000+i)
+		}
+	}
+	o := newOperator(t, console.Config{}, messages...)
+	pages := o.open("?topic=orders").click("no order #").text() + o.click("Next page").text() + o.click("Next page").text()
+	require.NotRegexp(t, "Next page", o.text())
+	require.NotContains(t, pages, "refused")
+	listed := regexp.MustCompile(`no order \d+`).FindAllString(pages, -1)
+	require.Len(t, listed, 120)
+	require.IsIncreasing(t, listed)
+}
+
+func TestLongErrorsThatDifferAtTheEndAreTwoGroups(t *testing.T) {
+	long := strings.Repeat("the call failed: ", 55)
+	headers := map[string]string{"preamble": long}
+	o := newOperator(t, console.Config{AllowActions: true},
+		outbox.Message{ID: "a", Tenant: "no card", Headers: headers}, outbox.Message{ID: "b", Tenant: "no stock", Headers: headers})
+	require.Contains(t, o.open("?topic=orders").click("Discard").text(), "1 "+long+"no card")
+	o.click("Confirm")
+	require.Equal(t, "b:dlq", o.statuses())
+}
+
 func TestRefusals(t *testing.T) {
 	const discard = "?topic=orders&id=a&action=discard&confirmed=1"
 	dead := outbox.Message{ID: "a", Tenant: "broken"}
@@ -156,7 +257,7 @@ func TestRefusals(t *testing.T) {
 	}
 	for request, status := range map[string]int{
 		"POST ?topic=orders&action=drop&confirmed=1": 400, "POST ?action=discard&confirmed=1": 400, "DELETE " + discard: 405,
-		"GET ?topic=orders&status=lost": 400, "GET ?topic=orders&cursor=x": 400, "GET ?topic=%00": 400, "GET ?topic=orders&id=b": 404,
+		"POST " + discard + "&until=x": 400, "GET ?topic=orders&status=lost": 400, "GET ?topic=orders&cursor=x": 400, "GET ?topic=%00": 400, "GET ?topic=orders&id=b": 404,
 	} {
 		method, query, _ := strings.Cut(request, " ")
 		require.Equal(t, status, o.request(method, query).reply.Code, request)

@@ -3,12 +3,14 @@ package console
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
@@ -25,11 +27,9 @@ var particular = regexp.MustCompile(`[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-
 
 // group is the dead messages that have one error.
 type group struct {
-	Error  string
-	Count  int
-	Latest time.Time
-	// Sample is the id of one of the messages.
-	Sample string
+	Name, Error string
+	Count       int
+	Latest      time.Time
 }
 
 type groups struct {
@@ -40,24 +40,67 @@ type groups struct {
 	Read int
 }
 
-// groupOf returns what a message's error has in common with others of its kind.
-// That names the group, also in a URL.
-func groupOf(e outbox.Entry) string {
-	shared := particular.ReplaceAllString(cmp.Or(e.LastError, e.Reason, "no error"), "#")
+func errorOf(e outbox.Entry) string {
+	text := cmp.Or(e.LastError, e.Reason, "no error")
 	if e.ErrorCode != "" {
-		shared = e.ErrorCode + ": " + shared
+		text = e.ErrorCode + ": " + text
 	}
-	return text.Clean(shared, outbox.MaxNameSize)
+	return text
+}
+
+// groupOf returns what a message's error has in common with others of its kind, and a
+// name for that which fits in a URL.
+func groupOf(e outbox.Entry) (name, shared string) {
+	e.LastError = particular.ReplaceAllString(e.LastError, "#")
+	shared = errorOf(e)
+	hash := sha256.Sum256([]byte(shared))
+	return hex.EncodeToString(hash[:16]), shared
+}
+
+// selects reports whether a message that the store has listed for v has its status and is in its group.
+func (v view) selects(e outbox.Entry) bool {
+	if v.Group == "" {
+		return e.Status == v.Status
+	}
+	name, _ := groupOf(e)
+	return e.Status == v.Status && name == v.Group
+}
+
+// listGroup returns a page of the messages of v's group. If the group is rare, the page
+// may be short and still not be the last.
+func (c *console) listGroup(ctx context.Context, v view) (list outbox.Page, err error) {
+	query := v.query()
+	for read := 0; read < mostGrouped; read += query.Limit {
+		page, err := c.store.List(ctx, v.Topic, query)
+		if err != nil {
+			return list, err
+		}
+		for i, e := range page.Entries {
+			if !v.selects(e) {
+				continue
+			}
+			if list.Entries = append(list.Entries, e); len(list.Entries) == rowsPerPage {
+				query.Limit = i + 1 // Only the store can make the cursor that follows this message.
+				page, err = c.store.List(ctx, v.Topic, query)
+				list.Next = page.Next
+				return list, err
+			}
+		}
+		if list.Next, query.Cursor = page.Next, page.Next; page.Next == "" {
+			break
+		}
+	}
+	return list, nil
 }
 
 func (c *console) groupDead(ctx context.Context, v view) (result groups, err error) {
 	byError, read := map[string]*group{}, 0
 	err = c.eachPage(ctx, v, func(page outbox.Page) (bool, error) {
 		for _, e := range page.Entries {
-			name := groupOf(e)
+			name, shared := groupOf(e)
 			g := byError[name]
 			if g == nil {
-				g = &group{Error: name, Sample: e.ID}
+				g = &group{Name: name, Error: shared}
 				byError[name], result.Largest = g, append(result.Largest, g)
 			}
 			if g.Count++; e.ChangedAt.After(g.Latest) {
@@ -78,6 +121,13 @@ func (c *console) groupDead(ctx context.Context, v view) (result groups, err err
 
 // eachPage lists the messages of a view for as long as visit asks for more.
 func (c *console) eachPage(ctx context.Context, v view, visit func(outbox.Page) (more bool, err error)) error {
+	if v.ID != "" {
+		found, err := c.store.Lookup(ctx, v.Topic, v.ID)
+		if err == nil {
+			_, err = visit(outbox.Page{Entries: slices.Collect(maps.Values(found))})
+		}
+		return err
+	}
 	for query := v.query(); ; {
 		page, err := c.store.List(ctx, v.Topic, query)
 		if err != nil {

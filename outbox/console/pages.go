@@ -91,13 +91,14 @@ func (c *console) topic(ctx context.Context, v view) (p topicPage, err error) {
 	} else if v.Status == "" {
 		v.Status = outbox.StatusPending
 	}
-	v.Group = "" // A group can be acted on, but the list is not narrowed to one.
-	query := v.query()
-	query.Limit = rowsPerPage
-	if p.List, err = c.store.List(ctx, v.Topic, query); err != nil {
-		return p, err
+	if v.Group != "" {
+		p.List, err = c.listGroup(ctx, v)
+	} else {
+		query := v.query()
+		query.Limit = rowsPerPage
+		p.List, err = c.store.List(ctx, v.Topic, query)
 	}
-	if v.Status == outbox.StatusDead && v.Cursor == "" {
+	if err == nil && v.Status == outbox.StatusDead && v.Cursor == "" && v.Group == "" {
 		p.Groups, err = c.groupDead(ctx, v)
 	}
 	p.view, p.Buttons = v, buttonsFor(v.Status)
@@ -112,8 +113,10 @@ type messagePage struct {
 	view
 	Entry   outbox.Entry
 	Headers []header
-	Payload string
-	Buttons []button
+	// Payload is empty if HidePayload is set.
+	Payload     string
+	HidePayload bool
+	Buttons     []button
 }
 
 type header struct {
@@ -123,7 +126,10 @@ type header struct {
 
 func (c *console) message(ctx context.Context, v view) (messagePage, error) {
 	e, err := c.lookup(ctx, v)
-	p := messagePage{view: view{Topic: v.Topic, ID: e.ID}, Entry: e, Payload: payloadText(e.Message), Buttons: buttonsFor(e.Status)}
+	p := messagePage{view: view{Topic: v.Topic, ID: e.ID}, Entry: e, HidePayload: c.HidePayloads, Buttons: buttonsFor(e.Status)}
+	if !c.HidePayloads {
+		p.Payload = payloadText(e.Message)
+	}
 	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
 		if c.ShowHeaders || name == "traceparent" {
 			p.Headers = append(p.Headers, header{Name: name, Value: e.Headers[name]})
@@ -147,6 +153,9 @@ func (c *console) lookup(ctx context.Context, v view) (outbox.Entry, error) {
 }
 
 func (c *console) download(ctx context.Context, w http.ResponseWriter, v view) error {
+	if c.HidePayloads {
+		return refuse(http.StatusForbidden, "This console does not show payloads.")
+	}
 	e, err := c.lookup(ctx, v)
 	if err != nil {
 		return err

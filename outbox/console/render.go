@@ -39,7 +39,9 @@ type frame struct {
 	Page         any
 	AllowActions bool
 	Notice       string
-	now          time.Time
+	// Once tells a form of this page that is sent twice from the same form of a later page.
+	Once string
+	now  time.Time
 }
 
 // moment is a time for the template of that name.

@@ -18,7 +18,7 @@ type view struct {
 	Topic, ID string
 	Status    outbox.Status
 	Key, Type string
-	// Group is an error that dead messages share, as groupOf gives it.
+	// Group names an error that dead messages share, as groupOf gives it.
 	Group  string
 	Cursor string
 }

@@ -132,11 +132,49 @@ test("each page is styled and accessible, and asks for nothing but itself", asyn
   await page.getByRole("link", { name: "webhooks" }).click();
   await inspect(page, "dead");
   await page.getByRole("link", { name: /no postcode/ }).click();
+  await page.getByRole("table", { name: "Messages" }).getByRole("link").first().click();
   await inspect(page, "message");
   await page.setViewportSize({ width: 390, height: 664 });
   await page.goBack();
   await inspect(page, "phone");
   expect(others).toEqual([]);
+});
+
+test("a double click on a slow network acts once, and says so", async ({ page, relay }) => {
+  enqueueOrders(relay);
+  await awaitCounts(relay, 0, 4);
+  await page.goto(`${relay.url}?topic=webhooks`);
+  await page.getByRole("button", { name: "Discard all" }).click();
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Discard 4 dead messages?");
+  // The first reply is held back until the second click has been sent.
+  let posts = 0;
+  await page.route(/confirmed=1/, async (route) => {
+    if (posts++ > 0) return route.continue();
+    await route.fetch({ maxRedirects: 0 });
+  });
+  await page.getByRole("button", { name: "Confirm" }).evaluate((button: HTMLElement) => {
+    button.click();
+    setTimeout(() => {
+      button.click();
+    }, 500);
+  });
+  await expect(page.getByRole("status")).toHaveText("Discarded 4 messages.");
+  expect(posts).toBe(2);
+});
+
+test("on a phone, the end of a long error can be read", async ({ page, relay }) => {
+  for (const end of ["no card", "no stock"]) relay.run("enqueue", "webhooks", JSON.stringify({ problem: "the call failed: ".repeat(10) + end }));
+  await awaitCounts(relay, 0, 2);
+  await page.setViewportSize({ width: 360, height: 900 });
+  for (const [name, query] of [["topics", ""], ["errors", "?topic=webhooks"]]) {
+    await page.goto(relay.url + String(query));
+    await expect(page.locator("main")).toContainText("no stock");
+    const clipped = await page.locator(".card, .card *").evaluateAll((all) => all.filter((e) => e.scrollWidth > e.clientWidth + 1 && e.clientWidth > 0).length);
+    expect(clipped).toBe(0);
+    await inspect(page, `phone-${String(name)}`);
+  }
+  await page.getByRole("button", { name: "Discard all" }).click();
+  await inspect(page, "phone-confirm");
 });
 
 test("stored text stays text, and another site can neither act nor frame", async ({ page, relay }) => {
