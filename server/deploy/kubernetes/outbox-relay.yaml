@@ -26,6 +26,7 @@ spec:
             - secretRef: {name: outbox-relay}
           env:
             # Off loopback, the operator API is closed unless the secret has OPS_TOKEN.
+            # With one, /metrics needs it too: ../monitoring/podmonitors.yaml sends it. The probes need none.
             - {name: OPS_ADDR, value: ":9090"}
           ports:
             - {name: ops, containerPort: 9090}

@@ -34,6 +34,7 @@ spec:
             - secretRef: {name: patrolsync}
           env:
             # Off loopback, the operator API is closed unless the secret has OPS_TOKEN.
+            # With one, /metrics needs it too: ../monitoring/podmonitors.yaml sends it. The probes need none.
             - {name: OPS_ADDR, value: ":9090"}
           ports:
             - {name: http, containerPort: 8080}

@@ -7,3 +7,6 @@ scrape_configs:
   - job_name: patrolsync
     static_configs:
       - targets: ["127.0.0.1:9090"]
+    # If the server has an OPS_TOKEN, put it in a file and uncomment this. Without it each scrape gets a 401.
+    # authorization:
+    #   credentials_file: /etc/prometheus/patrolsync-ops-token

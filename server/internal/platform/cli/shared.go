@@ -18,8 +18,8 @@ type Log struct {
 type Ops struct {
 	InstanceID   string `setting:"INSTANCE_ID" help:"This process's name in logs and claims. The default is HOSTNAME, else random."`
 	OpsAddr      string `setting:"OPS_ADDR" default:"127.0.0.1:9090" help:"Where metrics and the operator API listen."`
-	OpsToken     string `setting:"OPS_TOKEN" help:"The bearer token of the operator API. Without one it is served on loopback only."`
-	AdminEnabled bool   `setting:"INTERNAL_ADMIN_ENABLED" default:"false" help:"Serve the operator routes that redrive, discard and unblock."`
+	OpsToken     string `setting:"OPS_TOKEN" help:"The bearer token of the operator API and /metrics. Without one the API is served on loopback only."`
+	AdminEnabled bool   `setting:"INTERNAL_ADMIN_ENABLED" default:"false" help:"Let an operator see payloads, act on messages, and unblock."`
 }
 
 // Check implements Checker.

@@ -26,10 +26,10 @@ func (o outboxRoutes) registerActions(api *API) {
 		Summary: "Make this replica's worker look for due messages now",
 	}, o.trigger)
 	huma.Post(api.Admin, "/sync/redrive", o.redrive, Named("redriveMessages", "Deliver dead messages again"))
-	huma.Post(api.Admin, "/sync/discard", o.discard, Named("discardMessages", "Delete dead messages"))
 	huma.Post(api.Admin, "/sync/unclaim-stuck", o.unclaimStuck, Named("unclaimStuck", "Free the leases that expired a while ago"))
 	for action, summary := range map[outbox.Action]string{
 		outbox.ActionCancel:  "Delete pending messages",
+		outbox.ActionDiscard: "Delete dead messages",
 		outbox.ActionRetry:   "End the delay of pending messages",
 		outbox.ActionReplay:  "Deliver acked messages again",
 		outbox.ActionRelease: "Make held messages due",
@@ -78,13 +78,6 @@ type redriveRequest struct {
 func (o outboxRoutes) redrive(ctx context.Context, in *change[redriveRequest]) (*httpapi.Body[counted], error) {
 	in.Body.All = in.Body.All || in.Body.AllDead
 	return o.apply(ctx, in.InTopic, outbox.ActionRedrive, in.Body.Selection)
-}
-
-// discardRequest has a type of its own because generated clients know it by this name.
-type discardRequest Selection
-
-func (o outboxRoutes) discard(ctx context.Context, in *change[discardRequest]) (*httpapi.Body[counted], error) {
-	return o.apply(ctx, in.InTopic, outbox.ActionDiscard, Selection(in.Body))
 }
 
 func (o outboxRoutes) apply(ctx context.Context, in InTopic, action outbox.Action, s Selection) (*httpapi.Body[counted], error) {

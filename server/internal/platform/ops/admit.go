@@ -28,7 +28,7 @@ func (cfg Config) admit(w http.ResponseWriter, r *http.Request) *httpapi.Error {
 // Basic password. The API does not, since a browser sends that again by itself,
 // even with a request that another site's page makes.
 func (cfg Config) console() http.Handler {
-	pages := console.New(cfg.Store, console.Config{AllowActions: cfg.Settings.AdminEnabled, Logger: cfg.Logger})
+	pages := console.New(cfg.Store, console.Config{AllowActions: cfg.Settings.AdminEnabled, HidePayloads: !cfg.Settings.AdminEnabled, Logger: cfg.Logger})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var refusal *httpapi.Error
 		if _, password, _ := r.BasicAuth(); cfg.Settings.OpsToken == "" {

@@ -3,10 +3,16 @@ package ops
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 )
 
 const scrapeTimeout = 3 * time.Second
@@ -16,6 +22,38 @@ func NewRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
+}
+
+// metrics serves every series to a caller that the operator API admits. Where there is
+// no token to ask for, anyone else gets the series that name no user or section.
+func (cfg Config) metrics() http.Handler {
+	options := promhttp.HandlerOpts{
+		// The other series matter most while the database is down.
+		ErrorHandling: promhttp.ContinueOnError,
+		ErrorLog:      slog.NewLogLogger(cfg.Logger.With("component", "ops", "event", "metrics_failed").Handler(), slog.LevelWarn),
+	}
+	all := promhttp.HandlerFor(cfg.Gatherer, options)
+	anonymous := promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := cfg.Gatherer.Gather()
+		return slices.DeleteFunc(families, hasID), err
+	}), options)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch refusal := cfg.admit(w, r); {
+		case refusal == nil:
+			all.ServeHTTP(w, r)
+		case cfg.Settings.OpsToken == "":
+			anonymous.ServeHTTP(w, r)
+		default:
+			refusal.Write(w)
+		}
+	})
+}
+
+// hasID reports whether a family has a label such as user_id.
+func hasID(family *dto.MetricFamily) bool {
+	return slices.ContainsFunc(family.GetMetric(), func(m *dto.Metric) bool {
+		return slices.ContainsFunc(m.GetLabel(), func(label *dto.LabelPair) bool { return strings.HasSuffix(label.GetName(), "_id") })
+	})
 }
 
 // Gauge is a series whose value comes from a reading of type T.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
@@ -45,12 +44,7 @@ func New(cfg Config) *API {
 	mux := http.NewServeMux()
 	root := httpapi.New(mux, huma.Info{Title: "patrolsync operator API", Version: "1"})
 	RegisterHealth(root, cfg.Checks, cfg.Logger)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(cfg.Gatherer, promhttp.HandlerOpts{
-		// The other series matter most while the database is down.
-		ErrorHandling: promhttp.ContinueOnError,
-		ErrorLog:      slog.NewLogLogger(cfg.Logger.With("component", "ops", "event", "metrics_failed").Handler(), slog.LevelWarn),
-	}))
-
+	mux.Handle("GET /metrics", cfg.metrics())
 	mux.Handle("/console/{$}", cfg.console())
 
 	operator := huma.NewGroup(root, "/api/v1")

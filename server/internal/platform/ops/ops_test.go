@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"net"
@@ -16,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -152,6 +154,37 @@ func TestWhoIsAdmitted(t *testing.T) {
 	assert.Equal(t, 303, status(locked(redrive, "", "Authorization", basic("sesame"))))
 }
 
+func TestPayloadsNeedTheAdminSetting(t *testing.T) {
+	for _, admin := range []bool{false, true} {
+		call := newAPI(t, func(cfg *ops.Config) { cfg.Settings.AdminEnabled = admin })
+		for path, payload := range map[string]string{
+			"/api/v1/sync/outbox": `{"n":1}`, "/api/v1/sync/outbox?status=dlq": `{"n":1}`, "/api/v1/sync/message?id=a": `{"n":1}`,
+			"/api/v1/sync/outbox?topic=other": "AP8=", "/api/v1/sync/message?topic=other&id=later": "AP8=",
+			"/console/?topic=t&id=a": "&#34;n&#34;", "/console/?topic=other&id=later": "00 ff", "/console/?topic=t&id=a&download": `{"n":1}`,
+		} {
+			status, body := call("GET "+path, "")
+			assert.Equal(t, admin, strings.Contains(body, payload), path)
+			assert.Equal(t, admin || !strings.HasSuffix(path, "download"), status == http.StatusOK, path)
+		}
+	}
+}
+
+func TestMetricsNameUsersOnlyToAnOperator(t *testing.T) {
+	scrape := func(ip net.IP, token string, header ...string) string {
+		status, body := newAPI(t, func(cfg *ops.Config) {
+			cfg.Addr, cfg.Settings.OpsToken = &net.TCPAddr{IP: ip}, token
+			cfg.Gatherer.(*prometheus.Registry).MustRegister(prometheus.NewGauge(prometheus.GaugeOpts{Name: "blocked", ConstLabels: prometheus.Labels{"user_id": "u7"}}))
+		})("GET /metrics", "", header...)
+		return fmt.Sprint(status, " backlog:", strings.Contains(body, "outbox_pending_total 1"), " user:", strings.Contains(body, "u7"))
+	}
+	assert.Equal(t, "200 backlog:true user:true", scrape(net.IPv6loopback, ""))
+	assert.Equal(t, "200 backlog:true user:false", scrape(net.IPv6loopback, "", "Host", "other.example"))
+	assert.Equal(t, "200 backlog:true user:false", scrape(net.IPv6zero, ""))
+	assert.Equal(t, "401 backlog:false user:false", scrape(net.IPv6zero, "sesame"))
+	assert.Equal(t, "401 backlog:false user:false", scrape(net.IPv6loopback, "sesame", "Authorization", "Bearer sesam"))
+	assert.Equal(t, "200 backlog:true user:true", scrape(net.IPv6zero, "sesame", "Authorization", "Bearer sesame"))
+}
+
 func TestReadinessNamesWhatIsDown(t *testing.T) {
 	call := newAPI(t, func(cfg *ops.Config) {
 		cfg.Checks = []ops.Check{
@@ -178,6 +211,7 @@ func (l listing) List(context.Context, string, outbox.Query) (outbox.Page, error
 func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
 	deep := strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001)
 	call := newAPI(t, func(cfg *ops.Config) {
+		cfg.Settings.AdminEnabled = true
 		cfg.Store = listing{entries: []outbox.Entry{
 			{Message: outbox.Message{Payload: []byte(deep)}},
 			{Message: outbox.Message{Payload: []byte("[\"caf\xe9\"]")}},

@@ -94,9 +94,9 @@ type entry struct {
 	Key            string          `json:"partition_key,omitempty"`
 	Type           string          `json:"event_type,omitempty"`
 	Tenant         string          `json:"tenant_id,omitempty"`
-	Payload        json.RawMessage `json:"payload"`
+	Payload        json.RawMessage `json:"payload" doc:"Null unless INTERNAL_ADMIN_ENABLED is true."`
 	ContentType    string          `json:"content_type,omitempty" doc:"Only for a binary message, whose payload is then null."`
-	Binary         []byte          `json:"payload_base64,omitempty" doc:"The payload of a binary message."`
+	Binary         []byte          `json:"payload_base64,omitempty" doc:"The payload of a binary message, if INTERNAL_ADMIN_ENABLED is true."`
 	Priority       int             `json:"priority"`
 	Status         outbox.Status   `json:"status"`
 	Attempts       int             `json:"attempt_count"`
@@ -112,7 +112,7 @@ type entry struct {
 	LeaseExpiresAt time.Time       `json:"lease_expires_at,omitzero"`
 }
 
-func toEntry(e outbox.Entry) entry {
+func (o outboxRoutes) toEntry(e outbox.Entry) entry {
 	out := entry{
 		ID: e.ID, Topic: e.Topic, Key: e.Key, Type: e.Type, Tenant: e.Tenant, Priority: e.Priority,
 		Status: e.Status, Attempts: e.Attempts, LastError: e.LastError, ErrorCode: e.ErrorCode, ClaimedBy: e.ClaimedBy,
@@ -121,8 +121,13 @@ func toEntry(e outbox.Entry) entry {
 		DueAt: e.DueAt.UTC(), LeaseExpiresAt: e.LeaseExpiresAt.UTC(),
 	}
 	if e.Binary() {
-		out.ContentType, out.Binary = e.ContentType, e.Payload
-	} else {
+		out.ContentType = e.ContentType
+	}
+	switch {
+	case !o.Settings.AdminEnabled:
+	case e.Binary():
+		out.Binary = e.Payload
+	default:
 		out.Payload = showable(e.Payload)
 	}
 	if e.Status == outbox.StatusHeld {
@@ -170,8 +175,10 @@ func (o outboxRoutes) listDead(ctx context.Context, in *Listing) (*httpapi.Body[
 }
 
 func (o outboxRoutes) page(ctx context.Context, status outbox.Status, in Listing) (*httpapi.Body[entryPage], error) {
-	page, err := o.Store.List(ctx, o.topic(in.InTopic), outbox.Query{Status: status, Type: in.Type, Key: in.Key, Limit: in.Limit, Cursor: in.Cursor})
-	return httpapi.Reply(entryPage{Entries: httpapi.List(page.Entries, toEntry), Next: httpapi.OrNull(page.Next)}), explain(err)
+	page, err := o.Store.List(ctx, o.topic(in.InTopic), outbox.Query{
+		Status: status, Type: in.Type, Key: in.Key, Limit: in.Limit, Cursor: in.Cursor, OmitPayload: !o.Settings.AdminEnabled,
+	})
+	return httpapi.Reply(entryPage{Entries: httpapi.List(page.Entries, o.toEntry), Next: httpapi.OrNull(page.Next)}), explain(err)
 }
 
 func (o outboxRoutes) message(ctx context.Context, in *struct {
@@ -187,7 +194,7 @@ func (o outboxRoutes) message(ctx context.Context, in *struct {
 	if err == nil && !ok {
 		return nil, httpapi.NotFound("message in the topic")
 	}
-	return httpapi.Reply(toEntry(e)), err
+	return httpapi.Reply(o.toEntry(e)), err
 }
 
 // explain turns the errors that are the caller's to mend into replies.
