@@ -209,6 +209,9 @@ func (b *Broker) Ping(ctx context.Context, subject string) error {
 	if err != nil && b.forbidden(natsjs.DefaultAPIPrefix+"STREAM.NAMES") {
 		err = b.conn.FlushTimeout(lookupTimeout / 2)
 	}
+	if err != nil && !errors.Is(err, natsjs.ErrStreamNotFound) {
+		return fmt.Errorf("look up the stream of the subject %s: %w", subject, err)
+	}
 	return classify(subject, err)
 }
 

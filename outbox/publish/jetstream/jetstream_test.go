@@ -3,6 +3,7 @@ package jetstream_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -132,6 +133,34 @@ func TestSuiteOnACluster(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			testSuite(t, testenv.OwnNATSCluster(t, version)[0].URL, 3)
+		})
+	}
+}
+
+func TestAClusterThatLosesItsLeaderHasEachAckedMessageOnce(t *testing.T) {
+	t.Parallel()
+	for _, version := range services.NATSVersions() {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			servers := testenv.OwnNATSCluster(t, version)
+			urls := servers[0].URL + "," + servers[1].URL + "," + servers[2].URL
+			a, broker, batch := connectAdmin(t, urls), connect(t, urls), to("orders")
+			a.create(natsjs.StreamConfig{Name: "orders", Replicas: 3})
+			for i := range 50 {
+				batch.Messages = append(batch.Messages, publish.Message{ID: strconv.Itoa(i)})
+			}
+			a.retry(func(ctx context.Context) error { return broker.Publish(ctx, to("orders", batch.Messages[:25]...)) })
+			var leader int
+			a.retry(func(ctx context.Context) error {
+				stream, err := a.js.Stream(ctx, "orders")
+				if err == nil {
+					_, err = fmt.Sscanf(stream.CachedInfo().Cluster.Leader, "n%d", &leader)
+				}
+				return err
+			})
+			servers[leader].Crash()
+			a.retry(func(ctx context.Context) error { return broker.Publish(ctx, batch) })
+			require.Len(t, a.read("orders"), 50)
 		})
 	}
 }

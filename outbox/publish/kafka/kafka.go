@@ -170,9 +170,7 @@ func (b *Broker) explain(ctx context.Context, topic string, failures map[*kgo.Re
 		if err := ctx.Err(); errors.Is(err, context.Canceled) {
 			return 0, err
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout) // The failure may be ctx's deadline.
-		defer cancel()
-		return b.countPartitions(ctx, topic)
+		return b.askSeveral(context.WithoutCancel(ctx), topic) // The failure may be ctx's deadline.
 	})
 	forgetTopic := sync.OnceFunc(func() { b.client.PurgeTopicsFromProducing(topic) })
 	for r, err := range failures {
@@ -212,14 +210,44 @@ func record(topic string, m publish.Message) *kgo.Record {
 
 // Ping checks that the cluster answers, has the topic, and lets the client see it.
 func (b *Broker) Ping(ctx context.Context, topic string) error {
-	_, err := b.countPartitions(ctx, topic)
+	_, err := countPartitions(ctx, b.client, topic)
 	return b.classify(topic, err)
 }
 
-func (b *Broker) countPartitions(ctx context.Context, topic string) (int, error) {
+// askSeveral returns the first answer to countPartitions from a few of the cluster's brokers.
+// Left to itself, the client may ask only the one that is down.
+func (b *Broker) askSeveral(ctx context.Context, topic string) (int, error) {
+	type answer struct {
+		count int
+		err   error
+	}
+	asked, known := []kmsg.Requestor{b.client}, b.client.DiscoveredBrokers()
+	for _, broker := range known[:min(len(known), 3)] {
+		asked = append(asked, broker)
+	}
+	answers := make(chan answer, len(asked))
+	for _, broker := range asked {
+		go func() { // It is left to finish, since cancelling a request closes its connection.
+			ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+			defer cancel()
+			count, err := countPartitions(ctx, broker, topic)
+			answers <- answer{count, err}
+		}()
+	}
+	var last answer
+	for range asked {
+		last = <-answers
+		if _, refused := errors.AsType[*kerr.Error](last.err); refused || last.err == nil {
+			break
+		}
+	}
+	return last.count, last.err
+}
+
+func countPartitions(ctx context.Context, broker kmsg.Requestor, topic string) (int, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	reply, err := request.RequestWith(ctx, b.client)
+	reply, err := request.RequestWith(ctx, broker)
 	if err != nil || len(reply.Topics) == 0 {
 		return 0, err
 	}
