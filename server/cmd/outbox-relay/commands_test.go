@@ -62,6 +62,7 @@ func TestWrongSettingsAreNamedTogether(t *testing.T) {
 		"nats://127.0.0.1/a?tls_cert=missing.pem":   "needs a tls_cert and a tls_key",
 		"redis://user:s3cret@127.0.0.1":             "needs a stream",
 		"redis://:s3cret@127.0.0.1/x?stream=a":      "must be like redis://",
+		"redis://127.0.0.1?stream=a&tls=true":       "has a parameter for TLS",
 		"redis://127.0.0.1?stream=a&maxlen=-1":      "has a maxlen",
 		"gcppubsub://projects/shop/topics/1abc":     `is wrong: the destination cannot be used: the topic "1abc"`,
 	} {

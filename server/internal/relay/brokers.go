@@ -82,6 +82,12 @@ func redisTarget(u *url.URL) (target, error) {
 	if stream == "" {
 		return target{}, errors.New("needs a stream, as in redis://host:port?stream=events")
 	}
+	for name := range query {
+		// The client ignores what it does not know, and would send the password in the clear.
+		if name = strings.ToLower(name); strings.HasPrefix(name, "tls") || strings.HasPrefix(name, "ssl") {
+			return target{}, errors.New("has a parameter for TLS, which Redis does not take: start it with rediss://")
+		}
+	}
 	maxLen, err := strconv.ParseUint(cmp.Or(query.Get("maxlen"), "0"), 10, 63)
 	if err != nil {
 		return target{}, errors.New("has a maxlen that is not a whole number")
