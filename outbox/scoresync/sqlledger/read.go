@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/uptrace/bun"
 
@@ -75,14 +78,61 @@ func (l *Ledger) Batch(ctx context.Context, userID int64, key string) (scoresync
 
 // Awards implements scoresync.Ledger.
 func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresync.Award, error) {
-	var rows []awardRow
-	query := l.matching(filter).Model(&rows)
-	// Without a limit the sort is done here: ORDER BY would tempt SQLite to
-	// walk a section's whole history in search of a few owed awards.
-	if filter.Limit > 0 {
-		query = query.Order("seq DESC").Limit(int64(filter.Limit))
+	if filter.Limit <= 0 {
+		// ORDER BY would tempt the database to walk a whole history in search of a few owed awards.
+		return l.read(ctx, filter.Limit, l.matching(filter))
 	}
-	if err := query.Scan(ctx); err != nil {
+	// No index is in order of both seq and time. But except at the edges of a
+	// period, its page is the same as that of the whole history, which one index gives.
+	anyTime := filter
+	anyTime.From, anyTime.To = time.Time{}, time.Time{}
+	awards, err := l.read(ctx, filter.Limit, l.newest(anyTime)...)
+	outside := func(a scoresync.Award) bool {
+		return a.MadeAt.Before(filter.From) || !filter.To.IsZero() && !a.MadeAt.Before(filter.To)
+	}
+	if !slices.ContainsFunc(awards, outside) {
+		return awards, err
+	}
+	// At an edge, the index of times gives the period's entries to sort. Adding 0 keeps the other indexes from being chosen.
+	inPeriod := filter
+	inPeriod.BeforeSeq = 0
+	page := l.matching(inPeriod).Column("seq").Where("seq + 0 < ?", cmp.Or(filter.BeforeSeq, math.MaxInt64)).OrderExpr("seq + 0 DESC").Limit(int64(filter.Limit))
+	return l.read(ctx, filter.Limit, l.db.NewSelect().Model((*awardRow)(nil)).Where("seq IN (?)", page))
+}
+
+// newest returns queries that between them have a filter's page. Each reads one
+// range of an index from its end, so there is one for each status.
+func (l *Ledger) newest(f scoresync.Filter) (queries []*bun.SelectQuery) {
+	// The order names the index's first column, and "IN (x, x)" keeps Postgres from dropping that as a constant.
+	// It might otherwise walk the primary key, past every newer award of the other sections.
+	from := func(f scoresync.Filter, column string, value any) *bun.SelectQuery {
+		return l.matching(f).Where("?0 IN (?1, ?1)", bun.Ident(column), value).OrderExpr("? DESC, seq DESC", bun.Ident(column)).Limit(int64(f.Limit))
+	}
+	rest := f
+	switch {
+	case len(f.Statuses) > 0:
+		rest.Statuses = nil
+		for _, status := range slices.Compact(slices.Sorted(slices.Values(f.Statuses))) {
+			queries = append(queries, from(rest, "status", status))
+		}
+	case len(f.SectionIDs) == 1:
+		rest.SectionIDs = nil
+		queries = append(queries, from(rest, "section_id", f.SectionIDs[0]))
+	default:
+		queries = append(queries, l.matching(f).Order("seq DESC").Limit(int64(f.Limit)))
+	}
+	return queries
+}
+
+// read returns the awards of all the queries, newest first, up to a limit if that is
+// positive. It sends one statement, so that an award whose status changes is seen once.
+func (l *Ledger) read(ctx context.Context, limit int, queries ...*bun.SelectQuery) ([]scoresync.Award, error) {
+	parts, args := make([]string, len(queries)), make([]any, len(queries))
+	for i, query := range queries {
+		parts[i], args[i] = "SELECT * FROM (?) AS part", query
+	}
+	var rows []awardRow
+	if err := l.db.NewRaw(strings.Join(parts, " UNION ALL "), args...).Scan(ctx, &rows); err != nil {
 		return nil, fmt.Errorf("read awards: %w", err)
 	}
 	awards := make([]scoresync.Award, len(rows))
@@ -90,12 +140,15 @@ func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresy
 		awards[i] = rows[i].award()
 	}
 	slices.SortFunc(awards, func(a, b scoresync.Award) int { return cmp.Compare(b.Seq, a.Seq) })
+	if limit > 0 {
+		awards = awards[:min(limit, len(awards))]
+	}
 	return awards, nil
 }
 
 // Count implements scoresync.Ledger.
 func (l *Ledger) Count(ctx context.Context, filter scoresync.Filter) (int, error) {
-	n, err := l.matching(filter).Model((*awardRow)(nil)).Count(ctx)
+	n, err := l.matching(filter).Count(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("count awards: %w", err)
 	}
@@ -103,7 +156,7 @@ func (l *Ledger) Count(ctx context.Context, filter scoresync.Filter) (int, error
 }
 
 func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
-	query := l.db.NewSelect()
+	query := l.db.NewSelect().Model((*awardRow)(nil))
 	where := func(set bool, condition string, value any) {
 		if set {
 			query = query.Where(condition, value)

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/uptrace/bun"
 
@@ -193,39 +192,4 @@ func expect(n int) func(sql.Result, error) error {
 		}
 		return err
 	}
-}
-
-// Prune implements scoresync.Ledger.
-func (l *Ledger) Prune(ctx context.Context, before time.Time) (int, error) {
-	if _, err := l.db.ExecContext(ctx, "DELETE FROM score_standings WHERE saved_at < ?", before.UnixMicro()); err != nil {
-		return 0, fmt.Errorf("prune the standings: %w", err)
-	}
-	for total := 0; ; {
-		n, err := l.pruneChunk(ctx, before)
-		if total += n; err != nil || n < chunk {
-			return total, err
-		}
-	}
-}
-
-func (l *Ledger) pruneChunk(ctx context.Context, before time.Time) (int, error) {
-	var ids []string
-	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
-		err := tx.NewRaw(`
-			SELECT id FROM score_batches AS batch WHERE created_at < ? AND NOT EXISTS (
-				SELECT 1 FROM score_awards WHERE batch_id = batch.id AND (status NOT IN ('applied', 'discarded') OR undo_waiting))
-			LIMIT ?`, before.UnixMicro(), chunk).Scan(ctx, &ids)
-		if err != nil || len(ids) == 0 {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, "DELETE FROM score_awards WHERE batch_id IN (?)", bun.List(ids)); err != nil {
-			return err
-		}
-		_, err = tx.ExecContext(ctx, "DELETE FROM score_batches WHERE id IN (?)", bun.List(ids))
-		return err
-	})
-	if err != nil {
-		return 0, fmt.Errorf("prune the history: %w", err)
-	}
-	return len(ids), nil
 }
