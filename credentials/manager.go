@@ -55,6 +55,8 @@ type Manager struct {
 	onNewToken func(context.Context, int64) error
 	// unsaved has the tokens that OSM has granted and the store has not yet taken.
 	unsaved map[int64]rotation
+	// refused has the refresh tokens that OSM has refused, while the store has not yet taken that.
+	refused map[int64]osmclient.Secret
 	// earlyAfter has when a failed refresh of a token that still works may be tried again.
 	earlyAfter map[int64]time.Time
 	// rereadFailed has when Current last failed to read a user's profile.
@@ -85,7 +87,7 @@ func New(cfg Config) (*Manager, error) {
 	return &Manager{
 		store: cfg.Store, client: cfg.OSM, keys: keys, refreshing: keyed.Replicated{Locker: cfg.Locker, TTL: lockTTL, Log: log},
 		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), log: log, now: cfg.Now,
-		unsaved: map[int64]rotation{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{}, rereadFailed: map[int64]time.Time{},
+		unsaved: map[int64]rotation{}, refused: map[int64]osmclient.Secret{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{}, rereadFailed: map[int64]time.Time{},
 	}, nil
 }
 
@@ -179,7 +181,7 @@ func (m *Manager) NeedsSignIn(ctx context.Context, userID int64) (bool, error) {
 		return false, err
 	}
 	_, err = m.keys.open(record)
-	return record.Revoked || err != nil, nil
+	return m.isRevoked(record) || err != nil, nil
 }
 
 // load returns the tokens of a login that is not revoked, and notes the use.
@@ -193,7 +195,7 @@ func (m *Manager) load(ctx context.Context, userID int64) (pair, error) {
 	}
 	record, err := m.update(ctx, userID, func(r *Record) bool {
 		now := m.now()
-		if r.Revoked || now.Sub(r.UsedAt) < usedAtPrecision {
+		if m.isRevoked(*r) || now.Sub(r.UsedAt) < usedAtPrecision {
 			return false
 		}
 		r.UsedAt = now
@@ -204,7 +206,7 @@ func (m *Manager) load(ctx context.Context, userID int64) (pair, error) {
 		return pair{}, fmt.Errorf("user %d: %w: %w", userID, ErrNotFound, osmclient.ErrRevoked)
 	case err != nil:
 		return pair{}, fmt.Errorf("load the login of user %d: %w", userID, err)
-	case record.Revoked:
+	case m.isRevoked(record):
 		return pair{}, fmt.Errorf("user %d: %w", userID, osmclient.ErrRevoked)
 	}
 	return m.keys.open(record)

@@ -74,7 +74,11 @@ func (m *Manager) refresh(ctx context.Context, userID int64, spent osmclient.Sec
 		}
 		return errors.Join(err, saveErr)
 	case errors.Is(err, osmclient.ErrRevoked):
-		return m.revoke(ctx, userID, spent)
+		if err := m.revoke(ctx, userID, spent); err != nil {
+			m.log.ErrorContext(ctx, "OSM refused a refresh token, and until that can be saved only this process knows it",
+				"event", "save_failed", "user_id", userID, "error", err)
+		}
+		return nil
 	default:
 		return err
 	}
@@ -125,13 +129,27 @@ func (m *Manager) revoke(ctx context.Context, userID int64, refused osmclient.Se
 		r.Revoked = true
 		return true
 	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if err != nil && !errors.Is(err, ErrNotFound) {
+		m.refused[userID] = refused
 		return fmt.Errorf("record the revocation of user %d: %w", userID, err)
+	}
+	if m.refused[userID] == refused {
+		delete(m.refused, userID)
 	}
 	if record.Revoked {
 		m.log.WarnContext(ctx, "OSM refused a refresh token; the leader must sign in again", "event", "revoked", "user_id", userID)
 	}
 	return nil
+}
+
+// isRevoked reports whether the record is marked as revoked, or would be if the store had taken the mark.
+func (m *Manager) isRevoked(r Record) bool {
+	m.mu.Lock()
+	refused, ok := m.refused[r.UserID]
+	m.mu.Unlock()
+	return r.Revoked || ok && m.holds(r, refused)
 }
 
 func (m *Manager) holds(r Record, refreshToken osmclient.Secret) bool {

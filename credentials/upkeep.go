@@ -14,7 +14,7 @@ import (
 
 const pageSize = 100
 
-// Run retries failed saves of refreshed logins and failed calls of OnNewToken,
+// Run retries failed saves of refreshed or revoked logins and failed calls of OnNewToken,
 // every 5 s until ctx ends and once more then. Without it they are tried again only
 // when the user's token is next needed, which may be never while their awards wait.
 // It rides out failures of the store, and returns nil.
@@ -22,7 +22,11 @@ func (m *Manager) Run(ctx context.Context) error {
 	persist.Watch(ctx, func(ctx context.Context) {
 		m.mu.Lock()
 		unsaved, unannounced := slices.Sorted(maps.Keys(m.unsaved)), slices.Sorted(maps.Keys(m.unannounced))
+		refused := maps.Clone(m.refused)
 		m.mu.Unlock()
+		for _, userID := range slices.Sorted(maps.Keys(refused)) {
+			_ = m.revoke(ctx, userID, refused[userID]) // It stays unsaved, and refresh has logged why.
+		}
 		for _, userID := range unsaved {
 			_ = m.saveRotation(ctx, userID) // It stays unsaved, and refresh has logged why.
 		}

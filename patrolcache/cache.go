@@ -13,7 +13,6 @@ import (
 	"github.com/patrolsync/patrolsync/internal/keyed"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
 	"github.com/patrolsync/patrolsync/ratelimit"
 )
 
@@ -62,11 +61,9 @@ type Observer struct {
 
 // Cache is safe for concurrent use.
 type Cache struct {
-	cfg Config
-	log *slog.Logger
-	// local has a copy of each entry that this process wrote or fell back on,
-	// for when the Store fails.
-	local Store
+	cfg   Config
+	log   *slog.Logger
+	local copies
 	// reading lets one caller read a section from OSM while the others wait for its result.
 	reading keyed.Replicated
 }
@@ -91,7 +88,7 @@ func New(cfg Config) (*Cache, error) {
 		}
 	}
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("component", "patrolcache")
-	return &Cache{cfg: cfg, log: log, local: memkv.New(cfg.Now), reading: keyed.Replicated{Locker: cfg.Locker, TTL: readLockTTL, Log: log}}, nil
+	return &Cache{cfg: cfg, log: log, local: copies{bySection: map[int64]encodedEntry{}}, reading: keyed.Replicated{Locker: cfg.Locker, TTL: readLockTTL, Log: log}}, nil
 }
 
 // Snapshot is a section as OSM showed it.
@@ -142,4 +139,12 @@ func (c *Cache) Peek(ctx context.Context, sectionID int64) (Snapshot, bool) {
 // Drop forgets all that is cached of a section.
 func (c *Cache) Drop(ctx context.Context, sectionID int64) error {
 	return c.update(ctx, sectionID, func(e *entry) { *e = entry{} })
+}
+
+// HasRefused reports whether OSM answered the user's last read of the section by
+// saying that they have no right to it, though their profile may still list it.
+// A later read that succeeds ends that, as does [Cache.Drop]. It makes no call to OSM.
+func (c *Cache) HasRefused(ctx context.Context, userID, sectionID int64) bool {
+	_, refused := c.load(ctx, sectionID).Refused[userID]
+	return refused
 }

@@ -5,6 +5,7 @@
 // A snapshot has two lives. It is fresh for a few minutes, longer when the
 // reader's budget runs low. After that it is a fallback for days, served as
 // stale while OSM fails, limits or blocks. The section's terms are kept with it.
+// Each process also keeps a copy, so a Store that fails costs no extra calls.
 //
 // The packages memcache, sqlcache and rediscache provide the [Store], and
 // patrolcachetest checks another. Programs that award points read scores through

@@ -2,7 +2,6 @@ package patrolcache
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"strconv"
 	"time"
@@ -27,6 +26,9 @@ const allUsers int64 = 0
 
 // entry is the stored format: all that is known of a section.
 type entry struct {
+	// Revision rises with each change. It follows the clock, so that it also rises after the Store has been emptied.
+	Revision int64 `json:"revision,omitempty"`
+
 	Snapshot   *Snapshot `json:"snapshot,omitempty"`
 	FreshUntil time.Time `json:"freshUntil,omitzero"`
 	Terms      terms     `json:"terms,omitzero"`
@@ -72,9 +74,8 @@ func (c *Cache) load(ctx context.Context, sectionID int64) entry {
 	e, err := kvjson.Get[entry](ctx, c.cfg.Store, key(sectionID))
 	if err != nil {
 		c.log.DebugContext(ctx, "using this process's copy", "event", "store_failed", "section_id", sectionID, "error", err)
-		e, _ = kvjson.Get[entry](context.WithoutCancel(ctx), c.local, key(sectionID))
 	}
-	return c.unexpired(e)
+	return c.unexpired(c.local.newest(sectionID, e))
 }
 
 // unexpired drops a snapshot that is past FallbackTTL, since failed reads keep its entry alive.
@@ -114,17 +115,23 @@ func (c *Cache) withoutFuture(e entry) entry {
 func (c *Cache) update(ctx context.Context, sectionID int64, change func(*entry)) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	apply := func(e entry) (entry, time.Duration) {
+	apply := func(e entry) entry {
 		e = c.unexpired(e)
 		change(&e)
-		return e, c.cfg.FallbackTTL
+		return e
 	}
-	stored, err := kvjson.Update(ctx, c.cfg.Store, key(sectionID), apply)
-	if err == nil {
-		apply = func(entry) (entry, time.Duration) { return stored, c.cfg.FallbackTTL }
+	stored, err := kvjson.Update(ctx, c.cfg.Store, key(sectionID), func(e entry) (entry, time.Duration) {
+		e = c.local.newest(sectionID, e)
+		next := apply(e)
+		next.Revision = max(e.Revision+1, c.cfg.Now().UnixMicro())
+		return next, c.cfg.FallbackTTL
+	})
+	if err != nil {
+		c.local.change(sectionID, apply)
+		return err
 	}
-	_, localErr := kvjson.Update(context.WithoutCancel(ctx), c.local, key(sectionID), apply)
-	return errors.Join(err, localErr)
+	c.local.newest(sectionID, stored)
+	return nil
 }
 
 // remember is update for a caller that can do without the Store, so a failure is only logged.

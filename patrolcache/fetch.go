@@ -44,6 +44,8 @@ type fetched struct {
 	reading  Reading
 	snapshot Snapshot
 	freshFor time.Duration
+	// called is set once OSM has been asked for the patrols, and termsFailed if err came from reading the terms.
+	called, termsFailed bool
 	// entry is the section's entry afterwards.
 	entry entry
 }
@@ -51,7 +53,8 @@ type fetched struct {
 // fetch reads the section from OSM and records the result, good or bad.
 func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Versions) fetched {
 	var f fetched
-	if f.terms, f.err = c.currentTerms(ctx, known, req); f.err == nil {
+	f.terms, f.err = c.currentTerms(ctx, known, req)
+	if f.termsFailed = f.err != nil; !f.termsFailed {
 		f.err = c.readPatrols(ctx, req, versions, &f)
 	}
 	if errors.Is(f.err, osmclient.ErrInvalidRequest) && f.terms.ReadAt.Equal(known.ReadAt) {
@@ -67,7 +70,7 @@ func (c *Cache) fetch(ctx context.Context, req Request, known terms, versions Ve
 		if f.err == nil {
 			e.succeed(req.UserID, f)
 		} else if ctx.Err() == nil || errors.Is(context.Cause(ctx), errReadTimeout) {
-			c.fail(e, req.UserID, f.err)
+			c.fail(e, req.UserID, f)
 		}
 		f.entry = *e
 	})
@@ -109,6 +112,7 @@ func (c *Cache) readPatrols(ctx context.Context, req Request, versions Versions,
 			}
 		}
 		f.snapshot = Snapshot{TermID: termID, ReadBy: req.UserID, FetchedAt: c.cfg.Now()}
+		f.called = true
 		patrols, _, err := c.cfg.OSM.Patrols(ctx, auth, req.SectionID, termID)
 		if err != nil {
 			return err
@@ -155,10 +159,19 @@ func keepReadable(patrols, previous []Patrol) []Patrol {
 
 // fail records what will keep the next caller from repeating a failed read.
 // Limits, blocks and revocations need no record: they are refused locally.
-func (c *Cache) fail(e *entry, userID int64, err error) {
-	now := c.cfg.Now()
+func (c *Cache) fail(e *entry, userID int64, f fetched) {
+	now, err := c.cfg.Now(), f.err
 	switch {
-	case !fromOSM(err) || refusedLocally(err):
+	case refusedLocally(err), errors.Is(err, ErrNoAccess), errors.Is(err, ErrNotInTerm):
+		return
+	case !fromOSM(err):
+		// Our own storage has failed. If that came after a call, the next caller would make the call again.
+		if f.called || f.termsFailed {
+			c.backOff(e, userID, err)
+		}
+		if f.termsFailed {
+			e.Terms.ExcusedUntil = now.Add(c.cfg.TTL)
+		}
 		return
 	case errors.Is(err, osmclient.ErrForbidden):
 		maps.DeleteFunc(e.Refused, func(_ int64, at time.Time) bool { return now.Sub(at) > c.cfg.FallbackTTL })
@@ -166,19 +179,10 @@ func (c *Cache) fail(e *entry, userID int64, err error) {
 			e.Refused = map[int64]time.Time{}
 		}
 		e.Refused[userID] = now
+	case ofLogin(err):
+		c.backOff(e, userID, err)
 	default:
-		whose := allUsers
-		if ofLogin(err) {
-			whose = userID
-		}
-		if e.Outages == nil {
-			e.Outages = map[int64]outage{}
-		}
-		// The wait doubles from a twentieth of the TTL (15 s by default) up to the TTL.
-		// All replicas share it, so there are no retries for jitter to spread out.
-		backoff := outbox.Exponential{Initial: c.cfg.TTL / 20, Cap: c.cfg.TTL, Rand: func() float64 { return 0 }}
-		failures := e.Outages[whose].Failures + 1
-		e.Outages[whose] = outage{Failures: failures, RetryAt: now.Add(backoff.Delay(failures)), BadReply: errors.Is(err, osmclient.ErrBadReply)}
+		c.backOff(e, allUsers, err)
 	}
 	if failedAt(err, osmclient.EndpointProfile) {
 		e.Terms.ExcusedUntil = now.Add(c.cfg.TTL)
@@ -186,6 +190,18 @@ func (c *Cache) fail(e *entry, userID int64, err error) {
 	// The term may be what OSM objected to, so have the terms read again. The
 	// nanosecond orders this after a profile that was read at the same instant.
 	e.Terms.DroppedAt = now.Add(time.Nanosecond)
+}
+
+// backOff puts off the next read by one user, or by allUsers.
+func (c *Cache) backOff(e *entry, whose int64, err error) {
+	if e.Outages == nil {
+		e.Outages = map[int64]outage{}
+	}
+	// The wait doubles from a twentieth of the TTL (15 s by default) up to the TTL.
+	// All replicas share it, so there are no retries for jitter to spread out.
+	backoff := outbox.Exponential{Initial: c.cfg.TTL / 20, Cap: c.cfg.TTL, Rand: func() float64 { return 0 }}
+	failures := e.Outages[whose].Failures + 1
+	e.Outages[whose] = outage{Failures: failures, RetryAt: c.cfg.Now().Add(backoff.Delay(failures)), BadReply: errors.Is(err, osmclient.ErrBadReply)}
 }
 
 func fromOSM(err error) bool {
