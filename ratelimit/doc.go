@@ -10,6 +10,8 @@
 //   - An endpoint that answered 410 three times running, which this process
 //     leaves alone for an hour.
 //
+// [Guard.Pace] says how to space work that can wait, so that a budget lasts its hour.
+//
 // Budgets and user blocks are shared through a [Cache], and the service block
 // through a [BlockStore]. Packages memlimit, sqllimit, redislimit and kvlimit have
 // backends, and ratelimittest checks another.

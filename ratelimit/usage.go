@@ -19,7 +19,7 @@ type Cache interface {
 	Update(ctx context.Context, userID int64, change func(Usage) (next Usage, ttl time.Duration)) (Usage, error)
 }
 
-// Usage is what OSM has said of one user's limits.
+// Usage is what OSM has said of one user's limits, and how fast they are being reached.
 type Usage struct {
 	// Limit is the size of the budget, or 0 if unknown.
 	Limit int `json:"limit"`
@@ -28,6 +28,8 @@ type Usage struct {
 	Reset     time.Time `json:"reset,omitzero"`
 	// BlockedUntil is the end of a user block, or zero.
 	BlockedUntil time.Time `json:"blockedUntil,omitzero"`
+	// SpentUntil is the time up to which an even pace has been spent, or zero. See [Guard.Pace].
+	SpentUntil time.Time `json:"spentUntil,omitzero"`
 }
 
 // at returns u without a budget or a block that has ended by now.
@@ -57,6 +59,7 @@ func (u Usage) merge(seen Usage, now time.Time) Usage {
 		next.Limit = cmp.Or(seen.Limit, u.Limit)
 	}
 	next.BlockedUntil = later(u.BlockedUntil, seen.BlockedUntil)
+	next.SpentUntil = later(u.SpentUntil, seen.SpentUntil)
 	return next
 }
 

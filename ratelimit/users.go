@@ -69,6 +69,9 @@ func (s *users) learn(ctx context.Context, userID int64, budget *osmclient.Budge
 		}
 	}
 	before, usage := s.remember(ctx, userID, seen)
+	if budget != nil {
+		usage = s.charge(userID)
+	}
 	// Other replicas must hear of a 429, so for that even a failing cache is tried.
 	if s.cache != nil && (!s.bypassing() || !blockedUntil.IsZero()) {
 		_, usage = s.remember(ctx, userID, s.share(ctx, userID, usage))
@@ -83,6 +86,18 @@ func (s *users) learn(ctx context.Context, userID int64, budget *osmclient.Budge
 			s.observe.UserBlocked(userID, blockedUntil)
 		}
 	}
+}
+
+// charge counts one call towards the user's pace, and returns their usage.
+func (s *users) charge(userID int64) Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known, ok := s.known[userID]
+	if ok {
+		known.usage.SpentUntil = known.usage.charged(s.now())
+		s.known[userID] = known
+	}
+	return known.usage
 }
 
 func (s *users) presumedReset(userID int64) time.Time {

@@ -49,8 +49,8 @@ func (r *run) nextSum(ctx context.Context, patrolID int64) []*Award {
 		return a.PatrolID == patrolID && a.free() && !a.Undo.Waiting && r.awardErr[a.ID] == nil
 	})
 	var leaders []int64
-	for _, userID := range pick.Distinct(awards, func(a *Award) int64 { return a.UserID }) {
-		if r.ready(ctx, userID, osmclient.EndpointSetPoints) {
+	for _, userID := range pick.Distinct(awards, userOf) {
+		if !r.paced(userID) && r.ready(ctx, userID, osmclient.EndpointSetPoints) {
 			leaders = append(leaders, userID)
 			if r.cfg.Coalesce != CoalesceSection {
 				break
@@ -63,7 +63,7 @@ func (r *run) nextSum(ctx context.Context, patrolID int64) []*Award {
 // write commits the intent, sends the new total once, and records what is known of the result.
 func (r *run) write(ctx context.Context, auth osmclient.Auth, awards []*Award) error {
 	patrolID := awards[0].PatrolID
-	before, err := r.startingTotal(ctx, patrolID)
+	before, err := r.startingTotal(ctx, awards[0])
 	if err != nil {
 		return err
 	}
@@ -96,31 +96,30 @@ func (r *run) write(ctx context.Context, auth osmclient.Auth, awards []*Award) e
 	return r.record(ctx, awards, before, write, err)
 }
 
-// startingTotal returns the patrol's total from a recent enough read.
-func (r *run) startingTotal(ctx context.Context, patrolID int64) (int64, error) {
+// startingTotal returns the total of the first award's patrol, from a recent enough read.
+func (r *run) startingTotal(ctx context.Context, first *Award) (int64, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	if r.cfg.Now().Sub(r.readAt) > maxReadAge && !r.read(ctx) {
-		return 0, cmp.Or(r.sectionErr, ErrStale)
+	if r.readIsOld() {
+		if !r.read(ctx) {
+			return 0, cmp.Or(r.sectionErr, ErrStale)
+		}
+		// Every patrol is observed, or a screen could record an edit just as this run comes to write over it.
+		if _ = r.observe(ctx); r.awardErr[first.ID] != nil {
+			return 0, r.awardErr[first.ID]
+		}
 	}
-	record := r.patrol(patrolID)
-	seen, ok := r.totals[patrolID]
+	seen, ok := r.totals[first.PatrolID]
 	switch {
-	case record.Open != nil:
+	case r.patrol(first.PatrolID).Open != nil:
 		return 0, errOpenWrite
 	case !ok:
 		return 0, errPatrolGone
 	case seen.PointsUnreadable:
 		return 0, errUnreadable
 	}
-	if _, late := record.landed(seen.Points); late {
-		return 0, ErrStale // A read in the middle of the run found it. The next run accounts for it.
-	}
-	if seen.Points == record.LastTotal {
-		return seen.Points, nil
-	}
-	return seen.Points, r.observePatrol(ctx, patrolID)
+	return seen.Points, nil
 }
 
 // intend opens the write and binds the awards to it. It fails if anyone has
@@ -137,6 +136,7 @@ func (r *run) intend(ctx context.Context, awards []*Award, before int64, write W
 		return err
 	}
 	r.sent[write.ID] = true
+	r.writesSinceRead++
 	return nil
 }
 

@@ -51,7 +51,7 @@ func classify(err error) (response, Reason) {
 		return wait, ReasonRateLimited
 	case is(osmclient.ErrBlocked):
 		return wait, ReasonServiceBlocked
-	case is(ErrStale):
+	case is(ErrStale), is(errPaced):
 		return wait, ""
 	case is(osmclient.ErrRevoked), is(credentials.ErrUndecryptable):
 		return hold, ReasonAuthRevoked

@@ -43,7 +43,7 @@ func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
 	}
 
 	r.match(awards)
-	if r.due(batch) && !r.reuseFailure(batch) {
+	if r.due(batch) && !r.reuseFailure(batch) && r.pace(ctx, batch) {
 		started := s.cfg.Now()
 		r.sync(ctx)
 		if err := r.recordOutage(ctx); err != nil && ctx.Err() == nil {
@@ -191,6 +191,9 @@ func (r *run) outcome(a *Award) error {
 func (r *run) deferral(a *Award, reason Reason, cause error) error {
 	if until, limited := osmclient.RetryAt(cause); limited {
 		return outbox.DeferUntil(until, cause)
+	}
+	if errors.Is(cause, errPaced) {
+		return outbox.DeferUntil(r.paces[a.UserID].Next, cause)
 	}
 	switch reason {
 	case ReasonConfirming:

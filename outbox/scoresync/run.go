@@ -12,6 +12,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/internal/pick"
+	"github.com/patrolsync/patrolsync/ratelimit"
 )
 
 // recentAwards is how far back a run looks for a login to decide a write with.
@@ -36,6 +37,12 @@ type run struct {
 	// totals is what OSM showed at readAt, and what this run has written since.
 	totals map[int64]osmclient.Patrol
 	readAt time.Time
+	// writesSinceRead counts the writes since readAt. If writesPerRead is not 0, that many may share a read.
+	writesSinceRead, writesPerRead int
+	// paces has, by user id, the pace of each login that is owed something.
+	paces map[int64]ratelimit.Pace
+	// checking says that the batch asks for a look at the section, and not only for new awards to be written.
+	checking bool
 	// nextRead is when to try again if OSM could not be read.
 	nextRead time.Time
 	// sent has the ids of the writes that this run made.
@@ -88,6 +95,7 @@ func (r *run) sync(ctx context.Context) {
 		return
 	}
 	_ = r.observe(ctx) // Its errors are in awardErr too.
+	r.planReads(ctx)
 	// Each patrol that the batch has a message for gets a try. The section's
 	// other awards go too, unless a write has just found OSM unavailable.
 	own := pick.Distinct(pick.Where(r.awards, func(a *Award) bool { return r.delivered[a.MessageID] != nil }), patrolOf)
@@ -145,13 +153,14 @@ func (r *run) adopt(changed []Award) {
 }
 
 func patrolOf(a *Award) int64 { return a.PatrolID }
+func userOf(a *Award) int64   { return a.UserID }
 
 // read notes the versions and then reads the section, with the first login
 // that OSM accepts. It reports whether it did; if not, totals is empty.
 func (r *run) read(ctx context.Context) bool {
-	r.totals = nil
+	r.totals, r.writesSinceRead = nil, 0
 	for _, userID := range r.readers(ctx) {
-		if !r.ready(ctx, userID, osmclient.EndpointPatrols) {
+		if !r.mayRead(userID) || !r.ready(ctx, userID, osmclient.EndpointPatrols) {
 			continue
 		}
 		err := r.readAs(ctx, userID)
@@ -186,7 +195,7 @@ func (r *run) readAs(ctx context.Context, userID int64) error {
 // readers lists the leaders who are owed something. An open write adds those
 // who awarded or looked lately, so that one absent leader cannot hold up a patrol.
 func (r *run) readers(ctx context.Context) []int64 {
-	userIDs := pick.Distinct(r.awards, func(a *Award) int64 { return a.UserID })
+	userIDs := pick.Distinct(r.awards, userOf)
 	if !r.inDoubt() {
 		return userIDs
 	}
@@ -221,6 +230,9 @@ func (r *run) obstacle(a *Award) error {
 	err := cmp.Or(r.awardErr[a.ID], r.leaderErr[a.UserID], r.sectionErr)
 	if a.bound() && !errors.Is(err, osmclient.ErrBlocked) {
 		return errOpenWrite
+	}
+	if err == nil && r.paced(a.UserID) {
+		return errPaced
 	}
 	if r.patrol(a.PatrolID).Open != nil && r.awardErr[a.ID] == nil {
 		// It could not have been written anyway, so it spends no attempt.
