@@ -914,6 +914,12 @@ type Link struct {
 
 	// URL What to open. The token follows a #, so no server sees it.
 	URL *string `json:"url,omitempty"`
+
+	// Waiting The server was restored from a backup, and it does not work until a leader confirms it.
+	Waiting *bool `json:"waiting,omitempty"`
+
+	// Yours Whether it uses the caller's login. If not, the caller can take it over.
+	Yours bool `json:"yours"`
 }
 
 // LinkList defines model for LinkList.
@@ -1036,6 +1042,9 @@ type Pass struct {
 
 	// URL What to open. The token follows a #, so no server sees it.
 	URL *string `json:"url,omitempty"`
+
+	// Waiting The server was restored from a backup, and it does not work until a leader confirms it.
+	Waiting *bool `json:"waiting,omitempty"`
 }
 
 // PassList defines model for PassList.
@@ -1331,7 +1340,10 @@ type Session struct {
 
 	// PendingWrites How many of this leader's awards are on their way to OSM.
 	PendingWrites int64 `json:"pendingWrites"`
-	User          User  `json:"user"`
+
+	// ToConfirm The passes and links in this leader's sections that wait to be confirmed or ended. Absent if there are none.
+	ToConfirm *ToConfirm `json:"toConfirm,omitempty"`
+	User      User       `json:"user"`
 }
 
 // Settings defines model for Settings.
@@ -1568,6 +1580,15 @@ type TimerState struct {
 
 // TimerStateState A timer that has run out is idle.
 type TimerStateState string
+
+// ToConfirm defines model for ToConfirm.
+type ToConfirm struct {
+	// Links Oldest first.
+	Links []Link `json:"links"`
+
+	// Passes Oldest first.
+	Passes []Pass `json:"passes"`
+}
 
 // Update defines model for Update.
 type Update struct {
@@ -2069,6 +2090,16 @@ type ClientInterface interface {
 	// Corresponds with DELETE /api/admin/links/{id} (the `EndLink` operationId).
 	EndLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ConfirmLink Let a link work again after a restore
+	//
+	// Corresponds with POST /api/admin/links/{id}/confirm (the `ConfirmLink` operationId).
+	ConfirmLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// TakeOverLink Make a link use the caller's login
+	//
+	// Corresponds with POST /api/admin/links/{id}/take-over (the `TakeOverLink` operationId).
+	TakeOverLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// RedeemPassWithBody Start a helper's session
 	//
 	// A pass is redeemed once. Any session that this browser had ends.
@@ -2091,6 +2122,11 @@ type ClientInterface interface {
 	//
 	// Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
 	EndPass(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ConfirmPass Let a pass work again after a restore
+	//
+	// Corresponds with POST /api/admin/passes/{id}/confirm (the `ConfirmPass` operationId).
+	ConfirmPass(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListScoreboards List the boards of the leader's sections and game teams
 	//
@@ -2689,6 +2725,36 @@ func (c *Client) EndLink(ctx context.Context, id string, reqEditors ...RequestEd
 	return c.Client.Do(req)
 }
 
+// ConfirmLink Let a link work again after a restore
+//
+// Corresponds with POST /api/admin/links/{id}/confirm (the `ConfirmLink` operationId).
+func (c *Client) ConfirmLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewConfirmLinkRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// TakeOverLink Make a link use the caller's login
+//
+// Corresponds with POST /api/admin/links/{id}/take-over (the `TakeOverLink` operationId).
+func (c *Client) TakeOverLink(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewTakeOverLinkRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // RedeemPassWithBody Start a helper's session
 //
 // A pass is redeemed once. Any session that this browser had ends.
@@ -2732,6 +2798,21 @@ func (c *Client) RedeemPass(ctx context.Context, params *RedeemPassParams, body 
 // Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
 func (c *Client) EndPass(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewEndPassRequest(c.Server, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ConfirmPass Let a pass work again after a restore
+//
+// Corresponds with POST /api/admin/passes/{id}/confirm (the `ConfirmPass` operationId).
+func (c *Client) ConfirmPass(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewConfirmPassRequest(c.Server, id)
 	if err != nil {
 		return nil, err
 	}
@@ -4143,6 +4224,74 @@ func NewEndLinkRequest(server string, id string) (*http.Request, error) {
 	return req, nil
 }
 
+// NewConfirmLinkRequest constructs an http.Request for the ConfirmLink method
+func NewConfirmLinkRequest(server string, id string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/links/" + pathParam0 + "/confirm"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewTakeOverLinkRequest constructs an http.Request for the TakeOverLink method
+func NewTakeOverLinkRequest(server string, id string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/links/" + pathParam0 + "/take-over"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewRedeemPassRequest calls the generic RedeemPass builder with application/json body
 func NewRedeemPassRequest(server string, params *RedeemPassParams, body RedeemPassJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -4225,6 +4374,40 @@ func NewEndPassRequest(server string, id string) (*http.Request, error) {
 	}
 
 	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewConfirmPassRequest constructs an http.Request for the ConfirmPass method
+func NewConfirmPassRequest(server string, id string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/passes/" + pathParam0 + "/confirm"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -6042,6 +6225,20 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with DELETE /api/admin/links/{id} (the `EndLink` operationId).
 	EndLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*EndLinkResponse, error)
 
+	// ConfirmLinkWithResponse Let a link work again after a restore
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/links/{id}/confirm (the `ConfirmLink` operationId).
+	ConfirmLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*ConfirmLinkResponse, error)
+
+	// TakeOverLinkWithResponse Make a link use the caller's login
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/links/{id}/take-over (the `TakeOverLink` operationId).
+	TakeOverLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*TakeOverLinkResponse, error)
+
 	// RedeemPassWithBodyWithResponse Start a helper's session
 	//
 	// A pass is redeemed once. Any session that this browser had ends.
@@ -6066,6 +6263,13 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with DELETE /api/admin/passes/{id} (the `EndPass` operationId).
 	EndPassWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*EndPassResponse, error)
+
+	// ConfirmPassWithResponse Let a pass work again after a restore
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/passes/{id}/confirm (the `ConfirmPass` operationId).
+	ConfirmPassWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*ConfirmPassResponse, error)
 
 	// ListScoreboardsWithResponse List the boards of the leader's sections and game teams
 	//
@@ -7499,6 +7703,158 @@ func (r EndLinkResponse) ContentType() string {
 	return ""
 }
 
+// ConfirmLinkResponse429Headers the declared response headers of an HTTP 429 response for ConfirmLink
+type ConfirmLinkResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ConfirmLinkResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ConfirmLinkResponse429Headers
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ConfirmLinkResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ConfirmLinkResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r ConfirmLinkResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ConfirmLinkResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ConfirmLinkResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ConfirmLinkResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ConfirmLinkResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ConfirmLinkResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ConfirmLinkResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// TakeOverLinkResponse429Headers the declared response headers of an HTTP 429 response for TakeOverLink
+type TakeOverLinkResponse429Headers struct {
+	RetryAfter *int
+}
+
+type TakeOverLinkResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *TakeOverLinkResponse429Headers
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r TakeOverLinkResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r TakeOverLinkResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r TakeOverLinkResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r TakeOverLinkResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r TakeOverLinkResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r TakeOverLinkResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r TakeOverLinkResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r TakeOverLinkResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r TakeOverLinkResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RedeemPassResponse200Headers the declared response headers of an HTTP 200 response for RedeemPass
 type RedeemPassResponse200Headers struct {
 	SetCookie *string
@@ -7673,6 +8029,82 @@ func (r EndPassResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r EndPassResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ConfirmPassResponse429Headers the declared response headers of an HTTP 429 response for ConfirmPass
+type ConfirmPassResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ConfirmPassResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ConfirmPassResponse429Headers
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ConfirmPassResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ConfirmPassResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r ConfirmPassResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ConfirmPassResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ConfirmPassResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ConfirmPassResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ConfirmPassResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ConfirmPassResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ConfirmPassResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -10960,6 +11392,32 @@ func (c *ClientWithResponses) EndLinkWithResponse(ctx context.Context, id string
 	return ParseEndLinkResponse(rsp)
 }
 
+// ConfirmLinkWithResponse Let a link work again after a restore
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/links/{id}/confirm (the `ConfirmLink` operationId).
+func (c *ClientWithResponses) ConfirmLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*ConfirmLinkResponse, error) {
+	rsp, err := c.ConfirmLink(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseConfirmLinkResponse(rsp)
+}
+
+// TakeOverLinkWithResponse Make a link use the caller's login
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/links/{id}/take-over (the `TakeOverLink` operationId).
+func (c *ClientWithResponses) TakeOverLinkWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*TakeOverLinkResponse, error) {
+	rsp, err := c.TakeOverLink(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseTakeOverLinkResponse(rsp)
+}
+
 // RedeemPassWithBodyWithResponse Start a helper's session
 //
 // A pass is redeemed once. Any session that this browser had ends.
@@ -11001,6 +11459,19 @@ func (c *ClientWithResponses) EndPassWithResponse(ctx context.Context, id string
 		return nil, err
 	}
 	return ParseEndPassResponse(rsp)
+}
+
+// ConfirmPassWithResponse Let a pass work again after a restore
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/passes/{id}/confirm (the `ConfirmPass` operationId).
+func (c *ClientWithResponses) ConfirmPassWithResponse(ctx context.Context, id string, reqEditors ...RequestEditorFn) (*ConfirmPassResponse, error) {
+	rsp, err := c.ConfirmPass(ctx, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseConfirmPassResponse(rsp)
 }
 
 // ListScoreboardsWithResponse List the boards of the leader's sections and game teams
@@ -12674,6 +13145,146 @@ func ParseEndLinkResponse(rsp *http.Response) (*EndLinkResponse, error) {
 	return response, nil
 }
 
+// ParseConfirmLinkResponse parses an HTTP response from a ConfirmLinkWithResponse call
+func ParseConfirmLinkResponse(rsp *http.Response) (*ConfirmLinkResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ConfirmLinkResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ConfirmLinkResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseTakeOverLinkResponse parses an HTTP response from a TakeOverLinkWithResponse call
+func ParseTakeOverLinkResponse(rsp *http.Response) (*TakeOverLinkResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &TakeOverLinkResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers TakeOverLinkResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
 // ParseRedeemPassResponse parses an HTTP response from a RedeemPassWithResponse call
 func ParseRedeemPassResponse(rsp *http.Response) (*RedeemPassResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -12829,6 +13440,76 @@ func ParseEndPassResponse(rsp *http.Response) (*EndPassResponse, error) {
 	switch {
 	case rsp.StatusCode == 429:
 		var headers EndPassResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseConfirmPassResponse parses an HTTP response from a ConfirmPassWithResponse call
+func ParseConfirmPassResponse(rsp *http.Response) (*ConfirmPassResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ConfirmPassResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ConfirmPassResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

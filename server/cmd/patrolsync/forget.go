@@ -20,6 +20,7 @@ func (l *leadersCommand) Run(ctx context.Context, c console) error {
 
 type forgetCommand struct {
 	UserID       string `arg:"" name:"user-id" help:"The leader's id in OSM, as the leaders command lists it."`
+	EndLinks     bool   `help:"End the leader's links for parents, rather than wait for another leader to take them over."`
 	app.Database `embed:""`
 }
 
@@ -28,7 +29,7 @@ func (f *forgetCommand) Run(ctx context.Context, c console) error {
 	if err != nil || userID <= 0 {
 		return fmt.Errorf("%q is not a user id, which is a number such as 4101. `patrolsync leaders` lists them", f.UserID)
 	}
-	if err := withLeavers(ctx, f.Database, func(leavers operate.Leavers) error { return leavers.Forget(ctx, userID) }); err != nil {
+	if err := withLeavers(ctx, f.Database, func(leavers operate.Leavers) error { return leavers.Forget(ctx, userID, f.EndLinks) }); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(c.out, "Forgot user %d. Their sessions, passes, links, game teams and OSM login are gone, and the history no longer names them.\n"+

@@ -52,6 +52,13 @@ func WithLeavers(ctx context.Context, db *sql.DB, use func(operate.Leavers) erro
 		Access:     []operate.Eraser{on(signin.ForgetSessions), on(scores.ForgetPasses)},
 		Data:       []operate.Eraser{on(scores.ForgetLinks), board.NewStore(wrapped, events).Forget, on(scores.ForgetGames)},
 		OtherNames: func(ctx context.Context) (map[int64]string, error) { return scores.GameOwners(ctx, wrapped) },
+		SharedLinks: func(ctx context.Context, userID int64) (links []operate.Link, _ error) {
+			stored, err := scores.SharedLinks(ctx, wrapped, userID)
+			for _, link := range stored {
+				links = append(links, operate.Link{Name: link.Name, SectionID: link.SectionID, CreatedAt: time.UnixMicro(link.CreatedAt)})
+			}
+			return links, err
+		},
 		// Sockets, links, boards and the history on leaders' screens may all have changed.
 		Announce: func() { events.Publish(push.Event{Kind: push.Missed}) },
 		Drain:    func(ctx context.Context) error { return backoff.Sleep(ctx, admittedFor) },

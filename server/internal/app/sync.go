@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/uptrace/bun"
 	"go.uber.org/fx"
 
 	"github.com/patrolsync/patrolsync/credentials"
@@ -19,6 +21,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -29,7 +32,7 @@ import (
 var syncModule = fx.Provide(
 	ops.NewRegistry,
 	func(registry *prometheus.Registry) metrics.Metrics { return metrics.Metrics{Registry: registry} },
-	newOSMClient, configureSyncing, openSDK,
+	newOSMClient, configureSyncing, holdAccess, openSDK,
 	func(s *sdk.SDK) (*scoresync.Service, *ratelimit.Guard, *credentials.Manager) {
 		return s.Scores, s.Guard, s.Logins
 	},
@@ -43,9 +46,21 @@ func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 	})
 }
 
+// afterRestore is what a restored database needs besides the quarantine of its awards.
+type afterRestore func(context.Context) error
+
+// holdAccess makes passes, links and boards wait for a leader, since a backup may hold some that have been ended since.
+func holdAccess(db *bun.DB, boards *board.Store, events *push.Bus) afterRestore {
+	return func(ctx context.Context) error {
+		// Servers that are running check their sockets and tokens again.
+		defer events.Publish(push.Event{Kind: push.Missed})
+		return errors.Join(scores.HoldGrants(ctx, db), boards.AwaitConfirmation(ctx))
+	}
+}
+
 // openSDK returns once a restored database is safe to use.
 func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP, redis inRedis, syncing scoresync.Config,
-	m metrics.Metrics, log *slog.Logger,
+	onRestore afterRestore, m metrics.Metrics, log *slog.Logger,
 ) (*sdk.SDK, error) {
 	keys, err := cfg.Storage.Keys()
 	if err != nil {
@@ -53,7 +68,7 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 	}
 	s, err := sdk.Open(ctx, db, sdk.Config{
 		OSM: client, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup,
-		SkipMigration: true, AcceptOnly: cfg.Sync.Concurrency == 0, KeepHistory: cfg.Sync.HistoryRetention,
+		SkipMigration: true, AcceptOnly: cfg.Sync.Concurrency == 0, KeepHistory: cfg.Sync.HistoryRetention, OnRestore: onRestore,
 		Guard: ratelimit.Config{
 			Cache: redis.budgets, Observer: m.Guard(),
 			Policy: ratelimit.Policy{Caution: cfg.Cache.Caution, Warning: cfg.Cache.Warning, Critical: cfg.Cache.Critical},

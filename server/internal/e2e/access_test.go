@@ -34,6 +34,7 @@ var callers = map[string]string{
 	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L",
 	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L",
 	"createPass": "L", "listPasses": "L", "endPass": "L", "createLink": "L", "listLinks": "L", "endLink": "L",
+	"confirmPass": "L", "confirmLink": "L", "takeOverLink": "L",
 	"listTeams": "LO", "createTeam": "LO", "editTeam": "LO", "deleteTeam": "LO", "resetTeams": "LO",
 
 	"showPairingPage": "LO", "joinScoreboard": "LO", "listScoreboards": "LO", "pairScoreboard": "L", "changeScoreboard": "L", "unpairScoreboard": "L", "commandTimer": "L",

@@ -21,12 +21,12 @@ import (
 
 const leaverID, leaverName = 4177, "Leaving Leader"
 
-// forget is the command in this process, with no wait for requests under way. prepare may change its parts.
+// forget is the command in this process, with --end-links and no wait for requests under way. prepare may change its parts.
 func forget(t *testing.T, c *servertest.Cluster, prepare func(*operate.Leavers)) error {
 	return app.WithLeavers(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]), func(l operate.Leavers) error {
 		l.Drain = func(context.Context) error { return nil }
 		prepare(&l)
-		return l.Forget(t.Context(), leaverID)
+		return l.Forget(t.Context(), leaverID, true)
 	})
 }
 
@@ -155,5 +155,33 @@ func TestTheOperatorFindsALeaderAndIsToldWhatStopsForget(t *testing.T) {
 		assert.Contains(t, run(t, 0, database, "forget", " 4177\r"), "Forgot user 4177")
 		assert.NotContains(t, run(t, 0, database, "leaders"), "4177")
 		assert.NotContains(t, c.Stored(), leaverName)
+	})
+}
+
+func TestALeaversLinkCanBeTakenOverBeforeTheyAreForgotten(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddUser(leaverID, leaverName, osmtest.Scouts)
+		r, database := c.Start(), map[string]string{"DATABASE_URL": c.Settings["DATABASE_URL"]}
+		leaver, stayer := r.SignIn(leaverID), r.SignIn(osmtest.Leader)
+		kept, private := leaver.MakeLink(osmtest.Scouts), leaver.MakeLink(0)
+		const list = "/api/admin/sections/9001/links"
+
+		refusal := run(t, 1, database, "forget", "4177")
+		assert.Regexp(t, `"Parents" in section 9001, made \S+\nNothing was changed.\n.*take a link over.*--end-links`, refusal)
+		assert.NotContains(t, refusal, "section 0", "nobody can take over a link to game teams")
+		assert.Contains(t, leaver.Get(list).Want(200).Body, `"yours":true`)
+		assert.Contains(t, stayer.Get(list).Body, `"yours":false`)
+
+		stayer.Post(private.Path+"/take-over", "").Want(403)
+		for range 2 {
+			stayer.Post(kept.Path+"/take-over", "").Want(204)
+		}
+		assert.Contains(t, run(t, 0, database, "forget", "4177"), "Forgot user 4177")
+		servertest.Await(t, "the other link to end", func() bool { return private.Get(servertest.PatrolsPath).Status == http.StatusUnauthorized })
+		assert.Equal(t, "Scouts", kept.Scores().Section.Name)
+		assert.Regexp(t, `"madeBy":"Test Leader".*"yours":true`, stayer.Get(list).Body)
+
+		assert.Contains(t, run(t, 0, database, "forget", "--end-links", "4101"), "Forgot user 4101")
+		assert.NotContains(t, c.Dump(), "patrolsync_links:")
 	})
 }

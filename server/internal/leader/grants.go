@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/skip2/go-qrcode"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -21,6 +22,7 @@ type Shared struct {
 	SectionID int64     `json:"sectionId" example:"9001"`
 	MadeBy    string    `json:"madeBy" doc:"The leader whose login it uses." example:"Test Leader"`
 	CreatedAt time.Time `json:"createdAt"`
+	Waiting   bool      `json:"waiting,omitempty" doc:"The server was restored from a backup, and it does not work until a leader confirms it."`
 
 	Token string   `json:"token,omitempty" doc:"A secret. It, url and qr are given only once, on making it."`
 	URL   string   `json:"url,omitempty" doc:"What to open. The token follows a #, so no server sees it."`
@@ -48,7 +50,10 @@ type PassList struct {
 }
 
 // Link is a read-only page of a section's scores.
-type Link struct{ Shared }
+type Link struct {
+	Shared
+	Yours bool `json:"yours" doc:"Whether it uses the caller's login. If not, the caller can take it over."`
+}
 
 // NewLink describes a link to make.
 type NewLink struct {
@@ -58,6 +63,12 @@ type NewLink struct {
 // LinkList is a section's links.
 type LinkList struct {
 	Links []Link `json:"links" doc:"Oldest first."`
+}
+
+// ToConfirm is the passes and links that have waited for a leader since the server was restored from a backup.
+type ToConfirm struct {
+	Passes []Pass `json:"passes" doc:"Oldest first."`
+	Links  []Link `json:"links" doc:"Oldest first."`
 }
 
 type grantInput[T any] struct {
@@ -87,10 +98,13 @@ func (r Routes) registerGrants(api huma.API) {
 	}
 	huma.Register(api, op("createPass", http.MethodPost, "/sections/{sectionId}/passes", "Make a pass for a helper", http.StatusCreated, inSection), r.createPass)
 	huma.Register(api, op("listPasses", http.MethodGet, "/sections/{sectionId}/passes", "List a section's passes", http.StatusOK, inSection), r.listPasses)
-	huma.Register(api, op("endPass", http.MethodDelete, "/passes/{id}", "End a pass", http.StatusNoContent, byID), endGrant(r.Passes.Grants, "pass"))
+	huma.Register(api, op("endPass", http.MethodDelete, "/passes/{id}", "End a pass", http.StatusNoContent, byID), onGrant("pass", r.Passes.EndFor))
+	huma.Register(api, op("confirmPass", http.MethodPost, "/passes/{id}/confirm", "Let a pass work again after a restore", http.StatusNoContent, byID), onGrant("pass", r.Passes.ConfirmFor))
 	huma.Register(api, op("createLink", http.MethodPost, "/sections/{sectionId}/links", "Make a read-only link to the scores", http.StatusCreated, inSection), r.createLink)
 	huma.Register(api, op("listLinks", http.MethodGet, "/sections/{sectionId}/links", "List a section's links", http.StatusOK, inSection), r.listLinks)
-	huma.Register(api, op("endLink", http.MethodDelete, "/links/{id}", "End a link", http.StatusNoContent, byID), endGrant(r.Links, "link"))
+	huma.Register(api, op("endLink", http.MethodDelete, "/links/{id}", "End a link", http.StatusNoContent, byID), onGrant("link", r.Links.EndFor))
+	huma.Register(api, op("confirmLink", http.MethodPost, "/links/{id}/confirm", "Let a link work again after a restore", http.StatusNoContent, byID), onGrant("link", r.Links.ConfirmFor))
+	huma.Register(api, op("takeOverLink", http.MethodPost, "/links/{id}/take-over", "Make a link use the caller's login", http.StatusNoContent, byID), onGrant("link", r.Links.TakeOverFor))
 }
 
 // newGrant returns a grant to store, and the reply that hands over its token.
@@ -114,7 +128,7 @@ func (r Routes) newGrant(ctx context.Context, in InSection, typedName string, li
 }
 
 func toShared(g scores.Grant, madeBy string) Shared {
-	return Shared{ID: g.ID, Name: g.Name, SectionID: g.SectionID, MadeBy: madeBy, CreatedAt: time.UnixMicro(g.CreatedAt).UTC()}
+	return Shared{ID: g.ID, Name: g.Name, SectionID: g.SectionID, MadeBy: madeBy, CreatedAt: time.UnixMicro(g.CreatedAt).UTC(), Waiting: g.Waiting}
 }
 
 // listed is toShared for a grant that another leader may have made.
@@ -125,6 +139,27 @@ func (r Routes) listed(ctx context.Context, g scores.Grant) Shared {
 
 func toPass(shared Shared, pass scores.Pass) Pass {
 	return Pass{Shared: shared, Limit: pass.MaxPoints, ExpiresAt: time.UnixMicro(pass.ExpiresAt).UTC(), Redeemed: pass.SessionHash != ""}
+}
+
+func (r Routes) listedPasses(ctx context.Context, passes []scores.Pass) []Pass {
+	return httpapi.List(passes, func(p scores.Pass) Pass { return toPass(r.listed(ctx, p.Grant), p) })
+}
+
+func (r Routes) listedLinks(ctx context.Context, links []scores.Link) []Link {
+	return httpapi.List(links, func(l scores.Link) Link {
+		return Link{Shared: r.listed(ctx, l.Grant), Yours: l.UserID == scores.LeaderOf(ctx).UserID}
+	})
+}
+
+// toConfirm returns nil if nothing waits in the caller's sections.
+func (r Routes) toConfirm(ctx context.Context) (*ToConfirm, error) {
+	leader := scores.LeaderOf(ctx).Account
+	passes, passesErr := r.Passes.WaitingFor(ctx, leader)
+	links, linksErr := r.Links.WaitingFor(ctx, leader)
+	if err := cmp.Or(passesErr, linksErr); err != nil || len(passes)+len(links) == 0 {
+		return nil, err
+	}
+	return &ToConfirm{Passes: r.listedPasses(ctx, passes), Links: r.listedLinks(ctx, links)}, nil
 }
 
 func (r Routes) createPass(ctx context.Context, in *grantInput[NewPass]) (*httpapi.Body[Pass], error) {
@@ -145,7 +180,7 @@ func (r Routes) listPasses(ctx context.Context, in *InSection) (*httpapi.Body[Pa
 		return nil, err
 	}
 	passes, err := r.Passes.List(ctx, scope)
-	return httpapi.Reply(PassList{Passes: httpapi.List(passes, func(p scores.Pass) Pass { return toPass(r.listed(ctx, p.Grant), p) })}), err
+	return httpapi.Reply(PassList{Passes: r.listedPasses(ctx, passes)}), err
 }
 
 func (r Routes) createLink(ctx context.Context, in *grantInput[NewLink]) (*httpapi.Body[Link], error) {
@@ -153,7 +188,7 @@ func (r Routes) createLink(ctx context.Context, in *grantInput[NewLink]) (*httpa
 	if err != nil {
 		return nil, err
 	}
-	return httpapi.Reply(Link{shared}), explain(r.Links.Add(ctx, scores.Link{Grant: grant}))
+	return httpapi.Reply(Link{Shared: shared, Yours: true}), explain(r.Links.Add(ctx, scores.Link{Grant: grant}))
 }
 
 func (r Routes) listLinks(ctx context.Context, in *InSection) (*httpapi.Body[LinkList], error) {
@@ -162,12 +197,13 @@ func (r Routes) listLinks(ctx context.Context, in *InSection) (*httpapi.Body[Lin
 		return nil, err
 	}
 	links, err := r.Links.List(ctx, scope)
-	return httpapi.Reply(LinkList{Links: httpapi.List(links, func(l scores.Link) Link { return Link{r.listed(ctx, l.Grant)} })}), err
+	return httpapi.Reply(LinkList{Links: r.listedLinks(ctx, links)}), err
 }
 
-func endGrant[T scores.Grantable](store *scores.Grants[T], what string) func(context.Context, *oneGrant) (*struct{}, error) {
+// onGrant returns the handler that does something to one "pass" or "link".
+func onGrant(what string, do func(ctx context.Context, leader credentials.Account, id string) error) func(context.Context, *oneGrant) (*struct{}, error) {
 	return func(ctx context.Context, in *oneGrant) (*struct{}, error) {
-		err := store.EndFor(ctx, scores.LeaderOf(ctx).Account, in.ID)
+		err := do(ctx, scores.LeaderOf(ctx).Account, in.ID)
 		if errors.Is(err, scores.ErrNoGrant) {
 			return nil, httpapi.NotFound(what)
 		}

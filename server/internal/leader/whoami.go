@@ -25,6 +25,8 @@ type Session struct {
 	NeedsAttention int      `json:"needsAttention" doc:"How many awards in this leader's sections are in conflict or have failed."`
 	NeedsLogin     bool     `json:"needsLogin" doc:"OSM has ended this leader's login. Their awards are kept until they sign in again."`
 	Pass           *Pass    `json:"pass,omitempty" doc:"Present for a helper. user then has the helper's name and the id 0."`
+
+	ToConfirm *ToConfirm `json:"toConfirm,omitempty" doc:"The passes and links in this leader's sections that wait to be confirmed or ended. Absent if there are none."`
 }
 
 // User is a leader.
@@ -81,6 +83,9 @@ func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session
 			return nil, err
 		}
 		session.NeedsAttention += len(own.Awards)
+	}
+	if session.ToConfirm, err = r.toConfirm(ctx); err != nil {
+		return nil, err
 	}
 	session.NeedsLogin, err = r.Access.Logins.NeedsSignIn(ctx, leader.UserID)
 	return httpapi.Reply(session), err
@@ -139,7 +144,7 @@ func RegisterRedeem(api huma.API, auth *signin.Auth) {
 		Summary:     "Start a helper's session",
 		Description: "A pass is redeemed once. Any session that this browser had ends.",
 		Responses: httpapi.Errors{
-			401: "`unauthorized`: the pass has ended, has been used, or never was.",
+			401: "`unauthorized`: the pass has ended, has been used, or never was. With no `field`, it is on hold and may work later.",
 			403: "`forbidden`: the page is from another origin.",
 			429: "`rate_limited`: too many sign-ins from this address.",
 		}.Responses(api),

@@ -19,6 +19,13 @@ import (
 // Eraser deletes one kind of thing that a leader has, and reports whether they had any. It can be repeated.
 type Eraser func(ctx context.Context, userID int64) (bool, error)
 
+// Link is a parents' link that uses a leader's login.
+type Link struct {
+	Name      string
+	SectionID int64
+	CreatedAt time.Time
+}
+
 // Leavers finds and erases leaders, while any number of servers run. Every field is required.
 type Leavers struct {
 	Ledger scoresync.Ledger
@@ -27,19 +34,27 @@ type Leavers struct {
 	Access, Data []Eraser
 	// OtherNames returns the leaders who have Data, by user id.
 	OtherNames func(context.Context) (map[int64]string, error)
+	// SharedLinks returns the leader's links that another leader could take over.
+	SharedLinks func(ctx context.Context, userID int64) ([]Link, error)
 	// Announce tells the running servers to read everything again.
 	Announce func()
 	// Drain waits for the requests that servers have already admitted.
 	Drain func(context.Context) error
 }
 
-// Forget erases a leader. If it is refused or interrupted, it can be run again.
+// Forget erases a leader. If it is refused or interrupted, it can be run again. Without
+// endLinks, it is refused while parents have a link of the leader's.
 //
 // An award needs its leader's login to reach OSM, so the steps go in an order
 // that leaves the login in place for any award that arrives meanwhile.
-func (l Leavers) Forget(ctx context.Context, userID int64) error {
+func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error {
 	if err := scoresync.CheckForget(ctx, l.Ledger, userID); err != nil {
 		return explainUnsynced(err, userID, "Nothing was changed.")
+	}
+	if !endLinks {
+		if err := l.checkLinks(ctx, userID); err != nil {
+			return err
+		}
 	}
 	defer l.Announce()
 	hadAccess, err := erase(ctx, userID, l.Access)
@@ -64,6 +79,20 @@ func (l Leavers) Forget(ctx context.Context, userID int64) error {
 		return fmt.Errorf("nothing is stored about user %d: the id is wrong, or they have been forgotten already. `patrolsync leaders` lists the ids", userID)
 	}
 	return err
+}
+
+// checkLinks lists the links that would stop working with the leader's login, if there are any.
+func (l Leavers) checkLinks(ctx context.Context, userID int64) error {
+	links, err := l.SharedLinks(ctx, userID)
+	if len(links) == 0 {
+		return err
+	}
+	var list strings.Builder
+	for _, link := range links {
+		fmt.Fprintf(&list, "  %q in section %d, made %s\n", link.Name, link.SectionID, link.CreatedAt.UTC().Format(time.DateOnly))
+	}
+	return fmt.Errorf("user %d has links for parents that would stop working, so they were not forgotten:\n%sNothing was changed.\n"+
+		"Any other leader of the section can take a link over, or end it, in the app's Settings. Then run this again. To end them all now, add --end-links", userID, list.String())
 }
 
 func erase(ctx context.Context, userID int64, erasers []Eraser) (found bool, err error) {

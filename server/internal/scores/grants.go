@@ -24,8 +24,10 @@ const maxGrants = 50
 var (
 	// ErrNoGrant means that a pass or a link has ended, or never was.
 	ErrNoGrant = errors.New("no such pass or link")
-	// ErrSuspended is the ErrNoGrant of one that will work again if its maker's group is allowed again.
-	ErrSuspended = fmt.Errorf("%w in an allowed group", ErrNoGrant)
+	// ErrSuspended is the ErrNoGrant of one that may work again, as it does if its maker's group is allowed again.
+	ErrSuspended = fmt.Errorf("%w at present", ErrNoGrant)
+	// ErrWaiting is the ErrSuspended of one that a leader has not confirmed since a restore.
+	ErrWaiting = fmt.Errorf("%w, until a leader confirms it", ErrSuspended)
 )
 
 //go:embed migrations/*_grants*.sql
@@ -38,11 +40,13 @@ var GrantSchema = sqldb.Schema{Name: "grants", Files: grantMigrations}
 // login. It ends when it expires, when a leader ends it, or when its maker loses the section.
 type Grant struct {
 	ID string `bun:",pk"`
-	// UserID is the leader who made it, and whose login it uses.
+	// UserID is its maker: the leader who made it or took it over, and whose login it uses.
 	UserID, SectionID int64
 	Name, TokenHash   string
 	// CreatedAt and ExpiresAt are in microseconds since 1970.
 	CreatedAt, ExpiresAt int64
+	// Waiting is set from a restore until a leader confirms it. Meanwhile it is listed, and does not work.
+	Waiting bool
 }
 
 // Scope returns the patrols that the grant is for.
@@ -90,7 +94,7 @@ type Grants[T Grantable] struct {
 	changed func(Grant)
 }
 
-// NewGrants returns a store on a migrated database. It calls changed after one is made, redeemed or ended.
+// NewGrants returns a store on a migrated database. It calls changed after one is made, changed or ended.
 func NewGrants[T Grantable](db *bun.DB, access Access, changed func(Grant)) *Grants[T] {
 	return &Grants[T]{db: db, access: access, changed: changed}
 }
@@ -116,25 +120,33 @@ func (s *Grants[T]) List(ctx context.Context, scope Scope) ([]T, error) {
 	return items, err
 }
 
-// ByToken returns the one that has a token, or ErrNoGrant.
+// ByToken returns the one that has a token, or ErrNoGrant unless it works now.
 func (s *Grants[T]) ByToken(ctx context.Context, token string) (T, error) {
-	return s.one(ctx, "token_hash = ?", HashSecret(token))
+	return s.working(ctx, "token_hash = ?", HashSecret(token))
 }
 
 // EndFor ends one that the leader may end: any of their sections'. Otherwise it returns ErrNoGrant or ErrForbidden.
 func (s *Grants[T]) EndFor(ctx context.Context, leader credentials.Account, id string) error {
-	if uuid.Validate(id) != nil {
-		return ErrNoGrant
-	}
-	item, err := s.one(ctx, "id = ?", strings.ToLower(id))
+	item, err := s.byID(ctx, leader, id)
 	if err != nil {
 		return err
 	}
+	return s.End(ctx, item)
+}
+
+// byID returns one of the leader's sections', waiting or not.
+func (s *Grants[T]) byID(ctx context.Context, leader credentials.Account, id string) (item T, err error) {
+	if uuid.Validate(id) != nil {
+		return item, ErrNoGrant
+	}
+	if item, err = s.one(ctx, "id = ?", strings.ToLower(id)); err != nil {
+		return item, err
+	}
 	g := item.grant()
 	if _, has := FindSection(leader, g.SectionID); !has || ScopeOf(leader.UserID, g.SectionID) != g.Scope() {
-		return ErrForbidden
+		return item, ErrForbidden
 	}
-	return s.End(ctx, item)
+	return item, nil
 }
 
 // End ends one, on every replica.
@@ -176,6 +188,15 @@ func (s *Grants[T]) CheckMakers(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// working is one for whoever holds the pass or the link. It returns the item with ErrWaiting too.
+func (s *Grants[T]) working(ctx context.Context, where string, args ...any) (T, error) {
+	item, err := s.one(ctx, where, args...)
+	if err == nil && item.grant().Waiting {
+		err = ErrWaiting
+	}
+	return item, err
 }
 
 func (s *Grants[T]) one(ctx context.Context, where string, args ...any) (item T, err error) {

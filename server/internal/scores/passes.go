@@ -3,6 +3,8 @@ package scores
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
@@ -15,6 +17,9 @@ type Passes struct{ *Grants[Pass] }
 // same session is harmless. Otherwise it returns ErrNoGrant.
 func (s Passes) Redeem(ctx context.Context, token, session string) (Pass, error) {
 	pass, err := s.ByToken(ctx, token)
+	if pass.SessionHash != "" && pass.SessionHash != HashSecret(session) {
+		return Pass{}, ErrNoGrant
+	}
 	if err != nil {
 		return pass, err
 	}
@@ -28,9 +33,19 @@ func (s Passes) Redeem(ctx context.Context, token, session string) (Pass, error)
 	return pass, nil
 }
 
-// BySession returns the pass that a helper's cookie belongs to, or ErrNoGrant.
-func (s Passes) BySession(ctx context.Context, session string) (Pass, error) {
-	return s.one(ctx, "session_hash = ?", HashSecret(session))
+// PassCookie returns the value of a helper's cookie. It has the pass's token as well as
+// the session, since a restored database may be from before the pass was redeemed.
+func PassCookie(session, token string) string { return session + "." + token }
+
+// ByCookie returns the pass that a helper's cookie belongs to, or ErrNoGrant unless it works now.
+// If a restore has undone its redeeming, and no other browser has redeemed it since, it is redeemed again.
+func (s Passes) ByCookie(ctx context.Context, cookie string) (Pass, error) {
+	session, token, _ := strings.Cut(cookie, ".")
+	pass, err := s.working(ctx, "session_hash = ?", HashSecret(session))
+	if token != "" && errors.Is(err, ErrNoGrant) && !errors.Is(err, ErrSuspended) {
+		return s.Redeem(ctx, token, session)
+	}
+	return pass, err
 }
 
 // Helper returns who acts under a pass. With no pass it is the zero value, which means the leader.

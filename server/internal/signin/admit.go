@@ -83,10 +83,8 @@ func (s *Auth) Admit(w http.ResponseWriter, r *http.Request) (scores.Leader, *ht
 // is the leader who gave the pass, with Pass set.
 func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation) (scores.Leader, *httpapi.Error) {
 	leader, err := s.identify(w, r)
-	// Only a 401 that names a field is final. A suspended pass may work again.
-	// A helper who was wrongly told that their pass had ended would have their awards given again by hand.
 	if errors.Is(err, scores.ErrSuspended) {
-		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This pass is suspended while its maker's group is not allowed on this server.")
+		return leader, OnHold("pass", err)
 	}
 	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) {
 		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.").About("Cookie")

@@ -31,24 +31,37 @@ func (s *Auth) Redeem(ctx context.Context, r *http.Request, token, key string) (
 	token = strings.ToUpper(strings.TrimSpace(token))
 	session := derive("pass", token+"\x00"+cmp.Or(key, rand.Text()))
 	pass, err := s.cfg.Passes.Redeem(ctx, token, session)
+	if errors.Is(err, scores.ErrSuspended) {
+		return helper, nil, OnHold("pass", err)
+	}
 	if errors.Is(err, scores.ErrNoGrant) {
 		return helper, nil, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This pass has ended, or has been used on another phone. Ask a leader for a new one.").About("token")
 	}
 	if err != nil {
 		return helper, nil, err
 	}
-	if old, err := r.Cookie(sessionCookie); err == nil && old.Value != session {
+	if old, err := r.Cookie(sessionCookie); err == nil && !strings.HasPrefix(old.Value, session) {
 		if err := s.endSession(ctx, old.Value); err != nil {
 			return helper, nil, err
 		}
 	}
-	helper, err = s.caller(ctx, session, pass.UserID, &pass)
+	value := scores.PassCookie(session, token)
+	helper, err = s.caller(ctx, value, pass.UserID, &pass)
 	if err != nil {
 		return helper, nil, err
 	}
 	s.log().InfoContext(ctx, "a helper redeemed a pass", "event", "pass_redeemed", "pass_id", pass.ID, "user_id", pass.UserID)
-	cookie := s.cookie(sessionCookie, "/", session, time.Until(time.UnixMicro(pass.ExpiresAt))+time.Second)
+	cookie := s.cookie(sessionCookie, "/", value, time.Until(time.UnixMicro(pass.ExpiresAt))+time.Second)
 	return helper, cookie, nil
+}
+
+// OnHold is the reply to a "pass" or a "link" whose error is scores.ErrSuspended. It names
+// no field, which tells a client that the refusal is not final: it keeps its awards, and asks again.
+func OnHold(what string, err error) *httpapi.Error {
+	if errors.Is(err, scores.ErrWaiting) {
+		return httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "The server was restored from a backup, so a leader must confirm this %s in their app.", what)
+	}
+	return httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "This %s is suspended while its maker's group is not allowed on this server.", what)
 }
 
 // checkHelper refuses what a pass does not cover.

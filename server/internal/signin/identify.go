@@ -38,7 +38,7 @@ func (s *Auth) leaderOrHelper(ctx context.Context, session string, userID int64,
 	var pass *scores.Pass
 	if errors.Is(err, errNoSession) {
 		pass = &scores.Pass{}
-		*pass, err = s.cfg.Passes.BySession(ctx, session)
+		*pass, err = s.cfg.Passes.ByCookie(ctx, session)
 		userID = pass.UserID
 	}
 	var leader scores.Leader
@@ -58,12 +58,12 @@ func (s *Auth) caller(ctx context.Context, session string, userID int64, pass *s
 
 // endSession ends a leader's session or a helper's pass, whichever the cookie is of.
 func (s *Auth) endSession(ctx context.Context, session string) error {
-	pass, err := s.cfg.Passes.BySession(ctx, session)
-	if errors.Is(err, scores.ErrNoGrant) {
+	pass, err := s.cfg.Passes.ByCookie(ctx, session)
+	switch {
+	case err == nil, errors.Is(err, scores.ErrWaiting):
+		return s.cfg.Passes.End(ctx, pass)
+	case errors.Is(err, scores.ErrNoGrant):
 		return s.cfg.Sessions.End(ctx, session)
 	}
-	if err != nil {
-		return err
-	}
-	return s.cfg.Passes.End(ctx, pass)
+	return err
 }

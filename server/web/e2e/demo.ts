@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { test as base, expect, request, type APIRequestContext, type APIResponse, type Page } from "@playwright/test";
 
-const binary = process.env.PATROLSYNC ?? join(import.meta.dirname, "../../../bin/patrolsync");
+export const binary = process.env.PATROLSYNC ?? join(import.meta.dirname, "../../../bin/patrolsync");
 
 export const ids = { leader: 4101, otherLeader: 4102, outsider: 4103, scouts: 9001, cubs: 9002, eagles: "501", foxes: "502", hawks: "503", otters: "504", owls: "505", wolves: "506" };
 

@@ -10,6 +10,7 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
 const (
@@ -43,8 +44,7 @@ func (s *Devices) admit(w http.ResponseWriter, r *http.Request, token string) (h
 	h, err := s.tokens.Get(r.Context(), token, s.readHolder)
 	switch {
 	case errors.Is(err, scores.ErrSuspended):
-		// With no field a page keeps asking, and so comes back once a mistyped OSM_ALLOWED_GROUPS is corrected.
-		return h, unauthorized(w, "This link's group may not use this server.").About("")
+		return h, unauthorized(w, signin.OnHold("link", err).Message).About("")
 	case errors.Is(err, scores.ErrNoGrant):
 		return h, unauthorized(w, "This board is not paired. Pair it again.")
 	case err != nil:

@@ -10,7 +10,7 @@ const shiftClock = async (page: Page, ms: number): Promise<void> => page.clock.s
 /** Returns how long before it arrived the server takes each patrol's award to have been made, in whole hours. */
 async function hoursOld(demo: Demo): Promise<Record<string, number>> {
   const awards = await history(await demo.leader());
-  return Object.fromEntries(awards.map(({ patrolId, createdAt, madeAt }) => [patrolId, Math.round((Date.parse(createdAt) - Date.parse(String(madeAt))) / hour)]));
+  return Object.fromEntries(awards.map(({ patrolId, createdAt, madeAt }) => [patrolId, Math.round((Date.parse(createdAt) - Date.parse(madeAt)) / hour)]));
 }
 
 test("History and the chart go by when an award was made, and a resend says how old its first try is", async ({ phone, page, demo }) => {

@@ -1,7 +1,8 @@
 import type { Page } from "@playwright/test";
 import config from "../../playwright.config.ts";
-import type { Pass } from "../../src/admin/data/types.ts";
+import type { Link, Pass } from "../../src/admin/data/types.ts";
 import { expect, ids, type Leader } from "../demo.ts";
+import { inspect } from "./inspect.ts";
 import { history, loseReply, loseRequest, Phone, submitURL, test } from "./phone.ts";
 
 // Browsers trust loopback addresses as they do https, so plain http, as at camp, needs another name for the server.
@@ -151,4 +152,20 @@ test("what is unsent when a pass ends is shown, and is never sent as the next he
   await phone.until(() => demo.totals()).toEqual({ Foxes: 1 });
   await expect(page.getByRole("main")).toContainText(stranded);
   expect(await history(leader)).toMatchObject([{ userName: "Kit", points: 1 }]);
+});
+
+test("a leader takes over another's link, which keeps its address", async ({ phone, page, demo }) => {
+  const other = await demo.leader(ids.otherLeader);
+  const { url } = (await (await other("POST", `/sections/${ids.scouts}/links`, { name: "Parents" })).json()) as Link;
+  await page.setViewportSize({ width: 360, height: 640 });
+  await phone.open("Settings");
+  const listed = page.getByRole("group", { name: "Parents" });
+  await expect(listed).toContainText("It uses Other Leader's login");
+  await phone.tap("Take it over");
+  await inspect(page, "take-over");
+  await phone.tap("Yes, take it over");
+  await expect(listed).toContainText("It uses Test Leader's login");
+  await expect(phone.button("Take it over")).toBeHidden();
+  await page.goto(String(url));
+  await expect(page.getByRole("heading", { name: "Scouts" })).toBeVisible();
 });

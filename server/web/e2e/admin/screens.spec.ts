@@ -1,25 +1,9 @@
 // Each screen does its job, and passes axe in light and dark. With SCREENSHOTS
 // set to a folder, these tests also save a picture of each there.
 import { readFile } from "node:fs/promises";
-import { AxeBuilder } from "@axe-core/playwright";
-import type { Page } from "@playwright/test";
 import { expect, ids } from "../demo.ts";
+import { inspect } from "./inspect.ts";
 import { makeConflict, test } from "./phone.ts";
-
-async function inspect(page: Page, name: string): Promise<void> {
-  const folder = process.env.SCREENSHOTS;
-  for (const colorScheme of ["dark", "light"] as const) {
-    await page.emulateMedia({ colorScheme });
-    if (folder) await page.screenshot({ path: `${folder}/${name}-${colorScheme}.png` });
-    const axe = new AxeBuilder({ page }).setLegacyMode();
-    const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe).analyze();
-    expect.soft(violations.map(({ id, nodes }) => `${name}, ${colorScheme}: ${id} ${nodes[0]?.html ?? ""}`)).toEqual([]);
-  }
-  if (!folder) return;
-  await page.setViewportSize({ width: 1200, height: 720 });
-  await page.screenshot({ path: `${folder}/${name}-desktop.png` });
-  await page.setViewportSize({ width: 390, height: 664 });
-}
 
 test("the first visit offers to sign in, and the app is installable", async ({ page, context }) => {
   await page.goto("/");

@@ -17,6 +17,7 @@ export type Show = (view: View) => void;
 const noScores = new Map([
   ["not_in_term", "Between terms"],
   ["section_not_configured", "No section yet"],
+  ["not_confirmed", "Waiting for a leader"],
   ["section_not_found", "Section not found"],
 ]);
 

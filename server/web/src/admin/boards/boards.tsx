@@ -93,6 +93,16 @@ function Card({ board, listedAtMs, onOpen }: { board: Scoreboard; listedAtMs: nu
           Edit
         </button>
       </div>
+      {board.unconfirmed && (
+        <p class="note">
+          On hold since the server was restored from a backup. {manages ? "Confirm it, unless it had been unpaired." : "A leader of its own section must confirm it."}
+        </p>
+      )}
+      {board.unconfirmed && manages && (
+        <Button action={action} class="primary" onClick={() => action.run(() => change(board, { confirm: true }), "The board shows the scores again.")}>
+          Confirm the board
+        </Button>
+      )}
       {board.waiting && <p class="note">Waiting for the board to connect. If it now shows a different code, it was restarted: unpair this one, and pair with the new code.</p>}
       {board.notices.map((notice) => (
         <Problem key={notice} text={`This board cannot read OSM, so it shows the last scores. ${notice}`} />

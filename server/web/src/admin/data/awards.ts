@@ -5,7 +5,7 @@ import { aboutLeader, listChanges } from "./words.ts";
 
 export const nameOf = (award: Award): string => award.patrolName || `Patrol ${award.patrolId}`;
 
-export const whenMade = ({ madeAt, createdAt }: Award): number => Date.parse(madeAt ?? createdAt);
+export const whenMade = ({ madeAt }: Award): number => Date.parse(madeAt);
 
 export const reasonOf = ({ message = "", userId, userName }: Award): string => aboutLeader(message, userId === state.account?.userId ? undefined : userName);
 

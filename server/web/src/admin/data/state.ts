@@ -4,7 +4,7 @@ import { gameSection } from "./game.ts";
 import { accountIn } from "./store/copies.ts";
 import { read, type Account, type Entry, type Snapshot, type Tap } from "./store/db.ts";
 import { oldestFirst } from "./store/taps.ts";
-import type { Section } from "./types.ts";
+import type { Link, Pass, Section } from "./types.ts";
 
 export interface State {
   loaded: boolean;
@@ -111,6 +111,9 @@ export function passEnded(s: State): boolean {
   if (!pass || !s.linkFailure) return false;
   return signedOut(s) || Date.now() + (contact?.skew ?? 0) > Date.parse(pass.expiresAt);
 }
+
+/** Returns the passes and links, in all the leader's sections, that wait to be confirmed or ended. */
+export const waitingGrants = ({ account }: State): (Pass | Link)[] => [...(account?.toConfirm?.passes ?? []), ...(account?.toConfirm?.links ?? [])];
 
 export const snapshotOf = (s: State, sectionId = s.sectionId): Snapshot | undefined => s.snapshots.find((snapshot) => snapshot.sectionId === sectionId);
 

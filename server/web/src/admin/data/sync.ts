@@ -82,10 +82,10 @@ let sectionsReadFor: string | undefined;
  * Any joining had ended by then, so the server's next answer settles it. A page
  * that only looks on from another window could ask in the middle of one.
  */
-let toConfirm: Account | undefined;
+let inDoubt: Account | undefined;
 
 async function readSession(): Promise<Account> {
-  const unconfirmed = toConfirm;
+  const unconfirmed = inDoubt;
   const timer = setTimeout(() => update({ slow: true }), slowMs);
   let answered = true;
   try {
@@ -188,7 +188,7 @@ function onEvent(type: string): void {
 export async function wake(): Promise<void> {
   await noticeSignIn().catch(asFailure);
   await load();
-  toConfirm = state.account?.unconfirmed ? state.account : undefined;
+  inDoubt = state.account?.unconfirmed ? state.account : undefined;
   sectionsReadFor = undefined;
   void freezer.run();
   void sender.run();

@@ -26,4 +26,5 @@ export type Team = Schemas["Team"];
 export type Term = Schemas["Term"];
 export type TimerCommand = Schemas["TimerCommand"];
 export type TimerReply = Schemas["TimerReply"];
+export type ToConfirm = Schemas["ToConfirm"];
 export type Colour = Settings["patrolColors"][string];

@@ -4,7 +4,8 @@ import { useState } from "preact/hooks";
 import { command } from "../data/actions.ts";
 import { Failure, sectionPath, type Call } from "../data/api.ts";
 import { maxPoints } from "../data/store/pack.ts";
-import { rereadBoards, sectionName, type ScreenProps } from "../data/state.ts";
+import { rereadBoards, sectionName, waitingGrants, type ScreenProps, type State } from "../data/state.ts";
+import { reader } from "../data/sync.ts";
 import type { Link, Pass } from "../data/types.ts";
 import { count, moment } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
@@ -87,11 +88,16 @@ function NewGrant({ s, sectionId, kind, onClose }: Props & { onClose: () => void
   );
 }
 
-function Grant({ grant, kind }: { grant: Pass | Link; kind: Kind }): VNode {
+/** `section` names its section, in a list that has several. */
+function Grant({ grant, section }: { grant: Pass | Link; section?: string }): VNode {
   const action = useAction();
+  const kind = "limit" in grant ? "passes" : "links";
   const { noun } = kinds[kind];
+  const path = `/api/admin/${kind}/${grant.id}`;
+  // The session counts those that wait.
+  const change = (rest: string, call: Call<unknown> = {}): Promise<unknown> => send(path + rest, call).finally(() => grant.waiting && reader.run());
   const end = (): Promise<unknown> =>
-    send(`/api/admin/${kind}/${grant.id}`, { method: "DELETE" }).catch((error: unknown) => {
+    change("", { method: "DELETE" }).catch((error: unknown) => {
       // Another leader has ended it, or an earlier try whose reply was lost.
       if (!(error instanceof Failure) || error.code !== "not_found") throw error;
     });
@@ -101,15 +107,40 @@ function Grant({ grant, kind }: { grant: Pass | Link; kind: Kind }): VNode {
       <p>
         <b>{grant.name}</b>
         <small>
+          {section && `A ${noun} for ${section}. `}
           {"limit" in grant && `${grant.redeemed ? "In use" : "Not used yet"}. Up to ${count(grant.limit, "point")}, until ${moment(grant.expiresAt)}. `}
-          Made by {grant.madeBy}, {moment(grant.createdAt)}.
+          Made {moment(grant.createdAt)}. It uses {grant.madeBy}&apos;s login.
         </small>
       </p>
+      {grant.waiting && !section && <p class="note">On hold since the server was restored from a backup. Confirm it, unless it had been ended.</p>}
+      {grant.waiting && (
+        <Button action={action} class="primary" onClick={() => action.run(() => change("/confirm"), `The ${noun} works again.`)}>
+          Confirm the {noun}
+        </Button>
+      )}
+      {"yours" in grant && !grant.yours && !grant.waiting && (
+        <Confirm
+          action={action}
+          text="Take it over"
+          question={`It will use your login, and go on working if ${grant.madeBy} leaves. Its address stays the same, so all who have it can still read the scores.`}
+          onConfirm={() => action.run(() => change("/take-over"), "The link now uses your login.")}
+        />
+      )}
       <Confirm action={action} text={`End the ${noun}`} question={question} onConfirm={() => action.run(end, `The ${noun} has ended.`)} />
       <Problem text={action.error} />
     </div>
   );
 }
+
+export const WaitingGrants = ({ s }: { s: State }): VNode => (
+  <section class="card warn">
+    <h2>Passes and links on hold</h2>
+    <p>The server was restored from a backup, which may hold some that a leader had since ended. Confirm each one that should still work, and end the rest.</p>
+    {waitingGrants(s).map((grant) => (
+      <Grant key={grant.id} grant={grant} section={sectionName(s, grant.sectionId)} />
+    ))}
+  </section>
+);
 
 function GrantList({ s, sectionId, kind }: Props): VNode {
   const { data, failure } = useRemote<Record<Kind, (Pass | Link)[]>>(sectionPath(sectionId, kind), kind, s.boardsTick + s.scoresTick);
@@ -123,7 +154,7 @@ function GrantList({ s, sectionId, kind }: Props): VNode {
           {about} {failure && "This list could not be read just now."}
         </small>
       </div>
-      {data?.[kind].map((grant) => <Grant key={grant.id} grant={grant} kind={kind} />)}
+      {data?.[kind].map((grant) => <Grant key={grant.id} grant={grant} />)}
       <button onClick={() => setAdding(true)}>Make a {noun}</button>
       {adding && <NewGrant s={s} sectionId={sectionId} kind={kind} onClose={() => setAdding(false)} />}
     </section>

@@ -19,7 +19,7 @@ const leaderTabs = [
 ] as const;
 const leaderScreens = [
   ...leaderTabs,
-  { id: "check", title: "Check", Screen: later("Check") },
+  { id: "check", title: "Check", Screen: later("CheckScreen") },
   { id: "standings", title: "Standings", Screen: later("StandingsScreen") },
 ] as const;
 const helperTabs = [

@@ -10,7 +10,7 @@ import { confirm } from "../data/store/account.ts";
 import type { Account } from "../data/store/db.ts";
 import { opensOffline } from "../data/install.ts";
 import { onPhone } from "../data/rows.ts";
-import { passEnded, passOnHold, signedOut, snapshotOf, unsent, type State } from "../data/state.ts";
+import { passEnded, passOnHold, signedOut, snapshotOf, unsent, waitingGrants, type State } from "../data/state.ts";
 import { aboutLeader, count, moment, nextTry } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
 import { Icon, Problem, Sheet, type IconName } from "../ui/parts.tsx";
@@ -66,7 +66,8 @@ function summarise(s: State, account: Account): Summary {
     const title = signedOut(s) ? "Your session has ended" : "OSM ended your login";
     return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", button: <SignInButton text="Sign in" /> };
   }
-  const button = needsAttention > 0 ? <a class="button primary" href="#check">{`Check ${needsAttention}`}</a> : undefined;
+  const checks = needsAttention + waitingGrants(s).length;
+  const button = checks > 0 ? <a class="button primary" href="#check">{`Check ${checks}`}</a> : undefined;
   if (s.storageFailure) return { ...warning, title: brief(s.storageFailure), detail: "Free some space, then open the app again." };
   if (s.sendFailure && unsent(s).length > 0) return { tone: "warn", icon: "phone", title: waiting, detail: brief(s.sendFailure) + nextTry(s.nextSendAt), button };
   if (phone > 0) return { tone: "busy", icon: "phone", title: waiting, detail: `${s.linkFailure ? brief(s.linkFailure) : ""} Saved on this phone.`, button };
@@ -76,6 +77,7 @@ function summarise(s: State, account: Account): Summary {
     const why = inBrief[pending?.reason ?? ""];
     return { tone: why ? "warn" : "busy", icon: "server", title: waiting, detail: (why ?? "Safe on the server.") + nextTry(pending?.until), button };
   }
+  if (button && needsAttention === 0) return { ...warning, title: "Passes or links on hold", detail: "The server was restored.", button };
   if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
   if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "The reason is below." };
   const { fetchedAt, stale, patrols } = snapshotOf(s) ?? {};
