@@ -55,8 +55,11 @@ test("a helper loses no tap while their pass waits, though they joined after the
   await helper.page.reload();
   await expect(helper.status).toContainText(/on hold.*1 award waiting/);
   await expect(helper.total("Eagles")).toHaveText("5");
-  await expect(helper.page.getByRole("main")).toContainText("a leader must confirm this pass");
   await inspect(helper.page, "pass-on-hold");
+  await helper.press(helper.status);
+  await expect(helper.page.getByRole("dialog")).toContainText(/a leader must confirm this pass.*They go when your pass works again/);
+  await inspect(helper.page, "pass-on-hold-why");
+  await helper.tap("Close");
   await helper.open("Settings");
   await helper.tap("Sign out", "Yes, sign out");
   await expect(helper.page.getByRole("alert").last()).toContainText("You are still signed in");
@@ -67,6 +70,7 @@ test("a helper loses no tap while their pass waits, though they joined after the
   await says(leader).toContain("Passes or links on hold");
   await inspect(page, "on-hold-status");
   await leader.open("Check 1");
+  await expect(page.getByRole("group", { name: "Sam" })).not.toContainText("Not used yet");
   await choose(leader, "Sam", "Confirm the pass");
   await expect(page.getByRole("heading", { name: "Nothing to check" })).toBeVisible();
   await helper.until(() => demo.totals(), 5000).toEqual({ Eagles: 5 });

@@ -85,7 +85,7 @@ function Card({ board, listedAtMs, onOpen }: { board: Scoreboard; listedAtMs: nu
         <div>
           <h2>{board.name}</h2>
           <small>
-            <Icon name={board.online ? "done" : "warning"} /> {presence(board)} · shows {current?.name ?? "nothing"}
+            <Icon name={board.online ? "done" : "warning"} /> {presence(board)} · shows {current && !board.unconfirmed ? current.name : "nothing"}
             {overridden && until && ` until ${moment(until)}`}
           </small>
         </div>

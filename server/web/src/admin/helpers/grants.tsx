@@ -108,7 +108,9 @@ function Grant({ grant, section }: { grant: Pass | Link; section?: string }): VN
         <b>{grant.name}</b>
         <small>
           {section && `A ${noun} for ${section}. `}
-          {"limit" in grant && `${grant.redeemed ? "In use" : "Not used yet"}. Up to ${count(grant.limit, "point")}, until ${moment(grant.expiresAt)}. `}
+          {/* A pass that waits may have been taken up since the backup. */}
+          {"limit" in grant && (grant.redeemed ? "In use. " : !grant.waiting && "Not used yet. ")}
+          {"limit" in grant && `Up to ${count(grant.limit, "point")}, until ${moment(grant.expiresAt)}. `}
           Made {moment(grant.createdAt)}. It uses {grant.madeBy}&apos;s login.
         </small>
       </p>

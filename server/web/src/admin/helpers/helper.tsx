@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { closeOffer, join } from "./join.ts";
 import { onPhone, rowsOf } from "../data/rows.ts";
-import { passEnded, passOnHold, unsent, type ScreenProps, type State } from "../data/state.ts";
+import { passEnded, unsent, type ScreenProps, type State } from "../data/state.ts";
 import { count } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
 import { LeftBehind, Stranded } from "../ui/left-behind.tsx";
@@ -34,14 +34,7 @@ export function Join({ s, token }: { s: State; token: string }): VNode {
 
 export function HelperPoints({ s, sectionId }: ScreenProps): VNode {
   const ended = passEnded(s);
-  if (!ended && rowsOf(s)?.length !== 0) {
-    return (
-      <>
-        <Points s={s} sectionId={sectionId} />
-        {passOnHold(s) && <p class="card warn">{s.linkFailure?.message} Your awards stay on this phone, and are sent when the pass works again.</p>}
-      </>
-    );
-  }
+  if (!ended && rowsOf(s)?.length !== 0) return <Points s={s} sectionId={sectionId} />;
   return (
     <>
       <Empty icon="warning" title={ended ? "Your pass has ended" : "Nobody to award to yet"}>

@@ -41,6 +41,7 @@ interface Summary {
 }
 
 function whyCheck(s: State): string {
+  if (waitingGrants(s).length > 0) return "Passes or links wait too.";
   const statuses = new Set(toCheck(s).map(({ status }) => status));
   if (statuses.size !== 1) return "They need your answer.";
   return statuses.has("failed") ? "The points are not in OSM." : "OSM may not have the points.";
@@ -98,7 +99,8 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
   const phone = onPhone(s).length;
   const fetchedAt = snapshotOf(s)?.fetchedAt;
   const next = s.sendFailure ? s.sendFailure.message + nextTry(s.nextSendAt) : "They go in a moment.";
-  const why = passEnded(s) ? "Your pass has ended, so show them to a leader." : signedOut(s) ? "They go when you sign in." : next;
+  const held = passOnHold(s) ? "They go when your pass works again." : next;
+  const why = passEnded(s) ? "Your pass has ended, so show them to a leader." : signedOut(s) ? "They go when you sign in." : held;
   const lastRead = s.scoresFailure?.message ?? (fetchedAt ? `Totals last read ${moment(fetchedAt)}.` : "Not read yet.");
   const stages: [IconName, string, string][] = [
     ["phone", `On this phone: ${phone}`, phone > 0 ? `${why} They are kept if you close the app.` : "Nothing is waiting to be sent."],
@@ -113,6 +115,7 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
   }
   return (
     <Sheet title="Where your awards are" onClose={onClose} onSubmit={() => action.run(() => readOSM().then(onClose), "These totals have just been read from OSM.")}>
+      {passOnHold(s) && <p class="card warn">{s.linkFailure?.message} You can still award.</p>}
       <ol class="stages">
         {stages.map(([icon, title, text]) => (
           <li key={icon}>
