@@ -71,15 +71,27 @@ func (jsonOnly) Unmarshal(_ string, data []byte, v any) error {
 // stringOrNumber finds strings too, so that the digits inside one are passed over.
 var stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
 
+// outOfRange stands in for a number that no field can hold. It is no integer, so
+// validation refuses it and names its field, which an error in decoding would not.
+const outOfRange = "999999999999999.5"
+
 // plainIntegers rewrites numbers such as 5.0 and 1e2, which JSON Schema counts as
-// integers and encoding/json does not.
+// integers and encoding/json does not. Every number in a request is an int64.
 func plainIntegers(data []byte) []byte {
 	if !json.Valid(data) {
 		return data
 	}
 	return stringOrNumber.ReplaceAllFunc(data, func(token []byte) []byte {
-		n, err := strconv.ParseFloat(string(token), 64)
-		if err != nil || n != math.Trunc(n) || math.Abs(n) >= 1<<53 {
+		if _, err := strconv.ParseInt(string(token), 10, 64); err == nil || token[0] == '"' {
+			return token
+		}
+		n, _ := strconv.ParseFloat(string(token), 64) // The syntax is valid, and too large a number is infinite.
+		switch {
+		case n >= 1<<53:
+			return []byte(outOfRange)
+		case n <= -1<<53:
+			return []byte("-" + outOfRange)
+		case n != math.Trunc(n):
 			return token
 		}
 		return strconv.AppendInt(nil, int64(n), 10)
@@ -96,29 +108,29 @@ func fromHuma(ctx context.Context, status int, message string, errs []error) *Er
 	case status >= http.StatusInternalServerError:
 		return Internal(ctx, errors.Join(errs...))
 	}
-	var faults []string
-	var last string
+	var faults, fields []string
 	for _, err := range errs {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
 			field := detail.Location
 			if _, rest, nested := strings.Cut(field, "."); nested {
 				field = rest
 			}
-			last = text.Clean(field, 100)
-			faults = append(faults, last+": "+text.Clean(detail.Message, 200))
+			field = text.Clean(field, 100)
+			faults, fields = append(faults, field+": "+text.Clean(detail.Message, 200)), append(fields, field)
 		}
 	}
 	if len(faults) == 0 {
 		return Invalid("%s", message)
 	}
-	if len(faults) == 1 {
-		return Invalid("%s", faults[0]).About(last)
-	}
 	slices.Sort(faults)
 	if more := len(faults) - maxFaults; more > 0 {
 		faults = append(faults[:maxFaults], fmt.Sprintf("and %d more", more))
 	}
-	return Invalid("%s", strings.Join(faults, "; "))
+	refusal := Invalid("%s", strings.Join(faults, "; "))
+	if len(slices.Compact(fields)) == 1 {
+		refusal.Field = fields[0]
+	}
+	return refusal
 }
 
 // Errors documents an operation's error replies, by status.

@@ -2482,6 +2482,7 @@ export interface operations {
                      *       "before": null,
                      *       "createdAt": "2026-01-08T19:30:00Z",
                      *       "id": "0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10",
+                     *       "madeAt": "2026-01-08T19:30:00Z",
                      *       "note": "Inspection",
                      *       "patrolId": "501",
                      *       "patrolName": "Eagles",
