@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -62,5 +63,27 @@ func WithLeavers(ctx context.Context, db *sql.DB, use func(operate.Leavers) erro
 		// Sockets, links, boards and the history on leaders' screens may all have changed.
 		Announce: func() { events.Publish(push.Event{Kind: push.Missed}) },
 		Drain:    func(ctx context.Context) error { return backoff.Sleep(ctx, admittedFor) },
+		Scrub:    func(ctx context.Context) error { return scrub(ctx, wrapped) },
 	})
+}
+
+// scrub rewrites a SQLite file and empties its write-ahead log, both of which keep deleted
+// rows until their space is used again. Postgres's files are beyond a client's reach.
+func scrub(ctx context.Context, db *bun.DB) error {
+	if sqldb.IsPostgres(db) {
+		return nil
+	}
+	var busy bool
+	var frames, copied int
+	_, err := db.ExecContext(ctx, "VACUUM")
+	if err == nil {
+		err = db.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &frames, &copied)
+	}
+	if busy {
+		err = errors.New("another program is reading the database")
+	}
+	if err != nil {
+		return fmt.Errorf("the leader is forgotten, but the database's file may still hold their name, so run this again: %w", err)
+	}
+	return nil
 }

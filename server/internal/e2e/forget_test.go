@@ -1,8 +1,11 @@
 package e2e_test
 
 import (
+	"bytes"
 	"context"
 	"net/http"
+	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,6 +84,32 @@ func TestAForgottenLeaderLeavesNoNameAndNoAccess(t *testing.T) {
 		// If they come back, a phone that never heard of its first award's success does not make it twice.
 		assert.Equal(t, receipt(first, 200).BatchID, receipt(a.SignIn(leaverID).Submit("first", each(5, eagles)...), 200).BatchID)
 		assert.EqualValues(t, 7, c.Total(eagles))
+	})
+}
+
+func TestAForgottenLeadersNameLeavesTheSQLiteFilesToo(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddUser(leaverID, leaverName, osmtest.Scouts)
+		server := c.Start()
+		leaver := server.SignIn(leaverID)
+		leaver.Submit("k", each(5, eagles, foxes)...).Want(200)
+		leaver.Post("/api/admin/adhoc/patrols", `{"name": "Team of Leaving Leader"}`).Want(201)
+		link := server.SignIn(osmtest.Leader).MakeLink(osmtest.Scouts)
+		onDisk := func() (found bool) {
+			for _, suffix := range []string{"", "-wal"} {
+				// Another process reads them, since closing a file here would drop the server's locks on it.
+				content, err := exec.Command("cat", strings.TrimPrefix(c.Settings["DATABASE_URL"], "sqlite:")+suffix).Output()
+				require.NoError(t, err)
+				found = found || bytes.Contains(content, []byte(leaverName))
+			}
+			return found
+		}
+		require.True(t, onDisk())
+		require.NoError(t, forget(t, c, asItIs))
+		assert.False(t, onDisk())
+
+		server.Stop()
+		link.On(c.Start()).Scores() // The rewritten file is not taken for a restored one.
 	})
 }
 

@@ -40,6 +40,8 @@ type Leavers struct {
 	Announce func()
 	// Drain waits for the requests that servers have already admitted.
 	Drain func(context.Context) error
+	// Scrub removes what has been deleted from the database's files.
+	Scrub func(context.Context) error
 }
 
 // Forget erases a leader. If it is refused or interrupted, it can be run again. Without
@@ -71,6 +73,9 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 	}
 	// Access comes again, for a pass that one of the last requests made.
 	hadData, err := erase(ctx, userID, slices.Concat(l.Access, l.Data))
+	if err == nil {
+		err = l.Scrub(ctx)
+	}
 	if err != nil || hadAccess || hadLogin || hadData {
 		return err
 	}
