@@ -4536,7 +4536,8 @@ export interface operations {
                      *           "id": "8a1f4c3e-2b7d-4e90-b5c6-1d9e0f7a3b24",
                      *           "madeBy": "Test Leader",
                      *           "name": "Parents",
-                     *           "sectionId": 9001
+                     *           "sectionId": 9001,
+                     *           "yours": true
                      *         }
                      *       ]
                      *     }
@@ -4631,7 +4632,8 @@ export interface operations {
                      *       "name": "Parents",
                      *       "sectionId": 9001,
                      *       "token": "EXAMPLELINKTOKEN",
-                     *       "url": "https://scores.example.org/board#link=EXAMPLELINKTOKEN"
+                     *       "url": "https://scores.example.org/board#link=EXAMPLELINKTOKEN",
+                     *       "yours": true
                      *     }
                      */
                     "application/json": components["schemas"]["Link"];
