@@ -106,8 +106,8 @@ chaos: ## Send 10,000 awards through killed servers, databases and a faulty OSM
 bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h lists the flags)
 	$(GO) run -C internal/dev/bench . $(BENCHFLAGS)
 
-bench-server: ## Measure the whole server: boards' polls, submissions, sockets and idling
-	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/load GOTESTFLAGS="-run=None -bench=. -benchtime=1x -timeout=0"
+bench-server: ## Measure the whole server: boards' polls, submissions, sockets, idling and long histories (BENCH=History picks one)
+	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/load GOTESTFLAGS="-run=None -bench=$(or $(BENCH),.) -benchtime=1x -timeout=0"
 
 lint: $(LINTS) ## Run the linters
 
