@@ -32,6 +32,7 @@ type Schema struct {
 	Name string
 	// Files holds one step for each version, in name order: migrations/0001_name.sql,
 	// or 0001_name.postgres.sql and 0001_name.sqlite.sql. A released step never changes.
+	// If it holds schema.postgres.sql or schema.sqlite.sql, an empty database gets that in place of the steps.
 	Files fs.FS
 	// Functions, if it is not 0, is the version of the files functions/*.sql. They
 	// hold today's definitions, and run again after any step and whenever this rises.
@@ -78,6 +79,9 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 	}
 	records := record(s.Name, len(names))
 	names = names[from:]
+	if whole := s.glob("schema." + string(d) + ".sql"); from == 0 && len(whole) > 0 {
+		names = whole
+	}
 	if s.Functions > 0 {
 		names = append(names, s.glob("functions/*.sql")...)
 		records += record(s.FunctionsName(), s.Functions)
