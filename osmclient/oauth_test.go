@@ -91,10 +91,9 @@ func TestStoringAToken(t *testing.T) {
 		require.Equal(t, token, got)
 	}
 
-	lost, err := json.Marshal(token)
-	require.NoError(t, err)
-	require.JSONEq(t, `{"AccessToken":"[redacted]","RefreshToken":"[redacted]","Expiry":"2026-10-01T19:00:00Z"}`, string(lost))
-	_, err = osmclient.UnmarshalToken(lost)
+	_, err = json.Marshal(struct{ Login osmclient.Token }{token})
+	require.ErrorContains(t, err, "save a token with MarshalToken")
+	_, err = osmclient.UnmarshalToken([]byte(`{"AccessToken":"[redacted]","RefreshToken":"[redacted]"}`))
 	require.ErrorContains(t, err, "save it with MarshalToken")
 	for _, file := range []string{"", "{}", `{"access_token":"a","expiry":"hunter2"}`} {
 		_, err = osmclient.UnmarshalToken([]byte(file))

@@ -25,7 +25,7 @@ func TestASecretDoesNotPrint(t *testing.T) {
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%x", "%d"} {
 			fmt.Fprintf(&out, verb, value)
 		}
-		require.NoError(t, json.NewEncoder(&out).Encode(value))
+		fmt.Fprint(&out, json.NewEncoder(&out).Encode(value))
 		slog.New(slog.NewTextHandler(&out, nil)).Info("", "value", value)
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", value)
 	}

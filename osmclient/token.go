@@ -4,19 +4,28 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"time"
 )
 
 // Token is an OAuth pair.
 //
 // Store one with [MarshalToken], or let a credentials.Manager keep it.
-// json.Marshal writes "[redacted]" in the place of both secrets, with no error.
 type Token struct {
 	AccessToken  Secret
 	RefreshToken Secret
 	// Expiry is when AccessToken ends.
 	Expiry time.Time
 }
+
+// MarshalJSON always fails, since a token that was saved without its secrets would
+// lose the login, and one with them could end up in a log.
+func (Token) MarshalJSON() ([]byte, error) {
+	return nil, errors.New("osmclient: save a token with MarshalToken")
+}
+
+// LogValue logs a placeholder.
+func (Token) LogValue() slog.Value { return slog.StringValue(redacted) }
 
 // storedToken has the field names of x/oauth2's Token, so each reads the other's files.
 type storedToken struct {
@@ -38,7 +47,7 @@ func MarshalToken(token Token) ([]byte, error) {
 // UnmarshalToken reads what [MarshalToken] wrote. Its errors never quote data.
 func UnmarshalToken(data []byte) (Token, error) {
 	if bytes.Contains(data, []byte(redacted)) {
-		return Token{}, errors.New("osmclient: this token was saved without its secrets, as json.Marshal does; sign in again, and save it with MarshalToken")
+		return Token{}, errors.New("osmclient: this token was saved without its secrets; sign in again, and save it with MarshalToken")
 	}
 	var stored storedToken
 	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &stored) != nil || stored.AccessToken == "" {

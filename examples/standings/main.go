@@ -2,8 +2,9 @@
 //
 //	OSM_BASE_URL=… OSM_CLIENT_ID=… OSM_CLIENT_SECRET=… standings Scouts
 //
-// It acts as the account that made the application. Set OSM_REDIRECT_URL to sign
-// in through a browser instead. The login is kept in osm-login.json, in the
+// It acts as the account that made the application. To sign in through a browser
+// instead, set OSM_REDIRECT_URL to the application's https redirect URI, and paste the
+// address at which the browser ends. The login is kept in osm-login.json, in the
 // working directory.
 package main
 

@@ -23,7 +23,8 @@ func (p *parts) awaitCode(ctx context.Context, page, state string) (string, erro
 	if address, ok := loopback(p.cfg.OSM.RedirectURL); ok && !p.cfg.Paste {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err == nil {
-			p.say("Open this page in a browser on this machine, and sign in to OSM:\n\n  %s\n", page)
+			p.say("Open this page in a browser on this machine, and sign in to OSM:\n\n  %s\n\n"+
+				"If OSM refuses the http redirect URI, register an https one and use that as RedirectURL. You then paste the address at which the browser ends.", page)
 			return serveCallback(ctx, listener, state)
 		}
 		p.say("Cannot wait for the browser here: %v", err)

@@ -30,17 +30,17 @@ import (
 
 // Config configures [Open].
 type Config struct {
-	// OSM is required. With a RedirectURL, a person signs in through their
-	// browser. Without one, the script acts as the account that made the
-	// application, by the client-credentials grant.
+	// OSM is required. With an https RedirectURL, which need not lead anywhere, a
+	// person signs in and pastes the address at which their browser ends. Without
+	// one, the script acts as the account that made the application, by the
+	// client-credentials grant.
 	OSM osmclient.Config
 	// File is required. It is created, with its folder, for its owner alone, and
 	// the tokens in it are encrypted under the client's secret. Scripts that use
 	// one application should share one file, since they share its limits.
 	File string
-	// Paste asks for the address at which the sign-in ended, for a browser on
-	// another machine. That is done anyway unless RedirectURL is an http address
-	// on loopback, such as http://127.0.0.1:8765/callback, where Open can listen.
+	// Paste asks for the address even if RedirectURL is an http address on loopback,
+	// where Open would otherwise wait for the browser. OSM may refuse such an address.
 	Paste bool
 	// In and Out are for talking to the person who signs in. They default to
 	// standard input and standard error.
@@ -83,6 +83,19 @@ func Unblock(ctx context.Context, cfg Config) error {
 		return err
 	}
 	return p.guard.Unblock(ctx)
+}
+
+// SignOut forgets the login that [Open] would use with cfg, so that someone else can sign in.
+// The budget and any block stay.
+func SignOut(ctx context.Context, cfg Config) error {
+	p, err := assemble(cfg)
+	for gone := false; err == nil && !gone; {
+		var stored []byte
+		if _, stored, err = p.login.load(ctx); err == nil {
+			gone, err = p.file.CompareAndSwap(ctx, p.login.key, stored, nil, 0)
+		}
+	}
+	return err
 }
 
 // parts is the SDK, assembled on the file.

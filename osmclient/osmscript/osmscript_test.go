@@ -98,6 +98,33 @@ func TestALoginLastsUntilItIsRevoked(t *testing.T) {
 	require.Equal(t, 2, r.signIns)
 }
 
+func TestSigningOutKeepsABlock(t *testing.T) {
+	r := newRig(t)
+	r.open()
+	require.NoError(t, osmscript.SignOut(t.Context(), r.cfg))
+	r.user = osmtest.OtherLeader
+	require.Equal(t, "Other Leader", r.open().Profile.Name)
+
+	r.Inject(osmtest.Fault{Effect: osmtest.BlockHeader})
+	require.ErrorIs(t, r.fail(), osmclient.ErrBlocked)
+	require.NoError(t, osmscript.SignOut(t.Context(), r.cfg))
+	r.ResetCalls()
+	require.ErrorIs(t, r.fail(), osmclient.ErrBlocked)
+	require.Zero(t, r.Count())
+}
+
+func TestTheManualsFirstChoiceIsAPastedAddress(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/osm-client.md")
+	require.NoError(t, err)
+	shown := regexp.MustCompile(`RedirectURL: +"([^"]+)"`).FindSubmatch(manual)
+	require.NotNil(t, shown)
+	r := newRig(t)
+	r.cfg.OSM.RedirectURL = string(shown[1])
+	require.Regexp(t, "^https://", r.cfg.OSM.RedirectURL)
+	r.open()
+	require.Contains(t, r.said.String(), "paste the address")
+}
+
 func TestAnOutageCostsNoLogin(t *testing.T) {
 	r := newRig(t)
 	r.open()
