@@ -13,7 +13,6 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/kv"
-	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
 const (
@@ -184,26 +183,4 @@ func (s *SDK) quarantine(ctx context.Context) error {
 		return nil
 	}
 	return s.cfg.OnRestore(ctx)
-}
-
-// sinceRestore gives each restore a patrol cache of its own. A Redis outlives a
-// restore, and may hold sections that the backup never knew and so cannot drop.
-type sinceRestore struct {
-	store    patrolcache.Store
-	restores *restores
-}
-
-func (s sinceRestore) key(key string) string {
-	if id := *s.restores.latest.Load(); id != "" {
-		return id + ":" + key
-	}
-	return key
-}
-
-func (s sinceRestore) Get(ctx context.Context, key string) ([]byte, error) {
-	return s.store.Get(ctx, s.key(key))
-}
-
-func (s sinceRestore) CompareAndSwap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
-	return s.store.CompareAndSwap(ctx, s.key(key), old, next, ttl)
 }

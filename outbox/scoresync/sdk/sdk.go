@@ -80,6 +80,9 @@ func Open(ctx context.Context, db *sql.DB, cfg Config) (*SDK, error) {
 	if s.restores, err = newRestores(ctx, db, values, cfg, s.quarantine); err != nil {
 		return nil, err
 	}
+	if cfg.Cache.Store, err = newOwnCache(ctx, cfg.Cache.Store, values, s.restores); err != nil {
+		return nil, err
+	}
 	if err := s.join(cfg); err != nil {
 		return nil, err
 	}
@@ -120,7 +123,6 @@ func (c *Config) fillStores(ctx context.Context, db *sql.DB, values kv.Store) (e
 	}
 	c.Guard.Cache = cmp.Or[ratelimit.Cache](c.Guard.Cache, kvlimit.New(values))
 	c.Guard.Blocks = cmp.Or[ratelimit.BlockStore](c.Guard.Blocks, kvlimit.NewBlocks(values))
-	c.Cache.Store = cmp.Or[patrolcache.Store](c.Cache.Store, values)
 	return err
 }
 
@@ -153,7 +155,7 @@ func (s *SDK) join(c Config) (err error) {
 	if s.Logins, err = credentials.New(c.Logins); err != nil {
 		return err
 	}
-	c.Cache.OSM, c.Cache.Credentials, c.Cache.Store = s.Guard, s.Logins, sinceRestore{c.Cache.Store, s.restores}
+	c.Cache.OSM, c.Cache.Credentials = s.Guard, s.Logins
 	if s.Cache, err = patrolcache.New(c.Cache); err != nil {
 		return err
 	}

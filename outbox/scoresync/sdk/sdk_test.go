@@ -141,8 +141,24 @@ func TestEveryStoreCanBeReplaced(t *testing.T) {
 		r.award(s)
 		time.Sleep(time.Minute)
 		assert.EqualValues(t, 5, r.Total(osmtest.Scouts, osmtest.Eagles))
-		assert.Zero(t, r.count("score_awards")+r.count("patrolsync_credentials")+r.count("patrolsync_values WHERE name NOT IN ('trail', 'allowed-groups')"))
+		assert.Zero(t, r.count("score_awards")+r.count("patrolsync_credentials")+r.count("patrolsync_values WHERE name NOT IN ('trail', 'allowed-groups', 'database-id')"))
 	})
+}
+
+func TestDeploymentsThatShareACacheSeeOnlyTheirOwnScores(t *testing.T) {
+	shared := memcache.New(nil)
+	for total := range int64(2) {
+		r := newRig(t, testenv.SQLiteURL(t))
+		r.cfg.Cache.Store = shared
+		r.SetTotal(osmtest.Scouts, osmtest.Eagles, total)
+		for _, replica := range []*sdk.SDK{r.open(), r.open()} {
+			require.NoError(t, r.signIn(replica, osmtest.Leader))
+			scores, err := replica.Scores.Scores(t.Context(), patrolcache.Request{UserID: osmtest.Leader, SectionID: osmtest.Scouts})
+			require.NoError(t, err)
+			assert.Equal(t, total, scores.Patrols[0].Score)
+		}
+		assert.Equal(t, 1, r.Count(osmclient.EndpointPatrols))
+	}
 }
 
 func TestTheCleanupRepeatsEverySixHoursAndSoonAfterAFailure(t *testing.T) {

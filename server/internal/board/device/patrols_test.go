@@ -77,7 +77,9 @@ func endTTL(t *testing.T, c *servertest.Cluster) {
 	store, err := sqlcache.New(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]))
 	require.NoError(t, err)
 	if c.Redis != nil {
-		store = rediscache.New(c.Redis.Client, c.Redis.Prefix)
+		databaseID, err := kvjson.Get[string](t.Context(), store, "database-id")
+		require.NoError(t, err)
+		store = rediscache.New(c.Redis.Client, c.Redis.Prefix+":"+databaseID)
 	}
 	_, err = kvjson.Update(t.Context(), store, fmt.Sprint("patrols:", osmtest.Scouts), func(entry map[string]json.RawMessage) (map[string]json.RawMessage, time.Duration) {
 		require.Contains(t, entry, "freshUntil")
