@@ -62,7 +62,23 @@ check_machine() {
   ((EUID == 0)) || die "run it as root: sudo $0"
   command -v systemctl >/dev/null || die "this needs Linux with systemd. For other ways to run patrolsync, see docs/setup.md."
   [[ -f $archive/patrolsync ]] || die "run the copy in an unpacked release archive, which has the program beside it."
-  "$archive/patrolsync" --version || die "the program does not run here. Take the archive for this machine, which is $(uname -m)."
+  local version want
+  want=$(wanted_archive)
+  [[ $want ]] || die "there is no archive for this machine, which is $(uname -m) with a $(getconf LONG_BIT)-bit system."
+  version=$("$archive/patrolsync" --version) || true
+  [[ $version == *" linux/${want%v7}" ]] ||
+    die "the program does not suit this machine's $(getconf LONG_BIT)-bit system. Take the archive whose name has linux_$want."
+  echo "$version"
+}
+
+# Prints the architecture of the system's programs, which on a Raspberry Pi is often not the
+# kernel's. The kernel would run either, but the service's sandbox allows only the system's own.
+wanted_archive() {
+  case $(uname -m)/$(getconf LONG_BIT) in
+  x86_64/64) echo amd64 ;;
+  aarch64/64) echo arm64 ;;
+  aarch64/32 | armv[78]l/32) echo armv7 ;;
+  esac
 }
 
 # Asks the question $2 until the function $1 accepts the answer, and leaves what that

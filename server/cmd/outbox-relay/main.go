@@ -33,6 +33,7 @@ func run(ctx context.Context, args []string, getenv func(string) string, console
 	}
 	command, err := cli.Program{
 		Name: "outbox-relay", Grammar: &relay.Commands{}, Getenv: getenv, Stdout: console.Out,
+		Environ: os.Environ(), Warn: func(warning string) { _, _ = fmt.Fprintln(console.Log, "outbox-relay:", warning) },
 		Description: "Delivers the messages of an outbox table, at least once. " +
 			"Each setting is a flag, or the environment variable named in brackets.",
 	}.Parse(args)

@@ -27,6 +27,12 @@ type serveCommand struct {
 func (s *serveCommand) Run(ctx context.Context, c console) error {
 	log := cli.NewLogger(c.log, s.Log)
 	slog.SetDefault(log) // A migration that waits for a lock says so there.
+	for _, warning := range c.misspelt {
+		log.Warn(warning, "component", "server", "event", "setting_ignored")
+	}
+	if err := checkNotCopiedOver(s.Storage.Database); err != nil {
+		return err
+	}
 	return app.Run(ctx, s.Config, log, nil)
 }
 
@@ -35,6 +41,9 @@ type migrateCommand struct {
 }
 
 func (m *migrateCommand) Run(ctx context.Context, c console) error {
+	if err := checkNotCopiedOver(m.Database); err != nil {
+		return err
+	}
 	db, err := app.OpenDatabase(ctx, m.DatabaseURL)
 	if err != nil {
 		return err

@@ -22,14 +22,19 @@ type commands struct {
 	OpenAPI  openAPICommand  `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
 	Doctor   doctorCommand   `cmd:"" help:"Check the settings, the database, Redis and OSM's block, and print the redirect URI."`
 	Backup   backupCommand   `cmd:"" help:"Copy the SQLite database, also while the server runs."`
-	Restored restoredCommand `cmd:"" help:"Mark a database that was restored from any other backup. Run it before serve."`
+	Restore  restoreCommand  `cmd:"" help:"Put a backup in the place of the SQLite database, while the server is stopped."`
+	Restored restoredCommand `cmd:"" help:"Mark a database that was restored in another way, such as from a disk image."`
 	Unblock  unblockCommand  `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
 	Leaders  leadersCommand  `cmd:"" help:"List the leaders who have a login or are named in the history, with their ids."`
 	Forget   forgetCommand   `cmd:"" help:"End a leader's sessions, passes, links and login, and take their name out of the history."`
 }
 
 // console is where a command writes: results to out, and logs to log.
-type console struct{ out, log io.Writer }
+type console struct {
+	out, log io.Writer
+	// misspelt has the warnings about variables that look meant as settings.
+	misspelt []string
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -47,9 +52,16 @@ func run(ctx context.Context, args []string, getenv func(string) string, c conso
 	}
 	command, err := cli.Program{
 		Name: "patrolsync", Grammar: &commands{}, Getenv: getenv, Stdout: c.out,
+		Environ: os.Environ(), Warn: func(warning string) { c.misspelt = append(c.misspelt, warning) },
 		Description: "Takes leaders' patrol points to Online Scout Manager (OSM), exactly once. " +
 			"Each setting is a flag, or the environment variable named in brackets.",
 	}.Parse(args)
+	// These two give the warnings in their own formats.
+	if err != nil || command != nil && command.Command() != "serve" && command.Command() != "doctor" {
+		for _, warning := range c.misspelt {
+			_, _ = fmt.Fprintln(c.log, "patrolsync:", warning)
+		}
+	}
 	if command == nil || err != nil {
 		return err
 	}

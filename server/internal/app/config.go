@@ -10,6 +10,7 @@ import (
 	"time"
 	_ "time/tzdata" // A container or a Windows machine may have no zone files.
 
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 	"github.com/patrolsync/patrolsync/server/internal/operate/doctor"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
@@ -162,7 +163,8 @@ func (c Config) Deployment() doctor.Deployment {
 	_, port, _ := net.SplitHostPort(c.HTTP.ListenAddr)
 	return doctor.Deployment{
 		PublicURL: c.HTTP.PublicURL, LocalURL: "http://localhost:" + port, CallbackPath: signin.CallbackPath, TrustsProxies: len(c.HTTP.Proxies) > 0,
-		ClientID: c.OSM.ClientID, Groups: c.OSM.Groups, AnyGroup: c.OSM.AnyGroup, Debounce: c.Sync.Debounce,
+		ClientID: c.OSM.ClientID, ClientSecret: osmclient.NewSecret(c.OSM.ClientSecret),
+		Groups: c.OSM.Groups, AnyGroup: c.OSM.AnyGroup, Debounce: c.Sync.Debounce,
 		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
 		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,
 		Backups: backup.Daily{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL,

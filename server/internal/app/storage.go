@@ -25,6 +25,7 @@ import (
 	"github.com/patrolsync/patrolsync/ratelimit/redislimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/board/pairing"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
@@ -36,13 +37,20 @@ var storageModule = fx.Provide(
 	func(db *bun.DB, cfg Config) *signin.Sessions { return signin.NewSessions(db, cfg.HTTP.SessionLifetime) },
 )
 
-// OpenDatabase connects, and brings the schema up to date.
+// OpenDatabase connects, and brings the schema up to date. It refuses a damaged
+// SQLite file, which might otherwise serve wrong rows and accept awards into the damage.
 func OpenDatabase(ctx context.Context, url string) (*sql.DB, error) {
-	db, err := sqldb.Open(ctx, url)
+	db, err := operate.Open(ctx, url)
 	if err != nil {
-		return nil, fmt.Errorf("%w (check DATABASE_URL and DATA_DIR)", err)
+		return nil, err
 	}
-	if err := Migrate(ctx, db); err != nil {
+	if _, sqlite := sqldb.SQLitePath(url); sqlite {
+		err = operate.CheckSQLite(ctx, db)
+	}
+	if err == nil {
+		err = Migrate(ctx, db)
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil

@@ -66,8 +66,12 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 	if err != nil {
 		return nil, err
 	}
+	noting, err := cfg.Deployment().NoteSecret(ctx, db, client, log)
+	if err != nil {
+		return nil, err
+	}
 	s, err := sdk.Open(ctx, db, sdk.Config{
-		OSM: client, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup,
+		OSM: noting, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup,
 		SkipMigration: true, AcceptOnly: cfg.Sync.Concurrency == 0, KeepHistory: cfg.Sync.HistoryRetention, OnRestore: onRestore,
 		Guard: ratelimit.Config{
 			Cache: redis.budgets, Observer: m.Guard(),

@@ -47,6 +47,17 @@ func TestAFailedStartSaysWhy(t *testing.T) {
 	assert.Contains(t, run(t, 1, nil, "srve"), `did you mean "serve"`)
 }
 
+func TestAMisspeltSettingGetsAWarning(t *testing.T) {
+	t.Parallel()
+	const warning = `osm_allowed_groups.*ignored. Did you mean OSM_ALLOWED_GROUPS\?`
+	c := servertest.New(t, servertest.SQLite).Set("osm_allowed_groups=1001")
+	c.StartProcess().Stop()
+	assert.Regexp(t, warning, c.Logs.Find("event", "setting_ignored")[0]["msg"])
+	assert.Regexp(t, `(?m)^warn +settings .*`+warning, run(t, 0, c.Settings, "doctor"))
+	assert.Regexp(t, warning, run(t, 0, c.Settings, "migrate"))
+	assert.Regexp(t, `(?s)Did you mean OSM_CLIENT_ID.*OSM_CLIENT_ID is required`, run(t, 1, map[string]string{"OSM_CLIENTID": "id"}, "serve"))
+}
+
 func TestALostKeyFileOnlyCostsASignIn(t *testing.T) {
 	t.Parallel()
 	c := servertest.New(t, servertest.SQLite)

@@ -116,7 +116,7 @@ func TestDoctorNamesEachThingThatIsDown(t *testing.T) {
 	damaged := filepath.Join(t.TempDir(), "damaged.db")
 	require.NoError(t, os.WriteFile(damaged, []byte(strings.Repeat("not a database\n", 100)), 0o600))
 	report := run(t, 1, c.Settings, "doctor", "--database-url=sqlite:"+damaged, "--redis-url="+strings.Replace(redis.URL, "//", "//:hunter2@", 1))
-	assert.Regexp(t, `(?ms)^FAIL +database .*DATABASE_URL.*^FAIL +redis .*REDIS_URL.*/admin/callback.*2 of the checks failed`, report)
+	assert.Regexp(t, `(?ms)^FAIL +database [^\n]*patrolsync restore FILE.*^FAIL +redis .*REDIS_URL.*/admin/callback.*2 of the checks failed`, report)
 	assert.NotContains(t, report, "hunter2")
 }
 

@@ -164,6 +164,17 @@ func TestInstallThenUpgrade(t *testing.T) {
 	assert.EqualValues(t, 7, m.cluster.Total(eagles))
 	assert.NotContains(t, m.read("journal"), osmtest.ClientSecret)
 
+	m.shell(`printf '\nosm_allowed_groups=5\nuser=root\nexport LOG_LEVEL=debug' >>"$DESTDIR/etc/patrolsync.env"`)
+	assert.Regexp(t, `(?s)Did you mean LOG_LEVEL.*Did you mean OSM_ALLOWED_GROUPS`, m.shell(`"$DESTDIR/usr/local/sbin/patrolsyncctl" doctor`))
+
+	// The backup is from before the second award, and only root can read it.
+	m.shell(`install -m 600 "$DESTDIR"/var/backups/patrolsync/before-upgrade-* "$DESTDIR/mine.db"
+		"$DESTDIR/usr/local/sbin/patrolsyncctl" restore "$DESTDIR/mine.db"`)
+	servertest.Await(t, "the restored server", func() bool {
+		_, since, restored := strings.Cut(m.read("journal"), `"quarantined"`)
+		return restored && strings.Contains(since, "listening")
+	})
+
 	m.shell(`printf '\nSYNC_SETTLE=soon' >>"$DESTDIR/etc/patrolsync.env"`)
 	assert.Regexp(t, `(?s)SYNC_SETTLE .*nothing was upgraded or restarted`, m.install(1, ""))
 	giveEagles(phone, 1).Want(200)
@@ -199,6 +210,20 @@ func TestInstallUpgradesOnlyAfterABackup(t *testing.T) {
 	backup := strings.TrimSpace(m.shell(`ls "$DESTDIR"/var/backups/patrolsync/before-upgrade-*`))
 	report := m.shell(`OSM_CLIENT_ID=x OSM_CLIENT_SECRET=x DATABASE_URL="sqlite:$2" "$1" doctor`, m.archive+"/patrolsync", backup)
 	assert.Regexp(t, `\nok +database .*\nwarn +restore `, report, "the backup must open")
+}
+
+func TestInstallNamesTheArchiveForTheSystemAndNotForItsKernel(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	for _, c := range [][4]string{
+		{"aarch64", "32", "arm64", "has linux_armv7"}, {"aarch64", "64", "arm", "has linux_arm64"}, {"armv7l", "32", "amd64", "has linux_armv7"},
+		{"armv6l", "32", "arm", "there is no archive"},
+		{"aarch64", "32", "arm", "The address that leaders"}, {"aarch64", "64", "arm64", "The address that leaders"},
+	} {
+		m.shell(`says() { printf '#!/bin/sh\necho %s\n' "$2" >"$1"; chmod +x "$1"; }
+			says "$1/../bin/uname" "$2"; says "$1/../bin/getconf" "$3"; says "$1/patrolsync" "patrolsync v1 go1 linux/$4"`, m.archive, c[0], c[1], c[2])
+		assert.Contains(t, m.install(1, ""), c[3], c)
+	}
 }
 
 // Each run ends at the question after the address, so no address is ever opened.

@@ -27,8 +27,9 @@ func backUp(t *testing.T, c *servertest.Cluster) (restore func()) {
 	file := filepath.Join(t.TempDir(), "backup")
 	if strings.HasPrefix(c.Settings["DATABASE_URL"], "sqlite:") {
 		assert.Contains(t, run(t, 0, c.Settings, "backup", file), filepath.Join(c.Settings["DATA_DIR"], "encryption.key"))
-		return func() { c.Set("DATABASE_URL=sqlite:" + file) }
+		return func() { assert.Contains(t, run(t, 0, c.Settings, "restore", file), "Restored") }
 	}
+	assert.Contains(t, run(t, 1, c.Settings, "restore", file), "pg_restore")
 	assert.Contains(t, run(t, 1, c.Settings, "backup", file), "pg_dump")
 	server, err := url.Parse(c.Settings["DATABASE_URL"])
 	require.NoError(t, err)

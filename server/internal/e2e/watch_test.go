@@ -132,6 +132,49 @@ func TestTheHeartbeatIsCalledOnlyWhileAllIsWell(t *testing.T) {
 	})
 }
 
+func TestARejectedSecretFailsTheDoctorAndStopsTheHeartbeat(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		const wrong = "OSM_CLIENT_SECRET=mistyped-secret"
+		right := "OSM_CLIENT_SECRET=" + osmtest.ClientSecret
+		replica := c.Start()
+		leader := replica.SignIn(osmtest.Leader)
+		assert.Regexp(t, `(?m)^ok +secret `, run(t, 0, c.Settings, "doctor"))
+		replica.Stop()
+
+		replica = c.Set(wrong, noWait).Start()
+		assert.Regexp(t, `(?m)^warn +secret .*not yet`, run(t, 0, c.Settings, "doctor"))
+		c.OSM.ExpireTokens(osmtest.Leader)
+		leader.On(replica).Award(eagles, 1).Want(202)
+		servertest.Await(t, "the rejection", func() bool { return len(c.Logs.Find("event", "osm_invalid_client")) > 0 })
+		assert.Regexp(t, `(?m)^FAIL +secret +OSM rejects`, run(t, 1, c.Settings, "doctor"))
+		replica.Stop()
+		service := newHeartbeat(t)
+		replica = c.Start("HEARTBEAT_URL=" + service.url)
+		servertest.Await(t, "a round", func() bool { return len(c.Logs.Find("event", "heartbeat_withheld")) > 0 })
+		assert.Contains(t, c.Logs.Find("event", "heartbeat_withheld")[0]["problems"], "OSM rejects")
+		assert.NotContains(t, c.Dump(), "mistyped-secret")
+		replica.Stop()
+
+		run(t, 0, c.Set(right).Settings, "doctor")
+		c.Start("HEARTBEAT_URL=" + service.url)
+		servertest.Await(t, "the heartbeat", func() bool { return service.calls.Load() > 0 })
+	})
+}
+
+func TestSQLiteIsBackedUpByDefault(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		dir := c.Settings["DATA_DIR"]
+		for i, want := range [][2]string{{"", "backups"}, {"sqlite:" + filepath.Join(dir, "other.db"), "other.db-backups"}} {
+			replica := c.Start("BACKUP_DIR=", "DATABASE_URL="+want[0])
+			servertest.Await(t, "the backup", func() bool { return len(c.Logs.Find("event", "backup_done")) > i })
+			replica.Stop()
+			file := c.Logs.Find("event", "backup_done")[i]["file"].(string)
+			assert.Equal(t, filepath.Join(dir, want[1]), filepath.Dir(file))
+			run(t, 0, c.Settings, "restore", file)
+		}
+	})
+}
+
 func TestAHeartbeatThatFailsIsLoggedWithoutItsAddress(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		for i, base := range []string{answering(t, 404), "http://127.0.0.1:" + freePort(t)} {
@@ -173,6 +216,6 @@ func TestTheDailyBackupRestoresAndItsFailureShows(t *testing.T) {
 		require.NoError(t, os.Rename(backup, old))
 		assert.Regexp(t, `(?m)^warn +backups .*stale: patrolsync-daily-2020-01-01.db`, run(t, 0, c.Settings, "doctor"))
 
-		c.Start("DATABASE_URL=sqlite:"+old, "BACKUP_DIR=").SignIn(osmtest.Leader).AwaitStatuses("conflict")
+		c.Start("DATABASE_URL=sqlite:"+old, "BACKUP_DIR=none").SignIn(osmtest.Leader).AwaitStatuses("conflict")
 	})
 }

@@ -7,11 +7,38 @@ import (
 	"fmt"
 	"os"
 
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 )
 
-// ErrEmpty means that no server has used a database yet.
-var ErrEmpty = errors.New("there is no patrolsync database")
+// RestoreAdvice ends every message about a damaged database.
+const RestoreAdvice = "Stop the server, and run `patrolsync restore FILE` with your newest backup"
+
+var (
+	// ErrEmpty means that no server has used a database yet.
+	ErrEmpty = errors.New("there is no patrolsync database")
+	// ErrDamaged means that SQLite cannot read all of a file.
+	ErrDamaged = errors.New("the SQLite file is malformed")
+)
+
+// Open connects to a database, and makes it if it is a SQLite file that is missing.
+func Open(ctx context.Context, url string) (*sql.DB, error) {
+	db, err := sqldb.Open(ctx, url)
+	if err = explain(err); err != nil && !errors.Is(err, ErrDamaged) {
+		err = fmt.Errorf("%w (check DATABASE_URL and DATA_DIR)", err)
+	}
+	return db, err
+}
+
+// explain says what to do if err is SQLite's for a damaged file.
+func explain(err error) error {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok && (failure.Code()&0xff == sqlite3.SQLITE_CORRUPT || failure.Code() == sqlite3.SQLITE_NOTADB) {
+		return fmt.Errorf("%w (%w). %s", ErrDamaged, err, RestoreAdvice)
+	}
+	return err
+}
 
 // OpenExisting connects to a database that a server has used, and migrates nothing.
 // Making one would let a command succeed on the wrong database.
@@ -22,9 +49,9 @@ func OpenExisting(ctx context.Context, url string) (*sql.DB, error) {
 			return nil, fmt.Errorf("%w at %s: %s", ErrEmpty, path, advice)
 		}
 	}
-	db, err := sqldb.Open(ctx, url)
+	db, err := Open(ctx, url)
 	if err != nil {
-		return nil, fmt.Errorf("%w (check DATABASE_URL and DATA_DIR)", err)
+		return nil, err
 	}
 	versions, err := sqldb.Versions(ctx, db)
 	// The relay's database has an outbox too, but no sessions.
@@ -32,7 +59,7 @@ func OpenExisting(ctx context.Context, url string) (*sql.DB, error) {
 		err = fmt.Errorf("%w there, though it answers: %s", ErrEmpty, advice)
 	}
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(explain(err), db.Close())
 	}
 	return db, nil
 }
@@ -41,7 +68,7 @@ func OpenExisting(ctx context.Context, url string) (*sql.DB, error) {
 func CheckSQLite(ctx context.Context, db *sql.DB) error {
 	var verdict string
 	if err := db.QueryRowContext(ctx, "PRAGMA quick_check(1)").Scan(&verdict); err != nil || verdict == "ok" {
-		return err
+		return explain(err)
 	}
-	return fmt.Errorf("the SQLite file is damaged: %q", verdict)
+	return fmt.Errorf("%w (%q). %s", ErrDamaged, verdict, RestoreAdvice)
 }

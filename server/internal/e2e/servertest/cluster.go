@@ -95,8 +95,8 @@ func New(t testing.TB, backend Backend) *Cluster {
 	t.Cleanup(osm.Close)
 	c.Settings = map[string]string{
 		"OSM_BASE_URL": osm.URL, "OSM_CLIENT_ID": osmtest.ClientID, "OSM_CLIENT_SECRET": osmtest.ClientSecret,
-		"OSM_ALLOWED_GROUPS": "any",
-		"LISTEN_ADDR":        "127.0.0.1:0", "OPS_ADDR": "127.0.0.1:0", "INTERNAL_ADMIN_ENABLED": "true", "REQUEST_LIMITS": "false",
+		"OSM_ALLOWED_GROUPS": "any", "BACKUP_DIR": "none",
+		"LISTEN_ADDR": "127.0.0.1:0", "OPS_ADDR": "127.0.0.1:0", "INTERNAL_ADMIN_ENABLED": "true", "REQUEST_LIMITS": "false",
 		"DATA_DIR": dir, "DATABASE_URL": "sqlite:" + filepath.Join(dir, "patrolsync.db"), "LOG_LEVEL": "debug", "LOG_FORMAT": "json",
 		"SYNC_INTERACTIVE_WAIT": "60s", "SYNC_INTERVAL_MS": "100", "OUTBOX_BACKOFF_CAP_SECONDS": "1",
 	}

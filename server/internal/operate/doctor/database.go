@@ -11,6 +11,7 @@ import (
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 )
 
 func (d *doctor) checkDatabase(ctx context.Context) {
@@ -18,6 +19,9 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 	path, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL)
 	if sqlite {
 		name = "SQLite at " + path
+	}
+	if sqlite && d.failed("database", backup.CheckNotCopiedOver(path)) {
+		return
 	}
 	db, err := operate.OpenExisting(ctx, d.cfg.DatabaseURL)
 	if errors.Is(err, operate.ErrEmpty) {
@@ -45,6 +49,7 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 	d.failed("restore", d.checkMark(ctx, db))
 	d.failed("keys", d.checkKeys(ctx, db))
 	d.failed("groups", d.checkGroups(ctx, db))
+	d.reportSecret(ctx, db)
 	d.checkSyncing(ctx, db)
 }
 

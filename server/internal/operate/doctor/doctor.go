@@ -14,6 +14,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/redisconn"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/redislock"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
@@ -31,7 +32,8 @@ type Deployment struct {
 	CallbackPath  string
 	TrustsProxies bool
 
-	ClientID string
+	ClientID     string
+	ClientSecret osmclient.Secret
 	// Groups and AnyGroup are as in sdk.Config.
 	Groups   []int64
 	AnyGroup bool
@@ -48,6 +50,9 @@ type Deployment struct {
 	// Redis is nil if it is not used.
 	Redis       *rueidis.ClientOption
 	RedisPrefix string
+
+	// Misspelt has a warning for each variable that looks meant as a setting.
+	Misspelt []string
 
 	Backups backup.Daily
 	// HeartbeatURL is empty if there is none. Whoever knows it can hide an outage, so it is never printed.
@@ -74,6 +79,9 @@ type doctor struct {
 func Run(ctx context.Context, cfg Deployment, strict bool, out io.Writer) error {
 	d := &doctor{report: report{out: out}, cfg: cfg}
 	d.ok("settings", "valid for patrolsync %s", cli.Version())
+	for _, warning := range cfg.Misspelt {
+		d.warn("settings", "%s", warning)
+	}
 	d.checkAddress()
 	d.checkReachable(ctx)
 	d.checkDatabase(ctx)
@@ -101,7 +109,7 @@ func (d *doctor) checkBackups(now time.Time) {
 		return
 	}
 	if backups.Dir == "" {
-		d.warn("backups", "BACKUP_DIR is not set, so the server makes none")
+		d.warn("backups", "BACKUP_DIR is none, so the server makes none")
 		return
 	}
 	const advice = "A running server makes one each day, or logs backup_failed"

@@ -65,6 +65,8 @@ func (w Watch) beat(ctx context.Context, backupErr error) {
 	d := &doctor{report: report{out: io.Discard}, cfg: w.Deployment}
 	d.failed("backups", backupErr)
 	d.failed("database", checkWrites(ctx, w.DB))
+	_, err := d.checkSecret(ctx, w.DB)
+	d.failed("secret", err)
 	d.checkSyncing(ctx, w.DB)
 	d.checkReachable(ctx)
 	if ctx.Err() != nil {

@@ -14,6 +14,10 @@ type Program struct {
 	// Grammar is a pointer to a struct, as kong takes it.
 	Grammar any
 	Getenv  func(string) string
+	// Environ is the whole environment, as os.Environ gives it. Warn hears of each
+	// variable in it that looks like a misspelt setting. Set both or neither.
+	Environ []string
+	Warn    func(warning string)
 	// Stdout receives the help. The default discards it.
 	Stdout io.Writer
 }
@@ -30,10 +34,11 @@ func (p Program) Parse(args []string) (*kong.Context, error) {
 		p.Stdout = io.Discard
 	}
 	helped := false
+	var settings []string
 	parser, err := kong.New(p.Grammar,
 		kong.Name(p.Name), kong.Description(p.Description),
 		kong.Writers(p.Stdout, p.Stdout), kong.Exit(func(int) { helped = true }),
-		kong.PostBuild(func(k *kong.Kong) error { return adopt(k.Model, problems) }),
+		kong.PostBuild(func(k *kong.Kong) error { return adopt(k.Model, problems, &settings) }),
 		kong.Resolvers(kong.ResolverFunc(p.fromEnvironment)),
 	)
 	if err != nil {
@@ -45,6 +50,9 @@ func (p Program) Parse(args []string) (*kong.Context, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w (see %s --help)", err, p.Name)
+	}
+	for _, warning := range p.misspellings(settings) {
+		p.Warn(warning)
 	}
 	command := p.Grammar
 	if selected := ctx.Selected(); selected != nil {
@@ -69,11 +77,12 @@ func (p Program) fromEnvironment(_ *kong.Context, _ *kong.Path, flag *kong.Flag)
 	return nil, nil
 }
 
-// adopt gives each setting its flag name, its line of help and its decoder.
-func adopt(model *kong.Application, problems *Problems) error {
+// adopt gives each setting its flag name, its line of help and its decoder, and adds it to names.
+func adopt(model *kong.Application, problems *Problems, names *[]string) error {
 	return kong.Visit(model, func(node kong.Visitable, next kong.Next) error {
 		if flag, ok := node.(*kong.Flag); ok && flag.Tag.Has("setting") {
 			name := flag.Tag.Get("setting")
+			*names = append(*names, name)
 			flag.Name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
 			flag.Help += " [" + name + "]"
 			flag.Mapper = decoder{name: name, problems: problems}
