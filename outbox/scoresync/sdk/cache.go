@@ -6,12 +6,13 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
 	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
-const databaseIDKey = "database-id"
+const cachePrefixKey = "cache-prefix"
 
 // ownCache gives each database, and each restore of it, a patrol cache of its own.
 // A snapshot makes sense only beside the ledger that it was read with, and a Redis
@@ -23,16 +24,32 @@ type ownCache struct {
 	restores *restores
 }
 
-// newOwnCache wraps store, or values if store is nil.
-func newOwnCache(ctx context.Context, store patrolcache.Store, values kv.Store, restores *restores) (ownCache, error) {
-	if store == nil {
-		return ownCache{store: values, restores: restores}, nil
+// newOwnCache wraps the cache's store, or values if it has none.
+func newOwnCache(ctx context.Context, cfg Config, values kv.Store, restores *restores) (ownCache, error) {
+	prefix, err := cachePrefix(ctx, values, cfg.Logins.Store)
+	if cfg.Cache.Store == nil {
+		return ownCache{store: values, restores: restores}, err
 	}
-	id, err := kvjson.Get[string](ctx, values, databaseIDKey)
-	if err == nil && id == "" {
-		id, err = kvjson.Update(ctx, values, databaseIDKey, func(id string) (string, time.Duration) { return cmp.Or(id, rand.Text()), 0 })
+	return ownCache{store: cfg.Cache.Store, prefix: prefix, restores: restores}, err
+}
+
+// cachePrefix is chosen at the first Open. A database that is in use by then keeps its
+// snapshots, which are all that it can show while OSM is down, under no prefix.
+func cachePrefix(ctx context.Context, values kv.Store, logins credentials.Store) (string, error) {
+	stored, err := kvjson.Get[*string](ctx, values, cachePrefixKey)
+	if err == nil && stored == nil {
+		prefix := rand.Text() + ":"
+		if first, err := logins.List(ctx, 0, 1); err != nil {
+			return "", err
+		} else if len(first) > 0 {
+			prefix = ""
+		}
+		stored, err = kvjson.Update(ctx, values, cachePrefixKey, func(old *string) (*string, time.Duration) { return cmp.Or(old, &prefix), 0 })
 	}
-	return ownCache{store: store, prefix: id + ":", restores: restores}, err
+	if err != nil {
+		return "", err
+	}
+	return *stored, nil
 }
 
 func (c ownCache) key(key string) string {

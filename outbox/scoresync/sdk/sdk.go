@@ -80,7 +80,7 @@ func Open(ctx context.Context, db *sql.DB, cfg Config) (*SDK, error) {
 	if s.restores, err = newRestores(ctx, db, values, cfg, s.quarantine); err != nil {
 		return nil, err
 	}
-	if cfg.Cache.Store, err = newOwnCache(ctx, cfg.Cache.Store, values, s.restores); err != nil {
+	if cfg.Cache.Store, err = newOwnCache(ctx, cfg, values, s.restores); err != nil {
 		return nil, err
 	}
 	if err := s.join(cfg); err != nil {

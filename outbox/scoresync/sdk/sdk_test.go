@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -141,7 +142,7 @@ func TestEveryStoreCanBeReplaced(t *testing.T) {
 		r.award(s)
 		time.Sleep(time.Minute)
 		assert.EqualValues(t, 5, r.Total(osmtest.Scouts, osmtest.Eagles))
-		assert.Zero(t, r.count("score_awards")+r.count("patrolsync_credentials")+r.count("patrolsync_values WHERE name NOT IN ('trail', 'allowed-groups', 'database-id')"))
+		assert.Zero(t, r.count("score_awards")+r.count("patrolsync_credentials")+r.count("patrolsync_values WHERE name NOT IN ('trail', 'allowed-groups', 'cache-prefix')"))
 	})
 }
 
@@ -184,6 +185,24 @@ func TestTheCleanupRepeatsEverySixHoursAndSoonAfterAFailure(t *testing.T) {
 		assert.Equal(t, []string{"0s", "6h0m0s", "6h10m0s"}, runs)
 		require.Len(t, failures, 1)
 		assert.ErrorIs(t, failures[0], broken)
+	})
+}
+
+func TestAnAwardDoesNotWaitForTheCleanup(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		s := r.open()
+		var cleaning atomic.Bool
+		s.OnCleanup(func(ctx context.Context) error {
+			cleaning.Store(true)
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		r.run(s)
+		synctest.Wait()
+		require.True(t, cleaning.Load())
+		r.award(s)
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 5, r.Total(osmtest.Scouts, osmtest.Eagles))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -77,9 +78,9 @@ func endTTL(t *testing.T, c *servertest.Cluster) {
 	store, err := sqlcache.New(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]))
 	require.NoError(t, err)
 	if c.Redis != nil {
-		databaseID, err := kvjson.Get[string](t.Context(), store, "database-id")
+		prefix, err := kvjson.Get[string](t.Context(), store, "cache-prefix")
 		require.NoError(t, err)
-		store = rediscache.New(c.Redis.Client, c.Redis.Prefix+":"+databaseID)
+		store = rediscache.New(c.Redis.Client, c.Redis.Prefix+":"+strings.TrimSuffix(prefix, ":"))
 	}
 	_, err = kvjson.Update(t.Context(), store, fmt.Sprint("patrols:", osmtest.Scouts), func(entry map[string]json.RawMessage) (map[string]json.RawMessage, time.Duration) {
 		require.Contains(t, entry, "freshUntil")
