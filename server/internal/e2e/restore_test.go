@@ -211,3 +211,28 @@ func TestCommandsRefuseADatabaseThatNoServerHasUsed(t *testing.T) {
 		assert.Empty(t, c.Dump())
 	})
 }
+
+func TestABoardThatWasUnpairedAfterABackupGetsNoScoresFromItsRestore(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		replica := c.Start()
+		scouter := replica.SignIn(osmtest.Leader)
+		hall, stolen := scouter.Pair(osmtest.Scouts), scouter.Pair(osmtest.Scouts)
+		code := servertest.Decode[struct{ Invitation string }](scouter.Do("PATCH", hall.Path, `{"invite": true}`).Want(200)).Invitation
+		restore := backUp(t, c)
+		scouter.Do("DELETE", stolen.Path, "").Want(204)
+		scouter.Do("PATCH", hall.Path, `{"invite": false}`).Want(200)
+		replica.Stop()
+
+		restore()
+		replica = c.Start()
+		scouter = scouter.On(replica)
+		stolen.On(replica).Get(servertest.PatrolsPath).WantError(403, "not_confirmed", "")
+		scouter.Do("PATCH", hall.Path, `{"confirm": true}`).Want(200)
+		scouter.Post("/api/admin/scoreboards/join", `{"sectionId": 9002, "code": "`+code+`"}`).WantError(400, "invalid_request", "No invitation")
+		replica.Stop()
+
+		replica = c.Start()
+		assert.Len(t, hall.On(replica).Scores().Patrols, 6)
+		stolen.On(replica).Get(servertest.PatrolsPath).Want(403)
+	})
+}
