@@ -59,8 +59,8 @@ type Manager struct {
 	refused map[int64]osmclient.Secret
 	// earlyAfter has when a failed refresh of a token that still works may be tried again.
 	earlyAfter map[int64]time.Time
-	// rereadFailed has when Current last failed to read a user's profile.
-	rereadFailed map[int64]time.Time
+	// rereadFailed has Current's last failure to read a user's profile.
+	rereadFailed map[int64]failedRead
 	// unannounced has the users for whom onNewToken failed, and must run again.
 	unannounced map[int64]bool
 }
@@ -87,7 +87,7 @@ func New(cfg Config) (*Manager, error) {
 	return &Manager{
 		store: cfg.Store, client: cfg.OSM, keys: keys, refreshing: keyed.Replicated{Locker: cfg.Locker, TTL: lockTTL, Log: log},
 		ahead: cmp.Or(cfg.RefreshAhead, 5*time.Minute), log: log, now: cfg.Now,
-		unsaved: map[int64]rotation{}, refused: map[int64]osmclient.Secret{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{}, rereadFailed: map[int64]time.Time{},
+		unsaved: map[int64]rotation{}, refused: map[int64]osmclient.Secret{}, unannounced: map[int64]bool{}, earlyAfter: map[int64]time.Time{}, rereadFailed: map[int64]failedRead{},
 	}, nil
 }
 

@@ -40,7 +40,7 @@ func (m *Manager) ProfileIsOld(account Account) bool {
 // that it was given, which is marked as Revoked if that was the cause.
 //
 // It waits for OSM for 3 s at most, and callers share one read. After a failure it
-// does not call OSM again for maxAge or 10 minutes, whichever is shorter.
+// returns the same error, with no call, for maxAge or 10 minutes, whichever is shorter.
 func (m *Manager) Current(ctx context.Context, account Account, maxAge time.Duration) (Account, error) {
 	if m.now().Sub(account.ReadAt) < maxAge {
 		return account, nil
@@ -55,6 +55,11 @@ func (m *Manager) Current(ctx context.Context, account Account, maxAge time.Dura
 	return fresh, nil
 }
 
+type failedRead struct {
+	at  time.Time
+	err error
+}
+
 func (m *Manager) reread(ctx context.Context, userID int64, maxAge time.Duration) (Account, error) {
 	unlock, err := m.rereading.Lock(ctx, userID)
 	if err != nil {
@@ -63,23 +68,21 @@ func (m *Manager) reread(ctx context.Context, userID int64, maxAge time.Duration
 	defer unlock()
 	account, err := m.Account(ctx, userID)
 	m.mu.Lock()
-	sinceFailure := m.now().Sub(m.rereadFailed[userID])
+	failed := m.rereadFailed[userID]
 	m.mu.Unlock()
 	switch {
 	case err != nil || m.now().Sub(account.ReadAt) < maxAge:
 		return account, err
 	case account.Revoked:
 		return account, osmclient.ErrRevoked
-	case sinceFailure.Abs() < min(maxAge, rereadRetry):
-		return account, &osmclient.Error{
-			Endpoint: osmclient.EndpointProfile, Kind: osmclient.ErrUnavailable, Unsent: true, Detail: "the last read failed and the next is not due",
-		}
+	case m.now().Sub(failed.at).Abs() < min(maxAge, rereadRetry):
+		return account, failed.err
 	}
-	if account, err = m.ReadProfile(ctx, userID); err != nil {
+	if account, err = m.ReadProfile(ctx, userID); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		m.log.WarnContext(ctx, "keeping a profile that is due to be read again", "event", "profile_failed", "user_id", userID, "error", err)
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.rereadFailed[userID] = m.now()
+		m.rereadFailed[userID] = failedRead{at: m.now(), err: err}
 	}
 	return account, err
 }

@@ -49,3 +49,22 @@ func TestAnOldProfileIsReadOnceAndAFailingReadIsSpaced(t *testing.T) {
 		want(24*time.Hour, 3, osmclient.ErrRevoked)
 	})
 }
+
+func TestACallerWhoGivesUpDoesNotHoldBackTheNextReadOfAProfile(t *testing.T) {
+	inBubble(t, func(ctx context.Context, t *testing.T, r rig) {
+		time.Sleep(time.Minute)
+		stored, err := r.logins.Account(ctx, leader)
+		require.NoError(t, err)
+		impatient, giveUp := context.WithCancel(ctx)
+		r.Inject(osmtest.Fault{Endpoint: osmclient.EndpointProfile, Before: func(ctx context.Context, _ osmtest.Call) {
+			giveUp()
+			<-ctx.Done()
+		}})
+		_, err = r.logins.Current(impatient, stored, time.Minute)
+		require.Error(t, err)
+
+		fresh, err := r.logins.Current(ctx, stored, time.Minute)
+		require.NoError(t, err)
+		assert.True(t, fresh.ReadAt.After(stored.ReadAt))
+	})
+}

@@ -132,7 +132,7 @@ func (g *Groups) Allowed(ctx context.Context, stored []osmclient.Section) (allow
 		// A section that was stored with no group serves until its profile is next read.
 		allowed = keep(stored, func(s osmclient.Section) bool { return s.GroupID == 0 || slices.Contains(g.listed, s.GroupID) })
 	default:
-		if allowed = keep(stored, g.known.Load().allows); len(allowed) == len(stored) {
+		if allowed = keep(stored, g.known.Load().allows); len(stored) > 0 && len(allowed) == len(stored) {
 			return allowed, nil
 		}
 		current, err := g.load(ctx)

@@ -15,7 +15,8 @@ import (
 // passUnseen is pass for leaders who do not open the app meanwhile, so that their profiles grow old too.
 func (a aging) passUnseen(replica *servertest.Replica, d time.Duration) *servertest.Replica {
 	a.t.Helper()
-	_, err := a.db.Exec("UPDATE patrolsync_credentials SET profile_at = profile_at - $1", d.Microseconds())
+	a.ageProfiles(d)
+	_, err := a.db.Exec("UPDATE patrolsync_links SET created_at = created_at - $1", d.Microseconds())
 	require.NoError(a.t, err)
 	return a.pass(replica, d)
 }
@@ -36,7 +37,6 @@ func TestALeaversLinkEndsThoughNobodyOpensIt(t *testing.T) {
 		c.OSM.SetRight(removed, osmtest.Scouts, osmtest.Hidden)
 		c.OSM.Revoke(revoked)
 		c.OSM.Revoke(returns)
-		c.OSM.ResetCalls()
 		replica = a.passUnseen(replica, time.Hour)
 		assert.Zero(t, c.OSM.Count(), "profiles under a day old are not read again")
 

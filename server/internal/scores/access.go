@@ -20,6 +20,10 @@ const (
 	revokedGrace = 30 * 24 * time.Hour
 )
 
+// FreshProfile is how old a leader's profile may be when they give access, or change
+// what outlasts the evening. So such changes cost a leader at most 60 of OSM's requests an hour.
+const FreshProfile = time.Minute
+
 // right is how a leader stands with a section.
 type right int
 

@@ -52,6 +52,12 @@ type Grant struct {
 // Scope returns the patrols that the grant is for.
 func (g Grant) Scope() Scope { return ScopeOf(g.UserID, g.SectionID) }
 
+// ProfileLife returns how old its maker's profile may be. One that was made while OSM
+// could not be asked is due to be checked, until a newer profile has been read.
+func (g Grant) ProfileLife() time.Duration {
+	return min(credentials.ProfileLife, FreshProfile+max(0, time.Since(time.UnixMicro(g.CreatedAt))))
+}
+
 func (g Grant) grant() Grant { return g }
 
 // NewGrant returns a grant that is not stored yet, and its token. With a life of 0 it never expires.
@@ -177,14 +183,11 @@ func (s *Grants[T]) CheckMakers(ctx context.Context) error {
 	items, _, err := s.read(ctx, "true")
 	checked := map[int64]bool{}
 	for _, item := range items {
-		userID := item.grant().UserID
-		if checked[userID] {
-			continue
-		}
-		checked[userID] = true
-		if maker, err := s.access.Logins.Account(ctx, userID); err == nil && s.access.Logins.ProfileIsOld(maker) {
+		g := item.grant()
+		if maker, err := s.access.Logins.Account(ctx, g.UserID); err == nil && !checked[g.UserID] && time.Since(maker.ReadAt) >= g.ProfileLife() {
+			checked[g.UserID] = true
 			// A revocation is stored like a profile. While OSM fails, the old profile serves until the next check.
-			_, _ = s.access.Logins.ReadProfile(ctx, userID)
+			_, _ = s.access.Logins.ReadProfile(ctx, g.UserID)
 		}
 	}
 	return err

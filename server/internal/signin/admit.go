@@ -12,8 +12,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -52,7 +50,9 @@ func document(api huma.API, op *huma.Operation) {
 		op.Security[0]["csrf"] = []string{}
 		errs[403] = "`csrf_invalid`: get the session again, and resend."
 	}
-	if op.Metadata[anyProfile] == nil {
+	if needsFreshProfile(op, op.Method == http.MethodGet) {
+		errs[403] += " `auth_revoked`: OSM has ended the login, and its profile is over a minute old."
+	} else if op.Metadata[anyProfile] == nil {
 		errs[403] = strings.TrimSpace(errs[403] + " `auth_revoked`: OSM has ended the login, and its profile is over a day old.")
 	}
 	for status, response := range errs.Responses(api) {
@@ -65,13 +65,6 @@ func document(api huma.API, op *huma.Operation) {
 	}
 }
 
-// anyProfile is the key in an operation's Metadata that WithAnyProfile sets.
-const anyProfile = "anyProfile"
-
-// WithAnyProfile is the Metadata of an operation that works however old the leader's
-// profile is. If it writes, it never waits for OSM either.
-func WithAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
-
 // Admit returns the leader who sent r, or the reply that refuses it, for a route
 // outside the API. It refuses helpers: people who award under a leader's login,
 // with a pass from that leader.
@@ -83,16 +76,10 @@ func (s *Auth) Admit(w http.ResponseWriter, r *http.Request) (scores.Leader, *ht
 // is the leader who gave the pass, with Pass set.
 func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation) (scores.Leader, *httpapi.Error) {
 	leader, err := s.identify(w, r)
-	if errors.Is(err, scores.ErrSuspended) {
-		return leader, OnHold("pass", err)
-	}
-	if errors.Is(err, http.ErrNoCookie) || errors.Is(err, errNoSession) {
-		return leader, httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.").About("Cookie")
-	}
 	if err != nil {
-		return leader, httpapi.Internal(r.Context(), err)
+		return leader, notAdmitted(r.Context(), err)
 	}
-	reading, needsProfile := r.Method == http.MethodGet || r.Method == http.MethodHead, op.Metadata[anyProfile] == nil
+	reading := r.Method == http.MethodGet || r.Method == http.MethodHead
 	if !reading && subtle.ConstantTimeCompare([]byte(r.Header.Get("X-CSRF-Token")), []byte(leader.CSRFToken)) != 1 {
 		return leader, httpapi.Errorf(http.StatusForbidden, "csrf_invalid", "X-CSRF-Token is missing or not this session's. Take csrfToken from /api/admin/session.")
 	}
@@ -107,21 +94,26 @@ func (s *Auth) admit(w http.ResponseWriter, r *http.Request, op *huma.Operation)
 	}
 	// These may call OSM and the cache, and an award or an undo must be accepted
 	// while either is down. An undo can be of anyone's award, so it asks the cache briefly.
-	if reading || needsProfile {
-		// While OSM fails, the old profile is used.
-		leader.Account, _ = s.cfg.Access.Logins.Current(r.Context(), leader.Account, credentials.ProfileLife)
-		s.cfg.Access.SetRefusedAside(r.Context(), &leader)
-	} else if op.OperationID == "undoAward" {
+	if reading || op.Metadata[anyProfile] == nil {
+		return s.checkProfile(r.Context(), leader, op, reading)
+	}
+	if op.OperationID == "undoAward" {
 		ctx, cancel := context.WithTimeout(r.Context(), undoWait)
 		defer cancel()
 		s.cfg.Access.SetRefusedAside(ctx, &leader)
 	}
-	// With a revoked login the profile cannot be read again, so once it is old
-	// nothing shows that the leader still has its sections.
-	if needsProfile && leader.Revoked && s.cfg.Access.Logins.ProfileIsOld(leader.Account) {
-		return leader, ExplainOSM(osmclient.ErrRevoked)
-	}
 	return leader, nil
+}
+
+// notAdmitted returns the reply to a caller who could not be identified.
+func notAdmitted(ctx context.Context, err error) *httpapi.Error {
+	switch {
+	case errors.Is(err, scores.ErrSuspended):
+		return OnHold("pass", err)
+	case errors.Is(err, http.ErrNoCookie), errors.Is(err, errNoSession):
+		return httpapi.Errorf(http.StatusUnauthorized, "unauthorized", "You are not signed in. Open /admin/login.").About("Cookie")
+	}
+	return httpapi.Internal(ctx, err)
 }
 
 // checkOrigin refuses a request from another site's page. One with no Origin is not from a page.

@@ -1,6 +1,7 @@
 package servertest
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -62,8 +63,13 @@ type Reply struct {
 
 // Try sends a request and returns any error of the connection.
 func (c Client) Try(method, path string, body io.Reader) (Reply, error) {
+	return c.TryContext(context.Background(), method, path, body)
+}
+
+// TryContext is Try for a client that hangs up when ctx ends.
+func (c Client) TryContext(ctx context.Context, method, path string, body io.Reader) (Reply, error) {
 	reply := Reply{t: c.t}
-	request, err := http.NewRequest(method, c.URL+path, body)
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, body)
 	if err != nil {
 		return reply, err
 	}

@@ -2403,7 +2403,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2515,7 +2515,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2773,7 +2773,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2844,7 +2844,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2915,7 +2915,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3101,7 +3101,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3172,7 +3172,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3457,7 +3457,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3588,7 +3588,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3668,7 +3668,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3803,7 +3803,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4431,7 +4431,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4657,7 +4657,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4861,7 +4861,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5077,7 +5077,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5570,7 +5570,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5683,7 +5683,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5947,7 +5947,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
                 headers: {
                     [name: string]: unknown;
