@@ -3,7 +3,6 @@ package board
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/credentials"
@@ -87,16 +86,18 @@ func (r Roster) SignInAdvice(sectionID int64) string {
 	return "A leader of " + cmp.Or(r.SectionNames[sectionID], "this section") + " must sign in again."
 }
 
-// Manages reports whether a leader manages a board. Whoever paired it keeps it after
-// leaving its sections, but only while no other leader could take it over, and OSM has not refused them one.
-func (d *Directory) Manages(ctx context.Context, r Roster, userID int64, b Board) (bool, error) {
-	keeps := b.UserID == userID
-	for _, id := range b.Homes() {
-		leaders, err := d.rights.Leading(ctx, id, r.Listed[id]...)
-		if err != nil || slices.Contains(leaders, userID) {
-			return err == nil, err
-		}
-		keeps = keeps && len(leaders) == 0 && !d.rights.IsRefused(ctx, userID, id)
+// Managers returns the leaders of a board's home sections or, if it has none, the leader whose board it is.
+func (d *Directory) Managers(ctx context.Context, r Roster, b Board) (managers []int64, err error) {
+	homes := b.Homes()
+	if len(homes) == 0 {
+		return []int64{b.UserID}, nil
 	}
-	return keeps, nil
+	for _, id := range homes {
+		leaders, err := d.rights.Leading(ctx, id, r.Listed[id]...)
+		if err != nil {
+			return nil, err
+		}
+		managers = append(managers, leaders...)
+	}
+	return managers, nil
 }

@@ -218,7 +218,7 @@ func explain(err error) error {
 	case errors.Is(err, errUnconfirmed):
 		return httpapi.Errorf(http.StatusForbidden, "not_confirmed", "The server was restored from a backup, so a leader must confirm this board in the app, under Boards.")
 	case errors.Is(err, patrolcache.ErrNoAccess):
-		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "No leader who has signed in has this board's section in OSM. One of its leaders must sign in, or choose another section in the app.")
+		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "No leader who has signed in has this board's section in OSM. One of its leaders must sign in, or the board must be paired again.")
 	case errors.Is(err, patrolcache.ErrNotInTerm):
 		return httpapi.Errorf(http.StatusConflict, "not_in_term", "The section is between terms. A leader can choose in the app to show the scores anyway.")
 	case errors.Is(err, osmclient.ErrRevoked):

@@ -137,7 +137,7 @@ func TestWhileOSMFailsBoardsGetStaleScoresAndLeaveItAlone(t *testing.T) {
 	}
 }
 
-func TestTheReplyIsAsOldBoardsNeedIt(t *testing.T) {
+func TestTheReplyIsAsEveryBoardNeedsIt(t *testing.T) {
 	t.Parallel()
 	c := servertest.New(t, servertest.SQLite)
 	c.OSM.SetPatrol(osmtest.Scouts, osmclient.Patrol{ID: osmtest.Eagles, Name: "<script>alert(1)</script>", Members: 2, Points: -7})

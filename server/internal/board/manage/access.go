@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -20,7 +21,9 @@ type access struct {
 	manages bool
 	// guestOf has the board's guest sections that are the leader's.
 	guestOf []int64
-	// sees is true for managers and guests, and for a leader who is neither any
+	// leaver is true for the leader who paired a board and has left its sections, while it has no manager. They can only unpair it.
+	leaver bool
+	// sees is true for all of those, and for a leader who is none of them any
 	// longer but whose game teams are still on the board, to take them off.
 	sees bool
 	// invitationStands is true while the board has an invitation that can be accepted.
@@ -33,19 +36,18 @@ func (r Routes) access(ctx context.Context, account credentials.Account, b board
 	if a.roster, err = r.Leaders.Roster(ctx); err != nil {
 		return a, err
 	}
-	if a.manages = slices.ContainsFunc(b.Homes(), a.leads); !a.manages && b.UserID == a.UserID {
-		if a.manages, err = r.Leaders.Manages(ctx, a.roster, a.UserID, b); err != nil {
-			return a, err
-		}
-	}
+	a.manages = slices.ContainsFunc(b.Homes(), a.leads) || len(b.Homes()) == 0 && b.UserID == a.UserID
 	a.guestOf = slices.DeleteFunc(slices.Clone(b.Guests), func(id int64) bool { return !a.leads(id) })
-	a.sees = a.manages || len(a.guestOf) > 0 || b.ShowsTeamsOf(a.UserID)
-	// An invitation lapses when its sender no longer manages the board.
-	if sender := b.Invitation.From; b.Invitation.Open() {
-		if a.invitationStands = a.manages && sender == a.UserID; !a.invitationStands {
-			a.invitationStands, err = r.Leaders.Manages(ctx, a.roster, sender, b)
-		}
+	refused := slices.ContainsFunc(scores.LeaderOf(ctx).Refused, func(s osmclient.Section) bool { return slices.Contains(b.Homes(), s.ID) })
+	mayBeLeaver := b.UserID == a.UserID && !a.manages && len(a.guestOf) == 0 && !refused
+	if sender := b.Invitation.From; mayBeLeaver || b.Invitation.Open() {
+		var managers []int64
+		managers, err = r.Leaders.Managers(ctx, a.roster, b)
+		a.leaver = mayBeLeaver && len(managers) == 0
+		// An invitation lapses when its sender no longer manages the board.
+		a.invitationStands = b.Invitation.Open() && (a.manages && sender == a.UserID || slices.Contains(managers, sender))
 	}
+	a.sees = a.manages || a.leaver || len(a.guestOf) > 0 || b.ShowsTeamsOf(a.UserID)
 	return a, err
 }
 

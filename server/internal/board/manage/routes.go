@@ -132,6 +132,9 @@ func (r Routes) update(ctx context.Context, path OneBoard, edit func(*board.Boar
 
 func (r Routes) change(ctx context.Context, in *changeInput) (*httpapi.Body[Scoreboard], error) {
 	b, err := r.update(ctx, in.OneBoard, func(b *board.Board, a access) error {
+		if a.leaver {
+			return errLeaver()
+		}
 		before := revision(*b)
 		current, _ := b.Showing(r.now())
 		name, shows := b.Name, "nothing"
@@ -153,9 +156,9 @@ func (r Routes) change(ctx context.Context, in *changeInput) (*httpapi.Body[Scor
 
 // remove unpairs a manager's board. For a guest it takes off what is theirs, and leaves the others' nights standing.
 func (r Routes) remove(ctx context.Context, in *OneBoard) (*struct{}, error) {
-	errUnpair := errors.New("the caller manages the board")
+	errUnpair := errors.New("the caller may unpair the board")
 	b, err := r.update(ctx, *in, func(b *board.Board, a access) error {
-		if a.manages {
+		if a.manages || a.leaver {
 			return errUnpair
 		}
 		b.Drop(a.owns)
@@ -182,6 +185,8 @@ func (r Routes) timer(ctx context.Context, in *timerInput) (*httpapi.Body[TimerR
 	b, err := r.update(ctx, in.OneBoard, func(b *board.Board, a access) error {
 		now := r.now()
 		switch current, _ := b.Showing(now); {
+		case a.leaver:
+			return errLeaver()
 		case !a.manages && (current == nil || !a.owns(*current)):
 			return forbidden("You are a guest on this board, so you can run its timer only while it shows your section.")
 		case command != board.Start || !in.Body.IfIdle || b.Timer.State(now).State == board.Idle:
@@ -193,6 +198,10 @@ func (r Routes) timer(ctx context.Context, in *timerInput) (*httpapi.Body[TimerR
 	})
 	now := time.Now()
 	return httpapi.Reply(TimerReply{Online: b.Online, Timer: b.Timer.State(now), NowMs: now.UnixMilli()}), err
+}
+
+func errLeaver() error {
+	return forbidden("This board's section is no longer one of yours, so you can only unpair it. It then shows a code, to pair it again.")
 }
 
 func overtaken(format string, args ...any) error {

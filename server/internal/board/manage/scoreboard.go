@@ -68,7 +68,7 @@ func (r Routes) describe(ctx context.Context, b board.Board, a access) (Scoreboa
 		Usual: a.shown(b.Usual()), Current: a.shown(current), Until: httpapi.Time(until), Overridden: now.Before(b.Override.Until),
 		Nights:  httpapi.List(b.Schedule, func(n board.Night) Night { return Night{Slot: n.Slot, Shows: *a.shown(new(n.Target()))} }),
 		Guests:  httpapi.List(b.Guests, func(id int64) Shown { return *a.shown(&board.Target{Scope: scores.Scope{SectionID: id}, Guest: id}) }),
-		Manages: a.manages, PairedBy: a.roster.LeaderNames[b.Pairer()], Waiting: b.Waiting, Adapter: b.Adapter,
+		Manages: a.manages || a.leaver, PairedBy: a.roster.LeaderNames[b.Pairer()], Waiting: b.Waiting, Adapter: b.Adapter,
 		Notices: []string{}, Revision: revision(b), Unconfirmed: b.Unconfirmed,
 	}
 	if current != nil {

@@ -120,12 +120,19 @@ func TestALeaversBoardIsNoBackDoor(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		r := c.Start()
 		leaver := r.SignIn(osmtest.Leader)
-		hall := leaver.Pair(osmtest.Scouts)
+		hall, own := leaver.Pair(osmtest.Scouts), leaver.Pair(osmtest.Scouts)
 		code := invite(leaver, hall)
 		c.OSM.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Hidden)
 		r.SignIn(osmtest.Leader)
-		require.Len(t, leaver.Boards(), 1, "nobody else could take it over yet")
+		require.Len(t, leaver.Boards(), 2, "nobody else could unpair them yet")
 		hall.Get(path).WantError(http.StatusBadRequest, "section_not_found", "sign in")
+		for _, body := range []string{`{"invite": true}`, `{"sectionId": 9002}`, `{"addNights": [` + on("mon", osmtest.Cubs) + `]}`} {
+			change(leaver, hall, "%s", body).WantError(403, "forbidden", "only unpair")
+		}
+		leaver.Post(hall.Path+"/timer", `{"command": "reset"}`).WantError(403, "forbidden", "only unpair")
+		join(leaver, code, osmtest.Cubs).WantError(400, "invalid_request", "No invitation")
+		leaver.Do(http.MethodDelete, own.Path, "").Want(http.StatusNoContent)
+		own.Get(path).Want(http.StatusUnauthorized)
 
 		stayer := r.SignIn(osmtest.OtherLeader)
 		assert.Empty(t, leaver.Boards())
