@@ -10,8 +10,8 @@ import (
 
 // The chart's measures, in pixels.
 const (
-	chartWidth = 760
-	labelWidth = 220
+	chartWidth = 820
+	labelWidth = 280
 	barWidth   = 440
 	rowHeight  = 20
 )

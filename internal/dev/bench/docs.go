@@ -31,23 +31,16 @@ func readDocs(dir string) (docsPage, error) {
 	return docsPage{dir, before, after}, os.MkdirAll(filepath.Join(dir, "images"), 0o755)
 }
 
-func (p docsPage) record(machine string, results []result) error {
-	var (
-		run  strings.Builder
-		errs []error
-	)
-	draw := func(alt, name string, picture []byte) {
-		fmt.Fprintf(&run, "\n![%s](images/%s)\n", alt, name)
-		errs = append(errs, os.WriteFile(filepath.Join(p.dir, "images", name), picture, 0o644))
-	}
+func (p docsPage) record(machine string, results []result, before rates) error {
+	var run strings.Builder
 	run.WriteString("\n" + machine)
-	printTargets(&run, results)
-	draw("Medians of the run", "benchmarks.svg", chart(results))
+	printTargets(&run, results, before)
+	run.WriteString("\n![Medians of the run](images/benchmarks.svg)\n")
 	for _, r := range results {
-		if r.print(&run); r.name == heldScenario {
-			draw("The rate over time, behind a held snapshot", "held-snapshot.svg", timeline(r))
-		}
+		r.print(&run)
 	}
 	page := p.before + runBegins + run.String() + "\n" + runEnds + p.after
-	return errors.Join(append(errs, os.WriteFile(filepath.Join(p.dir, "benchmarks.md"), []byte(page), 0o644))...)
+	return errors.Join(
+		os.WriteFile(filepath.Join(p.dir, "images", "benchmarks.svg"), chart(results), 0o644),
+		os.WriteFile(filepath.Join(p.dir, "benchmarks.md"), []byte(page), 0o644))
 }

@@ -74,3 +74,23 @@ func (f floor) deliver(ctx context.Context, handle func([]byte)) (more bool, err
 func (f floor) drained(ctx context.Context) (bool, error) {
 	return f.d.ask(ctx, "SELECT bool_and(status = 'acked') FROM (SELECT status FROM floor ORDER BY id DESC LIMIT 2000) AS last")
 }
+
+// bareSelect reads the floor's payloads in one statement, and records nothing.
+type bareSelect struct{ floor }
+
+func openBareSelect(ctx context.Context, d *database) (queue, error) {
+	_, err := openFloor(ctx, d)
+	return bareSelect{floor{d}}, err
+}
+
+func (b bareSelect) consume(ctx context.Context, handle func([]byte)) error {
+	var payload []byte
+	rows, _ := b.d.Query(ctx, "SELECT payload FROM floor") // ForEachRow returns the error.
+	_, err := pgx.ForEachRow(rows, []any{&payload}, func() error {
+		handle(payload)
+		return nil
+	})
+	return err
+}
+
+func (bareSelect) drained(context.Context) (bool, error) { return true, nil }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -27,9 +28,14 @@ type lab struct {
 	server    *services.Server
 	admin     *pgx.Conn
 	databases int
+	log       io.Writer
+	// dir holds the files of a run.
+	dir string
+	// relay is the path of outbox-relay, once there is one.
+	relay string
 }
 
-func startLab(ctx context.Context, log io.Writer) (*lab, error) {
+func startLab(ctx context.Context, relay string, log io.Writer) (*lab, error) {
 	server, err := services.StartPostgres(ctx, log)
 	if err != nil {
 		return nil, err
@@ -38,11 +44,15 @@ func startLab(ctx context.Context, log io.Writer) (*lab, error) {
 	if err != nil {
 		return nil, errors.Join(err, server.Close())
 	}
-	return &lab{server: server, admin: admin}, nil
+	l := &lab{server: server, admin: admin, log: log, relay: relay}
+	if l.dir, err = os.MkdirTemp("", "patrolsync-bench-"); err != nil {
+		return nil, errors.Join(err, l.close())
+	}
+	return l, nil
 }
 
 func (l *lab) close() error {
-	return errors.Join(l.admin.Close(context.Background()), l.server.Close())
+	return errors.Join(l.admin.Close(context.Background()), l.server.Close(), os.RemoveAll(l.dir))
 }
 
 func (l *lab) describe() string {
@@ -69,6 +79,8 @@ type database struct {
 	*pgxpool.Pool
 	lab       *lab
 	name, url string
+	// closers end what else the trial has started.
+	closers []func()
 }
 
 func (l *lab) newDatabase(ctx context.Context) (*database, error) {
@@ -89,6 +101,9 @@ func (l *lab) newDatabase(ctx context.Context) (*database, error) {
 
 // drop keeps a finished run's autovacuum out of the next run.
 func (d *database) drop() {
+	for _, closer := range slices.Backward(d.closers) {
+		closer()
+	}
 	d.Close()
 	// If this fails, the database goes with the server.
 	_, _ = d.lab.admin.Exec(context.Background(), "DROP DATABASE "+d.name+" WITH (FORCE)")

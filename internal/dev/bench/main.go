@@ -16,10 +16,11 @@ import (
 )
 
 type options struct {
-	only, systems *regexp.Regexp
-	rounds        int
-	scale         float64
-	chart, docs   string
+	only, systems      *regexp.Regexp
+	rounds             int
+	scale              float64
+	chart, docs, relay string
+	before             rates
 }
 
 func main() {
@@ -37,10 +38,15 @@ func parse(args []string, log io.Writer) (o options, err error) {
 	flags.SetOutput(log)
 	only := flags.String("only", "", "run the scenarios that match this `regexp`")
 	systems := flags.String("systems", "", "run the contenders that match this `regexp`")
-	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each contender (twice that and one in the short scenarios)")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each contender, but for the longest trials, which run once")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply every number of messages by this")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
 	flags.StringVar(&o.docs, "docs", "", "record the run in benchmarks.md and images/ of this `directory`")
+	flags.StringVar(&o.relay, "relay", "", "time this outbox-relay `binary`, and build none")
+	flags.Func("before", "compare with the earlier run whose output is in this `file`", func(path string) (err error) {
+		o.before, err = readRates(path)
+		return err
+	})
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -84,7 +90,7 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		}
 	}
 
-	l, err := startLab(ctx, log)
+	l, err := startLab(ctx, o.relay, log)
 	if err != nil {
 		return err
 	}
@@ -101,12 +107,12 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		r.print(out)
 		results = append(results, r)
 	}
-	printTargets(out, results)
+	printTargets(out, results, o.before)
 	if o.chart != "" {
 		err = os.WriteFile(o.chart, chart(results), 0o644)
 	}
 	if o.docs != "" {
-		err = errors.Join(err, page.record(machine, results))
+		err = errors.Join(err, page.record(machine, results, o.before))
 	}
 	return err
 }

@@ -24,8 +24,8 @@ func TestEveryScenarioRuns(t *testing.T) {
 		require.Contains(t, out.String(), "### "+s.title)
 		targets += len(s.targets)
 	}
-	require.Equal(t, targets, strings.Count(out.String(), "÷"))
-	for _, file := range []string{file, filepath.Join(docs, "images", "benchmarks.svg"), filepath.Join(docs, "images", "held-snapshot.svg")} {
+	require.Equal(t, targets, strings.Count(out.String(), "| at "))
+	for _, file := range []string{file, filepath.Join(docs, "images", "benchmarks.svg")} {
 		svg, err := os.ReadFile(file)
 		require.NoError(t, err)
 		var drawn struct {
@@ -40,19 +40,36 @@ func TestEveryScenarioRuns(t *testing.T) {
 	require.NotContains(t, string(recorded), "the last run")
 }
 
-func TestATargetBoundsARateFromBelowAndATimeFromAbove(t *testing.T) {
-	for u, want := range map[unit]string{perSecond: "| at least 2 | 3.00 | met |", milliseconds: "| at most 2 | 3.00 | **missed** |"} {
+func TestTargetsAreMetOrMissed(t *testing.T) {
+	r := result{
+		scenario: scenario{name: "s", unit: perSecond, contenders: []contender{{name: "a, b"}, {name: "c"}}},
+		samples:  [][]sample{{{value: 90_000, wal: 800}, {value: 1000, wal: 800}, {value: 6000, wal: 1}}, {{value: 2000}}},
+	}
+	var printed bytes.Buffer
+	r.print(&printed)
+	file := filepath.Join(t.TempDir(), "run.md")
+	require.NoError(t, os.WriteFile(file, printed.Bytes(), 0o600))
+	before, err := readRates(file)
+	require.NoError(t, err)
+	require.Equal(t, rates{{"s", "a, b"}: 6000, {"s", "c"}: 2000}, before)
+
+	for want, goal := range map[string]target{
+		"| at least 2 | 3 | met |":            atLeast(2, "a, b", "c"),
+		"| at least 4 | 3 | **missed** |":     atLeast(4, "a, b", "c"),
+		"| at most 4 | 3 | met |":             {of: "a, b", to: "c", bound: 4, most: true},
+		"| at most 700 | 800 | **missed** |":  {of: "a, b", bound: 700, most: true, column: walColumn},
+		"| at least 1 | 0.5 | **missed** |":   noSlower("c"),
+		"| at least 1 |  | needs `-before` |": noSlower("a, b"),
+	} {
 		var out bytes.Buffer
-		printTargets(&out, []result{{
-			scenario: scenario{unit: u, contenders: []contender{{name: "a"}, {name: "b"}}, targets: []target{{"a", "b", 2}}},
-			samples:  [][]sample{{{value: 90}, {value: 1}, {value: 6}}, {{value: 2}, {value: 2}, {value: 2}}},
-		}})
+		r.targets = []target{goal}
+		printTargets(&out, []result{r}, rates{{"s", "c"}: 4000})
 		require.Contains(t, out.String(), want)
 	}
 }
 
 func TestBadFlagsAreRefused(t *testing.T) {
-	for args, want := range map[string]string{"-only nothing": "drain", "-rounds 0": "-rounds", "-scale NaN": "-scale", "drain": "-only"} {
+	for args, want := range map[string]string{"-only nothing": "drain", "-rounds 0": "-rounds", "-scale NaN": "-scale", "drain": "-only", "-before go.mod": "no rates"} {
 		require.ErrorContains(t, run(t.Context(), strings.Fields(args), io.Discard, io.Discard), want)
 	}
 }

@@ -3,8 +3,9 @@ package main
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
-	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -16,67 +17,60 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
 )
 
-// slowHandler stands for a destination across a network.
-const slowHandler = 50 * time.Millisecond
+// shortBackoff keeps the wait for the last retry a small part of a trial.
+const shortBackoff = 10 * time.Millisecond
+
+var errOnPurpose = errors.New("failed on purpose")
 
 // ours is how a run departs from the outbox's defaults.
 type ours struct {
-	batch int
-	// keys, if set, deals the messages round that many keys, and orders them.
-	keys     int
+	config   outbox.Config
+	shape    shape
 	replicas int
 	// delay is how long the handler takes over a batch.
 	delay time.Duration
-}
-
-// workerStore is what a drain needs of a store on either database.
-type workerStore interface {
-	outbox.Store
-	outbox.Admin
+	// failing has every tenth message fail its first attempt.
+	failing bool
 }
 
 type ourQueue struct {
 	ours
 	// producer is a store apart, so that a worker hears of a message only from the database.
 	producer *pgstore.Store
-	workers  []workerStore
+	workers  []outbox.Store
+	admin    outbox.Admin
+	// aside is how many messages are meant to stay undelivered.
+	aside int
+	// unfinished counts the batches that the handler has had and whose outcomes are not yet stored.
+	unfinished atomic.Int64
 }
 
-// openPool returns a pool that closes when ctx ends.
-func openPool(ctx context.Context, url string, size int) (*pgxpool.Pool, error) {
-	pool, err := pgxpool.New(ctx, fmt.Sprint(url, "&pool_max_conns=", size))
-	if err == nil {
-		context.AfterFunc(ctx, pool.Close)
-	}
-	return pool, err
-}
-
-func openStore(ctx context.Context, url string) (*pgstore.Store, error) {
-	pool, err := openPool(ctx, url, poolSize)
+// openReplica returns a store whose pool closes when ctx ends.
+func openReplica(ctx context.Context, url string) (*pgstore.Store, error) {
+	pool, err := pgxpool.New(ctx, fmt.Sprint(url, "&pool_max_conns=", poolSize))
 	if err != nil {
 		return nil, err
 	}
-	return newStore(ctx, pool)
-}
-
-func newStore(ctx context.Context, pool *pgxpool.Pool) (*pgstore.Store, error) {
-	if err := pgstore.Migrate(ctx, pool, pgstore.Config{}); err != nil {
-		return nil, err
-	}
+	context.AfterFunc(ctx, pool.Close)
 	return pgstore.New(ctx, pool, pgstore.Config{})
 }
 
-// open gives the first worker the pool that the other contenders get, whose connections are open.
-func (o ours) open(ctx context.Context, d *database) (queue, error) {
-	first, err := newStore(ctx, d.Pool)
-	q := &ourQueue{ours: o, workers: []workerStore{first}}
+func (o ours) open(ctx context.Context, d *database) (queue, error) { return o.newQueue(ctx, d) }
+
+// newQueue gives the first worker the pool that the other contenders get, whose connections are open.
+func (o ours) newQueue(ctx context.Context, d *database) (*ourQueue, error) {
+	if err := pgstore.Migrate(ctx, d.Pool, pgstore.Config{}); err != nil {
+		return nil, err
+	}
+	first, err := pgstore.New(ctx, d.Pool, pgstore.Config{})
+	q := &ourQueue{ours: o, workers: []outbox.Store{first}, admin: first}
 	for err == nil && len(q.workers) < o.replicas {
 		var replica *pgstore.Store
-		replica, err = openStore(ctx, d.url)
+		replica, err = openReplica(ctx, d.url)
 		q.workers = append(q.workers, replica)
 	}
 	if err == nil {
-		q.producer, err = newStore(ctx, d.Pool)
+		q.producer, err = pgstore.New(ctx, d.Pool, pgstore.Config{})
 	}
 	return q, err
 }
@@ -89,49 +83,66 @@ func (o ours) openSQLite(ctx context.Context, db *sql.DB, messages int) (consume
 	if err != nil {
 		return nil, err
 	}
-	err = inParts(0, messages, func(payloads [][]byte) error { return store.Enqueue(ctx, o.messages(payloads)...) })
-	return &ourQueue{ours: o, workers: []workerStore{store}}, err
-}
-
-func (o ours) messages(payloads [][]byte) []outbox.Message {
-	messages := make([]outbox.Message, len(payloads))
-	for i, payload := range payloads {
-		messages[i] = outbox.Message{Topic: topic, Payload: payload}
-		if o.keys > 0 {
-			messages[i].Key = "key/" + strconv.Itoa(numberOf(payload)%o.keys)
-		}
-	}
-	return messages
+	err = inParts(0, messages, func(payloads [][]byte) error { return store.Enqueue(ctx, o.shape.messages(payloads)...) })
+	return &ourQueue{ours: o, workers: []outbox.Store{store}, admin: store}, err
 }
 
 func (q *ourQueue) table() string { return "outbox_messages" }
 
 func (q *ourQueue) enqueue(ctx context.Context, tx pgx.Tx, payloads ...[]byte) error {
-	return q.producer.EnqueueTx(ctx, tx, q.messages(payloads)...)
+	return q.producer.EnqueueTx(ctx, tx, q.shape.messages(payloads)...)
 }
 
-func (q *ourQueue) consume(ctx context.Context, handle func([]byte)) error {
-	handler := outbox.HandlerFunc(func(_ context.Context, batch []outbox.Delivery) error {
-		for _, d := range batch {
-			handle(d.Payload)
+func (q *ourQueue) handler(handle func([]byte)) outbox.HandlerFunc {
+	return func(_ context.Context, batch []outbox.Delivery) error {
+		q.unfinished.Add(1)
+		failed := outbox.Results{}
+		for i := range batch {
+			if d := &batch[i]; q.failing && d.Attempt == 1 && numberOf(d.Payload)%10 == 0 {
+				failed[d.ID] = errOnPurpose
+			} else {
+				handle(d.Payload)
+			}
 		}
 		time.Sleep(q.delay)
+		if len(failed) > 0 {
+			return failed
+		}
 		return nil
-	})
-	group, ctx := errgroup.WithContext(ctx)
+	}
+}
+
+// consume ends by asking the database whether it agrees with drained. The clock has stopped by then.
+func (q *ourQueue) consume(ctx context.Context, handle func([]byte)) error {
+	config := q.config
+	config.Topic, config.Handler = topic, q.handler(handle)
+	config.AfterBatch = func(context.Context, outbox.Report) { q.unfinished.Add(-1) }
+	if q.failing {
+		config.Backoff = func(int) time.Duration { return shortBackoff }
+	}
+	group, running := errgroup.WithContext(ctx)
 	for _, store := range q.workers {
 		group.Go(func() error {
-			worker, err := outbox.NewWorker(store, outbox.Config{Topic: topic, Handler: handler, BatchSize: q.batch, Ordered: q.keys > 0})
+			worker, err := outbox.NewWorker(store, config)
 			if err != nil {
 				return err
 			}
-			return worker.Run(ctx)
+			return worker.Run(running)
 		})
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	left, err := q.unacked(context.WithoutCancel(ctx))
+	if err == nil && left != 0 {
+		err = fmt.Errorf("%d messages are not acked", left)
+	}
+	return err
 }
 
-func (q *ourQueue) drained(ctx context.Context) (bool, error) {
-	stats, err := q.workers[0].Stats(ctx, topic)
-	return stats.Pending+stats.Claimed+stats.Held+stats.Dead == 0, err
+func (q *ourQueue) drained(context.Context) (bool, error) { return q.unfinished.Load() == 0, nil }
+
+func (q *ourQueue) unacked(ctx context.Context) (int, error) {
+	stats, err := q.admin.Stats(ctx, topic)
+	return stats.Pending + stats.Claimed + stats.Held + stats.Dead - q.aside, err
 }

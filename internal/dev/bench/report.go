@@ -14,13 +14,8 @@ type sample struct {
 	value float64 // in the scenario's unit
 	cpu   float64 // µs for each message
 	p50   float64 // ms
-	first float64 // ms
 	heap  float64 // MiB
-	// These are pages for each message, in batches and one at a time.
-	pagesFirst, pagesLast, singleFirst, singleLast float64
-	look, cold                                     float64 // ms
-	lookPages                                      float64
-	timeline                                       []point
+	wal   float64 // bytes for each message
 }
 
 // A column is shown if a scenario measures it.
@@ -29,19 +24,15 @@ type column struct {
 	of    func(sample) float64
 }
 
-var columns = []column{
-	{"CPU µs a message", func(s sample) float64 { return s.cpu }},
-	{"p50 ms", func(s sample) float64 { return s.p50 }},
-	{"first claim ms", func(s sample) float64 { return s.first }},
-	{"peak live heap MiB", func(s sample) float64 { return s.heap }},
-	{"pages at first", func(s sample) float64 { return s.pagesFirst }},
-	{"at last", func(s sample) float64 { return s.pagesLast }},
-	{"singly at first", func(s sample) float64 { return s.singleFirst }},
-	{"singly at last", func(s sample) float64 { return s.singleLast }},
-	{"full look ms", func(s sample) float64 { return s.look }},
-	{"its pages", func(s sample) float64 { return s.lookPages }},
-	{"cold start ms", func(s sample) float64 { return s.cold }},
-}
+var (
+	p50Column = column{"p50 ms", func(s sample) float64 { return s.p50 }}
+	walColumn = column{"WAL bytes a message", func(s sample) float64 { return s.wal }}
+	columns   = []column{
+		{"CPU µs a message", func(s sample) float64 { return s.cpu }},
+		{"peak live heap MiB", func(s sample) float64 { return s.heap }},
+		p50Column, walColumn,
+	}
+)
 
 func valueOf(s sample) float64 { return s.value }
 
@@ -50,7 +41,6 @@ type unit string
 const (
 	perSecond    unit = "/s"
 	milliseconds unit = " ms"
-	times        unit = "×"
 )
 
 func (u unit) format(value float64) string { return figure(value) + string(u) }
@@ -104,15 +94,15 @@ func printHead(out io.Writer, cells ...string) {
 
 func (r result) print(out io.Writer) {
 	extras := slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.of(r.samples[0][0]) == 0 })
-	head := []string{"", "messages", "median", "range", "ratio to the first"}
+	head := []string{"", "messages", "trials", "median", "range", "ratio to the first"}
 	for _, c := range extras {
 		head = append(head, c.title)
 	}
-	fmt.Fprintf(out, "\n### %s\n\nScenario: `%s`. Rounds: %d. Load average at its end: %s.\n\n", r.title, r.name, len(r.samples[0]), r.load)
+	fmt.Fprintf(out, "\n### %s\n\nScenario: `%s`. Load average at its end: %s.\n\n", r.title, r.name, r.load)
 	printHead(out, head...)
 	for i, c := range r.contenders {
 		cells := []string{
-			c.name, grouped(c.messages), r.unit.format(r.median(i)),
+			c.name, grouped(c.messages), strconv.Itoa(len(r.samples[i])), r.unit.format(r.median(i)),
 			figure(r.quantile(i, valueOf, 0)) + " to " + figure(r.quantile(i, valueOf, 1)),
 			fmt.Sprintf("%.2f", r.median(i)/r.median(0)),
 		}
@@ -120,31 +110,5 @@ func (r result) print(out io.Writer) {
 			cells = append(cells, figure(r.quantile(i, extra.of, 0.5)))
 		}
 		printRow(out, cells...)
-	}
-}
-
-func printTargets(out io.Writer, results []result) {
-	fmt.Fprint(out, "\n### Targets\n\n")
-	printHead(out, "work", "ratio of", "target", "measured", "")
-	for _, r := range results {
-		for _, t := range r.targets {
-			of, to := r.index(t.of), r.index(t.to)
-			if of < 0 || to < 0 && t.to != "" {
-				continue
-			}
-			ratio, name := r.median(of), t.of+", last ÷ first"
-			if t.to != "" {
-				ratio, name = ratio/r.median(to), t.of+" ÷ "+t.to
-			}
-			bound, met := "at least", ratio >= t.ratio
-			if r.unit != perSecond {
-				bound, met = "at most", ratio <= t.ratio
-			}
-			verdict := "met"
-			if !met {
-				verdict = "**missed**"
-			}
-			printRow(out, r.title, name, fmt.Sprint(bound, " ", t.ratio), fmt.Sprintf("%.2f", ratio), verdict)
-		}
 	}
 }

@@ -11,17 +11,12 @@ import (
 	"github.com/riverqueue/river/rivermigrate"
 )
 
-// riverSettings is how a run departs from River's defaults.
-type riverSettings struct {
-	// workers has no default in River. Here it is 100, as in River's README.
-	workers        int
-	cooldown, poll time.Duration
-	// copy enqueues with InsertManyFast, which uses COPY.
-	copy bool
-}
-
-// tunedRiver has the settings of River's own benchmark.
-var tunedRiver = riverSettings{workers: 2000, cooldown: 2 * time.Millisecond, poll: 20 * time.Millisecond}
+// These are the settings of River's own benchmark. They do not affect enqueueing.
+const (
+	riverWorkers  = 2000
+	riverCooldown = 2 * time.Millisecond
+	riverPoll     = 20 * time.Millisecond
+)
 
 // riverArgs is a payload that River need not encode or decode field by field.
 type riverArgs struct{ payload []byte }
@@ -30,13 +25,12 @@ func (riverArgs) Kind() string                   { return topic }
 func (a riverArgs) MarshalJSON() ([]byte, error) { return a.payload, nil }
 
 type riverQueue struct {
-	riverSettings
 	d      *database
 	client *river.Client[pgx.Tx]
 	handle func([]byte)
 }
 
-func (s riverSettings) open(ctx context.Context, d *database) (queue, error) {
+func openRiver(ctx context.Context, d *database) (queue, error) {
 	driver, quiet := riverpgxv5.New(d.Pool), slog.New(slog.DiscardHandler)
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: quiet})
 	if err != nil {
@@ -45,14 +39,14 @@ func (s riverSettings) open(ctx context.Context, d *database) (queue, error) {
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return nil, err
 	}
-	q, workers := &riverQueue{riverSettings: s, d: d}, river.NewWorkers()
+	q, workers := &riverQueue{d: d}, river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
 		q.handle(job.EncodedArgs)
 		return nil
 	}))
 	q.client, err = river.NewClient(driver, &river.Config{
-		Logger: quiet, Workers: workers, FetchCooldown: s.cooldown, FetchPollInterval: s.poll,
-		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: max(s.workers, 100)}},
+		Logger: quiet, Workers: workers, FetchCooldown: riverCooldown, FetchPollInterval: riverPoll,
+		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: riverWorkers}},
 	})
 	return q, err
 }
@@ -68,11 +62,7 @@ func (q *riverQueue) enqueue(ctx context.Context, tx pgx.Tx, payloads ...[]byte)
 	for i, payload := range payloads {
 		jobs[i].Args = riverArgs{payload}
 	}
-	if q.copy {
-		_, err = q.client.InsertManyFastTx(ctx, tx, jobs)
-	} else {
-		_, err = q.client.InsertManyTx(ctx, tx, jobs)
-	}
+	_, err = q.client.InsertManyTx(ctx, tx, jobs)
 	return err
 }
 

@@ -1,168 +1,134 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"io"
-	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
 )
 
-// The contenders' names.
+// The names of the contenders that several scenarios have.
 const (
-	nameOurs         = "patrolsync"
-	nameOursFree     = "patrolsync, no snapshot"
-	nameOursLarge    = "patrolsync, batches of 1,000"
-	nameOursOrdered  = "patrolsync, ordered"
-	nameFloor        = "floor"
-	nameRiver        = "River"
-	nameRiverCopy    = "River, InsertManyFast"
-	nameRiverTuned   = "River, tuned"
-	nameRiverDefault = "River, defaults"
-	nameWatermill    = "Watermill"
-	nameMillTuned    = "Watermill, tuned"
-	nameMillDefault  = "Watermill, defaults"
+	nameOurs       = "patrolsync"
+	nameOrdered    = "patrolsync, ordered"
+	nameFloor      = "floor"
+	nameRiver      = "River"
+	nameRiverTuned = "River, tuned"
+	nameWatermill  = "Watermill"
+	nameMillTuned  = "Watermill, tuned"
 )
 
-// heldScenario is the one that the timeline draws.
-const heldScenario = "held"
+const (
+	// flat is the least share of its rate that a drain may keep behind a snapshot, a longer backlog or a crowd.
+	flat = 0.8
+	// slowHandler stands for a destination across a network.
+	slowHandler = 50 * time.Millisecond
+)
 
-// A scenario is one piece of work, done by each contender in turn.
-type scenario struct {
-	name, title string
-	unit        unit
-	contenders  []contender
-	targets     []target
-}
+func ordered(s shape) ours { return ours{config: outbox.Config{Ordered: true}, shape: s} }
 
-type contender struct {
-	name     string
-	messages int
-	// prepare runs once, and trial in each round.
-	prepare func(ctx context.Context, l *lab, messages int) (t trial, release func(), err error)
-}
+func perKey(keys int) ours { return ours{config: outbox.Config{PerKey: true}, shape: dealt(keys)} }
 
-type trial func(ctx context.Context) (sample, error)
-
-// A target bounds the ratio of two contenders' medians: from below for a rate, and from above otherwise.
-// If to is empty, the median is itself the ratio.
-type target struct {
-	of, to string
-	ratio  float64
-}
-
+// scenarios sizes each trial to take a second or two on two cores.
 func scenarios(scale float64) []scenario {
 	n := func(messages int) int { return max(10, int(float64(messages)*scale)) }
-	backlog, crowd := n(100_000), n(1_000_000)
-	enqueue := func(name, title string, callers, messages int, ofFloor float64) scenario {
-		return scenario{name, title, perSecond, []contender{
-			{nameOurs, messages, onPostgres(ours{}.open, enqueueEach(callers))},
-			{nameRiver, messages, onPostgres(riverSettings{}.open, enqueueEach(callers))},
-			{nameWatermill, messages, onPostgres(millSettings{}.open, enqueueEach(callers))},
-			{nameFloor, messages, onPostgres(openFloor, enqueueEach(callers))},
-		}, []target{{nameOurs, nameRiver, 1.2}, {nameOurs, nameFloor, ofFloor}}}
+	on := func(name string, messages int, open opener, work workload) contender {
+		return contender{name: name, messages: n(messages), trial: onPostgres(open, work)}
 	}
+	once := func(c contender) contender {
+		c.once = true
+		return c
+	}
+	// path drains one kind of work as it is, behind a snapshot, and with ten times the backlog.
+	path := func(name, title string, messages int, o, tenfold ours) scenario {
+		const base, held, long = "as it is", "a snapshot held", "ten times the backlog"
+		return scenario{name, title, perSecond, []contender{
+			on(base, messages, o.open, drain),
+			on(held, messages, o.open, drainHeld),
+			once(on(long, 10*messages, tenfold.open, drain)),
+		}, []target{noSlower(base), atLeast(flat, held, base), atLeast(flat, long, base)}}
+	}
+	const (
+		large, bare         = "patrolsync, batches of 2,000", "one SELECT"
+		held, orderedHeld   = "patrolsync, a snapshot held", "patrolsync, ordered, a snapshot held"
+		replicas, slowThree = "3 replicas", "3 replicas, 50 ms handler"
+	)
+	manyKeys := ordered(dealt(n(10_000)))
 	return []scenario{
-		enqueue("enqueue1", "Enqueue, 1 caller", 1, n(3000), 0.8),
-		enqueue("enqueue8", "Enqueue, 8 callers", 8, n(8000), 0.9),
-		{"bulk", "Bulk enqueue", perSecond, []contender{
-			{nameOurs, backlog, onPostgres(ours{}.open, enqueueBulk)},
-			{nameRiver, backlog, onPostgres(riverSettings{}.open, enqueueBulk)},
-			{nameRiverCopy, backlog, onPostgres(riverSettings{copy: true}.open, enqueueBulk)},
-			{nameWatermill, backlog, onPostgres(millSettings{}.open, enqueueBulk)},
-			{nameFloor, backlog, onPostgres(openFloor, enqueueBulk)},
-		}, []target{{nameOurs, nameRiver, 2}, {nameOurs, nameWatermill, 1}}},
 		{"drain", "Drain until acked", perSecond, []contender{
-			{nameOurs, backlog, onPostgres(ours{}.open, drain)},
-			{nameOursLarge, backlog, onPostgres(ours{batch: 1000}.open, drain)},
-			{nameOursOrdered, backlog, onPostgres(ours{keys: backlog / 10}.open, drain)},
-			{nameRiverTuned, backlog, onPostgres(tunedRiver.open, drain)},
-			{nameRiverDefault, n(3000), onPostgres(riverSettings{}.open, drain)},
-			{nameMillTuned, backlog, onPostgres(tunedMill.open, drain)},
-			{nameMillDefault, n(10_000), onPostgres(millSettings{}.open, drain)},
-			{nameFloor, backlog, onPostgres(openFloor, drain)},
-		}, []target{{nameOurs, nameRiverTuned, 2}, {nameOurs, nameMillTuned, 1}, {nameOurs, nameFloor, 0.85}, {nameOursOrdered, nameRiverTuned, 1.5}}},
-		{heldScenario, "Drain with a snapshot held", perSecond, []contender{
-			{nameOursFree, backlog, onPostgres(ours{}.open, drain)},
-			{nameOurs, backlog, onPostgres(ours{}.open, drainHeld)},
-			{nameOursOrdered, backlog, onPostgres(ours{keys: backlog / 10}.open, drainHeld)},
-			{nameRiverTuned, backlog, onPostgres(tunedRiver.open, drainHeld)},
-			{nameMillTuned, backlog, onPostgres(tunedMill.open, drainHeld)},
-			{nameFloor, backlog, onPostgres(openFloor, drainHeld)},
-		}, []target{{nameOurs, nameOursFree, 0.8}, {nameOurs, nameRiverTuned, 2}}},
-		{"pages", "Pages for each message with a snapshot held", times, []contender{
-			{"no keys", 5 * backlog, pager{}.prepare},
-			{"ordered", 5 * backlog, pager{ours: ours{keys: 500}}.prepare},
-			{"retries and delays", 5 * backlog, pager{troubled: true}.prepare},
-		}, []target{{"no keys", "", 1.5}, {"ordered", "", 1.5}, {"retries and delays", "", 1.5}}},
-		{"latency", "Commit to handler when idle, p99", milliseconds, []contender{
-			{nameOurs, n(300), onPostgres(ours{}.open, latency)},
-			{nameRiverTuned, n(300), onPostgres(tunedRiver.open, latency)},
-			{nameRiverDefault, n(100), onPostgres(riverSettings{}.open, latency)},
-			{nameMillTuned, n(100), onPostgres(tunedMill.open, latency)},
-			{nameMillDefault, n(100), onPostgres(millSettings{}.open, latency)},
-		}, []target{{nameOurs, nameRiverTuned, 1}}},
-		{"sqlite", "Drain on SQLite", perSecond, []contender{
-			{nameOurs, backlog, onSQLite(ours{}.openSQLite)},
-			{nameFloor, backlog, onSQLite(openSQLiteFloor)},
-		}, []target{{nameOurs, nameFloor, 0.6}}},
-		{"crowd", "A claim of 100 beside other rows", milliseconds, []contender{
-			{"none", 0, beside(ackedRows, false)},
-			{"acked", crowd, beside(ackedRows, false)},
-			{"delayed", crowd, beside(delayedRows, false)},
-			{"none, ordered", 0, beside(blockedRows, true)},
-			{"blocked, ordered", crowd, beside(blockedRows, true)},
-		}, []target{{"acked", "none", 1.5}, {"delayed", "none", 1.5}, {"blocked, ordered", "none, ordered", 1.5}}},
+			on(nameOurs, 300_000, ours{}.open, drain),
+			on(nameOrdered, 300_000, manyKeys.open, drain),
+			on(large, 300_000, ours{config: outbox.Config{BatchSize: 2000}}.open, drain),
+			on(held, 300_000, ours{}.open, drainHeld),
+			on(orderedHeld, 300_000, manyKeys.open, drainHeld),
+			on(nameMillTuned, 100_000, openWatermill, drain),
+			on(nameRiverTuned, 30_000, openRiver, drain),
+			on(nameFloor, 80_000, openFloor, drain),
+			on(bare, 300_000, openBareSelect, drain),
+		}, []target{
+			atLeast(2, nameOurs, nameMillTuned), atLeast(4, nameOurs, nameMillTuned),
+			atLeast(2, nameOrdered, nameMillTuned), atLeast(3, nameOrdered, nameMillTuned),
+			atLeast(0.25, large, bare), atLeast(flat, held, nameOurs), atLeast(flat, orderedHeld, nameOrdered),
+		}},
 		{"backlog", "Drain ten times the backlog", perSecond, []contender{
-			{"patrolsync, 1×", backlog, onPostgres(ours{}.open, drainWeighed)},
-			{"patrolsync, 10×", 10 * backlog, onPostgres(ours{}.open, drainWeighed)},
-		}, []target{{"patrolsync, 10×", "patrolsync, 1×", 0.91}}}, // At that rate, it takes 11 times as long.
+			on("1×", 200_000, ours{}.open, drain),
+			once(on("10×", 2_000_000, ours{}.open, drain)),
+		}, []target{atLeast(flat, "10×", "1×")}},
+		// The longer backlog has ten times the keys, so that its batches are no larger.
+		path("perkey", "Drain with PerKey", 20_000, perKey(n(1000)), perKey(n(10_000))),
+		path("failing", "Drain with a tenth failing once", 50_000, ours{failing: true}, ours{failing: true}),
+		path("hotkeys", "Drain ten hot keys in order", 50_000, ordered(dealt(10)), ordered(dealt(10))),
+		{"crowd", "Drain in order beside messages that wait", perSecond, []contender{
+			on("none", 100_000, manyKeys.open, drain),
+			once(on("delayed", 100_000, manyKeys.beside(n(200_000), delayed), drain)),
+			once(on("blocked", 100_000, manyKeys.beside(n(200_000), blocked), drain)),
+		}, []target{atLeast(flat, "delayed", "none"), atLeast(flat, "blocked", "none")}},
 		{"replicas", "Drain with replicas", perSecond, []contender{
-			{"1 replica", backlog / 2, onPostgres(ours{}.open, drain)},
-			{"3 replicas", backlog / 2, onPostgres(ours{replicas: 3}.open, drain)},
-			{"1 replica, 50 ms handler", backlog / 5, onPostgres(ours{delay: slowHandler}.open, drain)},
-			{"3 replicas, 50 ms handler", backlog / 5, onPostgres(ours{delay: slowHandler, replicas: 3}.open, drain)},
+			on("1 replica", 200_000, ours{}.open, drain),
+			on(replicas, 200_000, ours{replicas: 3}.open, drain),
+			on("1 replica, 50 ms handler", 8000, ours{delay: slowHandler}.open, drain),
+			on(slowThree, 24_000, ours{delay: slowHandler, replicas: 3}.open, drain),
+		}, []target{noSlower(replicas), noSlower(slowThree)}},
+		{"together", "Producers and a worker together", perSecond, []contender{
+			on(nameOurs, 50_000, ours{}.open, together),
+			on(nameMillTuned, 50_000, openWatermill, together),
+			on(nameRiverTuned, 15_000, openRiver, together),
+		}, []target{atLeast(1, nameOurs, nameMillTuned), {of: nameOurs, bound: 700, most: true, column: walColumn}}},
+		{"enqueue", "Enqueue, 8 callers", perSecond, []contender{
+			on(nameOurs, 12_000, ours{}.open, enqueueEach),
+			on(nameWatermill, 12_000, openWatermill, enqueueEach),
+			on(nameRiver, 6000, openRiver, enqueueEach),
+			on(nameFloor, 12_000, openFloor, enqueueEach),
+		}, []target{atLeast(0.9, nameOurs, nameFloor)}},
+		{"bulk", "Bulk enqueue", perSecond, []contender{
+			on(nameOurs, 200_000, ours{}.open, enqueueBulk),
+			on(nameWatermill, 150_000, openWatermill, enqueueBulk),
+			on(nameRiver, 50_000, openRiver, enqueueBulk),
+			on(nameFloor, 200_000, openFloor, enqueueBulk),
+		}, []target{atLeast(1.5, nameOurs, nameWatermill)}},
+		{"latency", "Commit to handler when idle, p99", milliseconds, []contender{
+			on(nameOurs, 300, ours{}.open, latency),
+			on(nameRiverTuned, 300, openRiver, latency),
+			on(nameMillTuned, 100, openWatermill, latency),
+		}, []target{
+			{of: nameOurs, to: nameRiverTuned, bound: 1, most: true},
+			{of: nameOurs, to: nameRiverTuned, bound: 1, most: true, column: p50Column},
+		}},
+		{"sqlite", "Drain on SQLite", perSecond, []contender{
+			{name: nameOurs, messages: n(150_000), trial: onSQLite(ours{}.openSQLite)},
+			{name: nameFloor, messages: n(100_000), trial: onSQLite(openSQLiteFloor)},
+		}, []target{atLeast(1.5, nameOurs, nameFloor)}},
+		{"shapes", "Drain other payloads and keys", perSecond, []contender{
+			on("patrolsync, Zipf keys in order", 50_000, ordered(zipf).open, drain),
+			on("patrolsync, one priority", 50_000, ours{shape: prioritised(1)}.open, drain),
+			on("patrolsync, five priorities", 50_000, ours{shape: prioritised(5)}.open, drain),
+			on("patrolsync, 4 kB", 20_000, padded(4000, ours{shape: described}.open), drain),
+			on("Watermill, tuned, 4 kB", 10_000, padded(4000, openWatermill), drain),
+			on("patrolsync, 64 kB", 2000, padded(64_000, ours{shape: described}.open), drain),
+			on("Watermill, tuned, 64 kB", 1000, padded(64_000, openWatermill), drain),
+		}, nil},
+		{"relay", "Drain through the relay", perSecond, []contender{
+			on("to HTTP", 100_000, openHTTPRelay, drainApart),
+			on("to NATS JetStream", 40_000, openNATSRelay, drainApart),
 		}, nil},
 	}
-}
-
-// measure interleaves the contenders, and starts each round one further on, so
-// that a slow period of the machine does not fall on one of them alone.
-func (s scenario) measure(ctx context.Context, l *lab, rounds int, log io.Writer) (result, error) {
-	trials := make([]trial, len(s.contenders))
-	for i, c := range s.contenders {
-		t, release, err := c.prepare(ctx, l, c.messages)
-		if err != nil {
-			return result{}, fmt.Errorf("prepare %s, %s: %w", s.name, c.name, err)
-		}
-		defer release()
-		trials[i] = t
-	}
-	r := result{scenario: s, samples: make([][]sample, len(trials))}
-	for round := range s.rounds(rounds) {
-		for turn := range trials {
-			i := (round + turn) % len(trials)
-			got, err := trials[i](ctx)
-			if err != nil {
-				return r, fmt.Errorf("%s, %s: %w", s.name, s.contenders[i].name, err)
-			}
-			r.samples[i] = append(r.samples[i], got)
-			fmt.Fprintf(log, "%s, round %d, %s: %s\n", s.name, round+1, s.contenders[i].name, s.unit.format(got.value))
-		}
-	}
-	r.load = loadAverage()
-	return r, nil
-}
-
-func (s scenario) rounds(asked int) int {
-	switch s.name {
-	case "pages": // One round takes minutes, and its count of pages does not depend on the machine's speed.
-		return 1
-	case "enqueue1", "enqueue8", "sqlite": // A trial is over in two seconds, so one slow moment can decide it.
-		return 2*asked + 1
-	}
-	return asked
-}
-
-func (s scenario) index(name string) int {
-	return slices.IndexFunc(s.contenders, func(c contender) bool { return c.name == name })
 }

@@ -13,27 +13,23 @@ import (
 
 // onSQLite drains a new file in each trial. Every contender gets the driver and
 // the settings of sqlstore.Open, and open gives it its backlog.
-func onSQLite(open func(ctx context.Context, db *sql.DB, messages int) (consumer, error)) preparer {
-	return func(_ context.Context, l *lab, messages int) (trial, func(), error) {
-		return func(ctx context.Context) (s sample, err error) {
-			ctx, cancel := context.WithTimeout(ctx, patience)
-			defer cancel()
-			dir, err := os.MkdirTemp("", "patrolsync-bench-")
-			if err != nil {
-				return s, err
-			}
-			defer os.RemoveAll(dir)
-			db, err := sqlstore.Open(ctx, "sqlite:"+filepath.Join(dir, "bench.db"))
-			if err != nil {
-				return s, err
-			}
-			defer db.Close()
-			c, err := open(ctx, db, messages)
-			if err != nil {
-				return s, err
-			}
-			return timedDrain(ctx, l, c, messages)
-		}, func() {}, nil
+func onSQLite(open func(ctx context.Context, db *sql.DB, messages int) (consumer, error)) trial {
+	return func(ctx context.Context, l *lab, messages int) (s sample, err error) {
+		dir, err := os.MkdirTemp(l.dir, "sqlite-")
+		if err != nil {
+			return s, err
+		}
+		defer os.RemoveAll(dir)
+		db, err := sqlstore.Open(ctx, "sqlite:"+filepath.Join(dir, "bench.db"))
+		if err != nil {
+			return s, err
+		}
+		defer db.Close()
+		c, err := open(ctx, db, messages)
+		if err != nil {
+			return s, err
+		}
+		return timedDrain(ctx, l, c, messages)
 	}
 }
 

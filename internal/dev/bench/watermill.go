@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	millsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
@@ -10,25 +9,17 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// millSettings is how a run departs from the defaults of Watermill's SQL Pub/Sub.
-type millSettings struct {
-	batch int
-	poll  time.Duration
-}
-
-// tunedMill fetches and polls as tunedRiver does.
-var tunedMill = millSettings{batch: tunedRiver.workers, poll: tunedRiver.poll}
-
 type millQueue struct {
 	d          *database
 	schema     millsql.DefaultPostgreSQLSchema
 	subscriber *millsql.Subscriber
 }
 
-func (s millSettings) open(_ context.Context, d *database) (_ queue, err error) {
-	q := &millQueue{d: d, schema: millsql.DefaultPostgreSQLSchema{SubscribeBatchSize: s.batch}}
+// openWatermill fetches and polls as River does here.
+func openWatermill(_ context.Context, d *database) (_ queue, err error) {
+	q := &millQueue{d: d, schema: millsql.DefaultPostgreSQLSchema{SubscribeBatchSize: riverWorkers}}
 	q.subscriber, err = millsql.NewSubscriber(millsql.BeginnerFromPgx(d.Pool), millsql.SubscriberConfig{
-		SchemaAdapter: q.schema, OffsetsAdapter: millsql.DefaultPostgreSQLOffsetsAdapter{}, PollInterval: s.poll,
+		SchemaAdapter: q.schema, OffsetsAdapter: millsql.DefaultPostgreSQLOffsetsAdapter{}, PollInterval: riverPoll,
 	}, watermill.NopLogger{})
 	if err != nil {
 		return nil, err

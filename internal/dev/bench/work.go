@@ -1,15 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"runtime/metrics"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -19,28 +16,17 @@ import (
 
 const (
 	topic = "bench"
-	// patience bounds one trial.
-	patience = 10 * time.Minute
+	// producers is how many callers enqueue at once.
+	producers = 8
 	// bulkPart is how many messages one call of a bulk enqueue gets.
 	bulkPart = 10_000
 )
-
-// filler makes a payload 200 bytes long.
-var filler = strings.Repeat("x", 200-len(`{"n":"0000000000","data":""}`))
-
-func payload(n int) []byte { return fmt.Appendf(nil, `{"n":"%010d","data":"%s"}`, n, filler) }
-
-// numberOf allows for the spaces that jsonb adds.
-func numberOf(payload []byte) int {
-	n, _ := strconv.Atoi(string(payload[bytes.IndexAny(payload, "0123456789"):][:10])) // payload wrote it.
-	return n
-}
 
 // A consumer delivers a backlog.
 type consumer interface {
 	// consume calls handle with each payload, and acks it, until ctx ends.
 	consume(ctx context.Context, handle func(payload []byte)) error
-	// drained reports whether the database holds an ack for every message.
+	// drained reports whether the database holds an ack for every message. It is asked once handle has had them all.
 	drained(ctx context.Context) (bool, error)
 }
 
@@ -56,33 +42,34 @@ type (
 	// An opener makes a queue, and closes it when ctx ends.
 	opener   func(ctx context.Context, d *database) (queue, error)
 	workload func(ctx context.Context, d *database, q queue, messages int) (sample, error)
-	preparer = func(ctx context.Context, l *lab, messages int) (trial, func(), error)
 )
 
 // onPostgres gives each trial a new database, and checks that it stored what it was asked to.
-func onPostgres(open opener, work workload) preparer {
-	return func(_ context.Context, l *lab, messages int) (trial, func(), error) {
-		return func(ctx context.Context) (s sample, err error) {
-			d, err := l.newDatabase(ctx)
-			if err != nil {
-				return s, err
-			}
-			defer d.drop()
-			ctx, cancel := context.WithTimeout(ctx, patience)
-			defer cancel()
-			q, err := open(ctx, d)
-			if err != nil {
-				return s, err
-			}
-			if s, err = work(ctx, d, q, messages); err != nil {
-				return s, err
-			}
-			var stored int
-			if err = d.QueryRow(ctx, "SELECT count(*) FROM "+q.table()).Scan(&stored); err == nil && stored != messages {
-				err = fmt.Errorf("%d messages were stored, of %d", stored, messages)
-			}
+func onPostgres(open opener, work workload) trial {
+	return func(ctx context.Context, l *lab, messages int) (s sample, err error) {
+		d, err := l.newDatabase(ctx)
+		if err != nil {
 			return s, err
-		}, func() {}, nil
+		}
+		defer d.drop()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		q, err := open(ctx, d)
+		if err != nil {
+			return s, err
+		}
+		var before, after int
+		count := "SELECT count(*) FROM " + q.table()
+		if err := d.QueryRow(ctx, count).Scan(&before); err != nil {
+			return s, err
+		}
+		if s, err = work(ctx, d, q, messages); err != nil {
+			return s, err
+		}
+		if err = d.QueryRow(ctx, count).Scan(&after); err == nil && after-before != messages {
+			err = fmt.Errorf("%d messages were stored, of %d", after-before, messages)
+		}
+		return s, err
 	}
 }
 
@@ -122,27 +109,48 @@ func inParts(first, end int, f func(payloads [][]byte) error) error {
 	return nil
 }
 
-// enqueueEach gives each message a transaction: BEGIN, the contender's call, COMMIT.
-func enqueueEach(callers int) workload {
-	return func(ctx context.Context, d *database, q queue, messages int) (sample, error) {
-		send := func(first, end int) error {
-			var group errgroup.Group
-			for caller := range callers {
-				group.Go(func() (err error) {
-					for n := first + caller; n < end && err == nil; n += callers {
-						err = load(ctx, d, q, n, n+1)
-					}
-					return err
-				})
+// produce has several callers enqueue the messages from first up to end, with size of them in each transaction.
+func produce(ctx context.Context, d *database, q queue, first, end, size int) error {
+	var group errgroup.Group
+	for caller := range producers {
+		group.Go(func() (err error) {
+			for n := first + caller*size; n < end && err == nil; n += producers * size {
+				err = load(ctx, d, q, n, min(n+size, end))
 			}
-			return group.Wait()
-		}
-		warm := messages / 10
-		if err := send(0, warm); err != nil {
-			return sample{}, err
-		}
-		return d.lab.timed(ctx, messages-warm, func() error { return send(warm, messages) })
+			return err
+		})
 	}
+	return group.Wait()
+}
+
+// enqueueEach gives each message a transaction: BEGIN, the contender's call, COMMIT.
+func enqueueEach(ctx context.Context, d *database, q queue, messages int) (sample, error) {
+	warm := messages / 10
+	if err := produce(ctx, d, q, 0, warm, 1); err != nil {
+		return sample{}, err
+	}
+	return d.lab.timed(ctx, messages-warm, func() error { return produce(ctx, d, q, warm, messages, 1) })
+}
+
+// together times producers and a running consumer until the last ack, and counts the WAL that they write.
+func together(ctx context.Context, d *database, q queue, messages int) (s sample, err error) {
+	var start string
+	if err := d.QueryRow(ctx, "SELECT pg_current_wal_insert_lsn()::text").Scan(&start); err != nil {
+		return s, err
+	}
+	run := startConsuming(ctx, q, messages, func([]byte) {})
+	defer func() { err = errors.Join(err, run.stop()) }()
+	s, err = d.lab.timed(ctx, messages, func() error {
+		if err := produce(ctx, d, q, 0, messages, 10); err != nil {
+			return err
+		}
+		return run.wait()
+	})
+	if err != nil {
+		return s, err
+	}
+	err = d.QueryRow(ctx, "SELECT (pg_current_wal_insert_lsn() - $1::pg_lsn)::float8 / $2", start, messages).Scan(&s.wal)
+	return s, err
 }
 
 func enqueueBulk(ctx context.Context, d *database, q queue, messages int) (sample, error) {
@@ -163,67 +171,70 @@ func drain(ctx context.Context, d *database, q queue, messages int) (sample, err
 	return timedDrain(ctx, d.lab, q, messages)
 }
 
-// drainWeighed also watches the live heap, of which the harness holds a constant part.
-func drainWeighed(ctx context.Context, d *database, q queue, messages int) (sample, error) {
+// drainHeld keeps vacuum back during the drain, as pg_dump does.
+func drainHeld(ctx context.Context, d *database, q queue, messages int) (sample, error) {
 	if err := fill(ctx, d, q, messages); err != nil {
 		return sample{}, err
 	}
+	conn, err := pgx.Connect(ctx, d.url)
+	if err != nil {
+		return sample{}, err
+	}
+	defer conn.Close(ctx)
+	if _, err := conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class"); err != nil {
+		return sample{}, err
+	}
+	return timedDrain(ctx, d.lab, q, messages)
+}
+
+// drainApart keeps only the rate, for a consumer whose processor time and heap are another process's.
+func drainApart(ctx context.Context, d *database, q queue, messages int) (sample, error) {
+	s, err := drain(ctx, d, q, messages)
+	return sample{value: s.value}, err
+}
+
+// watchHeap samples the live heap until peak is called, which returns the most that it saw, in MiB.
+func watchHeap() (peak func() float64) {
 	runtime.GC()
 	runtime.GC() // The second empties the pools that the load filled.
-	done, peak := make(chan struct{}), make(chan uint64)
+	result := make(chan uint64)
 	go func() {
 		live, most := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
 		for {
 			metrics.Read(live)
 			most = max(most, live[0].Value.Uint64())
 			select {
-			case <-done:
-				peak <- most
+			case result <- most:
 				return
 			case <-time.After(20 * time.Millisecond):
 			}
 		}
 	}()
-	s, err := timedDrain(ctx, d.lab, q, messages)
-	close(done)
-	s.heap = float64(<-peak) / (1 << 20)
-	return s, err
+	return func() float64 { return float64(<-result) / (1 << 20) }
 }
 
 // timedDrain times a consumer from its start until its last ack is in the database.
 func timedDrain(ctx context.Context, l *lab, c consumer, messages int) (sample, error) {
-	var (
-		run     *consumption
-		handled atomic.Int64
-		every   = int64(max(1, messages/timelinePoints))
-		reached = make([]time.Duration, int64(messages)/every+1)
-	)
+	var run *consumption
+	peak := watchHeap()
 	s, err := l.timed(ctx, messages, func() error {
-		start := time.Now()
-		run = startConsuming(ctx, c, messages, func([]byte) {
-			if n := handled.Add(1); n%every == 0 && n <= int64(messages) {
-				reached[n/every] = time.Since(start)
-			}
-		})
+		run = startConsuming(ctx, c, messages, func([]byte) {})
 		return run.wait()
 	})
-	if run != nil {
+	if s.heap = peak(); run != nil {
 		err = errors.Join(err, run.stop())
-	}
-	for i := 1; i < len(reached) && err == nil; i++ {
-		s.timeline = append(s.timeline, point{reached[i].Seconds(), float64(every) / max(time.Microsecond, reached[i]-reached[i-1]).Seconds()})
 	}
 	return s, err
 }
 
-// latency sends messages 10 to 30 ms apart, and times each from just before its COMMIT.
+// latency sends messages 5 to 15 ms apart, and times each from just before its COMMIT.
 func latency(ctx context.Context, d *database, q queue, messages int) (s sample, err error) {
 	start, sent, handled := time.Now(), make([]time.Duration, messages), make([]time.Duration, messages)
 	run := startConsuming(ctx, q, messages, func(payload []byte) { handled[numberOf(payload)] = time.Since(start) })
 	defer func() { err = errors.Join(err, run.stop()) }()
 	gaps := rand.New(rand.NewPCG(1, 2))
 	for n := range messages {
-		time.Sleep(10*time.Millisecond + time.Duration(gaps.Int64N(int64(20*time.Millisecond))))
+		time.Sleep(5*time.Millisecond + time.Duration(gaps.Int64N(int64(10*time.Millisecond))))
 		err := pgx.BeginFunc(ctx, d, func(tx pgx.Tx) error {
 			defer func() { sent[n] = time.Since(start) }()
 			return q.enqueue(ctx, tx, payload(n))
