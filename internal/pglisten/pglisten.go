@@ -6,11 +6,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/pgpool"
@@ -40,8 +40,8 @@ type Listener struct{ pooled atomic.Bool }
 // After [ErrPooler], and with a driver other than pgx, it only calls ready every
 // few seconds, and tries again after some minutes.
 //
-// withConn lends a connection of the pool, whose settings are copied. One that was
-// taken from a small pool for good could starve its other users.
+// withConn lends a connection of the pool, whose settings are copied. Listening
+// never holds a place in the pool, which could starve the other users of a small one.
 func (l *Listener) Listen(ctx context.Context, withConn func(context.Context, func(*pgx.Conn) error) error,
 	channel string, ready func(), notify func(payload string),
 ) error {
@@ -52,15 +52,7 @@ func (l *Listener) Listen(ctx context.Context, withConn func(context.Context, fu
 				return err
 			}
 		}
-		var cfg *pgx.ConnConfig
-		borrowing, cancel := context.WithTimeout(ctx, timeout)
-		err := withConn(borrowing, func(conn *pgx.Conn) error {
-			cfg = conn.Config()
-			return nil
-		})
-		if cancel(); err == nil {
-			err = listen(ctx, cfg, channel, ready, notify)
-		}
+		err := listen(ctx, withConn, channel, ready, notify)
 		if !errors.Is(err, pgpool.ErrNotPgx) {
 			l.pooled.Store(errors.Is(err, ErrPooler))
 			return err
@@ -68,23 +60,23 @@ func (l *Listener) Listen(ctx context.Context, withConn func(context.Context, fu
 	}
 }
 
-func listen(ctx context.Context, cfg *pgx.ConnConfig, channel string, ready func(), notify func(payload string)) error {
-	conn, err := connect(ctx, cfg)
+func listen(ctx context.Context, lend lender, channel string, ready func(), notify func(payload string)) error {
+	s, err := open(ctx, lend)
 	if err != nil {
 		return err
 	}
-	defer hangUp(ctx, conn)
-	if err := subscribe(ctx, cfg, conn, channel); err != nil {
+	defer s.hangUp(ctx)
+	if err := s.subscribe(ctx, lend, channel); err != nil {
 		return err
 	}
 	ready()
 	for {
-		n, err := wait(ctx, conn, checkAfter)
+		n, err := s.wait(ctx, checkAfter)
 		switch {
 		case err != nil:
 			return err
 		case n == nil:
-			if err := checkWritable(ctx, conn); err != nil {
+			if err := s.checkWritable(ctx); err != nil {
 				return err
 			}
 		case n.Channel == channel:
@@ -93,54 +85,38 @@ func listen(ctx context.Context, cfg *pgx.ConnConfig, channel string, ready func
 	}
 }
 
-func connect(ctx context.Context, cfg *pgx.ConnConfig) (*pgx.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, max(timeout, cfg.ConnectTimeout))
-	defer cancel()
-	cfg = cfg.Copy()
-	cfg.OnNotification = nil // The copy would deliver to the connection that it came from.
-	cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
-	cfg.RuntimeParams["client_encoding"] = "UTF8"
-	return pgx.ConnectConfig(ctx, cfg)
-}
-
-func hangUp(ctx context.Context, conn *pgx.Conn) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = conn.Close(ctx)
-}
-
-func subscribe(ctx context.Context, cfg *pgx.ConnConfig, conn *pgx.Conn, channel string) error {
+func (s *session) subscribe(ctx context.Context, lend lender, channel string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
-	pooled, err := pgpool.Pooled(ctx, conn)
-	if err == nil && pooled {
-		err = checkDelivery(ctx, cfg, conn)
+	pid, err := s.run(ctx, "SELECT pg_backend_pid()")
+	if err == nil && pid != fmt.Sprint(s.conn.PID()) { // A pooler makes up the process id that it gives a client.
+		err = s.checkDelivery(ctx, lend)
 	}
 	if err == nil {
-		_, err = conn.Exec(ctx, "LISTEN "+pgx.Identifier{channel}.Sanitize())
+		_, err = s.run(ctx, "LISTEN "+pgx.Identifier{channel}.Sanitize())
 	}
 	return err
 }
 
-// checkDelivery sends conn a notification from a second connection. A pooler in
+// checkDelivery sends s a notification from a second connection. A pooler in
 // transaction mode accepts LISTEN, and then drops what arrives.
-func checkDelivery(ctx context.Context, cfg *pgx.ConnConfig, conn *pgx.Conn) error {
-	sender, err := connect(ctx, cfg)
+func (s *session) checkDelivery(ctx context.Context, lend lender) error {
+	sender, err := open(ctx, lend)
 	if err != nil {
 		return err
 	}
-	defer hangUp(ctx, sender)
+	defer sender.hangUp(ctx)
 	// The channel is always the same, since a pooler's server connections stay subscribed to it.
 	const channel = "patrolsync_probe"
-	if _, err := conn.Exec(ctx, "LISTEN "+channel); err != nil {
+	if _, err := s.run(ctx, "LISTEN "+channel); err != nil {
 		return err
 	}
 	probe := rand.Text()
-	if _, err := sender.Exec(ctx, "SELECT pg_notify($1, $2)", channel, probe); err != nil {
+	if _, err := sender.run(ctx, "NOTIFY "+channel+", '"+probe+"'"); err != nil {
 		return err
 	}
 	for {
-		switch n, err := wait(ctx, conn, 2*time.Second); {
+		switch n, err := s.wait(ctx, 2*time.Second); {
 		case err != nil:
 			return err
 		case n == nil:
@@ -151,25 +127,11 @@ func checkDelivery(ctx context.Context, cfg *pgx.ConnConfig, conn *pgx.Conn) err
 	}
 }
 
-// wait returns nil if nothing arrives in time.
-func wait(ctx context.Context, conn *pgx.Conn, limit time.Duration) (*pgconn.Notification, error) {
-	waiting, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	n, err := conn.WaitForNotification(waiting)
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err != nil && waiting.Err() != nil && !conn.IsClosed():
-		return n, nil
-	}
-	return n, err
-}
-
 // checkWritable fails on a server that a failover has left behind, where nobody will notify again.
-func checkWritable(ctx context.Context, conn *pgx.Conn) error {
+func (s *session) checkWritable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if !pgpool.Writable(ctx, conn) {
+	if readOnly, err := s.run(ctx, "SHOW transaction_read_only"); err != nil || readOnly != "off" {
 		return errors.New("the listening connection is silent or read-only")
 	}
 	return nil
