@@ -11,6 +11,8 @@ const (
 	Goose Format = "goose"
 	// GolangMigrate is an up file for golang-migrate, which runs it as one transaction.
 	GolangMigrate Format = "golang-migrate"
+	// GolangMigrateDown is its down file. Without one, golang-migrate goes down a version and does nothing.
+	GolangMigrateDown Format = "golang-migrate-down"
 )
 
 // createSchema creates the one schema that the search path names. IF NOT EXISTS
@@ -42,4 +44,25 @@ func (f Format) Wrap(script, namespace string, upgrade bool) string {
 		return "BEGIN;\n" + script + "COMMIT;\n"
 	}
 	return script
+}
+
+const noDowngrade = "the outbox has no downgrade, since that would delete messages: restore a backup instead"
+
+// refusals fail with noDowngrade. SQLite can raise an error only in a trigger or a constraint.
+var refusals = map[Dialect]string{
+	Postgres: "DO $$ BEGIN RAISE '" + noDowngrade + "'; END $$;\n",
+	SQLite: "CREATE TEMP TABLE IF NOT EXISTS patrolsync_down (refused CONSTRAINT " + Quote(noDowngrade) + " CHECK (false));\n" +
+		"INSERT INTO patrolsync_down VALUES (1);\n",
+}
+
+// File is [Format.Wrap] with the way down, for a tool that has one. That refuses: a tool takes
+// a missing one for a success, and its next way up fails on the tables that are still there.
+func (f Format) File(d Dialect, script, namespace string, upgrade bool) string {
+	switch f {
+	case Goose:
+		return f.Wrap(script, namespace, upgrade) + "\n-- +goose Down\n-- +goose StatementBegin\n" + refusals[d] + "-- +goose StatementEnd\n"
+	case GolangMigrateDown:
+		return refusals[d]
+	}
+	return f.Wrap(script, namespace, upgrade)
 }

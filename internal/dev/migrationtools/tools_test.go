@@ -27,18 +27,24 @@ import (
 // A tool applies one file to a database.
 type tool func(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte)
 
-func withGoose(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) {
+func newGoose(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) *goose.Provider {
 	t.Helper()
 	dialects := map[migrate.Dialect]goose.Dialect{migrate.Postgres: goose.DialectPostgres, migrate.SQLite: goose.DialectSQLite3}
 	provider, err := goose.NewProvider(dialects[dialect], db, fstest.MapFS{"1_outbox.sql": {Data: file}})
 	require.NoError(t, err)
-	_, err = provider.Up(t.Context())
+	return provider
+}
+
+func withGoose(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) {
+	t.Helper()
+	_, err := newGoose(t, db, dialect, file).Up(t.Context())
 	require.NoError(t, err)
 }
 
-func withGolangMigrate(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) {
+func newGolangMigrate(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) *golangmigrate.Migrate {
 	t.Helper()
-	source, err := iofs.New(fstest.MapFS{"1_outbox.up.sql": {Data: file}}, ".")
+	down := []byte(migrate.GolangMigrateDown.File(dialect, string(file), "", false))
+	source, err := iofs.New(fstest.MapFS{"1_outbox.up.sql": {Data: file}, "1_outbox.down.sql": {Data: down}}, ".")
 	require.NoError(t, err)
 	var target database.Driver
 	if dialect == migrate.Postgres {
@@ -50,7 +56,12 @@ func withGolangMigrate(t *testing.T, db *sql.DB, dialect migrate.Dialect, file [
 	migrator, err := golangmigrate.NewWithInstance("iofs", source, string(dialect), target)
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = migrator.Close() })
-	require.NoError(t, migrator.Up())
+	return migrator
+}
+
+func withGolangMigrate(t *testing.T, db *sql.DB, dialect migrate.Dialect, file []byte) {
+	t.Helper()
+	require.NoError(t, newGolangMigrate(t, db, dialect, file).Up())
 }
 
 func asItIs(t *testing.T, db *sql.DB, _ migrate.Dialect, file []byte) {
@@ -95,10 +106,43 @@ func TestEachToolTakesItsFormatFromEachVersion(t *testing.T) {
 					}
 					steps, err := script(from)
 					require.NoError(t, err)
-					apply(t, db, place.dialect, []byte(format.Wrap(steps, place.schema, from > 0)))
+					apply(t, db, place.dialect, []byte(format.File(place.dialect, steps, place.schema, from > 0)))
 					requireLatest(t, db, place.dialect, place.schema)
 				})
 			}
+		}
+	}
+}
+
+func TestTheWayDownRefusesAndLeavesTheOutboxWhole(t *testing.T) {
+	for _, format := range []migrate.Format{migrate.Goose, migrate.GolangMigrate} {
+		for dialect, script := range map[migrate.Dialect]func(int) (string, error){migrate.Postgres: pgstore.Script, migrate.SQLite: sqlitestore.Script} {
+			t.Run(fmt.Sprint(format, " on ", dialect), func(t *testing.T) {
+				t.Parallel()
+				url := testenv.SQLiteURL(t)
+				if dialect == migrate.Postgres {
+					url = testenv.PostgresDatabase(t, "")
+				}
+				db := testenv.Open(t, url)
+				steps, err := script(0)
+				require.NoError(t, err)
+				file := []byte(format.File(dialect, steps, "", false))
+				var refusal error
+				if format == migrate.Goose {
+					withGoose(t, db, dialect, file)
+					_, refusal = newGoose(t, db, dialect, file).Down(t.Context())
+					withGoose(t, db, dialect, file)
+				} else {
+					migrator := newGolangMigrate(t, db, dialect, file)
+					require.NoError(t, migrator.Up())
+					refusal = migrator.Down()
+					require.NoError(t, migrator.Force(1))
+					require.ErrorIs(t, migrator.Up(), golangmigrate.ErrNoChange)
+				}
+				require.ErrorContains(t, refusal, "the outbox has no downgrade")
+				require.Less(t, len(refusal.Error()), 500)
+				requireLatest(t, db, dialect, "")
+			})
 		}
 	}
 }

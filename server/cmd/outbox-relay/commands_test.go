@@ -84,6 +84,11 @@ func TestTheSchemaWorksAsPlainSQL(t *testing.T) {
 		r.must("enqueue", "forward", "1")
 		r.must("migrate")
 		require.Regexp(t, `\nforward +1 `, r.must("status"))
+
+		down := r.must("schema", dialect, "--format", "golang-migrate-down")
+		require.Contains(t, r.must("schema", dialect, "--format", "goose"), "-- +goose Down\n-- +goose StatementBegin\n"+down)
+		_, err = r.db.ExecContext(t.Context(), down)
+		require.ErrorContains(t, err, "the outbox has no downgrade")
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 type schemaCommand struct {
 	Dialect string         `arg:"" enum:"postgres,sqlite" help:"postgres or sqlite."`
 	From    int            `help:"The version that the database has, as patrolsync_schema gives it for outbox. 0 is an empty database."`
-	Format  migrate.Format `default:"sql" enum:"sql,goose,golang-migrate" help:"sql, goose or golang-migrate."`
+	Format  migrate.Format `default:"sql" enum:"sql,goose,golang-migrate,golang-migrate-down" help:"sql, goose, golang-migrate or golang-migrate-down."`
 	Schema  string         `env:"OUTBOX_SCHEMA" help:"The Postgres schema of the outbox. By default the search path decides."`
 }
 
@@ -33,6 +33,6 @@ func (c *schemaCommand) Run(console Console) error {
 	if c.From == 0 && namespace == "" {
 		script = whole() // It has the locker's table too, which is found only by the search path.
 	}
-	_, err = fmt.Fprint(console.Out, c.Format.Wrap(script, namespace, c.From > 0))
+	_, err = fmt.Fprint(console.Out, c.Format.File(migrate.Dialect(c.Dialect), script, namespace, c.From > 0))
 	return err
 }
