@@ -31,6 +31,9 @@ func (s Schema) Migrate(ctx context.Context, db *sql.DB, d Dialect) error {
 	for warned := false; ; warned = true {
 		err := s.attempt(ctx, db, d)
 		if err == nil {
+			err = s.warnOfInherited(ctx, db, d)
+		}
+		if err == nil {
 			return nil
 		}
 		if !lockedOut(err) {
@@ -56,7 +59,11 @@ func lockedOut(err error) bool {
 
 func (s Schema) attempt(ctx context.Context, db *sql.DB, d Dialect) error {
 	// Most starts have nothing to do, and need not wait for another package's migration.
-	if script, err := s.pending(ctx, db, d); err != nil || script == "" {
+	all, err := s.Versions(ctx, db, d)
+	if err != nil {
+		return err
+	}
+	if script, err := s.pending(all, d); err != nil || script == "" {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, longest)
@@ -80,14 +87,33 @@ func (s Schema) attempt(ctx context.Context, db *sql.DB, d Dialect) error {
 		// caller's pool may not begin with it. This fails harmlessly on an empty database.
 		_, _ = tx.ExecContext(ctx, "DELETE FROM patrolsync_schema WHERE false")
 	}
-	script, err := s.pending(ctx, tx, d)
-	if err != nil || script == "" {
+	if all, err = s.Versions(ctx, tx, d); err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, script); err != nil {
+	if all != nil && all[s.Name] == 0 {
+		if all[s.Name], err = s.adopt(ctx, tx, d); err != nil {
+			return err
+		}
+	}
+	script, err := s.pending(all, d)
+	if err != nil {
 		return err
+	}
+	if script != "" {
+		if _, err := tx.ExecContext(ctx, script); err != nil {
+			return err
+		}
 	}
 	return tx.Commit()
+}
+
+// adopt records the version of tables that exist without their row, and returns it.
+func (s Schema) adopt(ctx context.Context, tx *sql.Tx, d Dialect) (int, error) {
+	version, err := s.recognise(ctx, tx, d)
+	if version > 0 {
+		_, err = tx.ExecContext(ctx, record(s.Name, version))
+	}
+	return version, err
 }
 
 // enter waits for its turn, and then points tx at the tables' schema, which it creates if it was named.
@@ -114,12 +140,8 @@ func (s Schema) enter(ctx context.Context, tx *sql.Tx) (namespace string, err er
 	return namespace, err
 }
 
-// pending returns the script that the database lacks, or "".
-func (s Schema) pending(ctx context.Context, db Querier, d Dialect) (string, error) {
-	all, err := s.Versions(ctx, db, d)
-	if err != nil {
-		return "", err
-	}
+// pending returns the script that a database with these versions lacks, or "".
+func (s Schema) pending(all map[string]int, d Dialect) (string, error) {
 	if err := s.Check(all[s.Name], d); errors.Is(err, ErrNewerSchema) || err == nil && all[s.FunctionsName()] >= s.Functions {
 		return "", err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 )
 
@@ -79,7 +80,7 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 	}
 	records := record(s.Name, len(names))
 	names = names[from:]
-	if whole := s.glob("schema." + string(d) + ".sql"); from == 0 && len(whole) > 0 {
+	if whole := s.whole(d); from == 0 && len(whole) > 0 {
 		names = whole
 	}
 	if s.Functions > 0 {
@@ -89,21 +90,46 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 	if len(names) == 0 {
 		return "", nil // Recording the version would make older tables pass for the latest.
 	}
-	var parts []string
-	if from == 0 {
-		parts = append(parts, createVersions)
-	} else if d == Postgres {
-		parts = append(parts, fmt.Sprintf(checkStart, s.Name, from))
+	parts, err := s.read(names)
+	if err != nil {
+		return "", err
 	}
-	for _, name := range names {
-		part, err := fs.ReadFile(s.Files, name)
-		if err != nil {
-			return "", err
-		}
-		parts = append(parts, string(part))
+	all, err := s.objects(d)
+	if err != nil {
+		return "", err
 	}
-	return strings.Join(append(parts, records), "\n"), nil
+	var before, after []string
+	switch {
+	case from == 0 && d == Postgres:
+		before, after = []string{createVersions}, []string{fmt.Sprintf(revokeDefaults, objects(parts...))}
+	case from == 0:
+		before = []string{createVersions}
+	case d == Postgres:
+		before, after = []string{fmt.Sprintf(checkStart, s.Name, from), refuseInherited(all), suspendDefaults}, []string{resumeDefaults}
+	}
+	return strings.Join(slices.Concat(before, parts, after, []string{records}), "\n"), nil
 }
+
+func (s Schema) read(names []string) ([]string, error) {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		text, err := fs.ReadFile(s.Files, name)
+		if err != nil {
+			return nil, err
+		}
+		texts[i] = string(text)
+	}
+	return texts, nil
+}
+
+// objects lists what any version creates.
+func (s Schema) objects(d Dialect) (string, error) {
+	scripts, err := s.read(append(s.steps(d), s.whole(d)...))
+	return objects(scripts...), err
+}
+
+// whole returns the name of the file that holds today's schema, if there is one.
+func (s Schema) whole(d Dialect) []string { return s.glob("schema." + string(d) + ".sql") }
 
 func record(name string, version int) string {
 	return fmt.Sprintf("INSERT INTO patrolsync_schema (component, version) VALUES ('%s', %d)\n"+

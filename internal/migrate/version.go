@@ -33,12 +33,22 @@ func (s Schema) Locate(ctx context.Context, db Querier) (namespace string, err e
 }
 
 // Require returns [ErrOlderSchema] or [ErrNewerSchema] unless the tables are at the latest version.
+// It recognises tables that were loaded from a dump of the schema alone.
 func (s Schema) Require(ctx context.Context, db Querier, d Dialect) error {
 	all, err := s.Versions(ctx, db, d)
 	if err != nil {
 		return err
 	}
-	return s.Check(all[s.Name], d)
+	have, recorded := all[s.Name]
+	if !recorded && all != nil {
+		if have, err = s.recognise(ctx, db, d); err != nil {
+			return err
+		}
+	}
+	if err := s.Check(have, d); err != nil {
+		return err
+	}
+	return s.warnOfInherited(ctx, db, d)
 }
 
 // Check is [Schema.Require] for a version that the caller has read.
@@ -46,6 +56,9 @@ func (s Schema) Check(have int, d Dialect) error {
 	switch need := s.Latest(d); {
 	case have > need:
 		return fmt.Errorf("%w: %s is at version %d and this program knows %d, so run the newer release", ErrNewerSchema, s.Name, have, need)
+	case have == 0 && need > 0:
+		return fmt.Errorf("%w: %s is at version 0 and this program needs %d, so run the migration (in Go, call Migrate), "+
+			"which also recognises tables that were loaded from a dump of the schema alone", ErrOlderSchema, s.Name, need)
 	case have < need:
 		return fmt.Errorf("%w: %s is at version %d and this program needs %d, so stop any older programs and run the migration (in Go, call Migrate)",
 			ErrOlderSchema, s.Name, have, need)
@@ -53,8 +66,8 @@ func (s Schema) Check(have int, d Dialect) error {
 	return nil
 }
 
-// Versions returns the version of every package's tables, by name. It only
-// reads, so a role that may not create tables can start on a schema that is up to date.
+// Versions returns the version of every package's tables, by name, or nil if there is no patrolsync_schema.
+// It only reads, so a role that may not create tables can start on a schema that is up to date.
 func (s Schema) Versions(ctx context.Context, db Querier, d Dialect) (map[string]int, error) {
 	table, probe, args := "patrolsync_schema", "SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'patrolsync_schema'", s.QueryOptions
 	if d == Postgres {
