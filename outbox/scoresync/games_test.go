@@ -77,6 +77,8 @@ func TestGameTeamsAreTheirLeadersAlone(t *testing.T) {
 		assert.ErrorIs(t, err, patrolcache.ErrNoAccess)
 		_, err = r.Scores(ctx, patrolcache.Request{UserID: otherLeader, SectionID: games})
 		assert.ErrorIs(t, err, patrolcache.ErrNoAccess)
+		_, err = r.Scores(ctx, patrolcache.Request{UserID: 7, SectionID: scoresync.GameSection(7)})
+		assert.NoError(t, err, "a board shows a leader's teams also once their login has gone")
 		_, err = r.Undo(ctx, scoresync.UndoRequest{UserID: otherLeader, AwardID: id})
 		assert.ErrorIs(t, err, scoresync.ErrNotFound)
 		assert.ErrorIs(t, r.BlankNote(ctx, otherLeader, id), scoresync.ErrNotFound)

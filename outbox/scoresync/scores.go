@@ -42,10 +42,8 @@ type Score struct {
 // the end of a term are noticed here as they are by the worker, and the end of an
 // outage wakes the worker.
 func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, error) {
-	if isGame(req.SectionID) {
-		if _, err := s.authorize(ctx, req.UserID, req.SectionID); err != nil {
-			return Scores{}, err
-		}
+	// Game teams need no login to be read. The cache refuses those of another leader, as it does any unlisted section.
+	if isGame(req.SectionID) && req.SectionID == GameSection(req.UserID) {
 		return s.gameScores(ctx, req.SectionID)
 	}
 	result, err := s.cfg.Cache.Get(ctx, req, func(ctx context.Context) (map[int64]int64, error) {
