@@ -67,6 +67,9 @@ func (r *run) write(ctx context.Context, auth osmclient.Auth, awards []*Award) e
 	if err != nil {
 		return err
 	}
+	if err := r.askAboutGap(ctx, patrolID); err != nil {
+		return err
+	}
 	if slices.ContainsFunc(awards, func(a *Award) bool { return !a.free() }) {
 		return ErrStale // A read in the middle of the run has settled one of them.
 	}

@@ -79,6 +79,11 @@ type Award struct {
 	// OutageSince is when an owed award first found OSM unreadable. It is zero
 	// once a run has read OSM.
 	OutageSince time.Time
+	// FirstSentAt is the time since which OSM may have had the award, were the ledger
+	// to lose its latest changes. It is zero if that is CreatedAt.
+	FirstSentAt time.Time
+	// DiscardedIn is the Version of the Start in which the award was discarded, if it is older than that start.
+	DiscardedIn int64
 }
 
 // Message explains in a leader's words why the award is not applied. For a
@@ -131,6 +136,7 @@ func (a Award) free() bool { return a.Status.Owed() && a.WriteID == "" }
 func (a *Award) moveTo(status Status, reason Reason) {
 	a.Status, a.Reason, a.WriteID, a.OutageSince = status, reason, "", time.Time{}
 	a.Before, a.After, a.Target, a.Seen = nil, nil, nil, nil
+	a.DiscardedIn = 0
 }
 
 // Reason is a stable code for why an award is not applied.
@@ -207,7 +213,7 @@ func (r Reason) Message() string {
 	case ReasonUndecided:
 		return "OSM could not be checked for a day after this award was sent. Check whether it was counted."
 	case ReasonRestored:
-		return "This server was restored from a backup. Check whether the award was counted."
+		return "This server may have been restored from a backup, so OSM may have this award already. Check whether it was counted."
 	case ReasonWentBack:
 		return "An old change reached OSM late and replaced the patrol's total."
 	case ReasonUndone:

@@ -74,6 +74,11 @@ func (r *run) closeConflict(ctx context.Context, patrol PatrolState, awards []*A
 	if seen != nil {
 		// The row takes the write's id, by which markCounted finds it.
 		r.addSeen(&change, write.ID, patrol, r.sighting(patrol.PatrolID))
+		if r.ledger.unchecked(patrol) {
+			if _, err := r.noteGap(ctx, r.ledger, &change, before); err != nil {
+				return err
+			}
+		}
 	}
 	return r.changeWith(ctx, change, awards, func(awards []Award) {
 		for i := range awards {
@@ -220,6 +225,16 @@ func (s *Service) resolveConflict(ctx context.Context, award Award, answer Resol
 	if len(awards) == 0 {
 		return ErrStale
 	}
+	if award.Reason != ReasonWentBack && answer.Action == ActionRetry {
+		// The leader has looked, so whatever the ledger lost before now did not put these in OSM.
+		state, err := s.startedSection(ctx, award.SectionID)
+		if err != nil {
+			return err
+		}
+		for i := range awards {
+			awards[i].FirstSentAt = latest(s.now(), state.Start.Horizon)
+		}
+	}
 	switch {
 	case award.Correction && answer.Action == ActionRetry:
 		// The correction becomes the award of the leader who asked for it, and goes with their login.
@@ -272,7 +287,9 @@ func (s *Service) resolveFailure(ctx context.Context, award Award, answer Resolu
 		return invalid("action", "must be retry or discard for a failed award")
 	}
 	if answer.Action == ActionDiscard {
-		award.moveTo(StatusDiscarded, award.Reason)
+		if err := s.discard(ctx, &award, award.Reason); err != nil {
+			return err
+		}
 	}
 	return s.settleFailures(ctx, []Award{award}, answer)
 }

@@ -47,14 +47,21 @@ func (r *replica) look() scoresync.Score {
 	return r.shown(eagles)
 }
 
-// question returns the one conflict, which must be a correction.
-func (w *world) question() scoresync.Award {
+// conflict returns the one conflict.
+func (w *world) conflict() scoresync.Award {
 	w.t.Helper()
 	conflicts, err := w.Ledger.Awards(w.t.Context(), scoresync.Filter{Statuses: []scoresync.Status{scoresync.StatusConflict}})
 	require.NoError(w.t, err)
 	require.Len(w.t, conflicts, 1)
-	require.True(w.t, conflicts[0].Correction)
 	return conflicts[0]
+}
+
+// question returns the one conflict, which must be a correction.
+func (w *world) question() scoresync.Award {
+	w.t.Helper()
+	conflict := w.conflict()
+	require.True(w.t, conflict.Correction)
+	return conflict
 }
 
 func TestLeadersAreAskedWhenOSMGoesBack(t *testing.T) {

@@ -35,8 +35,7 @@ type Ledger interface {
 	// Commit makes the whole change, or none of it and returns ErrStale.
 	Commit(ctx context.Context, change Change) error
 	// Prune deletes the batches made before a time whose awards are all applied
-	// or discarded, with no undo waiting, and returns how many. It also deletes
-	// the standings that were saved before that time.
+	// or discarded, with no undo waiting, and returns how many. It leaves all standings.
 	Prune(ctx context.Context, before time.Time) (int, error)
 	// Standings returns a section's standings, newest first.
 	Standings(ctx context.Context, sectionID int64) ([]Standings, error)
@@ -69,6 +68,10 @@ type SectionState struct {
 	// RestoredAt is when the ledger was last restored from a backup, if ever.
 	RestoredAt time.Time
 	Term       TermState
+	Start      Start
+	// Database changes whenever the database server is restarted or replaced, or the
+	// ledger's tables are made anew. It is empty if the database has no server.
+	Database string
 }
 
 // PatrolState is the record that serialises the writes to a patrol.
@@ -85,6 +88,10 @@ type PatrolState struct {
 	Watchlist *Watchlist
 	// RebasedAt is the time of the last restore since which LastTotal has been read from OSM.
 	RebasedAt time.Time
+	// CheckedIn is the Version of the last Start since which OSM's total is known to hold no lost write.
+	CheckedIn int64
+	// GapUntil is the Horizon of the last Start after which the total had moved unexplained, if it ever has.
+	GapUntil time.Time
 }
 
 // Write is the intent to set a total, recorded before the request is sent.
@@ -123,6 +130,10 @@ type Filter struct {
 
 // Change is one transaction on the ledger.
 type Change struct {
+	// Database, if not empty, makes the change stale unless SectionState.Database is still the same.
+	Database string
+	// Start replaces the one whose Version is one lower.
+	Start *Start
 	// Patrol replaces the record whose Version is one lower.
 	Patrol *PatrolState
 	// Patrols each do as Patrol does. They are in the order of their ids, so that two changes cannot deadlock.
@@ -131,13 +142,15 @@ type Change struct {
 	Term *TermState
 	// Standings are stored, unless their user has used their key, which makes the change stale.
 	Standings *Standings
+	// DeleteStandings has the ids of standings to delete, if they exist.
+	DeleteStandings []string
 	// Notes replaces the notes of awards, by their ids. Their revisions stay.
 	Notes map[string]NoteChange
 	// Awards each replace the award of their ID whose Revision is one lower,
 	// but for its Undo and its Note.
 	Awards []Award
-	// Undos sets the Undo of awards, by their ids. Each needs an award that has
-	// none or, unless it is Waiting itself, an award whose undo is Waiting.
+	// Undos sets the Undo of awards, by their ids. Each needs an award that has none, or
+	// one whose undo has the same ID and differs in whether it is Waiting.
 	// The award's Revision stays, so that a write in flight can still be closed.
 	Undos map[string]Undo
 	// Batch, if not nil, is stored with the Added awards, which belong to it.
@@ -156,6 +169,6 @@ type Change struct {
 type NoteChange struct{ From, To string }
 
 func (c Change) empty() bool {
-	return c.Patrol == nil && c.Term == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes) == 0 &&
+	return c.Patrol == nil && c.Term == nil && c.Start == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes)+len(c.DeleteStandings) == 0 &&
 		c.Forget == 0 && c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
 }

@@ -96,10 +96,14 @@ func TestLedgerTakesOneUndoForAnAwardAndEndsItsWaitOnce(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
 		a := accept(t, w.Ledger, "a", 1)[0]
 		for i, step := range []struct {
+			id      string
 			waiting bool
 			want    error
-		}{{true, nil}, {true, scoresync.ErrStale}, {false, nil}, {false, scoresync.ErrStale}, {true, scoresync.ErrStale}} {
-			change := scoresync.Change{Undos: map[string]scoresync.Undo{a.ID: {ID: "u", Waiting: step.waiting}}}
+		}{
+			{"u", true, nil}, {"u", true, scoresync.ErrStale}, {"u", false, nil}, {"u", false, scoresync.ErrStale},
+			{"another", true, scoresync.ErrStale}, {"u", true, nil},
+		} {
+			change := scoresync.Change{Undos: map[string]scoresync.Undo{a.ID: {ID: step.id, Waiting: step.waiting}}}
 			require.ErrorIs(t, w.Ledger.Commit(t.Context(), change), step.want, "step %d", i)
 		}
 	})

@@ -12,16 +12,19 @@ import (
 // time, so that a submission or undo which was first tried earlier, and which
 // the backup lacks, becomes a conflict too.
 //
-// Call it on a ledger restored from a backup, before Run and Submit: what the
-// backup holds as owed or failed may have been applied since. It can be
-// repeated if it is interrupted.
+// Call it on a ledger that is known to come from a backup, before Run and Submit.
+// Without it, such awards become conflicts only where OSM's total has moved. It
+// can be repeated if it is interrupted.
 func (s *Service) Quarantine(ctx context.Context) (int, error) {
+	s.starts.own.Store(nil)
+	if _, err := s.startedSection(ctx, 0); err != nil {
+		return 0, err
+	}
 	unsynced, err := s.oldestFirst(ctx, Filter{Statuses: append(owedStatuses(), attentionStatuses()...)})
 	if err != nil {
 		return 0, err
 	}
-	// A conflict already asks the right question. A correction does not: it may have been put back since.
-	unsynced = pick.Where(unsynced, func(a Award) bool { return a.Status != StatusConflict || a.Reason == ReasonWentBack })
+	unsynced = pick.Where(unsynced, Award.needsQuarantine)
 	for _, sectionID := range pick.Distinct(unsynced, func(a Award) int64 { return a.SectionID }) {
 		if err := s.cfg.Cache.Drop(ctx, sectionID); err != nil {
 			return 0, err
@@ -46,6 +49,12 @@ func (s *Service) Quarantine(ctx context.Context) (int, error) {
 func (s *Service) RestoredAt(ctx context.Context) (time.Time, error) {
 	state, err := s.cfg.Ledger.Section(ctx, 0) // Every section's state has it, also one that does not exist.
 	return state.RestoredAt, err
+}
+
+// needsQuarantine reports whether an unsynced award lacks the question that a restore raises.
+// A conflict already asks it. A correction does not: it may have been put back since.
+func (a Award) needsQuarantine() bool {
+	return a.Status != StatusConflict || a.Reason == ReasonWentBack
 }
 
 // quarantine makes the award a conflict of its own, since OSM may have got it after the backup was taken.

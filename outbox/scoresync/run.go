@@ -34,6 +34,8 @@ type run struct {
 	// ledger was read between askedAt and notedAt, before totals.
 	ledger           SectionState
 	askedAt, notedAt time.Time
+	// generation is that of the service's marks when ledger was read.
+	generation int64
 	// totals is what OSM showed at readAt, and what this run has written since.
 	totals map[int64]osmclient.Patrol
 	readAt time.Time
@@ -75,11 +77,12 @@ func (s *Service) newRun(ctx context.Context, sectionID int64) (*run, error) {
 // calls it just before it reads OSM, and stores the versions with the snapshot.
 func (r *run) noteVersions(ctx context.Context) (map[int64]int64, error) {
 	askedAt := r.cfg.Now()
-	ledger, err := r.section(ctx, r.sectionID)
+	ledger, err := r.startedSection(ctx, r.sectionID)
 	if err != nil {
 		return nil, err
 	}
 	r.ledger, r.askedAt, r.notedAt = ledger, askedAt, r.cfg.Now()
+	r.generation = r.starts.marks.Generation()
 	return ledger.versions(), nil
 }
 
@@ -127,7 +130,7 @@ func (r *run) observe(ctx context.Context) error {
 }
 
 func (r *run) observePatrol(ctx context.Context, patrolID int64) error {
-	change, err := r.reconcile(ctx, r.patrol(patrolID), r.ledger.RestoredAt, r.sighting(patrolID))
+	change, err := r.reconcile(ctx, r.ledger, r.sighting(patrolID))
 	if change.Patrol != nil {
 		r.ledger.Patrols[patrolID] = *change.Patrol
 		r.adopt(change.Awards)
@@ -268,6 +271,9 @@ func (r *run) change(ctx context.Context, patrol *PatrolState, awards []*Award, 
 
 // changeWith is change for a commit that holds more than the patrol and the awards.
 func (r *run) changeWith(ctx context.Context, change Change, awards []*Award, edit func([]Award)) error {
+	if r.generation != r.starts.marks.Generation() {
+		return ErrStale // The ledger has gone back, and its versions may be reached a second time.
+	}
 	next := make([]Award, len(awards))
 	for i, a := range awards {
 		next[i] = *a
@@ -276,12 +282,15 @@ func (r *run) changeWith(ctx context.Context, change Change, awards []*Award, ed
 		}
 	}
 	edit(next)
-	change.Awards = next
+	change.Awards, change.Database = append(next, change.Awards...), r.ledger.Database
 	if err := r.commit(ctx, change); err != nil {
 		return err
 	}
 	for i, a := range awards {
-		*a = next[i]
+		*a = change.Awards[i]
+	}
+	if others := change.Awards[len(awards):]; len(others) > 0 {
+		r.adopt(others)
 	}
 	if patrol := change.Patrol; patrol != nil {
 		r.ledger.Patrols[patrol.PatrolID] = *patrol

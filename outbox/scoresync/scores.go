@@ -47,7 +47,10 @@ func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, 
 		return s.gameScores(ctx, req.SectionID)
 	}
 	result, err := s.cfg.Cache.Get(ctx, req, func(ctx context.Context) (map[int64]int64, error) {
-		state, err := s.cfg.Ledger.Section(ctx, req.SectionID)
+		state, err := s.startedSection(ctx, req.SectionID)
+		if err != nil {
+			state, err = s.section(ctx, req.SectionID) // Scores are shown even while a start cannot be stored.
+		}
 		return state.versions(), err
 	})
 	if err != nil {
@@ -74,16 +77,21 @@ func (s *Service) Scores(ctx context.Context, req patrolcache.Request) (Scores, 
 // of date. A failure is only logged: the scores are right without it, and the
 // next reader tries again.
 func (s *Service) learnFrom(ctx context.Context, sectionID int64, result patrolcache.Result, state SectionState) (outdated bool) {
+	if s.startIsDue(state) {
+		return false // The sweep records it, or else the next read of OSM does.
+	}
 	reading := patrolcache.Reading{RepliedAt: result.FetchedAt, Terms: result.Terms}
 	for _, p := range result.Snapshot.Patrols {
 		reading.Patrols = append(reading.Patrols, p.Patrol)
 	}
 	termErr := s.followTerm(ctx, &state, reading)
+	// The versions of a snapshot from before a start or a restore may belong to a history that was lost.
+	current := !result.FetchedAt.Before(latest(state.Start.At, state.RestoredAt))
 	errs, settled := []error{termErr}, false
 	for _, p := range result.Snapshot.Patrols {
 		// The totals of a term that has ended must be saved before any is replaced.
-		if record := state.patrol(p.ID); record.Version == p.Version && termErr == nil {
-			change, err := s.reconcile(ctx, record, state.RestoredAt, sighting{Patrol: p.Patrol, readAt: result.FetchedAt})
+		if state.patrol(p.ID).Version == p.Version && termErr == nil && current {
+			change, err := s.reconcile(ctx, state, sighting{Patrol: p.Patrol, readAt: result.FetchedAt})
 			outdated, errs = outdated || err != nil || change.Patrol != nil, append(errs, err)
 			settled = settled || err != nil || len(change.Awards) > 0
 		}
@@ -146,16 +154,20 @@ func (s *Service) peek(ctx context.Context, sectionID int64) (patrolcache.Snapsh
 // overlay corrects a snapshot by the ledger, which must be read after it. A
 // snapshot's total is believed only if the patrol's version has not moved since
 // before OSM was read; otherwise that read may have raced a write. Nor is the
-// total of a late write believed until the ledger has accounted for its awards.
+// total of a late write believed until the ledger has accounted for its awards,
+// nor one that may hold owed awards because the ledger has gone back in time.
 func (s SectionState) overlay(snapshot patrolcache.Snapshot) []Score {
 	var scores []Score
 	for _, p := range snapshot.Patrols {
 		score, known := Score{PatrolID: p.ID, Name: p.Name, Score: p.Points}, !p.PointsUnreadable
 		record, recorded := s.Patrols[p.ID]
-		if _, late := record.landed(p.Points); recorded && (record.Open != nil || record.Version > p.Version || late || !known) {
+		score.PendingDelta, score.HasPending = s.Owed[p.ID]
+		_, late := record.landed(p.Points)
+		// Quarantine leaves nothing owed that OSM may have.
+		mayHoldOwed := score.HasPending && s.unchecked(record) && !record.RebasedAt.Before(s.RestoredAt)
+		if recorded && (record.Open != nil || record.Version > p.Version || late || !known || mayHoldOwed) {
 			score.Score, known = record.LastTotal, true
 		}
-		score.PendingDelta, score.HasPending = s.Owed[p.ID]
 		if known && p.Members > 0 {
 			scores = append(scores, score)
 		}

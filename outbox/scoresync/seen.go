@@ -23,26 +23,43 @@ type sighting struct {
 //
 // Every write moves the version, so a total that differs is a late write or an
 // edit. The commit moves it too, so of all who see one edit only the first records it.
-func (s *Service) reconcile(ctx context.Context, patrol PatrolState, restoredAt time.Time, seen sighting) (Change, error) {
-	if patrol.Open != nil || seen.PointsUnreadable || seen.readAt.Before(restoredAt) {
+func (s *Service) reconcile(ctx context.Context, state SectionState, seen sighting) (Change, error) {
+	patrol := state.patrol(seen.ID)
+	if patrol.Open != nil || seen.PointsUnreadable {
 		return Change{}, nil
 	}
-	change := Change{Patrol: patrol.next(seen.Points, nil)}
-	change.Patrol.RebasedAt = restoredAt
+	change := Change{Patrol: patrol.next(seen.Points, nil), Database: state.Database}
+	change.Patrol.RebasedAt = state.RestoredAt
 	write, late, err := s.checkWatchlist(ctx, patrol, seen, &change)
 	if err != nil {
 		return Change{}, err
 	}
 	// The first total is only a starting point. So is the first after a restore,
 	// since it may differ by writes whose history was lost.
-	starting := patrol.Version == 0 || patrol.RebasedAt.Before(restoredAt)
-	switch {
-	case starting, late:
-	case seen.Points != patrol.LastTotal:
+	starting := patrol.Version == 0 || patrol.RebasedAt.Before(state.RestoredAt)
+	moved := patrol.Version > 0 && seen.Points != patrol.LastTotal
+	if moved && !starting && !late {
 		if err := s.accountForEdit(ctx, patrol, seen, &change); err != nil {
 			return Change{}, err
 		}
-	case change.Patrol.Watchlist == patrol.Watchlist:
+	}
+	if state.unchecked(patrol) {
+		if moved && (starting || len(change.Added) > 0) {
+			asked, err := s.noteGap(ctx, state, &change, patrol.LastTotal)
+			if err != nil {
+				return Change{}, err
+			}
+			if asked && !late {
+				// The difference may be those very awards, and no points are in the history twice.
+				change.Batch, change.Added = nil, nil
+			}
+		}
+		// A write of the lost history may still be on its way until the settle time has passed.
+		if seen.readAt.Sub(state.Start.At) >= s.cfg.Settle {
+			change.Patrol.CheckedIn = state.Start.Version
+		}
+	}
+	if !starting && !moved && change.Patrol.Watchlist == patrol.Watchlist && change.Patrol.CheckedIn == patrol.CheckedIn {
 		return Change{}, nil
 	}
 	if err := s.commit(ctx, change); err != nil {

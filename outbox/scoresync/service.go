@@ -17,6 +17,8 @@
 // put back what it erased. [Service.Undo] takes an award back at most once,
 // whoever asks and however often.
 //
+// A ledger that is put back to an earlier state doubles no award: see [Start].
+//
 // Each total that is changed in OSM is recorded in the history.
 // [Service.SaveStandings] ends a term, and can take every total to zero.
 //
@@ -59,6 +61,7 @@ type Service struct {
 	// runs tells waiting submissions that this process has finished a run over their section.
 	runs     signal.Keyed
 	failures lastFailures
+	starts   starts
 }
 
 // New checks cfg and returns a service, which syncs nothing until Run.
@@ -138,7 +141,15 @@ func (s *Service) store(ctx context.Context, change Change) error {
 	for i := range change.Awards {
 		change.Awards[i].Revision++
 	}
-	return s.cfg.Ledger.Commit(ctx, change)
+	if change.Patrol == nil {
+		return s.cfg.Ledger.Commit(ctx, change)
+	}
+	call := s.starts.marks.Before(change.Patrol.SectionID)
+	err := s.cfg.Ledger.Commit(ctx, change)
+	if err == nil {
+		call.Wrote(change.Patrol.PatrolID, change.Patrol.Version)
+	}
+	return err
 }
 
 // addAward puts in the change an award that no submission carried. Its batch
@@ -155,7 +166,7 @@ func (s *Service) addAward(change *Change, a Award) {
 // for in a backup: the totals have moved on unrecorded since, so a match with
 // one of them would mean nothing.
 func (s *Service) section(ctx context.Context, sectionID int64) (SectionState, error) {
-	state, err := s.cfg.Ledger.Section(ctx, sectionID)
+	state, err := s.readSection(ctx, sectionID)
 	state.Term.SectionID = sectionID
 	for id, patrol := range state.Patrols {
 		patrol.Watchlist = patrol.Watchlist.keep(func(w UnprovenWrite) bool { return w.ClosedAt.After(state.RestoredAt) })

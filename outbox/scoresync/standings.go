@@ -120,7 +120,7 @@ func (s *Service) SaveStandings(ctx context.Context, req StandingsRequest) (Stan
 		ID: s.cfg.NewID(), SectionID: req.SectionID, Name: req.Name, Reset: req.Reset,
 		UserID: req.UserID, UserName: text.Clean(account.Name, maxNameBytes), Key: req.Key,
 	}
-	stored, err := s.saveOnce(ctx, wanted, s.now().Add(-req.FirstAttemptAge))
+	stored, err := s.saveOnce(ctx, wanted, req.FirstAttemptAge)
 	if err != nil {
 		return Standings{}, Receipt{}, err
 	}
@@ -137,21 +137,21 @@ func (s *Service) SaveStandings(ctx context.Context, req StandingsRequest) (Stan
 
 // saveOnce returns the standings that have wanted's key, and saves them if there
 // are none. It looks again after each refusal, since a copy of the same request may be its cause.
-func (s *Service) saveOnce(ctx context.Context, wanted Standings, firstSent time.Time) (Standings, error) {
-	refusal := ErrStale
+func (s *Service) saveOnce(ctx context.Context, wanted Standings, firstAttemptAge time.Duration) (Standings, error) {
+	refusal, firstSent := ErrStale, s.now().Add(-firstAttemptAge)
 	for try := 0; ; try++ {
 		stored, found, err := s.cfg.Ledger.StandingsByKey(ctx, wanted.UserID, wanted.Key)
 		switch {
 		case found || err != nil:
 			return stored, err
 		case refusal == nil:
-			return wanted, ErrStale // They were stored, and have been pruned or lost since.
+			return wanted, ErrStale // They were stored, and have been deleted or lost since.
 		case !errors.Is(refusal, ErrStale):
 			return stored, refusal
 		case try == maxSaveTries:
 			return stored, &UnsettledError{Problem: "The scores are changing just now. Try again in a moment."}
 		case wanted.Reset:
-			refusal = s.reset(ctx, wanted, firstSent)
+			refusal = s.reset(ctx, wanted, firstSent, firstAttemptAge > 0)
 		default:
 			refusal = s.saveShown(ctx, wanted)
 		}
@@ -209,10 +209,38 @@ func (s *Service) Standings(ctx context.Context, userID, sectionID int64) ([]Sta
 	all, err := s.cfg.Ledger.Standings(ctx, sectionID)
 	var list []Standings
 	for i, one := range all {
-		// A leader who ends a term after its last day saves again what was saved for them.
-		if one.UserID != 0 || i == 0 || all[i-1].UserID == 0 || !maps.Equal(nonZero(one.Patrols), nonZero(all[i-1].Patrols)) {
+		if i == 0 || !all[i-1].repeats(one) {
 			list = append(list, one)
 		}
 	}
 	return list, err
+}
+
+// repeats reports whether a leader has saved again the standings that were saved for
+// them just before, by ending a term after its last day. Only the leader's are listed.
+func (s Standings) repeats(previous Standings) bool {
+	return s.UserID != 0 && previous.UserID == 0 && maps.Equal(nonZero(s.Patrols), nonZero(previous.Patrols))
+}
+
+// DeleteStandings deletes saved standings, for any leader of their section. Nothing
+// else ever does. It changes no total, and does nothing if the section has none with the id.
+func (s *Service) DeleteStandings(ctx context.Context, userID, sectionID int64, id string) error {
+	if _, err := s.cfg.Cache.Authorize(ctx, userID, sectionID); err != nil {
+		return err
+	}
+	all, err := s.cfg.Ledger.Standings(ctx, sectionID)
+	i := slices.IndexFunc(all, func(one Standings) bool { return one.ID == id })
+	if i < 0 {
+		return err
+	}
+	change := Change{DeleteStandings: []string{id}}
+	if i+1 < len(all) && all[i].repeats(all[i+1]) {
+		change.DeleteStandings = append(change.DeleteStandings, all[i+1].ID)
+	}
+	if err := s.store(ctx, change); err != nil {
+		return err
+	}
+	s.log.InfoContext(ctx, "a leader deleted standings", "event", "standings_deleted", "section_id", sectionID, "standings_id", id, "user_id", userID)
+	s.announce(ctx, sectionID)
+	return nil
 }

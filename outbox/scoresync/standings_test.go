@@ -239,8 +239,8 @@ func TestATermThatNobodyEndsIsSavedOnce(t *testing.T) {
 		require.Len(t, r.results(), 1)
 		_, err := w.Ledger.Prune(t.Context(), time.Now().Add(time.Hour))
 		require.NoError(t, err)
-		require.Empty(t, r.results())
 		require.Empty(t, r.trail(allTime))
+		require.Len(t, r.results(), 1, "no clean-up takes standings")
 	})
 }
 
@@ -275,4 +275,32 @@ func TestWhatCountsAsEndingATerm(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStandingsAreKeptUntilALeaderDeletesThem(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		r := w.start()
+		old := time.Now().AddDate(-10, 0, 0)
+		for i, saved := range []scoresync.Standings{{ID: "kept"}, {ID: "automatic"}, {ID: "again", UserID: leader}} {
+			saved.SectionID, saved.Key, saved.Name, saved.SavedAt = scouts, saved.ID, saved.ID, old.Add(time.Duration(i)*time.Hour)
+			require.NoError(t, w.Ledger.Commit(t.Context(), scoresync.Change{Standings: &saved}))
+		}
+		names := func() (names []string) {
+			list, err := r.Standings(t.Context(), leader, scouts)
+			require.NoError(t, err)
+			for _, saved := range list {
+				names = append(names, saved.Name)
+			}
+			return names
+		}
+		require.NoError(t, r.Cleanup(t.Context(), 400*24*time.Hour))
+		require.ErrorIs(t, r.DeleteStandings(t.Context(), otherLeader, osmtest.Cubs, "again"), patrolcache.ErrNoAccess)
+		require.NoError(t, r.DeleteStandings(t.Context(), leader, osmtest.Cubs, "again"))
+		require.Equal(t, []string{"again", "kept"}, names())
+
+		for range 2 {
+			require.NoError(t, r.DeleteStandings(t.Context(), otherLeader, scouts, "again"))
+			require.Equal(t, []string{"kept"}, names(), "what the leader had saved again goes too")
+		}
+	})
 }

@@ -45,9 +45,8 @@ type Submission struct {
 	// time because a phone's clock may be wrong.
 	Age time.Duration
 	// FirstAttemptAge is how long ago the client first sent this submission, or
-	// 0 if this is the first time. If that was before the ledger was restored
-	// from a backup, and the ledger does not know the key, OSM may have the
-	// awards already, and they become conflicts.
+	// 0 if this is the first time. A ledger that has gone back in time since then no
+	// longer knows the key, though OSM may have the awards. They then become conflicts.
 	FirstAttemptAge time.Duration
 }
 
@@ -240,7 +239,7 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 		receipt.Awards = awards
 	default:
 		receipt.Awards, receipt.Unapplied, receipt.Wait = awards, len(awards), longestWait(awards)
-		if sub.Background && awards[0].Status == StatusPending {
+		if sub.Background && receipt.Wait.Reason == "" {
 			receipt.Wait.Until = batch.CreatedAt.Add(s.cfg.Debounce)
 		}
 		s.report(ctx, awards)
@@ -254,20 +253,26 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 
 // acceptForOSM stores new awards, each with the message that wakes a worker for it.
 func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch, awards []Award) (stored Batch, err error) {
-	var restoredAt time.Time
+	// Only a resend needs the state of its own section, which costs more to read.
+	var sectionID int64
 	if sub.FirstAttemptAge > 0 {
-		if restoredAt, err = s.RestoredAt(ctx); err != nil {
-			return stored, err
-		}
+		sectionID = sub.SectionID
 	}
-	// If this was first sent before a restore, the lost database may have accepted it and sent it to OSM.
-	mayBeCounted := batch.CreatedAt.Add(-sub.FirstAttemptAge).Before(restoredAt)
+	state, err := s.startedSection(ctx, sectionID)
+	if err != nil {
+		return stored, err
+	}
+	firstSent := latest(batch.CreatedAt, state.Start.Horizon)
+	if sub.FirstAttemptAge > 0 {
+		firstSent = batch.CreatedAt.Add(-sub.FirstAttemptAge)
+	}
 
 	names := s.patrolNames(ctx, sub.SectionID)
 	var messages []outbox.Message
 	for i := range awards {
-		awards[i].PatrolName = names[awards[i].PatrolID]
-		if mayBeCounted {
+		awards[i].PatrolName, awards[i].FirstSentAt = names[awards[i].PatrolID], firstSent
+		// A database that has since been put back may have accepted the first attempt, and sent it to OSM.
+		if sub.FirstAttemptAge > 0 && firstSent.Before(state.RestoredAt) || state.inGap(awards[i]) {
 			s.quarantine(&awards[i])
 			continue
 		}

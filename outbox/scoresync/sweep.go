@@ -56,6 +56,9 @@ func (s *Service) keepSweeping(ctx context.Context) {
 // sweep looks after the owed awards and the undos that no message will bring to a worker.
 // Every replica sweeps: each step is a compare-and-set or harmless to repeat.
 func (s *Service) sweep(ctx context.Context) error {
+	if _, err := s.startedSection(ctx, 0); err != nil {
+		return err
+	}
 	s.carryOutUndos(ctx)
 	owed, err := s.oldestFirst(ctx, Filter{Statuses: owedStatuses()})
 	if err != nil {
@@ -113,9 +116,9 @@ func (s *Service) wakeDoubts(ctx context.Context, owed []Award, entries map[stri
 }
 
 // Cleanup deletes acked messages after a day, dead and held ones after a week,
-// and history and standings older than keepHistory, with their keys. An award whose
+// and history older than keepHistory, with their keys. An award whose
 // message is deleted becomes failed; one that is not applied or discarded is
-// never deleted. A keepHistory of 0 keeps all history. One replica should call
+// never deleted, nor are standings. A keepHistory of 0 keeps all history. One replica should call
 // it every few hours.
 func (s *Service) Cleanup(ctx context.Context, keepHistory time.Duration) error {
 	_, err := s.cfg.Outbox.Cleanup(ctx, Topic, outbox.Retention{Acked: keepAcked, Dead: keepUnsynced, Held: keepUnsynced})

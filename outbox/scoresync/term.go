@@ -143,13 +143,13 @@ func (e *UnsettledError) Error() string { return e.Problem }
 // The commit is against the versions that were noted before the read, so it fails
 // if a write, an undo or another reset has begun since. A submission that is
 // accepted meanwhile moves no version, and is simply the first of the new term.
-func (s *Service) reset(ctx context.Context, standings Standings, firstSent time.Time) error {
+func (s *Service) reset(ctx context.Context, standings Standings, firstSent time.Time, resent bool) error {
 	r, err := s.newRun(ctx, standings.SectionID)
 	if err != nil {
 		return err
 	}
 	if firstSent.Before(r.ledger.RestoredAt) {
-		return &UnsettledError{Problem: "This server has been restored from a backup since you asked, so the reset may have been made. Check the totals, and start again if need be."}
+		return resetMayBeMade()
 	}
 	// This check only saves a read. The one below is of the state that the commit is against.
 	if err := r.checkSettled(ctx); err != nil {
@@ -160,6 +160,11 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 	}
 	if err := r.observe(ctx); err != nil {
 		return err
+	}
+	for id := range r.totals {
+		if resent && r.ledger.inGap(Award{PatrolID: id, FirstSentAt: firstSent}) {
+			return resetMayBeMade()
+		}
 	}
 	// This is read before the check, so that every award up to it is known to be settled.
 	newest, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{r.sectionID}, Limit: 1})
@@ -174,7 +179,7 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 	}
 
 	standings.SavedAt = s.now()
-	change := Change{Term: r.ledger.Term.next()}
+	change := Change{Term: r.ledger.Term.next(), Database: r.ledger.Database}
 	change.Term.ResetAt, change.Term.ResetTermID = standings.SavedAt, change.Term.Term.ID
 	if len(newest) > 0 {
 		change.Term.ResetSeq = newest[0].Seq
@@ -196,6 +201,10 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 	return nil
 }
 
+func resetMayBeMade() error {
+	return &UnsettledError{Problem: "This server may have been restored from a backup since you asked, so the reset may have been made. Check the totals, and start again if need be."}
+}
+
 // zeroTotals puts the totals that the run has read in the standings, and their opposites in the change.
 func (r *run) zeroTotals(standings *Standings, change *Change) error {
 	for _, id := range slices.Sorted(maps.Keys(r.totals)) {
@@ -213,6 +222,7 @@ func (r *run) zeroTotals(standings *Standings, change *Change) error {
 		}
 		if seen.Points != 0 {
 			award := r.resetAward(*standings, id, name, seen.Points)
+			award.FirstSentAt = latest(award.CreatedAt, r.ledger.Start.Horizon)
 			change.Messages = append(change.Messages, r.attachMessage(&award))
 			change.Added = append(change.Added, award)
 		}

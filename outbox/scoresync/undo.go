@@ -175,7 +175,7 @@ func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
 func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) error {
 	opposite := receipt.Awards[0]
 	opposite.UserID, opposite.UserName, opposite.Resolution = undo.UserID, undo.UserName, Resolution{}
-	if err := s.owe(ctx, &opposite, undo); err != nil {
+	if err := s.owe(ctx, &opposite, *receipt.Undone, undo); err != nil {
 		return err
 	}
 	term, err := s.excludeReset(ctx, *receipt.Undone)
@@ -194,11 +194,13 @@ func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) er
 	return s.reviewUndo(ctx, receipt)
 }
 
-// owe makes an opposite award pending. It makes it a conflict instead if the undo
-// was first sent before a restore, since OSM may then have it already.
-func (s *Service) owe(ctx context.Context, opposite *Award, undo Undo) error {
-	restoredAt, err := s.RestoredAt(ctx)
-	if opposite.moveTo(StatusPending, ""); undo.FirstAttemptAt.Before(restoredAt) {
+// owe makes an award's opposite pending. It makes it a conflict instead if OSM may
+// have it already: the undo was first sent before a restore, or the award is older
+// than a gap in the history, in which someone else may have undone it.
+func (s *Service) owe(ctx context.Context, opposite *Award, award Award, undo Undo) error {
+	state, err := s.startedSection(ctx, award.SectionID)
+	opposite.moveTo(StatusPending, "")
+	if opposite.FirstSentAt = award.firstSent(); undo.FirstAttemptAt.Before(state.RestoredAt) || state.inGap(*opposite) {
 		s.quarantine(opposite)
 	}
 	return err
@@ -257,13 +259,18 @@ func (s *Service) carryOutUndo(ctx context.Context, award Award) ([]Award, error
 	case StatusDiscarded:
 	case StatusApplied:
 		opposite := oppositeOf(award, undo)
-		if err := s.owe(ctx, &opposite, undo); err != nil {
+		if err := s.owe(ctx, &opposite, award, undo); err != nil {
 			return nil, err
 		}
 		s.addOpposite(&change, award, opposite)
 	default:
 		// If a worker binds the award first, its revision moves and this commit fails.
-		award.moveTo(StatusDiscarded, ReasonUndone)
+		if err := s.discard(ctx, &award, ReasonUndone); err != nil {
+			return nil, err
+		}
+		if award.Status == StatusConflict {
+			award.Undo, change.Undos = undo, nil
+		}
 		change.Awards = []Award{award}
 	}
 	if err := s.commit(ctx, change); err != nil {

@@ -1,13 +1,9 @@
 package simulation
 
 import (
-	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
-	"github.com/patrolsync/patrolsync/outbox/memstore"
-	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/outbox/scoresync/memledger"
 )
 
 const day = 24 * time.Hour
@@ -18,8 +14,8 @@ type disasters struct {
 	outage bool
 	// veryLate has OSM apply some writes after their settle time.
 	veryLate bool
-	// restore puts the database back to a backup.
-	restore bool
+	// restore, if it is set, puts the database back to a backup.
+	restore restore
 	// endOfTerm has leaders reset the totals.
 	endOfTerm bool
 }
@@ -82,44 +78,5 @@ func (s *sim) land(apply func()) {
 	for _, p := range s.patrols {
 		has, _ := p.decode(s.osm.Total(p.sectionID, p.id))
 		p.harmed = p.harmed || had[p]&^has != 0
-	}
-}
-
-// backUp notes how much of the ledger's log a backup holds, and plans its restore.
-func (s *sim) backUp() {
-	awards := s.awards()
-	if slices.ContainsFunc(awards, func(a scoresync.Award) bool {
-		return a.WriteID != "" && slices.ContainsFunc(awards, func(b scoresync.Award) bool { return b.WriteID == a.WriteID && b.ID != a.ID })
-	}) {
-		// The awards of one write get one answer, which may be true of only some if they went separately afterwards.
-		return
-	}
-	s.note("the database is backed up")
-	length := len(s.log)
-	s.sending++
-	s.after(s.between(0, 30*time.Second), "lose the database", func() {
-		s.switchOff(2 * time.Minute)
-		s.after(90*time.Second, "restore", func() {
-			s.restoreFrom(s.log[:length])
-			s.sending--
-		})
-	})
-}
-
-// restoreFrom replaces the database with one that has only the given changes, and does what a server must then do.
-func (s *sim) restoreFrom(log []func(scoresync.Ledger)) {
-	s.note("the database is restored")
-	s.outbox = memstore.New(memstore.Config{})
-	s.ledger = memledger.New(s.outbox, nil)
-	for _, replay := range log {
-		replay(s.ledger)
-	}
-	s.emptyCaches()
-	s.inspector = s.newInspector(s.ledger)
-	must(s.newInspector(s.mutation.wrapLedger(s.ledger)).Quarantine(s.ctx))
-	s.restored, s.changed = true, true
-	clear(s.batches)
-	for _, p := range s.patrols {
-		p.askedBeforeRestore, p.undoAccepted = p.undoAsked, 0
 	}
 }

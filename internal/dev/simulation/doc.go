@@ -10,6 +10,7 @@
 //
 // For two minutes, leaders award, undo and look while those faults strike. Some
 // seeds add a disaster: an outage of up to 16 days, writes that land after their
-// settle time, or a restore from a backup. Then the faults stop, leaders answer
-// what they are asked, and every award must come to rest.
+// settle time, or a database that goes back in time, with or without a word to
+// the replicas. Then the faults stop, leaders answer what
+// they are asked, and every award must come to rest.
 package simulation

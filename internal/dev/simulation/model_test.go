@@ -28,8 +28,6 @@ type patrol struct {
 	// undoAsked has the awards that a leader has tried to undo, undoAccepted those
 	// for which one got a receipt, and reversed those that have left OSM's total again.
 	undoAsked, undoAccepted, reversed int64
-	// askedBeforeRestore is what undoAsked was when the database was restored.
-	askedBeforeRestore int64
 	// disturbed is set once a write has landed after its settle time. The total
 	// may then be wrong until the leaders answer, so it is checked only at the end.
 	// So it is once a reset has been committed, which the bits cannot describe.
@@ -151,16 +149,17 @@ func (s *sim) checkLedger() {
 }
 
 func (s *sim) checkStatus(p *patrol, a scoresync.Award) {
-	explained := a.Reason == scoresync.ReasonEdited && p.exposed&p.bit(a) != 0 ||
+	explained := a.Reason == scoresync.ReasonEdited && (p.exposed&p.bit(a) != 0 || s.unannounced()) ||
 		a.Reason == scoresync.ReasonUndecided && s.lineBack.Sub(s.lineDown) > day-time.Hour ||
-		a.Reason == scoresync.ReasonRestored && s.restored
+		// A restart alone must ask nothing.
+		a.Reason == scoresync.ReasonRestored && (s.restored || p.editsMade > 0 || s.veryLate && p.disturbed)
 	switch counted := s.counted(a); {
 	case a.Status == scoresync.StatusConflict && !explained:
 		s.fail("award %s is a conflict (%s) with no cause", a.Note, a.Reason)
 	case p.disturbed:
 	case a.Status == scoresync.StatusApplied && !counted:
 		s.fail("award %s is applied but not in OSM", a.Note)
-	case (a.Status == scoresync.StatusFailed || a.Status == scoresync.StatusDiscarded) && counted:
+	case (a.Status == scoresync.StatusFailed || a.Status == scoresync.StatusDiscarded) && counted && (s.finished || !s.unannounced()):
 		s.fail("award %s is %s but in OSM", a.Note, a.Status)
 	}
 }
@@ -168,7 +167,7 @@ func (s *sim) checkStatus(p *patrol, a scoresync.Award) {
 // checkCorrection checks that leaders are asked only if a late write did harm, and that nothing is put back unasked.
 func (s *sim) checkCorrection(p *patrol, a scoresync.Award) {
 	discarded := slices.ContainsFunc(s.awards(scoresync.StatusDiscarded), func(a scoresync.Award) bool { return a.PatrolID == p.id })
-	if !p.disturbed || !p.harmed && p.undoAsked == 0 && !discarded {
+	if !s.unannounced() && (!p.disturbed || !p.harmed && p.undoAsked == 0 && !discarded) {
 		s.fail("no late write did harm, but the leaders are asked: %s", a.Message())
 	}
 	if a.Status != scoresync.StatusConflict && a.Resolution.Action == "" {
@@ -256,6 +255,7 @@ func (s *sim) checkNotBlocked(n *node) {
 // OSM's total is the start, plus the edits, plus each applied award once, and
 // that each undone award nets to nothing.
 func (s *sim) checkEnd() {
+	s.checkLedger()
 	for _, p := range s.patrols {
 		want, stored, net := p.start+p.edits*editSize, int64(0), map[int64]int64{}
 		for _, a := range s.awards() {

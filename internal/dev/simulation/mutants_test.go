@@ -35,8 +35,6 @@ func lostReplies(s *sim) { s.disasters, s.rates.osmFault = disasters{}, 0.25 }
 
 func lateWrites(s *sim) { s.disasters, s.rates = disasters{veryLate: true}, rates{} }
 
-func restores(s *sim) { s.disasters, s.rates = disasters{restore: true}, rates{} }
-
 func resets(s *sim) { s.disasters = disasters{endOfTerm: true} }
 
 func (m mutation) wrapLedger(ledger scoresync.Ledger) scoresync.Ledger {
@@ -237,9 +235,13 @@ func TestTheSimulationCatchesEachMissingSafeguard(t *testing.T) {
 		"longest wait of an outage":   {outcome: noLongestWait},
 		"versions of a reset":         {ledger: func(l scoresync.Ledger) scoresync.Ledger { return noResetCheck{l} }, focus: resets},
 		"no undo across a reset":      editCommits(noResetSeq).under(resets),
-		"starting total of a restore": {ledger: func(l scoresync.Ledger) scoresync.Ledger { return noRebase{l} }, focus: restores},
-		"time of the restore":         editCommits(func(change *scoresync.Change) { change.RestoredAt = time.Time{} }).under(restores),
-		"time of an undo's first try": editUndone(func(a *scoresync.Award) { a.Undo.FirstAttemptAt = time.Now() }).under(restores),
+		"starting total of a restore": editSections(noRebase).under(restores(announced)),
+		"time of the restore":         editCommits(func(change *scoresync.Change) { change.RestoredAt = time.Time{} }).under(restores(announced)),
+		"check after a start":         editSections(noCheckAfterStart).under(restores(diskImage)),
+		"check under a lone replica":  editSections(noCheckAfterStart).under(restores(overwrite)),
+		"start after a failover":      editSections(func(state *scoresync.SectionState) { state.Database = "" }).under(restores(failover)),
+		"gap kept for resends":        editCommits(noGapKept).under(restores(diskImage)),
+		"second look at discards":     editCommits(noSecondLookAtDiscards).under(restores(failover)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -38,7 +38,7 @@ func (s *sim) plan() {
 	if s.endOfTerm {
 		scatter(1, 3, "end of term", s.endTerm)
 	}
-	if s.restore {
+	if s.restore != "" {
 		scatter(1, 1, "backup", s.backUp)
 	}
 	scatter(0, 2, "mishap", s.mishap)
@@ -85,13 +85,14 @@ func (s *sim) award() {
 func (s *sim) deliver(label string, request func(*node) (scoresync.Receipt, error), accepted func(scoresync.Receipt)) {
 	for {
 		n, pause := oneOf(s, s.nodes...), s.between(time.Second, 10*time.Second)
+		restoredBefore := s.restored
 		receipt, err := request(n)
 		if !s.turn(0, label) {
 			return
 		}
-		if err == nil && !n.dead.Load() {
+		if err == nil && !n.dead.Load() && s.restored == restoredBefore {
 			accepted(receipt)
-			if !s.restore || !s.chance(0.5) {
+			if s.restore == "" || !s.chance(0.5) {
 				s.sending--
 				return
 			}
@@ -129,8 +130,8 @@ func (s *sim) mishap() {
 		s.note("the tokens of user %d die", userID)
 		s.osm.ExpireTokens(userID)
 	case 2:
-		s.note("user %d has nearly no budget left", userID)
-		s.osm.SetRemaining(userID, s.rand.IntN(3))
+		s.note("user %d has little budget left", userID)
+		s.osm.SetRemaining(userID, s.rand.IntN(oneOf(s, 3, 40)))
 	default:
 		s.note("the caches and locks are emptied")
 		s.emptyCaches()
@@ -166,6 +167,8 @@ func (s *sim) mend() {
 		}
 		answer := scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: a.WriteID, UserID: s.anyLeaderOf(a.SectionID)}
 		switch {
+		case a.Correction && s.unannounced():
+			answer.Action = scoresync.ActionCounted // The lost history made the total, and no late write.
 		case a.Correction: // They always put the points back, so that the total must end right.
 		case a.Status == scoresync.StatusConflict && s.counted(a):
 			answer.Action = scoresync.ActionCounted
@@ -187,8 +190,8 @@ func (s *sim) finish() {
 	if !s.turn(max(0, time.Until(s.lineBack)), "finish") {
 		return
 	}
-	// Only a read can notice a late write, so someone must look after the last has landed.
-	deadline, looked := time.Now().Add(2*time.Hour), !s.veryLate
+	// Only a read can notice a late write or a restore, so someone must look after the last.
+	deadline, looked := time.Now().Add(2*time.Hour), !s.veryLate && s.restore == ""
 	for !s.atRest() || !looked {
 		if time.Now().After(deadline) {
 			s.fail("two hours after the last fault, %d requests and %d awards have not come to rest", s.sending, len(s.unsettled()))
@@ -201,8 +204,8 @@ func (s *sim) finish() {
 			return
 		}
 	}
-	s.checkEnd()
 	s.finished = true
+	s.checkEnd()
 }
 
 func (s *sim) atRest() bool {

@@ -15,9 +15,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/outbox/kv/memkv"
-	"github.com/patrolsync/patrolsync/outbox/memstore"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/outbox/scoresync/memledger"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/ratelimit/memlimit"
@@ -47,8 +45,8 @@ type sim struct {
 	mutation mutation
 
 	osm    *osmtest.Fake
-	outbox *memstore.Store
-	ledger scoresync.Ledger
+	outbox *queue
+	ledger *database
 	logins credentials.Store
 	blocks ratelimit.BlockStore
 	limits ratelimit.Cache
@@ -58,9 +56,6 @@ type sim struct {
 	replicas, boots int
 	// inspector reads the shown totals with no gate and no fault.
 	inspector *scoresync.Service
-
-	// log can replay each change of the ledger, for a restore.
-	log []func(scoresync.Ledger)
 
 	patrols                    []*patrol
 	submissions, undos, resets int
@@ -99,11 +94,11 @@ func simulate(t *testing.T, seed uint64, mutate mutation) (r result) {
 func newSim(seed uint64, mutate mutation) *sim {
 	s := &sim{
 		gates: gates{arrived: make(chan struct{}, 1)}, rand: rand.New(rand.NewPCG(seed, 0)), began: time.Now(), mutation: mutate,
-		outbox: memstore.New(memstore.Config{}), logins: memcreds.New(), blocks: memlimit.NewBlocks(), limits: memlimit.New(nil),
+		ledger: newDatabase(), logins: memcreds.New(), blocks: memlimit.NewBlocks(), limits: memlimit.New(nil),
 		values: &volatile{memkv.New(nil)}, batches: map[string]string{}, result: result{reached: map[string]bool{}},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.ledger = memledger.New(s.outbox, nil)
+	s.outbox = s.ledger.outbox
 	s.osm = osmtest.New(osmtest.Config{Window: 3 * time.Minute, TokenLife: oneOf(s, time.Minute, time.Hour)}).AddSample()
 
 	// Each seed leaves some faults out and turns others up, which finds more than an even mix.
@@ -111,7 +106,8 @@ func newSim(seed uint64, mutate mutation) *sim {
 		crash: oneOf(s, 0, 0.002, 0.01), pause: oneOf(s, 0, 0.003, 0.02), storeFault: oneOf(s, 0, 0.01, 0.05),
 		osmFault: oneOf(s, 0, 0.1, 0.25), block: oneOf(s, 0, 0, 0.05),
 	}
-	s.disasters = oneOf(s, disasters{}, disasters{}, disasters{}, disasters{outage: true}, disasters{restore: true}, disasters{endOfTerm: true},
+	s.disasters = oneOf(s, disasters{}, disasters{}, disasters{}, disasters{outage: true}, disasters{endOfTerm: true},
+		disasters{restore: oneOf(s, announced, overwrite)}, disasters{restore: oneOf(s, diskImage, failover)},
 		disasters{veryLate: true}, disasters{veryLate: true, outage: s.rand.IntN(3) == 0})
 	backoffCap := time.Minute
 	if s.outage {
@@ -130,6 +126,9 @@ func newSim(seed uint64, mutate mutation) *sim {
 	if s.replicas = oneOf(s, 1, 2, 3); mutate.focus != nil {
 		mutate.focus(s)
 	}
+	if s.restore == overwrite {
+		s.replicas = 1
+	}
 	for _, unused := range []int64{osmtest.Foxes, osmtest.Hawks, osmtest.Otters, osmtest.Wolves} {
 		s.osm.RemovePatrol(osmtest.Scouts, unused)
 	}
@@ -145,7 +144,9 @@ func newSim(seed uint64, mutate mutation) *sim {
 	for _, userID := range leaders {
 		must(userID, logins.SignIn(s.ctx, s.osm.Token(userID), s.osm.Profile(userID)))
 	}
-	s.inspector = s.newInspector(s.ledger)
+	if s.inspector = s.newInspector(s.ledger); s.restore != "" {
+		s.prepareForRestore()
+	}
 	for range s.replicas {
 		s.nodes = append(s.nodes, s.boot())
 	}

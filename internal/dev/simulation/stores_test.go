@@ -54,7 +54,6 @@ type gatedLedger struct {
 func (l gatedLedger) Accept(ctx context.Context, b scoresync.Batch, awards []scoresync.Award, messages []outbox.Message) (scoresync.Batch, error) {
 	return call(ctx, l.n, "accept "+b.ID, func(ctx context.Context) (scoresync.Batch, error) {
 		l.n.sim.changed = true
-		l.n.sim.record(func(to scoresync.Ledger) { _, _ = to.Accept(ctx, b, awards, messages) })
 		return l.Ledger.Accept(ctx, b, awards, messages)
 	})
 }
@@ -71,17 +70,13 @@ func (l gatedLedger) Count(ctx context.Context, f scoresync.Filter) (int, error)
 	return call(ctx, l.n, fmt.Sprint("count ", f), func(ctx context.Context) (int, error) { return l.Ledger.Count(ctx, f) })
 }
 
-// record logs a call to the ledger. One that was refused is refused again when it is replayed.
-func (s *sim) record(replay func(scoresync.Ledger)) {
-	if s.restore {
-		s.log = append(s.log, replay)
-	}
-}
-
 func (l gatedLedger) Commit(ctx context.Context, change scoresync.Change) error {
 	label := "commit"
 	if p := change.Patrol; p != nil {
 		label += fmt.Sprintf(" patrol %d v%d total %d open %t", p.PatrolID, p.Version, p.LastTotal, p.Open != nil)
+	}
+	if start := change.Start; start != nil {
+		label += fmt.Sprint(" start ", start.Version)
 	}
 	if t := change.Term; t != nil {
 		label += fmt.Sprintf(" term of %d v%d", t.SectionID, t.Version)
@@ -94,8 +89,6 @@ func (l gatedLedger) Commit(ctx context.Context, change scoresync.Change) error 
 	}
 	err := exec(ctx, l.n, label, func(ctx context.Context) error {
 		l.n.sim.changed = true
-		change.Awards = slices.Clone(change.Awards)
-		l.n.sim.record(func(to scoresync.Ledger) { _ = to.Commit(ctx, change) })
 		return l.Ledger.Commit(ctx, change)
 	})
 	// A pause can also fall between a commit and what the replica does next.

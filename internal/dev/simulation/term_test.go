@@ -72,6 +72,9 @@ func (s *sim) totalOverTerms(p *patrol) (sum int64) {
 
 // checkSeen checks that each change seen in OSM holds an edit, and that no edit is recorded twice.
 func (s *sim) checkSeen(p *patrol) {
+	if s.unannounced() {
+		return // The writes of the lost history are changes seen in OSM too.
+	}
 	var recorded int64
 	for _, row := range must(s.ledger.Awards(s.ctx, scoresync.Filter{PatrolID: p.id, SeenInOSM: true})) {
 		_, before := p.decode(*row.Before)
@@ -108,16 +111,4 @@ func noResetSeq(change *scoresync.Change) {
 		change.Term = new(*change.Term)
 		change.Term.ResetSeq = 0
 	}
-}
-
-// noRebase takes a backup's totals to be the last that OSM was sent.
-type noRebase struct{ scoresync.Ledger }
-
-func (l noRebase) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
-	state, err := l.Ledger.Section(ctx, sectionID)
-	for id, patrol := range state.Patrols {
-		patrol.RebasedAt = state.RestoredAt
-		state.Patrols[id] = patrol
-	}
-	return state, err
 }

@@ -30,11 +30,6 @@ func (s *sim) undoAward(a scoresync.Award) {
 
 func (s *sim) sendUndo(a scoresync.Award, label string) {
 	p, first := s.patrol(a.PatrolID), time.Now()
-	if p.askedBeforeRestore&p.bit(a) != 0 {
-		// The restore may have lost an undo that reached OSM, which the guarantee admits.
-		s.sending--
-		return
-	}
 	p.undoAsked |= p.bit(a)
 	req := scoresync.UndoRequest{AwardID: a.ID, UserID: s.anyLeaderOf(a.SectionID), Background: s.chance(0.3)}
 	var refused bool
@@ -54,7 +49,7 @@ func (s *sim) sendUndo(a scoresync.Award, label string) {
 		}
 		s.checkSameBatch("undo of "+a.ID, receipt)
 		p.undoAccepted |= p.bit(a)
-		if receipt.Unapplied == 0 && !p.disturbed && p.bits&p.bit(a) != 0 {
+		if receipt.Unapplied == 0 && !p.disturbed && !s.unannounced() && p.bits&p.bit(a) != 0 {
 			s.fail("the undo of %s is said to be done, but OSM has the award", a.Note)
 		}
 	})

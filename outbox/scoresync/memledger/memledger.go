@@ -38,6 +38,7 @@ type Ledger struct {
 	standings []scoresync.Standings
 	// restoredAt is the time of the last Change that had one.
 	restoredAt time.Time
+	start      scoresync.Start
 }
 
 var _ scoresync.Ledger = (*Ledger)(nil)
@@ -108,7 +109,7 @@ func (l *Ledger) Section(_ context.Context, sectionID int64) (scoresync.SectionS
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	state := scoresync.SectionState{Now: l.now(), RestoredAt: l.restoredAt, Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
-	state.Term = l.terms[sectionID]
+	state.Term, state.Start = l.terms[sectionID], l.start
 	for key, patrol := range l.patrols {
 		if key.sectionID == sectionID {
 			state.Patrols[key.patrolID] = patrol
@@ -191,9 +192,13 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	if t := change.Term; t != nil {
 		l.terms[t.SectionID] = *t
 	}
+	if change.Start != nil {
+		l.start = *change.Start
+	}
 	if s := change.Standings; s != nil {
 		l.standings = append(l.standings, *s)
 	}
+	l.standings = slices.DeleteFunc(l.standings, func(s scoresync.Standings) bool { return slices.Contains(change.DeleteStandings, s.ID) })
 	for id, note := range change.Notes {
 		a := l.awards[id]
 		a.Note = note.To
@@ -233,7 +238,7 @@ func (l *Ledger) stale(change scoresync.Change) bool {
 		}
 	}
 	for id, undo := range change.Undos {
-		if stored, ok := l.awards[id]; !ok || stored.Undo.ID != "" && (undo.Waiting || !stored.Undo.Waiting) {
+		if stored, ok := l.awards[id]; !ok || stored.Undo.ID != "" && (stored.Undo.ID != undo.ID || stored.Undo.Waiting == undo.Waiting) {
 			return true
 		}
 	}
@@ -246,6 +251,9 @@ func (l *Ledger) stale(change scoresync.Change) bool {
 		if _, used := l.standingsByKey(s.UserID, s.Key); used {
 			return true
 		}
+	}
+	if change.Start != nil && l.start.Version != change.Start.Version-1 {
+		return true
 	}
 	return change.Term != nil && l.terms[change.Term.SectionID].Version != change.Term.Version-1
 }
@@ -267,6 +275,5 @@ func (l *Ledger) Prune(_ context.Context, before time.Time) (int, error) {
 		}
 	}
 	maps.DeleteFunc(l.awards, func(_ string, a scoresync.Award) bool { return pruned[a.BatchID] })
-	l.standings = slices.DeleteFunc(l.standings, func(s scoresync.Standings) bool { return s.SavedAt.Before(before) })
 	return len(pruned), nil
 }

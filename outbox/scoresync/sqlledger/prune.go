@@ -34,9 +34,6 @@ type oldBatch struct {
 
 // Prune implements scoresync.Ledger. It deletes in short transactions, so that new awards do not wait for it.
 func (l *Ledger) Prune(ctx context.Context, before time.Time) (pruned int, _ error) {
-	if _, err := l.db.ExecContext(ctx, "DELETE FROM score_standings WHERE saved_at < ?", before.UnixMicro()); err != nil {
-		return 0, fmt.Errorf("prune the standings: %w", err)
-	}
 	for last := (oldBatch{CreatedAt: math.MinInt64}); ; {
 		var page []oldBatch
 		if err := l.db.NewRaw(oldBatches, last.CreatedAt, last.ID, before.UnixMicro(), prunePage).Scan(ctx, &page); err != nil {

@@ -21,18 +21,22 @@ import (
 // the ledger as a whole.
 const sectionQuery = `
 	SELECT ?0 AS now, CAST(NULL AS bigint) AS restored_at, NULL AS owed, CAST(NULL AS text) AS term,
-		patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused, watchlist, rebased_at
+		patrol_id, version, last_total, write_id, write_target, write_settle_at, write_refused, watchlist, rebased_at, checked_in, gap_until,
+		CAST(NULL AS text) AS start, CAST(NULL AS text) AS database_id
 	FROM score_patrols WHERE section_id = ?1
 	UNION ALL
-	SELECT ?0, NULL, sum(points), NULL, patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL
+	SELECT ?0, NULL, sum(points), NULL, patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL
 	FROM score_awards WHERE status IN ('pending', 'auth_revoked') AND section_id = ?1 GROUP BY patrol_id
 	UNION ALL
-	SELECT ?0, NULL, -sum(CASE WHEN status IN ('pending', 'auth_revoked', 'applied') THEN points END), NULL, patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL
+	SELECT ?0, NULL, -sum(CASE WHEN status IN ('pending', 'auth_revoked', 'applied') THEN points END), NULL, patrol_id, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL
 	FROM score_awards WHERE undo_waiting AND section_id = ?1 GROUP BY patrol_id
 	UNION ALL
-	SELECT ?0, NULL, NULL, state, 0, version, 0, NULL, NULL, NULL, NULL, NULL, NULL FROM score_terms WHERE section_id = ?1
+	SELECT ?0, NULL, NULL, state, 0, version, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL
+	FROM score_terms WHERE section_id = ?1
 	UNION ALL
-	SELECT ?0, max(restored_at), NULL, NULL, 0, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL FROM score_restores`
+	SELECT ?0, max(restored_at), NULL, NULL, 0, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, 0, NULL,
+		(SELECT state FROM score_start), ?2
+	FROM score_restores`
 
 // Section implements scoresync.Ledger.
 func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
@@ -42,8 +46,10 @@ func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.Sectio
 		Owed       *int64
 		RestoredAt *int64
 		Term       *scoresync.TermState `bun:"type:text"`
+		Start      *scoresync.Start     `bun:"type:text"`
+		DatabaseID *string
 	}
-	if err := l.db.NewRaw(sectionQuery, sqldb.NowMicros(l.db), sectionID).Scan(ctx, &rows); err != nil {
+	if err := l.db.NewRaw(sectionQuery, sqldb.NowMicros(l.db), sectionID, databaseID(l.db)).Scan(ctx, &rows); err != nil {
 		return scoresync.SectionState{}, fmt.Errorf("read the ledger of section %d: %w", sectionID, err)
 	}
 	state := scoresync.SectionState{Patrols: map[int64]scoresync.PatrolState{}, Owed: map[int64]int64{}}
@@ -57,8 +63,9 @@ func (l *Ledger) Section(ctx context.Context, sectionID int64) (scoresync.Sectio
 			state.Term.SectionID, state.Term.Version = sectionID, row.Version
 		case row.Version > 0:
 			state.Patrols[row.PatrolID] = row.state()
-		case row.RestoredAt != nil:
-			state.RestoredAt = fromMicros(*row.RestoredAt)
+		case row.DatabaseID != nil:
+			state.RestoredAt, state.Database = optionalTime(row.RestoredAt), *row.DatabaseID
+			state.Start = *cmp.Or(row.Start, &scoresync.Start{})
 		}
 	}
 	return state, nil

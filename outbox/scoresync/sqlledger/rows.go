@@ -58,6 +58,8 @@ type awardRow struct {
 	MessageDead      bool
 	MadeAt           int64
 	OutageSince      *int64
+	FirstSentAt      *int64
+	DiscardedIn      int64
 	Undoable         bool
 	Correction       bool
 	Undoes           string
@@ -104,7 +106,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 			Revision: a.Revision, MessageID: a.MessageID, MessageDead: a.MessageDead,
 			AppliedAt: nullableMicros(a.AppliedAt), MadeAt: cmp.Or(a.MadeAt, a.CreatedAt).UnixMicro(), OutageSince: nullableMicros(a.OutageSince),
 			Undoable: a.Undoable, Correction: a.Correction, Undoes: a.Undoes, HelperID: a.HelperID, undoColumns: newUndoColumns(a.Undo),
-			Resets: a.Reset, SeenInOSM: a.SeenInOSM,
+			Resets: a.Reset, SeenInOSM: a.SeenInOSM, FirstSentAt: nullableMicros(a.FirstSentAt), DiscardedIn: a.DiscardedIn,
 		}
 	}
 	return &rows
@@ -122,7 +124,7 @@ func (r *awardRow) award() scoresync.Award {
 		Seq: r.Seq, Revision: r.Revision, MessageID: r.MessageID, MessageDead: r.MessageDead,
 		AppliedAt: optionalTime(r.AppliedAt), MadeAt: fromMicros(r.MadeAt), OutageSince: optionalTime(r.OutageSince),
 		Undoable: r.Undoable, Correction: r.Correction, Undoes: r.Undoes, HelperID: r.HelperID, Undo: r.undo(),
-		Reset: r.Resets, SeenInOSM: r.SeenInOSM,
+		Reset: r.Resets, SeenInOSM: r.SeenInOSM, FirstSentAt: optionalTime(r.FirstSentAt), DiscardedIn: r.DiscardedIn,
 	}
 }
 
@@ -139,11 +141,13 @@ type patrolRow struct {
 	WriteRefused  *bool
 	Watchlist     *scoresync.Watchlist `bun:"type:text"`
 	RebasedAt     *int64
+	CheckedIn     int64
+	GapUntil      *int64
 }
 
 func newPatrolRow(p scoresync.PatrolState) *patrolRow {
 	row := &patrolRow{SectionID: p.SectionID, PatrolID: p.PatrolID, Version: p.Version, LastTotal: p.LastTotal, Watchlist: p.Watchlist}
-	row.RebasedAt = nullableMicros(p.RebasedAt)
+	row.RebasedAt, row.CheckedIn, row.GapUntil = nullableMicros(p.RebasedAt), p.CheckedIn, nullableMicros(p.GapUntil)
 	if w := p.Open; w != nil {
 		row.WriteID, row.WriteTarget, row.WriteSettleAt, row.WriteRefused = &w.ID, &w.Target, new(w.SettleAt.UnixMicro()), &w.Refused
 	}
@@ -152,7 +156,7 @@ func newPatrolRow(p scoresync.PatrolState) *patrolRow {
 
 func (r *patrolRow) state() scoresync.PatrolState {
 	p := scoresync.PatrolState{SectionID: r.SectionID, PatrolID: r.PatrolID, Version: r.Version, LastTotal: r.LastTotal, Watchlist: r.Watchlist}
-	p.RebasedAt = optionalTime(r.RebasedAt)
+	p.RebasedAt, p.CheckedIn, p.GapUntil = optionalTime(r.RebasedAt), r.CheckedIn, optionalTime(r.GapUntil)
 	if r.WriteID != nil {
 		p.Open = &scoresync.Write{ID: *r.WriteID, Target: *r.WriteTarget, SettleAt: fromMicros(*r.WriteSettleAt), Refused: *r.WriteRefused}
 	}

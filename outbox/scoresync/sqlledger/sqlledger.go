@@ -106,6 +106,9 @@ func (l *Ledger) insert(ctx context.Context, tx bun.Tx, awards []scoresync.Award
 // Commit implements scoresync.Ledger.
 func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	err := l.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
+		if err := commitStart(ctx, tx, change); err != nil {
+			return err
+		}
 		if change.Forget != 0 {
 			if err := forget(ctx, tx, change.Forget); err != nil {
 				return err
@@ -173,7 +176,8 @@ func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) err
 
 func setUndo(ctx context.Context, tx bun.Tx, awardID string, undo scoresync.Undo) error {
 	row := &awardRow{ID: awardID, undoColumns: newUndoColumns(undo)}
-	return expect(1)(tx.NewUpdate().Model(row).Column(undoColumnNames()...).WherePK().Where("undo_id = '' OR undo_waiting AND ?", !undo.Waiting).Exec(ctx))
+	return expect(1)(tx.NewUpdate().Model(row).Column(undoColumnNames()...).WherePK().
+		Where("undo_id = '' OR undo_id = ? AND undo_waiting <> ?", undo.ID, undo.Waiting).Exec(ctx))
 }
 
 func undoColumnNames() []string {

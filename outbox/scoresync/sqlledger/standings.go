@@ -24,7 +24,7 @@ type standingsRow struct {
 	SectionID      int64
 	TermID         int64
 	Name           string
-	SavedAt        int64
+	TakenAt        int64
 	UserID         int64
 	UserName       string
 	IdempotencyKey string
@@ -40,12 +40,17 @@ func commitTerm(ctx context.Context, tx bun.Tx, change scoresync.Change) error {
 			return err
 		}
 	}
+	if ids := change.DeleteStandings; len(ids) > 0 {
+		if _, err := tx.ExecContext(ctx, "DELETE FROM score_standings WHERE id IN (?)", bun.List(ids)); err != nil {
+			return err
+		}
+	}
 	s := change.Standings
 	if s == nil {
 		return nil
 	}
 	row := &standingsRow{
-		ID: s.ID, SectionID: s.SectionID, TermID: s.TermID, Name: s.Name, SavedAt: s.SavedAt.UnixMicro(),
+		ID: s.ID, SectionID: s.SectionID, TermID: s.TermID, Name: s.Name, TakenAt: s.SavedAt.UnixMicro(),
 		UserID: s.UserID, UserName: s.UserName, IdempotencyKey: s.Key, Resets: s.Reset, Patrols: append([]scoresync.Standing{}, s.Patrols...),
 	}
 	return expect(1)(tx.NewInsert().Model(row).On("CONFLICT DO NOTHING").Returning("NULL").Exec(ctx))
@@ -67,12 +72,12 @@ func (l *Ledger) StandingsByKey(ctx context.Context, userID int64, key string) (
 
 func (l *Ledger) standings(ctx context.Context, where string, args ...any) (list []scoresync.Standings, _ error) {
 	var rows []standingsRow
-	if err := l.db.NewSelect().Model(&rows).Where(where, args...).Order("saved_at DESC", "id DESC").Scan(ctx); err != nil {
+	if err := l.db.NewSelect().Model(&rows).Where(where, args...).Order("taken_at DESC", "id DESC").Scan(ctx); err != nil {
 		return nil, fmt.Errorf("read standings: %w", err)
 	}
 	for _, r := range rows {
 		list = append(list, scoresync.Standings{
-			ID: r.ID, SectionID: r.SectionID, TermID: r.TermID, Name: r.Name, SavedAt: fromMicros(r.SavedAt),
+			ID: r.ID, SectionID: r.SectionID, TermID: r.TermID, Name: r.Name, SavedAt: fromMicros(r.TakenAt),
 			UserID: r.UserID, UserName: r.UserName, Key: r.IdempotencyKey, Reset: r.Resets, Patrols: r.Patrols,
 		})
 	}

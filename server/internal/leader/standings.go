@@ -56,6 +56,11 @@ type saveStandingsInput struct {
 	Body            NewStandings
 }
 
+type deleteStandingsInput struct {
+	InSection
+	StandingsID string `path:"standingsId"`
+}
+
 type standingsOutput struct {
 	Status   int
 	Replayed string `header:"Idempotent-Replayed" doc:"Sent, as true, if this request had been accepted before."`
@@ -96,6 +101,12 @@ func (r Routes) registerStandings(api huma.API) {
 			"After no reply or a 5xx, send it again with the same key.",
 	}, r.saveStandings)
 	responses["202"].Headers = responses["201"].Headers
+
+	huma.Register(api, huma.Operation{
+		OperationID: "deleteStandings", Method: http.MethodDelete, Path: path + "/{standingsId}", Tags: []string{"History"}, DefaultStatus: http.StatusNoContent,
+		Summary: "Delete saved standings", Description: "No total changes. Standings that are gone already are no error.",
+		Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
+	}, r.deleteStandings)
 }
 
 func (r Routes) listStandings(ctx context.Context, in *InSection) (*httpapi.Body[StandingsList], error) {
@@ -134,4 +145,12 @@ func (r Routes) saveStandings(ctx context.Context, in *saveStandingsInput) (*sta
 		out.Replayed = "true"
 	}
 	return out, nil
+}
+
+func (r Routes) deleteStandings(ctx context.Context, in *deleteStandingsInput) (*struct{}, error) {
+	_, err := in.scope(ctx)
+	if err == nil && in.SectionID != scores.GameTeams {
+		err = r.Scores.OSM.DeleteStandings(ctx, scores.LeaderOf(ctx).UserID, in.SectionID, in.StandingsID)
+	}
+	return nil, in.explain(ctx, err)
 }

@@ -1,0 +1,18 @@
+-- The latest moment at which the database may have gone back in time, as JSON. There is at most one row.
+CREATE TABLE score_start (
+    one integer PRIMARY KEY,
+    version bigint NOT NULL,
+    state text NOT NULL
+);
+
+-- The last start since which last_total has been checked against OSM, and the end of the last gap that was found.
+ALTER TABLE score_patrols ADD COLUMN checked_in bigint NOT NULL DEFAULT 0;
+ALTER TABLE score_patrols ADD COLUMN gap_until bigint;
+
+-- NULL stands for created_at.
+ALTER TABLE score_awards ADD COLUMN first_sent_at bigint;
+ALTER TABLE score_awards ADD COLUMN discarded_in bigint NOT NULL DEFAULT 0;
+
+-- Standings no longer expire. The clean-up of an earlier release deletes them by
+-- this column, and so fails if such a process is left running.
+ALTER TABLE score_standings RENAME COLUMN saved_at TO taken_at;
