@@ -157,10 +157,11 @@ const (
 
 // Why an award failed. One that used up its attempts keeps the reason of its last.
 const (
-	ReasonForbidden  Reason = "forbidden"
-	ReasonPatrolGone Reason = "patrol_gone"
-	ReasonRefused    Reason = "refused"
-	ReasonAbandoned  Reason = "abandoned"
+	ReasonForbidden   Reason = "forbidden"
+	ReasonPatrolGone  Reason = "patrol_gone"
+	ReasonRefused     Reason = "refused"
+	ReasonAbandoned   Reason = "abandoned"
+	ReasonBeforeReset Reason = "before_reset"
 )
 
 // Why an award is in conflict. ReasonPatrolGone is one too.
@@ -208,6 +209,8 @@ func (r Reason) Message() string {
 		return "OSM refused the change."
 	case ReasonAbandoned:
 		return "The award could not be sent to OSM, and is no longer being tried."
+	case ReasonBeforeReset:
+		return "This was given before the totals were reset, and arrived after. Try it again to count it in the new totals."
 	case ReasonEdited:
 		return "The total was changed in OSM while this award was unconfirmed. Check whether it was counted."
 	case ReasonUndecided:

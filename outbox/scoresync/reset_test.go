@@ -135,3 +135,25 @@ func TestAResetSaysThatAnAwardWaitsForItsLeader(t *testing.T) {
 		require.Zero(t, w.osm.Total(scouts, eagles))
 	})
 }
+
+func TestAnAwardFromBeforeAResetWaitsForALeader(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		r := w.start()
+		r.award(leader, eagles, 5)
+		r.save(leader, "k", true)
+		time.Sleep(time.Millisecond)
+		late := submission(otherLeader, "late", update(eagles, 2), update(owls, 3))
+		late.Age = time.Hour
+		receipt := r.submit(late)
+		require.Equal(t, scoresync.Wait{Reason: scoresync.ReasonBeforeReset}, receipt.Wait)
+		require.Zero(t, r.shownTotal(eagles))
+
+		since := submission(otherLeader, "since", update(eagles, 1))
+		since.Age = time.Microsecond
+		require.Zero(t, r.submit(since).Unapplied)
+		r.answer(receipt.Awards[1], scoresync.ActionDiscard)
+		r.answer(receipt.Awards[0], scoresync.ActionRetry)
+		w.until("the retry is applied", func() bool { return w.osm.Total(scouts, eagles) == 3 })
+		require.Zero(t, w.osm.Total(scouts, owls))
+	})
+}

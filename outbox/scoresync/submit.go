@@ -42,7 +42,8 @@ type Submission struct {
 	// share their write, and makes Submit return without waiting for OSM.
 	Background bool
 	// Age is how long ago the leader made the awards. It is an age and not a
-	// time because a phone's clock may be wrong.
+	// time because a phone's clock may be wrong. Awards that were made before
+	// the section's last reset are stored as failed, for a leader to retry or discard.
 	Age time.Duration
 	// FirstAttemptAge is how long ago the client first sent this submission, or
 	// 0 if this is the first time. A ledger that has gone back in time since then no
@@ -253,9 +254,9 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 
 // acceptForOSM stores new awards, each with the message that wakes a worker for it.
 func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch, awards []Award) (stored Batch, err error) {
-	// Only a resend needs the state of its own section, which costs more to read.
+	// Only a submission that has been delayed needs the state of its own section, which costs more to read.
 	var sectionID int64
-	if sub.FirstAttemptAge > 0 {
+	if sub.Age > 0 || sub.FirstAttemptAge > 0 {
 		sectionID = sub.SectionID
 	}
 	state, err := s.startedSection(ctx, sectionID)
@@ -274,6 +275,10 @@ func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch,
 		// A database that has since been put back may have accepted the first attempt, and sent it to OSM.
 		if sub.FirstAttemptAge > 0 && firstSent.Before(state.RestoredAt) || state.inGap(awards[i]) {
 			s.quarantine(&awards[i])
+			continue
+		}
+		if awards[i].MadeAt.Before(state.Term.ResetAt) && sub.Age > 0 {
+			awards[i].moveTo(StatusFailed, ReasonBeforeReset)
 			continue
 		}
 		message := s.attachMessage(&awards[i])

@@ -2377,6 +2377,13 @@ type ClientInterface interface {
 	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
 	SaveStandings(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// DeleteStandings Delete saved standings
+	//
+	// No total changes. Standings that are gone already are no error.
+	//
+	// Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
+	DeleteStandings(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ListTerms List the terms that have started
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/terms (the `ListTerms` operationId).
@@ -3412,6 +3419,23 @@ func (c *Client) SaveStandingsWithBody(ctx context.Context, sectionID int64, par
 // Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
 func (c *Client) SaveStandings(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewSaveStandingsRequest(c.Server, sectionID, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// DeleteStandings Delete saved standings
+//
+// No total changes. Standings that are gone already are no error.
+//
+// Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
+func (c *Client) DeleteStandings(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewDeleteStandingsRequest(c.Server, sectionID, standingsID)
 	if err != nil {
 		return nil, err
 	}
@@ -5611,6 +5635,47 @@ func NewSaveStandingsRequestWithBody(server string, sectionID int64, params *Sav
 	return req, nil
 }
 
+// NewDeleteStandingsRequest constructs an http.Request for the DeleteStandings method
+func NewDeleteStandingsRequest(server string, sectionID int64, standingsID string) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "standingsId", standingsID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/standings/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodDelete, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewListTermsRequest constructs an http.Request for the ListTerms method
 func NewListTermsRequest(server string, sectionID int64) (*http.Request, error) {
 	var err error
@@ -6545,6 +6610,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
 	SaveStandingsWithResponse(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*SaveStandingsResponse, error)
+
+	// DeleteStandingsWithResponse Delete saved standings
+	//
+	// No total changes. Standings that are gone already are no error.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
+	DeleteStandingsWithResponse(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*DeleteStandingsResponse, error)
 
 	// ListTermsWithResponse List the terms that have started
 	//
@@ -10397,6 +10471,82 @@ func (r SaveStandingsResponse) ContentType() string {
 	return ""
 }
 
+// DeleteStandingsResponse429Headers the declared response headers of an HTTP 429 response for DeleteStandings
+type DeleteStandingsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type DeleteStandingsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *DeleteStandingsResponse429Headers
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r DeleteStandingsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r DeleteStandingsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r DeleteStandingsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r DeleteStandingsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r DeleteStandingsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r DeleteStandingsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r DeleteStandingsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r DeleteStandingsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r DeleteStandingsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListTermsResponse429Headers the declared response headers of an HTTP 429 response for ListTerms
 type ListTermsResponse429Headers struct {
 	RetryAfter *int
@@ -11957,6 +12107,21 @@ func (c *ClientWithResponses) SaveStandingsWithResponse(ctx context.Context, sec
 		return nil, err
 	}
 	return ParseSaveStandingsResponse(rsp)
+}
+
+// DeleteStandingsWithResponse Delete saved standings
+//
+// No total changes. Standings that are gone already are no error.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
+func (c *ClientWithResponses) DeleteStandingsWithResponse(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*DeleteStandingsResponse, error) {
+	rsp, err := c.DeleteStandings(ctx, sectionID, standingsID, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseDeleteStandingsResponse(rsp)
 }
 
 // ListTermsWithResponse List the terms that have started
@@ -15598,6 +15763,76 @@ func ParseSaveStandingsResponse(rsp *http.Response) (*SaveStandingsResponse, err
 		response.Headers202 = &headers
 	case rsp.StatusCode == 429:
 		var headers SaveStandingsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseDeleteStandingsResponse parses an HTTP response from a DeleteStandingsWithResponse call
+func ParseDeleteStandingsResponse(rsp *http.Response) (*DeleteStandingsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &DeleteStandingsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers DeleteStandingsResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

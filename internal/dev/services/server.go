@@ -93,6 +93,14 @@ func (s *Server) Start(ctx context.Context) error {
 	return nil
 }
 
+// Shell runs a script in the server's directory, as the user that the server runs as.
+func (s *Server) Shell(ctx context.Context, script string) error {
+	if output, err := s.cmd(ctx, "sh", "-c", script).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", script, err, output)
+	}
+	return nil
+}
+
 func (s *Server) cmd(ctx context.Context, command ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Dir = s.dir

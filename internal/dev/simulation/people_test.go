@@ -67,6 +67,7 @@ func (s *sim) award() {
 			}
 		}
 	}
+	made := time.Now()
 	var first time.Time
 	for i := range oneOf(s, 1, 1, 2) {
 		s.sending++
@@ -74,7 +75,7 @@ func (s *sim) award() {
 		s.after(s.between(0, oneOf(s, time.Millisecond, 5*time.Second)), label, func() {
 			first = cmp.Or(first, time.Now())
 			s.deliver(label, func(n *node) (scoresync.Receipt, error) {
-				sub.FirstAttemptAge = time.Since(first)
+				sub.Age, sub.FirstAttemptAge = time.Since(made), time.Since(first)
 				return n.Submit(n.on(label), sub)
 			}, func(receipt scoresync.Receipt) { s.checkSameBatch("key "+sub.Key, receipt) })
 		})

@@ -31,7 +31,7 @@ var callers = map[string]string{
 	"getScores": "LH", "submitAwards": "LH", "undoAward": "LH",
 
 	"refreshScores": "L", "listAwards": "L", "exportAwards": "L", "resolveAward": "L", "retryFailedAwards": "L",
-	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L",
+	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L", "deleteStandings": "L",
 	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L",
 	"createPass": "L", "listPasses": "L", "endPass": "L", "createLink": "L", "listLinks": "L", "endLink": "L",
 	"confirmPass": "L", "confirmLink": "L", "takeOverLink": "L",
@@ -67,7 +67,7 @@ func TestEveryRouteAgainstEveryKindOfCaller(t *testing.T) {
 			pass, link, hall := owner.MakePass(osmtest.Scouts, sam), owner.MakeLink(osmtest.Scouts), owner.Pair(osmtest.Scouts)
 			helper := replica.Redeem(pass)
 			url := strings.NewReplacer(
-				"{sectionId}", "9001", "{patrolId}", "501", "{code}", "BDWP-HQTK", "{userId}", "4102",
+				"{sectionId}", "9001", "{patrolId}", "501", "{code}", "BDWP-HQTK", "{userId}", "4102", "{standingsId}", "none",
 				"{awardId}", receipt(helper.Award(eagles, 1), 202).AwardIDs[0], "/api/admin/scoreboards/{boardId}", hall.Path,
 				"/passes/{id}", "/passes/"+pass.ID, "/api/admin/links/{id}", link.Path,
 			).Replace(path)

@@ -69,6 +69,9 @@ func TestTwoLeadersEndingATermAtOnceMakeOneReset(t *testing.T) {
 			assert.Equal(t, []int64{0, 0}, []int64{c.Total(eagles), c.Total(foxes)})
 			leaders[1].Undo(before).WantError(409, "not_undoable", "reset")
 		}
+		list := savedStandings(leaders[0])
+		leaders[1].Delete(standingsPath + "/" + list[0].ID).Want(204)
+		assert.Equal(t, list[1:], savedStandings(leaders[0]))
 	})
 }
 

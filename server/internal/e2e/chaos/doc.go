@@ -1,3 +1,3 @@
-// Package chaos has one test: three real server processes take awards while
-// they, Postgres, Redis and OSM fail. `make chaos` runs it at full length.
+// Package chaos has three real server processes take awards while they, Postgres,
+// Redis and OSM fail, and while Postgres goes back in time. `make chaos` runs it at full length.
 package chaos
