@@ -44,12 +44,13 @@ func (s *Service) reconcile(ctx context.Context, state SectionState, seen sighti
 		}
 	}
 	if state.unchecked(patrol) {
-		if moved && (starting || len(change.Added) > 0) {
+		// A late write needs no gap: its own question covers the whole difference.
+		if moved && !late && (starting || len(change.Added) > 0) {
 			asked, err := s.noteGap(ctx, state, &change, patrol.LastTotal)
 			if err != nil {
 				return Change{}, err
 			}
-			if asked && !late {
+			if asked {
 				// The difference may be those very awards, and no points are in the history twice.
 				change.Batch, change.Added = nil, nil
 			}

@@ -152,7 +152,7 @@ func (s *sim) checkStatus(p *patrol, a scoresync.Award) {
 	explained := a.Reason == scoresync.ReasonEdited && (p.exposed&p.bit(a) != 0 || s.unannounced()) ||
 		a.Reason == scoresync.ReasonUndecided && s.lineBack.Sub(s.lineDown) > day-time.Hour ||
 		// A restart alone must ask nothing.
-		a.Reason == scoresync.ReasonRestored && (s.restored || p.editsMade > 0 || s.veryLate && p.disturbed)
+		a.Reason == scoresync.ReasonRestored && (s.restored || p.editsMade > 0)
 	switch counted := s.counted(a); {
 	case a.Status == scoresync.StatusConflict && !explained:
 		s.fail("award %s is a conflict (%s) with no cause", a.Note, a.Reason)
@@ -167,7 +167,9 @@ func (s *sim) checkStatus(p *patrol, a scoresync.Award) {
 // checkCorrection checks that leaders are asked only if a late write did harm, and that nothing is put back unasked.
 func (s *sim) checkCorrection(p *patrol, a scoresync.Award) {
 	discarded := slices.ContainsFunc(s.awards(scoresync.StatusDiscarded), func(a scoresync.Award) bool { return a.PatrolID == p.id })
-	if !s.unannounced() && (!p.disturbed || !p.harmed && p.undoAsked == 0 && !discarded) {
+	if s.unannounced() {
+		p.disturbed = true // The lost history has ended on a watched total, and so looks like a late write.
+	} else if !p.disturbed || !p.harmed && p.undoAsked == 0 && !discarded {
 		s.fail("no late write did harm, but the leaders are asked: %s", a.Message())
 	}
 	if a.Status != scoresync.StatusConflict && a.Resolution.Action == "" {

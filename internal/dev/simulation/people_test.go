@@ -168,8 +168,6 @@ func (s *sim) mend() {
 		}
 		answer := scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: a.WriteID, UserID: s.anyLeaderOf(a.SectionID)}
 		switch {
-		case a.Correction && s.unannounced():
-			answer.Action = scoresync.ActionCounted // The lost history made the total, and no late write.
 		case a.Correction: // They always put the points back, so that the total must end right.
 		case a.Status == scoresync.StatusConflict && s.counted(a):
 			answer.Action = scoresync.ActionCounted

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
@@ -38,11 +39,34 @@ type database struct {
 	logging bool
 }
 
-type queue struct{ *memstore.Store }
+// queue keeps the lease tokens of a restored store apart from those of the lost one. The
+// store in memory counts them from 1, whereas those of the SQL stores are random.
+type queue struct {
+	*memstore.Store
+	prefix string
+}
+
+func (q *queue) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	claim, err := q.Store.Claim(ctx, req)
+	if len(claim.Lease.Entries) > 0 {
+		claim.Lease.Token = q.prefix + claim.Lease.Token
+	}
+	return claim, err
+}
+
+func (q *queue) Renew(ctx context.Context, lease outbox.Lease, ttl time.Duration) error {
+	lease.Token = strings.TrimPrefix(lease.Token, q.prefix)
+	return q.Store.Renew(ctx, lease, ttl)
+}
+
+func (q *queue) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbox.Outcome) error {
+	lease.Token = strings.TrimPrefix(lease.Token, q.prefix)
+	return q.Store.Finish(ctx, lease, outcomes)
+}
 
 func newDatabase() *database {
 	store := memstore.New(memstore.Config{})
-	return &database{Ledger: memledger.New(store, nil), outbox: &queue{store}, server: "primary"}
+	return &database{Ledger: memledger.New(store, nil), outbox: &queue{store, "first "}, server: "primary"}
 }
 
 func (d *database) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
@@ -124,7 +148,7 @@ func (s *sim) restoreFrom(log []func(scoresync.Ledger)) {
 	for _, replay := range log {
 		replay(backup.Ledger)
 	}
-	s.ledger.Ledger, *s.outbox, s.ledger.logging = backup.Ledger, *backup.outbox, false
+	s.ledger.Ledger, *s.outbox, s.ledger.logging = backup.Ledger, queue{backup.outbox.Store, "second "}, false
 	if s.restore == failover {
 		s.ledger.server = "standby"
 	}

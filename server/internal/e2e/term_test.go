@@ -70,7 +70,7 @@ func TestTwoLeadersEndingATermAtOnceMakeOneReset(t *testing.T) {
 			leaders[1].Undo(before).WantError(409, "not_undoable", "reset")
 		}
 		list := savedStandings(leaders[0])
-		leaders[1].Delete(standingsPath + "/" + list[0].ID).Want(204)
+		leaders[1].Do(http.MethodDelete, standingsPath+"/"+list[0].ID, "").Want(204)
 		assert.Equal(t, list[1:], savedStandings(leaders[0]))
 	})
 }
