@@ -6,6 +6,8 @@ metadata:
   name: outbox-relay
 spec:
   replicas: 2
+  # An old pod cannot work on the schema that a new one migrates to.
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: outbox-relay}
   template:
