@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,9 +21,14 @@ import (
 func run(t *testing.T, code int, settings map[string]string, args ...string) string {
 	t.Helper()
 	cmd := servertest.Command(t, settings, args...)
-	output, _ := cmd.CombinedOutput()
-	require.Equal(t, code, cmd.ProcessState.ExitCode(), string(output))
-	return string(output)
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	require.NoError(t, cmd.Start())
+	// A serve that should have refused to start would otherwise never end.
+	defer time.AfterFunc(2*time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	_ = cmd.Wait() // The exit code says how it ended.
+	require.Equal(t, code, cmd.ProcessState.ExitCode(), output.String())
+	return output.String()
 }
 
 func TestMigrateThenServeRefusesANewerSchema(t *testing.T) {
