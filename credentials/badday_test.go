@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox/memstore"
 )
@@ -63,5 +64,25 @@ func TestAReplicaOnADeadConnectionGivesUpItsTurnToRefresh(t *testing.T) {
 		began := time.Now()
 		require.NoError(t, healthy.read(ctx))
 		require.Less(t, time.Since(began), time.Minute)
+	})
+}
+
+func TestARefusalThatCannotBeSavedIsNotAskedForAgain(t *testing.T) {
+	inBubble(t, func(ctx context.Context, t *testing.T, r rig) {
+		r.Revoke(leader)
+		r.store.failures.Store(1000)
+		for range 30 {
+			require.ErrorIs(t, r.read(ctx), osmclient.ErrRevoked)
+		}
+		require.Equal(t, 2, r.Count(), "one read and one refresh")
+		require.True(t, r.needsSignIn(leader))
+
+		r.store.failures.Store(0)
+		running, stop := context.WithTimeout(ctx, 10*time.Second)
+		defer stop()
+		require.NoError(t, r.logins.Run(running))
+		require.True(t, r.replica().needsSignIn(leader))
+		r.signIn(leader)
+		require.NoError(t, r.read(ctx))
 	})
 }

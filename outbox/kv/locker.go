@@ -63,7 +63,7 @@ func (l *locker) TryLock(ctx context.Context, name string, ttl time.Duration) (c
 
 // Lock implements outbox.Locker.
 func (l *locker) Lock(ctx context.Context, name string, ttl time.Duration) (context.Context, func(), error) {
-	pace := outbox.Exponential{Initial: 2 * time.Millisecond, Cap: 100 * time.Millisecond}
+	pace := outbox.Exponential{Initial: 2 * time.Millisecond, Cap: 100 * time.Millisecond, Rand: func() float64 { return 0 }}
 	for try := 1; ; try++ {
 		held, unlock, err := l.TryLock(ctx, name, ttl)
 		if !errors.Is(err, outbox.ErrLocked) {

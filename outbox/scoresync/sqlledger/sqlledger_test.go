@@ -112,3 +112,24 @@ func TestTheRowsOfEachReleaseOpenOnceMigrated(t *testing.T) {
 		require.Equal(t, scoresync.PatrolState{SectionID: 1, PatrolID: 2, Version: 1, LastTotal: 100}, state.Patrols[2])
 	})
 }
+
+func TestAChangeThatWasMeantForALostPostgresIsStale(t *testing.T) {
+	db := testenv.Open(t, testenv.PostgresURL(t))
+	require.NoError(t, sqlledger.Migrate(t.Context(), db))
+	ledger, err := sqlledger.NewFromConfig(t.Context(), sqlledger.Config{DB: db, Enqueue: ownOutbox})
+	require.NoError(t, err)
+	start := func(version int64, database string) error {
+		return ledger.Commit(t.Context(), scoresync.Change{Database: database, Start: &scoresync.Start{Version: version}})
+	}
+	before, err := ledger.Section(t.Context(), 1)
+	require.NoError(t, err)
+	require.NoError(t, start(1, before.Database))
+	require.ErrorIs(t, start(1, before.Database), scoresync.ErrStale)
+
+	exec(t, db, "TRUNCATE score_patrols")
+	require.ErrorIs(t, start(2, before.Database), scoresync.ErrStale)
+	after, err := ledger.Section(t.Context(), 1)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, after.Start.Version)
+	require.NoError(t, start(2, after.Database))
+}
