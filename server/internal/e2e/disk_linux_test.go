@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
@@ -90,6 +92,44 @@ func TestAFullDiskRefusesCleanlyAndLosesNothing(t *testing.T) {
 			}
 			servertest.Await(t, "every award", func() bool { return leader.Session().PendingWrites == 0 })
 			assert.EqualValues(t, accepted+len(refused), c.Total(eagles))
+		})
+	}
+}
+
+// refuseWrites makes every write to a SQLite database fail, as on a disk with no room at all.
+func refuseWrites(t *testing.T, c *servertest.Cluster) {
+	db := testenv.Open(t, c.Settings["DATABASE_URL"])
+	var triggers string
+	require.NoError(t, db.QueryRow(`
+		SELECT group_concat(format('CREATE TRIGGER full_%s_%s BEFORE %s ON %s BEGIN SELECT RAISE(ABORT, ''full''); END', name, verb, verb, name), ';')
+		FROM sqlite_schema, (SELECT 'INSERT' AS verb UNION SELECT 'UPDATE' UNION SELECT 'DELETE')
+		WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> 'patrolsync_schema'`).Scan(&triggers))
+	_, err := db.Exec(triggers)
+	require.NoError(t, err)
+}
+
+func TestPollsOnAFullDiskCostOneReadOfOSM(t *testing.T) {
+	t.Parallel()
+	for name, refreshes := range map[string]int{"with a good login": 0, "with a spent refresh token": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := servertest.New(t, servertest.SQLite)
+			first := c.Start("CACHE_TTL=1ms")
+			parent := first.SignIn(osmtest.Leader).MakeLink(osmtest.Scouts)
+			parent.Scores()
+			first.Stop()
+			refuseWrites(t, c)
+			if refreshes > 0 {
+				c.OSM.Revoke(osmtest.Leader)
+			}
+
+			parent = parent.On(c.Start())
+			c.OSM.ResetCalls()
+			for range 300 {
+				require.Len(t, parent.Scores().Patrols, 6)
+			}
+			assert.Equal(t, 1, c.OSM.Count(osmclient.EndpointPatrols))
+			assert.Equal(t, 1+refreshes, c.OSM.Count())
 		})
 	}
 }
