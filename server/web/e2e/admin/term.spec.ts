@@ -4,6 +4,7 @@ import type { Locator, Page } from "@playwright/test";
 import type { Standings } from "../../src/admin/data/types.ts";
 import { expect, ids, type Leader } from "../demo.ts";
 import { dump } from "./database.ts";
+import { inspect } from "./inspect.ts";
 import { history, loseReply, loseRequest, makeConflict, submit, submitURL, test, type Phone } from "./phone.ts";
 
 const standingsURL = "**/sections/*/standings";
@@ -186,4 +187,22 @@ test("a blanked note leaves every award of its form, on the server and the phone
   await phone.tap("Other amount or reason…");
   await expect.poll(async () => JSON.stringify(await dump(page))).not.toContain(note);
   await expect(page.getByRole("dialog")).not.toContainText(note);
+});
+
+test("a leader deletes saved standings, also after a lost reply, and the others and the totals stay", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, [ids.owls, 4]);
+  for (const name of ["Autumn", "Trial"]) await leader("POST", `/sections/${ids.scouts}/standings`, { name });
+  await page.setViewportSize({ width: 360, height: 640 });
+  await phone.open("History");
+  await phone.open("Standings");
+  const trial = page.getByRole("region", { name: "Trial" });
+  await phone.press(trial.getByRole("button", { name: "Delete" }));
+  await inspect(page, "delete-standings");
+  await page.route(`${standingsURL}/*`, loseReply, { times: 1 });
+  await phone.tap("Yes, delete");
+  await phone.until(() => trial.count(), 10_000).toBe(0);
+  expect(await saved(leader)).toMatchObject([{ name: "Autumn" }]);
+  await expect(places(page, "Autumn").first()).toHaveText("1. Owls4");
+  expect(await demo.totals()).toEqual({ Owls: 4 });
 });

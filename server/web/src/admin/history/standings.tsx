@@ -1,13 +1,14 @@
 // A section's saved standings, and the end of its term.
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { report } from "../data/actions.ts";
+import { command, report } from "../data/actions.ts";
 import { Failure, sectionPath } from "../data/api.ts";
 import { gameSection } from "../data/game.ts";
 import type { Ending } from "../data/store/db.ts";
 import { endTerm, keepEnding } from "./end-of-term.ts";
 import { rowsOf } from "../data/rows.ts";
 import { sectionName, type ScreenProps } from "../data/state.ts";
+import { reader } from "../data/sync.ts";
 import type { Standings } from "../data/types.ts";
 import { date, figure, moment } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
@@ -56,7 +57,16 @@ function EndTermSheet({ s, sectionId, termName, onClose }: ScreenProps & { termN
   );
 }
 
-function Saved({ standings: { name, savedAt, savedBy, automatic, reset, patrols } }: { standings: Standings }): VNode {
+async function deleteStandings(sectionId: number, id: string): Promise<void> {
+  await command(sectionPath(sectionId, `standings/${encodeURIComponent(id)}`), { method: "DELETE" }).catch((error: unknown) => {
+    // Another leader has deleted them, or an earlier try whose reply was lost.
+    if (!(error instanceof Failure) || error.code !== "not_found") throw error;
+  });
+  await reader.run();
+}
+
+function Saved({ sectionId, standings: { id, name, savedAt, savedBy, automatic, reset, patrols } }: { sectionId: number; standings: Standings }): VNode {
+  const action = useAction();
   return (
     <section class="card" aria-label={name}>
       <div>
@@ -75,6 +85,13 @@ function Saved({ standings: { name, savedAt, savedBy, automatic, reset, patrols 
           </li>
         ))}
       </ol>
+      <Confirm
+        action={action}
+        text="Delete"
+        question={`${name} will be gone for every leader, and cannot be brought back. No total changes.`}
+        onConfirm={() => action.run(() => deleteStandings(sectionId, id), `${name} is deleted.`)}
+      />
+      <Problem text={action.error} />
     </section>
   );
 }
@@ -103,7 +120,7 @@ function SectionStandings({ s, sectionId }: ScreenProps): VNode {
         </div>
       </section>
       {data ? <Problem text={failure && `${explain(failure)} This list may be out of date.`} /> : <Missing what="the standings" failure={failure} />}
-      {data?.standings.map((standings) => <Saved key={standings.id} standings={standings} />)}
+      {data?.standings.map((standings) => <Saved key={standings.id} sectionId={sectionId} standings={standings} />)}
       {data?.standings.length === 0 && <Empty icon="history" title="No standings yet" />}
       {open && <EndTermSheet s={s} sectionId={sectionId} termName={terms.find(({ current }) => current)?.name} onClose={() => setOpen(false)} />}
     </>
