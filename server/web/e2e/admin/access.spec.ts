@@ -1,5 +1,5 @@
 // Who may come in, and what a leader keeps when OSM takes a section from them.
-import type { SectionList } from "../../src/admin/data/types.ts";
+import type { SectionList, Session } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { submit, test } from "./phone.ts";
@@ -56,4 +56,22 @@ test("a section that is no longer listed leaves the phone", async ({ phone, page
   await page.reload();
   await expect(page.getByLabel("Section").locator("option")).toHaveText(["Cubs", "Game teams"]);
   await expect.poll(async () => JSON.stringify(await dump(page))).not.toContain("Foxes");
+});
+
+test("a change that finds the login ended offers Sign in at once", async ({ phone, page }) => {
+  await phone.open("Settings");
+  await phone.tap("Make a pass");
+  await page.getByLabel("Name").fill("Sam");
+  // The server answers so only once the profile is a minute old, and announces nothing.
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await expect.poll(() => phone.quiet).toBe(true);
+  await page.route("**/passes", async (route) => {
+    if (route.request().method() === "GET") return route.fallback();
+    await page.route("**/session", async (asked) => asked.fulfill({ json: { ...((await (await asked.fetch()).json()) as Session), needsLogin: true } }));
+    await route.fulfill({ status: 403, json: { error: "auth_revoked", message: "Your login to OSM has ended. Sign in again." } });
+  });
+  await phone.tap("Make the pass");
+  await expect(page.getByRole("alert")).toContainText("Your login to OSM has ended");
+  await expect(phone.status).toContainText("OSM ended your login");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
 });

@@ -9,7 +9,7 @@ import { keepStorage } from "./install.ts";
 import { onPhone } from "./rows.ts";
 import { newSignIn, noticeSignIn } from "./sign-in.ts";
 import { notify, snapshotOf, state, toast, update } from "./state.ts";
-import { endSession, reader, sender } from "./sync.ts";
+import { endSession, reader, rereadAccount, sender } from "./sync.ts";
 import type { Scores, Settings } from "./types.ts";
 import { aboutLeader, count, listChanges, moment } from "./words.ts";
 
@@ -53,6 +53,8 @@ export async function command<T>(path: string, call: Call<T>): Promise<T> {
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
     if (error.status === 401) update({ linkFailure: error });
+    // The server may have just learnt from OSM that the leader's login or section has gone.
+    if (error.code === "auth_revoked" || error.code === "forbidden") void rereadAccount();
     if (error.code !== "csrf_invalid") throw error;
     const now = await renewSession();
     if (now.userId !== account?.userId) throw new Failure(error.code, `${now.name} has signed in on this phone, so nothing was changed.`);

@@ -185,14 +185,19 @@ function onEvent(type: string): void {
   if (type !== "refresh-boards" && !document.hidden) void reader.run();
 }
 
+/** Reads who is signed in, and also their sections. */
+export function rereadAccount(): Promise<void> {
+  sectionsReadFor = undefined;
+  return reader.run();
+}
+
 export async function wake(): Promise<void> {
   await noticeSignIn().catch(asFailure);
   await load();
   inDoubt = state.account?.unconfirmed ? state.account : undefined;
-  sectionsReadFor = undefined;
   void freezer.run();
   void sender.run();
-  void reader.run();
+  void rereadAccount();
   void reasonChecker.run();
 }
 
