@@ -148,3 +148,23 @@ test("a board shows no scores until a leader confirms it", async ({ page, browse
   await says(hall).toContain("Eagles");
   await hall.page.context().close();
 });
+
+test("an award that OSM got after an image of the disk was taken is asked about, and not doubled", async ({ page, server, demo }) => {
+  await demo.setTotal(ids.eagles, 18);
+  const leader = await signIn(page, server.url);
+  await demo.break("down");
+  await leader.award("+5 Eagles");
+  await expect(leader.total("Eagles").locator("..")).toContainText("on server");
+  const putBack = await server.takeImage();
+  await demo.mend("down");
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 23 });
+  await putBack();
+
+  await says(leader).toContain("1 award to check");
+  await leader.open("Check 1");
+  await expect(page.locator(".figures")).toHaveText(/Before18.*OSM then had23/);
+  await inspect(page, "image-question");
+  await leader.tap("Already counted");
+  await leader.open("Back to awarding");
+  await leader.endsAt(demo, { Eagles: 23 });
+});

@@ -1,7 +1,7 @@
 // The real server with a database that outlasts it, which the demo's does not. It uses the demo's fake OSM.
 import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -19,7 +19,8 @@ class Server {
     osmURL: string,
   ) {
     const osm = { OSM_BASE_URL: osmURL, OSM_CLIENT_ID: "osmtest-client", OSM_CLIENT_SECRET: "osmtest-client-secret" };
-    this.env = { ...osm, DATA_DIR: directory, LISTEN_ADDR: "127.0.0.1:0", OPS_ADDR: "127.0.0.1:0", LOG_FORMAT: "json", SYNC_DEBOUNCE: "200ms" };
+    const quick = { SYNC_DEBOUNCE: "200ms", SYNC_INTERVAL_MS: "200", OUTBOX_BACKOFF_CAP_SECONDS: "1" };
+    this.env = { ...osm, DATA_DIR: directory, LISTEN_ADDR: "127.0.0.1:0", OPS_ADDR: "127.0.0.1:0", LOG_FORMAT: "json", ...quick };
   }
 
   /** Starts it, on the port that it had before. */
@@ -37,6 +38,21 @@ class Server {
   async stop(): Promise<void> {
     this.running?.process.kill();
     await this.running?.exited;
+  }
+
+  /** Copies the data folder, and returns what puts each file back in place, as an image of the disk would. */
+  async takeImage(): Promise<() => Promise<void>> {
+    const paths = async (): Promise<string[]> =>
+      (await readdir(this.directory, { withFileTypes: true })).filter((entry) => entry.isFile()).map(({ name }) => join(this.directory, name));
+    await this.stop();
+    const image = new Map(await Promise.all((await paths()).map(async (path) => [path, await readFile(path)] as const)));
+    await this.start();
+    return async () => {
+      await this.stop();
+      for (const path of await paths()) if (!image.has(path)) await rm(path);
+      for (const [path, content] of image) await writeFile(path, content);
+      await this.start();
+    };
   }
 
   /** Takes a backup, and returns what starts the server again from it. */

@@ -206,3 +206,23 @@ test("a leader deletes saved standings, also after a lost reply, and the others 
   await expect(places(page, "Autumn").first()).toHaveText("1. Owls4");
   expect(await demo.totals()).toEqual({ Owls: 4 });
 });
+
+test("an award that was on the phone during a reset is put to a leader, and not added to the new term", async ({ phone, page, context, demo }) => {
+  const other = await demo.leader(ids.otherLeader);
+  await submit(other, ids.scouts, [ids.owls, 4]);
+  await page.setViewportSize({ width: 360, height: 640 });
+  await context.setOffline(true);
+  await phone.award("+5 Eagles");
+  await other("POST", `/sections/${ids.scouts}/standings`, { name: "Autumn", reset: true });
+  await expect.poll(() => demo.totals()).toEqual({});
+  await context.setOffline(false);
+  await phone.until(() => phone.status.textContent()).toContain("1 award to check");
+  await expect(phone.total("Eagles")).toHaveText("0");
+  await phone.open("Check 1");
+  await expect(page.getByRole("main")).toContainText(/Eagles.*not in OSM.*reset/);
+  await inspect(page, "before-reset");
+  expect(await demo.totals()).toEqual({});
+  await phone.tap("Try again");
+  await phone.open("Back to awarding");
+  await phone.endsAt(demo, { Eagles: 5 });
+});
