@@ -120,7 +120,7 @@ func (s *Service) changeGame(ctx context.Context, userID int64, edit func(change
 }
 
 // acceptForGame is Ledger.Accept for awards to game teams, which it applies at once.
-// If prepare is not nil, it adds to the change first.
+// Unless the batch is a repeat, prepare may first add to the change, or refuse it.
 func (s *Service) acceptForGame(ctx context.Context, userID int64, batch Batch, awards []Award, prepare func(*Change) error) (stored Batch, err error) {
 	batch.UserID = GameSection(userID)
 	err = s.changeGame(ctx, userID, func(change *Change) (err error) {
@@ -130,10 +130,10 @@ func (s *Service) acceptForGame(ctx context.Context, userID int64, batch Batch, 
 			return err
 		}
 		stored, change.Batch, change.Added = batch, &batch, awards
-		if prepare != nil {
-			err = prepare(change)
+		if err := prepare(change); err != nil {
+			return err
 		}
-		return cmp.Or(err, change.Term.apply(change.Added))
+		return change.Term.apply(change.Added)
 	})
 	return stored, err
 }
@@ -226,6 +226,7 @@ func (s *Service) ResetTeams(ctx context.Context, userID int64, key string) erro
 	}
 	reset := Standings{ID: id, SectionID: sectionID, SavedAt: s.now(), UserID: userID, UserName: text.Clean(account.Name, maxNameBytes)}
 	_, err = s.acceptForGame(ctx, userID, Batch{ID: id, Key: id, CreatedAt: reset.SavedAt}, nil, func(change *Change) error {
+		change.Term.ResetAt = reset.SavedAt
 		newest, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{sectionID}, Limit: 1})
 		if len(newest) > 0 {
 			change.Term.ResetSeq = newest[0].Seq

@@ -220,7 +220,12 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 
 	var stored Batch
 	if isGame(sub.SectionID) {
-		stored, err = s.acceptForGame(ctx, sub.UserID, batch, awards, nil)
+		stored, err = s.acceptForGame(ctx, sub.UserID, batch, awards, func(change *Change) error {
+			if change.Term.resetSince(sub, arrived) {
+				return invalid("updates", "were given before the teams were reset, so they were not counted. Give them again if they should be.")
+			}
+			return nil
+		})
 	} else {
 		stored, err = s.acceptForOSM(ctx, sub, batch, awards)
 	}
@@ -252,6 +257,11 @@ func (s *Service) Submit(ctx context.Context, sub Submission) (Receipt, error) {
 	return receipt, nil
 }
 
+// resetSince reports whether the totals were reset while a submission was on its way here.
+func (t TermState) resetSince(sub Submission, arrived time.Time) bool {
+	return sub.Age > 0 && arrived.Add(-sub.Age).Before(t.ResetAt)
+}
+
 // acceptForOSM stores new awards, each with the message that wakes a worker for it.
 func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch, awards []Award) (stored Batch, err error) {
 	// Only a submission that has been delayed needs the state of its own section, which costs more to read.
@@ -277,7 +287,7 @@ func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch,
 			s.quarantine(&awards[i])
 			continue
 		}
-		if awards[i].MadeAt.Before(state.Term.ResetAt) && sub.Age > 0 {
+		if state.Term.resetSince(sub, batch.CreatedAt) {
 			awards[i].moveTo(StatusFailed, ReasonBeforeReset)
 			continue
 		}

@@ -135,7 +135,9 @@ func TestUndoingAGameAward(t *testing.T) {
 		scouter.Undo(ids[1]).WantError(409, "not_undoable", "reset")
 		scouter.Undo(history(scouter, "").Awards[0].ID).WantError(409, "not_undoable", "reset")
 		scouter.Undo(ids[0]).Want(200)
-		assert.Equal(t, award("later", update(pirates, 2, "")), offered())
+		assert.Equal(t, ids, award("k", update(pirates, 5, "Tug"), update(pirates, 5, ""), update(ninjas, 1, "")), "a resend is still known")
+		submit(scouter.Sending("X-Award-Age", "3600"), "late", update(pirates, 9, "")).WantError(400, "invalid_request", "before the teams were reset")
+		assert.Equal(t, servertest.Decode[leader.Receipt](submit(scouter, "later", update(pirates, 2, "")).Want(200)).AwardIDs, offered())
 		assert.EqualValues(t, 2, list(scouter)[0].Score)
 	})
 }
