@@ -87,6 +87,7 @@ func TestAResetTakesEveryTotalToZeroOnce(t *testing.T) {
 		offline := submission(leader, "offline", update(eagles, 2))
 		offline.Age = time.Hour
 		late := r.submit(offline).Awards[0]
+		r.answer(late, scoresync.ActionRetry)
 		again, receipt, err := r.trySave(otherLeader, "k", true)
 		require.NoError(t, err)
 		require.True(t, receipt.Replayed)

@@ -58,7 +58,7 @@ type saveStandingsInput struct {
 
 type deleteStandingsInput struct {
 	InSection
-	StandingsID string `path:"standingsId"`
+	StandingsID string `path:"standingsId" doc:"The id of the standings."`
 }
 
 type standingsOutput struct {

@@ -6062,6 +6062,10 @@ export interface operations {
                  * @example 9001
                  */
                 sectionId: number;
+                /**
+                 * @description The id of the standings.
+                 * @example 5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83
+                 */
                 standingsId: string;
             };
             cookie?: never;
