@@ -1,6 +1,7 @@
 // What leaders, helpers, parents and the hall see once the server has gone back to a backup.
 import type { Browser, Page } from "@playwright/test";
 import { expect, ids } from "../demo.ts";
+import { dump } from "./database.ts";
 import { inspect } from "./inspect.ts";
 import { Phone } from "./phone.ts";
 import { test } from "./serve.ts";
@@ -51,8 +52,11 @@ test("a helper loses no tap while their pass waits, though they joined after the
   await restore();
 
   await says(helper).toContain("Your pass is on hold");
+  const turnedDown = helper.page.waitForResponse((reply) => reply.request().method() === "POST");
   await helper.award("+5 Eagles");
-  await helper.page.reload();
+  await turnedDown;
+  const queued = async (): Promise<unknown> => (await dump(helper.page)).stores["client-outbox"]?.values;
+  await expect.poll(queued).toMatchObject([{ tries: 0, queued: true }]);
   await expect(helper.status).toContainText(/on hold.*1 award waiting/);
   await expect(helper.total("Eagles")).toHaveText("5");
   await inspect(helper.page, "pass-on-hold");

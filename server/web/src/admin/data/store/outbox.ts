@@ -68,6 +68,8 @@ function change({ seq }: Entry, work: (tx: Transaction, entry: Entry, seq: numbe
   });
 }
 
+const uncount = (tried: Entry): Promise<void> => change(tried, (tx, entry) => tx.objectStore("client-outbox").put({ ...entry, tries: entry.tries - 1 }));
+
 function withEntry(patrols: Patrol[] | undefined, entry: Entry): Patrol[] | undefined {
   return patrols?.map((patrol) =>
     changesOf(entry)
@@ -151,6 +153,8 @@ export async function drain(): Promise<void> {
       try {
         await accept(attempt, await (entry.undo ? submitUndo(entry, entry.undo, csrfToken) : submit(entry, csrfToken)));
       } catch (error) {
+        // The server took nothing, so this try must not make a leader check whether the award was counted.
+        if (error instanceof Failure && error.code === "on_hold") await uncount(entry);
         if (!(error instanceof Failure) || stopsEveryEntry(error)) throw error;
         if (error.code === "csrf_invalid") {
           if (tokenRenewed) throw error;
