@@ -2,8 +2,7 @@ package outbox
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"time"
 )
 
 // Topics lists the topics of a store.
@@ -15,7 +14,7 @@ type Action string
 
 // The actions.
 const (
-	// ActionCancel deletes pending messages.
+	// ActionCancel drops pending messages. They are deleted once no other subscription has them.
 	ActionCancel Action = "cancel"
 	// ActionRetry ends the delay, backoff or linger of pending messages, and the
 	// pause of their keys. They keep the attempts that they have spent.
@@ -26,7 +25,7 @@ const (
 	ActionRelease Action = "release"
 	// ActionRedrive makes dead messages due, with no attempts spent.
 	ActionRedrive Action = "redrive"
-	// ActionDiscard deletes dead messages.
+	// ActionDiscard is ActionCancel for dead messages.
 	ActionDiscard Action = "discard"
 )
 
@@ -46,7 +45,7 @@ func (a Action) From() Status {
 }
 
 // Selection chooses the messages for [Apply]: either by IDs, or by whichever of
-// Key, Type and Reason are set. It is an error to set nothing, so that an empty
+// Key, Type, Reason and Since are set. It is an error to set nothing, so that an empty
 // form field cannot select a whole topic.
 type Selection struct {
 	// IDs are the messages themselves.
@@ -57,76 +56,19 @@ type Selection struct {
 	Type string
 	// Reason is the [Entry.Reason] to match, for held or dead messages.
 	Reason string
-	// All selects every message, unless Key, Type or Reason narrows it.
+	// Since matches the messages that were stored at that time or later.
+	Since time.Time
+	// All selects every message, unless the fields above narrow it.
 	All bool
 }
 
-func (s Selection) validate() error {
-	switch filtered := s.All || s.Key != "" || s.Type != "" || s.Reason != ""; {
-	case len(s.IDs) > 0 && filtered:
-		return fmt.Errorf("%w: select by ids or by key, type, reason or all, but not both", ErrInvalidQuery)
-	case len(s.IDs) == 0 && !filtered:
-		return fmt.Errorf("%w: nothing is selected: give ids, a key, a type, a reason or all", ErrInvalidQuery)
-	}
-	return nil
-}
-
-// Apply carries out an action on the selected messages of a topic, and returns how
-// many it changed, also when it fails part of the way. It takes them oldest first,
-// except that it divides [Selection.IDs] into chunks in the order given.
+// Apply carries out an action on the selected messages of a topic that have the status action.From(),
+// and returns how many it changed, also when it fails part of the way. [ActionRetry] does not count a
+// message that is waiting for neither a time nor a paused key.
 //
-// It works in chunks of [MaxPageSize] that commit one by one, so workers and
-// producers go on meanwhile, and it can be stopped and run again. After each
-// chunk it calls progress, unless that is nil, with the count so far.
+// It works in chunks of [MaxPageSize] that commit one by one, so workers and producers go on meanwhile.
+// After each chunk it calls progress, unless that is nil, with the count so far. It can be stopped
+// and run again: within an hour, the same replay or redrive goes on from where it stopped.
 func Apply(ctx context.Context, store Admin, topic string, action Action, selection Selection, progress func(changed int)) (int, error) {
-	if action.From() == "" {
-		return 0, fmt.Errorf("%w: %q is no action", ErrInvalidQuery, action)
-	}
-	err := selection.validate()
-	if err != nil {
-		return 0, err
-	}
-	changed := 0
-	apply := func(ids []string) error {
-		n, err := store.Edit(ctx, topic, action, ids...)
-		if changed += n; err == nil && progress != nil {
-			progress(changed)
-		}
-		return err
-	}
-	if len(selection.IDs) == 0 {
-		err = selection.walk(ctx, store, topic, action.From(), apply)
-	}
-	for ids := range slices.Chunk(selection.IDs, MaxPageSize) {
-		if err = apply(ids); err != nil {
-			break
-		}
-	}
-	return changed, err
-}
-
-// walk visits the ids of the matching messages, a page at a time. It only moves
-// forward, so a message that returns to the status meanwhile is not met again.
-func (s Selection) walk(ctx context.Context, store Admin, topic string, status Status, visit func(ids []string) error) error {
-	query := Query{Status: status, Key: s.Key, Type: s.Type, Limit: MaxPageSize, OmitPayload: true}
-	for {
-		page, err := store.List(ctx, topic, query)
-		if err != nil {
-			return err
-		}
-		var ids []string
-		for i := range page.Entries {
-			if e := &page.Entries[i]; s.Reason == "" || e.Reason == s.Reason {
-				ids = append(ids, e.ID)
-			}
-		}
-		if len(ids) > 0 {
-			if err := visit(ids); err != nil {
-				return err
-			}
-		}
-		if query.Cursor = page.Next; page.Next == "" {
-			return nil
-		}
-	}
+	return store.Apply(ctx, topic, action, selection, progress)
 }

@@ -9,9 +9,20 @@ import (
 // ErrInvalidQuery is wrapped by the error for a [Query] that makes no sense.
 var ErrInvalidQuery = errors.New("invalid query")
 
-// Admin is what an operator needs of a store. Each method touches only the
-// given topic, and those that change messages return how many they changed.
+// Admin is what an operator needs of a store. Each method touches only the given topic, and
+// those that change messages return how many they changed. They are about the topic's
+// default subscription, unless the Admin came from [Admin.Subscription].
 type Admin interface {
+	// Subscription returns the Admin of the subscription with that name, in any topic. If a
+	// topic has none such, the error of its methods wraps [ErrNoSubscription].
+	Subscription(name string) Admin
+	// Subscriptions returns a topic's subscriptions, sorted by name.
+	Subscriptions(ctx context.Context, topic string) ([]Subscription, error)
+	// Subscribe creates a subscription, or sets the Types and Ordered of one that exists.
+	Subscribe(ctx context.Context, subscription Subscription) error
+	// Unsubscribe removes a subscription with all that it had yet to deliver. Its running workers then fail.
+	Unsubscribe(ctx context.Context, topic, name string) error
+
 	// Topics returns the topics that have a message in any status, sorted.
 	Topics(ctx context.Context) ([]string, error)
 	// Stats counts the messages that are not acked.
@@ -20,9 +31,9 @@ type Admin interface {
 	List(ctx context.Context, topic string, query Query) (Page, error)
 	// Lookup returns the messages with these ids, by id. Those that are gone are absent.
 	Lookup(ctx context.Context, topic string, ids ...string) (map[string]Entry, error)
-	// Edit acts on those of ids that have the status action.From(). [ActionRetry] does
-	// not count a message that is waiting for neither a time nor a paused key.
-	// [Apply] also selects messages by key, type or reason.
+	// Apply is the function [Apply].
+	Apply(ctx context.Context, topic string, action Action, selection Selection, progress func(changed int)) (int, error)
+	// Edit is Apply for a list of ids, which may be empty.
 	Edit(ctx context.Context, topic string, action Action, ids ...string) (int, error)
 	// Release makes the messages that are held for reason due now.
 	Release(ctx context.Context, topic, reason string) (int, error)
@@ -35,7 +46,11 @@ type Admin interface {
 	// UnclaimStuck frees the messages whose lease expired at least olderThan ago,
 	// as the next claim would. It never takes a lease that is in force.
 	UnclaimStuck(ctx context.Context, topic string, olderThan time.Duration) (int, error)
-	// Cleanup deletes old messages, a chunk at a time.
+	// PauseKey keeps every message of the key, including those enqueued later, from being claimed
+	// until delay has passed. If the key is paused already, the later end holds.
+	PauseKey(ctx context.Context, topic, key string, delay time.Duration) error
+	// Cleanup discards the subscription's old held and dead messages, and deletes the old messages
+	// that every subscription has finished with. It works a chunk at a time.
 	Cleanup(ctx context.Context, topic string, keep Retention) (int, error)
 }
 
@@ -114,7 +129,8 @@ type Page struct {
 }
 
 // Retention is how long a message may stay in each status before
-// [Admin.Cleanup] deletes it. Zero means for ever.
+// [Admin.Cleanup] deletes it. Zero means for ever. If several of a topic's
+// subscriptions set an age for acked messages, the longest holds.
 type Retention struct {
 	Acked, Dead, Held time.Duration
 }

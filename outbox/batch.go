@@ -26,8 +26,8 @@ type batch struct {
 
 func (b batch) empty() bool { return len(b.Lease.Entries) == 0 }
 
-// process runs the handler under the lease and records the outcomes.
-func (w *Worker) process(ctx context.Context, b batch) ([]Outcome, error) {
+// process runs the handler under the lease and records the outcomes. It calls handled between the two.
+func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcome, error) {
 	leased, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stopRenewing := keepalive.Start(ctx, b.began, w.cfg.Lease,
@@ -42,8 +42,8 @@ func (w *Worker) process(ctx context.Context, b batch) ([]Outcome, error) {
 	start := w.cfg.Now()
 	err := w.handle(ctx, leased, w.deliveries(b))
 	latency := w.cfg.Now().Sub(start)
-	outcomes, pauses := w.outcomes(b, err, leased.Err() != nil)
-	w.pauseKeys(ctx, pauses)
+	outcomes := w.outcomes(b, err, leased.Err() != nil)
+	handled()
 	err = w.finish(ctx, b, outcomes)
 	stopRenewing()
 
@@ -66,26 +66,10 @@ func (w *Worker) deliveries(b batch) []Delivery {
 		attempt := e.Attempts + 1
 		deliveries[i] = Delivery{
 			Message: e.Message, Attempt: attempt, LastAttempt: attempt >= w.cfg.MaxAttempts, EnqueuedAt: e.EnqueuedAt,
-			AnyOrder: !w.cfg.Ordered,
+			AnyOrder: !b.Ordered,
 		}
 	}
 	return deliveries
-}
-
-// pauseKeys runs while the lease still holds the keys, so no claim can slip in
-// before a pause. If it fails, the deferrals themselves are still recorded.
-func (w *Worker) pauseKeys(ctx context.Context, pauses map[string]time.Duration) {
-	if len(pauses) == 0 {
-		return
-	}
-	ctx, cancel := w.bounded(ctx)
-	defer cancel()
-	for key, delay := range pauses {
-		err := w.store.PauseKey(ctx, w.cfg.Topic, key, delay)
-		if err != nil && w.pausing.failed(err) {
-			w.log.WarnContext(ctx, "cannot pause a key, so only its claimed messages wait", "event", "pause_failed", "error", err)
-		}
-	}
 }
 
 // finish retries for the length of a lease, because outcomes that are not

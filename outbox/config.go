@@ -17,6 +17,13 @@ const MaxBatchSize = 10_000
 type Config struct {
 	// Topic is the topic to deliver.
 	Topic string
+	// Subscription names the consumer that this worker belongs to. Workers with one name share the
+	// messages, and each name gets them all. The default is the topic's default subscription.
+	Subscription string
+	// Since and Types are those of the [Subscription], if this worker is the one to create it. A worker
+	// whose Types are set and differ from its subscription's is refused.
+	Since time.Time
+	Types []string
 	// Handler delivers its messages.
 	Handler Handler
 	// Middleware wraps the handler, the first outermost.
@@ -37,7 +44,8 @@ type Config struct {
 	// Ordered delivers each key's messages in the order of their enqueueing. One
 	// that is delayed, held or dead keeps back those behind it, and after a key's
 	// first failure in a batch its later messages go back unspent, whatever the
-	// handler said of them. All workers of a topic should agree on it.
+	// handler said of them. It holds for every worker of the subscription from
+	// then on, until [Admin.Subscribe] turns it off.
 	Ordered bool
 
 	// MaxAttempts is how many failures make a message dead. The default is 10.
@@ -53,7 +61,7 @@ type Config struct {
 	// Grace is how long a stopping worker lets its handlers run. The default is 10 s.
 	Grace time.Duration
 	// Retention has the worker delete the topic's old messages, for which the store
-	// needs [Admin.Cleanup]. The default keeps them for ever.
+	// must be an [Admin]. The default keeps them for ever.
 	Retention Retention
 
 	// AfterBatch, if set, is called once a batch's outcomes are in the store, or
@@ -102,7 +110,7 @@ func (c Config) validate() error {
 	case c.BatchSize > MaxBatchSize:
 		return fmt.Errorf("a BatchSize of %d is over the limit of %d", c.BatchSize, MaxBatchSize)
 	}
-	return errors.Join(checkName("topic", c.Topic), checkName("worker's id", c.ID))
+	return errors.Join(Subscription{Topic: c.Topic, Name: c.Subscription, Since: c.Since, Types: c.Types}.Validate(), checkName("worker's id", c.ID))
 }
 
 func (c Config) withDefaults() Config {

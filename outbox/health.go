@@ -28,6 +28,10 @@ func (w *Worker) noteClaim(ctx context.Context, claim Claim, err error) {
 	if w.cfg.Observer.Claimed != nil {
 		w.cfg.Observer.Claimed(err)
 	}
+	if claim.Ordered && !w.cfg.Ordered && w.overruled.CompareAndSwap(false, true) {
+		w.log.WarnContext(ctx, "the subscription is ordered, so this worker keeps order too; Subscribe, or outbox-relay subscribe, turns that off",
+			"event", "order_imposed")
+	}
 	if entries := claim.Lease.Entries; claim.Alone && len(entries) > 0 && w.suspecting.failed(nil) {
 		w.log.WarnContext(ctx, "messages have outlived two leases, so they run apart while the others wait",
 			"event", "suspects_isolated", "message_id", entries[0].ID, "messages", len(entries))

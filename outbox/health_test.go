@@ -2,7 +2,6 @@ package outbox_test
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"strings"
 	"sync"
@@ -167,21 +166,5 @@ func TestRetentionNeedsAStoreThatCleansUp(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		_, err := outbox.NewWorker(struct{ outbox.Store }{r}, outbox.Config{Topic: "t", Handler: returns(nil), Retention: outbox.Retention{Acked: time.Hour}})
 		require.ErrorIs(t, err, outbox.ErrUnsupported)
-	})
-}
-
-type cannotPause struct{ outbox.Store }
-
-func (cannotPause) PauseKey(context.Context, string, string, time.Duration) error { return io.EOF }
-
-func TestAPauseThatFailsStillDefersItsMessages(t *testing.T) {
-	bubble(t, func(t *testing.T, r *rig) {
-		var log journal
-		worker, err := outbox.NewWorker(cannotPause{r}, outbox.Config{Topic: "t", Logger: log.logger(), Handler: returns(outbox.PauseKey(time.Hour, nil))})
-		require.NoError(t, err)
-		r.add("k/1")
-		require.NoError(t, worker.Drain(t.Context()))
-		require.Equal(t, time.Now().Add(time.Hour), r.state("k/1", outbox.StatusPending, 0).DueAt)
-		require.Equal(t, 1, log.count("pause_failed"))
 	})
 }

@@ -17,9 +17,9 @@ const (
 	untriedAtOnce = 16
 )
 
-// outcomes turns a handler's error into an outcome for each message, and the
-// keys to pause. An interrupted handler is not to blame for its plain errors.
-func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[string]time.Duration) {
+// outcomes turns a handler's error into an outcome for each message.
+// An interrupted handler is not to blame for its plain errors.
+func (w *Worker) outcomes(b batch, err error, interrupted bool) []Outcome {
 	entries := b.Lease.Entries
 	j := judge{w: w, interrupted: interrupted, minDelay: b.minDelay, backoff: w.cfg.Backoff.drawnOnce()}
 	results := splitError(entries, err)
@@ -37,7 +37,7 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[
 		}
 		outcomes[i] = j.outcome(&entries[i], r)
 		switch {
-		case failed && w.cfg.Ordered:
+		case failed && b.Ordered:
 			outcomes[i] = Outcome{Status: StatusPending}
 		case failed && r.verdict.notTried():
 			outcomes[i].Delay = max(j.pauses[key], stagger(behind))
@@ -45,10 +45,15 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) ([]Outcome, map[
 				behind++
 			}
 		case r.err != nil:
-			failed = w.cfg.Ordered || failed || !r.verdict.notTried()
+			failed = b.Ordered || failed || !r.verdict.notTried()
 		}
 	}
-	return outcomes, j.pauses
+	for i := range outcomes {
+		if outcomes[i].Status != StatusAcked {
+			outcomes[i].Pause = j.pauses[entries[i].Key]
+		}
+	}
+	return outcomes
 }
 
 // stagger is how long the nth message that was left untried behind a failure of

@@ -2,16 +2,12 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
 )
-
-// cleaner is the part of [Admin] that [Config.Retention] needs.
-type cleaner interface {
-	Cleanup(ctx context.Context, topic string, keep Retention) (int, error)
-}
 
 // shortest returns the least of the ages that are set, or 0 if none is.
 func (r Retention) shortest() (least time.Duration) {
@@ -39,13 +35,16 @@ func (w *Worker) keepClean(ctx context.Context) {
 // cannot stop it for good. A store deletes in chunks, so a call that ran out of
 // time on a large backlog has made progress, and the next goes on from there.
 func (w *Worker) clean(ctx context.Context) error {
-	store, ok := w.store.(cleaner)
+	store, ok := w.store.(Admin)
+	if ok && w.cfg.Subscription != "" {
+		store = store.Subscription(w.cfg.Subscription)
+	}
 	for ok && w.cfg.Retention != (Retention{}) {
 		call, cancel := context.WithTimeout(ctx, w.cfg.Lease)
 		deleted, err := store.Cleanup(call, w.cfg.Topic, w.cfg.Retention)
 		unfinished := call.Err() != nil && ctx.Err() == nil && deleted > 0
 		cancel()
-		if err == nil {
+		if err == nil || errors.Is(err, ErrNoSubscription) { // The first claim may be yet to come.
 			break
 		}
 		if !unfinished {

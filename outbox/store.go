@@ -9,7 +9,7 @@ import (
 // Status is where a message stands.
 type Status string
 
-// The statuses, as the table's status column holds them.
+// The statuses, as the view outbox_deliveries gives them.
 const (
 	StatusPending Status = "pending"
 	StatusClaimed Status = "claimed"
@@ -47,7 +47,7 @@ type Enqueuer interface {
 // Store is what a [Worker] needs of a store. Leases and delays run on the
 // store's clock. Programs call these methods only through a Worker.
 type Store interface {
-	// Claim frees the topic's expired leases, then leases one batch.
+	// Claim frees the subscription's expired leases, then leases one batch.
 	Claim(ctx context.Context, req ClaimRequest) (Claim, error)
 	// Renew makes the lease last for ttl from now, or returns [ErrLeaseLost].
 	Renew(ctx context.Context, lease Lease, ttl time.Duration) error
@@ -58,16 +58,18 @@ type Store interface {
 	// whenever the topic may have new messages. It may miss some, since the worker
 	// polls too. It returns when ctx ends or it can watch no longer.
 	Watch(ctx context.Context, topic string, wake func()) error
-	// PauseKey keeps every message of the key, including those enqueued later,
-	// from being claimed until delay has passed. If the key is paused already,
-	// the later end holds. A lease that is in force is not affected.
-	PauseKey(ctx context.Context, topic, key string, delay time.Duration) error
 }
 
 // ClaimRequest describes the batch that a worker wants.
 type ClaimRequest struct {
 	// Topic is the topic to claim from.
 	Topic string
+	// Subscription, Since and Types are those of [Config]. The claim creates the subscription if it does not exist.
+	Subscription string
+	Since        time.Time
+	Types        []string
+	// Resuming says that the worker has claimed before, so that a subscription that has been removed since stays removed.
+	Resuming bool
 	// Owner is shown as [Entry.ClaimedBy]. It need not be unique.
 	Owner string
 	// Limit is the most messages to claim.
@@ -81,7 +83,7 @@ type ClaimRequest struct {
 	// due at the same priority, so that keys take turns.
 	PerKey bool
 	// Ordered claims a key's messages oldest first, and stops at the first that
-	// is delayed, held or dead.
+	// is delayed, held or dead. It makes the subscription ordered for all its workers.
 	Ordered bool
 	// Idle says that the worker is running no handler, so that it can take a
 	// message that must run alone.
@@ -107,6 +109,8 @@ type Claim struct {
 	// NextDue, if nothing was claimed, is the time until a delay or a lease of the
 	// topic next ends. It is 0 if there is none.
 	NextDue time.Duration
+	// Ordered says that the subscription is ordered, whether or not the request was.
+	Ordered bool
 	// More says that nothing was claimed because the store stopped short of its
 	// deadline, with messages still to look through. The worker asks again at once.
 	More bool
@@ -114,8 +118,8 @@ type Claim struct {
 
 // Lease is the sole right to a batch of messages, and to their keys.
 type Lease struct {
-	// Topic is the topic of the messages.
-	Topic string
+	// Topic and Subscription say whose messages they are.
+	Topic, Subscription string
 	// Token is unique to this lease, and fences out its earlier holders.
 	Token string
 	// Entries are the messages in the order of delivery, those of a key together.
@@ -131,6 +135,8 @@ type Outcome struct {
 	Spent bool
 	// Delay is how long a pending message waits.
 	Delay time.Duration
+	// Pause is how long no message of its key is claimed. See [PauseKey].
+	Pause time.Duration
 	// Reason is why a message is held or dead.
 	Reason string
 	// Error is the text of the handler's error, cut to 1 KiB. If it is empty, the

@@ -14,19 +14,21 @@ import (
 
 var errStopped = errors.New("the worker stopped")
 
-// Worker delivers the messages of one topic. Any number of workers, in any
-// number of processes, may share a topic.
+// Worker delivers the messages of one topic to one subscription. Any number of
+// workers, in any number of processes, may share a subscription.
 type Worker struct {
 	store Store
 	cfg   Config
 	log   *slog.Logger
 	wake  chan struct{}
 	busy  atomic.Bool
+	// claimed says that a claim has succeeded, and overruled that one was ordered though Config is not.
+	claimed, overruled atomic.Bool
 	// bareHandler is Config.Handler without its middleware.
 	bareHandler Handler
 
 	// These keep a failure that repeats from filling the log.
-	claiming, watching, pausing, cleaning, suspecting trouble
+	claiming, watching, cleaning, suspecting trouble
 
 	mu          sync.Mutex
 	pausedUntil time.Time
@@ -40,11 +42,14 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("outbox worker: %w", err)
 	}
-	if _, ok := store.(cleaner); !ok && cfg.Retention != (Retention{}) {
-		return nil, fmt.Errorf("outbox worker: Retention needs a store with Cleanup, which %T lacks: %w", store, ErrUnsupported)
+	if _, ok := store.(Admin); !ok && cfg.Retention != (Retention{}) {
+		return nil, fmt.Errorf("outbox worker: Retention needs a store that is an Admin, which %T is not: %w", store, ErrUnsupported)
 	}
 	w := &Worker{store: store, cfg: cfg.withDefaults(), bareHandler: cfg.Handler, wake: make(chan struct{}, 1)}
 	w.log = w.cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
+	if cfg.Subscription != "" {
+		w.log = w.log.With("subscription", cfg.Subscription)
+	}
 	return w, nil
 }
 
@@ -72,7 +77,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer wg.Wait()
 	wg.Go(func() { w.watch(ctx) })
 	wg.Go(func() { w.keepClean(ctx) })
-	w.dispatch(ctx, work, &wg)
+	(&dispatcher{Worker: w, work: work, wg: &wg}).run(ctx)
 	return nil
 }
 
@@ -102,11 +107,11 @@ func (w *Worker) Drain(ctx context.Context) error {
 		// Short deferrals could keep falling due again before the backlog has been
 		// gone through. One that lasts as long as the drain has so far soon cannot.
 		b.minDelay, b.draining = max(MinDelay, w.cfg.Now().Sub(start)), true
-		outcomes, err := w.process(ctx, b)
+		outcomes, err := w.process(ctx, b, func() {})
 		if err != nil {
 			return err
 		}
-		limit = w.nextDrainLimit(limit, outcomes)
+		limit = w.nextDrainLimit(limit, b.Ordered, outcomes)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -117,94 +122,17 @@ func (w *Worker) Drain(ctx context.Context) error {
 // nextDrainLimit sizes a drain's next claim by how much of the last one was tried.
 // It does for a drain what stagger does for Run, whose delays would end a drain
 // with messages that were due and never tried.
-func (w *Worker) nextDrainLimit(limit int, outcomes []Outcome) int {
+func (w *Worker) nextDrainLimit(limit int, ordered bool, outcomes []Outcome) int {
 	tried := 0
 	for _, o := range outcomes {
-		if o != (Outcome{Status: StatusPending}) {
+		if o.Pause = 0; o != (Outcome{Status: StatusPending}) {
 			tried++
 		}
 	}
-	if tried < len(outcomes) && !w.cfg.Ordered {
+	if tried < len(outcomes) && !ordered {
 		limit = tried
 	}
 	return min(max(2*limit, untriedAtOnce), w.cfg.BatchSize)
-}
-
-// dispatch claims a batch for each free slot until ctx ends. Claims and
-// handlers run under work, so that a stop does not orphan a claim in flight.
-func (w *Worker) dispatch(ctx, work context.Context, wg *sync.WaitGroup) {
-	var (
-		running atomic.Int64
-		alone   bool // No claim until every handler has returned.
-		// streak counts the full batches in a row. Two show a backlog, and then each
-		// slot makes its own claim, so that claims overlap. A single full batch does
-		// not show one, since it may be all from one key that is now leased.
-		streak atomic.Int64
-	)
-	claim := func(idle bool) (batch, error) {
-		b, err := w.claim(work, idle, w.cfg.BatchSize)
-		if len(b.Lease.Entries) == w.cfg.BatchSize && !b.Alone {
-			streak.Add(1)
-		} else {
-			streak.Store(0)
-		}
-		return b, err
-	}
-	inSlot := func(f func()) {
-		running.Add(1)
-		wg.Go(func() {
-			defer w.Wake()
-			defer running.Add(-1)
-			f()
-		})
-	}
-	for ctx.Err() == nil {
-		n := int(running.Load())
-		if left := w.pauseLeft(); left > 0 {
-			w.idle(ctx, left)
-			continue
-		}
-		if n >= w.cfg.Concurrency || alone && n > 0 {
-			w.idle(ctx, 0)
-			continue
-		}
-		if streak.Load() >= 2 {
-			inSlot(func() {
-				b, _ := claim(false) // An error or a wait ends the streak, and then this loop meets it too.
-				w.deliver(ctx, work, b)
-			})
-			continue
-		}
-
-		select {
-		case <-w.wake: // This claim answers every wake so far.
-		default:
-		}
-		b, err := claim(n == 0)
-		alone = b.Alone
-		switch {
-		case err != nil:
-			_ = backoff.Sleep(ctx, min(w.cfg.PollInterval, time.Second))
-		case b.empty() && b.More:
-		case b.empty() && alone:
-			// The check above waits, unless the last handler has returned meanwhile.
-		case b.empty():
-			w.idle(ctx, b.NextDue)
-		default:
-			inSlot(func() { w.deliver(ctx, work, b) })
-		}
-	}
-}
-
-// deliver processes a batch, unless the worker has stopped or paused since it began the claim.
-func (w *Worker) deliver(ctx, work context.Context, b batch) {
-	switch {
-	case b.empty():
-	case ctx.Err() != nil || w.pauseLeft() > 0:
-		w.giveBack(work, b)
-	default:
-		_, _ = w.process(work, b) // It has logged the error, and the lease will expire.
-	}
 }
 
 // idle waits for a wake, the next poll, or due if that is set and sooner.
@@ -230,7 +158,8 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 	call, cancel := w.bounded(ctx)
 	defer cancel()
 	claim, err := w.store.Claim(call, ClaimRequest{
-		Topic: w.cfg.Topic, Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
+		Topic: w.cfg.Topic, Subscription: w.cfg.Subscription, Since: w.cfg.Since, Types: w.cfg.Types, Resuming: w.claimed.Load(),
+		Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
 	})
 	if ctx.Err() == nil {
@@ -239,6 +168,7 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 	if err != nil {
 		return batch{}, err
 	}
+	w.claimed.Store(true)
 	return batch{Claim: claim, began: began, minDelay: MinDelay}, nil
 }
 

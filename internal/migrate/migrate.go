@@ -142,7 +142,7 @@ func (s Schema) enter(ctx context.Context, tx *sql.Tx) (namespace string, err er
 
 // pending returns the script that a database with these versions lacks, or "".
 func (s Schema) pending(all map[string]int, d Dialect) (string, error) {
-	if err := s.Check(all[s.Name], d); errors.Is(err, ErrNewerSchema) || err == nil && all[s.FunctionsName()] >= s.Functions {
+	if err := s.Check(all[s.Name], d); !errors.Is(err, ErrOlderSchema) {
 		return "", err
 	}
 	return s.Script(d, all[s.Name])

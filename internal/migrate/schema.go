@@ -35,17 +35,12 @@ type Schema struct {
 	// or 0001_name.postgres.sql and 0001_name.sqlite.sql. A released step never changes.
 	// If it holds schema.postgres.sql or schema.sqlite.sql, an empty database gets that in place of the steps.
 	Files fs.FS
-	// Functions, if it is not 0, is the version of the files functions/*.sql. They
-	// hold today's definitions, and run again after any step and whenever this rises.
-	Functions int
 	// Namespace is the Postgres schema that holds the tables. See [Schema.Locate] for the default.
 	Namespace string
 	// QueryOptions go before the arguments of each query, where pgx takes its options.
 	QueryOptions []any
 }
 
-// FunctionsName is the name under which patrolsync_schema holds the version of the functions.
-func (s Schema) FunctionsName() string { return s.Name + "_functions" }
 
 // Latest returns the version that [Schema.Migrate] brings the tables to.
 func (s Schema) Latest(d Dialect) int { return len(s.steps(d)) }
@@ -82,10 +77,6 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 	names = names[from:]
 	if whole := s.whole(d); from == 0 && len(whole) > 0 {
 		names = whole
-	}
-	if s.Functions > 0 {
-		names = append(names, s.glob("functions/*.sql")...)
-		records += record(s.FunctionsName(), s.Functions)
 	}
 	if len(names) == 0 {
 		return "", nil // Recording the version would make older tables pass for the latest.

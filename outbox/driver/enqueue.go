@@ -37,6 +37,15 @@ func Prepare(messages []outbox.Message, newID func() string) ([]outbox.Message, 
 	return messages, nil
 }
 
+// Size is the bytes of a message's payload and headers.
+func Size(m outbox.Message) int {
+	size := len(m.Payload)
+	for name, value := range m.Headers {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
 // Duplicates returns the error for repeated ids, or nil if there are none.
 func Duplicates(ids []string) error {
 	if len(ids) == 0 {

@@ -24,7 +24,11 @@ func orderCases() []storeCase {
 			f.advance(2 * time.Hour)
 			f.count(f.store.Cleanup(f.t.Context(), f.topic, outbox.Retention{Held: time.Hour}))
 		})},
-		{"ordered: turning it off strands nothing", behind(kill, false, func(f *fixture) { f.req.Ordered = false })},
+		{"ordered: turning it off strands nothing", behind(kill, false, func(f *fixture) {
+			f.req.Ordered = false
+			require.True(f.t, f.claim().Ordered, "a worker that lacks Ordered gets it")
+			require.NoError(f.t, f.store.Subscribe(f.t.Context(), outbox.Subscription{Topic: f.topic}))
+		})},
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,8 +25,8 @@ type database struct {
 	options []any
 	// recode says that the database or the connection does not use UTF-8.
 	recode bool
-	// wrap says that a statement needs a transaction around it, to change the session's settings.
-	wrap     atomic.Bool
+	// isolated says that the default level is stricter than READ COMMITTED.
+	isolated bool
 	failover pgpool.Failover
 }
 
@@ -63,42 +62,36 @@ func (d *database) queryIn(ctx context.Context, in session, text string, args []
 	return in.query(ctx, text, args, each)
 }
 
-// query runs one statement, whose names are qualified, at READ COMMITTED.
+// query runs one statement, whose names are qualified.
 func (d *database) query(ctx context.Context, text string, args []any, each func(row) error) error {
-	if d.wrap.Load() {
-		return d.transact(ctx, "", func(ctx context.Context, tx session) error { return d.queryIn(ctx, tx, text, args, each) })
+	if d.recode {
+		return d.transact(ctx, txMode{}, func(ctx context.Context, tx session) error { return d.queryIn(ctx, tx, text, args, each) })
 	}
-	err := d.guard(ctx, func(ctx context.Context) error { return d.queryIn(ctx, d.pool, text, args, each) })
-	if sqlState(err) == invalidTransactionState {
-		d.wrap.Store(true) // The database's default has changed since the store opened.
-	}
-	return err
+	return d.guard(ctx, func(ctx context.Context) error { return d.queryIn(ctx, d.pool, text, args, each) })
 }
 
-// operatorSettings keep the planner on the indexes when a burst has outrun its
-// statistics.
-const operatorSettings = patientSettings +
-	"; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off"
-
-// patientSettings are for a transaction that takes no topic's lock, and so holds up no claim.
-const patientSettings = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
-
-// operate runs one of the operator's statements, whose names need no schema.
-func (d *database) operate(ctx context.Context, text string, args []any, each func(row) error) error {
-	return d.transact(ctx, operatorSettings, func(ctx context.Context, tx session) error {
-		return d.queryIn(ctx, tx, text, args, each)
-	})
+// txMode describes a transaction.
+type txMode struct {
+	// setup is the statement that it begins with.
+	setup    string
+	readOnly bool
+	// patient says that it takes no subscription's lock, and so holds up no claim.
+	patient bool
 }
 
 // transact runs f in a transaction that Postgres ends if this process freezes,
 // since it may hold the lock that other processes' claims need.
-func (d *database) transact(ctx context.Context, settings string, f func(context.Context, session) error) error {
-	settings = "SET LOCAL idle_in_transaction_session_timeout = '3s'; SET LOCAL search_path = " + migrate.Quote(d.schema) + "; " + settings
+func (d *database) transact(ctx context.Context, mode txMode, f func(context.Context, session) error) error {
+	idle := "3s"
+	if mode.patient {
+		idle = "30s"
+	}
+	setup := "SET LOCAL idle_in_transaction_session_timeout = '" + idle + "'; SET LOCAL search_path = " + migrate.Quote(d.schema) + "; " + mode.setup
 	if d.recode {
-		settings = "SET LOCAL client_encoding = 'UTF8'; " + settings
+		setup = "SET LOCAL client_encoding = 'UTF8'; " + setup
 	}
 	return d.guard(ctx, func(ctx context.Context) error {
-		return d.pool.transact(ctx, settings, func(tx session) error { return f(ctx, tx) })
+		return d.pool.transact(ctx, mode.readOnly, setup, func(tx session) error { return f(ctx, tx) })
 	})
 }
 
@@ -119,20 +112,4 @@ func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, usualTimeout)
-}
-
-// The codes of Postgres's errors that the store acts on.
-const (
-	invalidTransactionState = "25000" // outbox_lock raises it at any level but READ COMMITTED.
-	untranslatableCharacter = "22P05"
-	queryCanceled           = "57014"
-	serializationFailure    = "40001"
-)
-
-func sqlState(err error) string {
-	var failure interface{ SQLState() string }
-	if errors.As(err, &failure) {
-		return failure.SQLState()
-	}
-	return ""
 }

@@ -7,13 +7,12 @@
 //
 //	INSERT INTO outbox_messages (topic, payload) VALUES ('forward', '{"reading": 21.5}');
 //
-// A commit wakes the workers by LISTEN and NOTIFY, for which a store opens one
-// connection beside the pool. With a driver other than pgx, behind a pooler in
+// A commit wakes the workers by LISTEN and NOTIFY, for which a store opens one connection
+// beside the pool, so a program should make one store and share it. With a driver other than pgx, behind a pooler in
 // transaction mode, and for plain SQL, workers find new messages at their next poll.
 //
 // A claim costs the same however long a pg_dump or another long transaction
-// keeps vacuum from removing the rows that were delivered before it. For that, a
-// store remembers how far it has read, so a program should make one and share it.
+// keeps vacuum from removing the rows that were delivered before it.
 //
 // docs/postgres.md is for whoever runs the database, and docs/postgres-internals.md
 // for whoever changes this package.

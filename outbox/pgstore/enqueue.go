@@ -32,7 +32,7 @@ func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 // any pool on the store's database. Unless [Config.Schema] is set, its search path
 // decides which outbox gets the messages. Neither an invalid message nor a repeated
 // id aborts it, with one exception. At REPEATABLE READ or SERIALIZABLE, repeating
-// the id of a message that was stored or claimed since the transaction began is
+// the id of a message that was stored since the transaction began is
 // the error 40001, and the retry then gets [outbox.ErrDuplicate].
 func (s *Store) EnqueueTx(ctx context.Context, tx pgx.Tx, messages ...outbox.Message) error {
 	if tx == nil {
@@ -77,11 +77,11 @@ func (s *Store) enqueue(ctx context.Context, tx session, messages []outbox.Messa
 		switch {
 		case tx != nil:
 			err = in.run(ctx, tx, messages)
-		case countParts(messages) > 1 || in.mayRepeat && s.db.wrap.Load():
+		case countParts(messages) > 1 || in.mayRepeat && s.db.isolated:
 			// Each part has the usual time, so that an import of any size can finish.
 			ctx, cancel := context.WithTimeout(ctx, usualTimeout*time.Duration(countParts(messages)))
 			defer cancel()
-			err = s.db.transact(ctx, patientSettings, func(ctx context.Context, tx session) error { return in.run(ctx, tx, messages) })
+			err = s.db.transact(ctx, txMode{patient: true}, func(ctx context.Context, tx session) error { return in.run(ctx, tx, messages) })
 		default:
 			err = s.db.guard(ctx, func(ctx context.Context) error { return in.run(ctx, s.db.pool, messages) })
 		}

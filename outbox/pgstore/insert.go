@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
 
 // params collects the arguments of an insert, which are all text so that any driver can send them.
@@ -39,24 +41,18 @@ var optionalColumns = []struct {
 	value func(*outbox.Message) string
 }{
 	{"partition_key", "text", "NULL", func(m *outbox.Message) string { return m.Key }},
-	{"gate", "text", "'ready'", keyedGate},
 	{"event_type", "text", "NULL", func(m *outbox.Message) string { return m.Type }},
 	{"tenant_id", "text", "NULL", func(m *outbox.Message) string { return m.Tenant }},
 	{"headers", "json", "NULL", func(m *outbox.Message) string { return headersJSON(m.Headers) }},
 	{"priority", "integer", "0", func(m *outbox.Message) string { return nonZero(int64(m.Priority)) }},
 	{"occurred_at", "timestamptz", "statement_timestamp()", func(m *outbox.Message) string { return column.Timestamp(m.OccurredAt) }},
 	{"available_at", "timestamptz", "statement_timestamp()", func(m *outbox.Message) string { return column.Timestamp(m.AvailableAt) }},
-	{"linger_micros", "bigint", "0", func(m *outbox.Message) string { return nonZero(column.Micros(m.Linger)) }},
+	{"linger_micros", "bigint", "0", func(m *outbox.Message) string { return nonZero(micros.Of(m.Linger)) }},
 	{"content_type", "text", "NULL", func(m *outbox.Message) string { return m.ContentType }},
 	{"binary_payload", "bytea", "NULL", binaryPayload},
 }
 
-func keyedGate(m *outbox.Message) string {
-	if m.Key == "" {
-		return ""
-	}
-	return "keyed"
-}
+func sizeOf(m *outbox.Message) string { return strconv.Itoa(driver.Size(*m)) }
 
 func headersJSON(headers map[string]string) string {
 	if len(headers) == 0 {
@@ -92,13 +88,10 @@ func jsonPayload(m *outbox.Message) []byte {
 	return m.Payload
 }
 
-// admitted reports whether m can skip the table's trigger, which sets the gate of a delayed message.
-func admitted(m *outbox.Message) bool { return m.AvailableAt.IsZero() && m.Linger == 0 }
-
-// insertRow returns the INSERT of one message.
+// insertRow returns the INSERT of one message. Its size lets it skip the checks of the table's trigger.
 func insertRow(table string, p *params, m *outbox.Message) string {
-	names := "admitted, id, topic, payload"
-	values := strconv.FormatBool(admitted(m)) + ", " + p.add(m.ID, "text") + ", " + p.add(m.Topic, "text") + ", " + p.add(string(jsonPayload(m)), "json")
+	names := "size, id, topic, payload"
+	values := p.add(sizeOf(m), "integer") + ", " + p.add(m.ID, "text") + ", " + p.add(m.Topic, "text") + ", " + p.add(string(jsonPayload(m)), "json")
 	for _, c := range optionalColumns {
 		if value := c.value(m); value != "" {
 			names, values = names+", "+c.name, values+", "+p.add(value, c.kind)
@@ -116,13 +109,9 @@ func insertRows(table string, p *params, messages []outbox.Message) string {
 		}
 		return a
 	}
-	allAdmitted := true
-	for i := range messages {
-		allAdmitted = allAdmitted && admitted(&messages[i])
-	}
-	names := "admitted, id, topic, payload"
-	values := strconv.FormatBool(allAdmitted) +
-		", unnest(" + p.add(all(func(m *outbox.Message) string { return m.ID }).literal(), "text[]") +
+	names := "size, id, topic, payload"
+	values := "unnest(" + p.add(all(sizeOf).literal(), "integer[]") +
+		"), unnest(" + p.add(all(func(m *outbox.Message) string { return m.ID }).literal(), "text[]") +
 		"), unnest(" + p.add(all(func(m *outbox.Message) string { return m.Topic }).literal(), "text[]") +
 		"), unnest(string_to_array(" + p.add(joinPayloads(messages), "text") + ` COLLATE "C", E'\x1e'))::json`
 	selected := names

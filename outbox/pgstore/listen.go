@@ -24,8 +24,7 @@ type listening struct {
 	err         error // It is set before done closes.
 }
 
-// Watch implements [outbox.Store].
-func (s *Store) Watch(ctx context.Context, topic string, wake func()) error {
+func (s *Store) watch(ctx context.Context, topic string, wake func()) error {
 	defer s.watchers.Add(topic, wake)()
 	l := s.join(ctx)
 	defer s.leave(l)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
-	"github.com/patrolsync/patrolsync/outbox/internal/column"
 )
 
 const (
@@ -148,18 +147,11 @@ func (n *notifier) notifyEnded(debts []debt) (paid []debt, err error) {
 		WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())`,
 		[]any{xids.literal(), topics.literal()}, func(r row) error {
 			var place int
-			if err := r.Scan(&place, new(column.Text)); err != nil {
+			if err := r.Scan(&place, new(any)); err != nil {
 				return err
 			}
 			paid = append(paid, debts[place-1])
 			return nil
 		})
 	return paid, err
-}
-
-// wake wakes the workers of every process.
-func (s *Store) wake(ctx context.Context, topic string) {
-	s.watchers.Signal(topic)
-	// If this fails, the workers' poll finds the messages.
-	_ = s.db.query(ctx, "SELECT pg_notify('"+channel+"', $1)::text", []any{topic}, nil)
 }

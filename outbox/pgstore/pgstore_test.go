@@ -1,6 +1,7 @@
 package pgstore_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"net/url"
@@ -27,12 +28,14 @@ type database struct {
 	url   string
 	pool  *pgxpool.Pool
 	store *pgstore.Store
+	// skew is how far advance has moved the clock.
+	skew *time.Duration
 }
 
 // connect does not migrate, and makes no store.
 func connect(tb testing.TB, url string) database {
 	tb.Helper()
-	return database{DB: testenv.Open(tb, url), t: tb, url: url, pool: newPool(tb, url)}
+	return database{DB: testenv.Open(tb, url), t: tb, url: url, pool: newPool(tb, url), skew: new(time.Duration)}
 }
 
 func newPool(tb testing.TB, url string) *pgxpool.Pool {
@@ -50,12 +53,13 @@ func open(tb testing.TB, url string) database {
 	return d.restart()
 }
 
-// restart returns d with a new store, which remembers no position.
+// restart returns d with a new store.
 func (d database) restart() database {
 	d.t.Helper()
 	var err error
 	d.store, err = pgstore.New(d.t.Context(), d.pool, pgstore.Config{})
 	require.NoError(d.t, err)
+	d.store.SetSkew(*d.skew)
 	return d
 }
 
@@ -71,19 +75,13 @@ func (d database) count(query string, args ...any) (n int) {
 	return n
 }
 
-// advance moves every stored time back, which to the store is time passing.
+// advance moves the clock of the store, and of the table's defaults, which to the store is time passing.
 func (d database) advance(by time.Duration) {
 	d.t.Helper()
-	d.exec(moveTimes(by))
-}
-
-func moveTimes(by time.Duration) string {
-	return strings.ReplaceAll(`
-		UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X, available_at = available_at - X;
-		UPDATE outbox_leases SET expires_at = expires_at - X;
-		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;
-		UPDATE outbox_keys SET paused_until = paused_until - X`,
-		"- X", fmt.Sprintf("- outbox_micros(%d)", by.Microseconds()))
+	*d.skew += by
+	d.store.SetSkew(*d.skew)
+	d.exec(strings.ReplaceAll("ALTER TABLE outbox_messages ALTER created_at X, ALTER occurred_at X, ALTER available_at X",
+		"X", fmt.Sprintf("SET DEFAULT statement_timestamp() + interval '%d microseconds'", d.skew.Microseconds())))
 }
 
 func message(id string) outbox.Message {
@@ -177,4 +175,15 @@ func newStore(t *testing.T) (outboxtest.Store, func(time.Duration)) {
 
 func TestExample(t *testing.T) {
 	require.Equal(t, `{"id": 42}`+"\n", testenv.PostgresExample(t, Example)) //nolint:testifylint // Byte for byte.
+}
+
+// holdSnapshot keeps vacuum back until the test ends, as pg_dump does.
+func (d database) holdSnapshot() *sql.Tx {
+	d.t.Helper()
+	tx, err := d.BeginTx(context.Background(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+	require.NoError(d.t, err)
+	d.t.Cleanup(func() { _ = tx.Rollback() })
+	_, err = tx.ExecContext(d.t.Context(), "SELECT count(*) FROM outbox_messages")
+	require.NoError(d.t, err)
+	return tx
 }

@@ -29,8 +29,8 @@ type session interface {
 
 type pool interface {
 	session
-	// transact runs setup and then f in a transaction at READ COMMITTED.
-	transact(ctx context.Context, setup string, f func(session) error) error
+	// transact runs setup and then f in a transaction: at READ COMMITTED, or else read-only and from one snapshot.
+	transact(ctx context.Context, readOnly bool, setup string, f func(session) error) error
 	// dropUnusable closes the idle connections that are read-only, or that do not answer before ctx ends.
 	dropUnusable(ctx context.Context)
 	// withConn lends f a connection, or returns [pgpool.ErrNotPgx].
@@ -56,6 +56,16 @@ func adapt[P Pool](p P) (pool, error) {
 // scanInto reads a result of one row.
 func scanInto(targets ...any) func(row) error {
 	return func(r row) error { return r.Scan(targets...) }
+}
+
+// appendTo reads a result of one column.
+func appendTo[T any](all *[]T) func(row) error {
+	return func(r row) error {
+		var value T
+		err := r.Scan(&value)
+		*all = append(*all, value)
+		return err
+	}
 }
 
 func eachRow(rows interface {
@@ -95,8 +105,11 @@ type pgxPool struct {
 	pool *pgxpool.Pool
 }
 
-func (p pgxPool) transact(ctx context.Context, setup string, f func(session) error) error {
+func (p pgxPool) transact(ctx context.Context, readOnly bool, setup string, f func(session) error) error {
 	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; " + setup}
+	if readOnly {
+		options.BeginQuery = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + setup
+	}
 	return pgx.BeginTxFunc(ctx, p.pool, options, func(tx pgx.Tx) error { return f(pgxSession{tx}) })
 }
 
@@ -142,8 +155,12 @@ type sqlPool struct {
 	pool *sql.DB
 }
 
-func (p sqlPool) transact(ctx context.Context, setup string, f func(session) error) error {
-	tx, err := p.pool.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+func (p sqlPool) transact(ctx context.Context, readOnly bool, setup string, f func(session) error) error {
+	options := sql.TxOptions{Isolation: sql.LevelReadCommitted}
+	if readOnly {
+		options = sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}
+	}
+	tx, err := p.pool.BeginTx(ctx, &options)
 	if err != nil {
 		return err
 	}

@@ -12,24 +12,21 @@ import (
 // SchemaVersion is the version of the tables that [Migrate] makes.
 const SchemaVersion = 3
 
-// functionsVersion rises with each change to a file in functions/.
-const functionsVersion = 2
-
-//go:embed migrations functions
+//go:embed migrations schema.postgres.sql
 var files embed.FS
 
 // ErrNewerSchema means that a later release has migrated the database.
 var ErrNewerSchema = migrate.ErrNewerSchema
 
 func migrations(schema string, options []any) migrate.Schema {
-	return migrate.Schema{Name: "outbox", Files: files, Functions: functionsVersion, Namespace: schema, QueryOptions: options}
+	return migrate.Schema{Name: "outbox", Files: files, Namespace: schema, QueryOptions: options}
 }
 
 // Migrate creates or updates the outbox's tables and functions, and the schema
 // if cfg names one. Several processes may call it at once, and on a database
 // that is up to date it only reads.
 //
-// An upgrade holds up producers for under a second at a time. It cannot finish
+// An upgrade holds up producers while it runs, for some seconds in each million messages. It cannot finish
 // while pg_dump or a long transaction holds the tables, and keeps trying until ctx ends.
 func Migrate[P Pool](ctx context.Context, pool P, cfg Config) error {
 	if err := cfg.validate(); err != nil {
@@ -48,20 +45,16 @@ func Migrate[P Pool](ctx context.Context, pool P, cfg Config) error {
 func Script(from int) (string, error) { return migrations("", nil).Script(migrate.Postgres, from) }
 
 // checkVersion refuses tables of another version. A role that only produces may have no
-// right to read patrolsync_schema, and goes by whether this version's claim exists.
+// right to read patrolsync_schema, and goes by whether this version's view exists.
 func (d *database) checkVersion(ctx context.Context) error {
 	var readable, current bool
-	err := d.query(ctx, "SELECT coalesce(has_table_privilege(to_regclass($1), 'SELECT'), false), to_regprocedure($2) IS NOT NULL",
-		[]any{d.qualify("patrolsync_schema"), d.qualify("outbox_claim(text, text, jsonb, jsonb)")}, scanInto(&readable, &current))
+	err := d.query(ctx, "SELECT coalesce(has_table_privilege(to_regclass($1), 'SELECT'), false), to_regclass($2) IS NOT NULL",
+		[]any{d.qualify("patrolsync_schema"), d.qualify("outbox_deliveries")}, scanInto(&readable, &current))
 	switch {
 	case err != nil || current && !readable:
 		return err
 	case !readable:
 		return fmt.Errorf("%w: call Migrate as the tables' owner", migrate.ErrOlderSchema)
 	}
-	var version int
-	if err := d.query(ctx, "SELECT version FROM "+d.qualify("patrolsync_schema")+" WHERE component = 'outbox'", nil, scanInto(&version)); err != nil {
-		return err
-	}
-	return migrations("", nil).Check(version, migrate.Postgres)
+	return d.pool.withSQL(func(db *sql.DB) error { return migrations(d.schema, d.options).Require(ctx, db, migrate.Postgres) })
 }

@@ -1,11 +1,7 @@
 package pgstore_test
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
-	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -29,38 +25,6 @@ func openFirstVersion(t *testing.T, url string) database {
 	d := connect(t, url)
 	d.exec(firstSchema(t))
 	return d
-}
-
-// A database that has one version of the functions never gets the files again until the version rises.
-func TestTheFunctionsVersionRisesWithTheirText(t *testing.T) {
-	names, err := filepath.Glob("functions/*.sql")
-	require.NoError(t, err)
-	var all []byte
-	for _, name := range names {
-		text, err := os.ReadFile(name)
-		require.NoError(t, err)
-		all = append(all, text...)
-	}
-	require.Equal(t, "2 9e62e2d9aa5f", fmt.Sprintf("%d %.6x", pgstore.FunctionsVersion, sha256.Sum256(all)),
-		"raise functionsVersion in schema.go, and record the new pair here")
-
-	settings, err := os.ReadFile(names[len(names)-1])
-	require.NoError(t, err)
-	for _, function := range regexp.MustCompile(`CREATE OR REPLACE FUNCTION (\w+)`).FindAllSubmatch(all, -1) {
-		require.Contains(t, string(settings), "'"+string(function[1])+"'", "it needs an owner and grants")
-	}
-}
-
-func TestMigrateReplacesOlderFunctionsAndLeavesNewerOnes(t *testing.T) {
-	t.Parallel()
-	d := open(t, testenv.PostgresURL(t))
-	d.exec("DROP FUNCTION outbox_claim")
-	for _, version := range []int{99, 0} {
-		d.exec("UPDATE patrolsync_schema SET version = $1 WHERE component = 'outbox_functions'", version)
-		require.NoError(t, pgstore.Migrate(t.Context(), d.pool, pgstore.Config{}))
-		_, err := d.store.Claim(t.Context(), request())
-		require.Equal(t, version == 0, err == nil, err)
-	}
 }
 
 func TestAnOlderSchemaIsRefusedUntilItIsMigrated(t *testing.T) {

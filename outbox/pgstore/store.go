@@ -4,16 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
+	"unicode"
 
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
-
-// chunk is the most rows that one statement promotes, revives or deletes.
-const chunk = 1000
 
 // Config says where the outbox is. Its zero value works.
 type Config struct {
@@ -33,6 +35,7 @@ func (c Config) validate() error {
 // Store keeps an outbox in Postgres. It is safe for concurrent use, and needs no
 // closing beyond that of its pool.
 type Store struct {
+	*driver.Store
 	db *database
 	// table is the name by which producers insert.
 	table      string
@@ -40,14 +43,11 @@ type Store struct {
 	watchers   driver.Watchers
 	notifier   notifier
 	listener   listener
-	positions  positions
+	// skew is added to the database's clock, in microseconds. Only tests set it.
+	skew atomic.Int64
 }
 
-var _ interface {
-	outbox.Store
-	outbox.Enqueuer
-	outbox.Admin
-} = (*Store)(nil)
+var _ outbox.Enqueuer = (*Store)(nil)
 
 // describe finds the outbox's schema, and what about the session the store must work around.
 const describe = `
@@ -68,8 +68,8 @@ func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	var usable, isolated bool
-	err = d.query(ctx, describe, []any{cfg.Schema}, scanInto(&d.schema, &usable, &isolated, &d.recode))
+	var usable bool
+	err = d.query(ctx, describe, []any{cfg.Schema}, scanInto(&d.schema, &usable, &d.isolated, &d.recode))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("open the outbox: %w", err)
@@ -81,14 +81,12 @@ func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	if err := d.checkVersion(ctx); err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	d.wrap.Store(isolated || d.recode)
 
 	s := &Store{db: d, table: "outbox_messages"}
 	if cfg.Schema != "" {
 		s.table = d.qualify(s.table)
 	}
-	s.notifier.db, s.positions.db = d, d
-	s.positions.sampling = make(chan struct{}, 1)
+	s.Store, s.notifier.db = driver.New(log{s}), d
 	return s, nil
 }
 
@@ -110,8 +108,32 @@ func (s *Store) Use(middleware ...outbox.EnqueueMiddleware) { s.middleware.Use(m
 // Messages there are not this store's, which a program may want to warn of.
 func (s *Store) OtherOutboxes(ctx context.Context) ([]string, error) { return s.db.otherOutboxes(ctx) }
 
-func (d *database) otherOutboxes(ctx context.Context) ([]string, error) {
-	return names(ctx, d.query, `SELECT schemaname::text FROM pg_tables WHERE tablename = 'outbox_messages' AND schemaname <> $1::text ORDER BY 1`, d.schema)
+func (d *database) otherOutboxes(ctx context.Context) (schemas []string, err error) {
+	err = d.query(ctx, `SELECT schemaname::text FROM pg_tables WHERE tablename = 'outbox_messages' AND schemaname <> $1::text ORDER BY 1`,
+		[]any{d.schema}, appendTo(&schemas))
+	return schemas, err
+}
+
+// Finish implements [outbox.Store]. If the database's encoding cannot hold a handler's error,
+// what is not ASCII in it is stored as "?", so that the batch can end.
+func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbox.Outcome) error {
+	const untranslatableCharacter = "22P05"
+	var failure interface{ SQLState() string }
+	if s.db.recode && errors.As(s.db.query(ctx, "SELECT $1::text IS NULL", []any{asJSON(outcomes)}, nil), &failure) && failure.SQLState() == untranslatableCharacter {
+		outcomes = slices.Clone(outcomes)
+		for i := range outcomes {
+			o := &outcomes[i]
+			o.Error, o.Code, o.Reason = strings.Map(toASCII, o.Error), strings.Map(toASCII, o.Code), strings.Map(toASCII, o.Reason)
+		}
+	}
+	return s.Store.Finish(ctx, lease, outcomes)
+}
+
+func toASCII(r rune) rune {
+	if r > unicode.MaxASCII {
+		return '?'
+	}
+	return r
 }
 
 // VacuumHorizon is how far vacuum is held back. Claims do not slow down for it, but the tables grow.
@@ -126,6 +148,7 @@ type VacuumHorizon struct {
 
 // VacuumHorizon reports how far vacuum is held back in the store's database.
 func (s *Store) VacuumHorizon(ctx context.Context) (v VacuumHorizon, err error) {
+	var age int64
 	err = s.db.query(ctx, `
 		SELECT coalesce(max(behind), 0)::bigint, (extract(epoch FROM statement_timestamp() - min(since)) * 1000000)::bigint FROM (
 			SELECT greatest(age(backend_xmin), age(backend_xid)), xact_start FROM pg_stat_activity
@@ -133,6 +156,7 @@ func (s *Store) VacuumHorizon(ctx context.Context) (v VacuumHorizon, err error) 
 			  AND backend_type IS DISTINCT FROM 'autovacuum worker'
 			UNION ALL SELECT age(transaction), prepared FROM pg_prepared_xacts WHERE database = current_database()
 			UNION ALL SELECT age(xmin), NULL FROM pg_replication_slots
-		) AS holders (behind, since) WHERE behind IS NOT NULL`, nil, scanInto(&v.Transactions, (*column.Duration)(&v.Age)))
+		) AS holders (behind, since) WHERE behind IS NOT NULL`, nil, scanInto(column.Nullable(&v.Transactions, &age)...))
+	v.Age = micros.Duration(age)
 	return v, err
 }

@@ -1,15 +1,18 @@
 package sqlitestore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
 
 // Use has every later enqueue, in any transaction, go through the middleware,
@@ -19,7 +22,7 @@ func (s *Store) Use(middleware ...outbox.EnqueueMiddleware) { s.middleware.Use(m
 // Enqueue implements [outbox.Enqueuer], in a transaction of its own.
 func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 	return s.enqueue(ctx, messages, func(ctx context.Context, insert func(*sql.Stmt) error) error {
-		return inTx(ctx, s.db, func(tx *sql.Tx) error { return insert(tx.StmtContext(ctx, s.prepared[stmtInsert])) })
+		return inTx(ctx, s.db, nil, func(tx *sql.Tx) error { return insert(tx.StmtContext(ctx, s.prepared[insertMessage])) })
 	})
 }
 
@@ -31,7 +34,7 @@ func (s *Store) EnqueueTx(ctx context.Context, tx *sql.Tx, messages ...outbox.Me
 	}
 	return s.enqueue(ctx, messages, func(ctx context.Context, insert func(*sql.Stmt) error) error {
 		// Prepared anew, because the transaction may come from another pool on the same file.
-		stmt, err := tx.PrepareContext(ctx, insertMessage)
+		stmt, err := tx.PrepareContext(ctx, string(insertMessage))
 		if err != nil {
 			return err
 		}
@@ -58,7 +61,7 @@ func (s *Store) enqueue(ctx context.Context, messages []outbox.Message, withStmt
 		topics := map[string]bool{}
 		err = withStmt(ctx, func(stmt *sql.Stmt) error {
 			for _, m := range messages {
-				stored, err := affected(stmt.ExecContext(ctx, insertValues(m)...))
+				stored, err := affected(stmt.ExecContext(ctx, insertValues(m, s.now())...))
 				if err != nil {
 					return err
 				}
@@ -79,8 +82,15 @@ func (s *Store) enqueue(ctx context.Context, messages []outbox.Message, withStmt
 	})
 }
 
-// insertValues returns m as the parameters of the insert statement.
-func insertValues(m outbox.Message) []any {
+// insertMessage allows for drivers that bind an empty slice as NULL.
+const insertMessage statement = `
+	INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, tenant_id, headers,
+		priority, occurred_at, available_at, linger_micros, content_type, binary_payload, created_at)
+	VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, iif(?12 IS NULL, NULL, coalesce(?13, x'')), ?14)
+	ON CONFLICT (id) DO NOTHING`
+
+// insertValues returns m as the parameters of insertMessage.
+func insertValues(m outbox.Message, now time.Time) []any {
 	var headers []byte
 	if len(m.Headers) > 0 {
 		headers, _ = json.Marshal(m.Headers) //nolint:errchkjson // A map of strings always encodes.
@@ -91,7 +101,7 @@ func insertValues(m outbox.Message) []any {
 	}
 	return []any{
 		m.ID, m.Topic, string(payload), nullable(m.Key), nullable(m.Type), nullable(m.Tenant), nullable(string(headers)),
-		int64(m.Priority), nullable(column.Timestamp(m.OccurredAt)), nullable(column.Timestamp(m.AvailableAt)), column.Micros(m.Linger),
-		nullable(m.ContentType), binary,
+		int64(m.Priority), column.Timestamp(cmp.Or(m.OccurredAt.UTC(), now)), column.Timestamp(cmp.Or(m.AvailableAt.UTC(), now)), micros.Of(m.Linger),
+		nullable(m.ContentType), binary, now.UnixMicro(),
 	}
 }

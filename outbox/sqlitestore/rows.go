@@ -3,11 +3,12 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"errors"
+	"encoding/json"
+	"strconv"
 )
 
-func inTx(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
-	tx, err := db.BeginTx(ctx, nil)
+func inTx(ctx context.Context, db *sql.DB, options *sql.TxOptions, f func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -18,26 +19,20 @@ func inTx(ctx context.Context, db *sql.DB, f func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
-// errEnough ends eachRow early, with no error.
-var errEnough = errors.New("enough rows")
-
-// eachRow takes the results of QueryContext, and returns a function that scans and closes them.
-func eachRow(rows *sql.Rows, err error) func(scan func(*sql.Rows) error) error {
-	return func(scan func(*sql.Rows) error) error {
-		if err != nil {
-			return err
-		}
-		defer func() { _ = rows.Close() }()
-		for rows.Next() {
-			if err := scan(rows); errors.Is(err, errEnough) {
-				break
-			} else if err != nil {
-				return err
-			}
-		}
-		return rows.Err()
-	}
+// scanAll returns the rows of a query. targets gives the places in a value for the columns.
+func scanAll[T any](ctx context.Context, t *tx, targets func(*T) []any, query statement, args ...any) (all []T, err error) {
+	var value T
+	into := targets(&value)
+	err = t.each(ctx, query, args, func(rows *sql.Rows) error {
+		err := rows.Scan(into...)
+		all = append(all, value)
+		return err
+	})
+	return all, err
 }
+
+// itself is the targets of a value that is one column.
+func itself[T any](value *T) []any { return []any{value} }
 
 // affected takes the results of ExecContext.
 func affected(res sql.Result, err error) (int, error) {
@@ -53,4 +48,22 @@ func nullable(s string) any {
 		return nil
 	}
 	return s
+}
+
+// numbers returns a JSON array.
+func numbers(values []int64) string {
+	text := append(make([]byte, 0, 2+8*len(values)), '[')
+	for i, n := range values {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, n, 10)
+	}
+	return string(append(text, ']'))
+}
+
+// texts returns a JSON array.
+func texts(values []string) string {
+	encoded, _ := json.Marshal(append([]string{}, values...)) //nolint:errchkjson // Strings always encode.
+	return string(encoded)
 }

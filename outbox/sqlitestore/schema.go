@@ -12,7 +12,7 @@ import (
 // SchemaVersion is the version that [Migrate] brings a database to.
 const SchemaVersion = 3
 
-//go:embed migrations
+//go:embed migrations schema.sqlite.sql
 var migrations embed.FS
 
 var (

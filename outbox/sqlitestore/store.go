@@ -11,30 +11,22 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/driver"
 )
 
-// chunk is the most rows that one statement promotes, parks, revives or deletes,
-// which bounds how long producers wait for the write lock.
-const chunk = 1000
-
 // Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin].
 // It is safe for concurrent use, and needs no closing
 // beyond that of its pool.
 type Store struct {
+	*driver.Store
 	db         *sql.DB
-	prepared   [statementCount]*sql.Stmt
+	prepared   map[statement]*sql.Stmt
 	watchers   driver.Watchers
 	middleware driver.Middleware
-	patience   time.Duration
-
-	// writer is held during a write transaction, which takes more writes from waiting.
-	writer  chan struct{}
-	waiting chan write
+	// now is this machine's clock, which SQLite's defaults read too.
+	now func() time.Time
+	// writer is held during each of the store's own writes, so that they queue here and do not poll for the file's lock.
+	writer chan struct{}
 }
 
-var (
-	_ outbox.Store    = (*Store)(nil)
-	_ outbox.Enqueuer = (*Store)(nil)
-	_ outbox.Admin    = (*Store)(nil)
-)
+var _ outbox.Enqueuer = (*Store)(nil)
 
 // New returns a store on a database that has been through [Migrate].
 func New(ctx context.Context, db *sql.DB) (*Store, error) {
@@ -45,17 +37,13 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
-	s := &Store{db: db, patience: defaultPatience, writer: make(chan struct{}, 1), waiting: make(chan write)}
-	// Everything is prepared now, since later a transaction may hold the only connection.
-	for i, query := range statements() {
-		if s.prepared[i], err = db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // It closes with the pool.
+	s := &Store{db: db, prepared: map[statement]*sql.Stmt{}, now: time.Now, writer: make(chan struct{}, 1)}
+	s.Store = driver.New(log{s})
+	// They are prepared now, since later a transaction may hold the only connection.
+	for _, query := range frequent {
+		if s.prepared[query], err = db.PrepareContext(ctx, string(query)); err != nil { //nolint:sqlclosecheck // It closes with the pool.
 			return nil, fmt.Errorf("open the outbox: %w", err)
 		}
 	}
 	return s, nil
-}
-
-// Watch implements [outbox.Store].
-func (s *Store) Watch(ctx context.Context, topic string, wake func()) error {
-	return s.watchers.Watch(ctx, topic, wake)
 }

@@ -2,10 +2,9 @@ package sqlitestore_test
 
 import (
 	"database/sql"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +24,8 @@ type database struct {
 	t     testing.TB
 	path  string
 	store *sqlitestore.Store
+	// skew is how far advance has moved the clock.
+	skew *atomic.Int64
 }
 
 // empty opens a new file. It is never flushed, which no test here could notice.
@@ -43,6 +44,9 @@ func (d database) opened() database {
 	var err error
 	d.store, err = sqlitestore.New(d.t.Context(), d.DB)
 	require.NoError(d.t, err)
+	skew := new(atomic.Int64)
+	d.skew = skew
+	d.store.SetClock(func() time.Time { return time.Now().Add(time.Duration(skew.Load())) })
 	return d
 }
 
@@ -71,16 +75,7 @@ func (d database) exec(query string, args ...any) {
 	require.NoError(d.t, err)
 }
 
-// advance moves every stored time back, which to the store is time passing.
-func (d database) advance(by time.Duration) {
-	d.t.Helper()
-	script := fmt.Sprintf(`UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X,
-			available_at = strftime('%%Y-%%m-%%dT%%H:%%M:%%fZ', available_at, '-%f seconds');
-		UPDATE outbox_leases SET expires_at = expires_at - X;
-		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X;
-		UPDATE outbox_pauses SET ends_at = ends_at - X`, by.Seconds())
-	d.exec(strings.ReplaceAll(script, "X", fmt.Sprint(by.Microseconds())))
-}
+func (d database) advance(by time.Duration) { d.skew.Add(int64(by)) }
 
 func message(id string) outbox.Message {
 	return outbox.Message{ID: id, Topic: "t", Payload: []byte(`{}`)}

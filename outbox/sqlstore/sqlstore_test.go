@@ -105,16 +105,6 @@ func withSetting(t *testing.T, rawURL, name, value string) string {
 	return u.String()
 }
 
-func TestStore(t *testing.T) {
-	t.Parallel()
-	eachKind(t, func(t *testing.T, newURL func(testing.TB) string) {
-		outboxtest.TestStore(t, func(t *testing.T) (outboxtest.Store, func(time.Duration)) {
-			d := open(t, newURL(t))
-			return d.store, d.advance
-		})
-	})
-}
-
 func TestTheOptionalAbilitiesAndMiddlewarePassThrough(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		ctx, d := t.Context(), open(t, url)

@@ -1,74 +1,124 @@
-// Package column converts between a message's fields and their columns, which
-// are alike on Postgres and SQLite. Scanning a NULL leaves a field zero.
+// Package column converts between the driver's records and their columns, which are alike on Postgres and SQLite.
 package column
 
 import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	"math"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
 )
 
-// Content returns the targets for the columns that hold what a worker needs of
-// a message. Both stores select them in this order.
-func Content(e *outbox.Entry) []any {
+// RowColumns are the columns of outbox_waiting that [Row] scans.
+const RowColumns = `seq, partition_key, -rank, size, status, line, wake, due_at, changed_at, attempts, expiries,
+	coalesce(error, ''), coalesce(code, ''), coalesce(reason, ''), coalesce(claimed_by, '')`
+
+// Row returns the targets for [RowColumns].
+func Row(r *driver.Row) []any {
 	return []any{
-		(*Text)(&e.ID), (*Text)(&e.Key), (*[]byte)(&e.Payload), (*Text)(&e.Type), (*Text)(&e.Tenant),
-		(*headers)(&e.Headers), (*Int)(&e.Priority), (*Time)(&e.OccurredAt), (*Time)(&e.AvailableAt),
-		(*Duration)(&e.Linger), (*Time)(&e.EnqueuedAt), (*Int)(&e.Attempts), (*Text)(&e.ContentType),
+		&r.Seq, &r.Key, &r.Priority, &r.Size, (*string)(&r.Status), (*int)(&r.Line), &r.Wake, &r.DueAt, &r.ChangedAt, &r.Attempts, &r.Expiries,
+		&r.Error, &r.Code, &r.Reason, &r.ClaimedBy,
 	}
 }
 
-// State is [Content] for the further columns that an operator sees.
-func State(e *outbox.Entry, seq *int64) []any {
-	return []any{
-		seq, (*Text)(&e.Status), (*Text)(&e.LastError), (*Text)(&e.ErrorCode), (*Text)(&e.Reason),
-		(*Text)(&e.ClaimedBy), (*Time)(&e.ChangedAt), (*Time)(&e.DueAt), (*Time)(&e.LeaseExpiresAt),
-	}
+// Lease returns the targets for a lease's columns, in the order of its fields. They may all be NULL.
+func Lease(l *driver.Lease) []any {
+	return Nullable(&l.ID, &l.Token, &l.Owner, (*Numbers)(&l.Seqs), &l.Reach, &l.ClaimedAt, &l.ExpiresAt, &l.EndedAt, &l.Memo)
 }
 
-// Text scans a string.
-type Text string
+// Nullable wraps targets so that a NULL scans as zero.
+func Nullable(targets ...any) []any {
+	for i, target := range targets {
+		switch target := target.(type) {
+		case *string:
+			targets[i] = orZero[string]{target}
+		case *int:
+			targets[i] = orZero[int]{target}
+		case *int64:
+			targets[i] = orZero[int64]{target}
+		case *time.Time:
+			targets[i] = (*Time)(target)
+		}
+	}
+	return targets
+}
 
-// Scan implements [sql.Scanner].
-func (t *Text) Scan(src any) error {
-	if value, ok := src.(string); ok || src == nil {
-		*t = Text(value)
+type orZero[T any] struct{ target *T }
+
+func (z orZero[T]) Scan(src any) error {
+	if value, ok := src.(T); ok || src == nil {
+		*z.target = value
 		return nil
 	}
-	var value sql.NullString
+	var value sql.Null[T]
 	err := value.Scan(src)
-	*t = Text(value.String)
+	*z.target = value.V
 	return err
 }
 
-// Int scans an integer.
-type Int int
+// Numbers scans a list of integers, in JSON or as a Postgres array.
+type Numbers []int64
 
 // Scan implements [sql.Scanner].
-func (n *Int) Scan(src any) error {
-	value, err := integer(src)
-	*n = Int(value)
-	return err
-}
-
-func integer(src any) (int64, error) {
-	if value, ok := src.(int64); ok || src == nil {
-		return value, nil
+func (n *Numbers) Scan(src any) error {
+	var text string
+	if err := (orZero[string]{&text}).Scan(src); err != nil || len(text) <= len("[]") {
+		*n = nil
+		return err
 	}
-	return 0, fmt.Errorf("cannot read a %T as an integer", src)
+	*n = make(Numbers, 0, strings.Count(text, ",")+1)
+	for field := range strings.SplitSeq(text[1:len(text)-1], ",") {
+		value, err := strconv.ParseInt(field, 10, 64)
+		if err != nil {
+			return err
+		}
+		*n = append(*n, value)
+	}
+	return nil
 }
 
-// Time scans a timestamp, or microseconds since 1970.
+// Tally adds up rows of a status, a count and the earliest time, for [driver.Tx.Count].
+type Tally struct {
+	Counts map[outbox.Status]int
+	Oldest int64
+}
+
+// Add scans one row.
+func (t *Tally) Add(scan func(...any) error) error {
+	var (
+		status string
+		count  int
+		oldest time.Time
+	)
+	if err := scan(Nullable(&status, &count, &oldest)...); err != nil || count == 0 {
+		return err
+	}
+	if t.Counts == nil {
+		t.Counts = map[outbox.Status]int{}
+	}
+	if s := outbox.Status(status); s == outbox.StatusPending && (t.Counts[s] == 0 || oldest.UnixMicro() < t.Oldest) {
+		t.Oldest = oldest.UnixMicro()
+	}
+	t.Counts[outbox.Status(status)] += count
+	return nil
+}
+
+// Time scans a timestamp, microseconds since 1970, or the text of [Timestamp].
 type Time time.Time
 
 // Scan implements [sql.Scanner].
 func (t *Time) Scan(src any) error {
 	switch value := src.(type) {
 	case nil:
+		*t = Time{}
+	case string:
+		parsed, err := time.Parse(time.RFC3339Nano, value)
+		*t = Time(parsed)
+		return err
 	case time.Time:
 		*t = Time(value.UTC())
 	case int64:
@@ -87,52 +137,21 @@ func Timestamp(t time.Time) string {
 	return t.UTC().Format("2006-01-02T15:04:05.000000Z")
 }
 
-// Duration scans microseconds.
-type Duration time.Duration
-
-// Scan implements [sql.Scanner].
-func (d *Duration) Scan(src any) error {
-	value, err := integer(src)
-	*d = Duration(FromMicros(value))
-	return err
-}
-
-// FromMicros returns n microseconds, or the nearest duration that is not negative.
-func FromMicros(n int64) time.Duration {
-	return time.Duration(min(max(0, n), math.MaxInt64/int64(time.Microsecond))) * time.Microsecond
-}
-
-// Micros rounds up, so that no delay ends early.
-func Micros(d time.Duration) int64 {
-	if d%time.Microsecond > 0 {
-		return d.Microseconds() + 1
-	}
-	return d.Microseconds()
-}
-
-// headers scans a JSON object. Plain SQL may have put any value in it, which
+// Headers reads a JSON object, or nothing. Plain SQL may have put any value in it, which
 // must not stop a claim, so one that is not a string is kept as its JSON.
-type headers map[string]string
-
-func (h *headers) Scan(src any) error {
-	if src == nil {
+func Headers(object []byte) map[string]string {
+	if len(object) == 0 {
 		return nil
 	}
-	var (
-		raw    Text
-		values map[string]json.RawMessage
-	)
-	if err := raw.Scan(src); err != nil || raw == "" {
-		return err
-	}
-	_ = json.Unmarshal([]byte(raw), &values) // The table has checked it, short of Go's limit on depth.
-	*h = make(headers, len(values))
+	var values map[string]json.RawMessage
+	_ = json.Unmarshal(object, &values) // The table has checked it, short of Go's limit on depth.
+	headers := make(map[string]string, len(values))
 	for name, value := range values {
 		var s string
 		if json.Unmarshal(value, &s) != nil {
 			s = string(value)
 		}
-		(*h)[name] = s
+		headers[name] = s
 	}
-	return nil
+	return headers
 }

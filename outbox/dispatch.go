@@ -1,0 +1,100 @@
+package outbox
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/patrolsync/patrolsync/internal/backoff"
+)
+
+// A dispatcher claims a batch for each free slot of a running worker.
+type dispatcher struct {
+	*Worker
+	// work is the context of claims and handlers. It outlasts a stop, so that none orphans a claim in flight.
+	work context.Context
+	wg   *sync.WaitGroup
+	// slots counts those that are in use, and batches those that are not yet finished.
+	slots, batches atomic.Int64
+	// streak counts the claims in a row that found messages. Several show a backlog. Each slot then
+	// makes its own claim, and does so while it finishes its last batch, so that the store commits them together.
+	streak atomic.Int64
+}
+
+func (d *dispatcher) backlog() bool { return d.streak.Load() >= 2 }
+
+// run returns when ctx ends.
+func (d *dispatcher) run(ctx context.Context) {
+	alone := false // No claim until every batch is finished.
+	for ctx.Err() == nil {
+		batches := int(d.batches.Load())
+		if left := d.pauseLeft(); left > 0 {
+			d.idle(ctx, left)
+			continue
+		}
+		if int(d.slots.Load()) >= d.cfg.Concurrency || batches >= 2*d.cfg.Concurrency || alone && batches > 0 {
+			d.idle(ctx, 0)
+			continue
+		}
+		if d.backlog() {
+			d.inSlot(ctx, func() batch {
+				b, _ := d.claim(false) // An error or a wait ends the streak, and then this loop meets it too.
+				return b
+			})
+			continue
+		}
+
+		select {
+		case <-d.wake: // This claim answers every wake so far.
+		default:
+		}
+		b, err := d.claim(batches == 0)
+		alone = b.Alone
+		switch {
+		case err != nil:
+			_ = backoff.Sleep(ctx, min(d.cfg.PollInterval, time.Second))
+		case b.empty() && b.More:
+		case b.empty() && alone:
+			// The check above waits, unless the last batch has been finished meanwhile.
+		case b.empty():
+			d.idle(ctx, b.NextDue)
+		default:
+			d.inSlot(ctx, func() batch { return b })
+		}
+	}
+}
+
+func (d *dispatcher) claim(idle bool) (batch, error) {
+	b, err := d.Worker.claim(d.work, idle, d.cfg.BatchSize)
+	if b.empty() || b.Alone {
+		d.streak.Store(0)
+	} else {
+		d.streak.Add(1)
+	}
+	return b, err
+}
+
+// inSlot delivers the batch that get returns, unless the worker has stopped or paused since the claim began.
+func (d *dispatcher) inSlot(ctx context.Context, get func() batch) {
+	d.slots.Add(1)
+	d.batches.Add(1)
+	d.wg.Go(func() {
+		freeSlot := sync.OnceFunc(func() { d.slots.Add(-1) })
+		defer d.Wake()
+		defer d.batches.Add(-1)
+		defer freeSlot()
+		switch b := get(); {
+		case b.empty():
+		case ctx.Err() != nil || d.pauseLeft() > 0:
+			d.giveBack(d.work, b)
+		default:
+			_, _ = d.process(d.work, b, func() { // It has logged any error, and the lease will expire.
+				if d.backlog() {
+					freeSlot()
+					d.Wake()
+				}
+			})
+		}
+	})
+}

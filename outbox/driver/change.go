@@ -1,0 +1,377 @@
+package driver
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
+)
+
+// chunk is the most rows that one step of a claim reads or writes, which bounds how long it holds the subscription.
+const chunk = 5000
+
+// A reader is a subscription as a transaction found it.
+type reader struct {
+	tx    Tx
+	topic string
+	Cursor
+	progress
+	// leases are those that are open.
+	leases    []*lease
+	now, head int64
+	deleted   bool
+}
+
+type lease struct {
+	Lease
+	terms
+}
+
+func load(ctx context.Context, tx Tx, at address) (*reader, error) {
+	state, err := tx.State(ctx, at.subscription)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{tx: tx, topic: at.topic, Cursor: state.Cursor, now: state.Now, head: state.Head, deleted: state.Deleted}
+	for _, stored := range state.Leases {
+		l := &lease{Lease: stored}
+		if err := decode(l.Memo, &l.terms); err != nil {
+			return nil, err
+		}
+		r.leases = append(r.leases, l)
+	}
+	return r, decode(r.Memo, &r.progress)
+}
+
+func (r *reader) exists() bool { return r.Memo != "" }
+
+// A change is a transaction that writes. It takes rows and keys in hand as it needs them,
+// alters them in memory, and saves all at its end. What is in hand overrides what is stored.
+type change struct {
+	*reader
+	rows map[int64]*row
+	keys map[string]*key
+	// inHand lists the keys in the order in which they came, so that the same calls give the same results.
+	inHand []*key
+	// busy has the keys of the open leases, and leased those of their messages that may have rows.
+	busy   map[string]bool
+	leased map[int64]bool
+
+	begun, changed []Lease
+	// doomed are messages to delete, and prune, if set, runs once they are gone.
+	doomed []int64
+	prune  func(context.Context) error
+	// moved says that the cursor must be saved, even if nothing else is.
+	moved bool
+	// more says that a step stopped at its limit, so that another transaction may find more.
+	more bool
+}
+
+// row is a [Row] in hand.
+type row struct {
+	Row
+	key *key
+	// record is its message, if that has been read.
+	record *Record
+	// A row is stored if the Log has it, and dirty if it is to be written. One that is neither
+	// stands for a message just after the cursor, which may go out with no row or be left unread.
+	stored, dirty bool
+	taken         bool
+	// gone says that its message has been deleted.
+	gone bool
+}
+
+func (r *row) kept() bool { return (r.stored || r.dirty) && !r.gone }
+
+// key is a [Key] in hand. Its bounds are now those of the rows that are not in hand.
+type key struct {
+	standing
+	stored Key
+	rows   []*row
+	// loaded says that a batch's worth of its lines is in hand.
+	loaded bool
+}
+
+// change runs f in a transaction, and saves what it has changed.
+func (s *Store) change(ctx context.Context, at address, access Access, f func(context.Context, *change) error) error {
+	if err := at.check(); err != nil {
+		return err
+	}
+	return s.log.Transact(ctx, at.topic, at.subscription, access, func(ctx context.Context, tx Tx) error {
+		r, err := load(ctx, tx, at)
+		if err != nil {
+			return err
+		}
+		t := &change{reader: r, rows: map[int64]*row{}, keys: map[string]*key{}, busy: map[string]bool{}, leased: map[int64]bool{}}
+		t.addKey(Key{}).From[Due] = t.Keyless
+		for _, l := range t.leases {
+			t.hold(l, true)
+		}
+		before := t.progress
+		if err := t.watchClock(ctx); err != nil {
+			return err
+		}
+		if err := f(ctx, t); err != nil {
+			return err
+		}
+		return t.save(ctx, before)
+	})
+}
+
+// hold marks a lease's keys and messages as taken, or as free.
+func (t *change) hold(l *lease, held bool) {
+	for _, name := range l.Keys {
+		t.busy[string(name)] = held
+	}
+	if l.Rows > 0 {
+		for _, seq := range l.Seqs {
+			t.leased[seq] = held
+		}
+	}
+}
+
+func (t *change) addKey(stored Key) *key {
+	k := &key{stored: stored}
+	t.keys[stored.Name], t.inHand = k, append(t.inHand, k)
+	return k
+}
+
+// holdKeys takes stored keys in hand, unless they are already.
+func (t *change) holdKeys(stored []Key) error {
+	for _, s := range stored {
+		if t.keys[s.Name] == nil {
+			if err := decode(s.Memo, &t.addKey(s).standing); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// needKeys takes the named keys in hand.
+func (t *change) needKeys(ctx context.Context, names []string) error {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.keys[name] != nil })
+	if t.progress.Keys > 0 && len(names) > 0 {
+		stored, err := t.tx.Keys(ctx, &t.Cursor, slices.Compact(slices.Sorted(slices.Values(names))))
+		if err != nil {
+			return err
+		}
+		if err := t.holdKeys(stored); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		if t.keys[name] == nil {
+			t.addKey(Key{Name: name})
+		}
+	}
+	return nil
+}
+
+// attach takes rows in hand with their keys, and returns for each the one that is now in hand.
+func (t *change) attach(ctx context.Context, rows []row) ([]*row, error) {
+	var names []string
+	for i := range rows {
+		if name := rows[i].Key; name != "" {
+			names = append(names, name)
+		}
+	}
+	if err := t.needKeys(ctx, names); err != nil {
+		return nil, err
+	}
+	held := make([]*row, len(rows))
+	for i := range rows {
+		r := &rows[i]
+		if held[i] = t.rows[r.Seq]; held[i] != nil {
+			continue
+		}
+		r.key, r.taken = t.keys[r.Key], t.leased[r.Seq]
+		held[i], t.rows[r.Seq], r.key.rows = r, r, append(r.key.rows, r)
+		if r.In(Open).Compare(r.key.From[Open]) <= 0 || !r.open() {
+			r.key.Stuck = false // The row may be its oldest. Saving decides again.
+		}
+	}
+	return held, nil
+}
+
+// holdRows is attach for the results of a Log's call.
+func (t *change) holdRows(ctx context.Context, stored []Row) ([]*row, error) {
+	rows := make([]row, len(stored))
+	for i := range stored {
+		rows[i] = row{Row: stored[i], stored: true}
+	}
+	return t.attach(ctx, rows)
+}
+
+// needRows takes in hand the rows that these messages have.
+func (t *change) needRows(ctx context.Context, seqs []int64) ([]*row, error) {
+	if len(seqs) == 0 {
+		return nil, nil
+	}
+	stored, err := t.tx.Rows(ctx, &t.Cursor, seqs)
+	if err != nil {
+		return nil, err
+	}
+	return t.holdRows(ctx, stored)
+}
+
+// holdRecords is attach for messages that have no rows. If setAside is set, they get them.
+func (t *change) holdRecords(ctx context.Context, records []Record, setAside bool) ([]*row, error) {
+	rows := make([]row, len(records))
+	for i := range records {
+		rows[i] = row{Row: firstRow(&records[i], t.now), record: &records[i]}
+	}
+	held, err := t.attach(ctx, rows)
+	for _, r := range held {
+		r.dirty = r.dirty || setAside && !r.stored
+	}
+	return held, err
+}
+
+// firstRow is the row of a message that has never been tried.
+func firstRow(m *Record, now int64) Row {
+	// A message that seems to come from the future was stored before the clock stepped back.
+	r := Row{Seq: m.Seq, Key: m.Key, Priority: m.Priority, Size: m.Size, Status: outbox.StatusPending, ChangedAt: min(m.EnqueuedAt.UnixMicro(), now)}
+	available := r.ChangedAt
+	if m.AvailableAt.After(m.EnqueuedAt) {
+		available = m.AvailableAt.UnixMicro()
+	}
+	r.DueAt, r.Wake = available+micros.Of(m.Linger), available
+	r.tick(now)
+	return r
+}
+
+// tick moves a pending row on as far as the time allows: to its linger at Wake, and to being due at DueAt.
+func (r *Row) tick(now int64) {
+	switch {
+	case now >= r.DueAt:
+		r.Line, r.Wake = Due, 0
+	case now >= r.Wake && r.Key != "":
+		r.Line, r.Wake = Lingering, r.DueAt
+	case now >= r.Wake:
+		r.Wake = r.DueAt
+	}
+}
+
+// set gives a row a status. If that is pending, the row is due after delay.
+func (t *change) set(r *row, status outbox.Status, delay int64) {
+	r.Status, r.Line, r.Wake, r.Reason, r.ChangedAt, r.dirty = status, Open, 0, "", t.now, true
+	if status == outbox.StatusPending {
+		r.DueAt, r.Wake = t.now+delay, t.now+delay
+		r.tick(t.now)
+	}
+}
+
+// pause keeps a key from being claimed for that long, or until its present pause ends if that is later.
+func (t *change) pause(k *key, delay int64) {
+	if until := t.now + delay; delay > 0 && until > k.PausedUntil && k.stored.Name != "" {
+		k.PausedAt, k.PausedUntil = t.now, until
+	}
+}
+
+// free reports whether a claim may take a key's messages.
+func (t *change) free(k *key) bool {
+	return !t.busy[k.stored.Name] && k.PausedUntil <= t.now && (!k.Stuck || !t.Ordered)
+}
+
+// bound returns the place of the first row of a line, among those in hand that pass the test and those that are stored.
+func (k *key) bound(line Line, counts func(*row) bool) Place {
+	first := k.From[line]
+	for _, r := range k.rows {
+		if !r.taken && counts(r) {
+			first.lowerTo(r.In(line))
+		}
+	}
+	return first
+}
+
+// settle brings a key up to date with its rows in hand, and returns what to store of it.
+func (t *change) settle(k *key) Key {
+	for line := range lineCount {
+		k.From[line] = k.bound(line, (*row).kept)
+	}
+	if !t.Ordered {
+		k.From[Open], k.Stuck = Place{}, false
+	} else if oldest := t.rows[k.From[Open].Minor]; oldest != nil && oldest.kept() && oldest.open() && oldest.key == k {
+		k.Stuck = oldest.Line == Open
+	}
+	if k.PausedUntil <= t.now {
+		k.PausedAt, k.PausedUntil = 0, 0
+	}
+	settled := Key{Name: k.stored.Name}
+	if k.From == [lineCount]Place{} && k.PausedUntil == 0 || settled.Name == "" {
+		return settled
+	}
+	settled.Memo = encode(k.standing)
+	switch was, rank := k.stored.Queued, k.From[Due].Major; {
+	case k.PausedUntil != 0:
+		settled.Queued = Place{pausedRank, k.PausedUntil}
+	case k.From[Due].isEnd() || !t.free(k):
+	case !was.isEnd() && was.Major == rank:
+		settled.Queued = was
+	default:
+		t.Counter++
+		settled.Queued = Place{rank, t.Counter}
+	}
+	return settled
+}
+
+// collect lists what has changed, and lowers the bounds to cover it.
+func (t *change) collect() Changes {
+	c := Changes{Begun: t.begun, Changed: t.changed}
+	for _, k := range t.inHand {
+		for _, r := range k.rows {
+			if r.stored && (r.gone || r.dirty) {
+				c.Gone = append(c.Gone, r.Seq)
+			}
+			if r.dirty && !r.gone {
+				c.Rows = append(c.Rows, r.Row)
+			}
+			if r.kept() {
+				t.Ahead = max(t.Ahead, r.Seq)
+				t.Timers.lowerTo(r.Timer())
+			}
+		}
+		settled := t.settle(k)
+		if !settled.Queued.isEnd() {
+			t.Queue[laneOf(settled.Queued)].lowerTo(settled.Queued)
+		}
+		if settled != k.stored {
+			c.Keys = append(c.Keys, settled)
+			t.progress.Keys += min(len(settled.Memo), 1) - min(len(k.stored.Memo), 1)
+		}
+	}
+	t.Keyless = t.keys[""].From[Due]
+	return c
+}
+
+// save writes nothing if nothing has changed, so an idle worker only reads.
+func (t *change) save(ctx context.Context, before progress) error {
+	c := t.collect()
+	if t.moved || t.progress != before || len(c.Rows)+len(c.Gone)+len(c.Keys)+len(c.Begun)+len(c.Changed) > 0 {
+		if t.Clock = t.now; !t.exists() {
+			t.Created = t.now
+		}
+		t.Memo, t.Cursor.Leases = encode(t.progress), nil
+		for _, l := range t.leases {
+			t.Cursor.Leases = append(t.Cursor.Leases, l.ID)
+		}
+		if err := t.tx.Save(ctx, &t.Cursor, c); err != nil {
+			return err
+		}
+	}
+	if len(t.doomed) > 0 {
+		if err := t.tx.Delete(ctx, t.doomed); err != nil {
+			return err
+		}
+	}
+	if t.prune == nil {
+		return nil
+	}
+	return t.prune(ctx)
+}
+
+// endless is the Before of a filter that has no upper bound.
+const endless = math.MaxInt64

@@ -1,0 +1,158 @@
+package driver
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
+)
+
+// expiredAlone is the last error of a suspect whose lease expired while it was
+// the only message in it. No other expiry spends an attempt.
+const expiredAlone = "the lease expired while the message ran alone: it may be killing its process"
+
+// An ending is a lease and the outcome of each of its messages. One that has expired has no outcomes.
+type ending struct {
+	*lease
+	outcomes []outbox.Outcome
+}
+
+func (e ending) acks(i int) bool {
+	return e.outcomes != nil && e.outcomes[i].Status == outbox.StatusAcked
+}
+
+// finish records the outcomes of the calls that still hold their leases.
+func (t *change) finish(ctx context.Context, calls []*call) error {
+	var endings []ending
+	for _, c := range calls {
+		i := slices.IndexFunc(t.leases, func(l *lease) bool { return l.Token == c.lease.Token && len(l.Seqs) == len(c.outcomes) })
+		if i < 0 {
+			c.err = outbox.ErrLeaseLost
+			continue
+		}
+		endings, t.leases = append(endings, ending{t.leases[i], c.outcomes}), slices.Delete(t.leases, i, i+1)
+	}
+	return t.end(ctx, endings)
+}
+
+// expire frees the leases that had expired by a time, and counts their messages.
+func (t *change) expire(ctx context.Context, by int64) (freed int, err error) {
+	var ids []int64
+	for _, l := range t.leases {
+		if l.ExpiresAt <= by {
+			ids = append(ids, l.ID)
+		}
+	}
+	if ids == nil {
+		return 0, nil
+	}
+	if ids, err = t.tx.Seize(ctx, &t.Cursor, ids, by); err != nil {
+		return 0, err
+	}
+	var endings []ending
+	t.leases = slices.DeleteFunc(t.leases, func(l *lease) bool {
+		seized := slices.Contains(ids, l.ID)
+		if seized {
+			endings, freed = append(endings, ending{lease: l}), freed+len(l.Seqs)
+		}
+		return seized
+	})
+	return freed, t.end(ctx, endings)
+}
+
+// end frees the leases' keys. A message gets a row unless it was acked, for which its lease is the record.
+func (t *change) end(ctx context.Context, endings []ending) error {
+	var (
+		names  []string
+		waited []int64
+	)
+	for _, e := range endings {
+		t.hold(e.lease, false)
+		for _, name := range e.Keys {
+			if e.PerKey || t.progress.Keys > 0 {
+				names = append(names, string(name))
+			}
+		}
+		if e.Rows > 0 {
+			waited = append(waited, e.Seqs...)
+		}
+	}
+	if err := t.needKeys(ctx, names); err != nil {
+		return err
+	}
+	if _, err := t.needRows(ctx, waited); err != nil {
+		return err
+	}
+	if err := t.setAsideUnacked(ctx, endings); err != nil {
+		return err
+	}
+	for _, e := range endings {
+		for i, seq := range e.Seqs {
+			if e.acks(i) {
+				t.Succeeded = t.now
+			}
+			if r := t.rows[seq]; r != nil { // Otherwise it was acked at once, or has been deleted.
+				t.record(r, e, i)
+			}
+		}
+		if e.PerKey && len(e.Keys) > 0 {
+			t.keys[string(e.Keys[0])].Behind = t.head
+		}
+		e.EndedAt = t.now
+		t.changed = append(slices.DeleteFunc(t.changed, func(l Lease) bool { return l.ID == e.ID }), e.Lease)
+	}
+	return nil
+}
+
+func (t *change) setAsideUnacked(ctx context.Context, endings []ending) error {
+	var seqs []int64
+	for _, e := range endings {
+		for i, seq := range e.Seqs {
+			if !e.acks(i) && t.rows[seq] == nil {
+				seqs = append(seqs, seq)
+			}
+		}
+	}
+	if seqs == nil {
+		return nil
+	}
+	found, err := t.tx.Find(ctx, &t.Cursor, Filter{Seqs: seqs})
+	if err == nil {
+		_, err = t.holdRecords(ctx, found, true)
+	}
+	return err
+}
+
+// record gives a row the outcome of the lease's message i.
+func (t *change) record(r *row, e ending, i int) {
+	o := outbox.Outcome{Status: outbox.StatusPending}
+	if e.outcomes != nil {
+		o = e.outcomes[i]
+	} else if r.Expiries++; e.Alone {
+		o.Spent, o.Error, o.Code = true, expiredAlone, outbox.ReasonLeaseExpired
+		if r.Attempts+1 >= e.MaxAttempts {
+			o.Status, o.Reason = outbox.StatusDead, outbox.ReasonLeaseExpired
+		}
+	}
+	t.set(r, o.Status, micros.Of(max(0, o.Delay)))
+	t.pause(r.key, micros.Of(o.Pause))
+	r.taken, r.ClaimedBy = false, e.Owner
+	if o.Status == outbox.StatusHeld || o.Status == outbox.StatusDead {
+		r.Reason = o.Reason
+	}
+	if o.Spent {
+		r.Attempts++
+	}
+	if o.Error != "" && o.Status != outbox.StatusAcked {
+		r.Error, r.Code, t.Failed = o.Error, o.Code, t.now
+	}
+}
+
+// UnclaimStuck implements [outbox.Admin].
+func (s *Store) UnclaimStuck(ctx context.Context, topic string, olderThan time.Duration) (int, error) {
+	return s.operate(ctx, topic, func(ctx context.Context, t *change) (int, error) {
+		return t.expire(ctx, t.now-micros.Of(max(0, olderThan)))
+	})
+}

@@ -1,0 +1,265 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
+)
+
+const (
+	// minWindow is the fewest messages that a claim reads, so that even small batches find a key's messages together.
+	minWindow = 16
+	// span is how far one read looks for the messages that a subscription wants.
+	span = 100_000
+	// heartbeat is how often an idle worker records that it is there.
+	heartbeat = time.Minute
+	// clockSlack is the largest step back of the clock that is ignored.
+	clockSlack = time.Second
+)
+
+// claim answers the claims, in their order.
+func (t *change) claim(ctx context.Context, calls []*call, skimming *bool) error {
+	if calls = t.admit(calls); len(calls) == 0 {
+		return nil
+	}
+	if _, err := t.expire(ctx, t.now); err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{t.forgetDeleted, t.review, t.ringTimers} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	p := &picker{change: t, calls: calls}
+	if err := p.read(ctx, *skimming); err != nil {
+		return err
+	}
+	if err := p.pick(ctx); err != nil {
+		return err
+	}
+	*skimming = len(p.window) > 2*max(p.fromWindow, minWindow)
+	return p.answer(ctx)
+}
+
+// watchClock keeps leases, backoffs and pauses to about their length when the clock has stepped back.
+func (t *change) watchClock(ctx context.Context) error {
+	if t.now >= t.Clock-clockSlack.Microseconds() {
+		return nil
+	}
+	for _, l := range t.leases {
+		if l.ExpiresAt > t.now+l.TTL && l.EndedAt == 0 {
+			l.ExpiresAt = t.now + l.TTL
+			t.changed = append(t.changed, l.Lease)
+		}
+	}
+	t.startReview()
+	_, err := t.readLane(ctx, 0, math.MaxInt32)
+	for _, k := range t.inHand {
+		early := max(0, k.PausedAt-t.now)
+		k.PausedAt, k.PausedUntil = k.PausedAt-early, k.PausedUntil-early
+	}
+	t.Claimed, t.moved = min(t.Claimed, t.now), true
+	return err
+}
+
+// openStatuses are those of the rows that a review visits, in its order.
+var openStatuses = []outbox.Status{outbox.StatusPending, outbox.StatusHeld, outbox.StatusDead}
+
+func (t *change) startReview() { t.Review = Place{0, 1} }
+
+// review takes the next chunk of the open rows in hand, which is enough for saving to give their keys the right
+// bounds. It follows a migration, a change of Ordered, and a step back of the clock. Nothing goes out until it ends.
+func (t *change) review(ctx context.Context) error {
+	for budget := chunk; !t.Review.isEnd() && budget > 0; {
+		found, err := t.tx.Find(ctx, &t.Cursor, Filter{Status: openStatuses[t.Review.Major], After: t.Review.Minor - 1, Before: endless, Limit: budget})
+		if err != nil {
+			return err
+		}
+		rows, err := t.needRows(ctx, seqsOf(found))
+		if err != nil {
+			return err
+		}
+		for _, r := range rows {
+			if early := r.ChangedAt - t.now; early > 0 && r.Wake != 0 && (r.ClaimedBy != "" || r.Attempts > 0 || r.Line == Lingering) {
+				r.ChangedAt, r.DueAt, r.Wake, r.dirty = t.now, r.DueAt-early, r.Wake-early, true
+			}
+		}
+		if budget -= len(found); budget == 0 {
+			t.Review.Minor = found[len(found)-1].Seq + 1
+		} else if t.Review = (Place{t.Review.Major + 1, 1}); int(t.Review.Major) == len(openStatuses) {
+			t.Review = Place{}
+		}
+	}
+	return nil
+}
+
+// forgetDeleted drops the rows of deleted messages, which wakes the keys that they kept back.
+func (t *change) forgetDeleted(ctx context.Context) error {
+	if !t.deleted {
+		return nil
+	}
+	seqs, err := t.tx.Deletions(ctx, &t.Cursor)
+	if err != nil {
+		return err
+	}
+	rows, err := t.needRows(ctx, seqs)
+	for _, r := range rows {
+		r.gone = true
+	}
+	t.moved, t.more = true, t.more || len(seqs) > 0
+	return err
+}
+
+// ringTimers moves on the rows whose time has come, and ends the pauses that are over.
+func (t *change) ringTimers(ctx context.Context) error {
+	if first := t.Queue[0]; !first.isEnd() && first.Minor <= t.now {
+		const some = 256
+		keys, err := t.readLane(ctx, 0, some)
+		if err != nil {
+			return err
+		}
+		t.more = t.more || len(keys) == some && keys[some-1].Queued.Minor <= t.now
+	}
+	if t.Timers.isEnd() || t.Timers.Major > t.now {
+		return nil
+	}
+	stored, err := t.tx.Timers(ctx, &t.Cursor, t.Timers, t.now, chunk)
+	if err != nil {
+		return err
+	}
+	rows, err := t.holdRows(ctx, stored)
+	if err != nil {
+		return err
+	}
+	for _, r := range rows {
+		if r.Wake != 0 && r.Wake <= t.now {
+			r.tick(t.now)
+			r.dirty = true
+		}
+	}
+	if len(stored) == chunk {
+		t.Timers, t.more = stored[chunk-1].Timer().next(), true
+		return nil
+	}
+	t.Timers = Place{t.now + 1, 1}
+	return t.findNextTimer(ctx)
+}
+
+// findNextTimer raises the bound of the timers to the first that is stored.
+func (t *change) findNextTimer(ctx context.Context) error {
+	if t.Timers.isEnd() {
+		return nil
+	}
+	next, err := t.tx.Timers(ctx, &t.Cursor, t.Timers, endless, 1)
+	if t.Timers = (Place{}); len(next) > 0 {
+		t.Timers = next[0].Timer()
+	}
+	return err
+}
+
+// readLane takes the first keys of a lane of the queue in hand, and raises its bound past them.
+func (t *change) readLane(ctx context.Context, lane, limit int) ([]Key, error) {
+	if t.Queue[lane].isEnd() {
+		return nil, nil
+	}
+	keys, err := t.tx.Queue(ctx, &t.Cursor, t.Queue[lane], lanes[lane], limit)
+	if err != nil {
+		return nil, err
+	}
+	if t.Queue[lane] = (Place{}); len(keys) == limit {
+		t.Queue[lane] = keys[limit-1].Queued // Pauses can end together, so the next key may have the same place.
+	}
+	return keys, t.holdKeys(keys)
+}
+
+// nextDue returns the time until a timer, a pause or a lease next ends, or 0 if none will.
+func (t *change) nextDue(ctx context.Context) (time.Duration, error) {
+	if err := t.findNextTimer(ctx); err != nil {
+		return 0, err
+	}
+	if _, err := t.readLane(ctx, 0, 1); err != nil {
+		return 0, err
+	}
+	var next int64
+	consider := func(at int64) {
+		if at != 0 && (next == 0 || at < next) {
+			next = at
+		}
+	}
+	consider(t.Timers.Major)
+	for _, k := range t.inHand {
+		if k.PausedUntil > t.now {
+			consider(k.PausedUntil)
+		}
+		for _, r := range k.rows {
+			if r.kept() && !r.taken {
+				consider(r.Wake)
+			}
+		}
+	}
+	for _, l := range t.leases {
+		consider(l.ExpiresAt)
+	}
+	if next == 0 {
+		return 0, nil
+	}
+	// Something is overdue only while another transaction has locked it.
+	const overdue = 10 * time.Millisecond
+	if next <= t.now {
+		return overdue, nil
+	}
+	return micros.Duration(next - t.now), nil
+}
+
+// read takes in hand the window, which is the messages just after the cursor, and sets aside the late and the
+// urgent ones. Each try that finds nothing to deliver reads further. Under PerKey a batch should have all that its
+// key has due, so the window is as large as it can be.
+func (p *picker) read(ctx context.Context, skimming bool) error {
+	var messages, bytes, tries int
+	for _, c := range p.calls {
+		messages, tries = messages+min(c.request.Limit, outbox.MaxBatchSize), max(tries, c.tries)
+		bytes += min(cmp.Or(max(c.request.MaxBytes, 0), outbox.MaxPageBytes), math.MaxInt32>>8)
+		p.perKey = p.perKey || c.request.PerKey
+	}
+	p.need = messages
+	req := ReadRequest{Limit: max(messages, min(max(messages, minWindow)<<(2*min(tries, 8)), chunk)), Chunk: chunk, Span: span, Scout: max(p.Scout, p.Seq)}
+	if p.perKey {
+		req.Limit = chunk
+	}
+	if !skimming && tries == 0 {
+		req.Inline = bytes / req.Limit
+	}
+	page, err := p.tx.Read(ctx, &p.Cursor, req)
+	if err != nil {
+		return err
+	}
+	p.Mark, p.through = page.Mark, p.Seq
+	if p.behind = page.Behind || !p.Review.isEnd(); p.behind {
+		page.Next, page.Urgent, p.moved = nil, nil, true
+	} else if len(page.Next) == req.Limit {
+		p.through = page.Next[req.Limit-1].Seq
+	} else {
+		p.through = max(p.Seq, page.Through)
+	}
+	p.unread = p.behind || p.through < p.head
+	if p.window, err = p.holdRecords(ctx, page.Next, false); err != nil {
+		return err
+	}
+	if len(page.Urgent) > 0 {
+		p.Scout = page.Urgent[len(page.Urgent)-1].Seq
+	}
+	_, err = p.holdRecords(ctx, append(page.Late, page.Urgent...), true)
+	return err
+}
+
+func seqsOf(records []Record) []int64 {
+	seqs := make([]int64, len(records))
+	for i := range records {
+		seqs[i] = records[i].Seq
+	}
+	return seqs
+}

@@ -1,0 +1,174 @@
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
+	"github.com/patrolsync/patrolsync/outbox/internal/micros"
+)
+
+// log is the [driver.Log] of a store.
+type log struct{ *Store }
+
+// planned keeps the planner on the indexes, whatever its statistics say. With row_security off, a role that
+// a policy would show only some of the messages gets an error, and not a cursor that passes the others unseen.
+const planned = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
+	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('row_security', 'off', true)`
+
+// lock returns a call that takes an advisory lock. Locking a row would write, and so cost an idle worker a commit.
+func (l log) lock(names ...string) string {
+	hash := fnv.New64a()
+	_, _ = fmt.Fprintf(hash, "%q%q", l.db.schema, names)
+	return fmt.Sprintf(", pg_advisory_xact_lock(%d)", hash.Sum64()>>1)
+}
+
+func (l log) Transact(ctx context.Context, topic, subscription string, access driver.Access, f func(context.Context, driver.Tx) error) error {
+	mode := txMode{setup: planned}
+	switch access {
+	case driver.Inspect:
+		mode.readOnly, mode.patient = true, true
+	case driver.Operate:
+		mode.setup += l.lock(topic)
+		fallthrough
+	default:
+		mode.setup += l.lock(topic, subscription)
+	}
+	return l.db.transact(ctx, mode, func(ctx context.Context, in session) error {
+		return f(ctx, &tx{log: l, in: in, topic: topic, writes: !mode.readOnly})
+	})
+}
+
+const renew = `
+	UPDATE outbox_leases SET expires_at = ` + nowMicros + ` + $5
+	WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = $1 AND name = $2) AND id = $3 AND token = $4 AND ended_at = 0
+	RETURNING true`
+
+const nowMicros = "round(date_part('epoch', statement_timestamp()) * 1000000)::bigint"
+
+func (l log) Renew(ctx context.Context, topic, subscription string, id int64, token string, ttl time.Duration) (held bool, err error) {
+	err = l.db.transact(ctx, txMode{setup: planned}, func(ctx context.Context, in session) error {
+		return l.db.queryIn(ctx, in, renew, []any{topic, subscription, id, token, micros.Of(ttl) + l.skew.Load()}, scanInto(&held))
+	})
+	return held, err
+}
+
+// topics steps from one topic to the next in the index, where DISTINCT would read it all.
+const topics = `
+	WITH RECURSIVE topics (name) AS (
+		SELECT '' COLLATE "C"
+		UNION ALL
+		SELECT (SELECT topic FROM outbox_messages WHERE topic > name ORDER BY topic LIMIT 1) FROM topics WHERE name IS NOT NULL)
+	SELECT name FROM topics WHERE name <> ''`
+
+func (l log) Topics(ctx context.Context) (all []string, err error) {
+	err = l.db.transact(ctx, txMode{setup: planned, readOnly: true}, func(ctx context.Context, in session) error {
+		return l.db.queryIn(ctx, in, topics, nil, appendTo(&all))
+	})
+	return all, err
+}
+
+func (l log) Watch(ctx context.Context, topic string, wake func()) error {
+	return l.watch(ctx, topic, wake)
+}
+
+func (l log) Wake(ctx context.Context, topic string) {
+	l.watchers.Signal(topic)
+	// If this fails, the workers' poll finds the messages.
+	_ = l.db.query(ctx, "SELECT pg_notify('"+channel+"', $1)::text", []any{topic}, nil)
+}
+
+// tx is a [driver.Tx].
+type tx struct {
+	log    log
+	in     session
+	topic  string
+	writes bool
+	// These are as the last call of State found them.
+	era         int
+	floor, head int64
+}
+
+// query runs a statement that names its arguments, as in @seqs. They include the cursor's fields.
+func (t *tx) query(ctx context.Context, c *driver.Cursor, statement string, args pgx.NamedArgs, each func(row) error) error {
+	if args["topic"] = t.topic; c != nil {
+		m := c.Mark.(mark)
+		args["subscription"], args["seq"], args["ahead"], args["revision"] = c.ID, c.Seq, c.Ahead, m.revision
+		args["types"], args["since"] = arrayOf(c.Types), column.Timestamp(time.UnixMicro(c.Since))
+		args["floor"], args["snapshot"], args["deletions"] = m.floor, m.snapshot, m.deletions
+	}
+	numbered, values := bind(statement, args)
+	return t.log.db.queryIn(ctx, t.in, numbered, values, each)
+}
+
+// mark is a cursor's [driver.Cursor.Mark]. The schema describes its fields.
+type mark struct {
+	revision, floor                 int64
+	era                             int
+	snapshot, catchingUp, deletions string
+}
+
+// state returns a row for each open lease, or one with none.
+const state = `
+	WITH found AS MATERIALIZED (
+		SELECT s.id, c.*, greatest(c.seq, c.ahead, 0, (
+			SELECT seq FROM outbox_messages WHERE topic = @topic AND seq > coalesce(c.seq, 0) ORDER BY seq DESC LIMIT 1)) AS head
+		FROM (SELECT (SELECT id FROM outbox_subscriptions WHERE topic = @topic AND name = @name) AS id OFFSET 0) s
+		LEFT JOIN LATERAL (SELECT * FROM outbox_cursors WHERE subscription = s.id ORDER BY revision DESC LIMIT 1) c ON true
+	), checked AS MATERIALIZED (SELECT *, CASE WHEN @writes THEN outbox_check(head) END AS origin FROM found)
+	SELECT ` + nowMicros + `, head, (origin).era, (origin).floor, pg_current_snapshot()::text, pg_snapshot_xmin(pg_current_snapshot())::text,
+		c.id, seq, ahead, since, array_to_json(types)::text, c.memo, revision, era, floor, snapshot::text, catching_up, deletions::text,
+		EXISTS (SELECT FROM outbox_deletions WHERE topic = @topic AND xid >= CASE WHEN era = (origin).era THEN deletions ELSE '0' END
+			AND c.id <> ALL (readers)),
+		` + leaseColumns + `
+	FROM checked c LEFT JOIN LATERAL (SELECT * FROM outbox_leases WHERE subscription = c.id AND id = ANY (c.leases) OFFSET 0) l ON true`
+
+func (t *tx) State(ctx context.Context, name string) (s driver.State, err error) {
+	var (
+		c                    = &s.Cursor
+		m                    mark
+		l                    driver.Lease
+		since                time.Time
+		snapshot, xmin, list string
+	)
+	targets := append(column.Nullable(&s.Now, &s.Head, &t.era, &t.floor, &snapshot, &xmin, &c.ID, &c.Seq, &c.Ahead, &since, &list, &c.Memo,
+		&m.revision, &m.era, &m.floor, &m.snapshot, &m.catchingUp, &m.deletions, &s.Deleted), column.Lease(&l)...)
+	err = t.query(ctx, nil, state, pgx.NamedArgs{"name": name, "writes": t.writes}, func(r row) error {
+		err := r.Scan(targets...)
+		if l.ID != 0 {
+			s.Leases, c.Leases = append(s.Leases, l), append(c.Leases, l.ID)
+		}
+		return err
+	})
+	if err != nil {
+		return s, err
+	}
+	if c.Memo == "" {
+		m = mark{era: t.era, floor: t.floor, snapshot: snapshot, deletions: "0"}
+	} else {
+		c.Since = since.UnixMicro()
+	}
+	if !s.Deleted {
+		m.deletions = xmin
+	} else if m.era != t.era {
+		m.deletions = "0"
+	}
+	c.Name, c.Mark, t.head, s.Now = name, m, s.Head, s.Now+t.log.skew.Load()
+	return s, json.Unmarshal([]byte(cmp.Or(list, "[]")), &c.Types)
+}
+
+func (t *tx) Subscriptions(ctx context.Context) (names []string, err error) {
+	err = t.query(ctx, nil, `
+		SELECT name FROM outbox_subscriptions WHERE topic = @topic
+			AND (SELECT true FROM outbox_cursors WHERE subscription = id ORDER BY revision DESC LIMIT 1)
+		ORDER BY name`, pgx.NamedArgs{}, appendTo(&names))
+	return names, err
+}

@@ -1,0 +1,130 @@
+package pgstore
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/patrolsync/patrolsync/outbox/driver"
+)
+
+func (t *tx) Save(ctx context.Context, c *driver.Cursor, changes driver.Changes) error {
+	if c.ID == 0 {
+		err := t.query(ctx, nil, "INSERT INTO outbox_subscriptions (topic, name) VALUES (@topic, @name) RETURNING id", pgx.NamedArgs{"name": c.Name}, scanInto(&c.ID))
+		if err != nil {
+			return err
+		}
+	}
+	if err := t.saveRows(ctx, c, changes.Gone, changes.Rows); err != nil {
+		return err
+	}
+	if err := t.saveKeys(ctx, c, changes.Keys); err != nil {
+		return err
+	}
+	return t.saveCursor(ctx, c, changes.Begun, changes.Changed)
+}
+
+// saveRows counts what it has deleted, which makes the delete come first.
+const saveRows = `
+	WITH gone AS (DELETE FROM outbox_waiting WHERE subscription = @subscription AND seq = ANY (@gone::text::bigint[]) RETURNING 1)
+	INSERT INTO outbox_waiting (subscription, partition_key, seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by)
+	SELECT @subscription, coalesce(key, ''), seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by
+	FROM (SELECT unnest(@keys::text::text[]) AS key, unnest(@seqs::text::bigint[]) AS seq, unnest(@ranks::text::bigint[]) AS rank,
+		unnest(@wakes::text::bigint[]) AS wake, unnest(@dues::text::bigint[]) AS due_at, unnest(@changes::text::bigint[]) AS changed_at,
+		unnest(@lines::text::integer[]) AS line, unnest(@sizes::text::integer[]) AS size, unnest(@attempts::text::integer[]) AS attempts,
+		unnest(@expiries::text::integer[]) AS expiries, unnest(@statuses::text::text[]) AS status, unnest(@errors::text::text[]) AS error,
+		unnest(@codes::text::text[]) AS code, unnest(@reasons::text::text[]) AS reason, unnest(@owners::text::text[]) AS claimed_by) r
+	WHERE (SELECT count(*) FROM gone) >= 0`
+
+func (t *tx) saveRows(ctx context.Context, c *driver.Cursor, gone []int64, rows []driver.Row) error {
+	if len(gone)+len(rows) == 0 {
+		return nil
+	}
+	args := pgx.NamedArgs{"gone": numbers(gone)}
+	columnsOf(args, rows, []string{"seqs", "ranks", "wakes", "dues", "changes", "lines", "sizes", "attempts", "expiries"},
+		[]string{"keys", "statuses", "errors", "codes", "reasons", "owners"}, func(r *driver.Row, n []int64, s []string) ([]int64, []string) {
+			return append(n, r.Seq, -int64(r.Priority), r.Wake, r.DueAt, r.ChangedAt, int64(r.Line), int64(r.Size), int64(r.Attempts), int64(r.Expiries)),
+				append(s, r.Key, string(r.Status), r.Error, r.Code, r.Reason, r.ClaimedBy)
+		})
+	return t.query(ctx, c, saveRows, args, nil)
+}
+
+// saveKeys keeps a row for a key that has no memo, so that a search for it meets that before any dead one.
+const saveKeys = `
+	WITH old AS (DELETE FROM outbox_keys WHERE ctid = ANY (ARRAY(SELECT address FROM ` + latestKeys + `)))
+	INSERT INTO outbox_keys (subscription, revision, name, rank, turn, memo)
+	SELECT @subscription, @revision::bigint + 1, name, rank, turn, coalesce(memo, '')
+	FROM unnest(@names::text::text[], @ranks::text::bigint[], @turns::text::bigint[], @memos::text::text[]) AS k (name, rank, turn, memo)`
+
+func (t *tx) saveKeys(ctx context.Context, c *driver.Cursor, keys []driver.Key) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	args := pgx.NamedArgs{}
+	columnsOf(args, keys, []string{"ranks", "turns"}, []string{"names", "memos"}, func(k *driver.Key, n []int64, s []string) ([]int64, []string) {
+		return append(n, k.Queued.Major, k.Queued.Minor), append(s, k.Name, k.Memo)
+	})
+	return t.query(ctx, c, saveKeys, args, nil)
+}
+
+const saveCursor = `
+	WITH old AS (DELETE FROM outbox_cursors WHERE subscription = @subscription AND revision = @revision),
+	dropped AS (DELETE FROM outbox_leases WHERE subscription = @subscription AND id = ANY (@dropped::text::bigint[])),
+	changed AS (
+		UPDATE outbox_leases SET (expires_at, ended_at, memo) = (
+			SELECT expires, ended, CASE WHEN ended = 0 THEN memo ELSE '' END
+			FROM unnest(@changed::text::bigint[], @expires::text::bigint[], @ended::text::bigint[]) AS l (changed, expires, ended) WHERE changed = id)
+		WHERE subscription = @subscription AND id = ANY (@changed::text::bigint[])),
+	begun AS (
+		INSERT INTO outbox_leases (subscription, id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
+		SELECT @subscription, id, reach, claimed_at, expires_at, 0, token, coalesce(owner, ''), seqs::bigint[], memo
+		FROM unnest(@ids::text::bigint[], @reaches::text::bigint[], @claims::text::bigint[], @expiries::text::bigint[], @tokens::text::text[],
+			@owners::text::text[], @seqs::text::text[], @memos::text::text[]) AS l (id, reach, claimed_at, expires_at, token, owner, seqs, memo))
+	INSERT INTO outbox_cursors (subscription, revision, seq, ahead, since, types, leases, memo, era, floor, snapshot, catching_up, deletions)
+	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::text::timestamptz, @types::text::text[], @leases::text::bigint[], @memo,
+		@era, @floor, @snapshot::text::pg_snapshot, @catching_up, @deletions::text::xid8)`
+
+func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []driver.Lease) error {
+	var (
+		dropped []int64
+		kept    []driver.Lease
+	)
+	for _, l := range changed {
+		if l.EndedAt != 0 && l.Reach == 0 {
+			dropped = append(dropped, l.ID)
+		} else {
+			kept = append(kept, l)
+		}
+	}
+	m := c.Mark.(mark)
+	args := pgx.NamedArgs{"dropped": numbers(dropped), "leases": numbers(c.Leases), "memo": c.Memo, "era": m.era, "catching_up": m.catchingUp}
+	columnsOf(args, kept, []string{"changed", "expires", "ended"}, nil, func(l *driver.Lease, n []int64, s []string) ([]int64, []string) {
+		return append(n, l.ID, l.ExpiresAt, l.EndedAt), s
+	})
+	columnsOf(args, begun, []string{"ids", "reaches", "claims", "expiries"}, []string{"tokens", "owners", "seqs", "memos"},
+		func(l *driver.Lease, n []int64, s []string) ([]int64, []string) {
+			return append(n, l.ID, l.Reach, l.ClaimedAt, l.ExpiresAt), append(s, l.Token, l.Owner, numbers(l.Seqs), l.Memo)
+		})
+	return t.query(ctx, c, saveCursor, args, nil)
+}
+
+// prune also deletes the keys that have no memo, once in each pass over the topic.
+const prune = `
+	WITH idle AS (DELETE FROM outbox_keys WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM outbox_keys WHERE @after::bigint = 0 AND subscription = @subscription AND memo = '' FOR UPDATE SKIP LOCKED)))
+	DELETE FROM outbox_leases WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM outbox_leases l WHERE subscription = @subscription AND reach > 0 AND reach > @after AND reach <= @through AND ended_at <> 0
+			AND NOT EXISTS (SELECT FROM outbox_messages WHERE topic = @topic AND seq = ANY (l.seqs) OFFSET 0)
+		ORDER BY reach))`
+
+func (t *tx) Prune(ctx context.Context, c *driver.Cursor, after, through int64) error {
+	return t.query(ctx, c, prune, pgx.NamedArgs{"after": after, "through": through}, nil)
+}
+
+func (t *tx) Drop(ctx context.Context, c *driver.Cursor) error {
+	return t.query(ctx, c, `
+		WITH waiting AS (DELETE FROM outbox_waiting WHERE subscription = @subscription),
+			keys AS (DELETE FROM outbox_keys WHERE subscription = @subscription),
+			leases AS (DELETE FROM outbox_leases WHERE subscription = @subscription)
+		DELETE FROM outbox_cursors WHERE subscription = @subscription`, pgx.NamedArgs{}, nil)
+}
