@@ -79,7 +79,7 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
 	defer cancel()
-	pace := Exponential{Initial: 50 * time.Millisecond, Cap: time.Second}
+	pace := Exponential{Initial: 50 * time.Millisecond, Cap: time.Second, Rand: func() float64 { return 0 }}
 	for try := 1; ; try++ {
 		call, cancel := w.bounded(ctx)
 		err := w.store.Finish(call, b.Lease, outcomes)
