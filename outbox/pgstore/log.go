@@ -18,7 +18,10 @@ import (
 // log is the [driver.Log] of a store.
 type log struct{ *Store }
 
-// planned keeps the planner on the indexes, whatever its statistics say. With row_security off, a role that
+// planned keeps the planner on the indexes, whatever its statistics say. For the same reason the statements look up
+// a list one value at a time, behind OFFSET 0: a plan that was made for a small table would treat = ANY as a filter.
+//
+// With row_security off, a role that
 // a policy would show only some of the messages gets an error, and not a cursor that passes the others unseen.
 const planned = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
@@ -129,7 +132,8 @@ const state = `
 		EXISTS (SELECT FROM outbox_deletions WHERE topic = @topic AND xid >= CASE WHEN era = (origin).era THEN deletions ELSE '0' END
 			AND c.id <> ALL (readers)),
 		` + leaseColumns + `
-	FROM checked c LEFT JOIN LATERAL (SELECT * FROM outbox_leases WHERE subscription = c.id AND id = ANY (c.leases) OFFSET 0) l ON true`
+	FROM checked c LEFT JOIN LATERAL (
+		SELECT l.* FROM unnest(c.leases) n, LATERAL (SELECT * FROM outbox_leases WHERE subscription = c.id AND id = n OFFSET 0) l) l ON true`
 
 func (t *tx) State(ctx context.Context, name string) (s driver.State, err error) {
 	var (

@@ -124,9 +124,9 @@ func allLate(c *driver.Cursor) pgx.NamedArgs {
 func messagesOf(f driver.Filter) string {
 	switch {
 	case f.Seqs != nil:
-		return "outbox_messages m WHERE topic = @topic AND seq = ANY (@seqs::text::bigint[])"
+		return "unnest(@seqs::text::bigint[]) n, LATERAL (SELECT * FROM outbox_messages WHERE topic = @topic AND seq = n OFFSET 0) m"
 	case f.IDs != nil: // The topic is in an expression, so that only the index of ids fits.
-		return "outbox_messages m WHERE topic || '' = @topic AND id = ANY (@ids::text::text[])"
+		return "unnest(@ids::text::text[]) n, LATERAL (SELECT * FROM outbox_messages WHERE topic || '' = @topic AND id = n OFFSET 0) m"
 	}
 	where, order := []string{"topic = @topic"}, "seq"
 	if f.Newest {
@@ -196,7 +196,8 @@ func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64) (map[o
 }
 
 func (t *tx) Delete(ctx context.Context, seqs []int64) error {
-	return t.query(ctx, nil, "DELETE FROM outbox_messages WHERE topic = @topic AND seq = ANY (@seqs::text::bigint[])", pgx.NamedArgs{"seqs": numbers(seqs)}, nil)
+	return t.query(ctx, nil, `DELETE FROM outbox_messages WHERE ctid = ANY (ARRAY(
+		SELECT (SELECT ctid FROM outbox_messages WHERE topic = @topic AND seq = n) FROM unnest(@seqs::text::bigint[]) n))`, pgx.NamedArgs{"seqs": numbers(seqs)}, nil)
 }
 
 // deletions reads a few notes. The last of a topic's subscriptions to read one deletes it.

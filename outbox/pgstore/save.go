@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,7 +27,8 @@ func (t *tx) Save(ctx context.Context, c *driver.Cursor, changes driver.Changes)
 
 // saveRows counts what it has deleted, which makes the delete come first.
 const saveRows = `
-	WITH gone AS (DELETE FROM outbox_waiting WHERE subscription = @subscription AND seq = ANY (@gone::text::bigint[]) RETURNING 1)
+	WITH gone AS (DELETE FROM outbox_waiting WHERE ctid = ANY (ARRAY(
+		SELECT (SELECT ctid FROM outbox_waiting WHERE subscription = @subscription AND seq = n) FROM unnest(@gone::text::bigint[]) n)) RETURNING 1)
 	INSERT INTO outbox_waiting (subscription, partition_key, seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by)
 	SELECT @subscription, coalesce(key, ''), seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by
 	FROM (SELECT unnest(@keys::text::text[]) AS key, unnest(@seqs::text::bigint[]) AS seq, unnest(@ranks::text::bigint[]) AS rank,
@@ -67,43 +69,38 @@ func (t *tx) saveKeys(ctx context.Context, c *driver.Cursor, keys []driver.Key) 
 	return t.query(ctx, c, saveKeys, args, nil)
 }
 
+// saveCursor changes leases by ON CONFLICT, which needs no plan, and still finds one that a renewal has just moved.
 const saveCursor = `
 	WITH old AS (DELETE FROM outbox_cursors WHERE subscription = @subscription AND revision = @revision),
-	dropped AS (DELETE FROM outbox_leases WHERE subscription = @subscription AND id = ANY (@dropped::text::bigint[])),
-	changed AS (
-		UPDATE outbox_leases SET (expires_at, ended_at, memo) = (
-			SELECT expires, ended, CASE WHEN ended = 0 THEN memo ELSE '' END
-			FROM unnest(@changed::text::bigint[], @expires::text::bigint[], @ended::text::bigint[]) AS l (changed, expires, ended) WHERE changed = id)
-		WHERE subscription = @subscription AND id = ANY (@changed::text::bigint[])),
-	begun AS (
-		INSERT INTO outbox_leases (subscription, id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
-		SELECT @subscription, id, reach, claimed_at, expires_at, 0, token, coalesce(owner, ''), seqs::bigint[], memo
-		FROM unnest(@ids::text::bigint[], @reaches::text::bigint[], @claims::text::bigint[], @expiries::text::bigint[], @tokens::text::text[],
-			@owners::text::text[], @seqs::text::text[], @memos::text::text[]) AS l (id, reach, claimed_at, expires_at, token, owner, seqs, memo))
+	dropped AS (DELETE FROM outbox_leases WHERE ctid = ANY (ARRAY(
+		SELECT (SELECT ctid FROM outbox_leases WHERE subscription = @subscription AND id = n) FROM unnest(@dropped::text::bigint[]) n))),
+	leases AS (
+		INSERT INTO outbox_leases AS old (subscription, id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
+		SELECT @subscription, id, reach, claimed_at, expires_at, ended_at, token, coalesce(owner, ''), seqs::bigint[], coalesce(memo, '')
+		FROM unnest(@ids::text::bigint[], @reaches::text::bigint[], @claims::text::bigint[], @expiries::text::bigint[], @ends::text::bigint[],
+			@tokens::text::text[], @owners::text::text[], @seqs::text::text[], @memos::text::text[])
+			AS l (id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
+		ON CONFLICT (subscription, id) DO UPDATE
+		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN old.memo ELSE '' END)
 	INSERT INTO outbox_cursors (subscription, revision, seq, ahead, since, types, leases, memo, era, floor, snapshot, catching_up, deletions)
 	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::text::timestamptz, @types::text::text[], @leases::text::bigint[], @memo,
 		@era, @floor, @snapshot::text::pg_snapshot, @catching_up, @deletions::text::xid8)`
 
 func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []driver.Lease) error {
-	var (
-		dropped []int64
-		kept    []driver.Lease
-	)
+	var dropped []int64
+	written := slices.Clip(begun)
 	for _, l := range changed {
 		if l.EndedAt != 0 && l.Reach == 0 {
 			dropped = append(dropped, l.ID)
 		} else {
-			kept = append(kept, l)
+			written = append(written, driver.Lease{ID: l.ID, Token: l.Token, ExpiresAt: l.ExpiresAt, EndedAt: l.EndedAt})
 		}
 	}
 	m := c.Mark.(mark)
 	args := pgx.NamedArgs{"dropped": numbers(dropped), "leases": numbers(c.Leases), "memo": c.Memo, "era": m.era, "catching_up": m.catchingUp}
-	columnsOf(args, kept, []string{"changed", "expires", "ended"}, nil, func(l *driver.Lease, n []int64, s []string) ([]int64, []string) {
-		return append(n, l.ID, l.ExpiresAt, l.EndedAt), s
-	})
-	columnsOf(args, begun, []string{"ids", "reaches", "claims", "expiries"}, []string{"tokens", "owners", "seqs", "memos"},
+	columnsOf(args, written, []string{"ids", "reaches", "claims", "expiries", "ends"}, []string{"tokens", "owners", "seqs", "memos"},
 		func(l *driver.Lease, n []int64, s []string) ([]int64, []string) {
-			return append(n, l.ID, l.Reach, l.ClaimedAt, l.ExpiresAt), append(s, l.Token, l.Owner, numbers(l.Seqs), l.Memo)
+			return append(n, l.ID, l.Reach, l.ClaimedAt, l.ExpiresAt, l.EndedAt), append(s, l.Token, l.Owner, numbers(l.Seqs), l.Memo)
 		})
 	return t.query(ctx, c, saveCursor, args, nil)
 }
@@ -114,7 +111,7 @@ const prune = `
 		SELECT ctid FROM outbox_keys WHERE @after::bigint = 0 AND subscription = @subscription AND memo = '' FOR UPDATE SKIP LOCKED)))
 	DELETE FROM outbox_leases WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM outbox_leases l WHERE subscription = @subscription AND reach > 0 AND reach > @after AND reach <= @through AND ended_at <> 0
-			AND NOT EXISTS (SELECT FROM outbox_messages WHERE topic = @topic AND seq = ANY (l.seqs) OFFSET 0)
+			AND NOT EXISTS (SELECT FROM unnest(l.seqs) n WHERE (SELECT true FROM outbox_messages WHERE topic = @topic AND seq = n) OFFSET 0)
 		ORDER BY reach))`
 
 func (t *tx) Prune(ctx context.Context, c *driver.Cursor, after, through int64) error {

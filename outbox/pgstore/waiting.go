@@ -15,11 +15,11 @@ const (
 	leaseColumns = "l.id, token, owner, seqs::text, reach, claimed_at, expires_at, ended_at, l.memo"
 )
 
-func (t *tx) rows(ctx context.Context, c *driver.Cursor, where string, args pgx.NamedArgs) (rows []driver.Row, err error) {
+func (t *tx) rows(ctx context.Context, c *driver.Cursor, from string, args pgx.NamedArgs) (rows []driver.Row, err error) {
 	var r driver.Row
 	targets := column.Row(&r)
-	err = t.query(ctx, c, "SELECT "+column.RowColumns+" FROM outbox_waiting WHERE subscription = @subscription AND "+where, args, func(from row) error {
-		err := from.Scan(targets...)
+	err = t.query(ctx, c, "SELECT "+column.RowColumns+" FROM "+from, args, func(found row) error {
+		err := found.Scan(targets...)
 		rows = append(rows, r)
 		return err
 	})
@@ -27,11 +27,13 @@ func (t *tx) rows(ctx context.Context, c *driver.Cursor, where string, args pgx.
 }
 
 func (t *tx) Rows(ctx context.Context, c *driver.Cursor, seqs []int64) ([]driver.Row, error) {
-	return t.rows(ctx, c, "seq = ANY (@seqs::text::bigint[])", pgx.NamedArgs{"seqs": numbers(seqs)})
+	return t.rows(ctx, c, "unnest(@seqs::text::bigint[]) n, LATERAL (SELECT * FROM outbox_waiting WHERE subscription = @subscription AND seq = n OFFSET 0) w",
+		pgx.NamedArgs{"seqs": numbers(seqs)})
 }
 
 func (t *tx) Timers(ctx context.Context, c *driver.Cursor, from driver.Place, until int64, limit int) ([]driver.Row, error) {
-	return t.rows(ctx, c, "wake <> 0 AND (wake, seq) >= (@major, @minor) AND wake <= @until ORDER BY wake, seq LIMIT @limit",
+	return t.rows(ctx, c, `outbox_waiting WHERE subscription = @subscription AND wake <> 0 AND (wake, seq) >= (@major, @minor) AND wake <= @until
+		ORDER BY wake, seq LIMIT @limit`,
 		pgx.NamedArgs{"major": from.Major, "minor": from.Minor, "until": until, "limit": limit})
 }
 
@@ -110,7 +112,7 @@ func (t *tx) Leases(ctx context.Context, c *driver.Cursor, seqs []int64) (found 
 
 func (t *tx) Seize(ctx context.Context, c *driver.Cursor, ids []int64, now int64) (seized []int64, err error) {
 	err = t.query(ctx, c, `
-		SELECT id FROM outbox_leases WHERE subscription = @subscription AND id = ANY (@ids::text::bigint[]) AND expires_at <= @now
-		FOR UPDATE SKIP LOCKED`, pgx.NamedArgs{"ids": numbers(ids), "now": now}, appendTo(&seized))
+		SELECT id FROM unnest(@ids::text::bigint[]) n, LATERAL (
+			SELECT id FROM outbox_leases WHERE subscription = @subscription AND id = n AND expires_at <= @now FOR UPDATE SKIP LOCKED) l`, pgx.NamedArgs{"ids": numbers(ids), "now": now}, appendTo(&seized))
 	return seized, err
 }

@@ -88,6 +88,7 @@ func scenarios(scale float64) []scenario {
 			on("1 replica, 50 ms handler", 8000, ours{delay: slowHandler}.open, drain),
 			on(slowThree, 24_000, ours{delay: slowHandler, replicas: 3}.open, drain),
 		}, []target{noSlower(replicas), noSlower(slowThree)}},
+		subscriptionsScenario(n(100_000)),
 		{"together", "Producers and a worker together", perSecond, []contender{
 			on(nameOurs, 50_000, ours{}.open, together),
 			on(nameMillTuned, 50_000, openWatermill, together),
