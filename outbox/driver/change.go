@@ -9,8 +9,17 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
 
-// chunk is the most rows that one step of a claim reads or writes, which bounds how long it holds the subscription.
-const chunk = 5000
+// These sizes bound the work of a transaction. They are variables so that a test can reach every path with few messages.
+var (
+	// chunk is the most rows that one step of a claim reads or writes, which bounds how long it holds the subscription.
+	chunk = 5000
+	// minWindow is the fewest messages that a claim reads, so that even small batches find a key's messages together.
+	minWindow = 16
+	// span is how far one read looks for the messages that a subscription wants.
+	span int64 = 100_000
+	// stride is how many messages one transaction of an operator's looks through.
+	stride = outbox.MaxPageSize
+)
 
 // A reader is a subscription as a transaction found it.
 type reader struct {

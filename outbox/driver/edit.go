@@ -112,7 +112,7 @@ func (w *walk) deletes() bool {
 // walk revives messages oldest first, and deletes them newest first. Either way, a message that
 // is yet to be reached cannot go out ahead of its key's order, nor because its elders have gone.
 func (s *Store) walk(ctx context.Context, topic string, w walk) (total int, err error) {
-	w.filter.Newest, w.filter.Limit = w.deletes(), outbox.MaxPageSize
+	w.filter.Newest, w.filter.Limit = w.deletes(), stride
 	for first := true; w.filter.Limit > 0; first = false {
 		n, err := s.operate(ctx, topic, func(ctx context.Context, t *change) (int, error) {
 			resumed := w.digest != "" && t.Unfinished.Action == w.digest

@@ -11,10 +11,6 @@ import (
 )
 
 const (
-	// minWindow is the fewest messages that a claim reads, so that even small batches find a key's messages together.
-	minWindow = 16
-	// span is how far one read looks for the messages that a subscription wants.
-	span = 100_000
 	// heartbeat is how often an idle worker records that it is there.
 	heartbeat = time.Minute
 	// clockSlack is the largest step back of the clock that is ignored.

@@ -63,11 +63,11 @@ func (t *change) deleteAcked(ctx context.Context, keep outbox.Retention, after i
 		age, through = max(age, r.Keep.Acked), min(through, max(r.Seq, r.Ahead))
 	}
 	cutoff := timeOf(t.now).Add(-age)
-	found, err := t.tx.Find(ctx, &t.Cursor, Filter{After: after, Before: through + 1, Limit: outbox.MaxPageSize})
+	found, err := t.tx.Find(ctx, &t.Cursor, Filter{After: after, Before: through + 1, Limit: stride})
 	if err != nil {
 		return 0, err
 	}
-	if next = endless; len(found) == outbox.MaxPageSize {
+	if next = endless; len(found) == stride {
 		through = found[len(found)-1].Seq
 		next = through
 	}
