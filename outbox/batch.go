@@ -16,6 +16,8 @@ const finishWait = 3 * time.Second
 
 type batch struct {
 	Claim
+	// room is the claim's [ClaimRequest.Room].
+	room []Entry
 	// began is before the store started the lease, so the lease lasts at least from then.
 	began time.Time
 	// minDelay is the shortest deferral of its messages.
@@ -40,7 +42,9 @@ func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcom
 		func() { cancel(ErrLeaseLost) })
 
 	start := w.cfg.Now()
-	err := w.handle(ctx, leased, w.deliveries(b))
+	given := w.deliveries(b)
+	err := w.handle(ctx, leased, given)
+	abandoned := errors.Is(err, errStopped)
 	latency := w.cfg.Now().Sub(start)
 	outcomes := w.outcomes(b, err, leased.Err() != nil)
 	handled()
@@ -54,12 +58,27 @@ func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcom
 	if w.cfg.AfterBatch != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), w.cfg.Lease)
 		defer cancel()
-		w.cfg.AfterBatch(ctx, Report{Batch: w.deliveries(b), Outcomes: outcomes, Err: err})
+		if abandoned || !slices.EqualFunc(given, b.Lease.Entries, func(d Delivery, e Entry) bool { return d.ID == e.ID }) {
+			given = w.deliveries(b) // The handler still has its slice, or has sorted it.
+		}
+		w.cfg.AfterBatch(ctx, Report{Batch: given, Outcomes: outcomes, Err: err})
 	}
+	w.recycle(b)
 	return outcomes, err
 }
 
-// deliveries returns a new slice each time, since a handler may sort its own.
+// recycle keeps room for a later claim's entries. It uses again only what the worker itself gave the store.
+func (w *Worker) recycle(b batch) {
+	if cap(b.room) < len(b.Lease.Entries) {
+		b.room = make([]Entry, len(b.Lease.Entries))
+	}
+	clear(b.room[:len(b.Lease.Entries)])
+	select {
+	case w.spare <- b.room:
+	default:
+	}
+}
+
 func (w *Worker) deliveries(b batch) []Delivery {
 	deliveries := make([]Delivery, len(b.Lease.Entries))
 	for i, e := range b.Lease.Entries {

@@ -95,6 +95,8 @@ type ClaimRequest struct {
 	// together, to clear the innocent quickly. Each further expiry divides it by
 	// eight. With 0 they are claimed singly.
 	Suspects int
+	// Room, if set, is memory that the store may use for the lease's Entries. The worker uses it again after the finish.
+	Room []Entry
 }
 
 // Claim is a store's answer to a [ClaimRequest].

@@ -24,6 +24,8 @@ type Worker struct {
 	busy  atomic.Bool
 	// claimed says that a claim has succeeded, and overruled that one was ordered though Config is not.
 	claimed, overruled atomic.Bool
+	// spare has room for the entries of later claims, which spares the garbage collector.
+	spare chan []Entry
 	// bareHandler is Config.Handler without its middleware.
 	bareHandler Handler
 
@@ -46,6 +48,7 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 		return nil, fmt.Errorf("outbox worker: Retention needs a store that is an Admin, which %T is not: %w", store, ErrUnsupported)
 	}
 	w := &Worker{store: store, cfg: cfg.withDefaults(), bareHandler: cfg.Handler, wake: make(chan struct{}, 1)}
+	w.spare = make(chan []Entry, 2*w.cfg.Concurrency)
 	w.log = w.cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
 	if cfg.Subscription != "" {
 		w.log = w.log.With("subscription", cfg.Subscription)
@@ -157,10 +160,16 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 	began := time.Now()
 	call, cancel := w.bounded(ctx)
 	defer cancel()
+	var room []Entry
+	select {
+	case room = <-w.spare:
+	default:
+	}
 	claim, err := w.store.Claim(call, ClaimRequest{
 		Topic: w.cfg.Topic, Subscription: w.cfg.Subscription, Since: w.cfg.Since, Types: w.cfg.Types, Resuming: w.claimed.Load(),
 		Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
+		Room: room,
 	})
 	if ctx.Err() == nil {
 		w.noteClaim(ctx, claim, err)
@@ -169,7 +178,7 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 		return batch{}, err
 	}
 	w.claimed.Store(true)
-	return batch{Claim: claim, began: began, minDelay: MinDelay}, nil
+	return batch{Claim: claim, room: room, began: began, minDelay: MinDelay}, nil
 }
 
 func (w *Worker) watch(ctx context.Context) {

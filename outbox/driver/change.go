@@ -2,8 +2,9 @@ package driver
 
 import (
 	"context"
+	"errors"
+	"iter"
 	"math"
-	"slices"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/internal/micros"
@@ -60,13 +61,7 @@ func (r *reader) exists() bool { return r.Memo != "" }
 // alters them in memory, and saves all at its end. What is in hand overrides what is stored.
 type change struct {
 	*reader
-	rows map[int64]*row
-	keys map[string]*key
-	// inHand lists the keys in the order in which they came, so that the same calls give the same results.
-	inHand []*key
-	// busy has the keys of the open leases, and leased those of their messages that may have rows.
-	busy   map[string]bool
-	leased map[int64]bool
+	*hand
 
 	begun, changed []Lease
 	// doomed are messages to delete, and prune, if set, runs once they are gone.
@@ -113,7 +108,8 @@ func (s *Store) change(ctx context.Context, at address, access Access, f func(co
 		if err != nil {
 			return err
 		}
-		t := &change{reader: r, rows: map[int64]*row{}, keys: map[string]*key{}, busy: map[string]bool{}, leased: map[int64]bool{}}
+		t := &change{reader: r, hand: hands.Get().(*hand)}
+		defer t.release()
 		t.addKey(Key{}).From[Due] = t.Keyless
 		for _, l := range t.leases {
 			t.hold(l, true)
@@ -142,7 +138,8 @@ func (t *change) hold(l *lease, held bool) {
 }
 
 func (t *change) addKey(stored Key) *key {
-	k := &key{stored: stored}
+	k := &t.keySpace.take(1)[0]
+	k.stored, k.rows = stored, t.listSpace.take(1)[:0]
 	t.keys[stored.Name], t.inHand = k, append(t.inHand, k)
 	return k
 }
@@ -160,37 +157,41 @@ func (t *change) holdKeys(stored []Key) error {
 }
 
 // needKeys takes the named keys in hand.
-func (t *change) needKeys(ctx context.Context, names []string) error {
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t.keys[name] != nil })
-	if t.progress.Keys > 0 && len(names) > 0 {
-		stored, err := t.tx.Keys(ctx, &t.Cursor, slices.Compact(slices.Sorted(slices.Values(names))))
-		if err != nil {
-			return err
+func (t *change) needKeys(ctx context.Context, names iter.Seq[string]) error {
+	var asked []string
+	for name := range names {
+		if t.keys[name] != nil {
+			continue
 		}
-		if err := t.holdKeys(stored); err != nil {
-			return err
-		}
-	}
-	for _, name := range names {
-		if t.keys[name] == nil {
-			t.addKey(Key{Name: name})
+		if t.addKey(Key{Name: name}); t.progress.Keys > 0 {
+			asked = append(asked, name)
 		}
 	}
-	return nil
+	if asked == nil {
+		return nil
+	}
+	stored, err := t.tx.Keys(ctx, &t.Cursor, asked)
+	for _, s := range stored {
+		k := t.keys[s.Name]
+		k.stored = s
+		err = errors.Join(err, decode(s.Memo, &k.standing))
+	}
+	return err
 }
 
 // attach takes rows in hand with their keys, and returns for each the one that is now in hand.
 func (t *change) attach(ctx context.Context, rows []row) ([]*row, error) {
-	var names []string
-	for i := range rows {
-		if name := rows[i].Key; name != "" {
-			names = append(names, name)
+	names := func(yield func(string) bool) {
+		for i := range rows {
+			if !yield(rows[i].Key) {
+				return
+			}
 		}
 	}
 	if err := t.needKeys(ctx, names); err != nil {
 		return nil, err
 	}
-	held := make([]*row, len(rows))
+	held := t.listSpace.take(len(rows))
 	for i := range rows {
 		r := &rows[i]
 		if held[i] = t.rows[r.Seq]; held[i] != nil {
@@ -207,7 +208,7 @@ func (t *change) attach(ctx context.Context, rows []row) ([]*row, error) {
 
 // holdRows is attach for the results of a Log's call.
 func (t *change) holdRows(ctx context.Context, stored []Row) ([]*row, error) {
-	rows := make([]row, len(stored))
+	rows := t.rowSpace.take(len(stored))
 	for i := range stored {
 		rows[i] = row{Row: stored[i], stored: true}
 	}
@@ -228,7 +229,7 @@ func (t *change) needRows(ctx context.Context, seqs []int64) ([]*row, error) {
 
 // holdRecords is attach for messages that have no rows. If setAside is set, they get them.
 func (t *change) holdRecords(ctx context.Context, records []Record, setAside bool) ([]*row, error) {
-	rows := make([]row, len(records))
+	rows := t.rowSpace.take(len(records))
 	for i := range records {
 		rows[i] = row{Row: firstRow(&records[i], t.now), record: &records[i]}
 	}

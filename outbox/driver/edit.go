@@ -267,7 +267,7 @@ func (s *Store) PauseKey(ctx context.Context, topic, key string, delay time.Dura
 		return errors.New("no message can have that key")
 	}
 	_, err := s.operate(ctx, topic, func(ctx context.Context, t *change) (int, error) {
-		err := t.needKeys(ctx, []string{key})
+		err := t.needKeys(ctx, slices.Values([]string{key}))
 		if err == nil {
 			t.pause(t.keys[key], micros.Of(delay))
 		}

@@ -79,7 +79,7 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 			waited = append(waited, e.Seqs...)
 		}
 	}
-	if err := t.needKeys(ctx, names); err != nil {
+	if err := t.needKeys(ctx, slices.Values(names)); err != nil {
 		return err
 	}
 	if _, err := t.needRows(ctx, waited); err != nil {

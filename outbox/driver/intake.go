@@ -229,6 +229,7 @@ func (p *picker) read(ctx context.Context, skimming bool) error {
 	if !skimming && tries == 0 {
 		req.Inline = bytes / req.Limit
 	}
+	req.Room = p.recordSpace.take(int(min(int64(req.Limit), max(0, p.head-p.Seq))))[:0]
 	page, err := p.tx.Read(ctx, &p.Cursor, req)
 	if err != nil {
 		return err

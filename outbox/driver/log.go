@@ -133,6 +133,8 @@ type ReadRequest struct {
 	Scout int64
 	// Inline is the largest Size for which Next has the content.
 	Inline int
+	// Room is an empty slice that Next can be appended to.
+	Room []Record
 }
 
 // Page holds unread messages, as one snapshot shows them. Each list is in the order of seq.

@@ -78,6 +78,7 @@ func (p *picker) gather(ctx context.Context) error {
 	if err := p.loadLines(ctx, []*key{p.keys[""]}, keyless+len(p.leased)); err != nil {
 		return err
 	}
+	p.offers = p.offerSpace.take(len(p.keys[""].rows) + len(p.inHand))[:0]
 	for _, r := range p.keys[""].rows {
 		if at := r.In(Due); !at.isEnd() && !r.taken && !r.gone {
 			p.offers = append(p.offers, offer{row: r, rank: at.Major, place: at.Minor})
@@ -199,7 +200,7 @@ func (p *picker) messagesOf(o offer) []*row {
 		if o.row.taken {
 			return nil
 		}
-		return []*row{o.row}
+		return append(p.listSpace.take(1)[:0], o.row)
 	}
 	k := o.key
 	if _, ok := p.offerOf(k); !ok {
@@ -212,7 +213,7 @@ func (p *picker) messagesOf(o offer) []*row {
 		place = func(r *row) Place { return r.In(Open) }
 		stops = func(r *row) bool { return r.Line == Open || place(r).Compare(k.From[Open]) > 0 || r.Seq > p.known(k) }
 	}
-	rows := slices.DeleteFunc(slices.Clone(k.rows), func(r *row) bool { return r.gone || !r.open() || !p.Ordered && r.Line == Open })
+	rows := slices.DeleteFunc(append(p.listSpace.take(len(k.rows))[:0], k.rows...), func(r *row) bool { return r.gone || !r.open() || !p.Ordered && r.Line == Open })
 	slices.SortFunc(rows, func(a, b *row) int { return place(a).Compare(place(b)) })
 	if i := slices.IndexFunc(rows, stops); i >= 0 {
 		return rows[:i]
@@ -221,8 +222,8 @@ func (p *picker) messagesOf(o offer) []*row {
 }
 
 // fill returns the best batch for a request.
-func (p *picker) fill(ctx context.Context, req *outbox.ClaimRequest) (batch []*row, err error) {
-	bytes := 0
+func (p *picker) fill(ctx context.Context, req *outbox.ClaimRequest) ([]*row, error) {
+	batch, bytes := p.listSpace.take(min(req.Limit, len(p.rows)))[:0], 0
 	for i := 0; i < len(p.offers) && (len(batch) == 0 || !req.PerKey && len(batch) < req.Limit); i++ {
 		for p.needsLoad(p.offers[i]) {
 			if err := p.load(ctx, p.offers[i:], min(req.Limit, outbox.MaxBatchSize)); err != nil {
@@ -314,9 +315,11 @@ func (p *picker) advance(all bool) {
 // fetch reads the content of the taken messages that came without it. One that has been deleted is gone.
 func (p *picker) fetch(ctx context.Context) error {
 	var seqs []int64
-	for _, r := range slices.Concat(p.batches...) {
-		if r.record == nil || r.record.Payload == nil {
-			seqs, r.gone = append(seqs, r.Seq), true
+	for _, batch := range p.batches {
+		for _, r := range batch {
+			if r.record == nil || r.record.Payload == nil {
+				seqs, r.gone = append(seqs, r.Seq), true
+			}
 		}
 	}
 	if len(seqs) == 0 {
@@ -366,10 +369,10 @@ func (p *picker) lease(c *call, batch []*row) outbox.Lease {
 		Lease{ID: p.Counter, Token: strconv.FormatInt(p.Counter, 10) + "." + rand.Text(), Owner: req.Owner, ClaimedAt: p.now, Seqs: make([]int64, len(batch))},
 		terms{TTL: micros.Of(req.TTL), MaxAttempts: req.MaxAttempts, PerKey: req.PerKey, Alone: c.result.Alone && len(batch) == 1},
 	}
-	entries := make([]outbox.Entry, len(batch))
+	entries := slices.Grow(req.Room[:0], len(batch))[:len(batch)]
 	for i, r := range batch {
 		l.Seqs[i] = r.Seq
-		entries[i].Message, entries[i].Attempts, entries[i].EnqueuedAt = r.record.Message, r.Attempts, r.record.EnqueuedAt
+		entries[i] = outbox.Entry{Message: r.record.Message, Attempts: r.Attempts, EnqueuedAt: r.record.EnqueuedAt}
 		if r.Key != "" && (i == 0 || r.Key != batch[i-1].Key) {
 			l.Keys = append(l.Keys, keyName(r.Key))
 		}

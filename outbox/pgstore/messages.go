@@ -86,7 +86,7 @@ func (t *tx) Read(ctx context.Context, c *driver.Cursor, req driver.ReadRequest)
 		part, snapshot string
 		scanner        = newRecordScanner(t.topic, &part)
 	)
-	page.Next = make([]driver.Record, 0, min(int64(req.Limit), t.head-c.Seq))
+	page.Next = req.Room
 	err = t.query(ctx, c, read, args, func(r row) error {
 		record, err := scanner.scan(r)
 		switch part {

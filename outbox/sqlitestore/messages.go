@@ -48,7 +48,7 @@ func (t *tx) cursorArgs(c *driver.Cursor, inline int, own ...any) []any {
 	return append([]any{t.topic, c.ID, c.Ahead, texts(c.Types), c.Since, inline}, own...)
 }
 
-func (t *tx) records(ctx context.Context, c *driver.Cursor, query statement, inline int, own ...any) (found []driver.Record, err error) {
+func (t *tx) records(ctx context.Context, c *driver.Cursor, found []driver.Record, query statement, inline int, own ...any) ([]driver.Record, error) {
 	var (
 		r       driver.Record
 		linger  int64
@@ -56,7 +56,7 @@ func (t *tx) records(ctx context.Context, c *driver.Cursor, query statement, inl
 	)
 	targets := column.Nullable(&r.Seq, &r.Size, &r.ID, &r.Key, &r.Type, &r.Tenant, &r.ContentType, &r.Priority, &linger,
 		&r.OccurredAt, &r.AvailableAt, &r.EnqueuedAt, (*[]byte)(&r.Payload), &headers)
-	err = t.each(ctx, query, t.cursorArgs(c, inline, own...), func(rows *sql.Rows) error {
+	err := t.each(ctx, query, t.cursorArgs(c, inline, own...), func(rows *sql.Rows) error {
 		err := rows.Scan(targets...)
 		r.Topic, r.Linger, r.Headers, r.Passed = t.topic, micros.Duration(linger), column.Headers(headers), r.Seq <= c.Seq
 		if r.Payload == nil && r.Size <= inline { // Some drivers read an empty blob as NULL.
@@ -79,8 +79,8 @@ func (t *tx) Read(ctx context.Context, c *driver.Cursor, req driver.ReadRequest)
 		}
 		page.Through = min(t.head, first[0]+req.Span)
 	}
-	if page.Next, err = t.records(ctx, c, readNext, req.Inline, c.Seq, req.Limit, page.Through); err == nil {
-		page.Urgent, err = t.records(ctx, c, readUrgent, -1, req.Scout, req.Chunk)
+	if page.Next, err = t.records(ctx, c, req.Room, readNext, req.Inline, c.Seq, req.Limit, page.Through); err == nil {
+		page.Urgent, err = t.records(ctx, c, nil, readUrgent, -1, req.Scout, req.Chunk)
 	}
 	return page, err
 }
@@ -92,9 +92,9 @@ func (t *tx) Find(ctx context.Context, c *driver.Cursor, f driver.Filter) ([]dri
 	}
 	switch {
 	case f.Seqs != nil:
-		return t.records(ctx, c, findBySeq, inline, numbers(slices.Sorted(slices.Values(f.Seqs))))
+		return t.records(ctx, c, nil, findBySeq, inline, numbers(slices.Sorted(slices.Values(f.Seqs))))
 	case f.IDs != nil:
-		return t.records(ctx, c, findByID, inline, texts(f.IDs))
+		return t.records(ctx, c, nil, findByID, inline, texts(f.IDs))
 	}
 	from, seq := "outbox_messages m INDEXED BY outbox_in_order WHERE 1", "m.seq"
 	switch {
@@ -114,7 +114,7 @@ func (t *tx) Find(ctx context.Context, c *driver.Cursor, f driver.Filter) ([]dri
 	if f.Newest {
 		query += " DESC"
 	}
-	return t.records(ctx, c, statement(query+" LIMIT ?12"), inline, f.Key, f.Type, string(f.Status), f.After, f.Before, f.Limit)
+	return t.records(ctx, c, nil, statement(query+" LIMIT ?12"), inline, f.Key, f.Type, string(f.Status), f.After, f.Before, f.Limit)
 }
 
 // joinMessages follows the subscription's open rows w with their messages m.
