@@ -10,14 +10,11 @@ import (
 )
 
 // ProfileLife is how long a stored profile, which lists a user's sections, is trusted.
-const ProfileLife = 24 * time.Hour
+// Keeping one that new costs 6 of a user's 1,000 requests an hour.
+const ProfileLife = 10 * time.Minute
 
-const (
-	// rereadWait is how long Current keeps its caller waiting for OSM.
-	rereadWait = 3 * time.Second
-	// rereadRetry is the longest that Current leaves OSM alone after a failure.
-	rereadRetry = 10 * time.Minute
-)
+// rereadWait is how long Current keeps its caller waiting for OSM.
+const rereadWait = 3 * time.Second
 
 // Account returns what is stored of a user, revoked or not, or [ErrNotFound].
 // It makes no call to OSM. ReadAt is zero if the clock has since been put back
@@ -40,7 +37,7 @@ func (m *Manager) ProfileIsOld(account Account) bool {
 // that it was given, which is marked as Revoked if that was the cause.
 //
 // It waits for OSM for 3 s at most, and callers share one read. After a failure it
-// returns the same error, with no call, for maxAge or 10 minutes, whichever is shorter.
+// returns the same error, with no call, for maxAge or [ProfileLife], whichever is shorter.
 func (m *Manager) Current(ctx context.Context, account Account, maxAge time.Duration) (Account, error) {
 	if m.now().Sub(account.ReadAt) < maxAge {
 		return account, nil
@@ -75,7 +72,7 @@ func (m *Manager) reread(ctx context.Context, userID int64, maxAge time.Duration
 		return account, err
 	case account.Revoked:
 		return account, osmclient.ErrRevoked
-	case m.now().Sub(failed.at).Abs() < min(maxAge, rereadRetry):
+	case m.now().Sub(failed.at).Abs() < min(maxAge, ProfileLife):
 		return account, failed.err
 	}
 	if account, err = m.ReadProfile(ctx, userID); err != nil && !errors.Is(ctx.Err(), context.Canceled) {

@@ -39,8 +39,8 @@ func TestAnOldProfileIsReadOnceAndAFailingReadIsSpaced(t *testing.T) {
 			require.ErrorIs(t, err, wantErr)
 			require.Equal(t, wantReads, reads)
 		}
-		want(23*time.Hour, 0, nil)
-		want(time.Hour, 1, nil)
+		want(9*time.Minute, 0, nil)
+		want(time.Minute, 1, nil)
 		r.Inject(osmtest.Fault{Endpoint: osmclient.EndpointProfile, Effect: osmtest.LostReply})
 		want(24*time.Hour, 2, osmclient.ErrUnavailable)
 		want(9*time.Minute, 2, osmclient.ErrUnavailable)

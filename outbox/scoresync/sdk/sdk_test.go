@@ -228,13 +228,13 @@ func TestAStartDeletesIdleLoginsAndReencryptsTheRest(t *testing.T) {
 	})
 }
 
-func TestALeaderWhoIsRemovedInOSMLosesTheSectionWithinADay(t *testing.T) {
+func TestALeaderWhoIsRemovedInOSMLosesTheSectionWithinTenMinutes(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		ctx, s := t.Context(), r.open()
 		require.NoError(t, errors.Join(r.signIn(s, osmtest.Leader), r.signIn(s, osmtest.OtherLeader)))
 		r.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Hidden)
 		r.Revoke(osmtest.OtherLeader)
-		time.Sleep(day)
+		time.Sleep(10 * time.Minute)
 		account, err := s.Account(ctx, osmtest.Leader)
 		require.NoError(t, err)
 		assert.Len(t, account.Sections, 1)

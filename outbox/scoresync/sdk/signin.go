@@ -27,7 +27,7 @@ func (s *SDK) SignIn(ctx context.Context, code, verifier string) (osmclient.Prof
 }
 
 // Account returns a signed-in leader with the sections that they may use now. Call it
-// for each request: it reads a profile that is a day old again, which is how a
+// for each request: it reads a profile that is 10 minutes old again, which is how a
 // leader who was removed in OSM loses their sections. While OSM fails, the old one serves.
 //
 // The error is credentials.ErrNotFound if no login is stored, [ErrOtherGroup] if the

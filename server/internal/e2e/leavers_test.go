@@ -37,8 +37,8 @@ func TestALeaversLinkEndsThoughNobodyOpensIt(t *testing.T) {
 		c.OSM.SetRight(removed, osmtest.Scouts, osmtest.Hidden)
 		c.OSM.Revoke(revoked)
 		c.OSM.Revoke(returns)
-		replica = a.passUnseen(replica, time.Hour)
-		assert.Zero(t, c.OSM.Count(), "profiles under a day old are not read again")
+		replica = a.passUnseen(replica, 5*time.Minute)
+		assert.Zero(t, c.OSM.Count(), "profiles under 10 minutes old are not read again")
 
 		// The server was off for the summer, which must not use up the time for signing in again.
 		replica = a.passUnseen(replica, 45*day)

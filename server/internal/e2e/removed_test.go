@@ -105,7 +105,7 @@ func TestChangesCostOneReadOfTheProfileAMinuteAndPagesCostNone(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		a := newAging(t, c)
 		scouter := a.start().SignIn(osmtest.Leader)
-		a.ageProfiles(23 * time.Hour)
+		a.ageProfiles(5 * time.Minute)
 		scouter.Session()
 		scouter.Boards()
 		assert.Zero(t, c.OSM.Count())

@@ -53,7 +53,7 @@ func document(api huma.API, op *huma.Operation) {
 	if needsFreshProfile(op, op.Method == http.MethodGet) {
 		errs[403] += " `auth_revoked`: OSM has ended the login, and its profile is over a minute old."
 	} else if op.Metadata[anyProfile] == nil {
-		errs[403] = strings.TrimSpace(errs[403] + " `auth_revoked`: OSM has ended the login, and its profile is over a day old.")
+		errs[403] = strings.TrimSpace(errs[403] + " `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old.")
 	}
 	for status, response := range errs.Responses(api) {
 		// huma runs a modifier twice for each operation.

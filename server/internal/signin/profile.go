@@ -21,14 +21,14 @@ const anyProfile = "anyProfile"
 // profile is. If it writes, it never waits for OSM either.
 func WithAnyProfile() map[string]any { return map[string]any{anyProfile: true} }
 
-// dailyOperations are the writes that trust a profile for a day, as a read does. They give
+// passingOperations are the writes that trust a profile for as long as a read does. They give
 // nobody access, and change nothing of a section's that outlasts the evening.
-var dailyOperations = []string{"commandTimer", "refreshScores", "createTeam", "editTeam", "deleteTeam", "resetTeams"}
+var passingOperations = []string{"commandTimer", "refreshScores", "createTeam", "editTeam", "deleteTeam", "resetTeams"}
 
 // needsFreshProfile reports whether an operation must be closed to a leader within a minute of their removal in OSM.
 // That is the default for a write, so that a new route is safe unless it opts out.
 func needsFreshProfile(op *huma.Operation, reading bool) bool {
-	return !reading && op.Metadata[anyProfile] == nil && !slices.Contains(dailyOperations, op.OperationID)
+	return !reading && op.Metadata[anyProfile] == nil && !slices.Contains(passingOperations, op.OperationID)
 }
 
 // checkProfile returns the caller as a profile that is new enough for the operation shows them.

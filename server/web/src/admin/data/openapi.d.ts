@@ -1979,7 +1979,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2070,7 +2070,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2164,7 +2164,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2226,7 +2226,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -2325,7 +2325,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3318,7 +3318,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -3953,7 +3953,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the board, the section or the night is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4186,7 +4186,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4286,7 +4286,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4359,7 +4359,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4583,7 +4583,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4784,7 +4784,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -4992,7 +4992,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5190,7 +5190,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: there are no scores to fall back on, and the leader must sign in again. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5498,7 +5498,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -5817,7 +5817,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
@@ -6183,7 +6183,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over a day old. */
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
             403: {
                 headers: {
                     [name: string]: unknown;
