@@ -92,11 +92,12 @@ groups:
         annotations:
           summary: "OSM does not accept the application's id or secret."
           runbook: docs/runbook.md#osmclientrejected
+      # Paced writes use up a busy hour's budget, but reach the last 100 only in its last 5 minutes.
       - alert: OSMBudgetLow
-        expr: min by (job, user_id) (osm_rate_limit_remaining) < 100
+        expr: min by (job, user_id) (osm_rate_limit_remaining and osm_rate_limit_reset_seconds > 600) < 100
         labels: {severity: warning}
         annotations:
-          summary: "User {{ $labels.user_id }} has fewer than 100 requests left."
+          summary: "User {{ $labels.user_id }} has fewer than 100 requests for over 10 minutes."
           runbook: docs/runbook.md#osmbudgetlow
       # A lone board asks only when its scores expire, so it always misses.
       - alert: CacheMissesHigh

@@ -275,18 +275,22 @@ tests:
     interval: 1m
     input_series:
       - {series: 'osm_rate_limit_remaining{job="patrolsync",instance="a",user_id="7"}', values: 99x90}
+      - {series: 'osm_rate_limit_reset_seconds{job="patrolsync",instance="a",user_id="7"}', values: 601x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OSMBudgetLow
         exp_alerts:
           - exp_labels: {job: patrolsync, severity: warning, user_id: "7"}
             exp_annotations:
-              summary: "User 7 has fewer than 100 requests left."
+              summary: "User 7 has fewer than 100 requests for over 10 minutes."
               runbook: docs/runbook.md#osmbudgetlow
   - name: OSMBudgetLow is quiet
     interval: 1m
     input_series:
       - {series: 'osm_rate_limit_remaining{job="patrolsync",instance="a",user_id="7"}', values: 100x90}
+      - {series: 'osm_rate_limit_reset_seconds{job="patrolsync",instance="a",user_id="7"}', values: 3000x90}
+      - {series: 'osm_rate_limit_remaining{job="patrolsync",instance="a",user_id="8"}', values: 40x90}
+      - {series: 'osm_rate_limit_reset_seconds{job="patrolsync",instance="a",user_id="8"}', values: 600x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OSMBudgetLow
