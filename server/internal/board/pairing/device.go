@@ -115,6 +115,9 @@ func readRequest(r *http.Request) (in DeviceRequest, err error) {
 		form, err = url.ParseQuery(string(body))
 		in = DeviceRequest{ClientID: form.Get("client_id"), GrantType: form.Get("grant_type"), DeviceCode: form.Get("device_code")}
 	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return in, httpapi.Invalid("%s must be a string", wrong.Field).About(wrong.Field)
+	}
 	if err != nil {
 		return in, httpapi.Invalid("body must be a form, or a JSON object whose values are strings")
 	}
@@ -127,7 +130,7 @@ func (s *Pairings) authorize(r *http.Request, in DeviceRequest) (any, error) {
 		return nil, err
 	}
 	if len(s.cfg.ClientIDs) > 0 && !slices.Contains(s.cfg.ClientIDs, clientID) {
-		return nil, httpapi.Errorf(http.StatusUnauthorized, "invalid_client", "This client_id may not pair. Whoever runs the server can add it to DEVICE_CLIENT_IDS.")
+		return nil, httpapi.Errorf(http.StatusUnauthorized, "invalid_client", "This client_id may not pair. Whoever runs the server can add it to DEVICE_CLIENT_IDS.").About("client_id")
 	}
 	address := s.cfg.Proxies.Caller(r)
 	if wait, ok := s.newCodes.Take(address); !ok {
@@ -151,7 +154,7 @@ func (s *Pairings) authorize(r *http.Request, in DeviceRequest) (any, error) {
 	}, nil
 }
 
-func refuse(code, message string) error {
+func refuse(code, message string) *httpapi.Error {
 	return httpapi.Errorf(http.StatusBadRequest, code, "%s", message)
 }
 
@@ -164,11 +167,11 @@ func errDenied() error { return refuse("access_denied", "A leader refused this b
 func (s *Pairings) token(r *http.Request, in DeviceRequest) (any, error) {
 	switch {
 	case in.GrantType == "":
-		return nil, httpapi.Invalid("grant_type is required")
+		return nil, httpapi.Invalid("grant_type is required").About("grant_type")
 	case in.GrantType != grantType:
-		return nil, refuse("unsupported_grant_type", "grant_type must be "+grantType)
+		return nil, refuse("unsupported_grant_type", "grant_type must be "+grantType).About("grant_type")
 	case in.DeviceCode == "":
-		return nil, httpapi.Invalid("device_code is required")
+		return nil, httpapi.Invalid("device_code is required").About("device_code")
 	}
 	ctx, req := r.Context(), request{DeviceHash: scores.HashSecret(strings.TrimSpace(in.DeviceCode))}
 	err := s.db.NewSelect().Model(&req).WherePK().Where("expires_at > ?", time.Now().UnixMicro()).Scan(ctx)
@@ -230,7 +233,7 @@ func (s *Pairings) redeem(ctx context.Context, req request) (token string, err e
 func (s *Pairings) qr(w http.ResponseWriter, r *http.Request) {
 	code, ok := board.ParseCode(r.URL.Query().Get("code"))
 	if !ok {
-		httpapi.Invalid("code must be a user code, such as BDWP-HQTK").Write(w)
+		httpapi.Invalid("code must be a user code, such as BDWP-HQTK").About("code").Write(w)
 		return
 	}
 	image, err := qrcode.Encode(shortURI(s.cfg.PublicURL, code), qrcode.Medium, -qrModule)

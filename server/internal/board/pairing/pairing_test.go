@@ -118,11 +118,19 @@ func TestBadRequestsFromBoards(t *testing.T) {
 	t.Parallel()
 	device := servertest.New(t, servertest.SQLite).Start("DEVICE_CLIENT_IDS=pi, test-board", "REQUEST_LIMITS=true", "PUBLIC_URL=https://scores.1st-example.org.uk").Public
 	device.Post("/device/authorize", "").WantError(400, "invalid_request", "client_id")
-	device.Post("/device/authorize", `{"client_id": 1}`).WantError(400, "invalid_request", "body")
+	device.Post("/device/authorize", `{"client_id": `).WantError(400, "invalid_request", "body")
+	for field, reply := range map[string]servertest.Reply{
+		"client_id":   device.Post("/device/authorize", `{"client_id": 1e999999}`),
+		"grant_type":  device.Post("/device/token", `{"grant_type": ["password"]}`),
+		"device_code": device.Poll(pairing.DeviceAuthorization{}),
+		"code":        device.Get("/device/qr?code=1"),
+	} {
+		reply.WantError(400, "invalid_request", field)
+		assert.Contains(t, reply.Body, `"field":"`+field+`"`)
+	}
 	device.Post("/device/authorize", "client_id=%00").WantError(400, "invalid_request", "client_id")
 	device.Post("/device/authorize", "client_id=other").WantError(401, "invalid_client", "DEVICE_CLIENT_IDS")
 	device.Post("/device/token", "grant_type=password").WantError(400, "unsupported_grant_type", "")
-	device.Poll(pairing.DeviceAuthorization{}).WantError(400, "invalid_request", "device_code")
 	device.Get("/device/qr?code=https://elsewhere").WantError(400, "invalid_request", "code")
 
 	code := device.AskCode()
