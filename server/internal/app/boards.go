@@ -46,8 +46,9 @@ func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper
 	})
 }
 
-func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, settings *scores.SettingsStore, devices *device.Devices, log *slog.Logger) manage.Routes {
-	return manage.Routes{Store: store, Leaders: leaders, Settings: settings, Results: devices.Results, Zone: cfg.OSM.Zone, Logger: log}
+func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, settings *scores.SettingsStore, devices *device.Devices, log *slog.Logger) (manage.Routes, error) {
+	keys, err := cfg.Storage.Keys()
+	return manage.Routes{Store: store, Leaders: leaders, Settings: settings, Results: devices.Results, Keys: keys, Zone: cfg.OSM.Zone, Logger: log}, err
 }
 
 func newLive(admit *signin.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *signin.Live {

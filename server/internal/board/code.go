@@ -1,8 +1,10 @@
 package board
 
 import (
+	"crypto/hmac"
 	"crypto/rand"
-	"math/big"
+	"crypto/sha256"
+	"encoding/binary"
 	"strings"
 	"unicode"
 )
@@ -15,10 +17,27 @@ const (
 
 // NewCode returns a code for a person to type, as XXXX-XXXX.
 func NewCode() string {
-	letters := make([]byte, codeLength)
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	return codeOf(random[:])
+}
+
+// Code returns the invitation's code under a key, or "" if there is no invitation.
+func (i Invitation) Code(key []byte) string {
+	if i.Seed == "" {
+		return i.StoredCode
+	}
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte("invitation\x00" + i.Seed))
+	return codeOf(mac.Sum(nil))
+}
+
+// codeOf spells 64 random bits. That is so many more than a code holds that all codes are as likely.
+func codeOf(random []byte) string {
+	const base = uint64(len(alphabet))
+	n, letters := binary.BigEndian.Uint64(random), make([]byte, codeLength)
 	for i := range letters {
-		n, _ := rand.Int(rand.Reader, big.NewInt(int64(len(alphabet)))) // Reading rand.Reader never fails.
-		letters[i] = alphabet[n.Int64()]
+		letters[i], n = alphabet[n%base], n/base
 	}
 	return withDash(letters)
 }

@@ -144,20 +144,16 @@ func (s *Store) ByIDs(ctx context.Context, ids []string) (map[string]Board, erro
 	return found, nil
 }
 
+// Inviting returns the boards that have an invitation, open or accepted.
+func (s *Store) Inviting(ctx context.Context) ([]Board, error) {
+	return s.read(ctx, "invitation IS NOT NULL")
+}
+
 // Update stores what edit makes of a board, and runs it again if another
 // leader got in between. If edit fails, it returns the board as edit left it.
 func (s *Store) Update(ctx context.Context, id string, edit func(*Board) error) (Board, error) {
-	return s.update(ctx, "id = ?", id, edit)
-}
-
-// UpdateInvited is Update for the board whose invitation has a code.
-func (s *Store) UpdateInvited(ctx context.Context, code string, edit func(*Board) error) (Board, error) {
-	return s.update(ctx, "invitation = ?", code, edit)
-}
-
-func (s *Store) update(ctx context.Context, where string, arg any, edit func(*Board) error) (Board, error) {
 	for {
-		b, err := one(s.read(ctx, where, arg))
+		b, err := s.ByID(ctx, id)
 		if err != nil {
 			return b, err
 		}
@@ -187,7 +183,7 @@ func (s *Store) save(ctx context.Context, b Board) (saved bool, err error) {
 		saved, err = sqldb.Changed(tx.ExecContext(ctx, `
 			UPDATE patrolsync_boards SET user_id = ?, name = ?, section_id = ?, nights = ?, timer = ?, extras = ?, invitation = nullif(?, ''), version = version + 1
 			WHERE id = ? AND version = ?`,
-			b.UserID, b.Name, b.SectionID, string(columns.nights), string(columns.timer), string(columns.extras), b.Invitation.Code, b.ID, b.Version))
+			b.UserID, b.Name, b.SectionID, string(columns.nights), string(columns.timer), string(columns.extras), b.Invitation.Seed+b.Invitation.StoredCode, b.ID, b.Version))
 		if !saved {
 			return err
 		}

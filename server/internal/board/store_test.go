@@ -68,7 +68,7 @@ func TestTheSplitScheduleAndBothIndexesAreMigratedWhole(t *testing.T) {
 
 		b, err := store.ByID(ctx, "shared")
 		require.NoError(t, err)
-		assert.Equal(t, "6 true [2] map[2:8] BDWP-HQTK", fmt.Sprintf("%v %v %v %v %v", b.PairedBy, b.Adapter, b.Guests, b.AddedBy, b.Invitation.Code))
+		assert.Equal(t, "6 true [2] map[2:8] BDWP-HQTK", fmt.Sprintf("%v %v %v %v %v", b.PairedBy, b.Adapter, b.Guests, b.AddedBy, b.Invitation.Code(nil)))
 		_, err = db.ExecContext(ctx, "SELECT schedule FROM patrolsync_boards")
 		assert.Error(t, err, "a process of an earlier release must not be able to read a board")
 	})

@@ -3,6 +3,7 @@ package manage
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"time"
@@ -18,7 +19,7 @@ const invitationLife = 7 * 24 * time.Hour
 // gets a new code, since the leader who left still knows the old one.
 func invite(b *board.Board, open bool, from access, now time.Time) {
 	if open && !from.invitationStands {
-		b.Invitation = board.Invitation{Code: board.NewCode(), From: from.UserID, ExpiresAt: now.Add(invitationLife).UTC().Truncate(time.Second)}
+		b.Invitation = board.Invitation{Seed: rand.Text(), From: from.UserID, ExpiresAt: now.Add(invitationLife).UTC().Truncate(time.Second)}
 	} else if !open && b.Invitation.Open() {
 		b.Invitation = board.Invitation{}
 	}
@@ -34,8 +35,14 @@ var errWrongInvitation = errors.New("wrong invitation")
 
 // Join makes a section of the leader's a guest of the board that has the invitation. The caller checks the section, and counts wrong codes.
 func (r Routes) Join(ctx context.Context, leader scores.Leader, in Acceptance) (b board.Board, err error) {
-	code, _ := board.ParseCode(in.Code)
-	b, err = r.Store.UpdateInvited(ctx, code, func(b *board.Board) error {
+	invited, err := r.findInvited(ctx, in.Code)
+	if err != nil {
+		return b, err
+	}
+	b, err = r.Store.Update(ctx, invited.ID, func(b *board.Board) error {
+		if b.Invitation.Seed != invited.Invitation.Seed {
+			return errWrongInvitation
+		}
 		onBoard := slices.Contains(b.Sections(), in.SectionID)
 		if b.Invitation.AcceptedFor == in.SectionID && onBoard {
 			return nil
@@ -57,4 +64,16 @@ func (r Routes) Join(ctx context.Context, leader scores.Leader, in Acceptance) (
 	}
 	r.log(ctx, "a section joined a board as a guest", "board_joined", b)
 	return b, nil
+}
+
+// findInvited returns the board whose invitation has the code, or else one with no id.
+func (r Routes) findInvited(ctx context.Context, typed string) (board.Board, error) {
+	code, valid := board.ParseCode(typed)
+	boards, err := r.Store.Inviting(ctx)
+	for _, b := range boards {
+		if valid && slices.ContainsFunc(r.Keys, func(key []byte) bool { return b.Invitation.Code(key) == code }) {
+			return b, nil
+		}
+	}
+	return board.Board{}, err
 }

@@ -62,6 +62,8 @@ type Routes struct {
 	Settings *scores.SettingsStore
 	// Results returns the scores for a reveal that begins now.
 	Results func(ctx context.Context, userID int64, scope scores.Scope) (scores.Hiding, error)
+	// Keys are the encryption keys. The codes of invitations are shown under the first, and accepted under any.
+	Keys [][]byte
 	// Zone is the time zone of schedules.
 	Zone   *time.Location
 	Logger *slog.Logger

@@ -75,7 +75,7 @@ func (r Routes) describe(ctx context.Context, b board.Board, a access) (Scoreboa
 		out.CurrentSectionID = &current.SectionID
 	}
 	if a.manages && a.invitationStands {
-		out.Invitation = b.Invitation.Code
+		out.Invitation = b.Invitation.Code(r.Keys[0])
 	}
 	for _, id := range b.Sections() {
 		if !slices.ContainsFunc(b.Targets(), func(t board.Target) bool { return t.SectionID == id }) {

@@ -73,6 +73,7 @@ func TestAGuestManagesTheirOwnNightsAndNoOthers(t *testing.T) {
 
 		code := invite(host, hall)
 		assert.Equal(t, code, invite(host, hall), "a repeat is the same invitation")
+		assert.NotContains(t, c.Dump(), code)
 		join(guest, "", osmtest.Cubs).WantError(400, "invalid_request", "No invitation")
 		join(guest, code, osmtest.Scouts).WantError(403, "forbidden", "")
 		for range 2 {
