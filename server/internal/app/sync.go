@@ -49,12 +49,13 @@ func newOSMClient(cfg Config, addresses Addresses) (*osmclient.HTTP, error) {
 // afterRestore is what a restored database needs besides the quarantine of its awards.
 type afterRestore func(context.Context) error
 
-// holdAccess makes passes, links and boards wait for a leader, since a backup may hold some that have been ended since.
-func holdAccess(db *bun.DB, boards *board.Store, events *push.Bus) afterRestore {
+// holdAccess makes passes, links and boards wait for a leader, and leaders sign in again,
+// since a backup may hold access that has been ended since.
+func holdAccess(db *bun.DB, sessions *signin.Sessions, boards *board.Store, events *push.Bus) afterRestore {
 	return func(ctx context.Context) error {
 		// Servers that are running check their sockets and tokens again.
 		defer events.Publish(push.Event{Kind: push.Missed})
-		return errors.Join(scores.HoldGrants(ctx, db), boards.AwaitConfirmation(ctx))
+		return errors.Join(sessions.MarkRestored(ctx), scores.HoldGrants(ctx, db), boards.AwaitConfirmation(ctx))
 	}
 }
 

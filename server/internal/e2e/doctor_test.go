@@ -80,7 +80,7 @@ func TestDoctorSaysWhoMustSettleWhichAwards(t *testing.T) {
 		first.Stop()
 		run(t, 0, c.Settings, "restored")
 		second := c.Start()
-		leader = leader.On(second)
+		leader = second.SignIn(osmtest.Leader)
 		leader.Award(999, 1).Want(202)
 		revoked := second.SignIn(osmtest.OtherLeader)
 		c.OSM.Revoke(osmtest.OtherLeader)

@@ -177,7 +177,7 @@ func TestInstallThenUpgrade(t *testing.T) {
 
 	m.shell(`printf '\nSYNC_SETTLE=soon' >>"$DESTDIR/etc/patrolsync.env"`)
 	assert.Regexp(t, `(?s)SYNC_SETTLE .*nothing was upgraded or restarted`, m.install(1, ""))
-	giveEagles(phone, 1).Want(200)
+	giveEagles(m.signIn(), 1).Want(200)
 }
 
 func TestInstallUpgradesOnlyAfterABackup(t *testing.T) {

@@ -23,7 +23,7 @@ func TestAfterARestorePassesAndLinksWaitForALeader(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		c.OSM.AddUser(4103, "Cub Leader", osmtest.Cubs)
 		replica := c.Start()
-		scouter, other, outsider := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader), replica.SignIn(4103)
+		scouter := replica.SignIn(osmtest.Leader)
 		ended, kept, private := scouter.MakeLink(osmtest.Scouts), scouter.MakeLink(osmtest.Scouts), scouter.MakeLink(0)
 		inUse, redeemedLater, unused := scouter.MakePass(osmtest.Scouts, sam), scouter.MakePass(osmtest.Scouts, sam), scouter.MakePass(osmtest.Scouts, sam)
 		early := replica.Redeem(inUse)
@@ -35,7 +35,7 @@ func TestAfterARestorePassesAndLinksWaitForALeader(t *testing.T) {
 
 		restore()
 		replica = c.Start()
-		scouter, other = scouter.On(replica), other.On(replica)
+		scouter, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 		for _, link := range []servertest.Board{ended, kept, private} {
 			wantOnHold(t, link.On(replica).Get(servertest.PatrolsPath))
 		}
@@ -52,7 +52,7 @@ func TestAfterARestorePassesAndLinksWaitForALeader(t *testing.T) {
 		}
 		assert.Equal(t, []int{3, 3}, waiting(scouter))
 		assert.Equal(t, []int{3, 2}, waiting(other), "game teams are private")
-		assert.Nil(t, outsider.On(replica).Session().ToConfirm)
+		assert.Nil(t, replica.SignIn(4103).Session().ToConfirm)
 		assert.Contains(t, other.Get("/api/admin/sections/9001/links").Body, `"waiting":true`)
 		other.Post(private.Path+"/confirm", "").Want(403)
 

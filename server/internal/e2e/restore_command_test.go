@@ -23,21 +23,21 @@ func bytesOf(t *testing.T, path string) []byte {
 }
 
 // killedAfterTwoAwards returns the database's file, and a backup from between the awards.
-func killedAfterTwoAwards(t *testing.T, c *servertest.Cluster) (scouter servertest.Leader, live, backup string) {
+func killedAfterTwoAwards(t *testing.T, c *servertest.Cluster) (live, backup string) {
 	live, backup = filepath.Join(c.Settings["DATA_DIR"], "patrolsync.db"), filepath.Join(t.TempDir(), "backup.db")
 	replica := c.StartProcess()
-	scouter = replica.SignIn(osmtest.Leader)
+	scouter := replica.SignIn(osmtest.Leader)
 	scouter.Award(eagles, 5).Want(200)
 	run(t, 0, c.Settings, "backup", backup)
 	scouter.Award(foxes, 2).Want(200)
 	assert.Contains(t, run(t, 1, c.Settings, "restore", backup), "in use: stop the server")
 	replica.Kill()
-	return scouter, live, backup
+	return live, backup
 }
 
 func TestABackupCopiedOverAKilledDatabaseIsRefusedUntouchedAndThenRestored(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
-		scouter, live, backup := killedAfterTwoAwards(t, c)
+		live, backup := killedAfterTwoAwards(t, c)
 		require.NoError(t, os.WriteFile(live, bytesOf(t, backup), 0o600))
 		for _, command := range []string{"serve", "migrate", "doctor", "restored", "leaders"} {
 			assert.Regexp(t, namesRestore, run(t, 1, c.Settings, command))
@@ -46,7 +46,7 @@ func TestABackupCopiedOverAKilledDatabaseIsRefusedUntouchedAndThenRestored(t *te
 
 		// That may be the only copy left.
 		run(t, 0, c.Settings, "restore", live)
-		scouter = scouter.On(c.Start())
+		scouter := c.Start().SignIn(osmtest.Leader)
 		assert.Len(t, scouter.History(), 1)
 		scouter.Award(eagles, 1).Want(200)
 		assert.EqualValues(t, 6, c.Total(eagles))
@@ -55,7 +55,7 @@ func TestABackupCopiedOverAKilledDatabaseIsRefusedUntouchedAndThenRestored(t *te
 
 func TestRestoreKeepsWhatItReplacesAndRefusesWhatIsNoBackup(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
-		scouter, live, backup := killedAfterTwoAwards(t, c)
+		live, backup := killedAfterTwoAwards(t, c)
 		good, before := bytesOf(t, backup), bytesOf(t, live+"-wal")
 		newer := filepath.Join(t.TempDir(), "newer.db")
 		require.NoError(t, os.WriteFile(newer, good, 0o600))
@@ -78,12 +78,12 @@ func TestRestoreKeepsWhatItReplacesAndRefusesWhatIsNoBackup(t *testing.T) {
 		replaced := captures(`is in (\S+), which`, run(t, 0, c.Settings, "restore", backup))[0]
 		assert.Equal(t, good, bytesOf(t, backup))
 		replica := c.Start()
-		assert.Len(t, scouter.On(replica).History(), 1)
+		assert.Len(t, replica.SignIn(osmtest.Leader).History(), 1)
 		replica.Stop()
 
 		// The second award is only in the log of what was set aside.
 		run(t, 0, c.Settings, "restore", filepath.Join(replaced, "patrolsync.db"))
-		assert.Len(t, scouter.On(c.Start()).History(), 2)
+		assert.Len(t, c.Start().SignIn(osmtest.Leader).History(), 2)
 	})
 }
 

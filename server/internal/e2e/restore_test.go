@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -111,7 +112,7 @@ func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 		require.False(t, t.Failed())
 		assert.Len(t, c.Logs.Find("event", "quarantined"), 1)
 
-		scouter, other = scouter.On(replicas[0]), other.On(replicas[1])
+		scouter = replicas[0].SignIn(osmtest.Leader)
 		history := scouter.History()
 		require.GreaterOrEqual(t, len(history), 3)
 		assert.Equal(t, scoresync.StatusApplied, history[len(history)-1].Status)
@@ -124,11 +125,11 @@ func TestRestoringABackupTakenUnderLoadDoublesNothing(t *testing.T) {
 		}
 		assert.Zero(t, c.OSM.Count(writes))
 
-		// The spent token costs its leader a sign-in, and no award.
-		assert.Contains(t, other.Award(hawks, 1).Want(202).Body, "auth_revoked")
-		replicas[2].SignIn(osmtest.OtherLeader)
+		// Signing in again replaces the spent token.
+		other.On(replicas[1]).Award(hawks, 1).Want(401)
+		other = replicas[2].SignIn(osmtest.OtherLeader)
+		other.On(replicas[1]).Award(hawks, 1).Want(200)
 		scouter.Award(eagles, 1).Want(200)
-		servertest.Await(t, "the held award", func() bool { return other.Session().PendingWrites == 0 })
 		assert.Equal(t, []int64{accepted + 1, 15, 8}, totals())
 	})
 }
@@ -144,7 +145,7 @@ func TestWhatIsResentAfterARestoreIsAConflict(t *testing.T) {
 		replica.Stop()
 
 		restore()
-		scouter = scouter.On(c.Start())
+		scouter = c.Start().SignIn(osmtest.Leader)
 		resend := scouter.Sending("X-First-Attempt-Age", "600")
 		resend.Submit("known", each(2, foxes)...).Want(200)
 		assert.EqualValues(t, "restored", receipt(resend.Submit("lost", each(5, eagles)...), 202).Pending.Reason)
@@ -152,6 +153,35 @@ func TestWhatIsResentAfterARestoreIsAConflict(t *testing.T) {
 		scouter.Award(hawks, 1).Want(200)
 		scouter.AwaitStatuses("applied", "conflict", "conflict", "applied")
 		assert.Equal(t, []int64{5, 0, 1}, []int64{c.Total(eagles), c.Total(foxes), c.Total(hawks)})
+	})
+}
+
+func TestASessionFromABackupLastsOnlyWhileNobodyCanSignIn(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		replica := c.Start()
+		ended, atCamp := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
+		atCamp.Scores()
+		restore := backUp(t, c)
+		ended.Post("/admin/logout", "")
+		ended.Get(servertest.AwardsPath).Want(401)
+		replica.Stop()
+
+		restore()
+		newAging(t, c).ageProfiles(time.Hour)
+		replica = c.Start()
+		ended.On(replica).Award(eagles, 1).Want(401)
+		ended.On(replica).Get(servertest.AwardsPath).Want(401)
+
+		mend := c.OSM.Inject(osmtest.Fault{Effect: osmtest.BadGateway, Times: osmtest.Always})
+		atCamp.On(replica).InBackground().Award(eagles, 2).Want(202)
+		atCamp.On(replica).MakeLink(osmtest.Scouts)
+		ended.On(replica).Get(servertest.AwardsPath).Want(401)
+		replica.Stop()
+
+		mend()
+		replica = c.Start()
+		atCamp.On(replica).Get(servertest.AwardsPath).Want(401)
+		assert.Len(t, replica.SignIn(osmtest.OtherLeader).History(), 1)
 	})
 }
 
@@ -170,7 +200,7 @@ func TestARestoreDropsEverySnapshot(t *testing.T) {
 
 		restore()
 		replica = c.Start()
-		assert.EqualValues(t, 40, scouts.On(replica).Scores().Patrols[0].Score)
+		assert.EqualValues(t, 40, replica.SignIn(osmtest.OtherLeader).Scores().Patrols[0].Score)
 		assert.EqualValues(t, 50, servertest.Decode[leader.Scores](replica.SignIn(osmtest.Leader).Get(cubs).Want(200)).Patrols[0].Score)
 	})
 }
@@ -192,7 +222,8 @@ func TestAnUnfinishedQuarantineServesNothingAndIsRepeated(t *testing.T) {
 	require.NoError(t, err)
 
 	replica = c.Start(httpOnly)
-	scouter.On(replica).InBackground().Award(eagles, 1).Want(202)
+	scouter = replica.SignIn(osmtest.Leader)
+	scouter.InBackground().Award(eagles, 1).Want(202)
 	replica.Stop()
 	scouter.On(c.Start("SYNC_DEBOUNCE=0s")).Award(eagles, 2).Want(200)
 	assert.EqualValues(t, 3, c.Total(eagles), "an award accepted after the quarantine is sound at the next start")
@@ -225,7 +256,7 @@ func TestABoardThatWasUnpairedAfterABackupGetsNoScoresFromItsRestore(t *testing.
 
 		restore()
 		replica = c.Start()
-		scouter = scouter.On(replica)
+		scouter = replica.SignIn(osmtest.Leader)
 		stolen.On(replica).Get(servertest.PatrolsPath).WantError(403, "not_confirmed", "")
 		scouter.Do("PATCH", hall.Path, `{"confirm": true}`).Want(200)
 		scouter.Post("/api/admin/scoreboards/join", `{"sectionId": 9002, "code": "`+code+`"}`).WantError(400, "invalid_request", "No invitation")

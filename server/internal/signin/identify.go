@@ -16,18 +16,32 @@ func (s *Auth) identify(w http.ResponseWriter, r *http.Request) (scores.Leader, 
 	if err != nil {
 		return scores.Leader{}, err
 	}
-	userID, extended, err := s.cfg.Sessions.Use(r.Context(), cookie.Value)
+	found, extended, err := s.cfg.Sessions.use(r.Context(), cookie.Value)
 	if extended {
 		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, s.cfg.Sessions.lifetime))
 	}
-	return s.leaderOrHelper(r.Context(), cookie.Value, userID, err)
+	leader, err := s.leaderOrHelper(r.Context(), cookie.Value, found.userID, err)
+	if err == nil && found.restored && s.osmAnswers(r.Context(), leader.Account) {
+		err = errors.Join(errNoSession, s.cfg.Sessions.End(r.Context(), cookie.Value))
+		s.cfg.OnSession(found.userID)
+	}
+	return leader, err
+}
+
+// osmAnswers reports whether a leader could sign in now. At a camp they cannot,
+// so a session from a backup is all that lets them keep score there.
+func (s *Auth) osmAnswers(ctx context.Context, account credentials.Account) bool {
+	// A caller who could cut the read short could make it pass for an outage.
+	_, err := s.cfg.Access.Logins.Current(context.WithoutCancel(ctx), account, scores.FreshProfile)
+	return err == nil || errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, osmclient.ErrForbidden)
 }
 
 // recheck returns an admitted caller as they now are, or errNoSession. It
 // is for a connection that outlasts its request, and does not prolong the session.
 func (s *Auth) recheck(ctx context.Context, leader scores.Leader) (scores.Leader, error) {
 	session := leader.Session.Reveal()
-	leader, err := s.leaderOrHelper(ctx, session, leader.UserID, s.cfg.Sessions.Check(ctx, session))
+	_, err := s.cfg.Sessions.find(ctx, session)
+	leader, err = s.leaderOrHelper(ctx, session, leader.UserID, err)
 	s.cfg.Access.SetRefusedAside(ctx, &leader)
 	return leader, err
 }

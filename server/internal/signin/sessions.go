@@ -47,32 +47,40 @@ func (s *Sessions) Start(ctx context.Context, userID int64) (token string, err e
 	return token, err
 }
 
-// Use returns whose session a token is, or errNoSession. extended says that the
+// session is what is stored under a token.
+type session struct {
+	userID, expiresAt int64
+	// restored says that it comes from a backup.
+	restored bool
+}
+
+// use returns a token's session, or errNoSession. extended says that the
 // session now lasts a whole lifetime again, so its cookie should too.
-func (s *Sessions) Use(ctx context.Context, token string) (userID int64, extended bool, err error) {
-	now, key := s.now(), scores.HashSecret(token)
-	userID, expires, err := s.find(ctx, key, now)
-	if err != nil || time.UnixMicro(expires).Sub(now) > s.lifetime-slideEvery {
-		return userID, false, err
+func (s *Sessions) use(ctx context.Context, token string) (found session, extended bool, err error) {
+	now := s.now()
+	if found, err = s.find(ctx, token); err != nil || time.UnixMicro(found.expiresAt).Sub(now) > s.lifetime-slideEvery {
+		return found, false, err
 	}
 	extended, err = sqldb.Changed(s.db.ExecContext(ctx,
-		"UPDATE patrolsync_sessions SET expires_at = ? WHERE token_hash = ?", now.Add(s.lifetime).UnixMicro(), key))
-	return userID, extended, err
+		"UPDATE patrolsync_sessions SET expires_at = ? WHERE token_hash = ?", now.Add(s.lifetime).UnixMicro(), scores.HashSecret(token)))
+	return found, extended, err
 }
 
-// Check returns errNoSession if a token's session has ended. It does not count as a use.
-func (s *Sessions) Check(ctx context.Context, token string) error {
-	_, _, err := s.find(ctx, scores.HashSecret(token), s.now())
-	return err
-}
-
-func (s *Sessions) find(ctx context.Context, key string, now time.Time) (userID, expires int64, err error) {
-	err = s.db.QueryRowContext(ctx, "SELECT user_id, expires_at FROM patrolsync_sessions WHERE token_hash = ? AND expires_at > ?",
-		key, now.UnixMicro()).Scan(&userID, &expires)
+// find is use that does not prolong the session.
+func (s *Sessions) find(ctx context.Context, token string) (found session, err error) {
+	err = s.db.QueryRowContext(ctx, "SELECT user_id, expires_at, restored FROM patrolsync_sessions WHERE token_hash = ? AND expires_at > ?",
+		scores.HashSecret(token), s.now().UnixMicro()).Scan(&found.userID, &found.expiresAt, &found.restored)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = errNoSession
 	}
-	return userID, expires, err
+	return found, err
+}
+
+// MarkRestored makes every session end as soon as its leader is able to sign in again.
+// Call it after a restore, since a backup may hold some that have been ended since.
+func (s *Sessions) MarkRestored(ctx context.Context) error {
+	_, err := s.db.ExecContext(ctx, "UPDATE patrolsync_sessions SET restored = true")
+	return err
 }
 
 // HasSession reports whether a user is signed in anywhere.

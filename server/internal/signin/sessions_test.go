@@ -28,12 +28,12 @@ func TestSessionsSlideAndExpire(t *testing.T) {
 			extended bool
 		}{{time.Minute, false}, {6 * 24 * time.Hour, true}, {6 * 24 * time.Hour, true}} {
 			now = now.Add(step.wait)
-			user, extended, err := store.Use(ctx, used)
+			found, extended, err := store.use(ctx, used)
 			require.NoError(t, err)
-			require.EqualValues(t, 7, user)
+			require.EqualValues(t, 7, found.userID)
 			require.Equal(t, step.extended, extended)
 		}
-		_, _, err = store.Use(ctx, idle)
+		_, _, err = store.use(ctx, idle)
 		require.ErrorIs(t, err, errNoSession)
 
 		require.NoError(t, store.DeleteExpired(ctx))
@@ -42,7 +42,7 @@ func TestSessionsSlideAndExpire(t *testing.T) {
 		require.Equal(t, 1, left)
 
 		now = now.Add(sessionLifetime)
-		_, _, err = store.Use(ctx, used)
+		_, _, err = store.use(ctx, used)
 		require.ErrorIs(t, err, errNoSession)
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/services"
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
@@ -35,6 +36,10 @@ const (
 // The servers keep running, and nobody tells them of the restore.
 func TestNoAwardIsDoubledWhenPostgresGoesBack(t *testing.T) {
 	r := start(t)
+	// A server ends the sessions at whatever moment it notices, which a phone would follow by signing in.
+	_, err := testenv.Open(t, r.cluster.Settings["DATABASE_URL"]).Exec(
+		"CREATE RULE stay_signed_in AS ON UPDATE TO patrolsync_sessions WHERE NEW.restored DO INSTEAD NOTHING")
+	require.NoError(t, err)
 	r.look()
 	var restores, asked int
 	for range *rounds {

@@ -26,6 +26,14 @@ async function signIn(page: Page, serverURL: string): Promise<Phone> {
   return phone;
 }
 
+/** A restore ends the leader's session. */
+async function signInAgain(leader: Phone): Promise<void> {
+  await says(leader).toContain("Sign in");
+  await leader.open("Sign in");
+  await leader.page.getByRole("link", { name: "Test Leader" }).click();
+  await expect(leader.total("Eagles")).toBeVisible();
+}
+
 /** Makes a pass or a link in Settings, and returns its address. */
 async function make(leader: Phone, noun: "pass" | "link", name: string): Promise<string> {
   await leader.tap(`Make a ${noun}`);
@@ -70,7 +78,7 @@ test("a helper loses no tap while their pass waits, though they joined after the
   await expect(helper.page.locator("body")).not.toContainText("has ended");
   expect(await demo.totals()).toEqual({});
 
-  await leader.open("Points");
+  await signInAgain(leader);
   await says(leader).toContain("Passes or links on hold");
   await inspect(page, "on-hold-status");
   await leader.open("Check 1");
@@ -112,6 +120,8 @@ test("a link that was ended after the backup shows no scores, and one that is co
   await helper.tap("Join on this phone");
   await expect(helper.page.getByRole("alert")).toContainText("a leader must confirm this pass");
 
+  await signInAgain(leader);
+  await leader.open("Settings");
   await says(leader).toContain("Check 4");
   await expect(page.getByRole("group", { name: "Last year" })).toContainText("On hold");
   await page.getByRole("group", { name: "Last year" }).scrollIntoViewIfNeeded();
@@ -145,6 +155,8 @@ test("a board shows no scores until a leader confirms it", async ({ page, browse
   await says(hall).toContain("Waiting for a leader");
   await expect(hall.page.getByRole("listitem")).toHaveCount(0);
   await inspect(hall.page, "board-on-hold");
+  await signInAgain(leader);
+  await leader.open("Boards");
   await says(leader).toContain("On hold");
   await leader.button("Confirm the board").scrollIntoViewIfNeeded();
   await inspect(page, "board-confirm");
