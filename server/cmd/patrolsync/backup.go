@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/app"
@@ -41,7 +42,7 @@ func (b *backupCommand) Run(ctx context.Context, c console) error {
 }
 
 type restoreCommand struct {
-	File         string `arg:"" help:"The backup, or - for standard input. It is left as it is."`
+	File         string `arg:"" help:"The backup, a copy of the data folder, or - for standard input. It is left as it is."`
 	app.Database `embed:""`
 }
 
@@ -49,6 +50,9 @@ func (r *restoreCommand) Run(ctx context.Context, c console) error {
 	live, sqlite := r.SQLitePath()
 	if !sqlite {
 		return errors.New("restore is for SQLite only: use pg_restore for Postgres, which the server notices by itself")
+	}
+	if info, err := os.Stat(r.File); err == nil && info.IsDir() {
+		r.File = filepath.Join(r.File, filepath.Base(live))
 	}
 	var content, log io.Reader = os.Stdin, nil
 	if r.File != "-" {

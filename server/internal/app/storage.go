@@ -71,10 +71,17 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 
 func openDatabase(ctx context.Context, cfg Config, opened *closers) (*sql.DB, error) {
 	db, err := OpenDatabase(ctx, cfg.Storage.DatabaseURL)
-	if err == nil {
-		opened.add(func() { _ = db.Close() })
+	if err != nil {
+		return nil, err
 	}
-	return db, err
+	opened.add(func() {
+		if _, sqlite := sqldb.SQLitePath(cfg.Storage.DatabaseURL); sqlite {
+			// A copy of the file then looks like a backup to backup.CheckNotCopiedOver. It fails while another process has the file open.
+			_, _ = db.ExecContext(context.WithoutCancel(ctx), "PRAGMA journal_mode=DELETE")
+		}
+		_ = db.Close()
+	})
+	return db, nil
 }
 
 // inRedis is what replicas share but could lose. Without REDIS_URL it is zero, and the SDK uses the database.

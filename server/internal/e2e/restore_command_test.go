@@ -53,6 +53,27 @@ func TestABackupCopiedOverAKilledDatabaseIsRefusedUntouchedAndThenRestored(t *te
 	})
 }
 
+func TestAStoppedServersFolderCopiedOverAKilledOneIsRefusedAndThenRestored(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		live, copied := filepath.Join(c.Settings["DATA_DIR"], "patrolsync.db"), t.TempDir()
+		replica := c.StartProcess()
+		scouter := replica.SignIn(osmtest.Leader)
+		scouter.Award(eagles, 5).Want(200)
+		replica.Stop()
+		old := bytesOf(t, live)
+		require.NoError(t, os.WriteFile(filepath.Join(copied, "patrolsync.db"), old, 0o600))
+
+		replica = c.StartProcess()
+		scouter.On(replica).Award(foxes, 2).Want(200)
+		replica.Kill()
+		require.NoError(t, os.WriteFile(live, old, 0o600))
+		assert.Regexp(t, namesRestore, run(t, 1, c.Settings, "migrate"))
+
+		run(t, 0, c.Settings, "restore", copied)
+		assert.Len(t, c.Start().SignIn(osmtest.Leader).History(), 1)
+	})
+}
+
 func TestRestoreKeepsWhatItReplacesAndRefusesWhatIsNoBackup(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		live, backup := killedAfterTwoAwards(t, c)
