@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -75,31 +74,35 @@ func columnsOf[T any](args pgx.NamedArgs, items []T, ofNumbers, ofText []string,
 	}
 }
 
-// bound has each statement that [bind] has seen, as a *binding.
-var bound sync.Map
-
 type binding struct {
 	text  string
 	names []string
 }
 
-// bind numbers a statement's named arguments, which only pgx would take as they are.
-func bind(statement string, args pgx.NamedArgs) (string, []any) {
-	found, ok := bound.Load(statement)
+// reference matches an argument, or the name of one of the outbox's tables or functions.
+var reference = regexp.MustCompile(`@[a-z_]+|\boutbox_[a-z_]+`)
+
+// bind numbers a statement's named arguments, which only pgx would take as they are, and puts the schema before its tables.
+func (d *database) bind(statement string, args pgx.NamedArgs) (string, []any) {
+	found, ok := d.bound.Load(statement)
 	if !ok {
 		b := new(binding)
-		b.text = regexp.MustCompile(`@[a-z_]+`).ReplaceAllStringFunc(statement, func(name string) string {
-			if !slices.Contains(b.names, name[1:]) {
-				b.names = append(b.names, name[1:])
+		b.text = reference.ReplaceAllStringFunc(statement, func(name string) string {
+			name, isArgument := strings.CutPrefix(name, "@")
+			if !isArgument {
+				return d.qualify(name)
 			}
-			return "$" + strconv.Itoa(1+slices.Index(b.names, name[1:]))
+			if !slices.Contains(b.names, name) {
+				b.names = append(b.names, name)
+			}
+			return "$" + strconv.Itoa(1+slices.Index(b.names, name))
 		})
-		found, _ = bound.LoadOrStore(statement, b)
+		found, _ = d.bound.LoadOrStore(statement, b)
 	}
 	b := found.(*binding)
-	values := make([]any, len(b.names))
-	for i, name := range b.names {
-		values[i] = args[name]
+	values := append(make([]any, 0, len(d.options)+len(b.names)), d.options...)
+	for _, name := range b.names {
+		values = append(values, args[name])
 	}
 	return b.text, values
 }

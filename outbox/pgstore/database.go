@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,6 +29,8 @@ type database struct {
 	// isolated says that the default level is stricter than READ COMMITTED.
 	isolated bool
 	failover pgpool.Failover
+	// bound has a *binding for each statement that bind has seen.
+	bound sync.Map
 }
 
 func openDatabase[P Pool](ctx context.Context, p P) (*database, error) {
@@ -45,6 +48,10 @@ func openDatabase[P Pool](ctx context.Context, p P) (*database, error) {
 		}
 		return err
 	})
+	if native, ok := pool.(pgxPool); ok {
+		native.unprepared = d.options != nil
+		d.pool = native
+	}
 	if errors.Is(err, pgpool.ErrNotPgx) {
 		err = nil
 	}
@@ -65,33 +72,47 @@ func (d *database) queryIn(ctx context.Context, in session, text string, args []
 // query runs one statement, whose names are qualified.
 func (d *database) query(ctx context.Context, text string, args []any, each func(row) error) error {
 	if d.recode {
-		return d.transact(ctx, txMode{}, func(ctx context.Context, tx session) error { return d.queryIn(ctx, tx, text, args, each) })
+		return d.transact(ctx, txMode{}, func(ctx context.Context, tx transaction) error { return d.queryIn(ctx, tx, text, args, each) })
 	}
 	return d.guard(ctx, func(ctx context.Context) error { return d.queryIn(ctx, d.pool, text, args, each) })
 }
 
 // txMode describes a transaction.
 type txMode struct {
-	// setup is the statement that it begins with.
-	setup    string
 	readOnly bool
-	// patient says that it takes no subscription's lock, and so holds up no claim.
+	// patient says that it holds up no claim.
 	patient bool
+	// locks are the advisory locks that it begins by taking.
+	locks []int64
 }
 
-// transact runs f in a transaction that Postgres ends if this process freezes,
-// since it may hold the lock that other processes' claims need.
-func (d *database) transact(ctx context.Context, mode txMode, f func(context.Context, session) error) error {
+// begin is the first statement of each transaction. Postgres ends the transaction if this process freezes,
+// since it may hold a lock that other processes' claims need.
+//
+// The planner is kept on the indexes, whatever its statistics say. For the same reason the statements look up
+// a list one value at a time, behind OFFSET 0: a plan that was made for a small table would treat = ANY as a filter.
+//
+// With row_security off, a role that a policy would show only some of the messages gets an error, and not a
+// cursor that passes the others unseen.
+const begin = `SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+	CASE WHEN $2 THEN set_config('client_encoding', 'UTF8', true) END,
+	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true),
+	set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+	CASE WHEN $3 THEN set_config('row_security', 'off', true) END, (SELECT count(pg_advisory_xact_lock(n)) FROM unnest($4::bigint[]) n)`
+
+func (d *database) transact(ctx context.Context, mode txMode, f func(context.Context, transaction) error) error {
 	idle := "3s"
 	if mode.patient {
 		idle = "30s"
 	}
-	setup := "SET LOCAL idle_in_transaction_session_timeout = '" + idle + "'; SET LOCAL search_path = " + migrate.Quote(d.schema) + "; " + mode.setup
-	if d.recode {
-		setup = "SET LOCAL client_encoding = 'UTF8'; " + setup
-	}
+	args := append(slices.Clip(d.options), idle, d.recode, mode.readOnly || mode.locks != nil, numbers(mode.locks))
 	return d.guard(ctx, func(ctx context.Context) error {
-		return d.pool.transact(ctx, mode.readOnly, setup, func(tx session) error { return f(ctx, tx) })
+		return d.pool.transact(ctx, mode.readOnly, func(tx transaction) error {
+			if err := tx.later(ctx, begin, args); err != nil {
+				return err
+			}
+			return f(ctx, tx)
+		})
 	})
 }
 

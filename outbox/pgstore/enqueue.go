@@ -74,6 +74,9 @@ func (s *Store) enqueue(ctx context.Context, tx session, messages []outbox.Messa
 		var throttled []string
 		in.notify, throttled = s.notifier.admit(topics)
 
+		if tx == nil {
+			in.table = s.db.qualify("outbox_messages")
+		}
 		switch {
 		case tx != nil:
 			err = in.run(ctx, tx, messages)
@@ -81,7 +84,7 @@ func (s *Store) enqueue(ctx context.Context, tx session, messages []outbox.Messa
 			// Each part has the usual time, so that an import of any size can finish.
 			ctx, cancel := context.WithTimeout(ctx, usualTimeout*time.Duration(countParts(messages)))
 			defer cancel()
-			err = s.db.transact(ctx, txMode{patient: true}, func(ctx context.Context, tx session) error { return in.run(ctx, tx, messages) })
+			err = s.db.transact(ctx, txMode{patient: true}, func(ctx context.Context, tx transaction) error { return in.run(ctx, tx, messages) })
 		default:
 			err = s.db.guard(ctx, func(ctx context.Context) error { return in.run(ctx, s.db.pool, messages) })
 		}

@@ -18,48 +18,42 @@ import (
 // log is the [driver.Log] of a store.
 type log struct{ *Store }
 
-// planned keeps the planner on the indexes, whatever its statistics say. For the same reason the statements look up
-// a list one value at a time, behind OFFSET 0: a plan that was made for a small table would treat = ANY as a filter.
-//
-// With row_security off, a role that
-// a policy would show only some of the messages gets an error, and not a cursor that passes the others unseen.
-const planned = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
-	set_config('plan_cache_mode', 'force_generic_plan', true), set_config('row_security', 'off', true)`
-
-// lock returns a call that takes an advisory lock. Locking a row would write, and so cost an idle worker a commit.
-func (l log) lock(names ...string) string {
+// lock returns the key of an advisory lock. Locking a row would write, and so cost an idle worker a commit.
+func (l log) lock(names ...string) int64 {
 	hash := fnv.New64a()
 	_, _ = fmt.Fprintf(hash, "%q%q", l.db.schema, names)
-	return fmt.Sprintf(", pg_advisory_xact_lock(%d)", hash.Sum64()>>1)
+	return int64(hash.Sum64() >> 1)
 }
 
 func (l log) Transact(ctx context.Context, topic, subscription string, access driver.Access, f func(context.Context, driver.Tx) error) error {
-	mode := txMode{setup: planned}
+	var mode txMode
 	switch access {
 	case driver.Inspect:
 		mode.readOnly, mode.patient = true, true
 	case driver.Operate:
-		mode.setup += l.lock(topic)
-		fallthrough
+		mode.locks = []int64{l.lock(topic), l.lock(topic, subscription)}
 	default:
-		mode.setup += l.lock(topic, subscription)
+		mode.locks = []int64{l.lock(topic, subscription)}
 	}
-	return l.db.transact(ctx, mode, func(ctx context.Context, in session) error {
+	return l.transact(ctx, topic, mode, func(ctx context.Context, t *tx) error { return f(ctx, t) })
+}
+
+func (l log) transact(ctx context.Context, topic string, mode txMode, f func(context.Context, *tx) error) error {
+	return l.db.transact(ctx, mode, func(ctx context.Context, in transaction) error {
 		return f(ctx, &tx{log: l, in: in, topic: topic, writes: !mode.readOnly})
 	})
 }
 
 const renew = `
-	UPDATE outbox_leases SET expires_at = ` + nowMicros + ` + $5
-	WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = $1 AND name = $2) AND id = $3 AND token = $4 AND ended_at = 0
+	UPDATE outbox_leases SET expires_at = ` + nowMicros + ` + @ttl
+	WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = @topic AND name = @name) AND id = @id AND token = @token AND ended_at = 0
 	RETURNING true`
 
-const nowMicros = "round(date_part('epoch', statement_timestamp()) * 1000000)::bigint"
+const nowMicros = "round(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 
 func (l log) Renew(ctx context.Context, topic, subscription string, id int64, token string, ttl time.Duration) (held bool, err error) {
-	err = l.db.transact(ctx, txMode{setup: planned}, func(ctx context.Context, in session) error {
-		return l.db.queryIn(ctx, in, renew, []any{topic, subscription, id, token, micros.Of(ttl) + l.skew.Load()}, scanInto(&held))
+	err = l.transact(ctx, topic, txMode{}, func(ctx context.Context, t *tx) error {
+		return t.query(ctx, nil, renew, pgx.NamedArgs{"name": subscription, "id": id, "token": token, "ttl": micros.Of(ttl) + l.skew.Load()}, scanInto(&held))
 	})
 	return held, err
 }
@@ -73,8 +67,8 @@ const topics = `
 	SELECT name FROM topics WHERE name <> ''`
 
 func (l log) Topics(ctx context.Context) (all []string, err error) {
-	err = l.db.transact(ctx, txMode{setup: planned, readOnly: true}, func(ctx context.Context, in session) error {
-		return l.db.queryIn(ctx, in, topics, nil, appendTo(&all))
+	err = l.transact(ctx, "", txMode{readOnly: true}, func(ctx context.Context, t *tx) error {
+		return t.query(ctx, nil, topics, pgx.NamedArgs{}, appendTo(&all))
 	})
 	return all, err
 }
@@ -92,7 +86,7 @@ func (l log) Wake(ctx context.Context, topic string) {
 // tx is a [driver.Tx].
 type tx struct {
 	log    log
-	in     session
+	in     transaction
 	topic  string
 	writes bool
 	// These are as the last call of State found them.
@@ -101,6 +95,7 @@ type tx struct {
 }
 
 // query runs a statement that names its arguments, as in @seqs. They include the cursor's fields.
+// If each is nil, the statement may wait to be sent with the next.
 func (t *tx) query(ctx context.Context, c *driver.Cursor, statement string, args pgx.NamedArgs, each func(row) error) error {
 	if args["topic"] = t.topic; c != nil {
 		m := c.Mark.(mark)
@@ -108,8 +103,11 @@ func (t *tx) query(ctx context.Context, c *driver.Cursor, statement string, args
 		args["types"], args["since"] = arrayOf(c.Types), column.Timestamp(time.UnixMicro(c.Since))
 		args["floor"], args["snapshot"], args["deletions"] = m.floor, m.snapshot, m.deletions
 	}
-	numbered, values := bind(statement, args)
-	return t.log.db.queryIn(ctx, t.in, numbered, values, each)
+	numbered, values := t.log.db.bind(statement, args)
+	if each == nil {
+		return t.in.later(ctx, numbered, values)
+	}
+	return t.in.query(ctx, numbered, values, each)
 }
 
 // mark is a cursor's [driver.Cursor.Mark]. The schema describes its fields.

@@ -26,18 +26,18 @@ const (
 		CASE WHEN ` + size + ` <= inline THEN coalesce(binary_payload, json_send(payload)) END,
 		CASE WHEN headers IS NOT NULL AND ` + size + ` <= inline THEN json_send(headers) END`
 
-	passed = `outbox_passed(m.seq, m.xid, @seq, @floor, @snapshot::text::pg_snapshot)`
+	passed = `outbox_passed(m.seq, m.xid, @seq, @floor, @snapshot::pg_snapshot)`
 
 	// fresh holds if the cursor wants m and has no row for it.
-	fresh = `created_at >= @since::text::timestamptz AND (@types::text::text[] = '{}' OR event_type = ANY (@types::text::text[]))
+	fresh = `created_at >= @since::timestamptz AND (@types::text[] = '{}' OR event_type = ANY (@types::text[]))
 		AND (m.seq > @ahead OR NOT EXISTS (SELECT FROM outbox_waiting WHERE subscription = @subscription AND seq = m.seq OFFSET 0))`
 
 	// late gives the messages up to @top that the cursor's snapshot could not see, by xid and then by seq, after
 	// (@xid, @after). They are those of the transactions that were open, and of all later ones up to @last.
-	late = `(SELECT x, x FROM pg_snapshot_xip(@snapshot::text::pg_snapshot) x UNION ALL
-			SELECT pg_snapshot_xmax(@snapshot::text::pg_snapshot), coalesce(@last::text::xid8, pg_snapshot_xmax(pg_current_snapshot()))) AS unseen (low, high),
+	late = `(SELECT x, x FROM pg_snapshot_xip(@snapshot::pg_snapshot) x UNION ALL
+			SELECT pg_snapshot_xmax(@snapshot::pg_snapshot), coalesce(@last::xid8, pg_snapshot_xmax(pg_current_snapshot()))) AS unseen (low, high),
 		LATERAL (SELECT * FROM outbox_messages m WHERE topic = @topic AND xid <= high AND seq > @floor AND seq <= @top
-			AND (xid, seq) > (greatest(low, @xid::text::xid8), CASE WHEN @xid::text::xid8 >= low THEN @after::bigint ELSE 0 END)
+			AND (xid, seq) > (greatest(low, @xid::xid8), CASE WHEN @xid::xid8 >= low THEN @after::bigint ELSE 0 END)
 			ORDER BY xid, seq) m`
 
 	// unread holds for what the cursor has yet to read. The first condition lets an index start at the first such.
@@ -57,7 +57,7 @@ const read = `
 		WHERE topic = @topic AND priority > 0 AND seq > @scout AND ` + fresh + ` ORDER BY seq NULLS FIRST LIMIT @urgent)
 		UNION ALL
 		(SELECT xid::text, -1, m.* FROM ` + late + `
-		WHERE coalesce(pg_visible_in_snapshot(xid, @until::text::pg_snapshot), true) AND ` + fresh + ` LIMIT @chunk)
+		WHERE coalesce(pg_visible_in_snapshot(xid, @until::pg_snapshot), true) AND ` + fresh + ` LIMIT @chunk)
 	) m
 	UNION ALL
 	SELECT 'snapshot', coalesce(through, @head), 0, pg_current_snapshot()::text, '', '', '', '', 0, 0, now(), now(), now(), NULL, NULL FROM reach`
@@ -124,9 +124,9 @@ func allLate(c *driver.Cursor) pgx.NamedArgs {
 func messagesOf(f driver.Filter) string {
 	switch {
 	case f.Seqs != nil:
-		return "unnest(@seqs::text::bigint[]) n, LATERAL (SELECT * FROM outbox_messages WHERE topic = @topic AND seq = n OFFSET 0) m"
+		return "unnest(@seqs::bigint[]) n, LATERAL (SELECT * FROM outbox_messages WHERE topic = @topic AND seq = n OFFSET 0) m"
 	case f.IDs != nil: // The topic is in an expression, so that only the index of ids fits.
-		return "unnest(@ids::text::text[]) n, LATERAL (SELECT * FROM outbox_messages WHERE topic || '' = @topic AND id = n OFFSET 0) m"
+		return "unnest(@ids::text[]) n, LATERAL (SELECT * FROM outbox_messages WHERE topic || '' = @topic AND id = n OFFSET 0) m"
 	}
 	where, order := []string{"topic = @topic"}, "seq"
 	if f.Newest {
@@ -185,7 +185,7 @@ const count = `
 	SELECT status, count(*), min(available) FROM (
 		SELECT status, seq FROM outbox_waiting WHERE subscription = @subscription AND ` + isOpen + ` ORDER BY status, seq NULLS FIRST) w,
 		LATERAL (SELECT greatest(created_at, available_at) AS available FROM outbox_messages WHERE topic = @topic AND seq = w.seq OFFSET 0) m
-	WHERE seq NOT IN (SELECT unnest(@except::text::bigint[])) GROUP BY status`
+	WHERE seq NOT IN (SELECT unnest(@except::bigint[])) GROUP BY status`
 
 func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64) (map[outbox.Status]int, int64, error) {
 	var tally column.Tally
@@ -197,7 +197,7 @@ func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64) (map[o
 
 func (t *tx) Delete(ctx context.Context, seqs []int64) error {
 	return t.query(ctx, nil, `DELETE FROM outbox_messages WHERE ctid = ANY (ARRAY(
-		SELECT (SELECT ctid FROM outbox_messages WHERE topic = @topic AND seq = n) FROM unnest(@seqs::text::bigint[]) n))`, pgx.NamedArgs{"seqs": numbers(seqs)}, nil)
+		SELECT (SELECT ctid FROM outbox_messages WHERE topic = @topic AND seq = n) FROM unnest(@seqs::bigint[]) n))`, pgx.NamedArgs{"seqs": numbers(seqs)}, nil)
 }
 
 // deletions reads a few notes. The last of a topic's subscriptions to read one deletes it.
@@ -206,7 +206,7 @@ const deletions = `
 		SELECT ctid AS address, seqs, readers || @subscription::integer @> ARRAY(
 			SELECT id FROM outbox_subscriptions WHERE topic = @topic
 				AND (SELECT true FROM outbox_cursors WHERE subscription = id ORDER BY revision DESC LIMIT 1)) AS done
-		FROM outbox_deletions WHERE topic = @topic AND xid >= @deletions::text::xid8 AND @subscription <> ALL (readers)
+		FROM outbox_deletions WHERE topic = @topic AND xid >= @deletions::xid8 AND @subscription <> ALL (readers)
 		ORDER BY xid, first LIMIT 20 FOR UPDATE SKIP LOCKED
 	), marked AS (
 		UPDATE outbox_deletions SET readers = readers || @subscription::integer WHERE ctid = ANY (ARRAY(SELECT address FROM notes WHERE NOT done))

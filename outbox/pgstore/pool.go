@@ -27,10 +27,24 @@ type session interface {
 	query(ctx context.Context, text string, args []any, each func(row) error) error
 }
 
+// A transaction is a session that can also hold a statement back, to send it with the next query or the commit.
+type transaction interface {
+	session
+	// later runs a statement whose result is not needed. Its error may come from a later call.
+	later(ctx context.Context, text string, args []any) error
+}
+
+// oneByOne is a transaction that holds nothing back.
+type oneByOne struct{ session }
+
+func (o oneByOne) later(ctx context.Context, text string, args []any) error {
+	return o.query(ctx, text, args, nil)
+}
+
 type pool interface {
 	session
-	// transact runs setup and then f in a transaction: at READ COMMITTED, or else read-only and from one snapshot.
-	transact(ctx context.Context, readOnly bool, setup string, f func(session) error) error
+	// transact runs f in a transaction: at READ COMMITTED, or else read-only and from one snapshot.
+	transact(ctx context.Context, readOnly bool, f func(transaction) error) error
 	// dropUnusable closes the idle connections that are read-only, or that do not answer before ctx ends.
 	dropUnusable(ctx context.Context)
 	// withConn lends f a connection, or returns [pgpool.ErrNotPgx].
@@ -43,7 +57,7 @@ func adapt[P Pool](p P) (pool, error) {
 	switch p := any(p).(type) {
 	case *pgxpool.Pool:
 		if p != nil {
-			return pgxPool{pgxSession{p}, p}, nil
+			return pgxPool{pgxSession: pgxSession{p}, pool: p}, nil
 		}
 	case *sql.DB:
 		if p != nil {
@@ -103,14 +117,48 @@ func (s pgxSession) query(ctx context.Context, text string, args []any, each fun
 type pgxPool struct {
 	pgxSession
 	pool *pgxpool.Pool
+	// unprepared says that statements come with a [pgx.QueryExecMode], which a batch would ignore.
+	unprepared bool
 }
 
-func (p pgxPool) transact(ctx context.Context, readOnly bool, setup string, f func(session) error) error {
-	options := pgx.TxOptions{BeginQuery: "BEGIN ISOLATION LEVEL READ COMMITTED; " + setup}
+func (p pgxPool) transact(ctx context.Context, readOnly bool, f func(transaction) error) error {
+	begin := "BEGIN ISOLATION LEVEL READ COMMITTED"
 	if readOnly {
-		options.BeginQuery = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; " + setup
+		begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 	}
-	return pgx.BeginTxFunc(ctx, p.pool, options, func(tx pgx.Tx) error { return f(pgxSession{tx}) })
+	if p.unprepared {
+		return pgx.BeginTxFunc(ctx, p.pool, pgx.TxOptions{BeginQuery: begin}, func(tx pgx.Tx) error { return f(oneByOne{pgxSession{tx}}) })
+	}
+	return p.withConn(ctx, func(conn *pgx.Conn) error {
+		tx := &pipeline{conn: conn}
+		tx.held.Queue(begin)
+		err := f(tx)
+		if err == nil {
+			err = tx.query(ctx, "COMMIT", nil, nil)
+		}
+		if err != nil && !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
+			_, _ = conn.Exec(ctx, "ROLLBACK") // If this fails, the pool closes the connection.
+		}
+		return err
+	})
+}
+
+// A pipeline is a transaction on pgx, which sends the statements that it has held back in one round trip with the next.
+type pipeline struct {
+	conn *pgx.Conn
+	held pgx.Batch
+}
+
+func (p *pipeline) later(_ context.Context, text string, args []any) error {
+	p.held.Queue(text, args...)
+	return nil
+}
+
+func (p *pipeline) query(ctx context.Context, text string, args []any, each func(row) error) error {
+	batch := p.held
+	p.held = pgx.Batch{}
+	batch.Queue(text, args...).Query(func(rows pgx.Rows) error { return eachRow(rows, each) })
+	return p.conn.SendBatch(ctx, &batch).Close()
 }
 
 func (p pgxPool) dropUnusable(ctx context.Context) {
@@ -155,7 +203,7 @@ type sqlPool struct {
 	pool *sql.DB
 }
 
-func (p sqlPool) transact(ctx context.Context, readOnly bool, setup string, f func(session) error) error {
+func (p sqlPool) transact(ctx context.Context, readOnly bool, f func(transaction) error) error {
 	options := sql.TxOptions{Isolation: sql.LevelReadCommitted}
 	if readOnly {
 		options = sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}
@@ -165,10 +213,7 @@ func (p sqlPool) transact(ctx context.Context, readOnly bool, setup string, f fu
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if _, err := tx.ExecContext(ctx, setup); err != nil {
-		return err
-	}
-	if err := f(sqlSession{tx}); err != nil {
+	if err := f(oneByOne{sqlSession{tx}}); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -28,14 +28,14 @@ func (t *tx) Save(ctx context.Context, c *driver.Cursor, changes driver.Changes)
 // saveRows counts what it has deleted, which makes the delete come first.
 const saveRows = `
 	WITH gone AS (DELETE FROM outbox_waiting WHERE ctid = ANY (ARRAY(
-		SELECT (SELECT ctid FROM outbox_waiting WHERE subscription = @subscription AND seq = n) FROM unnest(@gone::text::bigint[]) n)) RETURNING 1)
+		SELECT (SELECT ctid FROM outbox_waiting WHERE subscription = @subscription AND seq = n) FROM unnest(@gone::bigint[]) n)) RETURNING 1)
 	INSERT INTO outbox_waiting (subscription, partition_key, seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by)
 	SELECT @subscription, coalesce(key, ''), seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by
-	FROM (SELECT unnest(@keys::text::text[]) AS key, unnest(@seqs::text::bigint[]) AS seq, unnest(@ranks::text::bigint[]) AS rank,
-		unnest(@wakes::text::bigint[]) AS wake, unnest(@dues::text::bigint[]) AS due_at, unnest(@changes::text::bigint[]) AS changed_at,
-		unnest(@lines::text::integer[]) AS line, unnest(@sizes::text::integer[]) AS size, unnest(@attempts::text::integer[]) AS attempts,
-		unnest(@expiries::text::integer[]) AS expiries, unnest(@statuses::text::text[]) AS status, unnest(@errors::text::text[]) AS error,
-		unnest(@codes::text::text[]) AS code, unnest(@reasons::text::text[]) AS reason, unnest(@owners::text::text[]) AS claimed_by) r
+	FROM (SELECT unnest(@keys::text[]) AS key, unnest(@seqs::bigint[]) AS seq, unnest(@ranks::bigint[]) AS rank,
+		unnest(@wakes::bigint[]) AS wake, unnest(@dues::bigint[]) AS due_at, unnest(@changes::bigint[]) AS changed_at,
+		unnest(@lines::integer[]) AS line, unnest(@sizes::integer[]) AS size, unnest(@attempts::integer[]) AS attempts,
+		unnest(@expiries::integer[]) AS expiries, unnest(@statuses::text[]) AS status, unnest(@errors::text[]) AS error,
+		unnest(@codes::text[]) AS code, unnest(@reasons::text[]) AS reason, unnest(@owners::text[]) AS claimed_by) r
 	WHERE (SELECT count(*) FROM gone) >= 0`
 
 func (t *tx) saveRows(ctx context.Context, c *driver.Cursor, gone []int64, rows []driver.Row) error {
@@ -56,7 +56,7 @@ const saveKeys = `
 	WITH old AS (DELETE FROM outbox_keys WHERE ctid = ANY (ARRAY(SELECT address FROM ` + latestKeys + `)))
 	INSERT INTO outbox_keys (subscription, revision, name, rank, turn, memo)
 	SELECT @subscription, @revision::bigint + 1, name, rank, turn, coalesce(memo, '')
-	FROM unnest(@names::text::text[], @ranks::text::bigint[], @turns::text::bigint[], @memos::text::text[]) AS k (name, rank, turn, memo)`
+	FROM unnest(@names::text[], @ranks::bigint[], @turns::bigint[], @memos::text[]) AS k (name, rank, turn, memo)`
 
 func (t *tx) saveKeys(ctx context.Context, c *driver.Cursor, keys []driver.Key) error {
 	if len(keys) == 0 {
@@ -73,18 +73,18 @@ func (t *tx) saveKeys(ctx context.Context, c *driver.Cursor, keys []driver.Key) 
 const saveCursor = `
 	WITH old AS (DELETE FROM outbox_cursors WHERE subscription = @subscription AND revision = @revision),
 	dropped AS (DELETE FROM outbox_leases WHERE ctid = ANY (ARRAY(
-		SELECT (SELECT ctid FROM outbox_leases WHERE subscription = @subscription AND id = n) FROM unnest(@dropped::text::bigint[]) n))),
+		SELECT (SELECT ctid FROM outbox_leases WHERE subscription = @subscription AND id = n) FROM unnest(@dropped::bigint[]) n))),
 	leases AS (
 		INSERT INTO outbox_leases AS old (subscription, id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		SELECT @subscription, id, reach, claimed_at, expires_at, ended_at, token, coalesce(owner, ''), seqs::bigint[], coalesce(memo, '')
-		FROM unnest(@ids::text::bigint[], @reaches::text::bigint[], @claims::text::bigint[], @expiries::text::bigint[], @ends::text::bigint[],
-			@tokens::text::text[], @owners::text::text[], @seqs::text::text[], @memos::text::text[])
+		FROM unnest(@ids::bigint[], @reaches::bigint[], @claims::bigint[], @expiries::bigint[], @ends::bigint[],
+			@tokens::text[], @owners::text[], @seqs::text[], @memos::text[])
 			AS l (id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		ON CONFLICT (subscription, id) DO UPDATE
 		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN old.memo ELSE '' END)
 	INSERT INTO outbox_cursors (subscription, revision, seq, ahead, since, types, leases, memo, era, floor, snapshot, catching_up, deletions)
-	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::text::timestamptz, @types::text::text[], @leases::text::bigint[], @memo,
-		@era, @floor, @snapshot::text::pg_snapshot, @catching_up, @deletions::text::xid8)`
+	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::timestamptz, @types::text[], @leases::bigint[], @memo,
+		@era, @floor, @snapshot::pg_snapshot, @catching_up, @deletions::xid8)`
 
 func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []driver.Lease) error {
 	var dropped []int64

@@ -27,7 +27,7 @@ func (t *tx) rows(ctx context.Context, c *driver.Cursor, from string, args pgx.N
 }
 
 func (t *tx) Rows(ctx context.Context, c *driver.Cursor, seqs []int64) ([]driver.Row, error) {
-	return t.rows(ctx, c, "unnest(@seqs::text::bigint[]) n, LATERAL (SELECT * FROM outbox_waiting WHERE subscription = @subscription AND seq = n OFFSET 0) w",
+	return t.rows(ctx, c, "unnest(@seqs::bigint[]) n, LATERAL (SELECT * FROM outbox_waiting WHERE subscription = @subscription AND seq = n OFFSET 0) w",
 		pgx.NamedArgs{"seqs": numbers(seqs)})
 }
 
@@ -39,7 +39,7 @@ func (t *tx) Timers(ctx context.Context, c *driver.Cursor, from driver.Place, un
 
 const lines = `
 	SELECT n, ` + column.RowColumns + `
-	FROM unnest(@keys::text::text[], @lines::text::integer[], @majors::text::bigint[], @minors::text::bigint[], @limits::text::integer[])
+	FROM unnest(@keys::text[], @lines::integer[], @majors::bigint[], @minors::bigint[], @limits::integer[])
 		WITH ORDINALITY AS stretch (key, of, major, minor, most, n),
 	LATERAL (
 		(SELECT * FROM outbox_waiting WHERE of = 0 AND subscription = @subscription AND partition_key = key AND partition_key <> '' AND ` + isOpen + `
@@ -84,7 +84,7 @@ func (t *tx) keys(ctx context.Context, c *driver.Cursor, from string, args pgx.N
 }
 
 // latestKeys gives the live row of each of @names.
-const latestKeys = `unnest(@names::text::text[]) AS wanted (key), LATERAL (
+const latestKeys = `unnest(@names::text[]) AS wanted (key), LATERAL (
 	SELECT ctid AS address, * FROM outbox_keys WHERE subscription = @subscription AND name = key ORDER BY revision DESC LIMIT 1) k`
 
 func (t *tx) Keys(ctx context.Context, c *driver.Cursor, names []string) ([]driver.Key, error) {
@@ -99,7 +99,7 @@ func (t *tx) Queue(ctx context.Context, c *driver.Cursor, from driver.Place, las
 const leases = `
 	SELECT ` + leaseColumns + ` FROM (
 		SELECT DISTINCT (SELECT reach FROM outbox_leases WHERE subscription = @subscription AND reach > 0 AND reach >= n ORDER BY reach LIMIT 1)
-		FROM unnest(@seqs::text::bigint[]) n) AS least (found),
+		FROM unnest(@seqs::bigint[]) n) AS least (found),
 	LATERAL (SELECT * FROM outbox_leases WHERE subscription = @subscription AND reach > 0 AND reach BETWEEN found AND found ORDER BY reach) l`
 
 func (t *tx) Leases(ctx context.Context, c *driver.Cursor, seqs []int64) (found []driver.Lease, err error) {
@@ -112,7 +112,7 @@ func (t *tx) Leases(ctx context.Context, c *driver.Cursor, seqs []int64) (found 
 
 func (t *tx) Seize(ctx context.Context, c *driver.Cursor, ids []int64, now int64) (seized []int64, err error) {
 	err = t.query(ctx, c, `
-		SELECT id FROM unnest(@ids::text::bigint[]) n, LATERAL (
+		SELECT id FROM unnest(@ids::bigint[]) n, LATERAL (
 			SELECT id FROM outbox_leases WHERE subscription = @subscription AND id = n AND expires_at <= @now FOR UPDATE SKIP LOCKED) l`, pgx.NamedArgs{"ids": numbers(ids), "now": now}, appendTo(&seized))
 	return seized, err
 }
