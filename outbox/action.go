@@ -60,6 +60,22 @@ type Selection struct {
 	Since time.Time
 	// All selects every message, unless the fields above narrow it.
 	All bool
+
+	// Until leaves out the messages that came later, by [Entry.ArrivedAt]. It narrows
+	// any selection, so that an action covers no more than a person was shown.
+	Until time.Time
+	// Where, if set, narrows any selection to the messages for which it returns true. It is not given
+	// their payloads or headers, and must not call the store. An action that has it always begins afresh.
+	Where func(Entry) bool `json:"-"`
+}
+
+// ArrivedAt is when the message joined those that an action can cover: when it took its status or,
+// since a pending message changes at each try and is still the same one, when that was stored.
+func (e Entry) ArrivedAt() time.Time {
+	if e.Status == StatusPending {
+		return e.EnqueuedAt
+	}
+	return e.ChangedAt
 }
 
 // Apply carries out an action on the selected messages of a topic that have the status action.From(),
@@ -68,7 +84,7 @@ type Selection struct {
 //
 // It works in chunks of [MaxPageSize] that commit one by one, so workers and producers go on meanwhile.
 // After each chunk it calls progress, unless that is nil, with the count so far. It can be stopped
-// and run again: within an hour, the same replay or redrive goes on from where it stopped.
+// and run again: within an hour, the same action goes on from where it stopped.
 func Apply(ctx context.Context, store Admin, topic string, action Action, selection Selection, progress func(changed int)) (int, error) {
 	return store.Apply(ctx, topic, action, selection, progress)
 }

@@ -111,6 +111,8 @@ type Query struct {
 	Type string
 	// Key is the [Message.Key] to list.
 	Key string
+	// Since leaves out the messages that were stored before it.
+	Since time.Time
 	// Limit is the size of the page: [DefaultPageSize] if 0, and at most [MaxPageSize].
 	Limit int
 	// Cursor is the [Page.Next] of the page before.

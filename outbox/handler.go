@@ -12,6 +12,8 @@ import (
 type Delivery struct {
 	Message
 
+	// Subscription is the worker's [Config.Subscription].
+	Subscription string
 	// Attempt counts from 1. A deferral, a hold or a shutdown does not raise it.
 	Attempt int
 	// LastAttempt says that a plain error will make the message dead.

@@ -45,6 +45,8 @@ func (s Subscription) Validate() error {
 	switch {
 	case s.Topic == "":
 		errs = append(errs, errors.New("the topic is empty"))
+	case s.Name == "-":
+		errs = append(errs, errors.New(`the name "-" is how an operator writes the default subscription, whose name is empty`))
 	case len(s.Types) > maxTypes:
 		errs = append(errs, fmt.Errorf("there are %d types, over the limit of %d", len(s.Types), maxTypes))
 	case s.Since.Year() < 1 || s.Since.Year() >= 9000:

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/oncall"
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
@@ -28,10 +29,10 @@ type button struct {
 
 var buttons = []button{
 	{outbox.ActionRetry, "Retry", "Retried", "Their delays end, and they keep the attempts that they have spent.", false},
-	{outbox.ActionCancel, "Cancel", "Cancelled", "A cancelled message is deleted, and is never delivered.", true},
+	{outbox.ActionCancel, "Cancel", "Cancelled", "A cancelled message is never delivered to this subscription, and is deleted if no other has it.", true},
 	{outbox.ActionRelease, "Release", "Released", "They are delivered again, and held again if the reason still stands.", false},
 	{outbox.ActionRedrive, "Redrive", "Redrove", "They are delivered again, with all their attempts.", false},
-	{outbox.ActionDiscard, "Discard", "Discarded", "A discarded message is deleted, and is never delivered.", true},
+	{outbox.ActionDiscard, "Discard", "Discarded", "A discarded message is never delivered to this subscription, and is deleted if no other has it.", true},
 	{outbox.ActionReplay, "Replay", "Replayed", "A replayed message is delivered a second time, with the same id.", true},
 }
 
@@ -59,6 +60,8 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusForbidden, "This console is read-only.")
 	case err != nil:
 		return err
+	case query.Get("action") == unsubscribe && v.Topic != "":
+		return c.unsubscribe(w, r, v)
 	case !known || v.Topic == "":
 		return refuse(http.StatusBadRequest, "An action needs a topic, and one of the names retry, cancel, release, redrive, discard and replay.")
 	}
@@ -78,9 +81,9 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	act := func() result {
 		// A second click cancels the first request, whose action must not stop half way.
 		ctx := context.WithoutCancel(r.Context())
-		done := c.apply(ctx, v, b.Action, func(e outbox.Entry) bool { return v.selects(e) && (!query.Has("until") || !arrival(e).After(until)) })
+		done := c.apply(ctx, v, b.Action, until)
 		if done.err == nil || done.changed > 0 {
-			c.Logger.InfoContext(ctx, "an operator changed messages", "event", string(b.Action), "topic", v.Topic, "count", done.changed)
+			c.Logger.InfoContext(ctx, "an operator changed messages", "event", string(b.Action), "topic", v.Topic, "subscription", v.Subscription, "count", done.changed)
 		}
 		return done
 	}
@@ -95,7 +98,7 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	}
 	earlier, _ := strconv.Atoi(query.Get("count"))
 	changed := done.changed + max(earlier, 0)
-	if v.Cursor = done.next; done.next != "" {
+	if done.more {
 		c.render(w, r, http.StatusOK, "confirm", confirmPage{view: v, Button: b, Until: query.Get("until"), Changed: changed})
 		return nil
 	}
@@ -105,25 +108,19 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// apply acts for one slice of time on those of the view's messages that are chosen.
-func (c *console) apply(ctx context.Context, v view, action outbox.Action, chosen func(outbox.Entry) bool) (done result) {
+// apply acts for one slice of time on those of the view's messages that had arrived by until.
+func (c *console) apply(ctx context.Context, v view, action outbox.Action, until time.Time) (done result) {
 	ctx, cancel := context.WithTimeout(ctx, actionSlice+readTimeout)
 	defer cancel()
+	selection := outbox.Selection{All: true, Key: v.Key, Type: v.Type, Since: v.since, Until: until}
+	if v.ID != "" {
+		selection = outbox.Selection{IDs: []string{v.ID}, Until: until}
+	}
+	if v.Group != "" {
+		selection.Where = v.selects
+	}
 	end := c.Now().Add(actionSlice)
-	done.err = c.eachPage(ctx, v, func(page outbox.Page) (more bool, err error) {
-		var ids []string
-		for _, e := range page.Entries {
-			if chosen(e) {
-				ids = append(ids, e.ID)
-			}
-		}
-		n := 0
-		if len(ids) > 0 {
-			n, err = outbox.Apply(ctx, c.store, v.Topic, action, outbox.Selection{IDs: ids}, nil)
-		}
-		done.changed, done.next = done.changed+n, page.Next
-		return c.Now().Before(end), err
-	})
+	done.changed, done.more, done.err = oncall.ApplyWhile(ctx, c.admin(v), v.Topic, action, selection, func() bool { return c.Now().Before(end) })
 	return done
 }
 
@@ -132,6 +129,8 @@ func notice(query url.Values) string {
 	b, known := buttonOf(query.Get("done"))
 	count, err := strconv.Atoi(query.Get("count"))
 	switch {
+	case query.Get("done") == unsubscribe:
+		return "The subscription has been removed."
 	case !known || err != nil:
 		return ""
 	case count == 0:

@@ -31,22 +31,13 @@ type confirmPage struct {
 	Others int
 	// Until is the latest arrival among the messages, as RFC 3339. The action leaves later ones alone.
 	Until string
-	// Changed counts the messages that earlier slices changed.
+	// Changed counts the messages that earlier slices changed, and is 0 before the first.
 	Changed int
 }
 
 type errorCount struct {
 	Error string
 	Count int
-}
-
-// arrival is when a message joined those that an action covers. A pending message
-// changes at each try, and is still the one that the operator saw.
-func arrival(e outbox.Entry) time.Time {
-	if e.Status == outbox.StatusPending {
-		return e.EnqueuedAt
-	}
-	return e.ChangedAt
 }
 
 // confirm shows what an action would do to the view's messages.
@@ -64,8 +55,8 @@ func (c *console) confirm(w http.ResponseWriter, r *http.Request, v view, b butt
 			if !v.selects(e) {
 				continue
 			}
-			if p.Count++; arrival(e).After(until) {
-				until = arrival(e)
+			if p.Count++; e.ArrivedAt().After(until) {
+				until = e.ArrivedAt()
 			}
 			if e.Status == outbox.StatusDead && (len(byError) < mostGrouped || byError[errorOf(e)] > 0) {
 				byError[errorOf(e)]++
@@ -80,6 +71,9 @@ func (c *console) confirm(w http.ResponseWriter, r *http.Request, v view, b butt
 	}
 	if now := c.Now(); p.More && now.After(until) {
 		until = now
+	}
+	if p.Count == 0 && !p.More {
+		until = time.Unix(0, 0) // The zero time would be no bound.
 	}
 	p.Until, p.Others = until.UTC().Format(time.RFC3339Nano), p.Count
 	commonest := slices.SortedFunc(maps.Keys(byError), func(a, b string) int { return cmp.Or(byError[b]-byError[a], strings.Compare(a, b)) })

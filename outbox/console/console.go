@@ -1,5 +1,5 @@
 // Package console is a web page for whoever is on call for an outbox. It shows
-// each topic's backlog, its dead messages grouped by error, and any message in
+// each subscription's backlog, its dead messages grouped by error, and any message in
 // full, and it can carry out every [outbox.Action].
 //
 // It has no authentication of its own, so mount it behind the program's. It works
@@ -101,6 +101,9 @@ func (c *console) explain(ctx context.Context, err error) refusalError {
 	if errors.Is(err, outbox.ErrInvalidQuery) {
 		return refusalError{http.StatusBadRequest, err.Error()}
 	}
+	if errors.Is(err, outbox.ErrNoSubscription) {
+		return refusalError{http.StatusNotFound, err.Error()}
+	}
 	c.Logger.ErrorContext(ctx, "the store did not answer", "event", "store_failed", "error", err)
 	return refusalError{http.StatusServiceUnavailable, "The store did not answer, and the program's log says why. An action may be partly done, and can be run again."}
 }
@@ -112,6 +115,17 @@ func (c *console) show(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	var subscriptions []subscription
+	if v.Topic != "" {
+		if subscriptions, err = c.subscriptions(ctx, v.Topic); err != nil {
+			return err
+		}
+		// A link that names none leads to the first, which is the default one if the topic has that.
+		v.Subscription = cmp.Or(v.Subscription, subscriptions[0].Subscription)
+		if _, err := find(subscriptions, v); err != nil {
+			return err
+		}
+	}
 	var (
 		name string
 		page any
@@ -122,7 +136,7 @@ func (c *console) show(w http.ResponseWriter, r *http.Request) error {
 		page, err = c.topics(ctx)
 	case v.ID == "":
 		name = "topic"
-		page, err = c.topic(ctx, v)
+		page, err = c.topic(ctx, v, subscriptions)
 	case r.URL.Query().Has("download"):
 		return c.download(ctx, w, v)
 	default:

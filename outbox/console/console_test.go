@@ -150,13 +150,16 @@ func (o *operator) confirmation() string {
 
 // watchedStore calls afterEdit once it has changed a chunk of messages.
 type watchedStore struct {
-	*memstore.Store
+	outbox.Admin
 	afterEdit func()
 }
 
-func (s watchedStore) Edit(ctx context.Context, topic string, action outbox.Action, ids ...string) (int, error) {
-	defer s.afterEdit()
-	return s.Store.Edit(ctx, topic, action, ids...)
+func (s watchedStore) Subscription(name string) outbox.Admin {
+	return watchedStore{s.Admin.Subscription(name), s.afterEdit}
+}
+
+func (s watchedStore) Apply(ctx context.Context, topic string, action outbox.Action, selection outbox.Selection, progress func(int)) (int, error) {
+	return s.Admin.Apply(ctx, topic, action, selection, func(n int) { s.afterEdit(); progress(n) })
 }
 
 func (o *operator) deliver() (delivered int) {
@@ -296,4 +299,54 @@ func TestAGroupWithALongErrorCanBeActedOn(t *testing.T) {
 	for range 2 {
 		require.Contains(t, o.open("?topic=orders").click("Redrive").click("Confirm").text(), "Redrove 1 message.")
 	}
+}
+
+func TestACancelLetsNoLaterMessageOfAKeySlipOut(t *testing.T) {
+	o, delivered := newOperator(t, console.Config{}), 0
+	require.NoError(t, o.store.Subscribe(t.Context(), outbox.Subscription{Topic: "orders", Ordered: true}))
+	for i := range 1500 {
+		m := outbox.Message{Topic: "orders", Key: "k", Payload: []byte("1")}
+		if i == 0 {
+			m.AvailableAt = time.Now().Add(time.Hour)
+		}
+		require.NoError(t, o.store.Enqueue(t.Context(), m))
+	}
+	o.console = console.New(watchedStore{o.store, func() { delivered += o.deliver() }}, console.Config{AllowActions: true})
+	require.Contains(t, o.open("?topic=orders&key=k").click("Cancel all that match").click("Confirm").text(), "Cancelled 1,500 messages.")
+	require.Zero(t, delivered)
+}
+
+func TestSubscriptionsAreShownReplayedAndRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memstore.New(memstore.Config{})
+		o := &operator{t: t, store: store, console: console.New(store, console.Config{AllowActions: true})}
+		require.NoError(t, store.Subscribe(t.Context(), outbox.Subscription{Topic: "orders", Name: "old"}))
+		for _, id := range []string{"a", "b", "c"} {
+			time.Sleep(time.Hour)
+			require.NoError(t, store.Enqueue(t.Context(), outbox.Message{ID: id, Topic: "orders", Payload: []byte("1")}))
+		}
+		for name, results := range map[string]outbox.Results{"billing": {}, "mail": {"a": outbox.Permanent(errors.New("bounced"))}} {
+			outboxtest.Drain(t, store, outbox.Config{Topic: "orders", Subscription: name,
+				Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error { return results })})
+		}
+		require.Regexp(t, `Last error orders / billing 0 0 0 0 .* orders / mail 0 0 0 1 .* bounced orders / old abandoned 3 0 0 0 `, o.open("").text())
+		require.Contains(t, o.open("?topic=orders").text(), "orders / billing billing mail 1 dead old abandoned")
+		require.NotContains(t, o.text(), "Remove")
+		require.Equal(t, http.StatusConflict, o.request("POST", "?topic=orders&subscription=mail&action=unsubscribe&confirmed=1").reply.Code)
+
+		o.open("?topic=orders&subscription=mail&status=acked&since=30+minutes+ago").click("Replay all that match")
+		require.Contains(t, o.text(), "Replay 1 acked message?")
+		time.Sleep(2 * time.Hour)
+		require.Contains(t, o.click("Confirm").text(), "Replayed 1 message.")
+		require.Regexp(t, `billing abandoned 0 0 0 0 .* mail abandoned 1 0 0 1 `, o.open("").text())
+
+		form := o.click("orders / old").click("Remove subscription").confirmation()
+		require.Contains(t, o.text(), "3 pending")
+		for range 2 {
+			require.Contains(t, o.request("POST", form).text(), "has been removed")
+			require.NotContains(t, o.text(), "/ old")
+		}
+		require.Equal(t, http.StatusNotFound, o.open("?topic=orders&subscription=old").reply.Code)
+		require.Equal(t, http.StatusBadRequest, o.open("?topic=orders&since=soon").reply.Code)
+	})
 }

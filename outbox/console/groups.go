@@ -71,7 +71,7 @@ func (v view) selects(e outbox.Entry) bool {
 func (c *console) listGroup(ctx context.Context, v view) (list outbox.Page, err error) {
 	query := v.query()
 	for read := 0; read < mostGrouped; read += query.Limit {
-		page, err := c.store.List(ctx, v.Topic, query)
+		page, err := c.admin(v).List(ctx, v.Topic, query)
 		if err != nil {
 			return list, err
 		}
@@ -81,7 +81,7 @@ func (c *console) listGroup(ctx context.Context, v view) (list outbox.Page, err 
 			}
 			if list.Entries = append(list.Entries, e); len(list.Entries) == rowsPerPage {
 				query.Limit = i + 1 // Only the store can make the cursor that follows this message.
-				page, err = c.store.List(ctx, v.Topic, query)
+				page, err = c.admin(v).List(ctx, v.Topic, query)
 				list.Next = page.Next
 				return list, err
 			}
@@ -122,14 +122,14 @@ func (c *console) groupDead(ctx context.Context, v view) (result groups, err err
 // eachPage lists the messages of a view for as long as visit asks for more.
 func (c *console) eachPage(ctx context.Context, v view, visit func(outbox.Page) (more bool, err error)) error {
 	if v.ID != "" {
-		found, err := c.store.Lookup(ctx, v.Topic, v.ID)
+		found, err := c.admin(v).Lookup(ctx, v.Topic, v.ID)
 		if err == nil {
 			_, err = visit(outbox.Page{Entries: slices.Collect(maps.Values(found))})
 		}
 		return err
 	}
 	for query := v.query(); ; {
-		page, err := c.store.List(ctx, v.Topic, query)
+		page, err := c.admin(v).List(ctx, v.Topic, query)
 		if err != nil {
 			return err
 		}

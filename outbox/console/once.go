@@ -12,8 +12,8 @@ const mostRemembered = 256
 // result is how one slice of an action ended.
 type result struct {
 	changed int
-	// next is the cursor to go on from, or empty if the action has finished.
-	next string
+	// more says that the action has not finished.
+	more bool
 	err  error
 }
 

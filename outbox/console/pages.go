@@ -13,9 +13,9 @@ import (
 
 const rowsPerPage = 50
 
-// summary is a topic's line in the list of topics.
+// summary is a subscription's line in the list of topics.
 type summary struct {
-	view
+	subscription
 	outbox.Stats
 	// Failed is the message whose error is shown, or nil.
 	Failed *outbox.Entry
@@ -32,26 +32,32 @@ func (c *console) topics(ctx context.Context) (summaries []summary, err error) {
 		}
 	}
 	for _, topic := range topics {
-		s := summary{view: view{Topic: topic}}
-		if s.Stats, err = c.store.Stats(ctx, topic); err != nil {
+		all, err := c.subscriptions(ctx, topic)
+		if err != nil {
 			return nil, err
 		}
-		if s.Failed, err = c.lastFailed(ctx, topic, s.Stats); err != nil {
-			return nil, err
+		for _, one := range all {
+			s := summary{subscription: one}
+			if s.Stats, err = c.admin(s.view).Stats(ctx, topic); err != nil {
+				return nil, err
+			}
+			if s.Failed, err = c.lastFailed(ctx, s.view, s.Stats); err != nil {
+				return nil, err
+			}
+			summaries = append(summaries, s)
 		}
-		summaries = append(summaries, s)
 	}
 	return summaries, nil
 }
 
 // lastFailed looks for the message with the latest error. A store keeps only the
 // time of that, so it reads the first page of each status that can have one.
-func (c *console) lastFailed(ctx context.Context, topic string, stats outbox.Stats) (last *outbox.Entry, err error) {
+func (c *console) lastFailed(ctx context.Context, v view, stats outbox.Stats) (last *outbox.Entry, err error) {
 	for status, count := range map[outbox.Status]int{outbox.StatusPending: stats.Pending, outbox.StatusHeld: stats.Held, outbox.StatusDead: stats.Dead} {
 		if count == 0 || stats.LastErrorAt.IsZero() {
 			continue
 		}
-		page, err := c.store.List(ctx, topic, outbox.Query{Status: status, Limit: outbox.MaxPageSize, OmitPayload: true})
+		page, err := c.admin(v).List(ctx, v.Topic, outbox.Query{Status: status, Limit: outbox.MaxPageSize, OmitPayload: true})
 		if err != nil {
 			return nil, err
 		}
@@ -66,11 +72,14 @@ func (c *console) lastFailed(ctx context.Context, topic string, stats outbox.Sta
 
 type topicPage struct {
 	view
-	Stats   outbox.Stats
-	Tabs    []tab
-	Groups  groups
-	List    outbox.Page
-	Buttons []button
+	// Current is the view's subscription, and Subscriptions are all those of the topic.
+	Current       subscription
+	Subscriptions []subscription
+	Stats         outbox.Stats
+	Tabs          []tab
+	Groups        groups
+	List          outbox.Page
+	Buttons       []button
 }
 
 type tab struct {
@@ -79,10 +88,17 @@ type tab struct {
 	Count int
 }
 
-func (c *console) topic(ctx context.Context, v view) (p topicPage, err error) {
-	if p.Stats, err = c.store.Stats(ctx, v.Topic); err != nil {
-		return p, err
+func (c *console) topic(ctx context.Context, v view, all []subscription) (p topicPage, err error) {
+	for i := range all {
+		stats, err := c.admin(all[i].view).Stats(ctx, v.Topic)
+		if err != nil {
+			return p, err
+		}
+		if all[i].DeadCount = stats.Dead; all[i].Subscription == v.Subscription {
+			p.Current, p.Stats = all[i], stats
+		}
 	}
+	p.Subscriptions = all
 	for i, count := range []int{p.Stats.Pending, p.Stats.Claimed, p.Stats.Held, p.Stats.Dead, -1} {
 		p.Tabs = append(p.Tabs, tab{statuses[i], count})
 	}
@@ -96,7 +112,7 @@ func (c *console) topic(ctx context.Context, v view) (p topicPage, err error) {
 	} else {
 		query := v.query()
 		query.Limit = rowsPerPage
-		p.List, err = c.store.List(ctx, v.Topic, query)
+		p.List, err = c.admin(v).List(ctx, v.Topic, query)
 	}
 	if err == nil && v.Status == outbox.StatusDead && v.Cursor == "" && v.Group == "" {
 		p.Groups, err = c.groupDead(ctx, v)
@@ -106,7 +122,7 @@ func (c *console) topic(ctx context.Context, v view) (p topicPage, err error) {
 }
 
 func (v view) query() outbox.Query {
-	return outbox.Query{Status: v.Status, Key: v.Key, Type: v.Type, Cursor: v.Cursor, Limit: outbox.MaxPageSize, OmitPayload: true}
+	return outbox.Query{Status: v.Status, Key: v.Key, Type: v.Type, Since: v.since, Cursor: v.Cursor, Limit: outbox.MaxPageSize, OmitPayload: true}
 }
 
 type messagePage struct {
@@ -126,7 +142,7 @@ type header struct {
 
 func (c *console) message(ctx context.Context, v view) (messagePage, error) {
 	e, err := c.lookup(ctx, v)
-	p := messagePage{view: view{Topic: v.Topic, ID: e.ID}, Entry: e, HidePayload: c.HidePayloads, Buttons: buttonsFor(e.Status)}
+	p := messagePage{view: view{Topic: v.Topic, Subscription: v.Subscription, ID: e.ID}, Entry: e, HidePayload: c.HidePayloads, Buttons: buttonsFor(e.Status)}
 	if !c.HidePayloads {
 		p.Payload = payloadText(e.Message)
 	}
@@ -143,7 +159,7 @@ func (c *console) message(ctx context.Context, v view) (messagePage, error) {
 // lookup also tries the id without the spaces that come along when it is pasted.
 func (c *console) lookup(ctx context.Context, v view) (outbox.Entry, error) {
 	ids := slices.Compact([]string{v.ID, strings.TrimSpace(v.ID)})
-	found, err := c.store.Lookup(ctx, v.Topic, ids...)
+	found, err := c.admin(v).Lookup(ctx, v.Topic, ids...)
 	for _, id := range ids {
 		if e, ok := found[id]; ok || err != nil {
 			return e, err

@@ -13,7 +13,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
 
-// resumeWithin is how long after it stopped a replay or a redrive goes on from there, rather than beginning again.
+// resumeWithin is how long after it stopped an action goes on from there, rather than beginning again.
 const resumeWithin = time.Hour
 
 // A bookmark is how far an action has come.
@@ -62,10 +62,12 @@ func (s *Store) Apply(ctx context.Context, topic string, action outbox.Action, s
 	}
 	w := walk{action: action, status: action.From(), filter: Filter{Key: selection.Key, Type: selection.Type}, progress: progress}
 	w.matches = func(_ *change, d *delivery) bool {
-		return (selection.Reason == "" || d.Reason == selection.Reason) && !d.EnqueuedAt.Before(selection.Since)
+		return (selection.Reason == "" || d.Reason == selection.Reason) && !d.EnqueuedAt.Before(selection.Since) &&
+			(selection.Until.IsZero() || !d.ArrivedAt().After(selection.Until)) && (selection.Where == nil || selection.Where(d.Entry))
 	}
-	if action == outbox.ActionReplay || action == outbox.ActionRedrive {
-		w.digest = fmt.Sprintf("%.12x", sha256.Sum256([]byte(string(action)+encode(selection))))
+	if same := selection; !w.deletes() && selection.Where == nil {
+		same.Since, same.Until = same.Since.UTC(), time.Time{} // The bookmark has a bound of its own.
+		w.digest = fmt.Sprintf("%.12x", sha256.Sum256([]byte(string(action)+encode(same))))
 	}
 	if len(selection.IDs) > 0 {
 		var err error

@@ -195,7 +195,7 @@ func (s *Store) List(ctx context.Context, topic string, query outbox.Query) (pag
 			if err != nil {
 				return err
 			}
-			found = append(found, some...)
+			found = append(found, slices.DeleteFunc(some, func(d delivery) bool { return d.EnqueuedAt.Before(query.Since) })...)
 		}
 		for i, bytes := 0, 0; i < len(found); i++ {
 			if bytes += found[i].record.Size; i == limit || i > 0 && !query.OmitPayload && bytes > outbox.MaxPageBytes {

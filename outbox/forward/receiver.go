@@ -31,9 +31,15 @@ type rejectedError string
 
 func (e rejectedError) Error() string { return string(e) }
 
-// DedupeID returns the id under which a [Receiver] marks e: its tenant and its
-// id, joined so that no other pair gives the same.
-func (e Event) DedupeID() string { return fmt.Sprintf("%d:%s:%s", len(e.Tenant), e.Tenant, e.ID) }
+// DedupeID returns the id under which a [Receiver] marks e: its tenant, its id and
+// its subscription, joined so that no others give the same.
+func (e Event) DedupeID() string {
+	id := fmt.Sprintf("%d:%s:%s", len(e.Tenant), e.Tenant, e.ID)
+	if e.Subscription != "" {
+		return fmt.Sprintf("s%d:%s:%s", len(e.Subscription), e.Subscription, id)
+	}
+	return id
+}
 
 // ReceiverConfig sets up a [Receiver]. Apply is required, with one of Deduper and
 // Idempotent, and one of Token and AllowAnyone.
@@ -177,6 +183,8 @@ func decode(raw []byte) ([]Event, error) {
 		switch {
 		case e.ID == "" || len(e.Payload) == 0 && (e.Binary == nil || e.ContentType == ""):
 			return nil, fmt.Errorf("events[%d] needs an event_id and a payload", i)
+		case len(e.Subscription) > outbox.MaxNameSize || !text.Storable(e.Subscription):
+			return nil, fmt.Errorf("events[%d] has a subscription with a NUL or over %d bytes", i, outbox.MaxNameSize)
 		case max(len(e.ID), len(e.Tenant)) > outbox.MaxNameSize || !text.Storable(e.ID+e.Tenant):
 			return nil, fmt.Errorf("events[%d] has an event_id or tenant_id with a NUL or over %d bytes", i, outbox.MaxNameSize)
 		}

@@ -16,6 +16,8 @@ type Event struct {
 	ID string `json:"event_id"`
 	// Tenant names whose event it is, or is empty.
 	Tenant string `json:"tenant_id"`
+	// Subscription is the one that sent it, or is empty for the default one.
+	Subscription string `json:"subscription,omitempty"`
 	// Type names the kind of event, or is empty.
 	Type string `json:"event_type"`
 	// OccurredAt is when it happened.
@@ -47,7 +49,7 @@ type rejection struct {
 func encode(part []outbox.Delivery) ([]byte, error) {
 	body := []byte(`{"events":[`)
 	for i, d := range part {
-		e := Event{ID: d.EventID(), Tenant: d.Tenant, Type: d.Type, OccurredAt: d.OccurredAt.UTC(), Headers: d.Headers}
+		e := Event{ID: d.EventID(), Tenant: d.Tenant, Subscription: d.Subscription, Type: d.Type, OccurredAt: d.OccurredAt.UTC(), Headers: d.Headers}
 		if d.Binary() {
 			e.ContentType, e.Binary = d.ContentType, append([]byte{}, d.Payload...) // Not nil, even if it is empty.
 		}

@@ -111,24 +111,32 @@ func (t Tracer) Handle(next outbox.Handler) outbox.Handler {
 			return t.processOne(ctx, batch[0], func(ctx context.Context) error { return next.Handle(ctx, batch) })
 		}
 		var (
-			topic string
-			links []trace.Link
+			topic, subscription string
+			links               []trace.Link
 		)
 		for _, d := range batch {
 			if link := t.origin(d.Headers); link.SpanContext.IsValid() {
 				link.Attributes = []attribute.KeyValue{semconv.MessagingMessageID(d.ID)}
 				links = append(links, link)
 			}
-			topic = d.Topic
+			topic, subscription = d.Topic, d.Subscription
 		}
 		return t.process(ctx, system, topic, func(ctx context.Context) error { return traceEach.Handle(ctx, batch) },
-			trace.WithLinks(links...), trace.WithAttributes(semconv.MessagingBatchMessageCount(len(batch))))
+			inSubscription(subscription), trace.WithLinks(links...), trace.WithAttributes(semconv.MessagingBatchMessageCount(len(batch))))
 	})
 }
 
 func (t Tracer) processOne(ctx context.Context, d outbox.Delivery, handle func(context.Context) error) error {
 	ctx, links := t.continueFrom(ctx, d.Headers)
-	return t.process(ctx, system, d.Topic, handle, links, trace.WithAttributes(append(describe(d.Message), attemptKey.Int(d.Attempt))...))
+	return t.process(ctx, system, d.Topic, handle, links, inSubscription(d.Subscription),
+		trace.WithAttributes(append(describe(d.Message), attemptKey.Int(d.Attempt))...))
+}
+
+func inSubscription(name string) trace.SpanStartOption {
+	if name == "" {
+		return trace.WithAttributes()
+	}
+	return trace.WithAttributes(semconv.MessagingDestinationSubscriptionName(name))
 }
 
 // Consume calls handle in a consumer span that continues the trace of a message

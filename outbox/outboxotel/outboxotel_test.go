@@ -140,3 +140,18 @@ func TestTheCallersHeadersAreKept(t *testing.T) {
 	require.Equal(t, own, stored[1].Headers["traceparent"])
 	require.Len(t, stored[2].Headers, 1, "tracing must not make a message too large")
 }
+
+func TestSpansNameTheirSubscription(t *testing.T) {
+	r := newRig(t)
+	m := outbox.Message{Topic: "orders", Payload: []byte("1")}
+	require.NoError(t, r.store.Enqueue(t.Context(), m, m))
+	outboxtest.Drain(t, r.store, outbox.Config{
+		Topic: "orders", Subscription: "mail", Middleware: []outbox.Middleware{r.Handle},
+		Handler: outbox.Each(func(context.Context, outbox.Delivery) error { return nil }),
+	})
+	consumers := r.spans.Ended()[1:]
+	require.GreaterOrEqual(t, len(consumers), 2)
+	for _, span := range consumers {
+		require.Contains(t, attributesOf(span), "messaging.destination.subscription.name=mail")
+	}
+}

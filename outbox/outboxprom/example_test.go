@@ -34,9 +34,9 @@ func Example() {
 		}
 	}
 	// Output:
-	// outbox_deliveries_total{outcome="deferred",topic="orders"} 0
-	// outbox_deliveries_total{outcome="failed",topic="orders"} 0
-	// outbox_deliveries_total{outcome="succeeded",topic="orders"} 1
+	// outbox_deliveries_total{outcome="deferred",subscription="",topic="orders"} 0
+	// outbox_deliveries_total{outcome="failed",subscription="",topic="orders"} 0
+	// outbox_deliveries_total{outcome="succeeded",subscription="",topic="orders"} 1
 }
 
 func scrape(registry *prometheus.Registry) string {

@@ -1,11 +1,13 @@
 // Package outboxprom is a Prometheus collector for an outbox and its workers.
-// Each series has the label topic. These are read from the store at each scrape,
+// Each series has the labels topic and subscription. The default subscription's is
+// empty, which to Prometheus is no label. These are read from the store at each scrape,
 // so every replica reports the same, and they are absent while it does not answer:
 //
 //	outbox_messages                        by status: pending, claimed, held or dead
 //	outbox_oldest_pending_age_seconds
 //	outbox_last_success_timestamp_seconds  0 if there has been none
 //	outbox_last_error_timestamp_seconds
+//	outbox_subscription_idle_seconds       since a worker last looked for messages
 //
 // These count the work of this process:
 //
@@ -27,6 +29,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/patrolsync/patrolsync/internal/oncall"
 	"github.com/patrolsync/patrolsync/outbox"
 )
 
@@ -40,20 +43,20 @@ type Collector struct {
 	// everyTopic says that the store is asked for its topics at each scrape.
 	everyTopic bool
 
-	messages, oldest, lastSuccess, lastError *prometheus.Desc
-	deliveries, dead, claimErrors            *prometheus.CounterVec
-	batchDuration, lag                       *prometheus.HistogramVec
-	claimFailing                             *prometheus.GaugeVec
+	messages, oldest, lastSuccess, lastError, idle *prometheus.Desc
+	deliveries, dead, claimErrors                  *prometheus.CounterVec
+	batchDuration, lag                             *prometheus.HistogramVec
+	claimFailing                                   *prometheus.GaugeVec
 
 	mu     sync.Mutex
 	topics map[string]bool
 }
 
-// New returns a collector for the caller to register. It reads the backlog of
-// the given topics, or of every topic in the store if none is given, and also
+// New returns a collector for the caller to register. It reads the backlog of each
+// subscription of the given topics, or of every topic in the store if none is given, and also
 // that of each topic given to [Collector.Observer].
 func New(store outbox.Admin, topics ...string) *Collector {
-	labels := func(more []string) []string { return append([]string{"topic"}, more...) }
+	labels := func(more []string) []string { return append([]string{"topic", "subscription"}, more...) }
 	gauge := func(name, help string, more ...string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, labels(more), nil)
 	}
@@ -70,6 +73,7 @@ func New(store outbox.Admin, topics ...string) *Collector {
 		oldest:      gauge("outbox_oldest_pending_age_seconds", "The longest that a pending message has been available."),
 		lastSuccess: gauge("outbox_last_success_timestamp_seconds", "When any worker last acked a message, or 0."),
 		lastError:   gauge("outbox_last_error_timestamp_seconds", "When any worker last recorded an error, or 0."),
+		idle:        gauge("outbox_subscription_idle_seconds", "How long the subscription has had no worker, to within a minute."),
 		deliveries:  counter("outbox_deliveries_total", "Messages that this process's handler was given, by outcome.", "outcome"),
 		dead:        counter("outbox_dead_messages_total", "Failed deliveries of this process that made a message dead."),
 		claimErrors: counter("outbox_claim_errors_total", "Claims of this process that the store did not answer."),
@@ -86,24 +90,27 @@ func New(store outbox.Admin, topics ...string) *Collector {
 	return c
 }
 
-// Observer returns the [outbox.Config.Observer] of a worker of that topic.
-func (c *Collector) Observer(topic string) outbox.Observer {
+// Observer returns the [outbox.Config.Observer] of a worker of that topic's default subscription.
+func (c *Collector) Observer(topic string) outbox.Observer { return c.SubscriptionObserver(topic, "") }
+
+// SubscriptionObserver is [Collector.Observer] for a worker with an [outbox.Config.Subscription].
+func (c *Collector) SubscriptionObserver(topic, subscription string) outbox.Observer {
 	c.mu.Lock()
 	c.topics[topic] = true
 	c.mu.Unlock()
 
-	topic = label(topic)
+	topic, subscription = label(topic), label(subscription)
 	add := func(counter prometheus.Counter) func(int) { return func(n int) { counter.Add(float64(n)) } }
 	observe := func(histogram *prometheus.HistogramVec) func(time.Duration) {
-		series := histogram.WithLabelValues(topic)
+		series := histogram.WithLabelValues(topic, subscription)
 		return func(d time.Duration) { series.Observe(d.Seconds()) }
 	}
-	claimErrors, claimFailing := c.claimErrors.WithLabelValues(topic), c.claimFailing.WithLabelValues(topic)
+	claimErrors, claimFailing := c.claimErrors.WithLabelValues(topic, subscription), c.claimFailing.WithLabelValues(topic, subscription)
 	return outbox.Observer{
-		Succeeded:    add(c.deliveries.WithLabelValues(topic, "succeeded")),
-		Failed:       add(c.deliveries.WithLabelValues(topic, "failed")),
-		Deferred:     add(c.deliveries.WithLabelValues(topic, "deferred")),
-		Dead:         add(c.dead.WithLabelValues(topic)),
+		Succeeded:    add(c.deliveries.WithLabelValues(topic, subscription, "succeeded")),
+		Failed:       add(c.deliveries.WithLabelValues(topic, subscription, "failed")),
+		Deferred:     add(c.deliveries.WithLabelValues(topic, subscription, "deferred")),
+		Dead:         add(c.dead.WithLabelValues(topic, subscription)),
 		BatchLatency: observe(c.batchDuration),
 		Lag:          observe(c.lag),
 		Claimed: func(err error) {
@@ -123,7 +130,7 @@ func (c *Collector) ofThisProcess() []prometheus.Collector {
 
 // Describe implements [prometheus.Collector].
 func (c *Collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.messages, c.oldest, c.lastSuccess, c.lastError} {
+	for _, desc := range []*prometheus.Desc{c.messages, c.oldest, c.lastSuccess, c.lastError, c.idle} {
 		out <- desc
 	}
 	for _, collector := range c.ofThisProcess() {
@@ -140,8 +147,11 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	for _, topic := range c.currentTopics(ctx) {
-		if stats, err := c.store.Stats(ctx, topic); err == nil {
-			c.collectStats(out, label(topic), stats)
+		subscriptions, _ := oncall.Subscriptions(ctx, c.store, topic)
+		for _, s := range subscriptions {
+			if stats, err := c.store.Subscription(s.Name).Stats(ctx, topic); err == nil {
+				c.collectStats(out, s, stats)
+			}
 		}
 	}
 }
@@ -157,13 +167,17 @@ func (c *Collector) currentTopics(ctx context.Context) (topics []string) {
 	return slices.CompactFunc(topics, func(a, b string) bool { return label(a) == label(b) })
 }
 
-func (c *Collector) collectStats(out chan<- prometheus.Metric, topic string, s outbox.Stats) {
-	for status, n := range map[string]int{"pending": s.Pending, "claimed": s.Claimed, "held": s.Held, "dead": s.Dead} {
-		out <- prometheus.MustNewConstMetric(c.messages, prometheus.GaugeValue, float64(n), topic, status)
+func (c *Collector) collectStats(out chan<- prometheus.Metric, of outbox.Subscription, s outbox.Stats) {
+	gauge := func(desc *prometheus.Desc, value float64, more ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{label(of.Topic), label(of.Name)}, more...)...)
 	}
-	out <- prometheus.MustNewConstMetric(c.oldest, prometheus.GaugeValue, s.OldestPendingAge.Seconds(), topic)
-	out <- prometheus.MustNewConstMetric(c.lastSuccess, prometheus.GaugeValue, float64(max(s.LastSuccessAt.Unix(), 0)), topic)
-	out <- prometheus.MustNewConstMetric(c.lastError, prometheus.GaugeValue, float64(max(s.LastErrorAt.Unix(), 0)), topic)
+	for status, n := range map[string]int{"pending": s.Pending, "claimed": s.Claimed, "held": s.Held, "dead": s.Dead} {
+		gauge(c.messages, float64(n), status)
+	}
+	gauge(c.oldest, s.OldestPendingAge.Seconds())
+	gauge(c.lastSuccess, float64(max(s.LastSuccessAt.Unix(), 0)))
+	gauge(c.lastError, float64(max(s.LastErrorAt.Unix(), 0)))
+	gauge(c.idle, oncall.Idle(of, time.Now()).Seconds())
 }
 
 // label makes a topic UTF-8, as Prometheus requires and plain SQL on SQLite does not.

@@ -41,17 +41,17 @@ func TestSeries(t *testing.T) {
 
 		page := scrape(register(metrics))
 		require.Subset(t, strings.Split(page, "\n"), []string{
-			`outbox_deliveries_total{outcome="succeeded",topic="orders"} 1`,
-			`outbox_deliveries_total{outcome="failed",topic="orders"} 2`,
-			`outbox_deliveries_total{outcome="deferred",topic="orders"} 1`,
-			`outbox_dead_messages_total{topic="orders"} 1`,
-			`outbox_batch_duration_seconds_sum{topic="orders"} 2`,
-			`outbox_delivery_lag_seconds_sum{topic="orders"} 62`,
-			`outbox_messages{status="pending",topic="orders"} 2`,
-			`outbox_messages{status="dead",topic="orders"} 1`,
-			`outbox_last_error_timestamp_seconds{topic="orders"} 9.46684862e+08`,
-			`outbox_oldest_pending_age_seconds{topic="mail"} 62`,
-			`outbox_last_success_timestamp_seconds{topic="mail"} 0`,
+			`outbox_deliveries_total{outcome="succeeded",subscription="",topic="orders"} 1`,
+			`outbox_deliveries_total{outcome="failed",subscription="",topic="orders"} 2`,
+			`outbox_deliveries_total{outcome="deferred",subscription="",topic="orders"} 1`,
+			`outbox_dead_messages_total{subscription="",topic="orders"} 1`,
+			`outbox_batch_duration_seconds_sum{subscription="",topic="orders"} 2`,
+			`outbox_delivery_lag_seconds_sum{subscription="",topic="orders"} 62`,
+			`outbox_messages{status="pending",subscription="",topic="orders"} 2`,
+			`outbox_messages{status="dead",subscription="",topic="orders"} 1`,
+			`outbox_last_error_timestamp_seconds{subscription="",topic="orders"} 9.46684862e+08`,
+			`outbox_oldest_pending_age_seconds{subscription="",topic="mail"} 62`,
+			`outbox_last_success_timestamp_seconds{subscription="",topic="mail"} 0`,
 		})
 		problems, err := promlint.New(strings.NewReader(page)).Lint()
 		require.NoError(t, err)
@@ -62,21 +62,44 @@ func TestSeries(t *testing.T) {
 
 type hangingStore struct{ outbox.Admin }
 
-func (hangingStore) Stats(ctx context.Context, _ string) (outbox.Stats, error) {
+func (hangingStore) Subscriptions(ctx context.Context, _ string) ([]outbox.Subscription, error) {
 	<-ctx.Done()
-	return outbox.Stats{}, ctx.Err()
+	return nil, ctx.Err()
 }
 
 func TestAStoreThatHangsLeavesTheOtherSeries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		metrics := outboxprom.New(hangingStore{})
+		metrics := outboxprom.New(hangingStore{memstore.New(memstore.Config{})})
 		registry, observer := register(metrics), metrics.Observer("orders")
 		observer.Claimed(assert.AnError)
 		page := scrape(registry)
-		require.Contains(t, page, `outbox_claim_failing{topic="orders"} 1`)
+		require.Contains(t, page, `outbox_claim_failing{subscription="",topic="orders"} 1`)
 		require.NotContains(t, page, "outbox_messages", "a backlog that is unknown is not 0")
 		observer.Claimed(nil)
 		require.Subset(t, strings.Split(scrape(registry), "\n"),
-			[]string{`outbox_claim_failing{topic="orders"} 0`, `outbox_claim_errors_total{topic="orders"} 1`})
+			[]string{`outbox_claim_failing{subscription="",topic="orders"} 0`, `outbox_claim_errors_total{subscription="",topic="orders"} 1`})
+	})
+}
+
+func TestEachSubscriptionHasItsOwnSeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memstore.New(memstore.Config{})
+		require.NoError(t, store.Enqueue(t.Context(), outbox.Message{Topic: "orders", Payload: []byte("1")}))
+		require.NoError(t, store.Subscribe(t.Context(), outbox.Subscription{Topic: "orders", Name: "gone"}))
+		time.Sleep(2 * time.Hour)
+		metrics := outboxprom.New(store)
+		outboxtest.Drain(t, store, outbox.Config{
+			Topic: "orders", Subscription: "mail", Observer: metrics.SubscriptionObserver("orders", "mail"),
+			Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error { return nil }),
+		})
+		page := scrape(register(metrics))
+		require.Subset(t, strings.Split(page, "\n"), []string{
+			`outbox_deliveries_total{outcome="succeeded",subscription="mail",topic="orders"} 1`,
+			`outbox_messages{status="pending",subscription="mail",topic="orders"} 0`,
+			`outbox_messages{status="pending",subscription="gone",topic="orders"} 1`,
+			`outbox_subscription_idle_seconds{subscription="mail",topic="orders"} 0`,
+			`outbox_subscription_idle_seconds{subscription="gone",topic="orders"} 7200`,
+		})
+		require.NotContains(t, page, `subscription=""`, "the topic has no default subscription")
 	})
 }

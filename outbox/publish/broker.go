@@ -81,6 +81,9 @@ type Batch struct {
 type Message struct {
 	// ID is that of the outbox message, and is the same each time that it is sent.
 	ID string
+	// Subscription is the one that sends it. A broker that drops repeats must tell them by both
+	// ID and Subscription, or one subscription's copy would be taken for a repeat of another's.
+	Subscription string
 	// Key is that of the outbox message, whether or not order is asked for.
 	Key string
 	// Body is the payload, byte for byte.

@@ -1,7 +1,8 @@
 // Package jetstream is a [publish.Broker] for NATS JetStream.
 //
 // A message's data is the body, and its headers are the attributes. Its
-// Nats-Msg-Id is the outbox message's id, so a stream drops a message that is
+// Nats-Msg-Id is the outbox message's id, with its subscription if that has a name.
+// So a stream drops a message that is
 // sent again within its duplicate window, two minutes by default. A message is
 // acked once the stream has given it a sequence number.
 //
@@ -192,7 +193,11 @@ func message(subject string, m publish.Message) *nats.Msg {
 	}
 	if m.ID != "" {
 		// Escaped, or NATS would trim "a " to "a", and drop it as a duplicate of that.
-		header.Set(natsjs.MsgIDHeader, url.PathEscape(m.ID))
+		id := url.PathEscape(m.ID)
+		if m.Subscription != "" {
+			id += "/" + url.PathEscape(m.Subscription)
+		}
+		header.Set(natsjs.MsgIDHeader, id)
 	}
 	return &nats.Msg{Subject: subject, Header: header, Data: m.Body}
 }

@@ -20,6 +20,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/dev/services"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/memstore"
+	"github.com/patrolsync/patrolsync/outbox/outboxtest"
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/publish/jetstream"
 	"github.com/patrolsync/patrolsync/outbox/publish/publishtest"
@@ -245,4 +248,20 @@ func TestAUserWhoMayPublishToOneSubject(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.Regexp(c, "(?i)authorization violation", refused.Ping(t.Context(), "orders"))
 	}, time.Minute, 10*time.Millisecond)
+}
+
+func TestOneSubscriptionsMessageIsNoRepeatOfAnothers(t *testing.T) {
+	url := testenv.NATSURL(t)
+	a, store := newAdmin(t, url), memstore.New(memstore.Config{})
+	publisher, err := publish.New(connect(t, url), publish.Config{Destination: "orders"})
+	require.NoError(t, err)
+	require.NoError(t, store.Enqueue(t.Context(), outbox.Message{Topic: "t", Payload: []byte("1")}))
+	for _, name := range []string{"", "billing", "mail"} {
+		cfg := outbox.Config{Topic: "t", Subscription: name, Handler: publisher}
+		outboxtest.Drain(t, store, cfg)
+		_, err := store.Subscription(name).Apply(t.Context(), "t", outbox.ActionReplay, outbox.Selection{All: true}, nil)
+		require.NoError(t, err)
+		outboxtest.Drain(t, store, cfg)
+	}
+	require.Len(t, a.read("orders"), 3)
 }

@@ -131,7 +131,7 @@ func (r *rig) insert(topic string, n int, key, priority string) {
 
 // count returns -1 while the database is away.
 func (r *rig) count(where string) (n int) {
-	if r.db.QueryRowContext(r.t.Context(), "SELECT count(*) FROM outbox_messages WHERE "+where).Scan(&n) != nil {
+	if r.db.QueryRowContext(r.t.Context(), "SELECT count(*) FROM outbox_deliveries JOIN outbox_messages USING (id, topic) WHERE "+where).Scan(&n) != nil {
 		return -1
 	}
 	return n

@@ -28,37 +28,44 @@ groups:
           summary: "{{ $labels.instance }} cannot claim messages."
           runbook: docs/runbook.md#workercannotclaim
       - alert: OutboxBacklogCritical
-        expr: max by (job) (outbox_pending_total) > 10000
+        expr: max by (job, topic, subscription) (outbox_messages{status="pending"}) > 10000
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "More than 10,000 messages are waiting."
           runbook: docs/runbook.md#outboxbacklogcritical
       - alert: OutboxBacklog
-        expr: max by (job) (outbox_pending_total) > 1000
+        expr: max by (job, topic, subscription) (outbox_messages{status="pending"}) > 1000
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "More than 1,000 messages are waiting."
           runbook: docs/runbook.md#outboxbacklog
       - alert: OutboxDelayCritical
-        expr: max by (job) (oldest_pending_age_seconds) > 86400
+        expr: max by (job, topic, subscription) (outbox_oldest_pending_age_seconds) > 86400
         labels: {severity: critical}
         annotations:
           summary: "A message has waited for more than a day."
           runbook: docs/runbook.md#outboxdelaycritical
       - alert: OutboxDelay
-        expr: max by (job) (oldest_pending_age_seconds) > 3600
+        expr: max by (job, topic, subscription) (outbox_oldest_pending_age_seconds) > 3600
         labels: {severity: warning}
         annotations:
           summary: "A message has waited for more than an hour."
           runbook: docs/runbook.md#outboxdelay
       - alert: OutboxDeadLetters
-        expr: max by (job) (outbox_dlq_total) > 0
+        expr: max by (job, topic, subscription) (outbox_messages{status="dead"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "A message is dead, and is no longer being tried."
           runbook: docs/runbook.md#outboxdeadletters
+      - alert: OutboxSubscriptionAbandoned
+        expr: min by (job, topic, subscription) (outbox_subscription_idle_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A subscription of {{ $labels.topic }} has had no worker for an hour, and keeps its messages from being deleted."
+          runbook: docs/runbook.md#outboxsubscriptionabandoned
   - name: patrolsync
     rules:
       - alert: OSMServiceBlocked

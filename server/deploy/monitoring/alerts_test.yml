@@ -66,19 +66,19 @@ tests:
   - name: OutboxBacklogCritical fires
     interval: 1m
     input_series:
-      - {series: 'outbox_pending_total{job="patrolsync",instance="a"}', values: 10001x90}
+      - {series: 'outbox_messages{status="pending",topic="t",job="patrolsync",instance="a"}', values: 10001x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxBacklogCritical
         exp_alerts:
-          - exp_labels: {job: patrolsync, severity: critical}
+          - exp_labels: {job: patrolsync, topic: t, severity: critical}
             exp_annotations:
               summary: "More than 10,000 messages are waiting."
               runbook: docs/runbook.md#outboxbacklogcritical
   - name: OutboxBacklogCritical is quiet
     interval: 1m
     input_series:
-      - {series: 'outbox_pending_total{job="patrolsync",instance="a"}', values: 10000x90}
+      - {series: 'outbox_messages{status="pending",topic="t",job="patrolsync",instance="a"}', values: 10000x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxBacklogCritical
@@ -86,20 +86,20 @@ tests:
   - name: OutboxBacklog fires
     interval: 1m
     input_series:
-      - {series: 'outbox_pending_total{job="patrolsync",instance="a"}', values: 1001x90}
-      - {series: 'outbox_pending_total{job="patrolsync",instance="b"}', values: 1001x90}
+      - {series: 'outbox_messages{status="pending",topic="t",job="patrolsync",instance="a"}', values: 1001x90}
+      - {series: 'outbox_messages{status="pending",topic="t",job="patrolsync",instance="b"}', values: 1001x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxBacklog
         exp_alerts:
-          - exp_labels: {job: patrolsync, severity: warning}
+          - exp_labels: {job: patrolsync, topic: t, severity: warning}
             exp_annotations:
               summary: "More than 1,000 messages are waiting."
               runbook: docs/runbook.md#outboxbacklog
   - name: OutboxBacklog is quiet
     interval: 1m
     input_series:
-      - {series: 'outbox_pending_total{job="patrolsync",instance="a"}', values: 1000x90}
+      - {series: 'outbox_messages{status="pending",topic="t",job="patrolsync",instance="a"}', values: 1000x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxBacklog
@@ -107,20 +107,20 @@ tests:
   - name: OutboxDelayCritical fires
     interval: 1m
     input_series:
-      - {series: 'oldest_pending_age_seconds{job="patrolsync",instance="a"}', values: 86401x90}
-      - {series: 'oldest_pending_age_seconds{job="patrolsync",instance="b"}', values: 86401x90}
+      - {series: 'outbox_oldest_pending_age_seconds{topic="t",job="patrolsync",instance="a"}', values: 86401x90}
+      - {series: 'outbox_oldest_pending_age_seconds{topic="t",job="patrolsync",instance="b"}', values: 86401x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxDelayCritical
         exp_alerts:
-          - exp_labels: {job: patrolsync, severity: critical}
+          - exp_labels: {job: patrolsync, topic: t, severity: critical}
             exp_annotations:
               summary: "A message has waited for more than a day."
               runbook: docs/runbook.md#outboxdelaycritical
   - name: OutboxDelayCritical is quiet
     interval: 1m
     input_series:
-      - {series: 'oldest_pending_age_seconds{job="patrolsync",instance="a"}', values: 86400x90}
+      - {series: 'outbox_oldest_pending_age_seconds{topic="t",job="patrolsync",instance="a"}', values: 86400x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxDelayCritical
@@ -128,20 +128,20 @@ tests:
   - name: OutboxDelay fires
     interval: 1m
     input_series:
-      - {series: 'oldest_pending_age_seconds{job="patrolsync",instance="a"}', values: 3601x90}
-      - {series: 'oldest_pending_age_seconds{job="patrolsync",instance="b"}', values: 3601x90}
+      - {series: 'outbox_oldest_pending_age_seconds{topic="t",job="patrolsync",instance="a"}', values: 3601x90}
+      - {series: 'outbox_oldest_pending_age_seconds{topic="t",job="patrolsync",instance="b"}', values: 3601x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxDelay
         exp_alerts:
-          - exp_labels: {job: patrolsync, severity: warning}
+          - exp_labels: {job: patrolsync, topic: t, severity: warning}
             exp_annotations:
               summary: "A message has waited for more than an hour."
               runbook: docs/runbook.md#outboxdelay
   - name: OutboxDelay is quiet
     interval: 1m
     input_series:
-      - {series: 'oldest_pending_age_seconds{job="patrolsync",instance="a"}', values: 3600x90}
+      - {series: 'outbox_oldest_pending_age_seconds{topic="t",job="patrolsync",instance="a"}', values: 3600x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxDelay
@@ -149,23 +149,44 @@ tests:
   - name: OutboxDeadLetters fires
     interval: 1m
     input_series:
-      - {series: 'outbox_dlq_total{job="patrolsync",instance="a"}', values: 1x90}
-      - {series: 'outbox_dlq_total{job="patrolsync",instance="b"}', values: 1x90}
+      - {series: 'outbox_messages{status="dead",topic="t",subscription="mail",job="patrolsync",instance="a"}', values: 1x90}
+      - {series: 'outbox_messages{status="dead",topic="t",subscription="mail",job="patrolsync",instance="b"}', values: 1x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxDeadLetters
         exp_alerts:
-          - exp_labels: {job: patrolsync, severity: warning}
+          - exp_labels: {job: patrolsync, topic: t, subscription: mail, severity: warning}
             exp_annotations:
               summary: "A message is dead, and is no longer being tried."
               runbook: docs/runbook.md#outboxdeadletters
   - name: OutboxDeadLetters is quiet
     interval: 1m
     input_series:
-      - {series: 'outbox_dlq_total{job="patrolsync",instance="a"}', values: 0x90}
+      - {series: 'outbox_messages{status="dead",topic="t",subscription="mail",job="patrolsync",instance="a"}', values: 0x90}
     alert_rule_test:
       - eval_time: 60m
         alertname: OutboxDeadLetters
+        exp_alerts: []
+  - name: OutboxSubscriptionAbandoned fires
+    interval: 1m
+    input_series:
+      - {series: 'outbox_subscription_idle_seconds{job="outbox-relay",instance="a",topic="t",subscription="old"}', values: 3601x90}
+      - {series: 'outbox_subscription_idle_seconds{job="outbox-relay",instance="a",topic="t",subscription="mail"}', values: 30x90}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: OutboxSubscriptionAbandoned
+        exp_alerts:
+          - exp_labels: {job: outbox-relay, topic: t, subscription: old, severity: warning}
+            exp_annotations:
+              summary: "A subscription of t has had no worker for an hour, and keeps its messages from being deleted."
+              runbook: docs/runbook.md#outboxsubscriptionabandoned
+  - name: OutboxSubscriptionAbandoned is quiet
+    interval: 1m
+    input_series:
+      - {series: 'outbox_subscription_idle_seconds{job="outbox-relay",instance="a",topic="t"}', values: 3600x90}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: OutboxSubscriptionAbandoned
         exp_alerts: []
   - name: OSMServiceBlocked fires
     interval: 1m

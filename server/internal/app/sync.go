@@ -103,7 +103,7 @@ func configureSyncing(cfg Config, ledger *sqlledger.Ledger, store *sqlstore.Stor
 			ID: cfg.Ops.InstanceID, Concurrency: cfg.Sync.Concurrency, MaxAttempts: cfg.Sync.MaxAttempts, Backoff: backoff.Delay,
 			Lease:        time.Duration(cfg.Sync.LeaseSeconds) * time.Second,
 			PollInterval: time.Duration(cfg.Sync.IntervalMS) * time.Millisecond,
-			Observer:     ops.OutboxMetrics(m.Registry, store, scoresync.Topic),
+			Observer:     ops.OutboxMetrics(m.Registry, store, scoresync.Topic, ""),
 		},
 	}
 }

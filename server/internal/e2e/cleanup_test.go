@@ -43,7 +43,7 @@ func (a aging) pass(replica *servertest.Replica, d time.Duration) *servertest.Re
 	a.t.Helper()
 	replica.Stop()
 	for _, place := range []string{
-		"outbox_messages.created_at", "outbox_messages.changed_at", "score_batches.created_at",
+		"outbox_messages.created_at", "outbox_waiting.changed_at", "outbox_leases.ended_at", "score_batches.created_at",
 		"patrolsync_credentials.used_at",
 		"patrolsync_sessions.expires_at", "patrolsync_pairings.expires_at", "patrolsync_pairing_guesses.expires_at",
 	} {
@@ -52,7 +52,11 @@ func (a aging) pass(replica *servertest.Replica, d time.Duration) *servertest.Re
 		if table == "outbox_messages" && !strings.HasPrefix(a.Settings["DATABASE_URL"], "sqlite:") {
 			amount = fmt.Sprintf("interval '%d seconds'", d/time.Second)
 		}
-		_, err := a.db.Exec(fmt.Sprintf("UPDATE %s SET %s = %[2]s - %s", table, column, amount))
+		update := fmt.Sprintf("UPDATE %s SET %s = %[2]s - %s", table, column, amount)
+		if table == "outbox_leases" {
+			update += " WHERE ended_at > 0"
+		}
+		_, err := a.db.Exec(update)
 		require.NoError(a.t, err)
 	}
 	return a.start()
@@ -86,21 +90,21 @@ func TestCleanupKeepsEachThingForItsTime(t *testing.T) {
 		leader.With("X-Idempotency-Key", "game").Post("/api/admin/sections/0/scores", updates(`{"patrolId": `+team.ID+`, "points": 4}`)).Want(200)
 		replica.Public.AskCode()
 		leader.Post("/api/admin/scoreboards", `{"userCode": "BCDF-GHJK", "sectionId": 9001, "name": "Hall"}`)
-		servertest.Await(t, "the outcomes", func() bool { return a.list("status", "outbox_messages") == "acked dlq held" })
+		servertest.Await(t, "the outcomes", func() bool { return a.list("status", "outbox_deliveries") == "acked dlq held" })
 
 		replica = a.pass(replica, time.Minute)
 		assert.Equal(t, "waiting", a.list("state", "patrolsync_pairings"))
 		assert.Equal(t, "4101", a.list("user_id", "patrolsync_pairing_guesses"))
 		replica = a.pass(replica, 23*time.Hour)
 		assert.Empty(t, a.list("state", "patrolsync_pairings")+a.list("user_id", "patrolsync_pairing_guesses"))
-		assert.Equal(t, "acked dlq held", a.list("status", "outbox_messages"))
+		assert.Equal(t, "acked dlq held", a.list("status", "outbox_deliveries"))
 		replica = a.pass(replica, time.Hour)
-		assert.Equal(t, "dlq held", a.list("status", "outbox_messages"))
+		assert.Equal(t, "dlq held", a.list("status", "outbox_deliveries"))
 		replica = a.pass(replica, 6*day-time.Hour)
-		assert.Equal(t, "dlq held", a.list("status", "outbox_messages"))
+		assert.Equal(t, "dlq held", a.list("status", "outbox_deliveries"))
 		assert.Equal(t, "4101 4102", a.list("user_id", "patrolsync_sessions"))
 		replica = a.pass(replica, time.Hour)
-		assert.Empty(t, a.list("status", "outbox_messages")+a.list("user_id", "patrolsync_sessions"))
+		assert.Empty(t, a.list("status", "outbox_deliveries")+a.list("user_id", "patrolsync_sessions"))
 
 		replica = a.pass(replica, 23*day-time.Hour)
 		servertest.Await(t, "the held award to fail", func() bool { return a.list("status", "score_awards WHERE section_id > 0") == "applied failed failed" })

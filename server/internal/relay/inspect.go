@@ -7,25 +7,28 @@ import (
 	"slices"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/oncall"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 // Topics is the settings of the operator's commands.
 type Topics struct {
-	Database Database `embed:""`
-	Topic    string   `setting:"OUTBOX_TOPIC" name:"outbox-topic" aliases:"topic" help:"The topic. The default is every topic."`
+	Database     Database `embed:""`
+	Topic        string   `setting:"OUTBOX_TOPIC" name:"outbox-topic" aliases:"topic" help:"The topic. The default is every topic."`
+	Subscription string   `setting:"OUTBOX_SUBSCRIPTION" name:"outbox-subscription" aliases:"subscription" help:"The subscription, or - for the default one. Without it, a listing covers all, and an action the default one."`
 }
 
 // Check implements cli.Checker.
 func (t *Topics) Check(p *cli.Problems) {
 	t.Database.Check(p)
-	checkTopic(p, t.Topic)
+	checkName(p, "OUTBOX_TOPIC", t.Topic)
+	checkName(p, "OUTBOX_SUBSCRIPTION", t.Subscription)
 }
 
-// each visits the topic that is named, or else every topic. Those of forward and
-// publish come first, even if they are empty.
-func (t Topics) each(ctx context.Context, console Console, visit func(store outbox.Admin, topic string) error) error {
+// each visits the subscription that is named, or else every one, of the topic that is named,
+// or else of every topic. Those of forward and publish come first, even if they are empty.
+func (t Topics) each(ctx context.Context, console Console, visit func(outbox.Admin, outbox.Subscription) error) error {
 	return t.Database.existing(ctx, console, func(store outboxStore) error {
 		topics := []string{t.Topic}
 		if t.Topic == "" {
@@ -36,10 +39,23 @@ func (t Topics) each(ctx context.Context, console Console, visit func(store outb
 			others := slices.DeleteFunc(stored, isOwnTopic)
 			topics = append([]string{forwardTopic, publishTopic}, others...)
 		}
+		found := false
 		for _, topic := range topics {
-			if err := visit(store, topic); err != nil {
+			all, err := oncall.Subscriptions(ctx, store, topic)
+			if err != nil {
 				return err
 			}
+			for _, s := range all {
+				if t.Subscription != "" && s.Name != oncall.Name(t.Subscription) {
+					continue
+				}
+				if found, err = true, visit(store.Subscription(s.Name), s); err != nil {
+					return err
+				}
+			}
+		}
+		if !found {
+			return fmt.Errorf("there is no subscription %q there (see outbox-relay subscriptions)", t.Subscription)
 		}
 		return nil
 	})
@@ -50,16 +66,16 @@ type statusCommand struct {
 }
 
 func (c *statusCommand) Run(ctx context.Context, console Console) error {
-	rows := table{{"TOPIC", "PENDING", "CLAIMED", "HELD", "DEAD", "OLDEST PENDING", "LAST SUCCESS", "LAST ERROR"}}
-	err := c.each(ctx, console, func(store outbox.Admin, topic string) error {
-		s, err := store.Stats(ctx, topic)
-		rows = append(rows, []any{topic, s.Pending, s.Claimed, s.Held, s.Dead, s.OldestPendingAge.Round(time.Second), s.LastSuccessAt, s.LastErrorAt})
+	rows := table{{"TOPIC", "SUBSCRIPTION", "PENDING", "CLAIMED", "HELD", "DEAD", "OLDEST PENDING", "LAST SUCCESS", "LAST ERROR"}}
+	err := c.each(ctx, console, func(store outbox.Admin, of outbox.Subscription) error {
+		s, err := store.Stats(ctx, of.Topic)
+		rows = append(rows, []any{of.Topic, of.Name, s.Pending, s.Claimed, s.Held, s.Dead, s.OldestPendingAge.Round(time.Second), s.LastSuccessAt, s.LastErrorAt})
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return rows.print(console.Out)
+	return rows.printBySubscription(console.Out)
 }
 
 // Listing is the settings of the commands that list messages.
@@ -67,12 +83,16 @@ type Listing struct {
 	Topics `embed:""`
 	Key    string `help:"Only this partition key."`
 	Type   string `help:"Only this event type."`
-	Limit  int    `default:"100" help:"The most messages to list for each topic, oldest first."`
+	Since  string `help:"Only those stored since a date, a time, or an age such as 2h."`
+	Limit  int    `default:"100" help:"The most messages to list for each subscription, oldest first."`
+
+	since time.Time
 }
 
 // Check implements cli.Checker.
 func (l *Listing) Check(p *cli.Problems) {
 	l.Topics.Check(p)
+	l.since = parseSince(p, "--since", l.Since)
 	if l.Limit < 1 {
 		p.Add("--limit", "must be at least 1")
 	}
@@ -81,13 +101,13 @@ func (l *Listing) Check(p *cli.Problems) {
 // print writes the headings and a row for each message that has the status, or else none.
 func (l *Listing) print(ctx context.Context, console Console, status outbox.Status, none string, headings []any, row func(outbox.Entry) []any) error {
 	rows, more := table{headings}, false
-	err := l.each(ctx, console, func(store outbox.Admin, topic string) error {
-		query := outbox.Query{Status: status, Key: l.Key, Type: l.Type, OmitPayload: true}
+	err := l.each(ctx, console, func(store outbox.Admin, s outbox.Subscription) error {
+		query := outbox.Query{Status: status, Key: l.Key, Type: l.Type, Since: l.since, OmitPayload: true}
 		for left := l.Limit; left > 0; {
 			query.Limit = min(left, outbox.MaxPageSize)
-			page, err := store.List(ctx, topic, query)
+			page, err := store.List(ctx, s.Topic, query)
 			for _, e := range page.Entries {
-				rows = append(rows, row(e))
+				rows = append(rows, append([]any{s.Topic, s.Name}, row(e)...))
 			}
 			if left, query.Cursor = left-len(page.Entries), page.Next; err != nil || page.Next == "" {
 				return err
@@ -101,7 +121,7 @@ func (l *Listing) print(ctx context.Context, console Console, status outbox.Stat
 	case len(rows) == 1:
 		_, err = fmt.Fprintln(console.Out, none)
 	default:
-		if err = rows.print(console.Out); err == nil && more {
+		if err = rows.printBySubscription(console.Out); err == nil && more {
 			_, err = fmt.Fprintln(console.Log, "There are more: raise --limit.")
 		}
 	}
@@ -114,9 +134,9 @@ type dlqCommand struct {
 
 func (c *dlqCommand) Run(ctx context.Context, console Console) error {
 	return c.print(ctx, console, outbox.StatusDead, "No message is dead.",
-		[]any{"TOPIC", "ID", "TYPE", "KEY", "ATTEMPTS", "DEAD SINCE", "REASON", "LAST ERROR"},
+		[]any{"TOPIC", "SUBSCRIPTION", "ID", "TYPE", "KEY", "ATTEMPTS", "DEAD SINCE", "REASON", "LAST ERROR"},
 		func(e outbox.Entry) []any {
-			return []any{e.Topic, e.ID, e.Type, e.Key, e.Attempts, e.ChangedAt, e.Reason, e.LastError}
+			return []any{e.ID, e.Type, e.Key, e.Attempts, e.ChangedAt, e.Reason, e.LastError}
 		})
 }
 
@@ -131,9 +151,9 @@ func (c *listCommand) Run(ctx context.Context, console Console) error {
 		status = outbox.StatusDead
 	}
 	return c.print(ctx, console, status, "No message matches.",
-		[]any{"TOPIC", "ID", "TYPE", "KEY", "STATUS", "ATTEMPTS", "SINCE", "DUE", "REASON", "LAST ERROR"},
+		[]any{"TOPIC", "SUBSCRIPTION", "ID", "TYPE", "KEY", "STATUS", "ATTEMPTS", "SINCE", "DUE", "REASON", "LAST ERROR"},
 		func(e outbox.Entry) []any {
-			return []any{e.Topic, e.ID, e.Type, e.Key, e.Status, e.Attempts, e.ChangedAt, e.DueAt, e.Reason, e.LastError}
+			return []any{e.ID, e.Type, e.Key, e.Status, e.Attempts, e.ChangedAt, e.DueAt, e.Reason, e.LastError}
 		})
 }
 

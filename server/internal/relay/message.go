@@ -58,23 +58,28 @@ type showCommand struct {
 
 func (c *showCommand) Run(ctx context.Context, console Console) error {
 	id := strings.TrimSpace(c.ID)
-	found := map[string]outbox.Entry{}
-	err := c.each(ctx, console, func(store outbox.Admin, topic string) error {
-		entries, err := store.Lookup(ctx, topic, id)
-		maps.Copy(found, entries)
+	var e outbox.Entry
+	deliveries := table{{"SUBSCRIPTION", "STATUS", "ATTEMPTS", "SINCE", "LAST ERROR"}}
+	err := c.each(ctx, console, func(store outbox.Admin, s outbox.Subscription) error {
+		entries, err := store.Lookup(ctx, s.Topic, id)
+		if found, ok := entries[id]; ok {
+			if e.ID == "" {
+				e = found
+			}
+			deliveries = append(deliveries, []any{s.Name, found.Status, found.Attempts, found.ChangedAt, found.LastError})
+		}
 		return err
 	})
-	e, ok := found[id]
 	switch {
 	case err != nil:
 		return err
-	case !ok:
+	case e.ID == "":
 		return fmt.Errorf("there is no message %q (see outbox-relay list)", id)
 	case c.Payload:
 		_, err = console.Out.Write(e.Payload)
 		return err
 	}
-	err = table{
+	fields := table{
 		{"id", e.ID}, {"topic", e.Topic}, {"key", e.Key}, {"type", e.Type}, {"tenant", e.Tenant}, {"priority", e.Priority},
 		{"status", e.Status}, {"since", e.ChangedAt}, {"reason", e.Reason}, {"attempts", e.Attempts},
 		{"last error", e.LastError}, {"error code", e.ErrorCode}, {"claimed by", e.ClaimedBy}, {"lease ends", e.LeaseExpiresAt},
@@ -82,7 +87,14 @@ func (c *showCommand) Run(ctx context.Context, console Console) error {
 		// Not their values, which may hold a destination's credentials.
 		{"header names", strings.Join(slices.Sorted(maps.Keys(e.Headers)), ", ")},
 		{"content type", cmp.Or(e.ContentType, "application/json")},
-	}.print(console.Out)
+	}
+	if first := deliveries[1][0]; first != "" {
+		fields = slices.Insert(fields, 2, []any{"subscription", first})
+	}
+	if err = fields.print(console.Out); err == nil && len(deliveries) > 2 {
+		_, err = fmt.Fprintln(console.Out)
+		err = errors.Join(err, deliveries.print(console.Out))
+	}
 	payload := printable(string(e.Payload)) + "\n"
 	if e.Binary() {
 		payload = hex.Dump(e.Payload)

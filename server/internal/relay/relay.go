@@ -36,10 +36,14 @@ type Commands struct {
 	Enqueue enqueueCommand `cmd:"" help:"Store one message."`
 
 	Topics topicsCommand `cmd:"" help:"List the topics that have messages."`
-	Status statusCommand `cmd:"" help:"Show each topic's backlog."`
+	Status statusCommand `cmd:"" help:"Show each subscription's backlog."`
 	List   listCommand   `cmd:"" help:"List messages."`
 	DLQ    dlqCommand    `cmd:"" name:"dlq" help:"List dead messages."`
 	Show   showCommand   `cmd:"" help:"Show one message with its payload."`
+
+	Subscriptions subscriptionsCommand `cmd:"" help:"List subscriptions, with their backlogs and when each last had a worker."`
+	Subscribe     subscribeCommand     `cmd:"" help:"Make a subscription, or change the types or the order of one."`
+	Unsubscribe   unsubscribeCommand   `cmd:"" help:"Remove a subscription, with all that it had yet to deliver."`
 
 	Cancel  actionCommand `cmd:"" help:"Delete pending messages."`
 	Retry   actionCommand `cmd:"" help:"End the delay of pending messages."`
@@ -70,13 +74,13 @@ func (w Worker) deliver(ctx context.Context, d Database, log *slog.Logger, handl
 			log.WarnContext(ctx, others, "component", "relay", "event", "other_outbox")
 		}
 		registry, cfg := ops.NewRegistry(), w.config()
-		cfg.Handler, cfg.Logger, cfg.Observer = handler, log, ops.OutboxMetrics(registry, store, w.Topic)
+		cfg.Handler, cfg.Logger, cfg.Observer = handler, log, ops.OutboxMetrics(registry, store, w.Topic, w.Subscription)
 		worker, err := outbox.NewWorker(store, cfg)
 		if err != nil {
 			return err
 		}
 		api := ops.New(ops.Config{
-			Settings: w.Ops, Addr: listener.Addr(), Store: store, Topic: w.Topic, Wake: worker.Wake,
+			Settings: w.Ops, Addr: listener.Addr(), Store: store, Topic: w.Topic, Subscription: w.Subscription, Wake: worker.Wake,
 			Gatherer: registry, Logger: log,
 			Checks: append([]ops.Check{
 				{Name: "database", Ping: db.PingContext},
@@ -90,6 +94,9 @@ func (w Worker) deliver(ctx context.Context, d Database, log *slog.Logger, handl
 		group.Go(func() error { return httpapi.Serve(serving, listener, api, log, time.Minute, time.Second) })
 		group.Go(func() error { defer stopServing(); return worker.Run(ctx) })
 		log := log.With("component", "relay", "topic", w.Topic)
+		if w.Subscription != "" {
+			log = log.With("subscription", w.Subscription)
+		}
 
 		log.InfoContext(ctx, "the relay is running", "event", "started", "ops_addr", listener.Addr().String())
 		if w.listening != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -30,6 +31,17 @@ func (t table) print(out io.Writer) error {
 		}
 	}
 	return w.Flush()
+}
+
+// printBySubscription prints a table whose second column is the subscription. It
+// leaves that out if every row is about a default one.
+func (t table) printBySubscription(out io.Writer) error {
+	if !slices.ContainsFunc(t[1:], func(row []any) bool { return row[1] != "" }) {
+		for i := range t {
+			t[i] = slices.Delete(t[i], 1, 2)
+		}
+	}
+	return t.print(out)
 }
 
 // printable keeps stored text from breaking a line or steering the terminal.

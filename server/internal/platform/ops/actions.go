@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/patrolsync/patrolsync/internal/oncall"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
@@ -60,14 +61,15 @@ type counted struct {
 	Next  string `json:"next,omitempty" doc:"The action stopped after 45 s. To go on, send it again with this as its cursor."`
 }
 
-// Selection is an [outbox.Selection], and where to begin in it. huma needs it exported to embed it.
+// Selection is an [outbox.Selection], and the cursor of a long action. huma needs it exported to embed it.
 type Selection struct {
-	IDs    []string `json:"ids,omitempty" doc:"The messages themselves. It goes with no other field."`
-	Key    string   `json:"key,omitempty" doc:"Only this partition key."`
-	Type   string   `json:"type,omitempty" doc:"Only this event type."`
-	Reason string   `json:"reason,omitempty" doc:"Only those held or dead for this reason."`
-	All    bool     `json:"all,omitempty" doc:"Every message, unless another field narrows it."`
-	Cursor string   `json:"cursor,omitempty" doc:"The next of the reply before, to go on with a long action."`
+	IDs    []string  `json:"ids,omitempty" doc:"The messages themselves. It goes with no other field."`
+	Key    string    `json:"key,omitempty" doc:"Only this partition key."`
+	Type   string    `json:"type,omitempty" doc:"Only this event type."`
+	Reason string    `json:"reason,omitempty" doc:"Only those held or dead for this reason."`
+	Since  time.Time `json:"since,omitzero" required:"false" doc:"Only those stored at this time or later."`
+	All    bool      `json:"all,omitempty" doc:"Every message, unless another field narrows it."`
+	Cursor string    `json:"cursor,omitempty" doc:"The next of the reply before, to go on with a long action."`
 }
 
 type redriveRequest struct {
@@ -84,33 +86,26 @@ func (o outboxRoutes) apply(ctx context.Context, in InTopic, action outbox.Actio
 	if i := slices.IndexFunc(s.IDs, func(id string) bool { return id == "" || !text.Storable(id) }); i >= 0 {
 		return nil, httpapi.Invalid("ids[%d] is not a message's id", i)
 	}
-	if len(s.IDs) > 0 && s.Cursor != "" {
-		return nil, httpapi.Invalid("cursor does not go with ids")
+	selection := outbox.Selection{IDs: s.IDs, Key: s.Key, Type: s.Type, Reason: s.Reason, Since: s.Since, All: s.All}
+	// The store remembers how far an action has come, for an hour or until the next long one. The cursor is when
+	// the action began, so that even after that it leaves alone what it has done and what has come since.
+	began := time.Now()
+	if s.Cursor != "" {
+		var err error
+		if selection.Until, err = time.Parse(time.RFC3339Nano, s.Cursor); err != nil {
+			return nil, httpapi.Invalid("cursor did not come from an earlier reply")
+		}
+		began = selection.Until
 	}
 	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
-	store := &slicedStore{Admin: o.Store, cursor: s.Cursor, end: time.Now().Add(actionSlice)}
-	count, err := outbox.Apply(ctx, store, o.topic(in), action, outbox.Selection{IDs: s.IDs, Key: s.Key, Type: s.Type, Reason: s.Reason, All: s.All}, nil)
-	return o.changed(ctx, in, string(action), counted{Count: count, Next: store.cursor}, err)
-}
-
-// slicedStore is a store whose one listing begins at a cursor and ends when the time is up.
-// An action that began again from the oldest message would meet those that it had already
-// replayed or redriven, once they were acked or dead again, and might never reach the rest.
-type slicedStore struct {
-	outbox.Admin
-	// cursor is where the listing goes on. It is empty at its start and at its end.
-	cursor string
-	end    time.Time
-}
-
-func (s *slicedStore) List(ctx context.Context, topic string, query outbox.Query) (outbox.Page, error) {
-	query.Cursor = s.cursor
-	page, err := s.Admin.List(ctx, topic, query)
-	if s.cursor = page.Next; !time.Now().Before(s.end) {
-		page.Next = ""
+	end := time.Now().Add(actionSlice)
+	count, more, err := oncall.ApplyWhile(ctx, o.Store.Subscription(o.subscription(in)), o.topic(in), action, selection, func() bool { return time.Now().Before(end) })
+	result := counted{Count: count}
+	if more {
+		result.Next = began.UTC().Format(time.RFC3339Nano)
 	}
-	return page, err
+	return o.changed(ctx, in, string(action), result, err)
 }
 
 type unclaimRequest struct {
@@ -118,14 +113,15 @@ type unclaimRequest struct {
 }
 
 func (o outboxRoutes) unclaimStuck(ctx context.Context, in *change[unclaimRequest]) (*httpapi.Body[counted], error) {
-	count, err := o.Store.UnclaimStuck(ctx, o.topic(in.InTopic), time.Duration(in.Body.OlderThanSeconds)*time.Second)
+	count, err := o.Store.Subscription(o.subscription(in.InTopic)).UnclaimStuck(ctx, o.topic(in.InTopic), time.Duration(in.Body.OlderThanSeconds)*time.Second)
 	return o.changed(ctx, in.InTopic, "unclaim_stuck", counted{Count: count}, err)
 }
 
 // changed answers an action, and logs it even if it failed part of the way.
 func (o outboxRoutes) changed(ctx context.Context, in InTopic, event string, result counted, err error) (*httpapi.Body[counted], error) {
 	if err == nil || result.Count > 0 {
-		o.Logger.InfoContext(ctx, "an operator changed messages", "component", "ops", "event", event, "topic", o.topic(in), "count", result.Count)
+		o.Logger.InfoContext(ctx, "an operator changed messages", "component", "ops", "event", event,
+			"topic", o.topic(in), "subscription", o.subscription(in), "count", result.Count)
 		o.Wake()
 	}
 	return httpapi.Reply(result), explain(err)

@@ -32,9 +32,9 @@ func (cfg Config) metrics() http.Handler {
 		ErrorHandling: promhttp.ContinueOnError,
 		ErrorLog:      slog.NewLogLogger(cfg.Logger.With("component", "ops", "event", "metrics_failed").Handler(), slog.LevelWarn),
 	}
-	all := promhttp.HandlerFor(cfg.Gatherer, options)
+	all := promhttp.HandlerFor(prometheus.GathererFunc(cfg.gather), options)
 	anonymous := promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		families, err := cfg.Gatherer.Gather()
+		families, err := cfg.gather()
 		return slices.DeleteFunc(families, hasID), err
 	}), options)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -47,6 +47,18 @@ func (cfg Config) metrics() http.Handler {
 			refusal.Write(w)
 		}
 	})
+}
+
+// gather leaves out the default subscription's empty label. Prometheus would too, but a script that reads the page would not.
+func (cfg Config) gather() ([]*dto.MetricFamily, error) {
+	families, err := cfg.Gatherer.Gather()
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			// The collector keeps the slice, and shares it between scrapes.
+			m.Label = slices.DeleteFunc(slices.Clone(m.GetLabel()), func(label *dto.LabelPair) bool { return label.GetName() == "subscription" && label.GetValue() == "" })
+		}
+	}
+	return families, err
 }
 
 // hasID reports whether a family has a label such as user_id.

@@ -15,14 +15,14 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 )
 
-// Config configures New. Every field is required.
+// Config configures New. Every field but Subscription is required.
 type Config struct {
 	Settings cli.Ops
 	// Addr is the address that was bound for Settings.OpsAddr.
 	Addr  net.Addr
 	Store outbox.Admin
-	// Topic is the one that this program delivers, and the default of the routes.
-	Topic string
+	// Topic and Subscription are what this program delivers, and the default of the routes.
+	Topic, Subscription string
 	// Wake makes this process's worker look for messages now.
 	Wake     func()
 	Checks   []Check

@@ -3,15 +3,14 @@ package ops_test
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -32,7 +31,7 @@ import (
 func newAPI(t *testing.T, edit func(*ops.Config)) func(request, body string, header ...string) (int, string) {
 	store, registry := memstore.New(memstore.Config{}), ops.NewRegistry()
 	worker, err := outbox.NewWorker(store, outbox.Config{
-		Topic: "t", Observer: ops.OutboxMetrics(registry, store, "t"),
+		Topic: "t", Observer: ops.OutboxMetrics(registry, store, "t", ""),
 		Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error { return outbox.Permanent(errors.New("refused")) }),
 	})
 	require.NoError(t, err)
@@ -204,6 +203,8 @@ type listing struct {
 	entries []outbox.Entry
 }
 
+func (l listing) Subscription(string) outbox.Admin { return l }
+
 func (l listing) List(context.Context, string, outbox.Query) (outbox.Page, error) {
 	return outbox.Page{Entries: l.entries}, nil
 }
@@ -212,7 +213,7 @@ func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
 	deep := strings.Repeat("[", 10_001) + strings.Repeat("]", 10_001)
 	call := newAPI(t, func(cfg *ops.Config) {
 		cfg.Settings.AdminEnabled = true
-		cfg.Store = listing{entries: []outbox.Entry{
+		cfg.Store = listing{Admin: cfg.Store, entries: []outbox.Entry{
 			{Message: outbox.Message{Payload: []byte(deep)}},
 			{Message: outbox.Message{Payload: []byte("[\"caf\xe9\"]")}},
 			{Message: outbox.Message{Payload: []byte("1"), OccurredAt: time.Date(-1, 12, 31, 23, 0, 0, 0, time.UTC)}},
@@ -225,42 +226,83 @@ func TestWhatOnlyPlainSQLCanStoreSpoilsNoPage(t *testing.T) {
 	}
 }
 
-// slowStore has 100 pages of acked messages. It takes a second over each, and its worker acks a replayed one again at once.
+// slowStore takes 25 s over each chunk of an action, in which afterChunk runs.
 type slowStore struct {
 	outbox.Admin
-	replays map[string]int
+	afterChunk func()
 }
 
-func (slowStore) List(ctx context.Context, _ string, q outbox.Query) (page outbox.Page, _ error) {
-	time.Sleep(time.Second)
-	n, _ := strconv.Atoi(q.Cursor)
-	if page.Entries = []outbox.Entry{{Message: outbox.Message{ID: strconv.Itoa(n)}}}; n < 99 {
-		page.Next = strconv.Itoa(n + 1)
-	}
-	return page, ctx.Err()
-}
+func (s slowStore) Subscription(string) outbox.Admin { return s }
 
-func (s slowStore) Edit(_ context.Context, _ string, _ outbox.Action, ids ...string) (int, error) {
-	for _, id := range ids {
-		s.replays[id]++
-	}
-	return len(ids), nil
+func (s slowStore) Apply(ctx context.Context, topic string, action outbox.Action, selection outbox.Selection, progress func(int)) (int, error) {
+	return s.Admin.Apply(ctx, topic, action, selection, func(n int) {
+		time.Sleep(25 * time.Second)
+		s.afterChunk()
+		progress(n)
+	})
 }
 
 func TestALongActionRepliesBeforeTheListenersTimeoutAndGoesOnWhereItStopped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := slowStore{replays: map[string]int{}}
-		call := newAPI(t, func(cfg *ops.Config) { cfg.Store, cfg.Settings.AdminEnabled = store, true })
-		for _, step := range [][2]string{
-			{`{"all":true}`, `{"count":45,"next":"45"}`},
-			{`{"all":true,"cursor":"45"}`, `{"count":45,"next":"90"}`},
-			{`{"all":true,"cursor":"90"}`, `{"count":10}`},
-		} {
-			_, body := call("POST /api/v1/sync/replay", step[0])
-			assert.JSONEq(t, step[1], body)
-		}
-		assert.Equal(t, slices.Repeat([]int{1}, 100), slices.Collect(maps.Values(store.replays)))
-	})
+	for _, repeat := range []struct {
+		withCursor bool
+		after      time.Duration
+	}{{true, 0}, {false, 0}, {true, 2 * time.Hour}} {
+		synctest.Test(t, func(t *testing.T) {
+			store, delivered := memstore.New(memstore.Config{}), 0
+			require.NoError(t, store.Enqueue(t.Context(), slices.Repeat([]outbox.Message{{Topic: "t", Payload: []byte("1")}}, 2500)...))
+			deliver := func() {
+				outboxtest.Drain(t, store, outbox.Config{Topic: "t", Handler: outbox.HandlerFunc(func(_ context.Context, batch []outbox.Delivery) error {
+					delivered += len(batch)
+					return nil
+				}), Concurrency: 1})
+			}
+			deliver()
+			call := newAPI(t, func(cfg *ops.Config) { cfg.Store, cfg.Settings.AdminEnabled = slowStore{store, deliver}, true })
+			var first struct {
+				Count int
+				Next  string
+			}
+			_, body := call("POST /api/v1/sync/replay", `{"all":true}`)
+			require.NoError(t, json.Unmarshal([]byte(body), &first))
+			require.Equal(t, 2000, first.Count)
+			require.NotEmpty(t, first.Next)
+			if time.Sleep(repeat.after); !repeat.withCursor {
+				first.Next = ""
+			}
+			_, body = call("POST /api/v1/sync/replay", `{"all":true,"cursor":"`+first.Next+`"}`)
+			assert.JSONEq(t, `{"count":500}`, body, repeat)
+			assert.Equal(t, 2*2500, delivered, repeat)
+		})
+	}
+}
+
+func TestRoutesOfSubscriptions(t *testing.T) {
+	store := memstore.New(memstore.Config{})
+	require.NoError(t, store.Enqueue(t.Context(), outbox.Message{ID: "a", Topic: "t", Payload: []byte("1")}))
+	require.NoError(t, store.Subscribe(t.Context(), outbox.Subscription{Topic: "t", Name: "old"}))
+	outboxtest.Drain(t, store, outbox.Config{Topic: "t", Subscription: "own", Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error { return nil })})
+	call := newAPI(t, func(cfg *ops.Config) { cfg.Store, cfg.Subscription, cfg.Settings.AdminEnabled = store, "own", true })
+	for _, step := range [][3]string{
+		{"GET state", "", `^200 {"pending_count":0`},
+		{"GET state?subscription=old", "", `^200 {"pending_count":1`},
+		{"GET state?subscription=-", "", `^400 .*no such subscription`},
+		{"GET outbox?subscription=odl", "", `^400 .*no such subscription`},
+		{"GET state?subscription=%00", "", `^400 `},
+		{"GET message?id=a&subscription=old", "", `^200 .*"status":"pending"`},
+		{"GET outbox?since=2999-01-01T00:00:00Z", "", `^200 {"entries":\[\]`},
+		{"GET topics", "", `^200 {"topics":\[{"topic":"t","state":{"pending_count":0,.*"name":"old",.*"last_claim_at":null,.*"pending_count":1,.*"name":"own"`},
+		{"POST replay", `{"since":"2999-01-01T00:00:00Z"}`, `^200 {"count":0}`},
+		{"POST replay?subscription=old", `{"since":"2001-01-01T00:00:00Z"}`, `^200 {"count":0}`},
+		{"POST replay", `{"since":"2001-01-01T00:00:00Z"}`, `^200 {"count":1}`},
+		{"POST unsubscribe", "", `^400 .*subscription`},
+		{"POST unsubscribe?subscription=own", "", `^400 .*force`},
+		{"POST unsubscribe?subscription=old", "", `^200 {"dropped":{"pending_count":1`},
+		{"POST unsubscribe?subscription=old", "", `^400 .*no such subscription`},
+		{"GET subscriptions", "", `^200 .*"subscriptions":\[{"name":"own"`},
+	} {
+		status, body := call(strings.Replace(step[0], " ", " /api/v1/sync/", 1), step[1])
+		assert.Regexp(t, step[2], fmt.Sprint(status, " ", body), step[0])
+	}
 }
 
 func TestABadCursorChangesNothing(t *testing.T) {

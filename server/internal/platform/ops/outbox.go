@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/patrolsync/patrolsync/internal/oncall"
 	"github.com/patrolsync/patrolsync/internal/text"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
@@ -25,12 +26,14 @@ func (o outboxRoutes) register(api *API) {
 		op.Responses = httpapi.Errors{404: "`not_found`: the topic has no such message."}.Responses(api.Operator)
 	})
 	huma.Get(api.Admin, "/sync/dlq", o.listDead, Named("listDeadMessages", "List dead messages, oldest first"))
+	o.registerSubscriptions(api)
 	o.registerActions(api)
 }
 
 // InTopic is the parameter of every route about messages. huma needs it exported to embed it.
 type InTopic struct {
-	Topic string `query:"topic" doc:"The default is the topic that this program delivers."`
+	Topic        string `query:"topic" doc:"The default is the topic that this program delivers."`
+	Subscription string `query:"subscription" doc:"A subscription's name, or - for the topic's default one. Left out, it is this program's own on its own topic, and the default one on any other."`
 }
 
 // Resolve implements huma.Resolver.
@@ -42,6 +45,23 @@ func (in InTopic) Resolve(huma.Context) []error {
 }
 
 func (o outboxRoutes) topic(in InTopic) string { return cmp.Or(in.Topic, o.Topic) }
+
+func (o outboxRoutes) subscription(in InTopic) string {
+	if in.Subscription == "" && o.topic(in) == o.Topic {
+		return o.Subscription
+	}
+	return oncall.Name(in.Subscription)
+}
+
+// reader returns the subscription to look at. It refuses a default one that the topic does
+// not have, to which the store would show every message as pending.
+func (o outboxRoutes) reader(ctx context.Context, in InTopic) (outbox.Admin, error) {
+	all, err := oncall.Subscriptions(ctx, o.Store, o.topic(in))
+	if err == nil && o.subscription(in) == "" && all[0].Name != "" {
+		err = outbox.ErrNoSubscription
+	}
+	return o.Store.Subscription(o.subscription(in)), explain(err)
+}
 
 type syncState struct {
 	Pending          int        `json:"pending_count"`
@@ -61,8 +81,12 @@ func toState(s outbox.Stats) syncState {
 }
 
 func (o outboxRoutes) state(ctx context.Context, in *InTopic) (*httpapi.Body[syncState], error) {
-	s, err := o.Store.Stats(ctx, o.topic(*in))
-	return httpapi.Reply(toState(s)), err
+	store, err := o.reader(ctx, *in)
+	if err != nil {
+		return nil, err
+	}
+	s, err := store.Stats(ctx, o.topic(*in))
+	return httpapi.Reply(toState(s)), explain(err)
 }
 
 type topicList struct {
@@ -70,19 +94,20 @@ type topicList struct {
 }
 
 type topicState struct {
-	Topic string    `json:"topic"`
-	State syncState `json:"state"`
+	Topic         string              `json:"topic"`
+	State         syncState           `json:"state" doc:"That of the default subscription, and all zero if the topic has only named ones."`
+	Subscriptions []subscriptionState `json:"subscriptions"`
 }
 
 func (o outboxRoutes) topics(ctx context.Context, _ *struct{}) (*httpapi.Body[topicList], error) {
 	names, err := outbox.Topics(ctx, o.Store)
 	list := topicList{Topics: []topicState{}}
 	for _, name := range names {
-		s, err := o.Store.Stats(ctx, name)
+		s, err := o.topicState(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		list.Topics = append(list.Topics, topicState{name, toState(s)})
+		list.Topics = append(list.Topics, s)
 	}
 	return httpapi.Reply(list), explain(err)
 }
@@ -156,10 +181,11 @@ type entryPage struct {
 // Listing is the query of a list of messages. huma needs it exported to embed it.
 type Listing struct {
 	InTopic
-	Type   string `query:"type" doc:"Only this event type."`
-	Key    string `query:"key" doc:"Only this partition key."`
-	Limit  int    `query:"limit" minimum:"1" maximum:"1000" doc:"The size of the page. The default is 100."`
-	Cursor string `query:"cursor" doc:"The next of the page before."`
+	Type   string    `query:"type" doc:"Only this event type."`
+	Key    string    `query:"key" doc:"Only this partition key."`
+	Since  time.Time `query:"since" doc:"Only those stored at this time or later."`
+	Limit  int       `query:"limit" minimum:"1" maximum:"1000" doc:"The size of the page. The default is 100."`
+	Cursor string    `query:"cursor" doc:"The next of the page before."`
 }
 
 func (o outboxRoutes) list(ctx context.Context, in *struct {
@@ -175,8 +201,12 @@ func (o outboxRoutes) listDead(ctx context.Context, in *Listing) (*httpapi.Body[
 }
 
 func (o outboxRoutes) page(ctx context.Context, status outbox.Status, in Listing) (*httpapi.Body[entryPage], error) {
-	page, err := o.Store.List(ctx, o.topic(in.InTopic), outbox.Query{
-		Status: status, Type: in.Type, Key: in.Key, Limit: in.Limit, Cursor: in.Cursor, OmitPayload: !o.Settings.AdminEnabled,
+	store, err := o.reader(ctx, in.InTopic)
+	if err != nil {
+		return nil, err
+	}
+	page, err := store.List(ctx, o.topic(in.InTopic), outbox.Query{
+		Status: status, Type: in.Type, Key: in.Key, Since: in.Since, Limit: in.Limit, Cursor: in.Cursor, OmitPayload: !o.Settings.AdminEnabled,
 	})
 	return httpapi.Reply(entryPage{Entries: httpapi.List(page.Entries, o.toEntry), Next: httpapi.OrNull(page.Next)}), explain(err)
 }
@@ -189,18 +219,25 @@ func (o outboxRoutes) message(ctx context.Context, in *struct {
 	if !text.Storable(in.ID) {
 		return nil, httpapi.Invalid("id is not a message's id")
 	}
-	found, err := o.Store.Lookup(ctx, o.topic(in.InTopic), in.ID)
+	store, err := o.reader(ctx, in.InTopic)
+	if err != nil {
+		return nil, err
+	}
+	found, err := store.Lookup(ctx, o.topic(in.InTopic), in.ID)
 	e, ok := found[in.ID]
 	if err == nil && !ok {
 		return nil, httpapi.NotFound("message in the topic")
 	}
-	return httpapi.Reply(o.toEntry(e)), err
+	return httpapi.Reply(o.toEntry(e)), explain(err)
 }
 
 // explain turns the errors that are the caller's to mend into replies.
 func explain(err error) error {
 	if errors.Is(err, outbox.ErrInvalidQuery) {
 		return httpapi.Invalid("%s", text.Clean(err.Error(), 200))
+	}
+	if errors.Is(err, outbox.ErrNoSubscription) {
+		return httpapi.Invalid("the topic has no such subscription: give one that /api/v1/sync/subscriptions lists")
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -14,10 +15,10 @@ import (
 )
 
 // OutboxMetrics registers a topic's series, and returns the observer for its
-// worker. They are those of package outboxprom, and the same figures under the
-// names with no topic label that the shipped alerts and dashboard use.
-func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic string) outbox.Observer {
-	shared := &sharedStats{Admin: store}
+// worker. They are those of package outboxprom, and the figures of the worker's own
+// subscription under the names with no label that the shipped dashboard uses.
+func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic, subscription string) outbox.Observer {
+	shared := &sharedStats{Admin: store, subscription: subscription}
 	current := outboxprom.New(shared, topic)
 	registry.MustRegister(&inTurn{collectors: []prometheus.Collector{current, Gauges(shared.last, []Gauge[outbox.Stats]{
 		{"outbox_pending_total", "Messages waiting for delivery.", func(s outbox.Stats) float64 { return float64(s.Pending) }},
@@ -48,7 +49,7 @@ func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic str
 	andAdd := func(count func(int), counter prometheus.Counter) func(int) {
 		return func(n int) { count(n); counter.Add(float64(n)) }
 	}
-	o := current.Observer(topic)
+	o := current.SubscriptionObserver(topic, subscription)
 	// sync_send_failure_total includes deferrals, and alerts on a broker's outage rely on that.
 	o.Succeeded, o.Failed, o.Deferred = andAdd(o.Succeeded, succeeded), andAdd(o.Failed, failed), andAdd(o.Deferred, failed)
 	observeLatency := o.BatchLatency
@@ -56,19 +57,36 @@ func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic str
 	return o
 }
 
-// sharedStats keeps its last answer, so that a scrape counts the backlog once for both sets of names.
+// sharedStats keeps one subscription's last answer, so that a scrape counts the backlog once for both sets of names.
 type sharedStats struct {
 	outbox.Admin
-	stats outbox.Stats
-	err   error
+	subscription string
+	stats        *outbox.Stats
+}
+
+func (s *sharedStats) Subscription(name string) outbox.Admin {
+	if name == s.subscription {
+		return s
+	}
+	return s.Admin.Subscription(name)
 }
 
 func (s *sharedStats) Stats(ctx context.Context, topic string) (outbox.Stats, error) {
-	s.stats, s.err = s.Admin.Stats(ctx, topic)
-	return s.stats, s.err
+	stats, err := s.Admin.Subscription(s.subscription).Stats(ctx, topic)
+	if err == nil {
+		s.stats = &stats
+	}
+	return stats, err
 }
 
-func (s *sharedStats) last(context.Context) (outbox.Stats, error) { return s.stats, s.err }
+// last gives each answer once, so that a scrape which got none shows none.
+func (s *sharedStats) last(context.Context) (stats outbox.Stats, err error) {
+	if s.stats == nil {
+		return stats, errors.New("the subscription's backlog could not be read")
+	}
+	stats, s.stats = *s.stats, nil
+	return stats, nil
+}
 
 // inTurn runs its collectors one after another, for one scrape at a time.
 type inTurn struct {
