@@ -251,7 +251,8 @@ func TestAUserWhoMayPublishToOneSubject(t *testing.T) {
 }
 
 func TestOneSubscriptionsMessageIsNoRepeatOfAnothers(t *testing.T) {
-	url := testenv.NATSURL(t)
+	t.Parallel()
+	url := testenv.OwnNATS(t).URL
 	a, store := newAdmin(t, url), memstore.New(memstore.Config{})
 	publisher, err := publish.New(connect(t, url), publish.Config{Destination: "orders"})
 	require.NoError(t, err)

@@ -73,7 +73,8 @@ func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 				}
 			}
 			for _, label := range grouped {
-				if label != "" && label != "job" && label != "instance" {
+				// The server has only a default subscription, which has no label.
+				if !slices.Contains([]string{"", "job", "instance", "subscription"}, label) {
 					assert.Regexp(t, `[{,]`+label+`="`, series, query)
 				}
 			}
