@@ -259,6 +259,13 @@ func (s *Store) Lookup(ctx context.Context, topic string, ids ...string) (map[st
 func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, err error) {
 	err = s.inspect(ctx, topic, func(ctx context.Context, r *reader) error {
 		claimed := r.claimed()
+		if claimed != nil { // Some may have been deleted by hand.
+			found, err := r.tx.Find(ctx, &r.Cursor, Filter{Seqs: claimed})
+			if err != nil {
+				return err
+			}
+			claimed = seqsOf(found)
+		}
 		counts, oldest, err := r.tx.Count(ctx, &r.Cursor, claimed)
 		stats = outbox.Stats{
 			Pending: counts[outbox.StatusPending], Claimed: len(claimed), Held: counts[outbox.StatusHeld], Dead: counts[outbox.StatusDead],

@@ -249,6 +249,10 @@ func (p *picker) read(ctx context.Context, skimming bool) error {
 	if len(page.Urgent) > 0 {
 		p.Scout = page.Urgent[len(page.Urgent)-1].Seq
 	}
+	if len(p.Types) > 0 && p.unread && !p.behind && len(page.Urgent) < chunk {
+		// Every claim of the backlog would otherwise step over the urgent messages of other types again.
+		p.Scout, p.Ahead = max(p.Scout, p.head), max(p.Ahead, p.head)
+	}
 	_, err = p.holdRecords(ctx, append(page.Late, page.Urgent...), true)
 	return err
 }
