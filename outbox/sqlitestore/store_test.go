@@ -2,8 +2,10 @@ package sqlitestore_test
 
 import (
 	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -58,14 +60,21 @@ func (d database) migrated() database {
 
 func open(tb testing.TB) database { return empty(tb).migrated() }
 
-// openFirst opens a database that is at version 1.
-func openFirst(tb testing.TB) database {
+// openAt opens a database that is at an older version, or is empty for 0.
+func openAt(tb testing.TB, version int) database {
 	tb.Helper()
 	d := empty(tb)
-	script, err := os.ReadFile("migrations/0001_outbox.sqlite.sql")
+	steps, err := filepath.Glob("migrations/*.sql")
 	require.NoError(tb, err)
-	d.exec(string(script) + `CREATE TABLE patrolsync_schema (component text PRIMARY KEY, version integer NOT NULL);
-		INSERT INTO patrolsync_schema VALUES ('outbox', 1)`)
+	for _, step := range steps[:version] {
+		script, err := os.ReadFile(step)
+		require.NoError(tb, err)
+		d.exec(string(script))
+	}
+	if version > 0 {
+		d.exec("CREATE TABLE patrolsync_schema (component text PRIMARY KEY, version integer NOT NULL)")
+		d.exec("INSERT INTO patrolsync_schema VALUES ('outbox', ?)", version)
+	}
 	return d
 }
 
@@ -90,6 +99,26 @@ func (d database) claim(req outbox.ClaimRequest) outbox.Lease {
 	claim, err := d.store.Claim(d.t.Context(), req)
 	require.NoError(d.t, err)
 	return claim.Lease
+}
+
+func (d database) finish(lease outbox.Lease, status outbox.Status) {
+	d.t.Helper()
+	require.NotEmpty(d.t, lease.Entries)
+	require.NoError(d.t, d.store.Finish(d.t.Context(), lease, slices.Repeat([]outbox.Outcome{{Status: status}}, len(lease.Entries))))
+}
+
+// text returns the one value of a query.
+func (d database) text(query string) (value string) {
+	d.t.Helper()
+	require.NoError(d.t, d.QueryRowContext(d.t.Context(), query).Scan(&value))
+	return value
+}
+
+// repeat inserts n rows. The values may use the row's number, i.
+func (d database) repeat(n int, columns, values string) {
+	d.t.Helper()
+	d.exec(fmt.Sprintf(`WITH RECURSIVE numbers (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM numbers WHERE i < %d)
+		INSERT INTO outbox_messages (topic, payload, %s) SELECT 't', '"%0100d"', %s FROM numbers`, n, columns, 0, values))
 }
 
 func ids(entries []outbox.Entry) (ids []string) {

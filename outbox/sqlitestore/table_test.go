@@ -2,6 +2,7 @@ package sqlitestore_test
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -67,9 +68,37 @@ func TestEnqueueTxCommitsWithTheCallerAndPassesTheMiddleware(t *testing.T) {
 
 func TestDeletingADeadHeadByHandFreesItsKey(t *testing.T) {
 	d, req := open(t), request()
-	d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, status) VALUES ('a', 't', '1', 'k', 'dlq'), ('b', 't', '1', 'k', 'pending')`)
-	req.Ordered = true
+	d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key) VALUES ('a', 't', '1', 'k'), ('b', 't', '1', 'k')`)
+	req.Ordered, req.Limit = true, 1
+	d.finish(d.claim(req), outbox.StatusDead)
 	require.Empty(t, d.claim(req).Entries)
-	d.exec("DELETE FROM outbox_messages WHERE status = 'dlq'")
+	d.exec("DELETE FROM outbox_messages WHERE id IN (SELECT id FROM outbox_deliveries WHERE status = 'dlq')")
 	require.Equal(t, []string{"b"}, ids(d.claim(req).Entries))
+}
+
+func TestKeysThatAreNotUTF8KeepTheirOrder(t *testing.T) {
+	d, req := open(t), request()
+	d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key)
+		VALUES ('a1', 't', '1', CAST(x'ff' AS TEXT)), ('a2', 't', '1', CAST(x'ff' AS TEXT)), ('b1', 't', '1', CAST(x'fe' AS TEXT))`)
+	req.Ordered, req.Limit = true, 1
+	first := d.claim(req)
+	require.Equal(t, []string{"b1"}, ids(d.claim(req).Entries), "the key is leased, and the other is not the same")
+	d.finish(first, outbox.StatusDead)
+	require.Empty(t, d.claim(req).Entries)
+	_, err := d.store.Discard(t.Context(), "t", "a1")
+	require.NoError(t, err)
+	require.Equal(t, []string{"a2"}, ids(d.claim(req).Entries))
+}
+
+func TestASequenceBehindTheSubscriptionsIsRefusedWithItsMend(t *testing.T) {
+	ctx, d := t.Context(), open(t)
+	require.NoError(t, d.store.Enqueue(ctx, message("a"), message("b")))
+	d.finish(d.claim(request()), outbox.StatusAcked)
+	d.exec("DELETE FROM outbox_messages WHERE id = 'b'; DELETE FROM sqlite_sequence")
+
+	err := d.store.Enqueue(ctx, message("c"))
+	require.ErrorContains(t, err, "sequence is behind")
+	d.exec(regexp.MustCompile(`Run: (.* FROM outbox_subscriptions)`).FindStringSubmatch(err.Error())[1])
+	require.NoError(t, d.store.Enqueue(ctx, message("c")))
+	require.Equal(t, []string{"c"}, ids(d.claim(request()).Entries))
 }

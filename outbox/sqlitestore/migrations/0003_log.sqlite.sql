@@ -111,10 +111,11 @@ FROM outbox_subscriptions s CROSS JOIN (
     SELECT *, status = 'pending' AND gate IN ('timed', 'linger') AND due_at IS NOT NULL AS timed FROM outbox_messages) m
 WHERE m.topic = s.topic AND m.seq <= s.seq;
 
+-- The keys are in hex, since JSON would change one that is not UTF-8.
 INSERT INTO outbox_leases
 SELECT s.id, min(m.seq), l.token, coalesce(max(claimed_by), ''), 0, max(changed_at), l.expires_at, 0, json_group_array(m.seq),
-    json_object('keys', json_group_array(DISTINCT partition_key) FILTER (WHERE partition_key <> ''), 'rows', count(*), 'ttl', 30000000,
-        'max_attempts', l.max_attempts, 'alone', json(iif(l.alone, 'true', 'false')))
+    json_object('keys', json('[' || group_concat(DISTINCT '"\u0000' || hex(partition_key) || '"') FILTER (WHERE partition_key <> '') || ']'),
+        'rows', count(*), 'ttl', 30000000, 'max_attempts', l.max_attempts, 'alone', json(iif(l.alone, 'true', 'false')))
 FROM outbox_old_leases l CROSS JOIN json_each(l.seqs) j CROSS JOIN outbox_messages m CROSS JOIN outbox_subscriptions s
 WHERE m.seq = j.value AND m.lease_token = l.token AND m.status = 'claimed' AND s.topic = l.topic
 GROUP BY l.token;
