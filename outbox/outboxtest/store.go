@@ -21,8 +21,8 @@ type Store interface {
 }
 
 // NewStore returns an empty store, and a function that makes time pass for it:
-// by moving its clock on, or every time that it has stored back. The real time
-// that a test takes may pass too.
+// by moving its clock on, or back if the time is negative. The real time that a
+// test takes may pass too.
 type NewStore func(t *testing.T) (store Store, advance func(time.Duration))
 
 // TestStore checks that a store keeps the outbox's guarantees. It cannot see a
@@ -30,7 +30,7 @@ type NewStore func(t *testing.T) (store Store, advance func(time.Duration))
 func TestStore(t *testing.T, newStore NewStore) {
 	t.Helper()
 	cases := slices.Concat(enqueueCases(), binaryCases(), claimCases(), boundsCases(), orderCases(), pauseCases(), turnCases(),
-		leaseCases(), suspectCases(), adminCases(), editCases(), workerCases())
+		leaseCases(), suspectCases(), adminCases(), editCases(), subscriptionCases(), longActionCases(), clockCases(), workerCases())
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			f := &fixture{t: t, topic: "topic-" + rand.Text()}
@@ -139,7 +139,7 @@ func (f *fixture) settle(id string, outcome outbox.Outcome) {
 
 func (f *fixture) entry(id string) outbox.Entry {
 	f.t.Helper()
-	entries, err := f.store.Lookup(f.t.Context(), f.topic, id)
+	entries, err := f.admin().Lookup(f.t.Context(), f.topic, id)
 	require.NoError(f.t, err)
 	require.Contains(f.t, entries, id)
 	return entries[id]
@@ -172,7 +172,7 @@ func (f *fixture) now() time.Time {
 // on returns the same store under another topic.
 func (f *fixture) on(topic string) *fixture {
 	other := *f
-	other.topic, other.req.Topic = topic, topic
+	other.topic, other.req.Topic, other.req.Subscription = topic, topic, ""
 	return &other
 }
 
