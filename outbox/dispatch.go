@@ -37,7 +37,7 @@ func (d *dispatcher) run(ctx context.Context) {
 			d.idle(ctx, 0)
 			continue
 		}
-		if d.backlog() {
+		if d.backlog() && !alone {
 			d.inSlot(ctx, func() batch {
 				b, _ := d.claim(false) // An error or a wait ends the streak, and then this loop meets it too.
 				return b
