@@ -101,14 +101,14 @@ func TestSilentConnectionsCostOneClaim(t *testing.T) {
 	})
 }
 
-func TestAFrozenWorkerDoesNotKeepTheTopicsLock(t *testing.T) {
+func TestAFrozenWorkerDoesNotKeepTheSubscriptionsLock(t *testing.T) {
 	t.Parallel()
 	d := open(t, withSetting(t, testenv.PostgresURL(t), "default_transaction_isolation", "repeatable read"))
 	proxy := testenv.NewProxy(t, withSetting(t, d.url, "default_query_exec_mode", "exec"))
 	frozen, sent := connect(t, proxy.URL).restart(), make(chan struct{})
 	d.enqueue(keyed("a", "k"))
 	proxy.FreezeAfter(func(written []byte) bool {
-		last := bytes.Contains(written, []byte("outbox_claim"))
+		last := bytes.Contains(written, []byte("outbox_check"))
 		if last {
 			close(sent)
 		}
@@ -119,7 +119,8 @@ func TestAFrozenWorkerDoesNotKeepTheTopicsLock(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	require.Eventually(t, func() bool {
-		return d.count("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND classid = 'outbox_messages'::regclass") > 0
+		return d.count(`SELECT count(*) FROM pg_locks JOIN pg_locks cursors USING (pid)
+			WHERE pg_locks.locktype = 'advisory' AND cursors.relation = 'outbox_cursors'::regclass`) > 0
 	}, patience, 10*time.Millisecond)
 	claim, err := d.store.Claim(ctx, ordered())
 	require.NoError(t, err)
@@ -216,7 +217,6 @@ func TestWakingBehindPgBouncer(t *testing.T) {
 func TestARepeatedIDAtRepeatableRead(t *testing.T) {
 	t.Parallel()
 	d := open(t, testenv.PostgresURL(t))
-	d.enqueue(message("a"))
 	repeat := func(meanwhile func()) error {
 		return pgx.BeginTxFunc(t.Context(), d.pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
 			_, err := tx.Exec(t.Context(), "SELECT FROM outbox_messages")
@@ -225,8 +225,8 @@ func TestARepeatedIDAtRepeatableRead(t *testing.T) {
 			return d.store.EnqueueTx(t.Context(), tx, message("a"))
 		})
 	}
-	require.ErrorContains(t, repeat(func() { d.drain(request()) }), "40001", "the limit that EnqueueTx documents")
-	require.ErrorIs(t, repeat(func() {}), outbox.ErrDuplicate)
+	require.ErrorContains(t, repeat(func() { d.enqueue(message("a")) }), "40001", "the limit that EnqueueTx documents")
+	require.ErrorIs(t, repeat(func() { d.drain(request()) }), outbox.ErrDuplicate)
 }
 
 // newRoles makes n roles. Their database must be made after them, so that it is dropped first.

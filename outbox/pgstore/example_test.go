@@ -52,13 +52,11 @@ func Example() {
 
 // A program with a migration tool of its own gives it the steps from the version that its database has.
 func ExampleScript() {
-	script := must(pgstore.Script(1))
+	script := must(pgstore.Script(0))
 	for line := range strings.Lines(script) {
-		if strings.HasPrefix(line, "CREATE TABLE") {
+		if strings.HasPrefix(line, "CREATE VIEW") {
 			fmt.Println(strings.Fields(line)[2])
 		}
 	}
-	// Output:
-	// outbox_keys
-	// outbox_turns
+	// Output: outbox_deliveries
 }

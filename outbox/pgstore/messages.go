@@ -34,7 +34,9 @@ const (
 
 	// late gives the messages up to @top that the cursor's snapshot could not see, by xid and then by seq, after
 	// (@xid, @after). They are those of the transactions that were open, and of all later ones up to @last.
-	late = `(SELECT x, x FROM pg_snapshot_xip(@snapshot::pg_snapshot) x UNION ALL
+	// With no @last the xids are this cluster's, and one that is still open is left out, or each claim would step over its rows.
+	late = `(SELECT x, x FROM pg_snapshot_xip(@snapshot::pg_snapshot) x
+			WHERE @last::xid8 IS NOT NULL OR x NOT IN (SELECT pg_snapshot_xip(pg_current_snapshot())) UNION ALL
 			SELECT pg_snapshot_xmax(@snapshot::pg_snapshot), coalesce(@last::xid8, pg_snapshot_xmax(pg_current_snapshot()))) AS unseen (low, high),
 		LATERAL (SELECT * FROM outbox_messages m WHERE topic = @topic AND xid <= high AND seq > @floor AND seq <= @top
 			AND (xid, seq) > (greatest(low, @xid::xid8), CASE WHEN @xid::xid8 >= low THEN @after::bigint ELSE 0 END)

@@ -109,6 +109,54 @@ func (d database) enqueue(messages ...outbox.Message) {
 	require.NoError(d.t, d.store.Enqueue(d.t.Context(), messages...))
 }
 
+// insertMany inserts n messages, whose values may use their number n.
+func (d database) insertMany(n int, columns, values string) {
+	d.t.Helper()
+	d.exec(manyRows(n, columns, values))
+}
+
+func manyRows(n int, columns, values string) string {
+	return fmt.Sprintf("INSERT INTO outbox_messages (topic, payload, %s) SELECT 't', '1', %s FROM generate_series(1, %d) AS n", columns, values, n)
+}
+
+// lines returns the one column of a query.
+func (d database) lines(query string, args ...any) []string {
+	d.t.Helper()
+	rows, err := d.QueryContext(d.t.Context(), query, args...)
+	require.NoError(d.t, err)
+	defer rows.Close()
+	var all []string
+	for rows.Next() {
+		all = append(all, "")
+		require.NoError(d.t, rows.Scan(&all[len(all)-1]))
+	}
+	require.NoError(d.t, rows.Err())
+	return all
+}
+
+// begin runs a statement in a transaction that it leaves open.
+func (d database) begin(statement string) *sql.Tx {
+	d.t.Helper()
+	tx, err := d.BeginTx(context.Background(), nil)
+	require.NoError(d.t, err)
+	d.t.Cleanup(func() { _ = tx.Rollback() })
+	_, err = tx.ExecContext(d.t.Context(), statement)
+	require.NoError(d.t, err)
+	return tx
+}
+
+// insertion is the plain SQL for a message.
+func insertion(id, key string) string {
+	return fmt.Sprintf("INSERT INTO outbox_messages (id, topic, payload, partition_key) VALUES ('%s', 't', '1', '%s');", id, key)
+}
+
+// inBulk is an ordered request for large batches.
+func inBulk() outbox.ClaimRequest {
+	req := ordered()
+	req.Limit = 2000
+	return req
+}
+
 func (d database) claim(req outbox.ClaimRequest) outbox.Lease {
 	d.t.Helper()
 	claim, err := d.store.Claim(d.t.Context(), req)
@@ -126,7 +174,10 @@ func (d database) finish(lease outbox.Lease, outcome outbox.Outcome) {
 	require.NoError(d.t, d.store.Finish(d.t.Context(), lease, outcomes))
 }
 
-var ack = outbox.Outcome{Status: outbox.StatusAcked}
+var (
+	ack  = outbox.Outcome{Status: outbox.StatusAcked}
+	dead = outbox.Outcome{Status: outbox.StatusDead}
+)
 
 // drain acks whatever is due, and returns the ids.
 func (d database) drain(req outbox.ClaimRequest) (all []string) {

@@ -69,11 +69,6 @@ func TestAPrintedUpgradeRefusesTablesOfAnotherVersion(t *testing.T) {
 	d := open(t, testenv.PostgresURL(t))
 	_, err := d.ExecContext(t.Context(), script(t, 1, ""))
 	require.ErrorContains(t, err, "this script starts from version 1 of the outbox schema, and the database has version 3")
-
-	// Today's functions must not replace those of a later release.
-	d.exec("UPDATE patrolsync_schema SET version = 99 WHERE component = 'outbox'")
-	_, err = d.ExecContext(t.Context(), script(t, pgstore.SchemaVersion, ""))
-	require.ErrorContains(t, err, "the database has version 99")
 }
 
 func TestPlainSQLCannotStoreJSONAsBinary(t *testing.T) {

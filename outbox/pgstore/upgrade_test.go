@@ -37,13 +37,12 @@ func TestAnUpgradeWaitsForADumpAndKeepsEveryRow(t *testing.T) {
 		SELECT lpad(n::text, 36, '0'), 'history', to_json(repeat('x', 200)), n % 1000, (ARRAY['acked', 'pending', 'dlq'])[1 + n % 3], n % 5, n
 		FROM generate_series(1, 5000) AS n`)
 	require.NoError(t, err)
-	history := func() (sum string) {
-		require.NoError(t, d.pool.QueryRow(ctx, `SELECT sum(hashtext((id, payload, partition_key, event_type, tenant_id, headers, priority, occurred_at,
-			available_at, status, attempt_count, last_error, last_error_code, dlq_reason, claimed_by, acked_at)::text))::text
-			FROM outbox_messages WHERE topic = 'history'`).Scan(&sum))
-		return sum
+	history := func(tables string) []string {
+		return d.lines(`SELECT sum(hashtext((id, payload, partition_key, event_type, tenant_id, headers, priority, occurred_at,
+			available_at, status, attempt_count, last_error, last_error_code, dlq_reason, claimed_by)::text))::text
+			FROM ` + tables + " WHERE topic = 'history'")
 	}
-	before := history()
+	before := history("outbox_messages")
 
 	finishDump, migrated := stalledDump(t, dumpURL), make(chan error, 1)
 	go func() { migrated <- pgstore.Migrate(ctx, d.pool, pgstore.Config{}) }()
@@ -56,7 +55,7 @@ func TestAnUpgradeWaitsForADumpAndKeepsEveryRow(t *testing.T) {
 	finishDump()
 	require.NoError(t, <-migrated)
 
-	require.Equal(t, before, history())
+	require.Equal(t, before, history("outbox_messages NATURAL JOIN outbox_deliveries"))
 	require.Equal(t, []string{"meanwhile"}, d.restart().drain(request()))
 }
 

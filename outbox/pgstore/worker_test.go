@@ -92,7 +92,10 @@ func TestATransactionThatDidNotNotifyStillWakesAnotherProcess(t *testing.T) {
 func TestARedriveWakesAnotherProcess(t *testing.T) {
 	t.Parallel()
 	operator, topic := open(t, testenv.PostgresURL(t)), rand.Text()
-	operator.exec("INSERT INTO outbox_messages (id, topic, payload, status) VALUES ('a', $1, '1', 'dlq')", topic)
+	operator.exec("INSERT INTO outbox_messages (id, topic, payload) VALUES ('a', $1, '1')", topic)
+	req := request()
+	req.Topic = topic
+	operator.finish(operator.claim(req), dead)
 	woken, _ := operator.restart().watch(t, topic)
 	_, err := operator.store.RedriveAll(t.Context(), topic)
 	require.NoError(t, err)

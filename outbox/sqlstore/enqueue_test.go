@@ -156,7 +156,7 @@ func TestALateCommitIsNotHidden(t *testing.T) {
 	require.Equal(t, []string{"late"}, ids(d.claim(request()).Entries))
 }
 
-func TestAClaimSkipsLockedRowsAndKeepsNoTransaction(t *testing.T) {
+func TestAClaimWaitsForNoLockedRowAndKeepsNoTransaction(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	d := open(t, testenv.PostgresURL(t))
@@ -165,7 +165,7 @@ func TestAClaimSkipsLockedRowsAndKeepsNoTransaction(t *testing.T) {
 	require.NoError(t, err)
 	_, err = tx.ExecContext(ctx, "SELECT FROM outbox_messages WHERE id = 'locked' FOR UPDATE")
 	require.NoError(t, err)
-	require.Equal(t, []string{"free"}, ids(d.claim(request()).Entries))
+	require.Equal(t, []string{"locked", "free"}, ids(d.claim(request()).Entries))
 	_, err = tx.ExecContext(ctx, "SELECT FROM outbox_messages, outbox_leases FOR UPDATE NOWAIT")
 	require.NoError(t, err)
 	require.NoError(t, tx.Rollback())

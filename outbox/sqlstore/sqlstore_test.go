@@ -3,7 +3,6 @@ package sqlstore_test
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"net/url"
 	"strings"
 	"testing"
@@ -53,24 +52,6 @@ func (d database) exec(query string, args ...any) {
 	d.t.Helper()
 	_, err := d.ExecContext(d.t.Context(), query, args...)
 	require.NoError(d.t, err)
-}
-
-// advance moves every stored time back, which to the store is time passing.
-func (d database) advance(by time.Duration) {
-	d.t.Helper()
-	back := fmt.Sprint(by.Microseconds())
-	available := fmt.Sprintf("strftime('%%Y-%%m-%%dT%%H:%%M:%%fZ', available_at, '-%f seconds')", by.Seconds())
-	pauses := "UPDATE outbox_pauses SET ends_at = ends_at - X;"
-	if d.postgres() {
-		pauses = "UPDATE outbox_keys SET paused_until = paused_until - X;"
-		back = "outbox_micros(" + back + ")"
-		available = "available_at - " + back
-	}
-	d.exec(strings.ReplaceAll(pauses+`
-		UPDATE outbox_messages SET created_at = created_at - X, changed_at = changed_at - X, due_at = due_at - X,
-			available_at = `+available+`;
-		UPDATE outbox_leases SET expires_at = expires_at - X;
-		UPDATE outbox_topics SET last_success_at = last_success_at - X, last_error_at = last_error_at - X`, "X", back))
 }
 
 func message(id string) outbox.Message {

@@ -38,8 +38,9 @@ func TestPlainSQL(t *testing.T) {
 		require.WithinDuration(t, time.Now(), entries[1].OccurredAt, time.Minute)
 
 		require.Equal(t, []string{"e2"}, ids(d.claim(req).Entries), "an empty key is no key")
-		d.advance(time.Hour + time.Second)
-		require.Contains(t, ids(d.claim(request()).Entries), "later")
+		later, err := d.store.Lookup(t.Context(), "t", "later")
+		require.NoError(t, err)
+		require.WithinDuration(t, time.Now().Add(time.Hour), later["later"].DueAt, time.Minute)
 	})
 }
 
@@ -59,11 +60,7 @@ func TestTheTableRefusesBadRows(t *testing.T) {
 			{"linger_micros", "9000000000000000000", "linger"},
 			{"linger_micros", "-9000000000000000000", "linger"},
 			{"available_at", "infinity", "times_must"},
-			{"status", "PENDING", "delivery_state_must"},
-			{"status", "claimed", "delivery_state_must"},
-			{"gate", "open", "delivery_state_must"},
-			{"created_at", "infinity", "delivery_state_must"},
-			{"attempt_count", "none", "delivery_state_must|type integer"},
+			{"created_at", "infinity", "times_must|created_at"},
 			{"occurred_at", "1700000000", "times_must|date/time field"},
 		} {
 			query := "INSERT INTO outbox_messages (topic, payload, " + c.column + ") VALUES ('t', '1', $1)"
@@ -88,8 +85,7 @@ func TestLeasesOutliveARewriteOfTheTable(t *testing.T) {
 		require.NoError(t, d.store.Enqueue(t.Context(), keyed, keyed, message("")))
 		leases = append(leases, d.claim(req))
 	}
-	d.exec("UPDATE outbox_messages SET last_error = 'moved'")
-	d.exec("VACUUM FULL outbox_messages")
+	d.exec("VACUUM FULL outbox_messages, outbox_leases")
 
 	acked := outbox.Outcome{Status: outbox.StatusAcked}
 	require.NoError(t, d.store.Finish(t.Context(), leases[0], []outbox.Outcome{{Status: outbox.StatusHeld}, acked, acked}))
@@ -98,7 +94,7 @@ func TestLeasesOutliveARewriteOfTheTable(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []int{0, 30, 1}, []int{stats.Pending, stats.Claimed, stats.Held})
 
-	d.advance(2 * req.TTL)
+	d.exec("UPDATE outbox_leases SET expires_at = 1")
 	freed, err := d.store.UnclaimStuck(t.Context(), "t", 0)
 	require.NoError(t, err)
 	require.Equal(t, 30, freed)

@@ -209,14 +209,14 @@ DECLARE
 BEGIN
     IF current_setting('transaction_read_only') = 'on' THEN -- A worker on a server that a failover left behind must not just find nothing.
         RAISE read_only_sql_transaction USING MESSAGE = 'cannot deliver messages in a read-only transaction';
-    ELSIF v_origin.home = v_home AND v_last >= p_used THEN
+    ELSIF v_origin.home = v_home AND v_last >= greatest(p_used, v_origin.floor) THEN
         RETURN v_origin;
     END IF;
     PERFORM set_config('lock_timeout', '1s', true);
     LOCK outbox_messages IN SHARE ROW EXCLUSIVE MODE;
     v_origin := (SELECT o FROM outbox_origin o WHERE one);
     v_last := coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0);
-    v_top := greatest(v_last, (SELECT max(greatest(seq, ahead)) FROM outbox_cursors), (
+    v_top := greatest(v_last, v_origin.floor, (SELECT max(greatest(seq, ahead)) FROM outbox_cursors), (
         WITH RECURSIVE heads AS ((SELECT topic, seq FROM outbox_messages ORDER BY topic DESC, seq DESC LIMIT 1) UNION ALL
             SELECT n.* FROM heads, LATERAL (SELECT topic, seq FROM outbox_messages WHERE topic < heads.topic ORDER BY topic DESC, seq DESC LIMIT 1) n)
         SELECT max(seq) FROM heads));
@@ -263,7 +263,10 @@ BEGIN
             CONSTRAINT = v_broken, TABLE = TG_TABLE_NAME, SCHEMA = TG_TABLE_SCHEMA;
     END IF;
     NEW.size := v_size + coalesce(octet_length(NEW.headers::text), 0);
-    NEW.xid := pg_current_xact_id();
+    -- A row that brings an xid from elsewhere keeps it only in a restore of the data alone, which loads the origin last.
+    IF NEW.xid IS DISTINCT FROM pg_current_xact_id() THEN
+        EXECUTE format('SELECT coalesce((SELECT pg_current_xact_id() FROM %I.outbox_origin), $1)', TG_TABLE_SCHEMA) INTO NEW.xid USING NEW.xid;
+    END IF;
     RETURN NEW;
 END $$;
 CREATE TRIGGER outbox_admit BEFORE INSERT ON outbox_messages FOR EACH ROW
@@ -275,7 +278,10 @@ BEGIN
     IF TG_OP = 'DELETE' THEN
         INSERT INTO outbox_deletions (topic, first, seqs)
         SELECT topic, min(seq), array_agg(seq) FROM (SELECT topic, seq, row_number() OVER (PARTITION BY topic) AS n FROM deleted) d GROUP BY topic, n / 1000;
-    ELSE
+    ELSE -- RESTART IDENTITY must not give out again the numbers that cursors have passed.
+        PERFORM setval('outbox_messages_seq_seq', used) FROM (
+            SELECT greatest(max(greatest(seq, ahead)), (SELECT floor FROM outbox_origin)) FROM outbox_cursors) AS c (used)
+        WHERE used > coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0);
         INSERT INTO outbox_deletions (topic, first, seqs)
         SELECT topic, -min(seq), array_agg(DISTINCT seq) FROM outbox_waiting JOIN outbox_subscriptions ON id = subscription GROUP BY topic, seq / 1000
         ON CONFLICT DO NOTHING;

@@ -16,7 +16,7 @@ func TestTheServersTablesAreRecognisedInADumpOfTheSchemaAlone(t *testing.T) {
 		require.NoError(t, app.Migrate(ctx, db))
 		want, err := sqldb.Versions(ctx, db)
 		require.NoError(t, err)
-		_, err = db.ExecContext(ctx, "DELETE FROM patrolsync_schema WHERE component <> 'outbox'")
+		_, err = db.ExecContext(ctx, "DELETE FROM patrolsync_schema")
 		require.NoError(t, err)
 
 		require.NoError(t, app.Migrate(ctx, db))

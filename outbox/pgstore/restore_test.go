@@ -1,0 +1,244 @@
+package pgstore_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/patrolsync/patrolsync/internal/dev/services"
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/outbox"
+)
+
+// tool runs a program that comes with Postgres, and returns its output.
+func tool(t *testing.T, input, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), services.PostgresTool(name), args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), t.Output()
+	output, err := cmd.Output()
+	require.NoError(t, err)
+	return string(output)
+}
+
+func restore(t *testing.T, dump, url string) {
+	t.Helper()
+	tool(t, dump, "psql", "--quiet", "--set=ON_ERROR_STOP=1", url)
+}
+
+// spendXIDs moves the cluster's transaction ids on until they are past an id.
+func (d database) spendXIDs(past string) {
+	d.t.Helper()
+	d.exec(`DO $$ BEGIN WHILE pg_current_xact_id() <= '` + past + `' LOOP ROLLBACK; END LOOP; END $$`)
+}
+
+func named(subscription string) outbox.ClaimRequest {
+	req := inBulk()
+	req.Subscription = subscription
+	return req
+}
+
+func TestTwoRestoresIntoYoungerClusters(t *testing.T) {
+	t.Parallel()
+	const bulk = 5100
+	d := open(t, testenv.OwnPostgres(t, "fsync=off").URL)
+	d.spendXIDs("3000")
+	late := d.begin(insertion("k 1", "k") + manyRows(bulk, "id, partition_key", "'bulk ' || n, 'bulk'"))
+	d.enqueue(keyed("acked 1", "acked"))
+	require.Equal(t, []string{"acked 1"}, d.drain(ordered()))
+	require.Equal(t, []string{"acked 1"}, d.drain(named("asleep")))
+	require.NoError(t, late.Commit())
+	d.enqueue(keyed("k 2", "k"))
+
+	moved := func(age string) database {
+		to := connect(t, testenv.OwnPostgres(t, "fsync=off").URL)
+		to.spendXIDs(age)
+		restore(t, tool(t, "", "pg_dump", d.url), to.url)
+		return to.restart()
+	}
+	d = moved("2000")
+	d.enqueue(keyed("k 3", "k"))
+	d.requirePending(bulk + 3)
+	got := d.drain(inBulk())
+	require.Len(t, got, bulk+3)
+	requireInOrder(t, got)
+	late = d.begin(insertion("k 4", "k"))
+	d.enqueue(keyed("second 1", "second"))
+	require.Equal(t, []string{"second 1"}, d.drain(ordered()))
+	require.NoError(t, late.Commit())
+
+	d = moved("3")
+	d.enqueue(keyed("k 5", "k"))
+	require.Equal(t, []string{"k 4", "k 5"}, d.drain(ordered()))
+	got = d.drain(named("new"))
+	require.Len(t, got, bulk+6)
+	requireInOrder(t, got)
+	got = d.drain(named("asleep"))
+	require.Len(t, got, bulk+6)
+	requireInOrder(t, got)
+
+	// The cluster now reaches the ids that the old rows have, which must not make them late.
+	d.spendXIDs("3100")
+	late = d.begin(insertion("k 6", "k"))
+	for _, name := range []string{"", "new", "asleep"} {
+		require.Empty(t, d.drain(named(name)), name)
+	}
+	d.moveOn(ordered())
+	require.NoError(t, late.Commit())
+	require.Equal(t, []string{"k 6"}, d.drain(ordered()))
+}
+
+func TestARestoreUnderARunningStoreHidesNothing(t *testing.T) {
+	t.Parallel()
+	d, req := open(t, testenv.PostgresDatabase(t, "")), ordered()
+	d.enqueue(keyed("a1", "a"), message("retried"))
+	req.Limit, req.TTL = 1, time.Minute
+	claimed := d.claim(req)
+	d.finish(d.claim(req), outbox.Outcome{Status: outbox.StatusPending})
+	d.enqueue(keyed("a2", "a"), keyed("b1", "b"))
+	dump := tool(t, "", "pg_dump", "--clean", d.url)
+	d.finish(claimed, ack)
+	require.Len(t, d.drain(ordered()), 3)
+	d.moveOn(ordered())
+
+	restore(t, dump, d.url)
+	d.enqueue(keyed("b2", "b"))
+	require.Equal(t, []string{"retried", "b1", "b2"}, d.drain(ordered()), "the key a is in a restored lease")
+	d.advance(2 * time.Minute)
+	require.Equal(t, []string{"a1", "a2"}, d.drain(ordered()))
+}
+
+func TestADumpOfTheSchemaAloneWorks(t *testing.T) {
+	t.Parallel()
+	d, url := open(t, testenv.PostgresDatabase(t, "")), testenv.PostgresDatabase(t, "")
+	d.moveOn(ordered())
+	restore(t, tool(t, "", "pg_dump", "--schema-only", d.url), url)
+	open(t, url).exercise()
+}
+
+// The triggers exist while such data loads, as they do not in a whole restore.
+func TestTheDataMayBeRestoredAfterTheSchema(t *testing.T) {
+	t.Parallel()
+	d, url := open(t, testenv.PostgresDatabase(t, "")), testenv.PostgresDatabase(t, "")
+	late := d.begin(insertion("late", "k"))
+	d.moveOn(ordered())
+	require.NoError(t, late.Commit())
+	restore(t, tool(t, "", "pg_dump", "--schema-only", d.url), url)
+	restore(t, tool(t, "", "pg_dump", "--data-only", d.url), url)
+	require.Equal(t, []string{"late"}, open(t, url).drain(ordered()))
+}
+
+func TestAPreparedTransactionIsNotHidden(t *testing.T) {
+	t.Parallel()
+	server := testenv.OwnPostgres(t, "max_prepared_transactions=1", "fsync=off")
+	d := open(t, server.URL)
+	d.exec("BEGIN;" + insertion("late", "k") + "PREPARE TRANSACTION 'p'")
+	d.moveOn(request())
+	require.NoError(t, server.Restart(t.Context()))
+	d = connect(t, server.URL).restart()
+	d.moveOn(request())
+	d.exec("COMMIT PREPARED 'p'")
+	require.Equal(t, []string{"late"}, d.drain(request()))
+}
+
+func TestAFailoverThatLosesCommitsHidesNothing(t *testing.T) {
+	t.Parallel()
+	server := testenv.OwnPostgres(t, "fsync=off")
+	d := open(t, server.URL)
+	d.moveOn(ordered())
+	d.enqueue(keyed("a", "k"))
+	// This copy is the standby, which hears of nothing more. It will use the same numbers, xids and lease ids again.
+	server.Stop()
+	require.NoError(t, server.Shell(t.Context(), `cp -a "$(dirname "$(find . -name postgresql.conf)")" standby`))
+	require.NoError(t, server.Start(t.Context()))
+	d.pool.Reset()
+	lost := d.claim(ordered())
+	for range 3 {
+		d.moveOn(ordered())
+	}
+	server.Crash()
+	require.NoError(t, server.Shell(t.Context(), `data=$(dirname "$(find . -name postgresql.conf -not -path './standby/*')") && rm -r "$data" && mv standby "$data"`))
+	require.NoError(t, server.Start(t.Context()))
+	d.pool.Reset()
+
+	again := d.claim(ordered())
+	require.Equal(t, []string{"a"}, ids(again.Entries))
+	require.ErrorIs(t, d.store.Renew(t.Context(), lost, time.Hour), outbox.ErrLeaseLost)
+	require.ErrorIs(t, d.store.Finish(t.Context(), lost, []outbox.Outcome{ack}), outbox.ErrLeaseLost)
+	d.finish(again, ack)
+	d.enqueue(keyed("b", "k"))
+	require.Equal(t, []string{"b"}, d.drain(ordered()))
+}
+
+func TestASequenceBehindItsTableLosesAndReordersNothing(t *testing.T) {
+	t.Parallel()
+	const behind = "SELECT setval('outbox_messages_seq_seq', 1, false)"
+	for name, c := range map[string]struct {
+		change func(t *testing.T, d database) database
+		// kept says that the messages from before are still there.
+		kept bool
+	}{
+		"setval": {func(_ *testing.T, d database) database { d.exec(behind); return d }, true},
+		"copied rows": {func(t *testing.T, d database) database {
+			to := connect(t, testenv.PostgresDatabase(t, ""))
+			restore(t, strings.ReplaceAll(tool(t, "", "pg_dump", d.url), "SELECT pg_catalog.setval", "-- "), to.url)
+			return to.restart()
+		}, true},
+		"a delete and a restart": {func(_ *testing.T, d database) database {
+			d.exec("DELETE FROM outbox_messages; ALTER TABLE outbox_messages ALTER seq RESTART")
+			return d
+		}, false},
+		"a truncate": {func(_ *testing.T, d database) database { d.exec("TRUNCATE outbox_messages RESTART IDENTITY"); return d }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := open(t, testenv.PostgresDatabase(t, ""))
+			d.exec("SELECT setval('outbox_messages_seq_seq', 100)")
+			d.moveOn(ordered())
+			d.enqueue(keyed("created", "k"))
+			d = c.change(t, d)
+			d.enqueue(keyed("paid", "k"))
+			d.enqueue(keyed("sent", "k"))
+			want := []string{"created", "paid", "sent"}
+			if !c.kept {
+				want = want[1:]
+			}
+			require.Equal(t, want, d.drain(ordered()))
+			d.moveOn(ordered())
+			d.requirePending(0)
+			d.enqueue(message("last"))
+			require.Equal(t, []string{"last"}, d.drain(named("new")))
+		})
+	}
+}
+
+// More messages come before the next claim than there ever were, so by then the sequence is no longer behind.
+func TestATruncateGivesNoNumberOutAgain(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresURL(t))
+	d.enqueue(keyed("dead", "k"), keyed("behind", "k"))
+	d.finish(d.claim(ordered()), dead)
+	d.moveOn(ordered())
+	d.exec("TRUNCATE outbox_messages RESTART IDENTITY")
+	d.insertMany(10, "id, partition_key", "'k ' || n, 'k'")
+	d.requirePending(10)
+	got := d.drain(ordered())
+	require.Len(t, got, 10)
+	requireInOrder(t, got)
+}
+
+// No message of this topic is ahead of the sequence, but the floor is, and below that none counts as late.
+func TestASequenceBehindTheFloorIsMended(t *testing.T) {
+	t.Parallel()
+	old := openFirstVersion(t, testenv.PostgresURL(t))
+	old.exec("SELECT setval('outbox_messages_seq_seq', 100)")
+	d := open(t, old.url)
+	d.exec("SELECT setval('outbox_messages_seq_seq', 1)")
+	require.Empty(t, d.drain(ordered()))
+	late := d.begin(insertion("late", "k"))
+	d.moveOn(ordered())
+	require.NoError(t, late.Commit())
+	require.Equal(t, []string{"late"}, d.drain(ordered()))
+}
