@@ -34,7 +34,7 @@ type Config struct {
 	// BatchSize is the most messages in one call of the handler. The default is 100.
 	BatchSize int
 	// BatchBytes is the most bytes of payloads and headers in one call, so a worker
-	// holds about Concurrency times this in memory. The default is 8 MiB.
+	// holds at most four times Concurrency times this in memory. The default is 8 MiB.
 	BatchBytes int
 	// Concurrency is the most calls of the handler at once. The default is 4.
 	Concurrency int

@@ -20,12 +20,26 @@ type dispatcher struct {
 	// streak counts the claims in a row that found messages. Several show a backlog. Each slot then
 	// makes its own claim, and does so while it finishes its last batch, so that the store commits them together.
 	streak atomic.Int64
+	// handlers has a token for each running handler.
+	handlers chan struct{}
+	// quick says that the last handler took less time than a few claims, so that the store is what limits the rate.
+	quick atomic.Bool
+}
+
+// capacity is how many slots there are. Quick handlers get twice as many, so that each has its next batch at hand,
+// and a commit carries twice the messages.
+func (d *dispatcher) capacity() int {
+	if d.backlog() && d.quick.Load() {
+		return 2 * d.cfg.Concurrency
+	}
+	return d.cfg.Concurrency
 }
 
 func (d *dispatcher) backlog() bool { return d.streak.Load() >= 2 }
 
 // run returns when ctx ends.
 func (d *dispatcher) run(ctx context.Context) {
+	d.handlers = make(chan struct{}, d.cfg.Concurrency)
 	alone := false // No claim until every batch is finished.
 	for ctx.Err() == nil {
 		batches := int(d.batches.Load())
@@ -33,7 +47,7 @@ func (d *dispatcher) run(ctx context.Context) {
 			d.idle(ctx, left)
 			continue
 		}
-		if int(d.slots.Load()) >= d.cfg.Concurrency || batches >= 2*d.cfg.Concurrency || alone && batches > 0 {
+		if slots := d.capacity(); int(d.slots.Load()) >= slots || batches >= 2*slots || alone && batches > 0 {
 			d.idle(ctx, 0)
 			continue
 		}
@@ -75,7 +89,7 @@ func (d *dispatcher) claim(idle bool) (batch, error) {
 	return b, err
 }
 
-// inSlot delivers the batch that get returns, unless the worker has stopped or paused since the claim began.
+// inSlot delivers the batch that get returns.
 func (d *dispatcher) inSlot(ctx context.Context, get func() batch) {
 	d.slots.Add(1)
 	d.batches.Add(1)
@@ -84,17 +98,45 @@ func (d *dispatcher) inSlot(ctx context.Context, get func() batch) {
 		defer d.Wake()
 		defer d.batches.Add(-1)
 		defer freeSlot()
-		switch b := get(); {
-		case b.empty():
-		case ctx.Err() != nil || d.pauseLeft() > 0:
-			d.giveBack(d.work, b)
-		default:
-			_, _ = d.process(d.work, b, func() { // It has logged any error, and the lease will expire.
-				if d.backlog() {
-					freeSlot()
-					d.Wake()
-				}
-			})
+		b := get()
+		if b.empty() {
+			return
 		}
+		claimTook := time.Since(b.began)
+		if !d.awaitHandler(ctx) {
+			d.giveBack(d.work, b)
+			return
+		}
+		started := time.Now()
+		_, _ = d.process(d.work, b, func() { // It has logged any error, and the lease will expire.
+			<-d.handlers
+			d.quick.Store(time.Since(started) < min(4*claimTook, d.patience()/4))
+			if d.backlog() {
+				freeSlot()
+				d.Wake()
+			}
+		})
 	})
+}
+
+// patience is the longest that a batch waits for a handler. It then goes back, for another replica to take.
+func (d *dispatcher) patience() time.Duration { return min(100*time.Millisecond, d.cfg.Lease/10) }
+
+// awaitHandler takes a token, unless that takes too long, or the worker has stopped or paused since the claim began.
+func (d *dispatcher) awaitHandler(ctx context.Context) bool {
+	select {
+	case d.handlers <- struct{}{}:
+	default:
+		select {
+		case d.handlers <- struct{}{}:
+		case <-time.After(d.patience()):
+			d.quick.Store(false)
+			return false
+		}
+	}
+	if ctx.Err() != nil || d.pauseLeft() > 0 {
+		<-d.handlers
+		return false
+	}
+	return true
 }

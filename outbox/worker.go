@@ -48,7 +48,7 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 		return nil, fmt.Errorf("outbox worker: Retention needs a store that is an Admin, which %T is not: %w", store, ErrUnsupported)
 	}
 	w := &Worker{store: store, cfg: cfg.withDefaults(), bareHandler: cfg.Handler, wake: make(chan struct{}, 1)}
-	w.spare = make(chan []Entry, 2*w.cfg.Concurrency)
+	w.spare = make(chan []Entry, 4*w.cfg.Concurrency)
 	w.log = w.cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
 	if cfg.Subscription != "" {
 		w.log = w.log.With("subscription", cfg.Subscription)
