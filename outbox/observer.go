@@ -2,7 +2,7 @@ package outbox
 
 import "time"
 
-// Observer is a set of optional functions that feed metrics. All but Claimed are
+// Observer is a set of optional functions that feed metrics. All but Claimed and Accept are
 // called after a call of the handler. Calls may overlap.
 type Observer struct {
 	// Succeeded counts the messages that the handler delivered.
@@ -21,6 +21,9 @@ type Observer struct {
 	Lag func(lag time.Duration)
 	// Claimed is called after each claim, with nil if the store answered.
 	Claimed func(err error)
+	// Accept is called once, by [NewWorker], which fails with its error. It lets an
+	// observer refuse a worker that it would count under another subscription's name.
+	Accept func(subscription string) error
 }
 
 func (o Observer) observe(entries []Entry, outcomes []Outcome, start time.Time, latency time.Duration) {

@@ -47,6 +47,11 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 	if _, ok := store.(Admin); !ok && cfg.Retention != (Retention{}) {
 		return nil, fmt.Errorf("outbox worker: Retention needs a store that is an Admin, which %T is not: %w", store, ErrUnsupported)
 	}
+	if accept := cfg.Observer.Accept; accept != nil {
+		if err := accept(cfg.Subscription); err != nil {
+			return nil, err
+		}
+	}
 	w := &Worker{store: store, cfg: cfg.withDefaults(), bareHandler: cfg.Handler, wake: make(chan struct{}, 1)}
 	w.spare = make(chan []Entry, 4*w.cfg.Concurrency)
 	w.log = w.cfg.Logger.With("component", "outbox", "topic", cfg.Topic)

@@ -56,8 +56,10 @@ func ApplyWhile(ctx context.Context, store outbox.Admin, topic string, action ou
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	stopped := false
-	changed, err = store.Apply(ctx, topic, action, selection, func(int) {
-		if stopped = !goOn(); stopped {
+	// The others begin afresh, so to stop one before it has changed anything would get it nowhere.
+	resumes := action != outbox.ActionCancel && action != outbox.ActionDiscard && selection.Where == nil
+	changed, err = store.Apply(ctx, topic, action, selection, func(changed int) {
+		if stopped = (resumes || changed > 0) && !goOn(); stopped {
 			stop()
 		}
 	})

@@ -99,7 +99,7 @@ func (c *console) act(w http.ResponseWriter, r *http.Request) error {
 	earlier, _ := strconv.Atoi(query.Get("count"))
 	changed := done.changed + max(earlier, 0)
 	if done.more {
-		c.render(w, r, http.StatusOK, "confirm", confirmPage{view: v, Button: b, Until: query.Get("until"), Changed: changed})
+		c.render(w, r, http.StatusOK, "confirm", confirmPage{view: v, Button: b, Until: query.Get("until"), Begun: true, Changed: changed})
 		return nil
 	}
 	// Not http.Redirect, which resolves the link against a path that StripPrefix may have cut.

@@ -31,7 +31,8 @@ type confirmPage struct {
 	Others int
 	// Until is the latest arrival among the messages, as RFC 3339. The action leaves later ones alone.
 	Until string
-	// Changed counts the messages that earlier slices changed, and is 0 before the first.
+	// Begun says that there have been slices, and Changed counts the messages that they changed.
+	Begun   bool
 	Changed int
 }
 

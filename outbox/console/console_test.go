@@ -350,3 +350,15 @@ func TestSubscriptionsAreShownReplayedAndRemoved(t *testing.T) {
 		require.Equal(t, http.StatusBadRequest, o.open("?topic=orders&since=soon").reply.Code)
 	})
 }
+
+func TestAReplayThatHasFoundNothingYetStopsInTimeAndGoesOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := newOperator(t, console.Config{}, make([]outbox.Message, 1500)...)
+		time.Sleep(time.Hour)
+		require.NoError(t, o.store.Enqueue(t.Context(), outbox.Message{Topic: "orders", Payload: []byte("1")}))
+		o.deliver()
+		o.console = console.New(watchedStore{o.store, func() { time.Sleep(11 * time.Second) }}, console.Config{AllowActions: true})
+		require.Contains(t, o.open("?topic=orders&status=acked&since=1m").click("Replay all that match").click("Confirm").text(), "Replayed 0 so far")
+		require.Contains(t, o.click("Continue").text(), "Replayed 1 message.")
+	})
+}

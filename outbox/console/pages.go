@@ -165,7 +165,7 @@ func (c *console) lookup(ctx context.Context, v view) (outbox.Entry, error) {
 			return e, err
 		}
 	}
-	return outbox.Entry{}, refuse(http.StatusNotFound, "The topic %q has no message %q. It may have been deleted.", v.Topic, v.ID)
+	return outbox.Entry{}, refuse(http.StatusNotFound, "The topic %q has no message %q for this subscription. It may have been deleted.", v.Topic, v.ID)
 }
 
 func (c *console) download(ctx context.Context, w http.ResponseWriter, v view) error {

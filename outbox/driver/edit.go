@@ -138,7 +138,7 @@ func (s *Store) walk(ctx context.Context, topic string, w walk) (total int, err 
 		if err != nil {
 			return total, err
 		}
-		if total += n; n > 0 && w.progress != nil {
+		if total += n; (n > 0 || w.filter.Limit > 0) && w.progress != nil {
 			w.progress(total)
 		}
 	}

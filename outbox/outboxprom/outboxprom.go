@@ -21,6 +21,7 @@ package outboxprom
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -113,6 +114,12 @@ func (c *Collector) SubscriptionObserver(topic, subscription string) outbox.Obse
 		Dead:         add(c.dead.WithLabelValues(topic, subscription)),
 		BatchLatency: observe(c.batchDuration),
 		Lag:          observe(c.lag),
+		Accept: func(name string) error {
+			if label(name) != subscription {
+				return fmt.Errorf("outboxprom: the worker's observer counts for another subscription: use SubscriptionObserver(%q, %q)", topic, name)
+			}
+			return nil
+		},
 		Claimed: func(err error) {
 			if err == nil {
 				claimFailing.Set(0)

@@ -101,5 +101,11 @@ func TestEachSubscriptionHasItsOwnSeries(t *testing.T) {
 			`outbox_subscription_idle_seconds{subscription="gone",topic="orders"} 7200`,
 		})
 		require.NotContains(t, page, `subscription=""`, "the topic has no default subscription")
+
+		_, err := outbox.NewWorker(store, outbox.Config{
+			Topic: "orders", Subscription: "mail", Observer: metrics.Observer("orders"),
+			Handler: outbox.HandlerFunc(func(context.Context, []outbox.Delivery) error { return nil }),
+		})
+		require.ErrorContains(t, err, `use SubscriptionObserver("orders", "mail")`)
 	})
 }

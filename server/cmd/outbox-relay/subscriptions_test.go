@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/sqlitestore"
 )
 
 func TestRelaysOfSeveralSubscriptions(t *testing.T) {
@@ -64,4 +66,26 @@ func TestSubscribeChangesOnlyWhatItIsTold(t *testing.T) {
 	require.Contains(t, r.fails("subscribe", "orders", "-", "--since", "1h"), "cannot be changed")
 	require.Contains(t, r.fails("unsubscribe", "orders", ""), "needs a topic and a name")
 	require.Contains(t, r.fails("forward", "--outbox-since", "last week"), `OUTBOX_SINCE is "last week", and must be a date`)
+}
+
+func TestARelayThatKeepsMessagesForEverOutlastsAnothersRetention(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.SQLiteURL(t))
+	r.newCloud(acceptAll)
+	r.must("subscribe", "forward", "audit")
+	r.must("enqueue", "forward", "1")
+	r.start("forward", "--outbox-subscription", "audit", "--outbox-retention", "0")
+	r.start("forward")
+	r.await(2, "status = 'acked'")
+	store, err := sqlitestore.New(t.Context(), r.db)
+	require.NoError(t, err)
+	eventually(t, "the relay to store its retention", func() bool {
+		var n int
+		require.NoError(t, r.db.QueryRowContext(t.Context(), `SELECT count(*) FROM outbox_subscriptions WHERE name = 'audit' AND memo LIKE '%"keep"%'`).Scan(&n))
+		return n == 1
+	})
+	time.Sleep(5 * time.Millisecond)
+	deleted, err := store.Cleanup(t.Context(), "forward", outbox.Retention{Acked: time.Millisecond})
+	require.NoError(t, err)
+	require.Zero(t, deleted)
 }

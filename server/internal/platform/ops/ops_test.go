@@ -270,6 +270,10 @@ func TestALongActionRepliesBeforeTheListenersTimeoutAndGoesOnWhereItStopped(t *t
 				first.Next = ""
 			}
 			_, body = call("POST /api/v1/sync/replay", `{"all":true,"cursor":"`+first.Next+`"}`)
+			if repeat.after > 0 { // The store has forgotten the place, and spends a request on finding it.
+				assert.JSONEq(t, `{"count":0,"next":"`+first.Next+`"}`, body)
+				_, body = call("POST /api/v1/sync/replay", `{"all":true,"cursor":"`+first.Next+`"}`)
+			}
 			assert.JSONEq(t, `{"count":500}`, body, repeat)
 			assert.Equal(t, 2*2500, delivered, repeat)
 		})
