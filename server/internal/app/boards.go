@@ -23,7 +23,7 @@ import (
 
 var boardsModule = fx.Provide(
 	func(registry *prometheus.Registry) prometheus.Registerer { return registry },
-	push.NewBus, push.NewHub, board.NewStore, board.NewDirectory, newPairing, newDevices, newBoardRoutes, newLive,
+	push.NewBus, push.NewHub, board.NewStore, board.NewDirectory, newPairing, newDevices, newBoardRoutes, signin.NewLive,
 )
 
 func newPairing(cfg Config, addresses Addresses, db *bun.DB, admit *signin.Auth,
@@ -49,10 +49,6 @@ func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper
 func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, settings *scores.SettingsStore, devices *device.Devices, log *slog.Logger) (manage.Routes, error) {
 	keys, err := cfg.Storage.Keys()
 	return manage.Routes{Store: store, Leaders: leaders, Settings: settings, Results: devices.Results, Keys: keys, Zone: cfg.OSM.Zone, Logger: log}, err
-}
-
-func newLive(admit *signin.Auth, sockets *push.Hub, events *push.Bus, log *slog.Logger) *signin.Live {
-	return signin.NewLive(signin.LiveConfig{Auth: admit, Hub: sockets, Events: events, Logger: log})
 }
 
 // boardRoutes is the part of LISTEN_ADDR that is about boards and what they show.

@@ -10,11 +10,8 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
-const (
-	// rosterLife bounds how long it takes to notice a profile that changed with no sign-in.
-	rosterLife   = time.Minute
-	loginsAtOnce = 500
-)
+// rosterLife bounds how long it takes to notice a profile that changed with no sign-in.
+const rosterLife = time.Minute
 
 // Directory finds the leaders of a section among the stored logins. Those are
 // stored by user, so it reads them all, when it is asked and at most once for
@@ -49,18 +46,16 @@ type Roster struct {
 func (d *Directory) Roster(ctx context.Context) (Roster, error) {
 	return d.rosters.Get(ctx, struct{}{}, func(ctx context.Context, _ struct{}) (Roster, error) {
 		r := Roster{Listed: map[int64][]int64{}, SectionNames: map[int64]string{}, LeaderNames: map[int64]string{}}
-		for after := int64(0); ; {
-			page, err := d.records.List(ctx, after, loginsAtOnce)
-			if err != nil || len(page) == 0 {
+		for login, err := range credentials.All(ctx, d.records) {
+			if err != nil {
 				return r, err
 			}
-			for _, login := range page {
-				after, r.LeaderNames[login.UserID] = login.UserID, login.Name
-				for _, section := range login.Sections {
-					r.Listed[section.ID], r.SectionNames[section.ID] = append(r.Listed[section.ID], login.UserID), section.Name
-				}
+			r.LeaderNames[login.UserID] = login.Name
+			for _, section := range login.Sections {
+				r.Listed[section.ID], r.SectionNames[section.ID] = append(r.Listed[section.ID], login.UserID), section.Name
 			}
 		}
+		return r, nil
 	})
 }
 

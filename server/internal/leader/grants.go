@@ -71,11 +71,6 @@ type ToConfirm struct {
 	Links  []Link `json:"links" doc:"Oldest first."`
 }
 
-type grantInput[T any] struct {
-	InSection
-	Body T
-}
-
 type oneGrant struct {
 	ID string `path:"id" doc:"Its id."`
 }
@@ -97,11 +92,11 @@ func (r Routes) registerGrants(api huma.API) {
 		}
 	}
 	huma.Register(api, op("createPass", http.MethodPost, "/sections/{sectionId}/passes", "Make a pass for a helper", http.StatusCreated, inSection), r.createPass)
-	huma.Register(api, op("listPasses", http.MethodGet, "/sections/{sectionId}/passes", "List a section's passes", http.StatusOK, inSection), r.listPasses)
+	huma.Register(api, op("listPasses", http.MethodGet, "/sections/{sectionId}/passes", "List a section's passes", http.StatusOK, inSection), inScope(r.listPasses))
 	huma.Register(api, op("endPass", http.MethodDelete, "/passes/{id}", "End a pass", http.StatusNoContent, byID), onGrant("pass", r.Passes.EndFor))
 	huma.Register(api, op("confirmPass", http.MethodPost, "/passes/{id}/confirm", "Let a pass work again after a restore", http.StatusNoContent, byID), onGrant("pass", r.Passes.ConfirmFor))
 	huma.Register(api, op("createLink", http.MethodPost, "/sections/{sectionId}/links", "Make a read-only link to the scores", http.StatusCreated, inSection), r.createLink)
-	huma.Register(api, op("listLinks", http.MethodGet, "/sections/{sectionId}/links", "List a section's links", http.StatusOK, inSection), r.listLinks)
+	huma.Register(api, op("listLinks", http.MethodGet, "/sections/{sectionId}/links", "List a section's links", http.StatusOK, inSection), inScope(r.listLinks))
 	huma.Register(api, op("endLink", http.MethodDelete, "/links/{id}", "End a link", http.StatusNoContent, byID), onGrant("link", r.Links.EndFor))
 	huma.Register(api, op("confirmLink", http.MethodPost, "/links/{id}/confirm", "Let a link work again after a restore", http.StatusNoContent, byID), onGrant("link", r.Links.ConfirmFor))
 	huma.Register(api, op("takeOverLink", http.MethodPost, "/links/{id}/take-over", "Make a link use the caller's login", http.StatusNoContent, byID), onGrant("link", r.Links.TakeOverFor))
@@ -162,7 +157,7 @@ func (r Routes) toConfirm(ctx context.Context) (*ToConfirm, error) {
 	return &ToConfirm{Passes: r.listedPasses(ctx, passes), Links: r.listedLinks(ctx, links)}, nil
 }
 
-func (r Routes) createPass(ctx context.Context, in *grantInput[NewPass]) (*httpapi.Body[Pass], error) {
+func (r Routes) createPass(ctx context.Context, in *sectionBody[NewPass]) (*httpapi.Body[Pass], error) {
 	grant, shared, err := r.newGrant(ctx, in.InSection, in.Body.Name, time.Duration(in.Body.Hours)*time.Hour, passPage)
 	if err != nil {
 		return nil, err
@@ -174,16 +169,12 @@ func (r Routes) createPass(ctx context.Context, in *grantInput[NewPass]) (*httpa
 	return httpapi.Reply(toPass(shared, pass)), explain(r.Passes.Add(ctx, pass))
 }
 
-func (r Routes) listPasses(ctx context.Context, in *InSection) (*httpapi.Body[PassList], error) {
-	scope, err := in.scope(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (r Routes) listPasses(ctx context.Context, _ *InSection, scope scores.Scope) (*httpapi.Body[PassList], error) {
 	passes, err := r.Passes.List(ctx, scope)
 	return httpapi.Reply(PassList{Passes: r.listedPasses(ctx, passes)}), err
 }
 
-func (r Routes) createLink(ctx context.Context, in *grantInput[NewLink]) (*httpapi.Body[Link], error) {
+func (r Routes) createLink(ctx context.Context, in *sectionBody[NewLink]) (*httpapi.Body[Link], error) {
 	grant, shared, err := r.newGrant(ctx, in.InSection, in.Body.Name, 0, linkPage)
 	if err != nil {
 		return nil, err
@@ -191,11 +182,7 @@ func (r Routes) createLink(ctx context.Context, in *grantInput[NewLink]) (*httpa
 	return httpapi.Reply(Link{Shared: shared, Yours: true}), explain(r.Links.Add(ctx, scores.Link{Grant: grant}))
 }
 
-func (r Routes) listLinks(ctx context.Context, in *InSection) (*httpapi.Body[LinkList], error) {
-	scope, err := in.scope(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (r Routes) listLinks(ctx context.Context, _ *InSection, scope scores.Scope) (*httpapi.Body[LinkList], error) {
 	links, err := r.Links.List(ctx, scope)
 	return httpapi.Reply(LinkList{Links: r.listedLinks(ctx, links)}), err
 }

@@ -123,7 +123,7 @@ func (r Routes) blankNote(ctx context.Context, in *OneAward) (*struct{}, error) 
 func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresync.Page, error) {
 	leader := scores.LeaderOf(ctx)
 	if !leader.IsRefused(req.SectionID) {
-		if err := signin.CheckSections(leader.Account, req.SectionID); err != nil {
+		if err := signin.CheckSection(leader.Account, req.SectionID); err != nil {
 			return scoresync.Page{}, err
 		}
 		return r.Scores.History(ctx, req)

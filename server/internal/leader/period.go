@@ -43,13 +43,10 @@ func (r Routes) registerTerms(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "listTerms", Method: http.MethodGet, Path: "/sections/{sectionId}/terms", Tags: []string{"History"},
 		Summary: "List the terms that have started", Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
-	}, r.listTerms)
+	}, inScope(r.listTerms))
 }
 
-func (r Routes) listTerms(ctx context.Context, in *InSection) (*httpapi.Body[TermList], error) {
-	if _, err := in.scope(ctx); err != nil {
-		return nil, err
-	}
+func (r Routes) listTerms(ctx context.Context, in *InSection, _ scores.Scope) (*httpapi.Body[TermList], error) {
 	terms, current, err := r.terms(ctx, *in)
 	started := slices.DeleteFunc(slices.Clone(terms), func(t osmclient.Term) bool {
 		starts, _, valid := t.Span(r.Zone)
@@ -58,7 +55,7 @@ func (r Routes) listTerms(ctx context.Context, in *InSection) (*httpapi.Body[Ter
 	slices.SortFunc(started, func(a, b osmclient.Term) int { return cmp.Or(cmp.Compare(b.Start, a.Start), cmp.Compare(b.ID, a.ID)) })
 	return httpapi.Reply(TermList{Terms: httpapi.List(started, func(t osmclient.Term) Term {
 		return Term{ID: t.ID, Name: t.Name, Start: t.Start, End: t.End, Current: t.ID == current}
-	})}), in.explain(ctx, err)
+	})}), err
 }
 
 // terms returns a section's terms, and the id of the running one or else the last.

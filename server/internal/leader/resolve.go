@@ -43,7 +43,7 @@ func (r Routes) registerResolve(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "retryFailedAwards", Method: http.MethodPost, Path: "/sections/{sectionId}/retry-failed", Tags: []string{"History"},
 		Summary: "Try all of a section's failed awards again", Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
-	}, r.retryFailed)
+	}, inScope(r.retryFailed))
 }
 
 func (r Routes) resolve(ctx context.Context, in *resolveInput) (*httpapi.Body[Award], error) {
@@ -76,16 +76,10 @@ func whoAnswered(a scoresync.Award) string {
 	return fmt.Sprintf("%s answered first, and chose %s.", cmp.Or(a.Resolution.UserName, "Another leader"), chose)
 }
 
-func (r Routes) retryFailed(ctx context.Context, in *InSection) (*httpapi.Body[Retried], error) {
+func (r Routes) retryFailed(ctx context.Context, in *InSection, _ scores.Scope) (*httpapi.Body[Retried], error) {
 	if in.SectionID == scores.GameTeams {
 		return httpapi.Reply(Retried{}), nil // Their awards cannot fail.
 	}
-	if _, err := in.scope(ctx); err != nil {
-		return nil, err
-	}
 	count, err := r.Scores.OSM.RetryFailed(ctx, scores.LeaderOf(ctx).UserID, in.SectionID)
-	if err != nil {
-		return nil, in.explain(ctx, err)
-	}
-	return httpapi.Reply(Retried{Count: count}), nil
+	return httpapi.Reply(Retried{Count: count}), err
 }

@@ -8,13 +8,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
-	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
-
-type putSettingsInput struct {
-	InSection
-	Body scores.SettingsChange
-}
 
 // PatrolColor is one patrol's colour.
 type PatrolColor struct {
@@ -34,49 +28,31 @@ func (r Routes) registerSettings(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "getSettings", Method: http.MethodGet, Path: path, Tags: []string{"Settings"},
 		Summary: "Get how a section is shown", Responses: errs.Responses(api),
-	}, r.getSettings)
+	}, inScope(r.getSettings))
 	huma.Register(api, huma.Operation{
 		OperationID: "putSettings", Method: http.MethodPut, Path: path, Tags: []string{"Settings"},
 		Summary: "Set how a section is shown", Responses: errs.Responses(api),
 		Description: "The section's leaders share the settings. A field that is left out keeps its value.",
-	}, r.putSettings)
+	}, inScope(r.putSettings))
 	huma.Register(api, huma.Operation{
 		OperationID: "putPatrolColor", Method: http.MethodPut, Path: path + "/colors/{patrolId}", Tags: []string{"Settings"},
 		Summary: "Set one patrol's colour, and leave the others", Responses: errs.Responses(api),
-	}, r.putColor)
+	}, inScope(r.putColor))
 }
 
-// scope returns what the caller means by the path's section, if it is one of theirs.
-func (in InSection) scope(ctx context.Context) (scores.Scope, error) {
-	leader := scores.LeaderOf(ctx)
-	return scores.ScopeOf(leader.UserID, in.SectionID), signin.CheckSections(leader.Account, in.SectionID)
-}
-
-func (r Routes) getSettings(ctx context.Context, in *InSection) (*httpapi.Body[scores.Settings], error) {
-	scope, err := in.scope(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (r Routes) getSettings(ctx context.Context, _ *InSection, scope scores.Scope) (*httpapi.Body[scores.Settings], error) {
 	settings, err := r.Settings.Get(ctx, scope)
-	return httpapi.Reply(settings), explain(err)
+	return httpapi.Reply(settings), err
 }
 
-func (r Routes) putSettings(ctx context.Context, in *putSettingsInput) (*httpapi.Body[scores.Settings], error) {
-	scope, err := in.scope(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (r Routes) putSettings(ctx context.Context, in *sectionBody[scores.SettingsChange], scope scores.Scope) (*httpapi.Body[scores.Settings], error) {
 	settings, err := r.Settings.Change(ctx, scope, in.Body)
-	return httpapi.Reply(settings), explain(err)
+	return httpapi.Reply(settings), err
 }
 
-func (r Routes) putColor(ctx context.Context, in *putColorInput) (*httpapi.Body[scores.Settings], error) {
-	scope, err := in.scope(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (r Routes) putColor(ctx context.Context, in *putColorInput, scope scores.Scope) (*httpapi.Body[scores.Settings], error) {
 	settings, err := r.Settings.Paint(ctx, scope, in.PatrolID, in.Body.Color, in.Body.Others)
-	return httpapi.Reply(settings), explain(err)
+	return httpapi.Reply(settings), err
 }
 
 // colorSchema describes a scores.Color.

@@ -2,12 +2,8 @@ package scores
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
 	"time"
-
-	"github.com/uptrace/bun"
 )
 
 // Display is how a section's boards and links depart, for a time, from showing its totals. The zero value shows them.
@@ -49,44 +45,9 @@ func decodeDisplay(stored []byte) (d Display, err error) {
 	return d, err
 }
 
-// GetWithDisplay is Get that also returns the section's display, from the same query.
-func (s *SettingsStore) GetWithDisplay(ctx context.Context, scope Scope) (Settings, Display, error) {
-	settings, storedSettings, storedDisplay := Settings{PatrolColors: map[string]Color{}}, []byte("{}"), []byte("{}")
-	err := s.db.QueryRowContext(ctx, "SELECT settings, display FROM patrolsync_section_settings WHERE section_id = ? AND owner_id = ?",
-		scope.SectionID, scope.OwnerID).Scan(&storedSettings, &storedDisplay)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return settings, Display{}, err
-	}
-	display, err := decodeDisplay(storedDisplay)
-	return settings, display, errors.Join(err, json.Unmarshal(storedSettings, &settings))
-}
-
-// ChangeDisplay stores what change makes of a section's display, unless it fails. Changes to one section take turns.
-func (s *SettingsStore) ChangeDisplay(ctx context.Context, scope Scope, change func(*Display) error) (d Display, err error) {
-	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) (err error) {
-		var stored []byte
-		// The update that changes nothing locks the row.
-		if err = tx.QueryRowContext(ctx, `
-			INSERT INTO patrolsync_section_settings (section_id, owner_id, settings) VALUES (?, ?, '{}')
-			ON CONFLICT (section_id, owner_id) DO UPDATE SET owner_id = excluded.owner_id RETURNING display`, scope.SectionID, scope.OwnerID).Scan(&stored); err != nil {
-			return err
-		}
-		if d, err = decodeDisplay(stored); err != nil {
-			return err
-		}
-		if err = change(&d); err != nil {
-			return err
-		}
-		if stored, err = json.Marshal(d); err != nil {
-			return err
-		}
-		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET display = ?, display_until = ? WHERE section_id = ? AND owner_id = ?",
-			string(stored), max(0, d.TonightUntil.UnixMicro(), d.Hiding.Until.UnixMicro()), scope.SectionID, scope.OwnerID)
-		return err
-	})
-	if err == nil {
-		s.changed(scope)
-	}
+// ChangeDisplay stores what change makes of a section's display, unless it fails.
+func (s *SettingsStore) ChangeDisplay(ctx context.Context, scope Scope, change func(*Display) error) (Display, error) {
+	_, d, err := s.edit(ctx, scope, func(_ *Settings, d *Display) error { return change(d) })
 	return d, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"strconv"
-	"time"
 
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
@@ -26,12 +25,6 @@ func (k Keeper) Scores(ctx context.Context, req patrolcache.Request) (scoresync.
 func (k Keeper) History(ctx context.Context, req scoresync.HistoryRequest) (scoresync.Page, error) {
 	req.SectionID = ScopeOf(req.UserID, req.SectionID).LedgerSection()
 	return k.OSM.History(ctx, req)
-}
-
-// PointsSince returns, by patrol id, the points that have been awarded since a
-// time and not undone. It makes no call to OSM, and checks nobody's right.
-func (k Keeper) PointsSince(ctx context.Context, scope Scope, since time.Time) (map[int64]int64, error) {
-	return k.OSM.PointsSince(ctx, scope.LedgerSection(), since)
 }
 
 // Submit stores a submission. It also returns the section's totals afterwards,

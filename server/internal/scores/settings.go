@@ -73,8 +73,14 @@ func NewSettingsStore(db *bun.DB, changed func(Scope)) *SettingsStore {
 
 // Get returns a section's settings, or the defaults.
 func (s *SettingsStore) Get(ctx context.Context, scope Scope) (Settings, error) {
-	return scanSettings(s.db.QueryRowContext(ctx,
-		"SELECT settings FROM patrolsync_section_settings WHERE section_id = ? AND owner_id = ?", scope.SectionID, scope.OwnerID))
+	settings, _, err := s.GetWithDisplay(ctx, scope)
+	return settings, err
+}
+
+// GetWithDisplay is Get that also returns the section's display.
+func (s *SettingsStore) GetWithDisplay(ctx context.Context, scope Scope) (Settings, Display, error) {
+	return scanShown(s.db.QueryRowContext(ctx,
+		"SELECT settings, display FROM patrolsync_section_settings WHERE section_id = ? AND owner_id = ?", scope.SectionID, scope.OwnerID))
 }
 
 // Change stores a change to a section's settings, and returns them as they then are.
@@ -107,36 +113,49 @@ func (s *SettingsStore) Paint(ctx context.Context, scope Scope, patrolID int64, 
 	})
 }
 
-func (s *SettingsStore) update(ctx context.Context, scope Scope, change func(*Settings)) (settings Settings, err error) {
+func (s *SettingsStore) update(ctx context.Context, scope Scope, change func(*Settings)) (Settings, error) {
+	settings, _, err := s.edit(ctx, scope, func(settings *Settings, _ *Display) error {
+		change(settings)
+		return settings.check()
+	})
+	return settings, err
+}
+
+// edit stores what change makes of a section's row, unless it fails. Changes to one section take turns.
+func (s *SettingsStore) edit(ctx context.Context, scope Scope, change func(*Settings, *Display) error) (settings Settings, d Display, err error) {
 	err = s.db.RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) (err error) {
 		// The update that changes nothing locks the row.
-		if settings, err = scanSettings(tx.QueryRowContext(ctx, `
+		if settings, d, err = scanShown(tx.QueryRowContext(ctx, `
 			INSERT INTO patrolsync_section_settings (section_id, owner_id, settings) VALUES (?, ?, '{}')
-			ON CONFLICT (section_id, owner_id) DO UPDATE SET owner_id = excluded.owner_id RETURNING settings`, scope.SectionID, scope.OwnerID)); err != nil {
+			ON CONFLICT (section_id, owner_id) DO UPDATE SET owner_id = excluded.owner_id RETURNING settings, display`, scope.SectionID, scope.OwnerID)); err != nil {
 			return err
 		}
-		change(&settings)
-		stored, err := json.Marshal(settings)
-		if err := cmp.Or(err, settings.check()); err != nil {
+		if err := change(&settings, &d); err != nil {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET settings = ? WHERE section_id = ? AND owner_id = ?",
-			string(stored), scope.SectionID, scope.OwnerID)
+		storedSettings, settingsErr := json.Marshal(settings)
+		storedDisplay, displayErr := json.Marshal(d)
+		if err := cmp.Or(settingsErr, displayErr); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET settings = ?, display = ?, display_until = ? WHERE section_id = ? AND owner_id = ?",
+			string(storedSettings), string(storedDisplay), max(0, d.TonightUntil.UnixMicro(), d.Hiding.Until.UnixMicro()), scope.SectionID, scope.OwnerID)
 		return err
 	})
 	if err == nil {
 		s.changed(scope)
 	}
-	return settings, err
+	return settings, d, err
 }
 
-func scanSettings(row *sql.Row) (Settings, error) {
-	settings, stored := Settings{PatrolColors: map[string]Color{}}, []byte("{}")
-	if err := row.Scan(&stored); err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return settings, err
+func scanShown(row *sql.Row) (Settings, Display, error) {
+	settings, storedSettings, storedDisplay := Settings{PatrolColors: map[string]Color{}}, []byte("{}"), []byte("{}")
+	if err := row.Scan(&storedSettings, &storedDisplay); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return settings, Display{}, err
 	}
-	err := json.Unmarshal(stored, &settings)
-	return settings, err
+	display, err := decodeDisplay(storedDisplay)
+	err = errors.Join(err, json.Unmarshal(storedSettings, &settings))
+	return settings, display, err
 }
 
 // ForgetGames deletes the settings of a leader's game teams, and reports whether there were any.

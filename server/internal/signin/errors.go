@@ -36,12 +36,10 @@ func Forbidden() error {
 	return httpapi.Errorf(http.StatusForbidden, "forbidden", "This section is not one of yours in OSM. If that has just changed, sign in again.")
 }
 
-// CheckSections returns Forbidden unless every one of the sections is the leader's.
-func CheckSections(account credentials.Account, sectionIDs ...int64) error {
-	for _, id := range sectionIDs {
-		if _, ok := scores.FindSection(account, id); !ok {
-			return Forbidden()
-		}
+// CheckSection returns Forbidden unless the section is the leader's.
+func CheckSection(account credentials.Account, sectionID int64) error {
+	if _, ok := scores.FindSection(account, sectionID); !ok {
+		return Forbidden()
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package signin
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"slices"
 	"time"
@@ -22,25 +21,18 @@ const (
 	checkTimeout = 10 * time.Second
 )
 
-// LiveConfig configures NewLive.
-type LiveConfig struct {
-	Auth   *Auth
-	Hub    *push.Hub
-	Events *push.Bus
-	Logger *slog.Logger
-}
-
 // Live is safe for concurrent use. A nil one can be registered, to describe the route.
 type Live struct {
-	cfg LiveConfig
+	auth *Auth
+	hub  *push.Hub
 	// checks has, by user, what makes each socket check its session.
 	checks push.Index[int64, chan struct{}]
 }
 
 // NewLive returns a service.
-func NewLive(cfg LiveConfig) *Live {
-	s := &Live{cfg: cfg}
-	cfg.Events.Subscribe(s.hear)
+func NewLive(auth *Auth, hub *push.Hub, events *push.Bus) *Live {
+	s := &Live{auth: auth, hub: hub}
+	events.Subscribe(s.hear)
 	return s
 }
 
@@ -59,15 +51,15 @@ func (s *Live) Register(mux *http.ServeMux, api huma.API) {
 
 func (s *Live) serve(w http.ResponseWriter, r *http.Request) {
 	var leader scores.Leader
-	refusal := s.cfg.Auth.checkOrigin(r)
+	refusal := s.auth.checkOrigin(r)
 	if refusal == nil {
-		leader, refusal = s.cfg.Auth.admit(w, r, &huma.Operation{OperationID: "openLeaderSocket"})
+		leader, refusal = s.auth.admit(w, r, &huma.Operation{OperationID: "openLeaderSocket"})
 	}
 	if refusal != nil {
 		refusal.Write(w)
 		return
 	}
-	s.cfg.Hub.Serve(w, r, push.Leaders, leader.CSRFToken, func(socket *push.Socket) func() {
+	s.hub.Serve(w, r, push.Leaders, leader.CSRFToken, func(socket *push.Socket) func() {
 		check, done := make(chan struct{}, 1), make(chan struct{})
 		s.checks.Add(leader.UserID, check)
 		ctx, cancel := context.WithCancel(context.Background())
@@ -104,7 +96,7 @@ func (s *Live) follow(ctx context.Context, socket *push.Socket, leader scores.Le
 	var following []scores.Scope
 	for {
 		checking, cancel := context.WithTimeout(ctx, checkTimeout)
-		current, err := s.cfg.Auth.recheck(checking, leader)
+		current, err := s.auth.recheck(checking, leader)
 		cancel()
 		switch {
 		case errors.Is(err, errNoSession):
@@ -113,7 +105,7 @@ func (s *Live) follow(ctx context.Context, socket *push.Socket, leader scores.Le
 		case err == nil:
 			leader = current
 		case ctx.Err() == nil:
-			s.cfg.Logger.Warn("could not check a socket's session", "component", "live", "event", "check_failed", "user_id", leader.UserID, "error", err)
+			s.auth.cfg.Logger.Warn("could not check a socket's session", "component", "live", "event", "check_failed", "user_id", leader.UserID, "error", err)
 		}
 		if scopes := scopesOf(leader); !slices.Equal(scopes, following) {
 			following = scopes

@@ -34,7 +34,7 @@ func (s *Devices) readShown(ctx context.Context, req patrolcache.Request, d scor
 	if err != nil || !d.Tonight() {
 		return r, err
 	}
-	points, err := s.cfg.Scores.PointsSince(ctx, scores.ScopeOf(req.UserID, req.SectionID), board.Morning(time.Now().In(s.cfg.Zone), 0))
+	points, err := s.cfg.Scores.OSM.PointsSince(ctx, scores.ScopeOf(req.UserID, req.SectionID).LedgerSection(), board.Morning(time.Now().In(s.cfg.Zone), 0))
 	for i, p := range r.Patrols {
 		r.Patrols[i].Score, r.Patrols[i].PendingDelta = points[p.PatrolID], 0
 	}

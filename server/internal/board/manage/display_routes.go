@@ -45,7 +45,7 @@ func (r Routes) registerDisplay(signedIn huma.API) {
 
 func (r Routes) getDisplay(ctx context.Context, in *OneDisplay) (*httpapi.Body[Display], error) {
 	leader := scores.LeaderOf(ctx)
-	if err := signin.CheckSections(leader.Account, in.SectionID); err != nil {
+	if err := signin.CheckSection(leader.Account, in.SectionID); err != nil {
 		return nil, err
 	}
 	_, d, err := r.Settings.GetWithDisplay(ctx, scores.ScopeOf(leader.UserID, in.SectionID))

@@ -146,7 +146,7 @@ func answer(ctx context.Context, db bun.IDB, req request, state string) error {
 func (s *Pairings) approve(ctx context.Context, leader scores.Leader, p Pairing) (b board.Board, created bool, err error) {
 	name, err := httpapi.Name("name", cmp.Or(strings.TrimSpace(p.Name), defaultName))
 	if err == nil && p.SectionID != nil {
-		err = httpapi.About("sectionId", signin.CheckSections(leader.Account, *p.SectionID))
+		err = httpapi.About("sectionId", signin.CheckSection(leader.Account, *p.SectionID))
 	}
 	if err != nil {
 		return b, false, err

@@ -31,7 +31,7 @@ func (s *Pairings) registerJoin(signedIn huma.API) {
 }
 
 func (s *Pairings) join(ctx context.Context, leader scores.Leader, in manage.Acceptance) (b board.Board, err error) {
-	if err := signin.CheckSections(leader.Account, in.SectionID); err != nil {
+	if err := signin.CheckSection(leader.Account, in.SectionID); err != nil {
 		return b, httpapi.About("sectionId", err)
 	}
 	if err := s.countGuess(ctx, leader.UserID); err != nil {

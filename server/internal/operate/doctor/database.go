@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
@@ -47,8 +48,10 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 		d.ok("database", "%s is up to date and takes writes", name)
 	}
 	d.failed("restore", d.checkMark(ctx, db))
-	d.failed("keys", d.checkKeys(ctx, db))
-	d.failed("groups", d.checkGroups(ctx, db))
+	if logins, err := sqlcreds.New(ctx, db); !d.failed("keys", err) {
+		d.failed("keys", d.checkKeys(ctx, logins))
+		d.failed("groups", d.checkGroups(ctx, db, logins))
+	}
 	d.reportSecret(ctx, db)
 	d.checkSyncing(ctx, db)
 }

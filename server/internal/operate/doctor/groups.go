@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 )
 
@@ -30,12 +29,8 @@ func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64,
 }
 
 // checkGroups also lists the groups of the stored logins, to choose OSM_ALLOWED_GROUPS from.
-func (d *doctor) checkGroups(ctx context.Context, db *sql.DB) error {
+func (d *doctor) checkGroups(ctx context.Context, db *sql.DB, store credentials.Store) error {
 	groups, err := d.reportAllowed(ctx, db)
-	if err != nil {
-		return err
-	}
-	store, err := sqlcreds.New(ctx, db)
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,10 @@ package doctor
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"os"
 
 	"github.com/patrolsync/patrolsync/credentials"
-	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
 	"github.com/patrolsync/patrolsync/osmclient"
 )
 
@@ -17,15 +15,15 @@ type noClient struct{ osmclient.Client }
 // logins counts the stored logins by what opens them.
 type logins struct{ first, old, none, revoked int }
 
-func (d *doctor) checkKeys(ctx context.Context, db *sql.DB) error {
+func (d *doctor) checkKeys(ctx context.Context, store credentials.Store) error {
 	keys, err := d.cfg.Keys()
 	if errors.Is(err, os.ErrNotExist) {
-		return d.reportMissingKey(ctx, db)
+		return d.reportMissingKey(ctx, store)
 	}
 	if err != nil {
 		return err
 	}
-	n, err := countLogins(ctx, db, keys)
+	n, err := countLogins(ctx, store, keys)
 	if err != nil {
 		return err
 	}
@@ -48,11 +46,7 @@ func (d *doctor) checkKeys(ctx context.Context, db *sql.DB) error {
 }
 
 // reportMissingKey warns only if a login needs the key. A first start that failed leaves a database and no key.
-func (d *doctor) reportMissingKey(ctx context.Context, db *sql.DB) error {
-	store, err := sqlcreds.New(ctx, db)
-	if err != nil {
-		return err
-	}
+func (d *doctor) reportMissingKey(ctx context.Context, store credentials.Store) error {
 	for _, err := range credentials.All(ctx, store) {
 		d.warn("keys", "%s is missing: put it back before serve makes a new one, or every leader must sign in again", d.cfg.KeyFile)
 		return err
@@ -61,11 +55,7 @@ func (d *doctor) reportMissingKey(ctx context.Context, db *sql.DB) error {
 	return nil
 }
 
-func countLogins(ctx context.Context, db *sql.DB, keys [][]byte) (n logins, err error) {
-	store, err := sqlcreds.New(ctx, db)
-	if err != nil {
-		return n, err
-	}
+func countLogins(ctx context.Context, store credentials.Store, keys [][]byte) (n logins, err error) {
 	withFirst, firstErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys[:1]})
 	withAll, allErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys})
 	if err := errors.Join(firstErr, allErr); err != nil {

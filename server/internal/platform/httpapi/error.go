@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
 	"strconv"
@@ -102,9 +103,7 @@ func (e *Error) GetHeaders() http.Header {
 
 // Write sends the error from a plain handler or a middleware.
 func (e *Error) Write(w http.ResponseWriter) {
-	for name, values := range e.GetHeaders() {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), e.GetHeaders())
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(e.status)
 	_ = json.NewEncoder(w).Encode(e) // It fails only if the caller has gone.
