@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"encoding/base64"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
@@ -116,6 +118,19 @@ func TestChangesCostOneReadOfTheProfileAMinuteAndPagesCostNone(t *testing.T) {
 		}
 		assert.NotZero(t, c.OSM.Count())
 		assert.LessOrEqual(t, c.OSM.Count(), 1+int(time.Since(began).Minutes()))
+	})
+}
+
+func TestAProfileThatNoKeyCanRenewIsNotTrustedForEver(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		a := newAging(t, c)
+		replica := a.start()
+		scouter := replica.SignIn(osmtest.Leader)
+		replica.Stop()
+		a.ageProfiles(10 * time.Minute)
+		replica = c.Start("ENCRYPTION_KEY=" + base64.StdEncoding.EncodeToString(credentials.NewKey()))
+		scouter.On(replica).Get(servertest.AwardsPath).WantError(403, "auth_revoked", "Sign in")
+		replica.SignIn(osmtest.Leader).History()
 	})
 }
 

@@ -21,19 +21,19 @@ func (s *Auth) identify(w http.ResponseWriter, r *http.Request) (scores.Leader, 
 		http.SetCookie(w, s.cookie(sessionCookie, "/", cookie.Value, s.cfg.Sessions.lifetime))
 	}
 	leader, err := s.leaderOrHelper(r.Context(), cookie.Value, found.userID, err)
-	if err == nil && found.restored && s.osmAnswers(r.Context(), leader.Account) {
+	if err == nil && found.restored && s.shouldSignIn(r.Context(), leader.Account) {
 		err = errors.Join(errNoSession, s.cfg.Sessions.End(r.Context(), cookie.Value))
 		s.cfg.OnSession(found.userID)
 	}
 	return leader, err
 }
 
-// osmAnswers reports whether a leader could sign in now. At a camp they cannot,
+// shouldSignIn is false while OSM is found not to answer. At a camp nobody can sign in,
 // so a session from a backup is all that lets them keep score there.
-func (s *Auth) osmAnswers(ctx context.Context, account credentials.Account) bool {
+func (s *Auth) shouldSignIn(ctx context.Context, account credentials.Account) bool {
 	// A caller who could cut the read short could make it pass for an outage.
 	_, err := s.cfg.Access.Logins.Current(context.WithoutCancel(ctx), account, scores.FreshProfile)
-	return err == nil || errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, osmclient.ErrForbidden)
+	return err == nil || errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, osmclient.ErrForbidden) || errors.Is(err, credentials.ErrUndecryptable)
 }
 
 // recheck returns an admitted caller as they now are, or errNoSession. It

@@ -54,7 +54,7 @@ func (s *Auth) checkProfile(ctx context.Context, leader scores.Leader, op *huma.
 	}
 	switch {
 	case op.Metadata[anyProfile] != nil, readErr == nil:
-	case leader.Revoked && (fresh || s.cfg.Access.Logins.ProfileIsOld(leader.Account)):
+	case (leader.Revoked || errors.Is(readErr, credentials.ErrUndecryptable)) && (fresh || s.cfg.Access.Logins.ProfileIsOld(leader.Account)):
 		// The profile cannot be read again, so nothing shows that the leader still has its sections.
 		return leader, ExplainOSM(osmclient.ErrRevoked)
 	case fresh && errors.Is(readErr, osmclient.ErrForbidden):
