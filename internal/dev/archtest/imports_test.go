@@ -47,9 +47,10 @@ var (
 		"signin":   {"platform", "scores", "push"},
 		"leader":   {"platform", "scores", "push", "signin"},
 		"board":    {"platform", "scores", "push", "signin"},
+		"leavers":  {"platform", "scores", "push", "signin", "board"},
 		"app":      {"platform", "scores", "push", "signin", "leader", "board", "operate"},
 		"demo":     {"platform", "scores", "push", "signin", "leader", "board", "operate", "app"},
-		"e2e":      {"platform", "scores", "push", "signin", "leader", "board", "operate", "app"},
+		"e2e":      {"platform", "scores", "push", "signin", "leader", "board", "leavers", "operate", "app"},
 	}
 	// clients says what each backend or adapter may link of the heavy modules: its own client.
 	clients = map[string][]string{

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/patrolsync/patrolsync/server/internal/app"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/leavers"
 )
 
 type leadersCommand struct {
@@ -15,7 +15,7 @@ type leadersCommand struct {
 }
 
 func (l *leadersCommand) Run(ctx context.Context, c console) error {
-	return withLeavers(ctx, l.Database, func(leavers operate.Leavers) error { return leavers.List(ctx, c.out) })
+	return withLeavers(ctx, l.Database, func(all leavers.Leavers) error { return all.List(ctx, c.out) })
 }
 
 type forgetCommand struct {
@@ -29,7 +29,7 @@ func (f *forgetCommand) Run(ctx context.Context, c console) error {
 	if err != nil || userID <= 0 {
 		return fmt.Errorf("%q is not a user id, which is a number such as 4101. `patrolsync leaders` lists them", f.UserID)
 	}
-	if err := withLeavers(ctx, f.Database, func(leavers operate.Leavers) error { return leavers.Forget(ctx, userID, f.EndLinks) }); err != nil {
+	if err := withLeavers(ctx, f.Database, func(all leavers.Leavers) error { return all.Forget(ctx, userID, f.EndLinks) }); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(c.out, "Forgot user %d. Their sessions, passes, links, game teams and OSM login are gone, and the history no longer names them.\n"+
@@ -37,11 +37,15 @@ func (f *forgetCommand) Run(ctx context.Context, c console) error {
 	return err
 }
 
-func withLeavers(ctx context.Context, settings app.Database, use func(operate.Leavers) error) error {
+func withLeavers(ctx context.Context, settings app.Database, use func(leavers.Leavers) error) error {
 	db, err := openAndMigrate(ctx, settings)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	return app.WithLeavers(ctx, db, use)
+	all, err := leavers.New(ctx, db)
+	if err != nil {
+		return err
+	}
+	return use(all)
 }

@@ -17,23 +17,22 @@ import (
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/server/internal/app"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
-	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/leavers"
 )
 
 const leaverID, leaverName = 4177, "Leaving Leader"
 
 // forget is the command in this process, with --end-links and no wait for requests under way. prepare may change its parts.
-func forget(t *testing.T, c *servertest.Cluster, prepare func(*operate.Leavers)) error {
-	return app.WithLeavers(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]), func(l operate.Leavers) error {
-		l.Drain = func(context.Context) error { return nil }
-		prepare(&l)
-		return l.Forget(t.Context(), leaverID, true)
-	})
+func forget(t *testing.T, c *servertest.Cluster, prepare func(*leavers.Leavers)) error {
+	l, err := leavers.New(t.Context(), testenv.Open(t, c.Settings["DATABASE_URL"]))
+	require.NoError(t, err)
+	l.Drain = func(context.Context) error { return nil }
+	prepare(&l)
+	return l.Forget(t.Context(), leaverID, true)
 }
 
-func asItIs(*operate.Leavers) {}
+func asItIs(*leavers.Leavers) {}
 
 func TestAForgottenLeaderLeavesNoNameAndNoAccess(t *testing.T) {
 	servertest.Each(t, func(t *testing.T, c *servertest.Cluster) {
@@ -125,11 +124,11 @@ func (s beforeDelete) Delete(ctx context.Context, userID, version int64) (bool, 
 }
 
 func TestAnAwardThatArrivesDuringForgetStillReachesOSM(t *testing.T) {
-	for name, arrive := range map[string]func(l *operate.Leavers, award func()){
-		"as the sessions end": func(l *operate.Leavers, award func()) {
+	for name, arrive := range map[string]func(l *leavers.Leavers, award func()){
+		"as the sessions end": func(l *leavers.Leavers, award func()) {
 			l.Drain = func(context.Context) error { award(); return nil }
 		},
-		"as the login goes": func(l *operate.Leavers, award func()) { l.Logins = beforeDelete{l.Logins, award} },
+		"as the login goes": func(l *leavers.Leavers, award func()) { l.Logins = beforeDelete{l.Logins, award} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
@@ -138,7 +137,7 @@ func TestAnAwardThatArrivesDuringForgetStillReachesOSM(t *testing.T) {
 				r.SignIn(leaverID)
 				// A new session stands in for a request that was admitted before the old ones ended.
 				var late servertest.Leader
-				err := forget(t, c, func(l *operate.Leavers) {
+				err := forget(t, c, func(l *leavers.Leavers) {
 					arrive(l, func() {
 						if late.UserID == 0 {
 							late = r.SignIn(leaverID)

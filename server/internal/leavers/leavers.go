@@ -1,47 +1,69 @@
-package operate
+// Package leavers lists a server's leaders and erases one, from every table that names them.
+package leavers
 
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
+	"github.com/uptrace/bun"
+
 	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
+	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
+	"github.com/patrolsync/patrolsync/outbox/sqlstore"
+	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/push"
+	"github.com/patrolsync/patrolsync/server/internal/scores"
+	"github.com/patrolsync/patrolsync/server/internal/signin"
 )
 
-// Eraser deletes one kind of thing that a leader has, and reports whether they had any. It can be repeated.
-type Eraser func(ctx context.Context, userID int64) (bool, error)
+// admittedFor is several times as long as a server takes to store an award that it has admitted.
+const admittedFor = 2 * time.Second
 
-// Link is a parents' link that uses a leader's login.
-type Link struct {
-	Name      string
-	SectionID int64
-	CreatedAt time.Time
-}
+// eraser deletes one kind of thing that a leader has, and reports whether they had any. It can be repeated.
+type eraser func(ctx context.Context, db *bun.DB, userID int64) (bool, error)
 
-// Leavers finds and erases leaders, while any number of servers run. Every field is required.
+// Leavers finds and erases leaders, while any number of servers run. It needs neither
+// the encryption key nor Redis, which holds no name and no token.
 type Leavers struct {
-	Ledger scoresync.Ledger
+	db     *bun.DB
+	ledger scoresync.Ledger
+	events *push.Bus
+
 	Logins credentials.Store
-	// Access ends what lets a leader, or a helper of theirs, send a request. Data deletes the rest that is theirs outside the ledger.
-	Access, Data []Eraser
-	// OtherNames returns the leaders who have Data, by user id.
-	OtherNames func(context.Context) (map[int64]string, error)
-	// SharedLinks returns the leader's links that another leader could take over.
-	SharedLinks func(ctx context.Context, userID int64) ([]Link, error)
-	// Announce tells the running servers to read everything again.
-	Announce func()
 	// Drain waits for the requests that servers have already admitted.
 	Drain func(context.Context) error
-	// Scrub removes what has been deleted from the database's files.
-	Scrub func(context.Context) error
+}
+
+// New returns the leavers of a migrated database.
+func New(ctx context.Context, db *sql.DB) (l Leavers, err error) {
+	if l.db, err = sqldb.Wrap(ctx, db); err != nil {
+		return l, err
+	}
+	store, err := sqlstore.New(ctx, db)
+	if err != nil {
+		return l, err
+	}
+	l.Drain = func(ctx context.Context) error { return backoff.Sleep(ctx, admittedFor) }
+	var errs [3]error
+	l.ledger, errs[0] = sqlledger.New(ctx, db, store)
+	l.Logins, errs[1] = sqlcreds.New(ctx, db)
+	l.events, errs[2] = push.NewBus(ctx, l.db, nil, slog.New(slog.DiscardHandler))
+	return l, errors.Join(errs[:]...)
 }
 
 // Forget erases a leader. If it is refused or interrupted, it can be run again. Without
@@ -50,7 +72,7 @@ type Leavers struct {
 // An award needs its leader's login to reach OSM, so the steps go in an order
 // that leaves the login in place for any award that arrives meanwhile.
 func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error {
-	if err := scoresync.CheckForget(ctx, l.Ledger, userID); err != nil {
+	if err := scoresync.CheckForget(ctx, l.ledger, userID); err != nil {
 		return explainUnsynced(err, userID, "Nothing was changed.")
 	}
 	if !endLinks {
@@ -58,10 +80,17 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 			return err
 		}
 	}
-	defer l.Announce()
-	hadAccess, err := erase(ctx, userID, l.Access)
+	// The bus outlasts ctx, so that the running servers also hear of what an interrupted run has erased.
+	var announcing sync.WaitGroup
+	defer announcing.Wait()
+	busCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	announcing.Go(func() { _ = l.events.Run(busCtx) })
+	// Sockets, links, boards and the history on leaders' screens may all have changed.
+	defer l.events.Publish(push.Event{Kind: push.Missed})
+	hadAccess, err := l.erase(ctx, userID, signin.ForgetSessions, scores.ForgetPasses)
 	if err == nil && hadAccess {
-		l.Announce()
+		l.events.Publish(push.Event{Kind: push.Missed})
 		err = l.Drain(ctx)
 	}
 	if err != nil {
@@ -72,14 +101,14 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 		return explainUnsynced(err, userID, "They arrived just now. The leader has been signed out and their passes ended, but their login is kept so that these can sync.")
 	}
 	// Access comes again, for a pass that one of the last requests made.
-	hadData, err := erase(ctx, userID, slices.Concat(l.Access, l.Data))
+	hadData, err := l.erase(ctx, userID, signin.ForgetSessions, scores.ForgetPasses, scores.ForgetLinks, l.forgetBoards, scores.ForgetGames)
 	if err == nil {
-		err = l.Scrub(ctx)
+		err = scrub(ctx, l.db)
 	}
 	if err != nil || hadAccess || hadLogin || hadData {
 		return err
 	}
-	names, err := scoresync.LeaderNames(ctx, l.Ledger)
+	names, err := scoresync.LeaderNames(ctx, l.ledger)
 	if _, known := names[userID]; err == nil && !known {
 		return fmt.Errorf("nothing is stored about user %d: the id is wrong, or they have been forgotten already. `patrolsync leaders` lists the ids", userID)
 	}
@@ -88,21 +117,25 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 
 // checkLinks lists the links that would stop working with the leader's login, if there are any.
 func (l Leavers) checkLinks(ctx context.Context, userID int64) error {
-	links, err := l.SharedLinks(ctx, userID)
+	links, err := scores.SharedLinks(ctx, l.db, userID)
 	if len(links) == 0 {
 		return err
 	}
 	var list strings.Builder
 	for _, link := range links {
-		fmt.Fprintf(&list, "  %q in section %d, made %s\n", link.Name, link.SectionID, link.CreatedAt.UTC().Format(time.DateOnly))
+		fmt.Fprintf(&list, "  %q in section %d, made %s\n", link.Name, link.SectionID, time.UnixMicro(link.CreatedAt).UTC().Format(time.DateOnly))
 	}
 	return fmt.Errorf("user %d has links for parents that would stop working, so they were not forgotten:\n%sNothing was changed.\n"+
 		"Any other leader of the section can take a link over, or end it, in the app's Settings. Then run this again. To end them all now, add --end-links", userID, list.String())
 }
 
-func erase(ctx context.Context, userID int64, erasers []Eraser) (found bool, err error) {
-	for _, eraser := range erasers {
-		had, err := eraser(ctx, userID)
+func (l Leavers) forgetBoards(ctx context.Context, db *bun.DB, userID int64) (bool, error) {
+	return board.NewStore(db, l.events).Forget(ctx, userID)
+}
+
+func (l Leavers) erase(ctx context.Context, userID int64, erasers ...eraser) (found bool, err error) {
+	for _, erase := range erasers {
+		had, err := erase(ctx, l.db, userID)
 		if found = found || had; err != nil {
 			return found, err
 		}
@@ -113,7 +146,7 @@ func erase(ctx context.Context, userID int64, erasers []Eraser) (found bool, err
 // forgetLoginAndName deletes the login before the name, since no award is accepted without
 // one. It puts the login back if an award got in between, and reports whether there was one.
 func (l Leavers) forgetLoginAndName(ctx context.Context, userID int64) (hadLogin bool, err error) {
-	if err := scoresync.CheckForget(ctx, l.Ledger, userID); err != nil {
+	if err := scoresync.CheckForget(ctx, l.ledger, userID); err != nil {
 		return false, err
 	}
 	var login credentials.Record
@@ -126,7 +159,7 @@ func (l Leavers) forgetLoginAndName(ctx context.Context, userID int64) (hadLogin
 	if err != nil && !errors.Is(err, credentials.ErrNotFound) {
 		return false, err
 	}
-	if err = scoresync.Forget(ctx, l.Ledger, userID); err != nil && hadLogin {
+	if err = scoresync.Forget(ctx, l.ledger, userID); err != nil && hadLogin {
 		_, putErr := l.Logins.Put(context.WithoutCancel(ctx), login, 0)
 		return true, cmp.Or(putErr, err)
 	}
@@ -155,11 +188,11 @@ func explainUnsynced(err error, userID int64, outcome string) error {
 
 // List prints the id of each leader who has a login, or who is named in the history though their login has gone.
 func (l Leavers) List(ctx context.Context, out io.Writer) error {
-	names, err := l.OtherNames(ctx)
+	names, err := scores.GameOwners(ctx, l.db)
 	if err != nil {
 		return err
 	}
-	inHistory, err := scoresync.LeaderNames(ctx, l.Ledger)
+	inHistory, err := scoresync.LeaderNames(ctx, l.ledger)
 	if err != nil {
 		return err
 	}
@@ -184,4 +217,25 @@ func (l Leavers) List(ctx context.Context, out io.Writer) error {
 		_, _ = fmt.Fprintf(table, "%d\t%q\t%s\n", userID, names[userID], cmp.Or(logins[userID], "none\t"))
 	}
 	return table.Flush()
+}
+
+// scrub rewrites a SQLite file and empties its write-ahead log, both of which keep deleted
+// rows until their space is used again. Postgres's files are beyond a client's reach.
+func scrub(ctx context.Context, db *bun.DB) error {
+	if sqldb.IsPostgres(db) {
+		return nil
+	}
+	var busy bool
+	var frames, copied int
+	_, err := db.ExecContext(ctx, "VACUUM")
+	if err == nil {
+		err = db.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &frames, &copied)
+	}
+	if busy {
+		err = errors.New("another program is reading the database")
+	}
+	if err != nil {
+		return fmt.Errorf("the leader is forgotten, but the database's file may still hold their name, so run this again: %w", err)
+	}
+	return nil
 }
