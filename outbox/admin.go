@@ -131,8 +131,8 @@ type Page struct {
 }
 
 // Retention is how long a message may stay in each status before
-// [Admin.Cleanup] deletes it. Zero means for ever. If several of a topic's
-// subscriptions set an age for acked messages, the longest holds.
+// [Admin.Cleanup] deletes it. Zero means for ever. Among a topic's subscriptions the
+// longest age for acked messages holds, so a worker with none keeps them for all.
 type Retention struct {
 	Acked, Dead, Held time.Duration
 }

@@ -24,14 +24,10 @@ func (r Retention) shortest() (least time.Duration) {
 func (w *Worker) keepClean(ctx context.Context) {
 	age := w.cfg.Retention.shortest()
 	for age > 0 && ctx.Err() == nil {
-		wait := min(max(age/10, time.Second), 10*time.Minute)
-		if !w.claimed.Load() { // The subscription may not exist yet, and the others must soon hear of its retention.
-			wait = time.Second
-		}
 		if err := w.clean(ctx); err != nil && ctx.Err() == nil && w.cleaning.failed(err) {
 			w.log.WarnContext(ctx, "cannot delete old messages", "event", "cleanup_failed", "error", err)
 		}
-		_ = backoff.Sleep(ctx, wait)
+		_ = backoff.Sleep(ctx, min(max(age/10, time.Second), 10*time.Minute))
 	}
 }
 

@@ -68,6 +68,8 @@ type ClaimRequest struct {
 	Subscription string
 	Since        time.Time
 	Types        []string
+	// Keep, if positive, is how long the worker wants acked messages kept. It binds the topic's other subscriptions.
+	Keep time.Duration
 	// Resuming says that the worker has claimed before, so that a subscription that has been removed since stays removed.
 	Resuming bool
 	// Owner is shown as [Entry.ClaimedBy]. It need not be unique.

@@ -68,3 +68,16 @@ func TestARunningWorkerDoesNotBringBackARemovedSubscription(t *testing.T) {
 		require.Empty(t, left)
 	})
 }
+
+func TestAWorkerWithNoRetentionKeepsMessagesForAll(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.run(outbox.Config{Retention: outbox.Retention{Acked: time.Minute}}, returns(nil))
+		r.run(outbox.Config{Subscription: "audit"}, returns(nil))
+		r.add("1")
+		time.Sleep(time.Hour)
+		r.state("1", outbox.StatusAcked, 0)
+		require.NoError(t, r.Unsubscribe(t.Context(), "t", "audit"))
+		time.Sleep(time.Minute)
+		r.state("1", "", 0)
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -174,7 +175,7 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 		Topic: w.cfg.Topic, Subscription: w.cfg.Subscription, Since: w.cfg.Since, Types: w.cfg.Types, Resuming: w.claimed.Load(),
 		Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
-		Room: room,
+		Keep: positiveOr(w.cfg.Retention.Acked, math.MaxInt64), Room: room,
 	})
 	if ctx.Err() == nil {
 		w.noteClaim(ctx, claim, err)

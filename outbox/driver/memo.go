@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/text"
-	"github.com/patrolsync/patrolsync/outbox"
 )
 
 // The memos are stored as JSON, and the SQL migrations write them too, so their names are a stored format.
@@ -40,8 +39,8 @@ type progress struct {
 	Succeeded int64 `json:"succeeded,omitzero"`
 	Failed    int64 `json:"failed,omitzero"`
 
-	// Keep is the retention that was last applied.
-	Keep outbox.Retention `json:"keep,omitzero"`
+	// Keep is the age for acked messages that a worker last started with, or a cleanup last applied.
+	Keep time.Duration `json:"keep,omitzero"`
 	// Unfinished is a replay or a redrive that stopped part of the way.
 	Unfinished bookmark `json:"unfinished,omitzero"`
 }

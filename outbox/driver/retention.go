@@ -51,7 +51,7 @@ func (t *change) deleteAcked(ctx context.Context, keep outbox.Retention, after i
 		return 0, err
 	}
 	if t.exists() {
-		t.Keep, all = keep, append(all, t.reader)
+		t.Keep, all = keep.Acked, append(all, t.reader)
 	} else if t.Name != "" {
 		return 0, t.missing(ctx)
 	}
@@ -60,7 +60,7 @@ func (t *change) deleteAcked(ctx context.Context, keep outbox.Retention, after i
 	}
 	age, through := keep.Acked, int64(endless-1)
 	for _, r := range all {
-		age, through = max(age, r.Keep.Acked), min(through, max(r.Seq, r.Ahead))
+		age, through = max(age, r.Keep), min(through, max(r.Seq, r.Ahead))
 	}
 	cutoff := timeOf(t.now).Add(-age)
 	found, err := t.tx.Find(ctx, &t.Cursor, Filter{After: after, Before: through + 1, Limit: stride})

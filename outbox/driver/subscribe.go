@@ -49,6 +49,9 @@ func (t *change) admit(calls []*call) (admitted []*call) {
 			continue
 		}
 		t.setOrdered(t.Ordered || req.Ordered)
+		if !req.Resuming && req.Keep > 0 {
+			t.Keep = req.Keep
+		}
 		if admitted = append(admitted, c); t.now-t.Claimed >= heartbeat.Microseconds() {
 			t.Claimed = t.now
 		}

@@ -14,9 +14,6 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
-// forEver is the retention that OUTBOX_RETENTION=0 stands for.
-const forEver = 100 * 365 * 24 * time.Hour
-
 // Worker is the settings of the commands that deliver.
 type Worker struct {
 	Topic            string        `setting:"OUTBOX_TOPIC" help:"The topic to deliver. The default is the command's name."`
@@ -49,8 +46,9 @@ func (w *Worker) check(p *cli.Problems, usualTopic string) {
 	checkName(p, "OUTBOX_TOPIC", w.Topic)
 	checkName(p, "OUTBOX_SUBSCRIPTION", w.Subscription)
 	w.since, w.types = parseSince(p, "OUTBOX_SINCE", w.Since), parseTypes(p, "OUTBOX_EVENT_TYPES", w.EventTypes)
-	// A worker with no age would leave the choice to the topic's other subscriptions. It takes none under 1 ms.
-	w.Retention = max(cmp.Or(w.Retention, forEver), time.Millisecond)
+	if w.Retention > 0 {
+		w.Retention = max(w.Retention, time.Millisecond) // A worker takes no less.
+	}
 }
 
 func checkName(p *cli.Problems, setting, name string) {
