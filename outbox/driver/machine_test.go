@@ -289,9 +289,9 @@ func (m *machine) claimWith(t *rapid.T, s *subscription, req outbox.ClaimRequest
 	claim, err := m.replica(t).Claim(m.ctx, req)
 	require.NoError(t, err)
 	m.expire(s)
-	if len(claim.Lease.Entries) > 0 && !m.paged {
+	if len(claim.Lease.Entries) > 0 {
 		if first := s.find(claim.Lease.Entries[0].ID); first != nil {
-			s.checkRank(t, req, first, m.now)
+			s.checkRank(t, req, first, m.now, m.paged)
 		}
 	}
 	if len(claim.Lease.Entries) == 0 && claim.Alone {
@@ -548,6 +548,10 @@ func (m *machine) drain(t *rapid.T) {
 			ack(s, l)
 		}
 		require.Empty(t, s.where((*delivery).open))
+	}
+	for range 3 {
+		m.clean(t)
+		m.wait(t)
 	}
 	m.now = m.now.Add(time.Hour)
 	_, err := m.admin(m.subscriptions[0]).Cleanup(m.ctx, m.topic, outbox.Retention{Acked: time.Minute})

@@ -209,13 +209,19 @@ func (s *subscription) checkBatch(t *rapid.T, req outbox.ClaimRequest, claim out
 }
 
 // checkRank requires that a batch begins with the best there is: by priority, and then by age unless keys take turns.
-func (s *subscription) checkRank(t *rapid.T, req outbox.ClaimRequest, first *delivery, now time.Time) {
+// If there is more than a claim can see, a priority below 0 must still wait for the others, unless their key had a delay.
+func (s *subscription) checkRank(t *rapid.T, req outbox.ClaimRequest, first *delivery, now time.Time, paged bool) {
 	ready, got := s.ready(now), s.best(first, now)
-	if len(ready) == 0 || got == nil {
+	if paged {
+		ready = slices.DeleteFunc(ready, func(d *delivery) bool {
+			return s.where(func(o *delivery) bool { return o.Key == d.Key && o.open() && o.due.After(o.stored) }) != nil
+		})
+	}
+	if len(ready) == 0 || got == nil || paged && got.Priority >= 0 {
 		return
 	}
 	require.GreaterOrEqual(t, got.Priority, ready[0].Priority, "%v went before %v", got, ready[0])
-	if got.Priority == ready[0].Priority && !req.PerKey {
+	if got.Priority == ready[0].Priority && !req.PerKey && !paged {
 		require.LessOrEqual(t, got.number, ready[0].number, "%v went before %v", got, ready[0])
 	}
 }

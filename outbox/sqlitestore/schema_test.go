@@ -82,7 +82,7 @@ const oldState = `
 func TestAnUpgradeKeepsEveryState(t *testing.T) {
 	times := strings.NewReplacer("NOW", "unixepoch() * 1000000", "HOUR", "3600000000")
 	for version := 1; version < 3; version++ {
-		// The cursor then stands after the delayed messages, or before them.
+		// The cursor then stands after the last message, or before it.
 		for _, last := range []string{"acked", "pending"} {
 			t.Run(fmt.Sprintf("version %d, the last %s", version, last), func(t *testing.T) {
 				ctx, d, req := t.Context(), openAt(t, version), request()
@@ -136,6 +136,16 @@ func TestAnUpgradeKeepsEveryState(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAnUpgradeKeepsAProgramsIndexAndRefusesOneOnTheStatus(t *testing.T) {
+	d := openAt(t, 2)
+	d.exec("CREATE INDEX by_tenant ON outbox_messages (tenant_id); CREATE INDEX by_status ON outbox_messages (status)")
+	before := d.layout()
+	require.ErrorContains(t, sqlitestore.Migrate(t.Context(), d.DB), "by_status")
+	require.Equal(t, before, d.layout())
+	d.exec("DROP INDEX by_status")
+	d.migrated().exec("DROP INDEX by_tenant")
 }
 
 var upgradeRows = flag.Int("upgrade.rows", 2000, "the size of the table in TestUpgradingALargeTable")

@@ -91,11 +91,11 @@ CREATE INDEX outbox_by_key ON outbox_messages (topic, partition_key) WHERE parti
 CREATE INDEX outbox_urgent ON outbox_messages (topic) WHERE priority > 0;
 
 -- Each topic that a worker or an operator has touched gets its default subscription. Its cursor stands after
--- the last message that was touched, and every message up to there gets a row.
+-- the last message that was touched or is delayed, and every message up to there gets a row.
 INSERT INTO outbox_subscriptions (topic, name, seq, ahead, since, types, leases, memo)
 SELECT topic, '', max(seq), max(seq), 0, '[]', '[]', '' FROM (
     SELECT topic, seq FROM outbox_messages
-    WHERE status <> 'pending' OR changed_at <> created_at OR attempt_count + expiry_count > 0 OR claimed_by IS NOT NULL
+    WHERE status <> 'pending' OR gate = 'timed' OR changed_at <> created_at OR attempt_count + expiry_count > 0 OR claimed_by IS NOT NULL
     UNION ALL SELECT topic, 0 FROM outbox_topics UNION ALL SELECT topic, 0 FROM outbox_pauses)
 GROUP BY topic;
 
