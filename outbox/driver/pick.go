@@ -30,6 +30,8 @@ type picker struct {
 	unread, behind bool
 
 	offers []offer
+	// worst is the last rank that may go out, since something of that rank may not be in hand.
+	worst int64
 	// loads is how many keys the next call of load reads.
 	loads int
 	// batches has the messages of each call, and fromWindow counts those that came from the window.
@@ -67,12 +69,17 @@ func (p *picker) gather(ctx context.Context) error {
 		keys, keyless = len(p.calls), len(p.calls)
 	}
 	keys = min(max(keys, minWindow), chunk)
+	if !p.unread {
+		p.worst = endless
+	}
 	for lane := 1; lane < len(lanes); lane++ {
 		queued, err := p.readLane(ctx, lane, keys)
 		if err != nil {
 			return err
 		}
-		p.more = p.more || len(queued) == keys
+		if len(queued) == keys {
+			p.more, p.worst = true, min(p.worst, p.Queue[lane].Major)
+		}
 	}
 	// Those that are leased still have pending rows, which may come first.
 	if err := p.loadLines(ctx, []*key{p.keys[""]}, keyless+len(p.leased)); err != nil {
@@ -230,8 +237,8 @@ func (p *picker) fill(ctx context.Context, req *outbox.ClaimRequest) ([]*row, er
 				return nil, err
 			}
 		}
-		if p.offers[i].rank > 0 && p.unread {
-			break // A message of the usual priority may lie further on.
+		if p.offers[i].rank > p.worst {
+			break
 		}
 		rows := p.messagesOf(p.offers[i])
 		if len(rows) == 0 && i == 0 {

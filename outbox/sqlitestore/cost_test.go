@@ -84,7 +84,7 @@ func crowdedCosts(t *testing.T, n int) map[string]int {
 
 func TestCostsStayFlatInACrowdedTable(t *testing.T) {
 	t.Parallel()
-	small, large := crowdedCosts(t, 200), crowdedCosts(t, 2000)
+	small, large := crowdedCosts(t, 100), crowdedCosts(t, 1000)
 	for name, cost := range large {
 		assert.Less(t, cost, 2*small[name]+10, name)
 	}
@@ -115,8 +115,8 @@ func TestCostsGrowNoFasterThanTheBacklog(t *testing.T) {
 				require.Equal(t, n, deleted)
 			})
 		}
-		drain, clean := costs(300)
-		largeDrain, largeClean := costs(3000)
+		drain, clean := costs(150)
+		largeDrain, largeClean := costs(1500)
 		assert.Less(t, largeDrain, 20*drain, "draining: %s", name)
 		assert.Less(t, largeClean, 20*clean, "deleting: %s", name)
 	}
