@@ -172,6 +172,26 @@ func TestAFailoverThatLosesCommitsHidesNothing(t *testing.T) {
 	require.Equal(t, []string{"b"}, d.drain(ordered()))
 }
 
+// copyRows copies the rows and not the sequences, as logical replication does.
+func (d database) copyRows(t *testing.T) database {
+	t.Helper()
+	to := connect(t, testenv.PostgresDatabase(t, ""))
+	restore(t, strings.ReplaceAll(tool(t, "", "pg_dump", d.url), "SELECT pg_catalog.setval", "-- "), to.url)
+	return to.restart()
+}
+
+func TestASequenceThatCatchesUpBeforeTheFirstClaimIsNoticed(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresDatabase(t, ""))
+	d.moveOn(ordered())
+	d.requirePending(0)
+	d = d.copyRows(t)
+	// In a younger cluster, the stored snapshot would see every new transaction.
+	d.exec("UPDATE outbox_cursors SET snapshot = '4000000000:4000000000:'")
+	d.insertMany(5, "id, partition_key", "'k ' || n, 'k'")
+	require.Equal(t, []string{"k 1", "k 2", "k 3", "k 4", "k 5"}, d.drain(ordered()))
+}
+
 func TestASequenceBehindItsTableLosesAndReordersNothing(t *testing.T) {
 	t.Parallel()
 	const behind = "SELECT setval('outbox_messages_seq_seq', 1, false)"
@@ -180,12 +200,8 @@ func TestASequenceBehindItsTableLosesAndReordersNothing(t *testing.T) {
 		// kept says that the messages from before are still there.
 		kept bool
 	}{
-		"setval": {func(_ *testing.T, d database) database { d.exec(behind); return d }, true},
-		"copied rows": {func(t *testing.T, d database) database {
-			to := connect(t, testenv.PostgresDatabase(t, ""))
-			restore(t, strings.ReplaceAll(tool(t, "", "pg_dump", d.url), "SELECT pg_catalog.setval", "-- "), to.url)
-			return to.restart()
-		}, true},
+		"setval":      {func(_ *testing.T, d database) database { d.exec(behind); return d }, true},
+		"copied rows": {func(t *testing.T, d database) database { return d.copyRows(t) }, true},
 		"a delete and a restart": {func(_ *testing.T, d database) database {
 			d.exec("DELETE FROM outbox_messages; ALTER TABLE outbox_messages ALTER seq RESTART")
 			return d
@@ -241,4 +257,12 @@ func TestASequenceBehindTheFloorIsMended(t *testing.T) {
 	d.moveOn(ordered())
 	require.NoError(t, late.Commit())
 	require.Equal(t, []string{"late"}, d.drain(ordered()))
+}
+
+func TestTheCheckLocksNothingOnItsCallersWord(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresURL(t))
+	d.moveOn(ordered())
+	d.begin(insertion("open", "k"))
+	require.Equal(t, 1, d.count("SELECT era FROM outbox_check(1000000)"))
 }

@@ -134,6 +134,12 @@ INSERT INTO outbox_origin SELECT true, 1, coalesce(pg_sequence_last_value('outbo
 CREATE FUNCTION outbox_passed(seq bigint, xid xid8, cursor_seq bigint, floor bigint, snapshot pg_snapshot) RETURNS boolean LANGUAGE sql IMMUTABLE
 AS 'SELECT seq <= cursor_seq AND (seq <= floor OR pg_visible_in_snapshot(xid, snapshot))';
 
+-- outbox_used is the highest seq that a message, a cursor or the floor has.
+CREATE FUNCTION outbox_used() RETURNS bigint LANGUAGE sql AS '
+    WITH RECURSIVE heads AS ((SELECT topic, seq FROM outbox_messages ORDER BY topic DESC, seq DESC LIMIT 1) UNION ALL
+        SELECT n.* FROM heads, LATERAL (SELECT topic, seq FROM outbox_messages WHERE topic < heads.topic ORDER BY topic DESC, seq DESC LIMIT 1) n)
+    SELECT greatest(0, max(seq), (SELECT max(greatest(seq, ahead)) FROM outbox_cursors), (SELECT max(floor) FROM outbox_origin)) FROM heads';
+
 -- outbox_check begins a new era if the tables have been copied, or if the sequence is behind p_used, a number
 -- that it has given out. The messages that it numbered meanwhile then move to the end of their topics, in their order.
 CREATE FUNCTION outbox_check(p_used bigint) RETURNS outbox_origin LANGUAGE plpgsql SECURITY DEFINER AS $$
@@ -147,25 +153,28 @@ BEGIN
         RAISE read_only_sql_transaction USING MESSAGE = 'cannot deliver messages in a read-only transaction';
     ELSIF v_origin.home = v_home AND v_last >= greatest(p_used, v_origin.floor) THEN
         RETURN v_origin;
+    ELSIF v_origin.home = v_home AND outbox_used() <= coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0) THEN
+        RETURN v_origin; -- Any role may call this, so p_used alone must not lock out the producers.
     END IF;
     PERFORM set_config('lock_timeout', '1s', true);
     LOCK outbox_messages IN SHARE ROW EXCLUSIVE MODE;
     v_origin := (SELECT o FROM outbox_origin o WHERE one);
     v_last := coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0);
-    v_top := greatest(v_last, v_origin.floor, (SELECT max(greatest(seq, ahead)) FROM outbox_cursors), (
-        WITH RECURSIVE heads AS ((SELECT topic, seq FROM outbox_messages ORDER BY topic DESC, seq DESC LIMIT 1) UNION ALL
-            SELECT n.* FROM heads, LATERAL (SELECT topic, seq FROM outbox_messages WHERE topic < heads.topic ORDER BY topic DESC, seq DESC LIMIT 1) n)
-        SELECT max(seq) FROM heads));
-    IF v_top > v_last THEN
-        UPDATE outbox_messages m SET seq = v_top + seq FROM (
-            SELECT topic, max(at) AS at FROM (
-                SELECT topic, created_at FROM outbox_messages WHERE seq > v_last UNION ALL
-                SELECT topic, to_timestamp((memo::json ->> 'clock')::bigint / 1e6) FROM outbox_cursors JOIN outbox_subscriptions ON id = subscription
-                WHERE greatest(seq, ahead) > v_last) AS copied (topic, at) GROUP BY topic) copy
-        WHERE m.topic = copy.topic AND seq <= v_last AND created_at > copy.at;
-        v_last := setval('outbox_messages_seq_seq', v_top + v_last);
-    ELSIF v_origin.home = v_home THEN
+    v_top := greatest(v_last, outbox_used());
+    IF v_top = v_last AND v_origin.home = v_home THEN
         RETURN v_origin;
+    END IF;
+    -- If the sequence has caught up again, the sign is a topic's first message that is newer than the cursor which passed it.
+    UPDATE outbox_messages m SET seq = v_top + seq FROM (
+        SELECT topic, max(at) AS at FROM (
+            SELECT topic, created_at FROM outbox_messages WHERE seq > v_last UNION ALL
+            SELECT s.topic, CASE WHEN greatest(c.seq, ahead) > v_last THEN saved ELSE greatest(saved, created_at - interval '1 second') END
+            FROM outbox_cursors c JOIN outbox_subscriptions s ON s.id = subscription, to_timestamp((memo::json ->> 'clock')::bigint / 1e6) AS saved,
+                LATERAL (SELECT seq, created_at FROM outbox_messages WHERE topic = s.topic ORDER BY seq LIMIT 1) oldest
+            WHERE greatest(c.seq, ahead) > v_last OR oldest.seq <= c.seq AND created_at > saved) AS copied (topic, at) GROUP BY topic) copy
+    WHERE m.topic = copy.topic AND seq <= v_last AND created_at > copy.at;
+    IF FOUND OR v_top > v_last THEN
+        v_last := setval('outbox_messages_seq_seq', v_top + v_last);
     END IF;
     PERFORM setval('outbox_subscriptions_id_seq', greatest(max(id), nextval('outbox_subscriptions_id_seq'))) FROM outbox_subscriptions;
     INSERT INTO outbox_origin SELECT true, greatest(v_origin.era, max(era), 0) + 1, v_last, v_home FROM outbox_cursors
@@ -215,9 +224,7 @@ BEGIN
         INSERT INTO outbox_deletions (topic, first, seqs)
         SELECT topic, min(seq), array_agg(seq) FROM (SELECT topic, seq, row_number() OVER (PARTITION BY topic) AS n FROM deleted) d GROUP BY topic, n / 1000;
     ELSE -- RESTART IDENTITY must not give out again the numbers that cursors have passed.
-        PERFORM setval('outbox_messages_seq_seq', used) FROM (
-            SELECT greatest(max(greatest(seq, ahead)), (SELECT floor FROM outbox_origin)) FROM outbox_cursors) AS c (used)
-        WHERE used > coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0);
+        PERFORM setval('outbox_messages_seq_seq', used) FROM outbox_used() used WHERE used > coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0);
         INSERT INTO outbox_deletions (topic, first, seqs)
         SELECT topic, -min(seq), array_agg(DISTINCT seq) FROM outbox_waiting JOIN outbox_subscriptions ON id = subscription GROUP BY topic, seq / 1000
         ON CONFLICT DO NOTHING;

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
@@ -119,6 +120,8 @@ func TestEveryStateOfAReleaseMigrates(t *testing.T) {
 func TestManyStoredMessagesMigrate(t *testing.T) {
 	t.Parallel()
 	n, d := *storedRows, connect(t, testenv.PostgresDatabase(t, ""))
+	d.DB = stdlib.OpenDBFromPool(d.pool) // This one sets no deadline for a statement.
+	defer d.Close()
 	d.exec(releasedSchema(t, 2))
 	d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, event_type, status, acked_at)
 		SELECT n % 100 || ' ' || n / 100 + 1, 't', to_json(repeat('x', 150)), n % 100, 'made',
