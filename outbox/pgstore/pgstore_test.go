@@ -81,7 +81,7 @@ func (d database) advance(by time.Duration) {
 	*d.skew += by
 	d.store.SetSkew(*d.skew)
 	d.exec(strings.ReplaceAll("ALTER TABLE outbox_messages ALTER created_at X, ALTER occurred_at X, ALTER available_at X",
-		"X", fmt.Sprintf("SET DEFAULT statement_timestamp() + interval '%d microseconds'", d.skew.Microseconds())))
+		"X", fmt.Sprintf("SET DEFAULT statement_timestamp() + interval '%f seconds'", d.skew.Seconds())))
 }
 
 func message(id string) outbox.Message {

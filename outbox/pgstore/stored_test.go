@@ -169,7 +169,7 @@ func TestTheMigratingTransactionsOwnRowsComeOnce(t *testing.T) {
 	d.requirePending(0)
 }
 
-// catalog describes all that is in the current schema, but for the order of columns.
+// catalog describes all that is in the current schema, but for the order of columns and the names that Postgres 18 gives to NOT NULL.
 func (d database) catalog() []string {
 	return d.lines(`
 		WITH relations AS (SELECT * FROM pg_class WHERE relnamespace = current_schema()::regnamespace)
@@ -178,7 +178,7 @@ func (d database) catalog() []string {
 				pg_get_indexdef(oid), pg_get_viewdef(oid))::text FROM relations
 			UNION ALL SELECT (relname, attname, atttypid::regtype, attnotnull, attidentity, attstorage, attcollation, attacl, pg_get_expr(adbin, adrelid))::text
 			FROM relations r JOIN pg_attribute ON attrelid = r.oid LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attnum > 0 AND NOT attisdropped
-			UNION ALL SELECT (relname, conname, pg_get_constraintdef(c.oid))::text FROM relations r JOIN pg_constraint c ON conrelid = r.oid
+			UNION ALL SELECT (relname, conname, pg_get_constraintdef(c.oid))::text FROM relations r JOIN pg_constraint c ON conrelid = r.oid AND contype <> 'n'
 			UNION ALL SELECT pg_get_triggerdef(t.oid) FROM relations r JOIN pg_trigger t ON tgrelid = r.oid
 			UNION ALL SELECT (proowner::regrole, coalesce(proacl, acldefault('f', proowner)), pg_get_functiondef(oid))::text
 			FROM pg_proc WHERE pronamespace = current_schema()::regnamespace
