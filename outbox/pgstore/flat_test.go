@@ -121,7 +121,7 @@ func TestALongTrickleStaysFlatBehindASnapshot(t *testing.T) {
 				d.finish(d.claim(ordered()), outbox.Outcome{Status: outbox.StatusPending})
 				d.finish(d.claim(ordered()), ack)
 				if i%2 == 0 {
-					_, err := d.pool.Exec(t.Context(), "DELETE FROM outbox_messages WHERE topic = 't' AND seq = lastval()")
+					_, err := d.pool.Exec(t.Context(), "DELETE FROM outbox_messages WHERE topic = 't' AND seq = (SELECT lastval())")
 					require.NoError(t, err)
 				}
 			}
@@ -130,5 +130,5 @@ func TestALongTrickleStaysFlatBehindASnapshot(t *testing.T) {
 	trickle(150)()
 	counts := d.pages(trickle(20), trickle(450), trickle(20))
 	t.Log(counts)
-	require.LessOrEqual(t, counts[2], counts[0]*3/2)
+	require.LessOrEqual(t, counts[2], counts[0]*5/4)
 }
