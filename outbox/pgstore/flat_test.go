@@ -130,5 +130,5 @@ func TestALongTrickleStaysFlatBehindASnapshot(t *testing.T) {
 	trickle(150)()
 	counts := d.pages(trickle(20), trickle(450), trickle(20))
 	t.Log(counts)
-	require.LessOrEqual(t, counts[2], counts[0]*5/4)
+	require.LessOrEqual(t, counts[2], counts[0]*3/2, "the slack is for indexes that gain a level")
 }
