@@ -14,6 +14,6 @@
 // A claim costs the same however long a pg_dump or another long transaction
 // keeps vacuum from removing the rows that were delivered before it.
 //
-// docs/postgres.md is for whoever runs the database, and docs/postgres-internals.md
+// docs/postgres.md is for whoever runs the database, and docs/outbox-internals.md
 // for whoever changes this package.
 package pgstore

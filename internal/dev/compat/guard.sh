@@ -47,7 +47,9 @@ for baseline in "$here"/go-api/*.gz; do
   # apidiff succeeds whatever it finds. Its lines are like "- (*Store).Claim: removed".
   "$APIDIFF" -incompatible "$tmp/api" "./$package" >"$tmp/breaks"
   while read -r _ name change; do
-    excuse "${package##*/}.${name//[(*):,]/}" "$change"
+    name=${name//[(*):,]/}
+    [[ $name == */* ]] || name=$package.$name # An embedded method comes with its own package's path.
+    excuse "${name##*/}" "$change"
   done <"$tmp/breaks"
 done
 for baseline in "$here"/openapi*.json; do
