@@ -41,7 +41,7 @@ func TestSinceAndTypes(t *testing.T) {
 }
 
 func TestTheLongestRetentionHoldsFromTheStart(t *testing.T) {
-	bubble(t, func(t *testing.T, r *rig) {
+	bubble(t, func(_ *testing.T, r *rig) {
 		r.before("Claim", func(context.Context) error { // So each worker's first cleanup comes before its subscription exists.
 			time.Sleep(time.Millisecond)
 			return nil

@@ -41,7 +41,6 @@ type Schema struct {
 	QueryOptions []any
 }
 
-
 // Latest returns the version that [Schema.Migrate] brings the tables to.
 func (s Schema) Latest(d Dialect) int { return len(s.steps(d)) }
 

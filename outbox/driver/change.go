@@ -163,7 +163,7 @@ func (t *change) needKeys(ctx context.Context, names iter.Seq[string]) error {
 		if t.keys[name] != nil {
 			continue
 		}
-		if t.addKey(Key{Name: name}); t.progress.Keys > 0 {
+		if t.addKey(Key{Name: name}); t.Keys > 0 {
 			asked = append(asked, name)
 		}
 	}
@@ -350,7 +350,7 @@ func (t *change) collect() Changes {
 		}
 		if settled != k.stored {
 			c.Keys = append(c.Keys, settled)
-			t.progress.Keys += min(len(settled.Memo), 1) - min(len(k.stored.Memo), 1)
+			t.Keys += min(len(settled.Memo), 1) - min(len(k.stored.Memo), 1)
 		}
 	}
 	t.Keyless = t.keys[""].From[Due]
@@ -364,9 +364,9 @@ func (t *change) save(ctx context.Context, before progress) error {
 		if t.Clock = t.now; !t.exists() {
 			t.Created = t.now
 		}
-		t.Memo, t.Cursor.Leases = encode(t.progress), nil
+		t.Memo, t.Leases = encode(t.progress), nil
 		for _, l := range t.leases {
-			t.Cursor.Leases = append(t.Cursor.Leases, l.ID)
+			t.Leases = append(t.Leases, l.ID)
 		}
 		if err := t.tx.Save(ctx, &t.Cursor, c); err != nil {
 			return err

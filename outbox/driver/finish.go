@@ -71,7 +71,7 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 	for _, e := range endings {
 		t.hold(e.lease, false)
 		for _, name := range e.Keys {
-			if e.PerKey || t.progress.Keys > 0 {
+			if e.PerKey || t.Keys > 0 {
 				names = append(names, string(name))
 			}
 		}

@@ -66,7 +66,7 @@ func (r *reader) deliveries(ctx context.Context, records []Record) ([]delivery, 
 			ErrorCode: row.Code, Reason: row.Reason, ClaimedBy: row.ClaimedBy, ChangedAt: timeOf(row.ChangedAt),
 		}
 		switch {
-		case l != nil && l.EndedAt == 0 && slices.Contains(r.Cursor.Leases, l.ID):
+		case l != nil && l.EndedAt == 0 && slices.Contains(r.Leases, l.ID):
 			e.Status, e.ClaimedBy, e.ChangedAt, e.LeaseExpiresAt = outbox.StatusClaimed, l.Owner, timeOf(l.ClaimedAt), timeOf(l.ExpiresAt)
 		case e.Status == outbox.StatusPending:
 			e.DueAt = timeOf(row.DueAt)

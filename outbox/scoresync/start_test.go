@@ -180,7 +180,7 @@ func TestAResendThatIsStoredJustAfterTheGapWasFoundIsAskedAbout(t *testing.T) {
 }
 
 func TestAWriteThatARestartInterruptedAsksNothing(t *testing.T) {
-	inMemory(t, func(t *testing.T, w *world) {
+	inMemory(t, func(_ *testing.T, w *world) {
 		w.cfg.InteractiveWait = scoresync.NoWait
 		w.breakWrite(osmtest.Fault{Effect: osmtest.LostReply})
 		r := w.start()

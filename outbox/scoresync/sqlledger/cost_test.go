@@ -78,8 +78,8 @@ func (h *history) visited() (n int) {
 	return n
 }
 
-// analyze does what Postgres's autovacuum would. SQLite runs with no statistics.
-func (h *history) analyze() {
+// analyse does what Postgres's autovacuum would. SQLite runs with no statistics.
+func (h *history) analyse() {
 	if h.postgres {
 		exec(h.t, h.db, "VACUUM ANALYZE score_awards, score_batches")
 	}
@@ -93,7 +93,7 @@ func TestAPageCostsTheSameHoweverLongTheHistory(t *testing.T) {
 		h.add(few, 1, 1, scoresync.StatusFailed)
 		h.add(long, 1, 1, scoresync.StatusApplied)
 		h.add(long, 1, 2, scoresync.StatusApplied)
-		h.analyze()
+		h.analyse()
 		const last = few + long
 		at := func(second int64) time.Time { return time.Unix(second, 0) }
 		applied, trouble := []scoresync.Status{scoresync.StatusApplied}, []scoresync.Status{scoresync.StatusConflict, scoresync.StatusFailed}
@@ -162,7 +162,7 @@ func TestPruningCostsNoMoreForEachAwardOfALongerHistory(t *testing.T) {
 			h.add(n, 1, 1, scoresync.StatusFailed)
 			h.add(n, 1, 1, scoresync.StatusApplied)
 			h.add(n, 100, 1, scoresync.StatusApplied)
-			h.analyze()
+			h.analyse()
 			perAward = append(perAward, float64(h.work(func() {
 				pruned, err := h.Prune(t.Context(), time.Now())
 				require.NoError(t, err)

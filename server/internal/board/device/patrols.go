@@ -27,7 +27,7 @@ const askWhileHidden = 10 * time.Second
 var errUnconfirmed = errors.New("no manager has confirmed the board since the restore")
 
 // BoardScores is what a board shows. Its times are whole seconds in UTC.
-type BoardScores struct { //nolint:revive // The released API has a schema of this name.
+type BoardScores struct {
 	Section        BoardSection    `json:"section"`
 	Patrols        []scores.Patrol `json:"patrols" doc:"In name order, unless the board's adapter switch is on."`
 	FromCache      bool            `json:"from_cache"`
@@ -42,31 +42,31 @@ type BoardScores struct { //nolint:revive // The released API has a schema of th
 }
 
 // BoardDisplay says how a board's scores depart from the totals.
-type BoardDisplay struct { //nolint:revive // It is named as the other parts of BoardScores are.
+type BoardDisplay struct {
 	Tonight bool          `json:"tonight" doc:"Each score is tonight's points, with those that are on their way to OSM."`
 	Hidden  bool          `json:"hidden" doc:"patrols has only those that have been revealed, which are in the last places."`
 	Lineup  []BoardPatrol `json:"lineup,omitempty" doc:"Once a reveal has begun: every patrol, revealed or not, in name order."`
 }
 
 // BoardPatrol is a patrol without its score.
-type BoardPatrol struct { //nolint:revive // It is named as the other parts of BoardScores are.
+type BoardPatrol struct {
 	ID   string `json:"id" example:"501"`
 	Name string `json:"name" example:"Eagles"`
 }
 
 // BoardSection is the section that a board shows now.
-type BoardSection struct { //nolint:revive // The released API has a schema of this name.
+type BoardSection struct {
 	ID   int64  `json:"id" example:"9001"`
 	Name string `json:"name" example:"Scouts"`
 }
 
 // BoardSettings is the part of a section's settings that a board needs.
-type BoardSettings struct { //nolint:revive // The released API has a schema of this name.
+type BoardSettings struct {
 	PatrolColors map[string]scores.Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
 }
 
 // BoardSocket tells a board to open /ws/device.
-type BoardSocket struct { //nolint:revive // The released API has a schema of this name.
+type BoardSocket struct {
 	Requested bool `json:"requested" doc:"True for a board. A link has no socket."`
 }
 

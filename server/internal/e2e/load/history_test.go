@@ -64,8 +64,8 @@ func newGroup(b *testing.B, backend servertest.Backend, awards int) *group {
 		history AS (SELECT *, (1000000 + n) || '-0000-7000-8000-0000000' || abs(section) AS id, %d + n * %d AS at FROM numbers, sections) `,
 		awards, osmtest.Scouts, g.patrols[osmtest.Scouts], osmtest.OtherLeader, scoresync.GameSection(osmtest.Leader), team.ID, osmtest.Leader,
 		began.UnixMicro(), awardEvery.Microseconds())
-	exec(history + "INSERT INTO score_batches SELECT id, CASE WHEN section < 0 THEN section ELSE giver END, id, '', at FROM history")
-	exec(history + `INSERT INTO score_awards (id, batch_id, section_id, patrol_id, user_id, created_at, made_at, applied_at, total_before, total_after,
+	exec("%s", history+"INSERT INTO score_batches SELECT id, CASE WHEN section < 0 THEN section ELSE giver END, id, '', at FROM history")
+	exec("%s", history+`INSERT INTO score_awards (id, batch_id, section_id, patrol_id, user_id, created_at, made_at, applied_at, total_before, total_after,
 		patrol_name, points, note, user_name, undoable, status, reason, write_id, resolved_action, resolved_write_id, resolved_user_id, resolved_user_name,
 		revision, message_id, message_dead)
 		SELECT id, id, section, patrol, giver, at, at, at, n - 1, n, 'Eagles', 1, 'Inspection', 'A leader', TRUE, 'applied', '', '', '', '', 0, '', 0, '', FALSE
