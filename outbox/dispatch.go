@@ -27,9 +27,9 @@ type dispatcher struct {
 }
 
 // capacity is how many slots there are. Quick handlers get twice as many, so that each has its next batch at hand,
-// and a commit carries twice the messages.
+// and a commit carries twice the messages. A single handler keeps one, since two claims could reach it in either order.
 func (d *dispatcher) capacity() int {
-	if d.backlog() && d.quick.Load() {
+	if d.cfg.Concurrency > 1 && d.backlog() && d.quick.Load() {
 		return 2 * d.cfg.Concurrency
 	}
 	return d.cfg.Concurrency

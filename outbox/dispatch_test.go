@@ -138,3 +138,33 @@ func (s *withSuspect) Claim(ctx context.Context, req outbox.ClaimRequest) (outbo
 	}
 	return s.Store.Claim(ctx, req)
 }
+
+func TestAConcurrencyOfOneDeliversOldestFirst(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		ids, _ := r.backlog(60)
+		var handled []string
+		worker, err := outbox.NewWorker(&slowToAnswer{Store: r.Store}, outbox.Config{
+			Topic: "t", BatchSize: 1, Concurrency: 1,
+			Handler: outbox.HandlerFunc(func(_ context.Context, batch []outbox.Delivery) error {
+				handled = append(handled, batch[0].ID)
+				return nil
+			}),
+		})
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		require.NoError(t, worker.Run(ctx))
+		require.Equal(t, ids, handled)
+	})
+}
+
+// slowToAnswer holds each claim back for a time that varies, after the claim has its messages.
+type slowToAnswer struct {
+	outbox.Store
+	claims atomic.Int64
+}
+
+func (s *slowToAnswer) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	defer time.Sleep(time.Duration(3-s.claims.Add(1)%3) * 10 * time.Millisecond)
+	return s.Store.Claim(ctx, req)
+}
