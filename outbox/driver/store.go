@@ -56,6 +56,9 @@ type call struct {
 	done chan struct{}
 }
 
+// errLeaderLeft ends a call whose transaction was cut short by another caller's context.
+var errLeaderLeft = errors.New("the caller that led the transaction gave up")
+
 // A group is this process's calls on one subscription. They would wait for each other's
 // locks, so one caller at a time leads, and commits all the calls that are ready.
 type group struct {
@@ -92,7 +95,16 @@ func (s *Store) submit(ctx context.Context, at address, c *call) error {
 	if !ok {
 		found, _ = s.groups.LoadOrStore(at, &group{leader: make(chan struct{}, 1)})
 	}
-	g := found.(*group)
+	for {
+		if err := s.join(ctx, at, found.(*group), c); !errors.Is(err, errLeaderLeft) {
+			return err
+		}
+		c.err, c.result = nil, outbox.Claim{}
+	}
+}
+
+// join puts a call in the group's next transaction, and leads that if nobody else does.
+func (s *Store) join(ctx context.Context, at address, g *group, c *call) error {
 	c.done = make(chan struct{})
 	g.mu.Lock()
 	g.waiting = append(g.waiting, c)
@@ -136,7 +148,9 @@ func (s *Store) lead(ctx context.Context, at address, g *group, own *call) {
 		calls = append(calls, own)
 	}
 	for _, c := range calls {
-		if err != nil {
+		if err != nil && ctx.Err() != nil && c != own {
+			c.err = errLeaderLeft
+		} else if err != nil {
 			c.err = err
 		}
 		close(c.done)
