@@ -120,3 +120,56 @@ func TestWaitsKeepTheirLengthWhenTheClockStepsBack(t *testing.T) {
 		require.Equal(t, []string{id}, d.drain(req))
 	}
 }
+
+// It runs alone, since another test's open transaction would keep a cursor from skipping the note.
+func TestNoNoteOfADeleteOutlivesItsLastReader(t *testing.T) {
+	for name, change := range map[string]func(d database, slow outbox.ClaimRequest){
+		"the last reader is removed": func(d database, slow outbox.ClaimRequest) {
+			require.NoError(d.t, d.store.Unsubscribe(d.t.Context(), "t", slow.Subscription))
+		},
+		"a subscription is added": func(d database, slow outbox.ClaimRequest) {
+			added := request()
+			added.Subscription = "added"
+			require.NoError(d.t, d.store.Subscribe(d.t.Context(), outbox.Subscription{Topic: "t", Name: added.Subscription}))
+			d.claim(slow)
+			d.claim(added)
+		},
+		"another is removed": func(d database, slow outbox.ClaimRequest) {
+			require.NoError(d.t, d.store.Unsubscribe(d.t.Context(), "t", ""))
+			require.Equal(d.t, 1, d.count("SELECT count(*) FROM outbox_deletions"))
+			d.claim(slow)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d, slow := open(t, testenv.PostgresURL(t)), request()
+			slow.Subscription = "slow"
+			d.claim(request())
+			d.claim(slow)
+			d.exec(insertion("gone", "") + "DELETE FROM outbox_messages")
+			d.claim(request())
+			require.Equal(t, 1, d.count("SELECT count(*) FROM outbox_deletions"))
+			change(d, slow)
+			require.Zero(t, d.count("SELECT count(*) FROM outbox_deletions"))
+		})
+	}
+}
+
+func TestAFinishThatWaitsForARenewalLeavesNoLease(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresURL(t))
+	d.enqueue(message("a"))
+	d.finish(d.claim(request()), outbox.Outcome{Status: outbox.StatusPending})
+	lease := d.claim(request())
+	renewal := d.begin("UPDATE outbox_leases SET expires_at = expires_at + 1 WHERE ended_at = 0")
+
+	finished := make(chan error, 1)
+	go func() { finished <- d.store.Finish(t.Context(), lease, []outbox.Outcome{ack}) }()
+	var pid int
+	require.NoError(t, renewal.QueryRowContext(t.Context(), "SELECT pg_backend_pid()").Scan(&pid))
+	require.Eventually(t, func() bool {
+		return d.count("SELECT count(*) FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))", pid) > 0
+	}, time.Minute, 10*time.Millisecond)
+	require.NoError(t, renewal.Commit())
+	require.NoError(t, <-finished)
+	require.Zero(t, d.count("SELECT count(*) FROM outbox_leases WHERE ended_at = 0"))
+}

@@ -158,7 +158,7 @@ func (t *tx) State(ctx context.Context, name string) (s driver.State, err error)
 	} else {
 		c.Since = since.UnixMicro()
 	}
-	if !s.Deleted {
+	if !s.Deleted && c.Memo != "" { // A new subscription must read the notes that there are, or none could be deleted.
 		m.deletions = xmin
 	} else if m.era != t.era {
 		m.deletions = "0"

@@ -202,12 +202,15 @@ func (t *tx) Delete(ctx context.Context, seqs []int64) error {
 		SELECT (SELECT ctid FROM outbox_messages WHERE topic = @topic AND seq = n) FROM unnest(@seqs::bigint[]) n))`, pgx.NamedArgs{"seqs": numbers(seqs)}, nil)
 }
 
+// readByOthers holds for a note that each of the topic's other subscriptions has read.
+const readByOthers = `readers || @subscription::integer @> ARRAY(
+	SELECT id FROM outbox_subscriptions WHERE topic = @topic
+		AND (SELECT true FROM outbox_cursors WHERE subscription = id ORDER BY revision DESC LIMIT 1))`
+
 // deletions reads a few notes. The last of a topic's subscriptions to read one deletes it.
 const deletions = `
 	WITH notes AS (
-		SELECT ctid AS address, seqs, readers || @subscription::integer @> ARRAY(
-			SELECT id FROM outbox_subscriptions WHERE topic = @topic
-				AND (SELECT true FROM outbox_cursors WHERE subscription = id ORDER BY revision DESC LIMIT 1)) AS done
+		SELECT ctid AS address, seqs, ` + readByOthers + ` AS done
 		FROM outbox_deletions WHERE topic = @topic AND xid >= @deletions::xid8 AND @subscription <> ALL (readers)
 		ORDER BY xid, first LIMIT 20 FOR UPDATE SKIP LOCKED
 	), marked AS (

@@ -69,11 +69,11 @@ func (t *tx) saveKeys(ctx context.Context, c *driver.Cursor, keys []driver.Key) 
 	return t.query(ctx, c, saveKeys, args, nil)
 }
 
-// saveCursor changes leases by ON CONFLICT, which needs no plan, and still finds one that a renewal has just moved.
+// saveCursor must find a lease that a renewal has just moved, so it cannot go by ctid. It changes
+// leases by ON CONFLICT, which needs no plan, and drops them by a range of ids, which bounds any plan.
 const saveCursor = `
 	WITH old AS (DELETE FROM outbox_cursors WHERE subscription = @subscription AND revision = @revision),
-	dropped AS (DELETE FROM outbox_leases WHERE ctid = ANY (ARRAY(
-		SELECT (SELECT ctid FROM outbox_leases WHERE subscription = @subscription AND id = n) FROM unnest(@dropped::bigint[]) n))),
+	dropped AS (DELETE FROM outbox_leases WHERE subscription = @subscription AND id BETWEEN @low AND @high AND id + 0 = ANY (@dropped::bigint[])),
 	leases AS (
 		INSERT INTO outbox_leases AS old (subscription, id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		SELECT @subscription, id, reach, claimed_at, expires_at, ended_at, token, coalesce(owner, ''), seqs::bigint[], coalesce(memo, '')
@@ -98,6 +98,9 @@ func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []
 	}
 	m := c.Mark.(mark)
 	args := pgx.NamedArgs{"dropped": numbers(dropped), "leases": numbers(c.Leases), "memo": c.Memo, "era": m.era, "catching_up": m.catchingUp}
+	if args["low"], args["high"] = 0, 0; dropped != nil {
+		args["low"], args["high"] = slices.Min(dropped), slices.Max(dropped)
+	}
 	columnsOf(args, written, []string{"ids", "reaches", "claims", "expiries", "ends"}, []string{"tokens", "owners", "seqs", "memos"},
 		func(l *driver.Lease, n []int64, s []string) ([]int64, []string) {
 			return append(n, l.ID, l.Reach, l.ClaimedAt, l.ExpiresAt, l.EndedAt), append(s, l.Token, l.Owner, numbers(l.Seqs), l.Memo)
@@ -118,10 +121,12 @@ func (t *tx) Prune(ctx context.Context, c *driver.Cursor, after, through int64) 
 	return t.query(ctx, c, prune, pgx.NamedArgs{"after": after, "through": through}, nil)
 }
 
+// Drop also deletes the notes of deletions that only c had yet to read.
 func (t *tx) Drop(ctx context.Context, c *driver.Cursor) error {
 	return t.query(ctx, c, `
 		WITH waiting AS (DELETE FROM outbox_waiting WHERE subscription = @subscription),
 			keys AS (DELETE FROM outbox_keys WHERE subscription = @subscription),
-			leases AS (DELETE FROM outbox_leases WHERE subscription = @subscription)
+			leases AS (DELETE FROM outbox_leases WHERE subscription = @subscription),
+			notes AS (DELETE FROM outbox_deletions WHERE topic = @topic AND `+readByOthers+`)
 		DELETE FROM outbox_cursors WHERE subscription = @subscription`, pgx.NamedArgs{}, nil)
 }
