@@ -142,9 +142,10 @@ func (t *tx) Delete(ctx context.Context, seqs []int64) error {
 	return nil
 }
 
+// Deletions gives 0, which no message has, for the note of a repeated id that replaced nothing.
 func (t *tx) Deletions(ctx context.Context, c *driver.Cursor) ([]int64, error) {
 	return scanAll(ctx, t, itself[int64], `
 		DELETE FROM outbox_deletions WHERE subscription = ?1 AND seq <= (
 			SELECT max(seq) FROM (SELECT seq FROM outbox_deletions WHERE subscription = ?1 ORDER BY seq LIMIT 5000))
-		RETURNING seq`, c.ID)
+		RETURNING iif(EXISTS (SELECT 1 FROM outbox_messages m WHERE m.seq = outbox_deletions.seq), 0, seq)`, c.ID)
 }

@@ -125,7 +125,7 @@ CREATE TABLE outbox_keys (
 ) WITHOUT ROWID;
 CREATE INDEX outbox_keys_queue ON outbox_keys (subscription, rank, turn) WHERE turn <> 0;
 
--- The rows whose messages have been deleted, for the next claim to drop.
+-- The rows whose messages may have been deleted, for the next claim to drop.
 CREATE TABLE outbox_deletions (
     subscription INTEGER NOT NULL,
     seq          INTEGER NOT NULL,
@@ -148,7 +148,15 @@ END;
 CREATE TRIGGER outbox_deleted AFTER DELETE ON outbox_messages
 BEGIN
     INSERT INTO outbox_deletions SELECT subscription, w.seq FROM outbox_subscriptions s CROSS JOIN outbox_waiting w
-    WHERE s.topic = OLD.topic AND subscription = s.id AND w.seq = OLD.seq;
+    WHERE s.topic = OLD.topic AND subscription = s.id AND w.seq = OLD.seq ON CONFLICT DO NOTHING;
+END;
+
+-- INSERT OR REPLACE fires no trigger for the row that it deletes. So any repeat of an id leaves a note, and the claim checks it.
+CREATE TRIGGER outbox_repeated BEFORE INSERT ON outbox_messages
+WHEN EXISTS (SELECT 1 FROM outbox_messages WHERE id = NEW.id)
+BEGIN
+    INSERT INTO outbox_deletions SELECT subscription, w.seq FROM outbox_messages m CROSS JOIN outbox_subscriptions s CROSS JOIN outbox_waiting w
+    WHERE m.id = NEW.id AND s.topic = m.topic AND subscription = s.id AND w.seq = m.seq ON CONFLICT DO NOTHING;
 END;
 
 -- A row for each message and each subscription that has it. Until a topic has a subscription, its messages are pending for the default one.

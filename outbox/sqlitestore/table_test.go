@@ -102,3 +102,33 @@ func TestASequenceBehindTheSubscriptionsIsRefusedWithItsMend(t *testing.T) {
 	require.NoError(t, d.store.Enqueue(ctx, message("c")))
 	require.Equal(t, []string{"c"}, ids(d.claim(request()).Entries))
 }
+
+func TestReplacingADeadHeadFreesItsKeyAndARefusedRepeatDoesNot(t *testing.T) {
+	const head = " INTO outbox_messages (id, topic, payload, partition_key) VALUES ('a', 't', '1', 'k')"
+	for _, recursive := range []string{"OFF", "ON"} {
+		d, req := open(t), request()
+		d.exec("INSERT" + head + ", ('b', 't', '1', 'k')")
+		req.Ordered, req.Limit = true, 1
+		d.finish(d.claim(req), outbox.StatusDead)
+
+		d.exec("INSERT OR IGNORE" + head)
+		require.ErrorIs(t, d.store.Enqueue(t.Context(), message("a")), outbox.ErrDuplicate)
+		require.Empty(t, d.claim(req).Entries)
+		require.Equal(t, "dlq", d.text("SELECT status FROM outbox_deliveries WHERE id = 'a'"))
+
+		d.exec("INSERT OR IGNORE" + head)
+		d.exec("PRAGMA recursive_triggers = " + recursive + "; INSERT OR REPLACE" + head)
+		req.Limit = 2
+		require.Equal(t, []string{"b", "a"}, ids(d.claim(req).Entries))
+	}
+}
+
+func TestAMessageCanBeDeletedAfterARefusedRepeat(t *testing.T) {
+	d := open(t)
+	require.NoError(t, d.store.Enqueue(t.Context(), message("a")))
+	d.finish(d.claim(request()), outbox.StatusDead)
+	require.ErrorIs(t, d.store.Enqueue(t.Context(), message("a")), outbox.ErrDuplicate)
+	d.exec("DELETE FROM outbox_messages")
+	require.Empty(t, d.claim(request()).Entries)
+	require.Equal(t, "0", d.text("SELECT count(*) FROM outbox_waiting"))
+}
