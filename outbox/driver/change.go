@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/internal/micros"
@@ -240,6 +241,51 @@ func (t *change) holdRecords(ctx context.Context, records []Record, setAside boo
 	return held, err
 }
 
+// loadLines takes the start of each key's lines in hand, and raises their bounds.
+func (t *change) loadLines(ctx context.Context, keys []*key, limit int) error {
+	var stretches []Stretch
+	for _, k := range keys {
+		k.loaded = true
+		stale := 0 // The Log has yet to hear what has become of these.
+		for _, r := range k.rows {
+			if r.stored {
+				stale++
+			}
+		}
+		for line, from := range k.From {
+			s := Stretch{Key: k.stored.Name, Line: Line(line), From: from, Limit: stale + limit + 1}
+			if t.Ordered && s.Key != "" && s.Line != Open {
+				s.Limit = stale + 1 // The open line gives the batch, and the others only the key's rank.
+			}
+			if !from.isEnd() {
+				stretches = append(stretches, s)
+			}
+		}
+	}
+	if len(stretches) == 0 {
+		return nil
+	}
+	lines, err := t.tx.Lines(ctx, &t.Cursor, stretches)
+	if err != nil {
+		return err
+	}
+	for i, s := range stretches {
+		k, rows := t.keys[s.Key], lines[i]
+		if _, err := t.holdRows(ctx, rows); err != nil {
+			return err
+		}
+		switch {
+		case len(rows) == s.Limit && !k.From[s.Line].isEnd():
+			k.From[s.Line], t.more = rows[len(rows)-1].In(s.Line).next(), true
+		case s.Line == Open:
+			k.From = [lineCount]Place{} // Every row of the key is in hand.
+		default:
+			k.From[s.Line] = Place{}
+		}
+	}
+	return nil
+}
+
 // firstRow is the row of a message that has never been tried.
 func firstRow(m *Record, now int64) Row {
 	// A message that seems to come from the future was stored before the clock stepped back.
@@ -357,8 +403,23 @@ func (t *change) collect() Changes {
 	return c
 }
 
+// emptied returns the keys that may have lost their last row to a delete or a cancel. They have nothing
+// due, so no claim will come to raise their bounds, and they would be stored for ever.
+func (t *change) emptied() (keys []*key) {
+	withdrawn := func(r *row) bool { return r.stored && (r.gone && r.open() || r.dirty && r.Status == StatusDiscarded) }
+	for _, k := range t.inHand {
+		if k.From != [lineCount]Place{} && k.From[Due].isEnd() && slices.ContainsFunc(k.rows, withdrawn) {
+			keys = append(keys, k)
+		}
+	}
+	return keys
+}
+
 // save writes nothing if nothing has changed, so an idle worker only reads.
 func (t *change) save(ctx context.Context, before progress) error {
+	if err := t.loadLines(ctx, t.emptied(), 0); err != nil {
+		return err
+	}
 	c := t.collect()
 	if t.moved || t.progress != before || len(c.Rows)+len(c.Gone)+len(c.Keys)+len(c.Begun)+len(c.Changed) > 0 {
 		if t.Clock = t.now; !t.exists() {

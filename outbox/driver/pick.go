@@ -100,51 +100,6 @@ func (p *picker) gather(ctx context.Context) error {
 	return nil
 }
 
-// loadLines takes the start of each key's lines in hand, and raises their bounds.
-func (p *picker) loadLines(ctx context.Context, keys []*key, limit int) error {
-	var stretches []Stretch
-	for _, k := range keys {
-		k.loaded = true
-		stale := 0 // The Log has yet to hear what has become of these.
-		for _, r := range k.rows {
-			if r.stored {
-				stale++
-			}
-		}
-		for line, from := range k.From {
-			s := Stretch{Key: k.stored.Name, Line: Line(line), From: from, Limit: stale + limit + 1}
-			if p.Ordered && s.Key != "" && s.Line != Open {
-				s.Limit = stale + 1 // The open line gives the batch, and the others only the key's rank.
-			}
-			if !from.isEnd() {
-				stretches = append(stretches, s)
-			}
-		}
-	}
-	if len(stretches) == 0 {
-		return nil
-	}
-	lines, err := p.tx.Lines(ctx, &p.Cursor, stretches)
-	if err != nil {
-		return err
-	}
-	for i, s := range stretches {
-		k, rows := p.keys[s.Key], lines[i]
-		if _, err := p.holdRows(ctx, rows); err != nil {
-			return err
-		}
-		switch {
-		case len(rows) == s.Limit && !k.From[s.Line].isEnd():
-			k.From[s.Line], p.more = rows[len(rows)-1].In(s.Line).next(), true
-		case s.Line == Open:
-			k.From = [lineCount]Place{} // Every row of the key is in hand.
-		default:
-			k.From[s.Line] = Place{}
-		}
-	}
-	return nil
-}
-
 // known is the seq up to which every unread message of a key is in hand or has a row.
 func (p *picker) known(k *key) int64 { return max(p.through, k.Scouted) }
 

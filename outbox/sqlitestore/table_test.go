@@ -132,3 +132,25 @@ func TestAMessageCanBeDeletedAfterARefusedRepeat(t *testing.T) {
 	require.Empty(t, d.claim(request()).Entries)
 	require.Equal(t, "0", d.text("SELECT count(*) FROM outbox_waiting"))
 }
+
+func TestACancelledMessageLeavesNothingOfItsKey(t *testing.T) {
+	for name, cancel := range map[string]func(database){
+		"deleted": func(d database) { d.exec("DELETE FROM outbox_messages") },
+		"cancelled": func(d database) {
+			_, err := d.store.Edit(t.Context(), "t", outbox.ActionCancel, "delayed", "lingering")
+			require.NoError(t, err)
+		},
+	} {
+		for _, ordered := range []bool{false, true} {
+			d, req := open(t), request()
+			req.Ordered = ordered
+			d.exec(`INSERT INTO outbox_messages (id, topic, payload, partition_key, available_at, linger_micros)
+				VALUES ('delayed', 't', '1', 'a', '9000-01-01', 0), ('lingering', 't', '1', 'b', '2000-01-01', 3600000000)`)
+			require.Empty(t, d.claim(req).Entries)
+			require.NotEqual(t, "0", d.text("SELECT count(*) FROM outbox_keys"))
+			cancel(d)
+			require.Empty(t, d.claim(req).Entries)
+			require.Equal(t, "0", d.text("SELECT count(*) FROM outbox_keys"), "%s, ordered: %v", name, ordered)
+		}
+	}
+}
