@@ -166,6 +166,6 @@ func TestAnOrderIsSignedTracedCountedAndShown(t *testing.T) {
 
 	require.Len(t, spans.Ended(), 2)
 	require.Equal(t, spans.Ended()[0].SpanContext().SpanID(), spans.Ended()[1].Parent().SpanID())
-	require.Contains(t, call("GET", "/metrics"), `outbox_deliveries_total{outcome="succeeded",topic="webhooks"} 1`)
+	require.Contains(t, call("GET", "/metrics"), `outbox_deliveries_total{outcome="succeeded",subscription="",topic="webhooks"} 1`)
 	require.Contains(t, call("GET", "/console/?topic=webhooks&status=acked"), "order.placed")
 }

@@ -163,8 +163,10 @@ test("a double click on a slow network acts once, and says so", async ({ page, r
 });
 
 test("on a phone, the end of a long error can be read", async ({ page, relay }) => {
-  for (const end of ["no card", "no stock"]) relay.run("enqueue", "webhooks", JSON.stringify({ problem: "the call failed: ".repeat(10) + end }));
-  await awaitCounts(relay, 0, 2);
+  for (const [earlier, end] of ["no card", "no stock"].entries()) {
+    relay.run("enqueue", "webhooks", JSON.stringify({ problem: "the call failed: ".repeat(10) + end }));
+    await awaitCounts(relay, 0, earlier + 1); // The list of topics shows the error that came last.
+  }
   await page.setViewportSize({ width: 360, height: 900 });
   for (const [name, query] of [["topics", ""], ["errors", "?topic=webhooks"]]) {
     await page.goto(relay.url + String(query));

@@ -65,6 +65,9 @@ test("History", async ({ thumb, phone, page, demo }) => {
   await thumb.tap("Save the standings", "End the term…", page.locator("label", { hasText: "every total" }), "Save and reset", "Cancel", "Save and reset", "Yes, save and reset");
   await expect.poll(() => demo.totals()).toEqual({});
   expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term", reset: false }] });
+
+  await thumb.tap("Delete", "Yes, delete");
+  expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ name: "Half term" }] });
 });
 
 test("Check", async ({ thumb, phone, page, demo }) => {
