@@ -38,11 +38,15 @@ func (s *Set[Part]) Enter(part Part) error {
 		f.probed, f.started = make(chan struct{}), time.Now()
 		return nil
 	}
-	probed, late := f.probed, time.After(patience-time.Since(f.started))
+	left := patience - time.Since(f.started)
+	if left <= 0 {
+		return f.cause
+	}
+	probed := f.probed
 	s.mu.Unlock()
 	select {
 	case <-probed:
-	case <-late:
+	case <-time.After(left):
 	}
 	s.mu.Lock()
 	if f = s.failing[part]; f != nil {
