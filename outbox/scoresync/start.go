@@ -26,6 +26,8 @@ import (
 const (
 	// clockJump is how far the clock may move, beyond the time that has passed, before that counts as a start.
 	clockJump = 30 * time.Second
+	// stalled is how long a request must have taken before its client may have sent it again.
+	stalled = time.Second
 	// startGroup is where the version of the Start is kept among the marks of sections.
 	startGroup = math.MinInt64
 )
@@ -129,6 +131,12 @@ func (s SectionState) unchecked(p PatrolState) bool { return p.CheckedIn != s.St
 // inGap reports whether the award may have been sent to OSM in a part of its patrol's history that was lost.
 func (s SectionState) inGap(a Award) bool {
 	return a.firstSent().Before(s.Patrols[a.PatrolID].GapUntil) && a.firstSent().Before(s.Start.Horizon)
+}
+
+// mayHaveTwin reports whether another attempt at a request may have reached OSM in a history that was lost.
+// It may if this is a resend, or a first attempt that has stalled. Any other is newer than the start that it meets.
+func (s *Service) mayHaveTwin(firstSent time.Time, resent bool) bool {
+	return resent || s.now().Sub(firstSent) >= stalled
 }
 
 // firstSent returns the time since which OSM may have had the award, for all that the ledger knows.

@@ -179,6 +179,53 @@ func TestAResendThatIsStoredJustAfterTheGapWasFoundIsAskedAbout(t *testing.T) {
 	})
 }
 
+// slowSection calls a function ahead of each Section.
+type slowSection struct {
+	scoresync.Ledger
+	before func()
+}
+
+func (l slowSection) Section(ctx context.Context, sectionID int64) (scoresync.SectionState, error) {
+	l.before()
+	return l.Ledger.Section(ctx, sectionID)
+}
+
+func TestAFirstAttemptThatStalledAcrossAStartIsAskedAbout(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		w.newReplica().shown(eagles)
+		w.cfg.Ledger = slowSection{w.Ledger, sync.OnceFunc(func() {
+			time.Sleep(20 * time.Second)
+			sentInTheLostHistory(w, 5)
+		})}
+		r := w.newReplica()
+		r.queue(leader, eagles, 5)
+		w.background(func(ctx context.Context) { _ = r.Run(ctx) })
+		time.Sleep(time.Minute)
+		require.Equal(t, int64(5), w.osm.Total(scouts, eagles))
+		require.Equal(t, scoresync.ReasonRestored, w.conflict().Reason)
+	})
+}
+
+// losesUndos goes back in time just after it has stored an undo.
+type losesUndos struct{ scoresync.Ledger }
+
+func (l losesUndos) Commit(ctx context.Context, change scoresync.Change) error {
+	if len(change.Undos) > 0 {
+		return nil
+	}
+	return l.Ledger.Commit(ctx, change)
+}
+
+func TestAnUndoThatIsLostWhileItsCallerWaitsGetsNoReceipt(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		w.cfg.Ledger = losesUndos{w.Ledger}
+		r := w.start()
+		award := r.award(leader, eagles, 5).Awards[0]
+		_, err := r.Undo(t.Context(), scoresync.UndoRequest{AwardID: award.ID, UserID: leader})
+		require.ErrorContains(t, err, "lost the undo")
+	})
+}
+
 func TestAWriteThatARestartInterruptedAsksNothing(t *testing.T) {
 	inMemory(t, func(_ *testing.T, w *world) {
 		w.cfg.InteractiveWait = scoresync.NoWait

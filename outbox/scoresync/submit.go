@@ -273,9 +273,9 @@ func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch,
 	if err != nil {
 		return stored, err
 	}
-	firstSent := latest(batch.CreatedAt, state.Start.Horizon)
-	if sub.FirstAttemptAge > 0 {
-		firstSent = batch.CreatedAt.Add(-sub.FirstAttemptAge)
+	firstSent := batch.CreatedAt.Add(-sub.FirstAttemptAge)
+	if !s.mayHaveTwin(firstSent, sub.FirstAttemptAge > 0) {
+		firstSent = latest(firstSent, state.Start.Horizon)
 	}
 
 	names := s.patrolNames(ctx, sub.SectionID)

@@ -162,7 +162,7 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 		return err
 	}
 	for id := range r.totals {
-		if resent && r.ledger.inGap(Award{PatrolID: id, FirstSentAt: firstSent}) {
+		if s.mayHaveTwin(firstSent, resent) && r.ledger.inGap(Award{PatrolID: id, FirstSentAt: firstSent}) {
 			return resetMayBeMade()
 		}
 	}

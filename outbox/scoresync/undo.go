@@ -20,6 +20,8 @@ var (
 	ErrBeforeReset = fmt.Errorf("%w, since the totals have been reset", ErrNotUndoable)
 )
 
+var errUndoLost = errors.New("scoresync: the ledger has gone back in time and lost the undo, so repeat it")
+
 // Undo is a leader's request to take an award back. An award has at most one.
 //
 // The request is kept apart from its effect, which depends on what becomes of the
@@ -160,6 +162,9 @@ func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
 	}
 	if err != nil {
 		return err
+	}
+	if award.Undo.ID == "" {
+		return errUndoLost
 	}
 	next := Receipt{BatchID: award.Undo.ID, Replayed: receipt.Replayed, Undone: &award}
 	if award.Undo.Waiting {
