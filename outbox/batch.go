@@ -117,7 +117,7 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 
 // giveBack returns a batch that no handler has seen.
 func (w *Worker) giveBack(ctx context.Context, b batch) {
-	untouched := slices.Repeat([]Outcome{{Status: StatusPending}}, len(b.Lease.Entries))
+	untouched := slices.Repeat([]Outcome{{Status: StatusPending, Untried: true}}, len(b.Lease.Entries))
 	_ = w.finish(ctx, b, untouched) // It has logged the error, and the lease will expire.
 }
 

@@ -47,6 +47,10 @@ type Config struct {
 	// handler said of them. It holds for every worker of the subscription from
 	// then on, until [Admin.Subscribe] turns it off.
 	Ordered bool
+	// KeyRate is the most messages of one key that start in any period, across all the subscription's workers.
+	// Retries count too. Other keys do not wait, and messages with no key have no limit. The rate of the worker
+	// that started last holds for all, until none has asked for one for three minutes. The default is no limit.
+	KeyRate Rate
 
 	// MaxAttempts is how many failures make a message dead. The default is 10.
 	MaxAttempts int
@@ -109,6 +113,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("a Lease of %v is too short to renew: it is a time.Duration, not seconds", c.Lease)
 	case c.BatchSize > MaxBatchSize:
 		return fmt.Errorf("a BatchSize of %d is over the limit of %d", c.BatchSize, MaxBatchSize)
+	case c.KeyRate != (Rate{}) && c.KeyRate.check() != nil:
+		return fmt.Errorf("the KeyRate is wrong: %w", c.KeyRate.check())
 	}
 	return errors.Join(Subscription{Topic: c.Topic, Name: c.Subscription, Since: c.Since, Types: c.Types}.Validate(), checkName("worker's id", c.ID))
 }

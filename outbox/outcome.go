@@ -50,7 +50,7 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) []Outcome {
 	}
 	for i := range outcomes {
 		if outcomes[i].Status != StatusAcked {
-			outcomes[i].Pause = j.pauses[entries[i].Key]
+			outcomes[i].Pause, outcomes[i].Untried = j.pauses[entries[i].Key], results[i].verdict.notTried()
 		}
 	}
 	return outcomes

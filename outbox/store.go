@@ -87,6 +87,8 @@ type ClaimRequest struct {
 	// Ordered claims a key's messages oldest first, and stops at the first that
 	// is delayed, held or dead. It makes the subscription ordered for all its workers.
 	Ordered bool
+	// KeyRate is that of [Config].
+	KeyRate Rate
 	// Idle says that the worker is running no handler, so that it can take a
 	// message that must run alone.
 	Idle bool
@@ -137,6 +139,8 @@ type Outcome struct {
 	Status Status
 	// Spent says that the delivery used up an attempt.
 	Spent bool
+	// Untried says that the handler never started the message, so that it does not count against [Config.KeyRate].
+	Untried bool
 	// Delay is how long a pending message waits.
 	Delay time.Duration
 	// Pause is how long no message of its key is claimed. See [PauseKey].

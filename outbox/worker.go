@@ -134,7 +134,7 @@ func (w *Worker) Drain(ctx context.Context) error {
 func (w *Worker) nextDrainLimit(limit int, ordered bool, outcomes []Outcome) int {
 	tried := 0
 	for _, o := range outcomes {
-		if o.Pause = 0; o != (Outcome{Status: StatusPending}) {
+		if o.Pause, o.Untried = 0, false; o != (Outcome{Status: StatusPending}) {
 			tried++
 		}
 	}
@@ -175,7 +175,7 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 		Topic: w.cfg.Topic, Subscription: w.cfg.Subscription, Since: w.cfg.Since, Types: w.cfg.Types, Resuming: w.claimed.Load(),
 		Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
-		Keep: positiveOr(w.cfg.Retention.Acked, math.MaxInt64), Room: room,
+		Keep: positiveOr(w.cfg.Retention.Acked, math.MaxInt64), KeyRate: w.cfg.KeyRate, Room: room,
 	})
 	if ctx.Err() == nil {
 		w.noteClaim(ctx, claim, err)

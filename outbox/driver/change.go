@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -329,7 +330,7 @@ func (t *change) pause(k *key, delay int64) {
 
 // free reports whether a claim may take a key's messages.
 func (t *change) free(k *key) bool {
-	return !t.busy[k.stored.Name] && k.PausedUntil <= t.now && (!k.Stuck || !t.Ordered)
+	return !t.busy[k.stored.Name] && k.PausedUntil <= t.now && (!k.Stuck || !t.Ordered) && t.allowance(k) > 0
 }
 
 // bound returns the place of the first row of a line, among those in hand that pass the test and those that are stored.
@@ -356,15 +357,16 @@ func (t *change) settle(k *key) Key {
 	if k.PausedUntil <= t.now {
 		k.PausedAt, k.PausedUntil = 0, 0
 	}
-	settled := Key{Name: k.stored.Name}
-	if k.From == [lineCount]Place{} && k.PausedUntil == 0 || settled.Name == "" {
+	settled, wake := Key{Name: k.stored.Name}, cmp.Or(k.PausedUntil, t.rateWake(k))
+	if k.From == [lineCount]Place{} && wake == 0 || settled.Name == "" {
 		return settled
 	}
 	settled.Memo = encode(k.standing)
 	switch was, rank := k.stored.Queued, k.From[Due].Major; {
-	case k.PausedUntil != 0:
-		settled.Queued = Place{pausedRank, k.PausedUntil}
 	case k.From[Due].isEnd() || !t.free(k):
+		if wake != 0 {
+			settled.Queued = Place{pausedRank, wake}
+		}
 	case !was.isEnd() && was.Major == rank:
 		settled.Queued = was
 	default:

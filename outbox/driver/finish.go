@@ -71,7 +71,7 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 	for _, e := range endings {
 		t.hold(e.lease, false)
 		for _, name := range e.Keys {
-			if e.PerKey || t.Keys > 0 {
+			if e.PerKey || t.Keys > 0 || e.Runs != nil {
 				names = append(names, string(name))
 			}
 		}
@@ -100,6 +100,7 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 		if e.PerKey && len(e.Keys) > 0 {
 			t.keys[string(e.Keys[0])].Behind = t.head
 		}
+		t.spend(e)
 		e.EndedAt = t.now
 		t.changed = append(slices.DeleteFunc(t.changed, func(l Lease) bool { return l.ID == e.ID }), e.Lease)
 	}

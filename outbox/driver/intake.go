@@ -22,6 +22,9 @@ func (t *change) claim(ctx context.Context, calls []*call, skimming *bool) error
 	if calls = t.admit(calls); len(calls) == 0 {
 		return nil
 	}
+	if err := t.followRate(ctx, calls); err != nil {
+		return err
+	}
 	if _, err := t.expire(ctx, t.now); err != nil {
 		return err
 	}
@@ -58,7 +61,7 @@ func (t *change) watchClock(ctx context.Context) error {
 		early := max(0, k.PausedAt-t.now)
 		k.PausedAt, k.PausedUntil = k.PausedAt-early, k.PausedUntil-early
 	}
-	t.Claimed, t.moved = min(t.Claimed, t.now), true
+	t.Claimed, t.RateAsked, t.moved = min(t.Claimed, t.now), min(t.RateAsked, t.now), true
 	return err
 }
 
@@ -110,15 +113,16 @@ func (t *change) forgetDeleted(ctx context.Context) error {
 	return err
 }
 
-// ringTimers moves on the rows whose time has come, and ends the pauses that are over.
+// ringTimers moves on the rows whose time has come, and takes in hand the keys whose pause or wait for their rate is over.
 func (t *change) ringTimers(ctx context.Context) error {
-	if first := t.Queue[0]; !first.isEnd() && first.Minor <= t.now {
-		const some = 256
-		keys, err := t.readLane(ctx, 0, some)
-		if err != nil {
+	for some := 64; !t.Queue[0].isEnd() && t.Queue[0].Minor <= t.now; some *= 4 {
+		if some > chunk && some > 64 {
+			t.more = true
+			break
+		}
+		if _, err := t.readLane(ctx, 0, some); err != nil {
 			return err
 		}
-		t.more = t.more || len(keys) == some && keys[some-1].Queued.Minor <= t.now
 	}
 	if t.Timers.isEnd() || t.Timers.Major > t.now {
 		return nil
@@ -177,7 +181,13 @@ func (t *change) nextDue(ctx context.Context) (time.Duration, error) {
 	if err := t.findNextTimer(ctx); err != nil {
 		return 0, err
 	}
-	if _, err := t.readLane(ctx, 0, 1); err != nil {
+	stale := 0 // The Log has yet to hear how long these now wait.
+	for _, k := range t.inHand {
+		if k.stored.Queued.Major == pausedRank && k.stored.Queued.Compare(t.Queue[0]) >= 0 {
+			stale++
+		}
+	}
+	if _, err := t.readLane(ctx, 0, stale+1); err != nil {
 		return 0, err
 	}
 	var next int64
@@ -190,6 +200,8 @@ func (t *change) nextDue(ctx context.Context) (time.Duration, error) {
 	for _, k := range t.inHand {
 		if k.PausedUntil > t.now {
 			consider(k.PausedUntil)
+		} else {
+			consider(t.rateWake(k))
 		}
 		for _, r := range k.rows {
 			if r.kept() && !r.taken {

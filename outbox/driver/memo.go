@@ -20,6 +20,9 @@ type progress struct {
 	// Counter numbers the leases, and the turns in the queue.
 	Counter int64 `json:"counter"`
 	Ordered bool  `json:"ordered,omitzero"`
+	// Rate is the limit of each key, and RateAsked about when a claim last asked for one.
+	Rate      rate  `json:"rate,omitzero"`
+	RateAsked int64 `json:"rate_asked,omitzero"`
 	// Scout is how far the log has been searched for urgent messages.
 	Scout int64 `json:"scout,omitzero"`
 	// Keys counts the keys that have a memo. While there are none, none is looked up.
@@ -45,8 +48,8 @@ type progress struct {
 	Unfinished bookmark `json:"unfinished,omitzero"`
 }
 
-// The queue of keys goes by rank, which is the negative of a priority, and then by turn. A paused
-// key has pausedRank, and the end of its pause as its turn. Each lane has its own bound, so that
+// The queue of keys goes by rank, which is the negative of a priority, and then by turn. A key that waits for
+// a pause or for its rate has pausedRank, and the end of that wait as its turn. Each lane has its own bound, so that
 // a key that waits in one does not hold back the bound of another. These are their last ranks.
 var lanes = [...]int64{pausedRank, -1, 0, -pausedRank}
 
@@ -72,11 +75,15 @@ type standing struct {
 	// PausedAt and PausedUntil are 0 unless it is paused.
 	PausedAt    int64 `json:"paused_at,omitzero"`
 	PausedUntil int64 `json:"paused_until,omitzero"`
+	// Spent is what counts against the subscription's rate, oldest first.
+	Spent []spending `json:"spent,omitempty"`
 }
 
 // terms is the memo of a [Lease].
 type terms struct {
 	Keys []keyName `json:"keys,omitempty"`
+	// Runs has an element for each of Keys, if the subscription has a rate.
+	Runs []run `json:"runs,omitempty"`
 	// Rows counts its messages that have rows.
 	Rows        int   `json:"rows,omitzero"`
 	TTL         int64 `json:"ttl"`

@@ -178,9 +178,9 @@ func (p *picker) messagesOf(o offer) []*row {
 	rows := slices.DeleteFunc(append(p.listSpace.take(len(k.rows))[:0], k.rows...), func(r *row) bool { return r.gone || !r.open() || !p.Ordered && r.Line == Open })
 	slices.SortFunc(rows, func(a, b *row) int { return place(a).Compare(place(b)) })
 	if i := slices.IndexFunc(rows, stops); i >= 0 {
-		return rows[:i]
+		rows = rows[:i]
 	}
-	return rows
+	return rows[:min(len(rows), p.allowance(k))]
 }
 
 // fill returns the best batch for a request.
@@ -343,6 +343,9 @@ func (p *picker) lease(c *call, batch []*row) outbox.Lease {
 		} else {
 			l.Reach = p.Seq
 		}
+	}
+	if p.Rate != (rate{}) {
+		l.Runs = runsOf(entries)
 	}
 	l.ExpiresAt, l.Memo = p.now+l.TTL, encode(l.terms)
 	p.hold(l, true)

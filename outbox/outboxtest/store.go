@@ -29,7 +29,7 @@ type NewStore func(t *testing.T) (store Store, advance func(time.Duration))
 // store's transactions or the cost of a claim, which need tests of their own.
 func TestStore(t *testing.T, newStore NewStore) {
 	t.Helper()
-	cases := slices.Concat(enqueueCases(), binaryCases(), claimCases(), boundsCases(), orderCases(), pauseCases(), turnCases(),
+	cases := slices.Concat(enqueueCases(), binaryCases(), claimCases(), boundsCases(), orderCases(), pauseCases(), rateCases(), turnCases(),
 		leaseCases(), suspectCases(), adminCases(), editCases(), subscriptionCases(), longActionCases(), clockCases(), workerCases())
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {

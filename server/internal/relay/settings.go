@@ -24,6 +24,7 @@ type Worker struct {
 	BatchSize        int           `setting:"OUTBOX_BATCH_SIZE" default:"100" min:"1" max:"10000" help:"The most messages in a batch."`
 	Concurrency      int           `setting:"OUTBOX_CONCURRENCY" default:"4" min:"1" max:"1000" help:"The most batches under way at once."`
 	Ordered          bool          `setting:"OUTBOX_ORDERED" default:"false" help:"Deliver each key's messages in order. It holds for the subscription until subscribe --no-ordered."`
+	KeyRate          string        `setting:"OUTBOX_KEY_RATE" help:"The most messages of one key to start in any period, across all replicas, such as 5/s or 100/min. The default is no limit."`
 	LeaseSeconds     int           `setting:"OUTBOX_LEASE_SECONDS" default:"30" min:"1" max:"86400" help:"The longest that a crash delays a message."`
 	MaxAttempts      int           `setting:"OUTBOX_MAX_ATTEMPTS" default:"10" min:"1" max:"1000000000" help:"How many failures make a message dead."`
 	BackoffInitialMS int           `setting:"OUTBOX_BACKOFF_INITIAL_MS" default:"1000" min:"1" max:"86400000" help:"The wait after a first failure, which then doubles."`
@@ -35,6 +36,7 @@ type Worker struct {
 
 	since time.Time
 	types []string
+	rate  outbox.Rate
 	// listening, if set, is told the address of the operator's listener.
 	listening func(net.Addr)
 }
@@ -46,6 +48,9 @@ func (w *Worker) check(p *cli.Problems, usualTopic string) {
 	checkName(p, "OUTBOX_TOPIC", w.Topic)
 	checkName(p, "OUTBOX_SUBSCRIPTION", w.Subscription)
 	w.since, w.types = parseSince(p, "OUTBOX_SINCE", w.Since), parseTypes(p, "OUTBOX_EVENT_TYPES", w.EventTypes)
+	if err := w.rate.UnmarshalText([]byte(w.KeyRate)); err != nil {
+		p.Add("OUTBOX_KEY_RATE", "cannot be used, since %v", err)
+	}
 	if w.Retention > 0 {
 		w.Retention = max(w.Retention, time.Millisecond) // A worker takes no less.
 	}
@@ -86,7 +91,7 @@ func (w Worker) logger(out io.Writer) *slog.Logger {
 func (w Worker) config() outbox.Config {
 	return outbox.Config{
 		Topic: w.Topic, ID: w.Ops.InstanceID, BatchSize: w.BatchSize, Concurrency: w.Concurrency, Ordered: w.Ordered,
-		Subscription: w.Subscription, Since: w.since, Types: w.types,
+		Subscription: w.Subscription, Since: w.since, Types: w.types, KeyRate: w.rate,
 		MaxAttempts:  w.MaxAttempts,
 		Retention:    outbox.Retention{Acked: w.Retention},
 		Lease:        time.Duration(w.LeaseSeconds) * time.Second,
