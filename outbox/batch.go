@@ -14,6 +14,9 @@ import (
 // finishWait is how long after its grace a stopping worker goes on trying to record outcomes.
 const finishWait = 3 * time.Second
 
+// finishLimit is how long a worker that cannot record outcomes keeps their lease from other workers.
+const finishLimit = 10 * time.Minute
+
 type batch struct {
 	Claim
 	// room is the claim's [ClaimRequest.Room].
@@ -30,13 +33,17 @@ func (b batch) empty() bool { return len(b.Lease.Entries) == 0 }
 
 // process runs the handler under the lease and records the outcomes. It calls handled between the two.
 func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcome, error) {
+	if time.Since(b.began) > w.cfg.Lease/3 {
+		// The claim may have waited that long for a connection, and then the lease is younger than it seems.
+		if asked := time.Now(); w.renew(ctx, b.Lease) == nil {
+			b.began = asked
+		}
+	}
 	leased, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stopRenewing := keepalive.Start(ctx, b.began, w.cfg.Lease,
 		func(ctx context.Context) (bool, error) {
-			ctx, cancel := w.bounded(ctx)
-			defer cancel()
-			err := w.store.Renew(ctx, b.Lease, w.cfg.Lease)
+			err := w.renew(ctx, b.Lease)
 			return !errors.Is(err, ErrLeaseLost), err
 		},
 		func() { cancel(ErrLeaseLost) })
@@ -48,7 +55,7 @@ func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcom
 	latency := w.cfg.Now().Sub(start)
 	outcomes := w.outcomes(b, err, leased.Err() != nil)
 	handled()
-	err = w.finish(ctx, b, outcomes)
+	err = w.finish(ctx, b, outcomes, func() bool { return leased.Err() == nil })
 	stopRenewing()
 
 	w.cfg.Observer.observe(b.Lease.Entries, outcomes, start, latency)
@@ -65,6 +72,12 @@ func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcom
 	}
 	w.recycle(b)
 	return outcomes, err
+}
+
+func (w *Worker) renew(ctx context.Context, lease Lease) error {
+	ctx, cancel := w.bounded(ctx)
+	defer cancel()
+	return w.store.Renew(ctx, lease, w.cfg.Lease)
 }
 
 // recycle keeps room for a later claim's entries. It uses again only what the worker itself gave the store.
@@ -91,13 +104,12 @@ func (w *Worker) deliveries(b batch) []Delivery {
 	return deliveries
 }
 
-// finish retries for the length of a lease, because outcomes that are not
-// recorded mean a second delivery.
-func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error {
+// finish retries for the length of a lease, because outcomes that are not recorded mean a second delivery.
+// It goes on for up to finishLimit while the lease is still held, since other handlers may have every connection.
+func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome, held func() bool) error {
 	ctx, release := outlast(ctx, finishWait)
 	defer release()
-	ctx, cancel := context.WithTimeout(ctx, w.cfg.Lease)
-	defer cancel()
+	began := time.Now()
 	pace := Exponential{Initial: 50 * time.Millisecond, Cap: time.Second, Rand: func() float64 { return 0 }}
 	for try := 1; ; try++ {
 		call, cancel := w.bounded(ctx)
@@ -106,7 +118,8 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 		if err == nil {
 			return nil
 		}
-		if errors.Is(err, ErrLeaseLost) || ctx.Err() != nil {
+		took := time.Since(began)
+		if errors.Is(err, ErrLeaseLost) || ctx.Err() != nil || took >= w.cfg.Lease && (took >= finishLimit || b.draining || !held()) {
 			w.log.ErrorContext(ctx, "cannot record a batch, so it may be delivered again", "event", "finish_failed",
 				"messages", len(outcomes), "error", err)
 			return err
@@ -118,7 +131,7 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome) error 
 // giveBack returns a batch that no handler has seen.
 func (w *Worker) giveBack(ctx context.Context, b batch) {
 	untouched := slices.Repeat([]Outcome{{Status: StatusPending, Untried: true}}, len(b.Lease.Entries))
-	_ = w.finish(ctx, b, untouched) // It has logged the error, and the lease will expire.
+	_ = w.finish(ctx, b, untouched, func() bool { return false }) // It has logged the error, and the lease will expire.
 }
 
 // logOutcomes writes a line for each dead message, and one for all that will be

@@ -29,6 +29,7 @@ type database struct {
 	// isolated says that the default level is stricter than READ COMMITTED.
 	isolated bool
 	failover pgpool.Failover
+	spare    spare
 	// bound has a *binding for each statement that bind has seen.
 	bound sync.Map
 }
@@ -38,13 +39,17 @@ func openDatabase[P Pool](ctx context.Context, p P) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &database{pool: pool, failover: pgpool.Failover{DropUnusable: pool.dropUnusable}}
+	d := &database{pool: pool, failover: pgpool.Failover{DropUnusable: pool.dropUnusable}, spare: spare{turn: make(chan struct{}, 1)}}
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
 	err = pool.withConn(ctx, func(conn *pgx.Conn) error {
 		mode, err := pgpool.ExecMode(ctx, conn)
 		if mode != conn.Config().DefaultQueryExecMode {
 			d.options = []any{mode}
+		}
+		if standard, ok := pool.(sqlPool); ok {
+			standard.settings = conn.Config()
+			d.pool = standard
 		}
 		return err
 	})
@@ -101,18 +106,20 @@ const begin = `SELECT set_config('idle_in_transaction_session_timeout', $1, true
 	CASE WHEN $3 THEN set_config('row_security', 'off', true) END, (SELECT count(pg_advisory_xact_lock(n)) FROM unnest($4::bigint[]) n)`
 
 func (d *database) transact(ctx context.Context, mode txMode, f func(context.Context, transaction) error) error {
+	return d.guard(ctx, func(ctx context.Context) error { return d.transactOn(ctx, d.pool, mode, f) })
+}
+
+func (d *database) transactOn(ctx context.Context, on transactor, mode txMode, f func(context.Context, transaction) error) error {
 	idle := "3s"
 	if mode.patient {
 		idle = "30s"
 	}
 	args := append(slices.Clip(d.options), idle, d.recode, mode.readOnly || mode.locks != nil, numbers(mode.locks))
-	return d.guard(ctx, func(ctx context.Context) error {
-		return d.pool.transact(ctx, mode.readOnly, func(tx transaction) error {
-			if err := tx.later(ctx, begin, args); err != nil {
-				return err
-			}
-			return f(ctx, tx)
-		})
+	return on.transact(ctx, mode.readOnly, func(tx transaction) error {
+		if err := tx.later(ctx, begin, args); err != nil {
+			return err
+		}
+		return f(ctx, tx)
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
-	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
 
 // log is the [driver.Log] of a store.
@@ -44,19 +43,7 @@ func (l log) transact(ctx context.Context, topic string, mode txMode, f func(con
 	})
 }
 
-const renew = `
-	UPDATE outbox_leases SET expires_at = ` + nowMicros + ` + @ttl
-	WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = @topic AND name = @name) AND id = @id AND token = @token AND ended_at = 0
-	RETURNING true`
-
 const nowMicros = "round(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
-
-func (l log) Renew(ctx context.Context, topic, subscription string, id int64, token string, ttl time.Duration) (held bool, err error) {
-	err = l.transact(ctx, topic, txMode{}, func(ctx context.Context, t *tx) error {
-		return t.query(ctx, nil, renew, pgx.NamedArgs{"name": subscription, "id": id, "token": token, "ttl": micros.Of(ttl) + l.skew.Load()}, scanInto(&held))
-	})
-	return held, err
-}
 
 // topics steps from one topic to the next in the index, where DISTINCT would read it all.
 const topics = `

@@ -41,10 +41,16 @@ func (o oneByOne) later(ctx context.Context, text string, args []any) error {
 	return o.query(ctx, text, args, nil)
 }
 
-type pool interface {
-	session
+type transactor interface {
 	// transact runs f in a transaction: at READ COMMITTED, or else read-only and from one snapshot.
 	transact(ctx context.Context, readOnly bool, f func(transaction) error) error
+}
+
+type pool interface {
+	session
+	transactor
+	// extra returns a connection that does not count against the pool's limit, and a function that closes it.
+	extra(ctx context.Context) (transactor, func(), error)
 	// dropUnusable closes the idle connections that are read-only, or that do not answer before ctx ends.
 	dropUnusable(ctx context.Context)
 	// withConn lends f a connection, or returns [pgpool.ErrNotPgx].
@@ -61,7 +67,7 @@ func adapt[P Pool](p P) (pool, error) {
 		}
 	case *sql.DB:
 		if p != nil {
-			return sqlPool{sqlSession{p}, p}, nil
+			return sqlPool{sqlSession: sqlSession{p}, sqlTransactor: sqlTransactor{p}, pool: p}, nil
 		}
 	}
 	return nil, errors.New("the pool is nil")
@@ -200,15 +206,25 @@ func (s sqlSession) query(ctx context.Context, text string, args []any, each fun
 
 type sqlPool struct {
 	sqlSession
+	sqlTransactor
 	pool *sql.DB
+	// settings are those of its connections, if its driver is pgx.
+	settings *pgx.ConnConfig
 }
 
-func (p sqlPool) transact(ctx context.Context, readOnly bool, f func(transaction) error) error {
+// sqlTransactor runs transactions on a pool or a connection of database/sql.
+type sqlTransactor struct {
+	on interface {
+		BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error)
+	}
+}
+
+func (p sqlTransactor) transact(ctx context.Context, readOnly bool, f func(transaction) error) error {
 	options := sql.TxOptions{Isolation: sql.LevelReadCommitted}
 	if readOnly {
 		options = sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}
 	}
-	tx, err := p.pool.BeginTx(ctx, &options)
+	tx, err := p.on.BeginTx(ctx, &options)
 	if err != nil {
 		return err
 	}

@@ -5,11 +5,9 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"time"
 
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
-	"github.com/patrolsync/patrolsync/outbox/internal/micros"
 )
 
 // A statement names its index, or joins in a fixed order, so that no statistics can lead the planner into a scan.
@@ -46,14 +44,6 @@ func (l log) Transact(ctx context.Context, topic, _ string, access driver.Access
 		}
 		return f(ctx, t)
 	})
-}
-
-func (l log) Renew(ctx context.Context, topic, subscription string, id int64, token string, ttl time.Duration) (bool, error) {
-	renewed, err := affected(l.db.ExecContext(ctx, `
-		UPDATE outbox_leases SET expires_at = ?5
-		WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ?1 AND name = ?2) AND id = ?3 AND token = ?4 AND ended_at = 0`,
-		topic, subscription, id, token, l.now().UnixMicro()+micros.Of(ttl)))
-	return renewed > 0, err
 }
 
 // topics steps from one topic to the next in the index, where DISTINCT would read it all.

@@ -24,6 +24,7 @@ type Store struct {
 	now func() time.Time
 	// writer is held during each of the store's own writes, so that they queue here and do not poll for the file's lock.
 	writer chan struct{}
+	notes  notes
 }
 
 var _ outbox.Enqueuer = (*Store)(nil)
@@ -38,6 +39,11 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 		return nil, fmt.Errorf("open the outbox: %w", err)
 	}
 	s := &Store{db: db, prepared: map[statement]*sql.Stmt{}, now: time.Now, writer: make(chan struct{}, 1)}
+	var path string
+	if err := db.QueryRowContext(ctx, "SELECT file FROM pragma_database_list WHERE name = 'main'").Scan(&path); err != nil {
+		return nil, fmt.Errorf("open the outbox: %w", err)
+	}
+	s.notes = notesOf(path, s.now())
 	s.Store = driver.New(log{s})
 	// They are prepared now, since later a transaction may hold the only connection.
 	for _, query := range frequent {

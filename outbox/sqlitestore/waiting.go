@@ -3,7 +3,6 @@ package sqlitestore
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
@@ -74,10 +73,6 @@ func (t *tx) Queue(ctx context.Context, c *driver.Cursor, from driver.Place, las
 
 func (t *tx) Leases(ctx context.Context, c *driver.Cursor, seqs []int64) ([]driver.Lease, error) {
 	return scanAll(ctx, t, column.Lease, leases, c.ID, numbers(seqs))
-}
-
-func (t *tx) Seize(_ context.Context, _ *driver.Cursor, ids []int64, _ int64) ([]int64, error) {
-	return slices.Clone(ids), nil // No renewal can come before this transaction ends.
 }
 
 const (
