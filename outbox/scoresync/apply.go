@@ -46,7 +46,7 @@ func (r *run) apply(ctx context.Context, patrolID int64) {
 // nextSum picks the free awards of a patrol that will share one write.
 func (r *run) nextSum(ctx context.Context, patrolID int64) []*Award {
 	awards := pick.Where(r.awards, func(a *Award) bool {
-		return a.PatrolID == patrolID && a.free() && !a.Undo.Waiting && r.awardErr[a.ID] == nil
+		return a.PatrolID == patrolID && a.free() && !a.Undo.Waiting && !r.gathers(a) && r.awardErr[a.ID] == nil
 	})
 	var leaders []int64
 	for _, userID := range pick.Distinct(awards, userOf) {

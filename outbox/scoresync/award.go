@@ -26,6 +26,8 @@ type Award struct {
 	CreatedAt time.Time
 	// MadeAt is when the leader made it, which is earlier if it waited on a phone.
 	MadeAt time.Time
+	// Burst is that of its Submission. An opposite award has that of the award it undoes.
+	Burst string
 
 	// Undoes is the id of the award that this one is the opposite of.
 	Undoes string

@@ -51,7 +51,7 @@ func classify(err error) (response, Reason) {
 		return wait, ReasonRateLimited
 	case is(osmclient.ErrBlocked):
 		return wait, ReasonServiceBlocked
-	case is(ErrStale), is(errPaced):
+	case is(ErrStale), is(errPaced), is(errGathering):
 		return wait, ""
 	case is(osmclient.ErrRevoked), is(credentials.ErrUndecryptable):
 		return hold, ReasonAuthRevoked

@@ -43,6 +43,9 @@ func (s *Service) handle(ctx context.Context, batch []outbox.Delivery) error {
 	}
 
 	r.match(awards)
+	if !slices.ContainsFunc(batch, endsBursts) {
+		r.gathering = s.gathering(r.awards)
+	}
 	if r.due(batch) && !r.reuseFailure(batch) && r.pace(ctx, batch) {
 		started := s.cfg.Now()
 		r.sync(ctx)
@@ -71,7 +74,7 @@ func (r *run) due(batch []outbox.Delivery) bool {
 	return r.inDoubt() || slices.ContainsFunc(r.awards, (*Award).inOutage) ||
 		slices.ContainsFunc(batch, func(d outbox.Delivery) bool {
 			a := r.delivered[d.ID]
-			return a != nil && a.Status.Owed()
+			return a != nil && a.Status.Owed() && !r.gathers(a) || endsBursts(d)
 		})
 }
 
@@ -175,6 +178,9 @@ func (r *run) outcome(a *Award) error {
 	if !a.Status.Owed() {
 		return nil
 	}
+	if r.gathers(a) {
+		return outbox.WithCode(codeGathering, outbox.DeferUntil(r.gathering[a.ID], errGathering))
+	}
 	cause := r.obstacle(a)
 	response, reason := classify(cause)
 	switch {
@@ -231,10 +237,12 @@ const lookupChunk = 500
 // payload is the body of a message. One with no award only wakes its section.
 type payload struct {
 	AwardID string `json:"awardId,omitempty"`
+	// EndBursts asks for the section's awards to be written without waiting for their bursts to end.
+	EndBursts bool `json:"endBursts,omitempty"`
 }
 
 func (s *Service) newMessage(sectionID int64, body payload) outbox.Message {
-	encoded, _ := json.Marshal(body) // A struct of one string cannot fail.
+	encoded, _ := json.Marshal(body) // A string and a boolean cannot fail.
 	return outbox.Message{ID: s.cfg.NewID(), Topic: Topic, Key: strconv.FormatInt(sectionID, 10), Payload: encoded}
 }
 
@@ -293,6 +301,8 @@ func waitOf(entry outbox.Entry, now time.Time) (reason Reason, until time.Time) 
 		return ReasonInternal, until
 	case string(ReasonAuthRevoked):
 		return "", until // The award is pending again, so its leader has signed in since.
+	case codeGathering:
+		return "", until
 	}
 	return Reason(entry.ErrorCode), until
 }

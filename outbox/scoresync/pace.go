@@ -24,7 +24,7 @@ var errPaced = errors.New("the award waits for the next pass, so that the login'
 // pace decides which logins must sit out this run so that their budgets last,
 // and reports whether the batch is still a reason to read OSM.
 //
-// A message is put off only at its first delivery. When it comes back, its login goes
+// A message is put off only the first time that it could go. When it comes back, its login goes
 // ahead whatever has been spent meanwhile, so that no section can starve another.
 func (r *run) pace(ctx context.Context, batch []outbox.Delivery) bool {
 	r.paces = map[int64]ratelimit.Pace{}
@@ -35,20 +35,20 @@ func (r *run) pace(ctx context.Context, batch []outbox.Delivery) bool {
 	for _, d := range batch {
 		a := r.delivered[d.ID]
 		r.checking = r.checking || a == nil || a.bound()
-		if a != nil && a.Status.Owed() && r.paced(a.UserID) {
+		if a != nil && a.Status.Owed() && !r.gathers(a) && r.paced(a.UserID) {
 			waiting = append(waiting, *a)
 		}
 	}
 	// If the messages cannot be read, the logins wait for their pace once more.
 	entries, _ := r.messagesOf(ctx, waiting)
 	for _, a := range waiting {
-		if entries[a.MessageID].LastError != "" {
+		if entry := entries[a.MessageID]; entry.LastError != "" && entry.ErrorCode != codeGathering {
 			r.paces[a.UserID] = ratelimit.Pace{PerCall: r.paces[a.UserID].PerCall}
 		}
 	}
 	return r.checking || len(waiting) == 0 || slices.ContainsFunc(batch, func(d outbox.Delivery) bool {
 		a := r.delivered[d.ID]
-		return a.Status.Owed() && !r.paced(a.UserID)
+		return a.Status.Owed() && !r.gathers(a) && !r.paced(a.UserID)
 	})
 }
 
@@ -66,7 +66,7 @@ func (r *run) mayRead(userID int64) bool { return !r.paced(userID) || r.checking
 func (r *run) planReads(ctx context.Context) {
 	var sums [][2]int64
 	var perCall time.Duration
-	for _, a := range pick.Where(r.awards, func(a *Award) bool { return a.free() && !r.paced(a.UserID) }) {
+	for _, a := range pick.Where(r.awards, func(a *Award) bool { return a.free() && !r.gathers(a) && !r.paced(a.UserID) }) {
 		sum := [2]int64{a.PatrolID, a.UserID}
 		if r.cfg.Coalesce == CoalesceSection {
 			sum[1] = 0

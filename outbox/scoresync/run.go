@@ -43,6 +43,8 @@ type run struct {
 	writesSinceRead, writesPerRead int
 	// paces has, by user id, the pace of each login that is owed something.
 	paces map[int64]ratelimit.Pace
+	// gathering has, by id, the awards that wait for their burst to end, and until when.
+	gathering map[string]time.Time
 	// checking says that the batch asks for a look at the section, and not only for new awards to be written.
 	checking bool
 	// nextRead is when to try again if OSM could not be read.
@@ -230,6 +232,9 @@ func (r *run) ready(ctx context.Context, userID int64, endpoint osmclient.Endpoi
 
 // obstacle returns what keeps an owed award from being applied in this run.
 func (r *run) obstacle(a *Award) error {
+	if r.gathers(a) {
+		return errGathering
+	}
 	err := cmp.Or(r.awardErr[a.ID], r.leaderErr[a.UserID], r.sectionErr)
 	if a.bound() && !errors.Is(err, osmclient.ErrBlocked) {
 		return errOpenWrite

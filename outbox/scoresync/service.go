@@ -205,7 +205,7 @@ const (
 	CoalesceSection Coalesce = "section"
 )
 
-// NoWait is the Debounce or InteractiveWait of no time at all, since 0 asks for the default.
+// NoWait is the Debounce, BurstPause or InteractiveWait of no time at all, since 0 asks for the default.
 const NoWait time.Duration = math.MinInt64
 
 // Config configures New. The first five fields are required.
@@ -218,6 +218,9 @@ type Config struct {
 
 	// Debounce is how long a background submission lingers, or NoWait. The default is 15 s.
 	Debounce time.Duration
+	// BurstPause is how long a Submission.Burst must pause before it is written, or NoWait.
+	// The default is 4.5 s, which gives a person 4 s to undo a tap, and the undo time to arrive.
+	BurstPause time.Duration
 	// InteractiveWait is how long Submit and Undo wait for OSM, or NoWait. The default is 5 s.
 	InteractiveWait time.Duration
 	// Timeout bounds a write, from before its intent is committed to its reply.
@@ -255,6 +258,7 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("scoresync: Ledger, Outbox, OSM, Credentials and Cache are required")
 	}
 	c.Debounce = waitOr(c.Debounce, 15*time.Second)
+	c.BurstPause = waitOr(c.BurstPause, 4500*time.Millisecond)
 	c.InteractiveWait = waitOr(c.InteractiveWait, 5*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
 	c.Settle = cmp.Or(c.Settle, time.Minute)
@@ -273,8 +277,8 @@ func (c Config) withDefaults() (Config, error) {
 	}
 
 	switch {
-	case min(c.Debounce, c.InteractiveWait, c.Timeout, c.SweepInterval) < 0:
-		return c, errors.New("scoresync: Debounce, InteractiveWait, Timeout and SweepInterval cannot be negative")
+	case min(c.Debounce, c.BurstPause, c.InteractiveWait, c.Timeout, c.SweepInterval) < 0:
+		return c, errors.New("scoresync: Debounce, BurstPause, InteractiveWait, Timeout and SweepInterval cannot be negative")
 	case c.Settle <= c.Timeout:
 		return c, fmt.Errorf("scoresync: Settle (%s) must exceed Timeout (%s)", c.Settle, c.Timeout)
 	case c.Coalesce != CoalesceLeader && c.Coalesce != CoalesceSection:

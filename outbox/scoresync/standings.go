@@ -120,6 +120,9 @@ func (s *Service) SaveStandings(ctx context.Context, req StandingsRequest) (Stan
 		ID: s.cfg.NewID(), SectionID: req.SectionID, Name: req.Name, Reset: req.Reset,
 		UserID: req.UserID, UserName: text.Clean(account.Name, maxNameBytes), Key: req.Key,
 	}
+	if req.Reset {
+		s.endBursts(ctx, req.SectionID)
+	}
 	stored, err := s.saveOnce(ctx, wanted, req.FirstAttemptAge)
 	if err != nil {
 		return Standings{}, Receipt{}, err

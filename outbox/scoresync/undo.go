@@ -292,7 +292,7 @@ func oppositeOf(award Award, undo Undo) Award {
 	return Award{
 		ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
 		Points: -award.Points, Note: undoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
-		MadeAt: undo.MadeAt, Undoes: award.ID,
+		MadeAt: undo.MadeAt, Undoes: award.ID, Burst: award.Burst,
 	}
 }
 

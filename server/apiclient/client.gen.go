@@ -608,6 +608,9 @@ type Award struct {
 	// Before The patrol's total before an applied award, or before a conflict's write.
 	Before *int64 `json:"before"`
 
+	// Burst The X-Burst of its submission, or of the award that it takes back.
+	Burst *string `json:"burst,omitempty"`
+
 	// Correction No leader made it: it is the points that would mend a total after OSM applied an old write late. It starts as a conflict.
 	Correction *bool `json:"correction,omitempty"`
 
@@ -1733,6 +1736,9 @@ type SubmitAwardsParams struct {
 
 	// XFirstAttemptAge On a resend: how many seconds ago this was first sent. It keeps a restored database from counting it twice.
 	XFirstAttemptAge *float64 `json:"X-First-Attempt-Age,omitempty"`
+
+	// XBurst Up to 255 characters that name a quick series of taps. Boards show its awards at once, and OSM gets them in one write when the series pauses. The reply does not wait for that.
+	XBurst *string `json:"X-Burst,omitempty"`
 }
 
 // SubmitAwardsParamsXSyncMode defines parameters for SubmitAwards.
@@ -5375,6 +5381,17 @@ func NewSubmitAwardsRequestWithBody(server string, sectionID int64, params *Subm
 			}
 
 			req.Header.Set("X-First-Attempt-Age", headerParam4)
+		}
+
+		if params.XBurst != nil {
+			var headerParam5 string
+
+			headerParam5, err = runtime.StyleParamWithOptions("simple", false, "X-Burst", *params.XBurst, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Burst", headerParam5)
 		}
 
 	}

@@ -58,6 +58,7 @@ func (s *sim) award() {
 	sectionID := oneOf(s, s.patrols...).sectionID
 	s.submissions++
 	sub := scoresync.Submission{UserID: s.anyLeaderOf(sectionID), SectionID: sectionID, Key: fmt.Sprint(s.submissions), Background: s.chance(0.3)}
+	sub.Burst = oneOf(s, "", "", "one", "two")
 	for len(sub.Updates) == 0 {
 		for _, p := range s.patrols {
 			if p.sectionID == sectionID && s.rand.IntN(3) > 0 {

@@ -64,6 +64,7 @@ type awardRow struct {
 	Correction       bool
 	Undoes           string
 	HelperID         string
+	Burst            string
 	Resets           bool
 	SeenInOSM        bool `bun:"seen_in_osm"`
 	undoColumns
@@ -98,7 +99,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 	for i, a := range awards {
 		rows[i] = awardRow{
 			ID: a.ID, BatchID: a.BatchID, SectionID: a.SectionID, PatrolID: a.PatrolID, PatrolName: a.PatrolName,
-			Points: a.Points, Note: a.Note, UserID: a.UserID, UserName: a.UserName, CreatedAt: a.CreatedAt.UnixMicro(),
+			Points: a.Points, Note: a.Note, Burst: a.Burst, UserID: a.UserID, UserName: a.UserName, CreatedAt: a.CreatedAt.UnixMicro(),
 			Status: a.Status, Reason: a.Reason, TotalBefore: a.Before, TotalAfter: a.After,
 			WriteID: a.WriteID, TotalTarget: a.Target, TotalShown: a.Seen,
 			ResolvedAction: a.Resolution.Action, ResolvedWriteID: a.Resolution.WriteID,
@@ -115,7 +116,7 @@ func newAwardRows(awards []scoresync.Award) *[]awardRow {
 func (r *awardRow) award() scoresync.Award {
 	return scoresync.Award{
 		ID: r.ID, BatchID: r.BatchID, SectionID: r.SectionID, PatrolID: r.PatrolID, PatrolName: r.PatrolName,
-		Points: r.Points, Note: r.Note, UserID: r.UserID, UserName: r.UserName, CreatedAt: fromMicros(r.CreatedAt),
+		Points: r.Points, Note: r.Note, Burst: r.Burst, UserID: r.UserID, UserName: r.UserName, CreatedAt: fromMicros(r.CreatedAt),
 		Status: r.Status, Reason: r.Reason, Before: r.TotalBefore, After: r.TotalAfter,
 		WriteID: r.WriteID, Target: r.TotalTarget, Seen: r.TotalShown,
 		Resolution: scoresync.Resolution{

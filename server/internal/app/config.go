@@ -61,6 +61,7 @@ type HTTP struct {
 // Sync tunes the worker.
 type Sync struct {
 	Debounce          time.Duration `setting:"SYNC_DEBOUNCE" default:"15s" max:"24h" help:"How long background awards wait for others to share their write."`
+	BurstPause        time.Duration `setting:"SYNC_BURST_PAUSE" default:"4500ms" max:"1m" help:"How long after a leader's last tap their taps are written to OSM."`
 	InteractiveWait   time.Duration `setting:"SYNC_INTERACTIVE_WAIT" default:"5s" max:"5m" help:"How long an interactive submission waits for OSM."`
 	Settle            time.Duration `setting:"SYNC_SETTLE" default:"60s" min:"1ms" max:"12h" help:"How long an unanswered write may still land. Must exceed OSM_TIMEOUT."`
 	Coalesce          string        `setting:"SYNC_COALESCE" default:"leader" oneof:"leader section" help:"Sum a patrol's awards for each leader, or for the section."`

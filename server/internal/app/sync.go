@@ -98,7 +98,7 @@ func configureSyncing(cfg Config, ledger *sqlledger.Ledger, store *sqlstore.Stor
 	return scoresync.Config{
 		Ledger: m.Ledger(ledger), Outbox: store, Observer: observer,
 		Debounce: cmp.Or(cfg.Sync.Debounce, scoresync.NoWait), InteractiveWait: cmp.Or(cfg.Sync.InteractiveWait, scoresync.NoWait),
-		Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
+		BurstPause: cmp.Or(cfg.Sync.BurstPause, scoresync.NoWait), Timeout: cfg.OSM.Timeout, Settle: cfg.Sync.Settle, Coalesce: scoresync.Coalesce(cfg.Sync.Coalesce),
 		Worker: outbox.Config{
 			ID: cfg.Ops.InstanceID, Concurrency: cfg.Sync.Concurrency, MaxAttempts: cfg.Sync.MaxAttempts, Backoff: backoff.Delay,
 			Lease:        time.Duration(cfg.Sync.LeaseSeconds) * time.Second,

@@ -77,7 +77,8 @@ func Run(ctx context.Context, options Options, out io.Writer, log *slog.Logger) 
 	}
 	if options.Quick {
 		maps.Copy(settings, map[string]string{
-			"OSM_TIMEOUT": "2s", "SYNC_SETTLE": "4s", "SYNC_DEBOUNCE": "200ms", "SYNC_INTERVAL_MS": "200", "OUTBOX_BACKOFF_CAP_SECONDS": "1",
+			"OSM_TIMEOUT": "2s", "SYNC_SETTLE": "4s", "SYNC_DEBOUNCE": "200ms", "SYNC_BURST_PAUSE": "200ms",
+			"SYNC_INTERVAL_MS": "200", "OUTBOX_BACKOFF_CAP_SECONDS": "1",
 		})
 	}
 	var cfg app.Config

@@ -41,6 +41,7 @@ type Award struct {
 	ResolvedBy string `json:"resolvedBy,omitempty" doc:"The name of the leader who last resolved the award."`
 
 	MadeAt       time.Time `json:"madeAt" doc:"When the leader made it, which is before createdAt if it waited on a phone. Show this time."`
+	Burst        string    `json:"burst,omitempty" doc:"The X-Burst of its submission, or of the award that it takes back."`
 	Undoes       string    `json:"undoes,omitempty" doc:"The id of the award that this one takes back."`
 	UndoneBy     string    `json:"undoneBy,omitempty" doc:"The id of this award's undo. A row has that id only if an opposite award was needed. Absent again if that was discarded."`
 	UndoneByName string    `json:"undoneByName,omitempty" doc:"The name of the leader who undid it."`
@@ -58,7 +59,7 @@ func toAward(a scoresync.Award) Award {
 		Status: a.Status, Reason: a.Reason, NextTryAt: a.NextTry.UTC(), Before: a.Before, After: a.After,
 		CreatedAt: a.CreatedAt.UTC(), AppliedAt: httpapi.Time(a.AppliedAt),
 		Target: a.Target, Seen: a.Seen, ResolvedBy: a.Resolution.UserName,
-		MadeAt: a.MadeAt.UTC(), Undoes: a.Undoes, UndoneBy: a.Undo.ID, UndoneByName: a.Undo.UserName, UndoWaiting: a.Undo.Waiting,
+		MadeAt: a.MadeAt.UTC(), Burst: a.Burst, Undoes: a.Undoes, UndoneBy: a.Undo.ID, UndoneByName: a.Undo.UserName, UndoWaiting: a.Undo.Waiting,
 		Undoable: a.CanUndo(), Correction: a.Correction, Reset: a.Reset, SeenInOSM: a.SeenInOSM,
 	}
 	if a.Status != scoresync.StatusApplied {

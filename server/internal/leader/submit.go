@@ -67,7 +67,8 @@ type submitInput struct {
 	InSection
 	Keyed
 	Sending
-	Body Submission
+	Burst string `header:"X-Burst" doc:"Up to 255 characters that name a quick series of taps. Boards show its awards at once, and OSM gets them in one write when the series pauses. The reply does not wait for that."`
+	Body  Submission
 }
 
 func (r Routes) registerSubmit(api huma.API) {
@@ -86,7 +87,7 @@ func (r Routes) registerSubmit(api huma.API) {
 func (in *submitInput) submission(userID int64) (scoresync.Submission, error) {
 	key, err := in.key()
 	sub := scoresync.Submission{
-		UserID: userID, SectionID: in.SectionID, Key: key, Background: in.background(),
+		UserID: userID, SectionID: in.SectionID, Key: key, Background: in.background(), Burst: in.Burst,
 		Age: seconds(in.Age), FirstAttemptAge: seconds(in.FirstAttemptAge),
 		Updates: httpapi.List(in.Body.Updates, func(u Update) scoresync.Update {
 			return scoresync.Update{PatrolID: int64(u.PatrolID), Points: u.Points, Note: u.Note}

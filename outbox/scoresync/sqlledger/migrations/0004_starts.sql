@@ -13,6 +13,9 @@ ALTER TABLE score_patrols ADD COLUMN gap_until bigint;
 ALTER TABLE score_awards ADD COLUMN first_sent_at bigint;
 ALTER TABLE score_awards ADD COLUMN discarded_in bigint NOT NULL DEFAULT 0;
 
+-- The series of taps that an award is part of, if any.
+ALTER TABLE score_awards ADD COLUMN burst text NOT NULL DEFAULT '';
+
 -- Standings no longer expire. The clean-up of an earlier release deletes them by
 -- this column, and so fails if such a process is left running.
 ALTER TABLE score_standings RENAME COLUMN saved_at TO taken_at;

@@ -851,6 +851,8 @@ export interface components {
              * @description The patrol's total before an applied award, or before a conflict's write.
              */
             before: number | null;
+            /** @description The X-Burst of its submission, or of the award that it takes back. */
+            burst?: string;
             /** @description No leader made it: it is the points that would mend a total after OSM applied an old write late. It starts as a conflict. */
             correction?: boolean;
             /**
@@ -5277,6 +5279,8 @@ export interface operations {
                  * @example 30
                  */
                 "X-First-Attempt-Age"?: number;
+                /** @description Up to 255 characters that name a quick series of taps. Boards show its awards at once, and OSM gets them in one write when the series pauses. The reply does not wait for that. */
+                "X-Burst"?: string;
             };
             path: {
                 /**
