@@ -18,7 +18,7 @@ test("History and the chart go by when an award was made, and a resend says how 
   page.on("request", (request) => request.method() === "POST" && firstTries.push(request.headers()["x-first-attempt-age"]));
   await page.route(submitURL, loseRequest);
   await phone.award("+5 Eagles");
-  await expect(phone.status).toContainText("No connection");
+  await expect(phone.status).toContainText("No answer from the server");
   await submit(await demo.leader(ids.otherLeader), ids.scouts, [ids.eagles, 1]);
   await page.clock.fastForward(3 * hour);
   await page.unrouteAll();
@@ -57,7 +57,7 @@ test("the hours that a phone sleeps count, though its clock is a year slow", asy
   await expect(phone.status).toContainText("All in OSM");
   await page.route(submitURL, loseRequest);
   await phone.award("+5 Eagles");
-  await expect(phone.status).toContainText("No connection");
+  await expect(phone.status).toContainText("No answer from the server");
 
   // In sleep the wall clocks move on, and the page's own timer does not.
   serverAhead = 40 * hour;

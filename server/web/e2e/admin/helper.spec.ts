@@ -68,7 +68,7 @@ test("a leader makes a pass, and the helper joins, awards within its limit and u
   await helper.page.clock.resume();
   await context.setOffline(false);
   await helper.until(() => demo.totals()).toEqual({ Eagles: 15, Foxes: 1 });
-  expect((await history(await demo.leader())).map(({ userName, points }) => `${userName} ${points}`).sort()).toEqual(["Sam 1", "Sam 10", "Sam 5"]);
+  expect((await history(await demo.leader())).map(({ userName, points }) => `${userName} ${points}`).sort()).toEqual(["Sam 1", "Sam 5", "Sam 5", "Sam 5"]);
 
   await helper.open("History");
   await expect(helper.status).toContainText("All sent");

@@ -1,5 +1,5 @@
 import type { Locator, Page, Request, Route } from "@playwright/test";
-import { gatherMs, settleMs } from "../../src/admin/data/pace.ts";
+import { settleMs, undoMs } from "../../src/admin/data/pace.ts";
 import type { Award, AwardPage } from "../../src/admin/data/types.ts";
 import { test as base, expect, ids, type Demo, type Leader } from "../demo.ts";
 
@@ -51,7 +51,7 @@ export class Phone {
   async award(...names: string[]): Promise<void> {
     await this.tap(...names);
     await expect(this.button("Undo")).toBeVisible();
-    await this.until(() => this.button("Undo").count(), gatherMs).toBe(0);
+    await this.until(() => this.button("Undo").count(), undoMs).toBe(0);
   }
 
   /** Polls while the page's clock runs fast. It runs normally during a request, which would otherwise time out. */

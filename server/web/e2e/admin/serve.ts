@@ -19,7 +19,7 @@ class Server {
     osmURL: string,
   ) {
     const osm = { OSM_BASE_URL: osmURL, OSM_CLIENT_ID: "osmtest-client", OSM_CLIENT_SECRET: "osmtest-client-secret" };
-    const quick = { SYNC_DEBOUNCE: "200ms", SYNC_INTERVAL_MS: "200", OUTBOX_BACKOFF_CAP_SECONDS: "1" };
+    const quick = { SYNC_DEBOUNCE: "200ms", SYNC_BURST_PAUSE: "200ms", SYNC_INTERVAL_MS: "200", OUTBOX_BACKOFF_CAP_SECONDS: "1" };
     this.env = { ...osm, DATA_DIR: directory, LISTEN_ADDR: "127.0.0.1:0", OPS_ADDR: "127.0.0.1:0", LOG_FORMAT: "json", ...quick };
   }
 

@@ -47,14 +47,11 @@ test("this build opens what it stores", async ({ phone, page, context, browser, 
   await context.setOffline(true);
   await page.unrouteAll();
   await phone.award("+5 Foxes");
-  // With the clock stopped, the last tap stays undoable.
-  await page.clock.setFixedTime(Date.now());
   await phone.tap("+1 Owls");
   await expect(phone.total("Owls")).toHaveText("1");
   const saved = await dump(page);
   await page.close();
-  expect(saved.stores["working-scores"]?.values).toHaveLength(1);
-  expect(saved.stores["client-outbox"]?.values).toHaveLength(2);
+  expect(saved.stores["client-outbox"]?.values).toHaveLength(3);
 
   await opens(await (await browser.newContext()).newPage(), demo, saved);
   if (process.env.RELEASE) {

@@ -1,5 +1,5 @@
 import type { Locator } from "@playwright/test";
-import { gatherMs, settleMs } from "../../src/admin/data/pace.ts";
+import { settleMs, undoMs } from "../../src/admin/data/pace.ts";
 import { expect } from "../demo.ts";
 import { test as base, type Phone } from "./phone.ts";
 
@@ -89,7 +89,7 @@ export class Thumb {
   /** Lets the time for Undo run out. */
   async send(): Promise<void> {
     await this.find(this.phone.button("Undo"));
-    await this.phone.until(() => this.phone.button("Undo").count(), gatherMs).toBe(0);
+    await this.phone.until(() => this.phone.button("Undo").count(), undoMs).toBe(0);
   }
 
   /** The buttons that have been on the screen, and have not been tapped. */

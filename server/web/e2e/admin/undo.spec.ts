@@ -59,8 +59,8 @@ test("undoing the older of two equal awards marks the older, offline and afterwa
 
 test("an award can be undone on the phone, whether or not the server has it", async ({ phone, page, demo }) => {
   await page.route(submitURL, loseReply);
-  await phone.award("+5 Eagles", "+1 Foxes");
-  await expect.poll(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 1 });
+  await phone.award("+1 Foxes", "+5 Eagles");
+  await expect.poll(() => demo.totals()).toEqual({ Foxes: 1 });
   await page.route("**/api/**", (route) => route.abort());
   await phone.award("+5 Hawks", "+1 Owls");
   await phone.open("History");
@@ -75,16 +75,17 @@ test("an award can be undone on the phone, whether or not the server has it", as
 
 test("an award that was undone stays undone when its refused submission is tried again", async ({ phone, page, demo }) => {
   await page.route(submitURL, loseRequest);
-  await phone.award("+5 Eagles", "+1 Foxes");
-  await expect(phone.status).toContainText("No connection");
+  await phone.award("+1 Foxes");
+  await expect(phone.status).toContainText("No answer from the server");
   await phone.open("History");
   await phone.tap("Undo +1 Foxes");
-  await expect(phone.status).toContainText("3 awards waiting");
+  await expect(phone.status).toContainText("2 awards waiting");
   await page.route(submitURL, writes((route) => route.fulfill({ status: 403, json: { error: "forbidden", message: "Not yours." } })));
   await phone.until(() => phone.button("Try again").count()).toBe(1);
   await page.unrouteAll();
   await phone.tap("Try again");
   await phone.open("Points");
+  await phone.tap("+5 Eagles");
   await phone.endsAt(demo, { Eagles: 5 });
 });
 

@@ -1,21 +1,23 @@
 // The operations that the screens call: awarding, undoing, and changes that need the server.
 import { asFailure, Failure, request, sectionPath, type Call } from "./api.ts";
+import { keepBurst, lastAction } from "./burst.ts";
 import { gameSection } from "./game.ts";
 import { renewSession } from "./store/account.ts";
 import { renewScores, saveSettings, updateAccount } from "./store/copies.ts";
 import type { Account, Change } from "./store/db.ts";
-import { addTaps, freeze, lastAction, undoTaps } from "./store/taps.ts";
+import { addAwards } from "./store/entries.ts";
+import { undoChanges } from "./store/undo.ts";
 import { keepStorage } from "./install.ts";
 import { onPhone } from "./rows.ts";
 import { newSignIn, noticeSignIn } from "./sign-in.ts";
 import { notify, snapshotOf, state, toast, update } from "./state.ts";
-import { endSession, reader, rereadAccount, sender } from "./sync.ts";
+import { endSession, reader, rereadAccount, sendAll, sender } from "./sync.ts";
 import type { Scores, Settings } from "./types.ts";
 import { aboutLeader, count, listChanges, moment } from "./words.ts";
 
 export const report = (error: unknown): void => notify(asFailure(error).message);
 
-/** Stores something in the name of whoever is known to be signed in, in the section on the screen. */
+/** Stores something in the name of whoever is known to be signed in, in the section on the screen, and starts to send it. */
 export async function asLeader(store: (account: Account, sectionId: number) => Promise<void>): Promise<void> {
   const shown = state;
   // Another tab may have signed someone in. Nothing is awaited otherwise, so that a tap survives a page that is closing.
@@ -25,17 +27,27 @@ export async function asLeader(store: (account: Account, sectionId: number) => P
   const sameSection = sectionId === shown.sectionId && (sectionId !== gameSection || account.userId === shown.account?.userId);
   if (sectionId === undefined || !sameSection) throw new Failure("changed", `${account.name} has signed in on this phone.`);
   await store(account, sectionId);
+  void sender.run();
 }
 
 export function award(changes: Change[]): void {
   toast();
-  asLeader((account, sectionId) => addTaps(account, sectionId, changes)).catch((error: unknown) => notify(`${listChanges(changes)} was not saved. ${asFailure(error).message}`));
+  asLeader(async (account, sectionId) => {
+    const action = await addAwards(account, sectionId, keepBurst(), changes);
+    keepBurst();
+    update({ undoable: [...state.undoable, action] });
+  }).catch((error: unknown) => notify(`${listChanges(changes)} was not saved. ${asFailure(error).message}`));
   keepStorage();
 }
 
 export function undoLastAction(): void {
-  const taps = lastAction(state.taps);
-  undoTaps(taps).then((inTime) => toast(inTime ? `Undone: ${listChanges(taps)}` : "That had just been sent. Undo it in History."), report);
+  const action = lastAction(state);
+  const [first] = action;
+  if (!first) return;
+  const changes = action.flatMap((entry) => entry.changes);
+  keepBurst();
+  update({ undoable: state.undoable.slice(0, -1) });
+  asLeader((account) => undoChanges(account, first.sectionId, changes)).then(() => toast(`Undone: ${listChanges(changes)}`), report);
 }
 
 export function chooseSection(sectionId: number): void {
@@ -80,10 +92,9 @@ export async function readOSM(): Promise<void> {
   }
 }
 
-/** Sends a section's awards now. If any stay on this phone, it throws that `what` would miss them. */
+/** Call this before anything that acts on a section's totals. It sends the section's awards, and if any stay on this phone it throws that `what` would miss them. */
 export async function sendAllFor(sectionId: number, what: string): Promise<void> {
-  await freeze("all");
-  await sender.run();
+  await sendAll();
   const waiting = onPhone(state, sectionId).length;
   const why = state.sendFailure;
   if (waiting > 0) throw new Failure(why?.code ?? "waiting", `${what} would miss ${count(waiting, "award")} still on this phone. ${why?.message ?? ""}`);
@@ -97,9 +108,7 @@ export async function editSettings(part: string, body: object): Promise<void> {
 }
 
 export async function signOut(): Promise<void> {
-  await freeze("all");
-  // Signing out ends a helper's pass, so this is their awards' last chance.
-  if (state.account?.pass) await sender.run();
+  await sendAll();
   try {
     await command("/admin/logout", {});
   } catch (error) {

@@ -4,7 +4,7 @@ import { aboutLeader } from "./words.ts";
 /** A request that did not get this server's own success. */
 export class Failure extends Error {
   constructor(
-    /** The server's error code, "on_hold" for a pass that may work again, or "offline" or "intercepted" when the server itself did not answer. */
+    /** The server's error code, "on_hold" for a pass that may work again, or "offline", "no_answer" or "intercepted" when the server itself did not answer. */
     readonly code: string,
     message: string,
     readonly status = 0,
@@ -23,7 +23,7 @@ export class Failure extends Error {
 
   /** Whether the server was out of reach, so that any other request would fail too. */
   get unreachable(): boolean {
-    return this.code === "offline" || this.code === "intercepted" || this.code === "gateway";
+    return ["offline", "no_answer", "intercepted", "gateway"].includes(this.code);
   }
 }
 
@@ -60,6 +60,9 @@ export function onAnswer(listener: () => void): () => void {
   return () => answerListeners.delete(listener);
 }
 
+/** Whether the last request got no reply at all. */
+export let outOfReach = false;
+
 /** Returns a whole reply, whoever it is from. */
 async function exchange<T>(path: string, call: Call<T>): Promise<{ reply: Response; content: ArrayBuffer }> {
   const abort = new AbortController();
@@ -72,9 +75,14 @@ async function exchange<T>(path: string, call: Call<T>): Promise<{ reply: Respon
       redirect: "manual",
       signal: abort.signal,
     });
+    outOfReach = false;
     return { reply, content: await reply.arrayBuffer() };
   } catch {
-    throw new Failure("offline", "There is no connection to the server.");
+    outOfReach = true;
+    // A browser knows for certain only that it has no network.
+    throw navigator.onLine
+      ? new Failure("no_answer", "The server did not answer. It may be down, or the signal too weak.")
+      : new Failure("offline", "There is no connection to the server.");
   } finally {
     clearTimeout(timer);
   }

@@ -43,3 +43,13 @@ export class Job {
     return Date.now() + ms;
   }
 }
+
+/** Returns a wait that ends at once for `atOnce` calls in a row, and after those for one call in each `everyMs`. */
+export function throttle(everyMs: number, atOnce: number): () => Promise<void> {
+  let next = -Infinity;
+  return async () => {
+    next = Math.max(next, performance.now() - atOnce * everyMs) + everyMs;
+    const ms = next - performance.now();
+    if (ms > 0) await new Promise((resolve) => setTimeout(resolve, ms));
+  };
+}

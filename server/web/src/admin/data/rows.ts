@@ -1,5 +1,4 @@
 import type { Change } from "./store/db.ts";
-import { merge } from "./store/pack.ts";
 import { changesOf } from "./store/undo.ts";
 import { snapshotOf, unsent, type State } from "./state.ts";
 import type { Colour, Patrol } from "./types.ts";
@@ -16,8 +15,7 @@ export interface Row extends Patrol {
 
 /** Returns the leader's awards and undos that the server has not taken, in one section or in all. */
 export function onPhone(s: State, sectionId?: number): Change[] {
-  const here = (item: { sectionId: number }): boolean => sectionId === undefined || item.sectionId === sectionId;
-  return [...unsent(s).filter(here).flatMap(changesOf), ...merge(s.taps.filter(here))];
+  return unsent(s).filter((entry) => sectionId === undefined || entry.sectionId === sectionId).flatMap(changesOf);
 }
 
 export function rowsOf(s: State): Row[] | undefined {

@@ -1,7 +1,6 @@
 // The page's part in learning who has signed in. store/account.ts explains the whole.
 import { asFailure } from "./api.ts";
 import { adopt, fetchSession, type SignIn } from "./store/account.ts";
-import { freeze } from "./store/taps.ts";
 
 const cookieName = "patrolsync_signed_in";
 
@@ -27,7 +26,6 @@ export async function noticeSignIn(): Promise<void> {
 
 /** Leaves for OSM only if the server answers, since the browser's own error page has no way back. */
 export async function startSignIn(): Promise<void> {
-  await freeze("all");
   await fetchSession().catch((error: unknown) => {
     if (asFailure(error).unreachable) throw error;
   });

@@ -2,8 +2,7 @@
 import { asFailure, type Failure } from "./api.ts";
 import { gameSection } from "./game.ts";
 import { accountIn } from "./store/copies.ts";
-import { read, type Account, type Entry, type Snapshot, type Tap } from "./store/db.ts";
-import { oldestFirst } from "./store/taps.ts";
+import { read, type Account, type Entry, type Snapshot } from "./store/db.ts";
 import type { Link, Pass, Section } from "./types.ts";
 
 export interface State {
@@ -13,8 +12,9 @@ export interface State {
   account?: Account;
   snapshots: Snapshot[];
   /** The signed-in leader's own. */
-  taps: Tap[];
   entries: Entry[];
+  /** The actions of this tab's burst that the dock can undo, oldest first, each as it was stored. */
+  undoable: Entry[][];
   /** What other leaders left on this phone. */
   othersEntries: Entry[];
   /** This tab's section, if the leader has any yet. */
@@ -42,7 +42,7 @@ export interface State {
   notice?: string;
 }
 
-export let state: State = { loaded: false, snapshots: [], taps: [], entries: [], othersEntries: [], scoresTick: 0, boardsTick: 0 };
+export let state: State = { loaded: false, snapshots: [], entries: [], undoable: [], othersEntries: [], scoresTick: 0, boardsTick: 0 };
 
 const listeners: (() => void)[] = [];
 
@@ -65,17 +65,16 @@ export const sectionName = (s: State, sectionId: number): string => sectionsOf(s
 /** Reads IndexedDB again, in one transaction, so that no award is seen in two places or in none. */
 export async function load(): Promise<void> {
   try {
-    const [account, snapshots, taps, entries] = await read((tx) =>
-      Promise.all([accountIn(tx), tx.objectStore("snapshots").getAll(), tx.objectStore("working-scores").getAll(), tx.objectStore("client-outbox").getAll()]),
+    const [account, snapshots, entries] = await read((tx) =>
+      Promise.all([accountIn(tx), tx.objectStore("snapshots").getAll(), tx.objectStore("client-outbox").getAll()]),
     );
-    const own = ({ userId }: Tap | Entry): boolean => userId === account?.userId;
+    const own = ({ userId }: Entry): boolean => userId === account?.userId;
     const ids = sectionsOf(account).map(({ id }) => id);
     update({
       loaded: true,
       storageFailure: undefined,
       account,
       snapshots,
-      taps: oldestFirst(taps.filter(own)),
       entries: entries.filter(own),
       othersEntries: entries.filter((entry) => !own(entry)),
       sectionId: [state.sectionId, account?.lastSectionId, ids[0]].find((id) => id !== undefined && ids.includes(id)),

@@ -1,14 +1,14 @@
 // The background work: when the outbox is sent, and when the server's data is read again.
 import { asFailure, request, sectionPath } from "./api.ts";
+import { endBurst } from "./burst.ts";
 import { gameSection } from "./game.ts";
 import { confirm, forgetAccount, renewSession } from "./store/account.ts";
 import { forgetSection, renewScores, saveSettings, updateAccount } from "./store/copies.ts";
 import { onWrite, type Account } from "./store/db.ts";
 import { drain } from "./store/outbox.ts";
 import { forgetBlankedReasons } from "./store/reasons.ts";
-import { freeze, timeToFreeze } from "./store/taps.ts";
 import { reloadIfUpdated, sendInBackground } from "./install.ts";
-import { Job } from "./job.ts";
+import { Job, throttle } from "./job.ts";
 import { isLive, listen, stopListening } from "./live.ts";
 import { noticeSignIn } from "./sign-in.ts";
 import { load, onChange, rereadBoards, sectionsOf, signedOut, snapshotOf, state, unsent, update } from "./state.ts";
@@ -18,18 +18,6 @@ const pollMs = { quiet: 60_000, busy: 5000 };
 const slowMs = 3000;
 /** Each section that is fetched ahead of need costs the leader a call to OSM. */
 const mostSectionsAhead = 5;
-
-/** Moves taps to the outbox once their time for Undo has run out. */
-const freezer: Job = new Job(async () => {
-  try {
-    if (await freeze("due")) void sender.run();
-    freezer.succeeded();
-    if (state.taps.length > 0) freezer.runIn(timeToFreeze(state.taps, Date.now()));
-  } catch (error) {
-    update({ storageFailure: asFailure(error) });
-    freezer.failed();
-  }
-});
 
 /** When the last Retry-After ends, by `performance.now()`, which a change of the phone's clock does not affect. */
 let holdUntil = 0;
@@ -48,7 +36,7 @@ export const sender: Job = new Job(async () => {
     await drain();
     sender.succeeded();
     update({ sendFailure: undefined, linkFailure: undefined });
-    void reader.run();
+    void rereader.run();
   } catch (error) {
     const failure = asFailure(error);
     holdUntil = performance.now() + failure.retryAfterMs;
@@ -72,7 +60,7 @@ async function readSection({ userId, pass }: Account, sectionId: number): Promis
     renewScores(userId, sectionId, fetchScores),
     !pass && request<Settings>(sectionPath(sectionId, "settings"), { expect: "patrolColors" }).then((settings) => saveSettings(userId, sectionId, settings)),
   ]);
-  if (overtaken) void reader.run();
+  if (overtaken) void rereader.run();
 }
 
 /** The token of the session whose sections were last read. */
@@ -170,6 +158,10 @@ export const reader: Job = new Job(async () => {
   }
 });
 
+/** Each tap in the section is a reason to read it again, and a read takes several of the leader's 20 requests a second. */
+const waitToReread = throttle(1000, 20);
+const rereader: Job = new Job(() => waitToReread().then(() => void reader.run()));
+
 /** Looks in the latest history for recent reasons that a leader has blanked, perhaps on another phone. */
 export const reasonChecker = new Job(async () => {
   const { account, sectionId } = state;
@@ -182,7 +174,7 @@ export const reasonChecker = new Job(async () => {
 function onEvent(type: string): void {
   if (type !== "refresh-scores") rereadBoards();
   // Another section's change can alter the counts in the header.
-  if (type !== "refresh-boards" && !document.hidden) void reader.run();
+  if (type !== "refresh-boards" && !document.hidden) void rereader.run();
 }
 
 /** Reads who is signed in, and also their sections. */
@@ -195,17 +187,23 @@ export async function wake(): Promise<void> {
   await noticeSignIn().catch(asFailure);
   await load();
   inDoubt = state.account?.unconfirmed ? state.account : undefined;
-  void freezer.run();
   void sender.run();
   void rereadAccount();
   void reasonChecker.run();
 }
 
-/** Sends every tap at once, since a browser may stop the timers of a hidden page. */
-async function onHidden(): Promise<void> {
-  await freeze("all");
-  if (unsent(state).length > 0) sendInBackground();
+/** Ends the time for Undo, and sends all that can be sent now. */
+export async function sendAll(): Promise<void> {
+  endBurst();
+  // This waits for any tap that is still being stored.
+  await load();
   await sender.run();
+}
+
+/** A browser may stop a hidden page at any time. */
+async function onHidden(): Promise<void> {
+  if (unsent(state).length > 0) sendInBackground();
+  await sendAll();
   reloadIfUpdated();
 }
 
@@ -220,9 +218,8 @@ export async function start(): Promise<void> {
   await noticeSignIn().catch(asFailure);
   onWrite(load);
   let token: string | undefined;
-  // Every tab watches the stored taps and entries, so it also sends those that a closed tab left behind.
+  // Every tab watches the stored entries, so it also sends those that a closed tab left behind.
   onChange(() => {
-    if (state.taps.length > 0 && freezer.idle) void freezer.run();
     if (unsent(state).length > 0 && sender.idle) sender.runIn(pollMs.busy);
     if (token === state.account?.csrfToken) return;
     token = state.account?.csrfToken;

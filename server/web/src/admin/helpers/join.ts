@@ -2,9 +2,8 @@
 import { asFailure, Failure, request } from "../data/api.ts";
 import { adoptHelper, doubt } from "../data/store/account.ts";
 import { randomId } from "../data/store/pack.ts";
-import { freeze } from "../data/store/taps.ts";
 import { update } from "../data/state.ts";
-import { sender, wake } from "../data/sync.ts";
+import { sendAll, wake } from "../data/sync.ts";
 import type { Session } from "../data/types.ts";
 
 const keyName = "patrolsync-pass-key";
@@ -31,8 +30,7 @@ export function closeOffer(): void {
 
 /** Redeems a pass, which ends the session that this browser had. */
 export async function join(token: string): Promise<void> {
-  await freeze("all");
-  await sender.run();
+  await sendAll();
   // The browser has one key, so that it can ask again after a lost reply, even from a second scan of the code.
   const key = localStorage.getItem(keyName) ?? randomId();
   localStorage.setItem(keyName, key);

@@ -10,7 +10,7 @@ import { blankNote, exportHistory, exportPath, givenWith, historyPath, withoutNo
 import { rowsOf } from "../data/rows.ts";
 import { state, unsent, type ScreenProps } from "../data/state.ts";
 import type { Award, AwardPage } from "../data/types.ts";
-import { figure, isoDay, moment, nextTry } from "../data/words.ts";
+import { isoDay, moment, nextTry } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
 import { Chart } from "./chart.tsx";
 import { Questions } from "./check.tsx";
@@ -21,22 +21,22 @@ import { PeriodPicker } from "./period.tsx";
 
 function serverItem(award: Award, sectionId: number): Item {
   const { id, patrolId, points, note, before, after } = award;
-  const totals = before !== null && after !== null ? ` · ${figure(before)} → ${figure(after)}` : "";
-  const checked = award.resolvedBy ? ` · checked by ${award.resolvedBy}` : "";
+  const totals: Item["totals"] = award.status === "applied" && before !== null && after !== null ? [before, after] : undefined;
+  const checked = award.resolvedBy && ["applied", "discarded"].includes(award.status) && award.reason !== "undone" && `checked by ${award.resolvedBy}`;
   const waiting: [IconName, string] = ["server", `On the server. ${award.reason ? reasonOf(award) : ""}${nextTry(award.nextTryAt)}`];
   const places: Record<Award["status"], [IconName, string]> = {
-    applied: ["done", `${award.seenInOsm ? "Seen at this time" : sectionId === gameSection ? "Saved" : "In OSM"}${totals}${checked}`],
+    applied: ["done", award.seenInOsm ? "Seen at this time" : sectionId === gameSection ? "Saved" : "In OSM"],
     pending: waiting,
     auth_revoked: waiting,
     conflict: ["warning", "Needs checking, above"],
     failed: ["warning", `Not in OSM. ${reasonOf(award)}`],
-    discarded: ["close", award.reason === "undone" ? "Taken back before it reached OSM" : `Discarded${checked}`],
+    discarded: ["close", award.reason === "undone" ? "Taken back before it reached OSM" : "Discarded"],
   };
   const [icon, where] = places[award.status];
-  const undoneBy = award.undoneByName ? ` · undone by ${award.undoneByName}` : "";
-  const change = { patrolId, patrolName: nameOf(award), points, note };
+  const more = [checked, award.undoneByName && `undone by ${award.undoneByName}`].filter(Boolean).join(" · ");
+  const change = { patrolId, patrolName: nameOf(award), points, note, burst: award.burst };
   const undo = award.undoable && isCounted(award) ? (account: Account) => undoAward(account, sectionId, id, change) : undefined;
-  return { ...change, id, at: whenMade(award), who: award.userName, icon, where: where + undoneBy, undone: Boolean(award.undoneBy), undo };
+  return { ...change, id, at: whenMade(award), who: award.userName, icon, where, totals, more, undoes: Boolean(award.undoes), undone: Boolean(award.undoneBy), undo };
 }
 
 const hasLeadersNote = ({ note, undoes, correction, reset, seenInOsm }: Award): boolean => note !== "" && ![undoes, correction, reset, seenInOsm].some(Boolean);

@@ -1,15 +1,15 @@
 // The list of awards, in a leader's History and in a helper's.
 import { Fragment, type VNode } from "preact";
 import { asLeader } from "../data/actions.ts";
+import { endBurst } from "../data/burst.ts";
 import { ageOf } from "../data/store/age.ts";
 import type { Account, Change } from "../data/store/db.ts";
-import { merge } from "../data/store/pack.ts";
-import { changeId, changesOf, undoChange } from "../data/store/undo.ts";
+import { changeId, changesOf, undoChanges } from "../data/store/undo.ts";
 import type { Row } from "../data/rows.ts";
 import { unsent, type State } from "../data/state.ts";
-import { sender } from "../data/sync.ts";
-import { clock, day, listChanges, signed } from "../data/words.ts";
+import { clock, day, figure, listChanges, signed } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
+import { byBurst } from "./bursts.ts";
 import { Note } from "./note.tsx";
 import { Icon, Problem, type IconName } from "../ui/parts.tsx";
 
@@ -20,6 +20,11 @@ export interface Item extends Change {
   who: string;
   icon: IconName;
   where: string;
+  /** The patrol's totals before and after it, and what else is known of it. They follow `where`. */
+  totals?: [number, number];
+  more?: string;
+  /** Whether it takes another award back. */
+  undoes?: boolean;
   undone?: boolean;
   /** Stores the undo, if the award can have one. */
   undo?: (account: Account) => Promise<void>;
@@ -27,23 +32,24 @@ export interface Item extends Change {
   blank?: () => Promise<void>;
 }
 
-/** Newest first. Taps that are still gathering have their Undo in the dock. */
+/** Newest first. */
 export function phoneItems(s: State, sectionId: number): Item[] {
   const place = { who: s.account?.name ?? "", icon: "phone", where: "On this phone" } as const;
-  const queued = unsent(s)
+  return unsent(s)
     .filter((entry) => entry.sectionId === sectionId)
     .flatMap((entry) =>
       changesOf(entry).map((change, i): Item => {
-        const item = { ...change, ...place, id: changeId(entry, i), at: Date.now() - ageOf(entry.made) };
-        return entry.undo ? { ...item, note: `Undo of ${signed(-change.points)}` } : { ...item, undo: (account) => undoChange(account, entry, i) };
+        const item = { burst: entry.burst, ...change, ...place, id: changeId(entry, i), at: Date.now() - ageOf(entry.made) };
+        if (entry.undo) return { ...item, undoes: true, note: `Undo of ${signed(-change.points)}` };
+        return { ...item, undo: (account) => undoChanges(account, sectionId, [{ ...change, id: item.id, burst: item.burst }]) };
       }),
-    );
-  return [...queued, ...merge(s.taps.filter((tap) => tap.sectionId === sectionId)).map((tap) => ({ ...tap, ...place, at: tap.made.at }))].reverse();
+    )
+    .reverse();
 }
 
-function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean }): VNode {
+function Line({ item, row }: { item: Item; row?: Row }): VNode {
   const action = useAction();
-  const { undo } = item;
+  const { undo, undone, totals } = item;
   return (
     <li class="award">
       <b class={`amount ${row?.colour ?? "white"}`}>{signed(item.points)}</b>
@@ -51,7 +57,7 @@ function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean })
         <b>{row?.name ?? item.patrolName}</b> {item.blank ? <Note note={item.note} blank={item.blank} /> : item.note}
         <small>{[clock(item.at), item.who].filter(Boolean).join(" · ")}</small>
         <small>
-          <Icon name={item.icon} /> {item.where}
+          <Icon name={item.icon} /> {[item.where, totals?.map(figure).join(" → "), item.more].filter(Boolean).join(" · ")}
         </small>
         <Problem text={action.error} />
       </div>
@@ -60,7 +66,7 @@ function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean })
         <Button
           action={action}
           aria-label={`Undo ${signed(item.points)} ${row.name}`}
-          onClick={() => action.run(() => asLeader(undo).then(() => void sender.run()), `Undone: ${listChanges([item])}`)}
+          onClick={() => action.run(() => asLeader(undo).then(endBurst), `Undone: ${listChanges([item])}`)}
         >
           Undo
         </Button>
@@ -72,10 +78,10 @@ function Line({ item, row, undone }: { item: Item; row?: Row; undone: boolean })
 /** `undoing` has the ids of the items whose undo has been asked for. */
 export const Lines = ({ items, rows, undoing }: { items: Item[]; rows: Row[]; undoing: Set<string> }): VNode => (
   <ul>
-    {items.map((item, i) => (
+    {byBurst(items.map((item) => ({ ...item, undone: Boolean(item.undone) || undoing.has(item.id) }))).map((item, i, lines) => (
       <Fragment key={item.id}>
-        {(i === 0 || day(items[i - 1]?.at ?? 0) !== day(item.at)) && <li class="day">{day(item.at)}</li>}
-        <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} undone={Boolean(item.undone) || undoing.has(item.id)} />
+        {(i === 0 || day(lines[i - 1]?.at ?? 0) !== day(item.at)) && <li class="day">{day(item.at)}</li>}
+        <Line item={item} row={rows.find(({ id }) => id === item.patrolId)} />
       </Fragment>
     ))}
   </ul>

@@ -10,7 +10,7 @@ const mostOffered = 4;
 /** Returns the reasons last given in this tab's section, newest first, whether or not they have left the phone. */
 function recentReasons(s: State): string[] {
   const here = ({ sectionId }: { sectionId: number }): boolean => sectionId === s.sectionId;
-  const onPhone = [...unsent(s).filter(here).flatMap(({ changes }) => changes), ...s.taps.filter(here)].reverse();
+  const onPhone = unsent(s).filter(here).flatMap(({ changes }) => changes).reverse();
   const recent: string[] = [];
   for (const { note } of [...onPhone, ...(s.account?.reasons ?? []).filter(here)]) {
     if (note && recent.length < mostOffered && !recent.some((other) => sameReason(other, note))) recent.push(note);

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { colourPatrols, colours } from "../../common/colours.ts";
-import { command, editSettings } from "../data/actions.ts";
+import { command, editSettings, sendAllFor } from "../data/actions.ts";
 import { Failure, type Call } from "../data/api.ts";
 import { gameSection } from "../data/game.ts";
 import { discard } from "../data/store/outbox.ts";
@@ -79,10 +79,10 @@ function PatrolSheet({ row, rows, game, onClose }: { row?: Row; rows: Row[]; gam
 export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
   const reset = useAction();
   const [editing, setEditing] = useState<{ row?: Row }>();
-  const waiting = rows.some((row) => row.onPhone !== undefined);
   const [resetKey, setResetKey] = useState(randomId);
 
   async function resetScores(): Promise<void> {
+    await sendAllFor(gameSection, "The reset");
     await changeTeams<{ patrols: Team[] }>("/reset", { headers: { "X-Idempotency-Key": resetKey }, expect: "patrols" });
     setResetKey(randomId());
     await reader.run();
@@ -116,7 +116,7 @@ export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
         <Confirm
           action={reset}
           text="Reset scores"
-          question={`Every team goes back to 0.${waiting ? " Points still on this phone will be added afterwards." : ""}`}
+          question="Every team goes back to 0."
           onConfirm={() => reset.run(resetScores, "Every team is back at 0.")}
         />
       )}

@@ -2,10 +2,10 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { report, undoLastAction } from "../data/actions.ts";
+import { lastAction } from "../data/burst.ts";
 import { gameSection } from "../data/game.ts";
 import type { Entry } from "../data/store/db.ts";
 import { dismissRefused, retryRefused } from "../data/store/outbox.ts";
-import { lastAction } from "../data/store/taps.ts";
 import { changesOf } from "../data/store/undo.ts";
 import { rowsOf } from "../data/rows.ts";
 import { notify, sectionName, snapshotOf, type State } from "../data/state.ts";
@@ -35,8 +35,7 @@ function Refusal({ s, entry }: { s: State; entry: Entry }): VNode {
   );
 }
 
-function Undo({ s }: { s: State }): VNode {
-  const taps = lastAction(s.taps);
+function Undo({ taps }: { taps: Entry["changes"] }): VNode {
   const [tap] = taps;
   if (!tap) return <div class="gathering idle">Nothing to undo</div>;
   return (
@@ -55,6 +54,7 @@ function Undo({ s }: { s: State }): VNode {
 export function Dock({ s, awarding }: { s: State; awarding: boolean }): VNode {
   const [open, setOpen] = useState(false);
   const rows = rowsOf(s) ?? [];
+  const taps = lastAction(s).flatMap(({ changes }) => changes);
   const canAward = awarding && rows.length > 0;
   return (
     <aside class="dock" aria-label="Your awards">
@@ -69,16 +69,16 @@ export function Dock({ s, awarding }: { s: State; awarding: boolean }): VNode {
       </div>
       <div role="status">
         {s.toast && <p class="toast">{s.toast}</p>}
-        <span class="unseen">{listChanges(lastAction(s.taps))}</span>
+        <span class="unseen">{listChanges(taps)}</span>
       </div>
-      {(canAward || s.taps.length > 0) && (
+      {(canAward || taps.length > 0) && (
         <div class="tools">
           {canAward && (
             <button class="other" disabled={Boolean(s.account?.unconfirmed)} onClick={() => setOpen(true)}>
               Other amount or reason…
             </button>
           )}
-          <Undo s={s} />
+          <Undo taps={taps} />
         </div>
       )}
       {open && <AwardSheet rows={rows} onClose={() => setOpen(false)} />}

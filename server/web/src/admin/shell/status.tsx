@@ -18,6 +18,7 @@ import { SignInButton } from "../ui/sign-in.tsx";
 
 const inBrief: Record<string, string> = {
   offline: "No connection.",
+  no_answer: "No answer from the server.",
   intercepted: "This Wi-Fi wants a login.",
   rate_limited: "OSM is limiting requests.",
   confirming: "Checking OSM's total.",
@@ -72,7 +73,7 @@ function summarise(s: State, account: Account): Summary {
   if (s.storageFailure) return { ...warning, title: brief(s.storageFailure), detail: "Free some space, then open the app again." };
   if (s.sendFailure && unsent(s).length > 0) return { tone: "warn", icon: "phone", title: waiting, detail: brief(s.sendFailure) + nextTry(s.nextSendAt), button };
   if (phone > 0) return { tone: "busy", icon: "phone", title: waiting, detail: `${s.linkFailure ? brief(s.linkFailure) : ""} Saved on this phone.`, button };
-  if (s.linkFailure) return { ...warning, title: any ? waiting : "Offline", detail: `${brief(s.linkFailure)} You can still award.`, button };
+  if (s.linkFailure) return { ...warning, title: any ? waiting : s.linkFailure.code === "offline" ? "Offline" : "Cannot reach the server", detail: `${brief(s.linkFailure)} You can still award.`, button };
   if (s.slow) return { ...warning, title: any ? waiting : "Totals may be out of date", detail: "The connection is slow. You can still award.", button };
   if (pendingWrites > 0) {
     const why = inBrief[pending?.reason ?? ""];

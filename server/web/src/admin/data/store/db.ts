@@ -19,13 +19,8 @@ export interface Change {
   patrolName: string;
   points: number;
   note: string;
-}
-
-/** An award that can still be taken back. */
-export interface Tap extends Origin, Change {
-  id: string;
-  /** When Undo came to point at it again, because the tap after it was undone. */
-  offeredAt?: number;
+  /** The burst of an award that is shown, or is to be undone. */
+  burst?: string;
 }
 
 /** The award to take back: by its id, or by its place in a submission whose receipt has not come. */
@@ -36,13 +31,15 @@ export interface Entry extends Origin {
   /** Its place in the queue, which IndexedDB assigns. */
   seq?: number;
   key: string;
-  /** Empty for an undo. */
-  changes: Change[];
+  /** Empty for an undo. A change keeps its id when its entry is joined to another. */
+  changes: (Change & { id: string })[];
+  /** Names the series of taps that it is part of: see burst.ts. */
+  burst?: string;
   undo?: Undo;
   /** Counted before each request, so that 0 proves that the server has not seen it. */
   tries: number;
   firstTry?: Stamp;
-  /** Whether sending has failed since it was made. If so, the server is not asked to wait for OSM before it replies. */
+  /** Whether sending has failed since it was made. If so, the server is asked to let it linger. */
   queued: boolean;
   /** The server's reason for refusing it. It is then neither sent nor counted. */
   refusal?: string;
@@ -99,6 +96,8 @@ export interface Account {
   /** Only a helper has these. */
   pass?: Pass;
   sent?: Sent[];
+  /** The server's ids of the latest changes from this phone, with which an Undo that is already on the screen can take them back. */
+  accepted?: { id: string; awardId?: string }[];
   /** It is valid only with the session cookie that it came with, so the server refuses it from any other leader. Empty just after a sign-in. */
   csrfToken: string;
   pendingWrites: number;
@@ -138,7 +137,6 @@ export interface Snapshot {
 }
 
 interface Schema extends DBSchema {
-  "working-scores": { key: string; value: Tap };
   "client-outbox": { key: number; value: Entry };
   // The rest are copies of what the server has, for one leader at a time.
   account: { key: "current"; value: Account };
@@ -146,7 +144,7 @@ interface Schema extends DBSchema {
   replies: { key: string; value: unknown };
 }
 
-const stores = ["working-scores", "client-outbox", "account", "snapshots", "replies"] as const;
+const stores = ["client-outbox", "account", "snapshots", "replies"] as const;
 export type Transaction<Mode extends IDBTransactionMode = "readwrite"> = IDBPTransaction<Schema, typeof stores, Mode>;
 
 const version = 2;
@@ -164,13 +162,12 @@ function connect(): Promise<IDBPDatabase<Schema>> {
         return;
       }
       if (from < 1) {
-        db.createObjectStore("working-scores", { keyPath: "id" });
         db.createObjectStore("client-outbox", { keyPath: "seq", autoIncrement: true });
         db.createObjectStore("account");
         db.createObjectStore("snapshots", { keyPath: "sectionId" });
         db.createObjectStore("replies");
       }
-      if (from < 2) toVersion2(tx).catch(() => abort(tx));
+      if (from === 1) toVersion2(tx).catch(() => abort(tx));
     },
     // A newer version of the app, in another tab, cannot upgrade the database until this connection closes.
     blocking: disconnect,

@@ -1,17 +1,21 @@
 // Sends client-outbox. Any number of tabs and the service worker may do so at
 // once: each takes a section's oldest entry, and the server counts a second copy as the first.
-import { asFailure, Failure, intercepted, request, sectionPath } from "../api.ts";
+import { asFailure, Failure, intercepted, outOfReach, request, sectionPath } from "../api.ts";
+import { throttle } from "../job.ts";
 import type { Patrol, Receipt, Submission } from "../types.ts";
 import { renewSession } from "./account.ts";
 import { ageOf, knowsServerTime, stamp, type Stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
 import { read, write, type Entry, type Origin, type Transaction, type Undo } from "./db.ts";
+import { companions } from "./pack.ts";
 import { reasonsAfter } from "./reasons.ts";
-import { changesOf, sentAfter } from "./undo.ts";
+import { acceptedAfter, changesOf, sentAfter } from "./undo.ts";
 
-/** For this long after a tap the leader may still be watching, so the server is asked to write to OSM before it replies. */
+/** For this long after a tap the leader may still be watching, so the server is not asked to let it linger. */
 const watchedMs = 30_000;
 const refusalStatuses = [400, 403, 404, 409, 413, 422];
+/** The server allows a leader 20 requests a second. Taps that come faster than this share one. */
+const waitForTurn = throttle(100, 100);
 
 interface Attempt {
   entry: Entry;
@@ -25,8 +29,13 @@ function begin(stuckSections: Set<number>): Promise<Attempt | undefined> {
   return write(async (tx) => {
     const outbox = tx.objectStore("client-outbox");
     const account = await accountIn(tx);
-    const entry = (await outbox.getAll()).find((e) => e.userId === account?.userId && !e.refusal && !stuckSections.has(e.sectionId));
+    const queue = (await outbox.getAll()).filter((e) => e.userId === account?.userId && !e.refusal && !stuckSections.has(e.sectionId));
+    const [entry] = queue;
     if (!account || !entry) return undefined;
+    for (const { seq = 0, changes } of companions(entry, queue)) {
+      entry.changes.push(...changes);
+      await outbox.delete(seq);
+    }
     if (entry.tries++ === 0) entry.firstTry = stamp(account.contact);
     await outbox.put(entry);
     return { entry, csrfToken: account.csrfToken, revision: (await snapshotIn(tx, entry.sectionId)).revision };
@@ -34,13 +43,15 @@ function begin(stuckSections: Set<number>): Promise<Attempt | undefined> {
 }
 
 function headersOf(entry: Entry, csrfToken: string): Record<string, string> {
-  const { made, firstTry = made } = entry;
+  const { made, burst, firstTry = made } = entry;
   const seconds = (since: Stamp): string => String(Math.round(ageOf(since) / 1000));
-  const watched = entry.tries === 1 && !entry.queued && ageOf(made) < watchedMs;
+  // The server never keeps a burst waiting for OSM. Any other wait would hold up the taps behind this entry.
+  const watched = burst && entry.tries === 1 && !entry.queued && ageOf(made) < watchedMs;
   return {
     "X-CSRF-Token": csrfToken,
     "X-Sync-Mode": watched ? "interactive" : "background",
     "X-Award-Age": seconds(made),
+    ...(burst && { "X-Burst": burst }),
     ...(entry.tries > 1 && { "X-First-Attempt-Age": seconds(firstTry) }),
   };
 }
@@ -92,6 +103,7 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
     await tx.objectStore("snapshots").put({ ...snapshot, patrols, revision: snapshot.revision + 1 });
     const { pending, awardIds } = receipt;
     account.reasons = reasonsAfter(account.reasons ?? [], entry, awardIds);
+    account.accepted = acceptedAfter(account.accepted, entry, awardIds);
     if (account.pass) account.sent = sentAfter(account.sent ?? [], entry, awardIds);
     else if (pending) Object.assign(account, { pending, pendingWrites: account.pendingWrites + pending.count });
     await tx.objectStore("account").put(account, "current");
@@ -115,11 +127,10 @@ export const retryRefused = (entry: Entry): Promise<void> =>
 export const dismissRefused = (entry: Entry): Promise<void> =>
   change(entry, async (tx, stored, seq) => stored.refusal && tx.objectStore("client-outbox").delete(seq));
 
-/** Deletes the taps and entries that match, sent or not. */
+/** Deletes the entries that match, sent or not. */
 export function discard(matches: (item: Origin, patrolIds: string[]) => boolean): Promise<void> {
   return write(async (tx) => {
-    const [taps, outbox] = [tx.objectStore("working-scores"), tx.objectStore("client-outbox")];
-    for (const tap of await taps.getAll()) if (matches(tap, [tap.patrolId])) await taps.delete(tap.id);
+    const outbox = tx.objectStore("client-outbox");
     for (const entry of await outbox.getAll()) if (matches(entry, changesOf(entry).map(({ patrolId }) => patrolId))) await outbox.delete(entry.seq ?? 0);
   });
 }
@@ -133,9 +144,12 @@ function markQueued(): Promise<void> {
 
 const stopsEveryEntry = (failure: Failure): boolean => failure.unreachable || failure.status === 401 || failure.status === 429;
 
-/** Gets what a submission needs and may lack: a token after a sign-in, and the server's time after the phone has slept. */
+/**
+ * Gets what a submission needs and may lack: a token after a sign-in, and the server's time after the phone
+ * has slept. With no signal it fails first, so that the entries stay untried and an Undo can simply remove them.
+ */
 async function prepare(): Promise<void> {
-  if (knowsServerTime() && (await read(accountIn))?.csrfToken) return;
+  if (!outOfReach && knowsServerTime() && (await read(accountIn))?.csrfToken) return;
   await renewSession().catch((error: unknown) => {
     if (stopsEveryEntry(asFailure(error))) throw error;
   });
@@ -154,7 +168,7 @@ export async function drain(): Promise<void> {
         await accept(attempt, await (entry.undo ? submitUndo(entry, entry.undo, csrfToken) : submit(entry, csrfToken)));
       } catch (error) {
         // The server took nothing, so this try must not make a leader check whether the award was counted.
-        if (error instanceof Failure && error.code === "on_hold") await uncount(entry);
+        if (error instanceof Failure && (error.status === 401 || error.code === "csrf_invalid")) await uncount(entry);
         if (!(error instanceof Failure) || stopsEveryEntry(error)) throw error;
         if (error.code === "csrf_invalid") {
           if (tokenRenewed) throw error;
@@ -169,6 +183,7 @@ export async function drain(): Promise<void> {
           failure = error;
         }
       }
+      await waitForTurn();
     }
     if (failure) throw failure;
   } catch (error) {

@@ -1,5 +1,5 @@
 import { gameSection } from "../game.ts";
-import type { Change, Entry, Tap } from "./db.ts";
+import type { Entry } from "./db.ts";
 
 // The server's limits on a submission.
 export const maxPoints = 1000;
@@ -17,41 +17,16 @@ export function randomId(): string {
   return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-/** Adds up each patrol's taps that have no note, as far as the limit on an award allows. */
-export function merge(taps: Tap[]): Tap[] {
-  const merged: Tap[] = [];
-  const open = new Map<string, Tap>();
-  for (const tap of taps) {
-    const key = `${tap.userId} ${tap.sectionId} ${tap.patrolId}`;
-    const sum = tap.note ? undefined : open.get(key);
-    if (sum && Math.abs(sum.points + tap.points) <= (tap.passLimit ?? maxPoints)) {
-      sum.points += tap.points;
-      continue;
-    }
-    const copy = { ...tap };
-    merged.push(copy);
-    if (!tap.note) open.set(key, copy);
-  }
-  return merged.filter((tap) => tap.points !== 0);
-}
+/** A game team that has been deleted gets its whole submission refused, so each has its own. */
+const groupOf = ({ userId, sectionId, burst, changes }: Entry): string => [userId, sectionId, burst, sectionId === gameSection && changes[0]?.patrolId].join();
 
-/** Turns taps into as few submissions as the server's limits allow. */
-export function pack(taps: Tap[]): Entry[] {
-  const entries: Entry[] = [];
-  const open = new Map<string, { entry: Entry; bytes: number }>();
-  for (const { userId, userName, sectionId, made, passLimit, patrolId, patrolName, points, note } of merge(taps)) {
-    const change: Change = { patrolId, patrolName, points, note };
-    const bytes = new TextEncoder().encode(JSON.stringify(change)).length;
-    // A game team that has been deleted gets its whole submission refused, so each has its own.
-    const group = `${userId} ${sectionId} ${sectionId === gameSection ? patrolId : ""}`;
-    let last = open.get(group);
-    if (!last || last.entry.changes.length === maxChanges || last.bytes + bytes > maxBytes) {
-      last = { entry: { key: randomId(), userId, userName, sectionId, made, passLimit, changes: [], tries: 0, queued: false }, bytes: 0 };
-      open.set(group, last);
-      entries.push(last.entry);
-    }
-    last.entry.changes.push(change);
-    last.bytes += bytes;
-  }
-  return entries;
+/** Returns the entries of the queue that can join an entry's submission, as far as the server's limits allow. */
+export function companions(entry: Entry, queue: Entry[]): Entry[] {
+  const joining = queue.filter((other) => !other.firstTry && other.burst && groupOf(other) === groupOf(entry));
+  let [changes, bytes] = [0, 0];
+  return (entry.firstTry ? [] : joining).filter((other) => {
+    changes += other.changes.length;
+    bytes += new TextEncoder().encode(JSON.stringify(other.changes)).length;
+    return other !== entry && changes <= maxChanges && bytes <= maxBytes;
+  });
 }
