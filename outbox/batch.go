@@ -9,6 +9,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/keepalive"
+	"github.com/patrolsync/patrolsync/outbox/internal/holding"
 )
 
 // finishWait is how long after its grace a stopping worker goes on trying to record outcomes.
@@ -31,6 +32,15 @@ type batch struct {
 
 func (b batch) empty() bool { return len(b.Lease.Entries) == 0 }
 
+// holding copies the ids, since a handler that is left running outlasts the entries.
+func (b batch) holding() *holding.Lease {
+	ids := make([]string, len(b.Lease.Entries))
+	for i := range ids {
+		ids[i] = b.Lease.Entries[i].ID
+	}
+	return &holding.Lease{Topic: b.Lease.Topic, Subscription: b.Lease.Subscription, Token: b.Lease.Token, IDs: ids}
+}
+
 // process runs the handler under the lease and records the outcomes. It calls handled between the two.
 func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcome, error) {
 	if time.Since(b.began) > w.cfg.Lease/3 {
@@ -50,7 +60,7 @@ func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcom
 
 	start := w.cfg.Now()
 	given := w.deliveries(b)
-	err := w.handle(ctx, leased, given)
+	err := w.handle(ctx, holding.With(leased, b.holding()), given)
 	abandoned := errors.Is(err, errStopped)
 	latency := w.cfg.Now().Sub(start)
 	outcomes := w.outcomes(b, err, leased.Err() != nil)

@@ -52,7 +52,8 @@ type Store interface {
 	// Renew makes the lease last for ttl from now, or returns [ErrLeaseLost].
 	Renew(ctx context.Context, lease Lease, ttl time.Duration) error
 	// Finish ends the lease and records outcomes[i] for lease.Entries[i], or
-	// records nothing and returns [ErrLeaseLost].
+	// records nothing and returns [ErrLeaseLost]. It sets the outcome of a message
+	// that the handler's own transaction has acked to [StatusAcked].
 	Finish(ctx context.Context, lease Lease, outcomes []Outcome) error
 	// Watch calls wake, which must not block, once it has begun to watch and then
 	// whenever the topic may have new messages. It may miss some, since the worker

@@ -39,6 +39,8 @@ type reader struct {
 type lease struct {
 	Lease
 	terms
+	// acked has the places of the messages that handlers' transactions have acked. It is read when the lease ends.
+	acked map[int]bool
 }
 
 func load(ctx context.Context, tx Tx, at address) (*reader, error) {

@@ -221,7 +221,7 @@ func (t *change) discard(ctx context.Context, rows []*row) error {
 	for i, r := range rows {
 		seqs[i] = r.Seq
 	}
-	if t.doomed, err = unneeded(ctx, others, seqs, func(*delivery) bool { return true }); err != nil {
+	if t.doomed, err = t.unneeded(ctx, others, seqs, func(*delivery) bool { return true }); err != nil {
 		return err
 	}
 	for _, r := range rows {

@@ -20,7 +20,7 @@ type ending struct {
 }
 
 func (e ending) acks(i int) bool {
-	return e.outcomes != nil && e.outcomes[i].Status == outbox.StatusAcked
+	return e.acked[i] || e.outcomes != nil && e.outcomes[i].Status == outbox.StatusAcked
 }
 
 // finish records the outcomes of the calls that still hold their leases.
@@ -32,6 +32,7 @@ func (t *change) finish(ctx context.Context, calls []*call) error {
 			c.err = outbox.ErrLeaseLost
 			continue
 		}
+		c.ended = t.leases[i]
 		endings, t.leases = append(endings, ending{t.leases[i], c.outcomes}), slices.Delete(t.leases, i, i+1)
 	}
 	return t.end(ctx, endings)
@@ -64,6 +65,9 @@ func (t *change) expire(ctx context.Context, by int64) (freed int, err error) {
 
 // end frees the leases' keys. A message gets a row unless it was acked, for which its lease is the record.
 func (t *change) end(ctx context.Context, endings []ending) error {
+	if err := t.noteAcked(ctx, endings); err != nil {
+		return err
+	}
 	var (
 		names  []string
 		waited []int64
@@ -129,7 +133,9 @@ func (t *change) setAsideUnacked(ctx context.Context, endings []ending) error {
 // record gives a row the outcome of the lease's message i.
 func (t *change) record(r *row, e ending, i int) {
 	o := outbox.Outcome{Status: outbox.StatusPending}
-	if e.outcomes != nil {
+	if e.acked[i] {
+		o.Status = outbox.StatusAcked
+	} else if e.outcomes != nil {
 		o = e.outcomes[i]
 	} else if r.Expiries++; e.Alone {
 		o.Spent, o.Error, o.Code = true, expiredAlone, outbox.ReasonLeaseExpired

@@ -328,8 +328,8 @@ func (p *picker) lease(c *call, batch []*row) outbox.Lease {
 	p.Counter++
 	l := &lease{
 		// The token is random because a failover that loses commits uses an id again.
-		Lease{ID: p.Counter, Token: strconv.FormatInt(p.Counter, 10) + "." + rand.Text(), Owner: req.Owner, ClaimedAt: p.now, Seqs: make([]int64, len(batch))},
-		terms{TTL: micros.Of(req.TTL), MaxAttempts: req.MaxAttempts, PerKey: req.PerKey, Alone: c.result.Alone && len(batch) == 1},
+		Lease: Lease{ID: p.Counter, Token: strconv.FormatInt(p.Counter, 10) + "." + rand.Text(), Owner: req.Owner, ClaimedAt: p.now, Seqs: make([]int64, len(batch))},
+		terms: terms{TTL: micros.Of(req.TTL), MaxAttempts: req.MaxAttempts, PerKey: req.PerKey, Alone: c.result.Alone && len(batch) == 1},
 	}
 	entries := slices.Grow(req.Room[:0], len(batch))[:len(batch)]
 	for i, r := range batch {

@@ -74,7 +74,7 @@ func (t *change) deleteAcked(ctx context.Context, keep outbox.Retention, after i
 	if found = slices.DeleteFunc(found, func(m Record) bool { return m.EnqueuedAt.After(cutoff) }); len(found) == 0 {
 		next = endless
 	}
-	t.doomed, err = unneeded(ctx, all, seqsOf(found), func(d *delivery) bool { return d.Status != outbox.StatusAcked || d.ChangedAt.After(cutoff) })
+	t.doomed, err = t.unneeded(ctx, all, seqsOf(found), func(d *delivery) bool { return d.Status != outbox.StatusAcked || d.ChangedAt.After(cutoff) })
 	t.prune = func(ctx context.Context) (err error) {
 		for _, r := range all {
 			err = errors.Join(err, t.tx.Prune(ctx, &r.Cursor, after, through))
@@ -84,8 +84,8 @@ func (t *change) deleteAcked(ctx context.Context, keep outbox.Retention, after i
 	return next, err
 }
 
-// unneeded returns those of seqs that none of the subscriptions needs.
-func unneeded(ctx context.Context, subscriptions []*reader, seqs []int64, needs func(*delivery) bool) ([]int64, error) {
+// unneeded returns those of seqs that none of the subscriptions needs, and that no open transaction is cancelling.
+func (t *change) unneeded(ctx context.Context, subscriptions []*reader, seqs []int64, needs func(*delivery) bool) ([]int64, error) {
 	for _, r := range subscriptions {
 		found, err := r.deliveriesOf(ctx, seqs)
 		if err != nil {
@@ -97,5 +97,8 @@ func unneeded(ctx context.Context, subscriptions []*reader, seqs []int64, needs 
 		}
 		seqs = slices.DeleteFunc(seqs, func(seq int64) bool { return needed[seq] })
 	}
-	return seqs, nil
+	if len(seqs) == 0 {
+		return nil, nil
+	}
+	return t.tx.Reserve(ctx, seqs)
 }

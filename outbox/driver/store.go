@@ -48,9 +48,10 @@ type call struct {
 	// tries counts the transactions in which this claim has found only messages that cannot go.
 	tries int
 
-	// A finish has a lease and its outcomes.
+	// A finish has a lease and its outcomes, and gets what it has ended.
 	lease    outbox.Lease
 	outcomes []outbox.Outcome
+	ended    *lease
 
 	err  error
 	done chan struct{}
@@ -185,14 +186,26 @@ func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 			return fmt.Errorf("an outcome cannot have the status %q", status)
 		}
 	}
-	return s.submit(ctx, address{lease.Topic, lease.Subscription}, &call{lease: lease, outcomes: outcomes})
+	c := &call{lease: lease, outcomes: outcomes}
+	if err := s.submit(ctx, address{lease.Topic, lease.Subscription}, c); err != nil {
+		return err
+	}
+	for i := range c.ended.acked {
+		outcomes[i] = outbox.Outcome{Status: outbox.StatusAcked}
+	}
+	return nil
+}
+
+// leaseID returns the id with which a token begins, or 0, which no lease has.
+func leaseID(token string) int64 {
+	number, _, _ := strings.Cut(token, ".")
+	id, _ := strconv.ParseInt(number, 10, 64)
+	return id
 }
 
 // Renew implements [outbox.Store].
 func (s *Store) Renew(ctx context.Context, lease outbox.Lease, ttl time.Duration) error {
-	number, _, _ := strings.Cut(lease.Token, ".")
-	id, _ := strconv.ParseInt(number, 10, 64) // No lease has the id 0.
-	held, err := s.log.Renew(ctx, lease.Topic, lease.Subscription, id, lease.Token, ttl)
+	held, err := s.log.Renew(ctx, lease.Topic, lease.Subscription, leaseID(lease.Token), lease.Token, ttl)
 	if err == nil && !held {
 		return outbox.ErrLeaseLost
 	}

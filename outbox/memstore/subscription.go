@@ -121,6 +121,10 @@ func (t *topic) Leases(_ context.Context, c *driver.Cursor, seqs []int64) (found
 	return found, nil
 }
 
+func (t *topic) Acked(context.Context, *driver.Cursor, int64) ([]int64, error) { return nil, nil }
+
+func (t *topic) Reserve(_ context.Context, seqs []int64) ([]int64, error) { return seqs, nil }
+
 func (t *topic) Seize(_ context.Context, _ *driver.Cursor, ids []int64, _ int64) ([]int64, error) {
 	return ids, nil
 }

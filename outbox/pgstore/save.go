@@ -81,7 +81,8 @@ const saveCursor = `
 			@tokens::text[], @owners::text[], @seqs::text[], @memos::text[])
 			AS l (id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		ON CONFLICT (subscription, id) DO UPDATE
-		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN old.memo ELSE '' END)
+		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN old.memo ELSE '' END,
+			acked = CASE WHEN excluded.ended_at = 0 THEN old.acked END)
 	INSERT INTO outbox_cursors (subscription, revision, seq, ahead, since, types, leases, memo, era, floor, snapshot, catching_up, deletions)
 	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::timestamptz, @types::text[], @leases::bigint[], @memo,
 		@era, @floor, @snapshot::pg_snapshot, @catching_up, @deletions::xid8)`

@@ -86,6 +86,8 @@ CREATE TABLE outbox_leases (
     ended_at     INTEGER NOT NULL,
     seqs         TEXT NOT NULL,
     memo         TEXT NOT NULL,
+    -- The places in seqs, from 0, of the messages that handlers have acked in their own transactions. Each follows a comma.
+    acked        TEXT NOT NULL,
     PRIMARY KEY (subscription, id)
 );
 CREATE INDEX outbox_leases_by_reach ON outbox_leases (subscription, reach);

@@ -83,8 +83,8 @@ const (
 	insertRow   statement = "INSERT INTO outbox_waiting VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 	replaceKey  statement = "INSERT OR REPLACE INTO outbox_keys VALUES (?, ?, ?, ?, ?)"
 	deleteKey   statement = "DELETE FROM outbox_keys WHERE subscription = ? AND name = ?"
-	insertLease statement = "INSERT INTO outbox_leases VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?)"
-	changeLease statement = "UPDATE outbox_leases SET expires_at = ?3, ended_at = ?4, memo = iif(?4, '', memo) WHERE subscription = ?1 AND id = ?2"
+	insertLease statement = "INSERT INTO outbox_leases VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, '')"
+	changeLease statement = "UPDATE outbox_leases SET expires_at = ?3, ended_at = ?4, memo = iif(?4, '', memo), acked = iif(?4, '', acked) WHERE subscription = ?1 AND id = ?2"
 	deleteLease statement = "DELETE FROM outbox_leases WHERE subscription = ? AND id = ?"
 )
 

@@ -13,9 +13,9 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
-// ErrNotTransaction means that [Store.EnqueueTx] was given a pool, a connection
+// ErrNotTransaction means that [Store.EnqueueTx] or [Store.CancelTx] was given a pool, a connection
 // or anything else that would not roll the messages back with the caller's work.
-var ErrNotTransaction = errors.New("EnqueueTx needs a *sql.Tx, a struct with one in its field Tx, or a pgx.Tx")
+var ErrNotTransaction = errors.New("the outbox needs a *sql.Tx, a struct with one in its field Tx, or a pgx.Tx")
 
 // Enqueue implements [outbox.Enqueuer], in a transaction of its own.
 func (s *Store) Enqueue(ctx context.Context, messages ...outbox.Message) error {
@@ -31,7 +31,7 @@ func (s *Store) EnqueueTx(ctx context.Context, tx any, messages ...outbox.Messag
 		return postgres.EnqueueTx(ctx, native, messages...)
 	}
 	if standard := unwrap(tx); standard != nil {
-		return s.inSQL(standard).Enqueue(ctx, messages...)
+		return s.sql.in(standard).Enqueue(ctx, messages...)
 	}
 	return fmt.Errorf("%w, and got %T", ErrNotTransaction, tx)
 }

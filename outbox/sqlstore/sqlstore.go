@@ -39,13 +39,21 @@ type backend interface {
 	Use(middleware ...outbox.EnqueueMiddleware)
 }
 
+// sqlMethods are those that take a *sql.Tx, which the two stores name differently.
+type sqlMethods struct {
+	in     func(*sql.Tx) outbox.Enqueuer
+	cancel func(context.Context, *sql.Tx, ...string) (int, error)
+	each   func(func(context.Context, *sql.Tx, outbox.Delivery) error) outbox.Handler
+	batch  func(func(context.Context, *sql.Tx, []outbox.Delivery) error) outbox.Handler
+}
+
 // Store is an [outbox.Store], an [outbox.Enqueuer] and an [outbox.Admin]. It is
 // safe for concurrent use, and needs no closing beyond that of its pool.
 type Store struct {
 	outbox.Store
 	outbox.Admin
 	backend backend
-	inSQL   func(*sql.Tx) outbox.Enqueuer
+	sql     sqlMethods
 }
 
 // New returns a store on a database that has been through [Migrate].
@@ -59,13 +67,13 @@ func New(ctx context.Context, db *sql.DB) (*Store, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Store{store, store, store, store.InSQL}, nil
+		return &Store{store, store, store, sqlMethods{store.InSQL, store.CancelSQLTx, store.EachSQLTx, store.BatchSQLTx}}, nil
 	}
 	store, err := sqlitestore.New(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{store, store, store, store.In}, nil
+	return &Store{store, store, store, sqlMethods{store.In, store.CancelTx, store.EachTx, store.BatchTx}}, nil
 }
 
 // VacuumHorizon is [pgstore.Store.VacuumHorizon]. On SQLite its error wraps [outbox.ErrUnsupported].

@@ -31,6 +31,8 @@ type ours struct {
 	delay time.Duration
 	// failing has every tenth message fail its first attempt.
 	failing bool
+	// inTx, if set, makes a handler that acks in its transaction.
+	inTx func(q *ourQueue, handle func([]byte)) outbox.Handler
 }
 
 type ourQueue struct {
@@ -94,8 +96,14 @@ func (q *ourQueue) enqueue(ctx context.Context, tx pgx.Tx, payloads ...[]byte) e
 }
 
 func (q *ourQueue) handler(handle func([]byte)) outbox.HandlerFunc {
-	return func(_ context.Context, batch []outbox.Delivery) error {
-		q.unfinished.Add(1)
+	var inTx outbox.Handler
+	if q.inTx != nil {
+		inTx = q.inTx(q, handle)
+	}
+	return func(ctx context.Context, batch []outbox.Delivery) error {
+		if q.unfinished.Add(1); inTx != nil {
+			return inTx.Handle(ctx, batch)
+		}
 		failed := outbox.Results{}
 		for i := range batch {
 			if d := &batch[i]; q.failing && d.Attempt == 1 && numberOf(d.Payload)%10 == 0 {

@@ -31,6 +31,11 @@ type riverQueue struct {
 }
 
 func openRiver(ctx context.Context, d *database) (queue, error) {
+	return newRiver(ctx, d, func(context.Context, *river.Job[riverArgs]) error { return nil })
+}
+
+// newRiver has each job end with work.
+func newRiver(ctx context.Context, d *database, work func(context.Context, *river.Job[riverArgs]) error) (queue, error) {
 	driver, quiet := riverpgxv5.New(d.Pool), slog.New(slog.DiscardHandler)
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: quiet})
 	if err != nil {
@@ -40,9 +45,9 @@ func openRiver(ctx context.Context, d *database) (queue, error) {
 		return nil, err
 	}
 	q, workers := &riverQueue{d: d}, river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
+	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[riverArgs]) error {
 		q.handle(job.EncodedArgs)
-		return nil
+		return work(ctx, job)
 	}))
 	q.client, err = river.NewClient(driver, &river.Config{
 		Logger: quiet, Workers: workers, FetchCooldown: riverCooldown, FetchPollInterval: riverPoll,

@@ -89,6 +89,9 @@ func scenarios(scale float64) []scenario {
 			on(slowThree, 24_000, ours{delay: slowHandler, replicas: 3}.open, drain),
 		}, []target{noSlower(replicas), noSlower(slowThree)}},
 		subscriptionsScenario(n(100_000)),
+		ackScenario("acktx", "Ack in the handler's transaction", n(5000)),
+		ackScenario("acktx10", "Ack in the handler's transaction, ten times the backlog", n(50_000)),
+		cancelScenario(n(5000)),
 		{"together", "Producers and a worker together", perSecond, []contender{
 			on(nameOurs, 50_000, ours{}.open, together),
 			on(nameMillTuned, 50_000, openWatermill, together),

@@ -96,6 +96,8 @@ CREATE TABLE outbox_leases (
     owner        text NOT NULL,
     seqs         bigint[] NOT NULL,
     memo         text NOT NULL,
+    -- The places in seqs, from 0, of the messages that handlers have acked in their own transactions.
+    acked        smallint[],
     PRIMARY KEY (subscription, id)
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE outbox_leases ALTER seqs SET STORAGE EXTERNAL, ALTER memo SET STORAGE EXTERNAL;
@@ -281,6 +283,19 @@ END $$;
 CREATE TRIGGER outbox_admit BEFORE INSERT ON outbox_messages FOR EACH ROW
 WHEN (NEW.size IS NULL OR NEW.xid IS DISTINCT FROM pg_current_xact_id()) EXECUTE FUNCTION outbox_admit();
 
+-- outbox_ack records acks in a handler's transaction, or aborts it. The names are UTF-8, whatever the session's encoding.
+CREATE FUNCTION outbox_ack(p_topic bytea, p_name bytea, p_id bigint, p_token bytea, p_places smallint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE outbox_leases SET acked = acked || p_places
+    WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = convert_from(p_topic, 'UTF8') AND name = convert_from(p_name, 'UTF8'))
+        AND id = p_id AND token = convert_from(p_token, 'UTF8') AND ended_at = 0 AND (acked && p_places) IS NOT TRUE;
+    IF NOT FOUND THEN
+        RAISE SQLSTATE 'OB001' USING MESSAGE = 'the lease has ended, or the message is acked already';
+    END IF;
+END $$;
+DO $$ BEGIN EXECUTE format('ALTER FUNCTION outbox_ack SET search_path = %I, pg_temp', current_schema()); END $$;
+
 -- A delete cannot wait for a subscription's lock, so it leaves a note for the next claim.
 CREATE FUNCTION outbox_deleted() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
 BEGIN
@@ -351,7 +366,7 @@ BEGIN
         FOREACH v_name IN ARRAY v_tables || '{outbox_deliveries}' LOOP
             EXECUTE format('ALTER TABLE %s OWNER TO %s', v_name, v_owner);
         END LOOP;
-        FOREACH v_name IN ARRAY '{outbox_passed, outbox_used, outbox_check, outbox_admit, outbox_deleted}'::text[] LOOP
+        FOREACH v_name IN ARRAY '{outbox_passed, outbox_used, outbox_check, outbox_admit, outbox_ack, outbox_deleted}'::text[] LOOP
             EXECUTE format('ALTER FUNCTION %s OWNER TO %s', v_name, v_owner);
         END LOOP;
     END IF;

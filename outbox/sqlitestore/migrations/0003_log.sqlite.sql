@@ -39,6 +39,8 @@ CREATE TABLE outbox_leases (
     ended_at     INTEGER NOT NULL,
     seqs         TEXT NOT NULL,
     memo         TEXT NOT NULL,
+    -- The places in seqs, from 0, of the messages that handlers have acked in their own transactions. Each follows a comma.
+    acked        TEXT NOT NULL,
     PRIMARY KEY (subscription, id)
 );
 CREATE INDEX outbox_leases_by_reach ON outbox_leases (subscription, reach);
@@ -115,7 +117,7 @@ WHERE m.topic = s.topic AND m.seq <= s.seq;
 INSERT INTO outbox_leases
 SELECT s.id, min(m.seq), l.token, coalesce(max(claimed_by), ''), 0, max(changed_at), l.expires_at, 0, json_group_array(m.seq),
     json_object('keys', json('[' || group_concat(DISTINCT '"\u0000' || hex(partition_key) || '"') FILTER (WHERE partition_key <> '') || ']'),
-        'rows', count(*), 'ttl', 30000000, 'max_attempts', l.max_attempts, 'alone', json(iif(l.alone, 'true', 'false')))
+        'rows', count(*), 'ttl', 30000000, 'max_attempts', l.max_attempts, 'alone', json(iif(l.alone, 'true', 'false'))), ''
 FROM outbox_old_leases l CROSS JOIN json_each(l.seqs) j CROSS JOIN outbox_messages m CROSS JOIN outbox_subscriptions s
 WHERE m.seq = j.value AND m.lease_token = l.token AND m.status = 'claimed' AND s.topic = l.topic
 GROUP BY l.token;

@@ -1,0 +1,89 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+
+	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/column"
+)
+
+// EachTx is [outbox.Each] for a handler that writes to the store's database. It gives f a transaction for
+// each message, which has the write lock. If f returns nil, its writes, what it has enqueued in tx and the ack
+// commit together, provided that the worker still has its lease. Otherwise all roll back. So f may
+// run again, but its writes commit exactly once. It must not commit or roll back by itself.
+func (s *Store) EachTx(f func(ctx context.Context, tx *sql.Tx, d outbox.Delivery) error) outbox.Handler {
+	return driver.EachTx(s.ackIn, f)
+}
+
+// BatchTx is [Store.EachTx] with one transaction for a batch. If f names failures in
+// [outbox.Results], the transaction rolls back, and f is called again without those messages.
+func (s *Store) BatchTx(f func(ctx context.Context, tx *sql.Tx, batch []outbox.Delivery) error) outbox.Handler {
+	return driver.BatchTx(s.ackIn, f)
+}
+
+const (
+	addAcks statement = `
+		UPDATE outbox_leases SET acked = acked || ',' || ?6
+		WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ?1 AND name = ?2) AND id = ?3 AND token = ?4 AND ended_at = 0
+			AND NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(acked || ',', ',' || value || ','))
+		RETURNING 1`
+	ackedOf statement = "SELECT '[' || substr(acked, 2) || ']' FROM outbox_leases WHERE subscription = ? AND id = ?"
+)
+
+// ackIn acks first. No other transaction can come between, so a worker that has lost its lease does not even call f.
+func (s *Store) ackIn(ctx context.Context, ack driver.Ack, f func(*sql.Tx) error) error {
+	handled := false
+	err := log{s}.Transact(ctx, ack.Topic, ack.Subscription, driver.Deliver, func(ctx context.Context, in driver.Tx) error {
+		t, places := in.(*tx), numbers(ack.Places)
+		found, err := scanAll(ctx, t, itself[int], addAcks, ack.Topic, ack.Subscription, ack.Lease, ack.Token, places, strings.Trim(places, "[]"))
+		if err != nil {
+			return err
+		} else if len(found) == 0 {
+			return driver.ErrFenced
+		}
+		err = f(t.in)
+		handled = err == nil
+		return err
+	})
+	if handled && ctx.Err() == nil && errors.Is(err, sql.ErrTxDone) {
+		return driver.ErrTxEnded
+	}
+	return err
+}
+
+func (t *tx) Acked(ctx context.Context, c *driver.Cursor, id int64) (places []int64, err error) {
+	err = t.each(ctx, ackedOf, []any{c.ID, id}, func(rows *sql.Rows) error { return rows.Scan((*column.Numbers)(&places)) })
+	return places, err
+}
+
+// CancelTx deletes messages by id in the caller's transaction, for every subscription. Once that commits no
+// worker claims them, and their ids are free again. A worker that has claimed one already may finish that attempt.
+//
+// It returns how many it found, whether or not they had been delivered. An unknown id is no error.
+func (s *Store) CancelTx(ctx context.Context, tx *sql.Tx, ids ...string) (int, error) {
+	if tx == nil {
+		return 0, errors.New("cancel: the transaction is nil")
+	}
+	return driver.Cancel(ids, func(ids []string) (removed int, err error) {
+		rows, err := tx.QueryContext(ctx, "DELETE FROM outbox_messages WHERE id IN (SELECT value FROM json_each(?)) RETURNING topic", texts(ids))
+		if err != nil {
+			return 0, err
+		}
+		defer func() { _ = rows.Close() }()
+		for ; rows.Next(); removed++ {
+			var topic string
+			if err := rows.Scan(&topic); err != nil {
+				return 0, err
+			}
+			s.watchers.Signal(topic) // The message may have kept back its key. The claim waits for the caller's write lock.
+		}
+		return removed, rows.Err()
+	})
+}
+
+// Reserve has nothing to wait for, since this transaction has the write lock.
+func (t *tx) Reserve(_ context.Context, seqs []int64) ([]int64, error) { return seqs, nil }
