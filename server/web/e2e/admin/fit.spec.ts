@@ -1,7 +1,7 @@
 // Long names and five-digit totals on narrow phones. With SCREENSHOTS set to a
 // folder, these tests also save a picture of each screen there.
-import type { Page } from "@playwright/test";
 import { expect, ids } from "../demo.ts";
+import { illegible, inspectLarge } from "./legible.ts";
 import { addTeam, loseRequest, submit, submitURL, test } from "./phone.ts";
 
 const names = ["Team Number One of the Night", "Team Number Two of the Night", "Team Number Three of the Night", "Llanfairpwllgwyngyllgogerychwyrndrobwll", "Pirates", "Blue Team"];
@@ -11,30 +11,18 @@ const phones = [
   { width: 390, height: 844, top: 47, bottom: 34 },
 ];
 
-/** Returns what sticks out sideways, and the figures that are wrapped or cut off. */
-function misfits(page: Page): Promise<string[]> {
-  return page.evaluate(() => {
-    const outside = [...document.querySelectorAll(".app *")].filter((element) => element.getBoundingClientRect().right > innerWidth + 0.5);
-    const cut = [...document.querySelectorAll(".total, .give, .where, .amount, .legend b, .figures dd, [role=timer]")].filter((element) => {
-      const [inner, outer] = [element.getBoundingClientRect(), element.closest("button, li, section")?.getBoundingClientRect()];
-      return element.scrollWidth > element.clientWidth + 1 || !outer || inner.right > outer.right + 1 || inner.bottom > outer.bottom + 4;
-    });
-    const labels = [...document.querySelectorAll(".axis text")].map((label) => ({ label, box: label.getBoundingClientRect() }));
-    const overlapping = labels.filter((a) => labels.some((b) => a !== b && a.box.left < b.box.right && b.box.left < a.box.right && a.box.top < b.box.bottom && b.box.top < a.box.bottom));
-    return [...outside, ...cut, ...overlapping.map(({ label }) => label)].map((element) => element.outerHTML.slice(0, 120));
-  });
-}
-
-test("every screen fits at 320, 360 and 390 px", async ({ phone, page, context, demo }) => {
+test("every screen fits at 320, 360 and 390 px, and with large text", async ({ phone, page, context, demo }) => {
   const devtools = await context.newCDPSession(page);
   async function inspect(name: string, more?: () => Promise<void>): Promise<void> {
     for (const { width, height, top, bottom } of phones) {
       await page.setViewportSize({ width, height });
       await devtools.send("Emulation.setSafeAreaInsetsOverride", { insets: { top, bottom } });
       await more?.();
-      expect.soft(await misfits(page), `${name} at ${width} px`).toEqual([]);
+      expect.soft(await illegible(page), `${name} at ${width} px`).toEqual([]);
       if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${width}.png` });
     }
+    await devtools.send("Emulation.setSafeAreaInsetsOverride", { insets: { top: 0, bottom: 0 } });
+    await inspectLarge(page, `long-${name}`);
   }
 
   const leader = await demo.leader();

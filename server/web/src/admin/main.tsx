@@ -3,6 +3,8 @@ import { keepFocus } from "./shell/focus.ts";
 import { install } from "./data/install.ts";
 import { watchForPass } from "./helpers/join.ts";
 import { start } from "./data/sync.ts";
+import { guardKeys } from "./shell/keys.ts";
+import { measureRoom } from "./shell/room.ts";
 import { guardTaps } from "./shell/tap-guard.ts";
 import { App } from "./shell/app.tsx";
 import { fetchOtherScreens } from "./shell/later.tsx";
@@ -11,6 +13,8 @@ import "./styles/frame.css";
 import "./styles/screens.css";
 
 guardTaps();
+guardKeys();
+measureRoom();
 keepFocus();
 watchForPass();
 render(<App />, document.body.appendChild(document.createElement("div")));

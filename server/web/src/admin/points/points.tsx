@@ -34,8 +34,8 @@ function Patrol({ row, amounts, disabled, onMore }: { row: Row; amounts: number[
         <b class="total">{figure(row.total)}</b>
         <Waiting row={row} />
       </button>
-      {amounts.map((points) => (
-        <button key={points} class={`give digits-${String(Math.abs(points)).length}`} data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
+      {amounts.map((points, i) => (
+        <button key={points} class={`give digits-${String(Math.abs(points)).length} ${i === amounts.length - 1 ? "big" : ""}`} data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
           {signed(points)}
         </button>
       ))}

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { chooseSection } from "../data/actions.ts";
 import { onChange, passEnded, sectionsOf, state, type State } from "../data/state.ts";
 import { Dock } from "./dock.tsx";
@@ -59,26 +59,31 @@ export function App(): VNode | null {
   const [tabs, screens] = s.account?.pass ? [helperTabs, helperTabs] : [leaderTabs, leaderScreens];
   const { id, title, Screen } = screens.find((screen) => `#${screen.id}` === hash) ?? screens[0];
   useEffect(() => void (document.title = `${title} · patrolsync`), [title]);
+  const page = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => page.current?.scrollTo(0, 0), [id]);
 
   if (!s.loaded) return null;
   if (s.offeredPass !== undefined) return <Join key={s.offeredPass} s={s} token={s.offeredPass} />;
   if (!s.account) return <Welcome s={s} />;
   // A pass names its section, so that Settings opens even if the pass ended before the sections were read.
   const sectionId = s.sectionId ?? s.account.pass?.sectionId;
+  // The keys close whatever is open when the leader or the section changes.
   return (
-    <div class="app">
-      <header>
-        <select aria-label="Section" value={sectionId} onChange={(event) => chooseSection(Number(event.currentTarget.value))}>
-          <SectionOptions sections={sectionsOf(s.account)} />
-        </select>
-        <span class="who">{s.account.unconfirmed ? "" : s.account.name}</span>
-        <Status s={s} account={s.account} />
-      </header>
-      <main key={`${s.account.userId} ${sectionId ?? ""} ${id}`} class={id} tabIndex={0}>
-        <h1 class="unseen">{title}</h1>
-        {sectionId === undefined ? <Missing what="your sections" failure={s.linkFailure} /> : <Screen s={s} sectionId={sectionId} />}
-      </main>
-      <Dock s={s} awarding={id === "points" && !passEnded(s)} />
+    <div class="app" key={s.account.userId}>
+      <div class="page" ref={page}>
+        <header>
+          <select aria-label="Section" value={sectionId} onChange={(event) => chooseSection(Number(event.currentTarget.value))}>
+            <SectionOptions sections={sectionsOf(s.account)} />
+          </select>
+          <span class="who">{s.account.unconfirmed ? "" : s.account.name}</span>
+          <Status s={s} account={s.account} />
+        </header>
+        <main key={`${sectionId ?? ""} ${id}`} class={id} tabIndex={0}>
+          <h1 class="unseen">{title}</h1>
+          {sectionId === undefined ? <Missing what="your sections" failure={s.linkFailure} /> : <Screen s={s} sectionId={sectionId} />}
+        </main>
+        <Dock key={sectionId} s={s} awarding={id === "points" && !passEnded(s)} />
+      </div>
       <nav aria-label="Screens">
         {tabs.map((screen) => (
           <a key={screen.id} href={`#${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>

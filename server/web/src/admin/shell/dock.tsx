@@ -8,7 +8,7 @@ import type { Entry } from "../data/store/db.ts";
 import { dismissRefused, retryRefused } from "../data/store/outbox.ts";
 import { changesOf } from "../data/store/undo.ts";
 import { rowsOf } from "../data/rows.ts";
-import { notify, sectionName, snapshotOf, type State } from "../data/state.ts";
+import { notify, sectionName, snapshotOf, toast, type State } from "../data/state.ts";
 import { sender } from "../data/sync.ts";
 import { listChanges, moment, signed } from "../data/words.ts";
 import { AwardSheet } from "../points/award.tsx";
@@ -68,7 +68,11 @@ export function Dock({ s, awarding }: { s: State; awarding: boolean }): VNode {
         {s.entries.map((entry) => entry.refusal && <Refusal key={entry.key} s={s} entry={entry} />)}
       </div>
       <div role="status">
-        {s.toast && <p class="toast">{s.toast}</p>}
+        {s.toast && (
+          <p class="toast" onClick={() => toast()}>
+            {s.toast}
+          </p>
+        )}
         <span class="unseen">{listChanges(taps)}</span>
       </div>
       {(canAward || taps.length > 0) && (

@@ -30,11 +30,18 @@ function placeOf(control: HTMLElement): string {
   return `${x} ${y}`;
 }
 
+const overlap = (a: DOMRect, b: DOMRect): boolean => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+
+/** Leaves out the controls behind a modal dialog or a passing message, so that they count as new when it goes. */
+function reachable(): HTMLElement[] {
+  const dialog = document.querySelector("dialog[open]");
+  const cover = dialog ? undefined : document.querySelector(".toast")?.getBoundingClientRect();
+  return Array.from((dialog ?? document).querySelectorAll<HTMLElement>(controls)).filter((control) => !cover || !overlap(cover, control.getBoundingClientRect()));
+}
+
 function settleWhatMoved(): void {
-  // The controls behind a modal dialog are left out, so they count as new when it closes.
-  const reachable = (document.querySelector("dialog[open]") ?? document).querySelectorAll<HTMLElement>(controls);
   const before = places;
-  places = new Map(Array.from(reachable, (control) => [control, placeOf(control)]));
+  places = new Map(reachable().map((control) => [control, placeOf(control)]));
   for (const [control, place] of places) if (before.get(control) !== place) settle(control);
 
   // A control can also come under the finger without moving, when the app scrolls or a notice goes.

@@ -1,7 +1,10 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
-import type { Failure } from "../data/api.ts";
+import { asFailure, type Failure } from "../data/api.ts";
+import { newSignIn, noticeSignIn } from "../data/sign-in.ts";
+import { notify, state } from "../data/state.ts";
 import type { Section } from "../data/types.ts";
+import { catchBack } from "./back.ts";
 
 const icons = {
   points: "M6 21V4m0 1 13 5-13 5",
@@ -31,28 +34,34 @@ interface SheetProps {
   children: ComponentChildren;
 }
 
-/** A modal form, which rises from the bottom of a phone. */
+/** A modal form, which rises from the bottom of a phone. It belongs to whoever opened it, and is never sent as anyone else. */
 export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
+  const owner = useRef(state.account?.userId).current;
   useLayoutEffect(() => {
     const [element, opener] = [dialog.current, document.activeElement];
     element?.showModal();
+    catchBack();
     return () => {
       element?.close();
       if (opener instanceof HTMLElement) opener.focus();
+      if (state.account && state.account.userId !== owner) notify(`${state.account.name} has signed in on this phone, so the open form was closed.`);
     };
-  }, []);
+  }, [owner]);
+
+  async function submit(event: Event): Promise<void> {
+    event.preventDefault();
+    // Someone may have signed in from another tab.
+    if (newSignIn()) await noticeSignIn().catch(asFailure);
+    if (dialog.current?.open && state.account?.userId === owner) onSubmit();
+  }
+
   // A sheet that has gone still gets its close event, which must not close the one that took its place.
   return (
     <dialog ref={dialog} aria-labelledby={heading} onClose={({ currentTarget }) => currentTarget.isConnected && onClose()}>
-      <form
-        onSubmit={(event) => {
-          event.preventDefault();
-          onSubmit();
-        }}
-      >
-        <div class="line">
+      <form onSubmit={(event) => void submit(event)}>
+        <div class="line title">
           <h2 id={heading}>{title}</h2>
           <button type="button" class="plain" aria-label="Close" onClick={onClose}>
             <Icon name="close" />
