@@ -18,7 +18,7 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await page.getByRole("textbox", { name: "Eagles" }).fill("60");
   await page.getByRole("textbox", { name: "Hawks" }).fill("70");
   await expect.poll(async () => JSON.stringify(await dump(page))).toContain('"70"');
-  await thumb.tap("Close", "Other amount or reason…", "Inspection: a box for each…", "Empty the boxes", "Minus for Foxes");
+  await thumb.tap("Close", "Other amount or reason…", "Inspection: a box for each…", "Start again", "Minus for Foxes");
   await page.getByRole("textbox", { name: "Foxes" }).fill("7");
   await page.getByRole("textbox", { name: "Owls" }).fill("4");
   await thumb.tap("Award to 2 patrols");
@@ -120,6 +120,7 @@ test("Boards", async ({ thumb, phone, page, request, demo }) => {
 });
 
 test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }) => {
+  thumb.scope = "main:not(.points), main.points .empty";
   const leader = await demo.leader();
   const teams = async (): Promise<Team[]> => ((await (await leader("GET", "/adhoc/patrols")).json()) as { patrols: Team[] }).patrols;
   await phone.open("Settings");
@@ -147,9 +148,15 @@ test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }
   expect(await teams()).toMatchObject([{ name: "Pirates", score: 0 }]);
   await thumb.tap("Yes, delete");
   expect(await teams()).toEqual([]);
+  await thumb.tap("Start a game between patrols…", "Start with 6 teams", "Give the result to patrols…", "By score", "By place", "Fill in the form…", "Minus for Owls", "Award to 6 patrols");
+  expect(await teams()).toHaveLength(6);
+  const totals = { Eagles: 6, Foxes: 6, Hawks: 6, Otters: 6, Owls: -6, Wolves: 6 };
+  await thumb.send();
+  await phone.endsAt(demo, totals);
+  await phone.open("Settings");
   await thumb.tap("Sign out");
   await thumb.find(phone.link("Sign in with OSM"));
-  expect(await demo.totals()).toEqual({});
+  expect(await demo.totals()).toEqual(totals);
 });
 
 test("another leader's awards, and signing in", async ({ thumb, phone, page, demo }) => {

@@ -78,6 +78,16 @@ fresh("an undo queued in version 1 is sent after the award that it takes back", 
   await expect.poll(() => history(leader)).toContainEqual(expect.objectContaining({ patrolId: ids.foxes, points: 5, undoneBy: expect.any(String) }));
 });
 
+fresh("an inspection that version 1 kept is still in its form", async ({ page, demo }) => {
+  const saved = stored("v2.json");
+  Object.assign(saved.stores.account?.values[0] ?? {}, { draft: { sectionId: ids.scouts, at: Date.now(), amounts: { [ids.owls]: { text: "7", takeAway: false } } } });
+  await page.goto(`${demo.url}/docs`);
+  await restore(page, saved);
+  await demo.signIn(page);
+  for (const name of ["Other amount or reason…", "Inspection: a box for each…"]) await page.getByRole("button", { name }).click();
+  await expect(page.getByRole("textbox", { name: "Owls" })).toHaveValue("7");
+});
+
 fresh("the service worker leaves the upgrade to a page, so that an open page can still store taps", async ({ page, context, demo }) => {
   await page.goto(`${demo.url}/docs`);
   await restore(page, stored("v2.json"));

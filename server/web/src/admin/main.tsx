@@ -3,7 +3,7 @@ import { keepFocus } from "./shell/focus.ts";
 import { install } from "./data/install.ts";
 import { watchForPass } from "./helpers/join.ts";
 import { start } from "./data/sync.ts";
-import { guardKeys } from "./shell/keys.ts";
+import { watchKeys } from "./shell/keys.ts";
 import { measureRoom } from "./shell/room.ts";
 import { guardTaps } from "./shell/tap-guard.ts";
 import { App } from "./shell/app.tsx";
@@ -13,7 +13,7 @@ import "./styles/frame.css";
 import "./styles/screens.css";
 
 guardTaps();
-guardKeys();
+watchKeys();
 measureRoom();
 keepFocus();
 watchForPass();

@@ -4,8 +4,9 @@ import { keepBurst, lastAction } from "./burst.ts";
 import { gameSection } from "./game.ts";
 import { renewSession } from "./store/account.ts";
 import { renewScores, saveSettings, updateAccount } from "./store/copies.ts";
-import type { Account, Change } from "./store/db.ts";
+import type { Account, Change, Entry } from "./store/db.ts";
 import { addAwards } from "./store/entries.ts";
+import { randomId } from "./store/pack.ts";
 import { undoChanges } from "./store/undo.ts";
 import { keepStorage } from "./install.ts";
 import { onPhone } from "./rows.ts";
@@ -30,13 +31,23 @@ export async function asLeader(store: (account: Account, sectionId: number) => P
   void sender.run();
 }
 
-export function award(changes: Change[]): void {
+/** What to call if the dock undoes an action, by its first entry. */
+const onUndo = new WeakMap<Entry, () => void>();
+
+/** `onTakenBack` is called if the award cannot be saved, or if the dock undoes it. */
+export function award(changes: Change[], onTakenBack?: () => void): void {
   toast();
   asLeader(async (account, sectionId) => {
-    const action = await addAwards(account, sectionId, keepBurst(), changes);
+    const burst = keepBurst();
+    // A form with a reason is a burst of its own, which is how History knows the awards that share its note.
+    const action = await addAwards(account, sectionId, changes.some(({ note }) => note.trim()) ? randomId() : burst, changes);
     keepBurst();
+    if (action[0] && onTakenBack) onUndo.set(action[0], onTakenBack);
     update({ undoable: [...state.undoable, action] });
-  }).catch((error: unknown) => notify(`${listChanges(changes)} was not saved. ${asFailure(error).message}`));
+  }).catch((error: unknown) => {
+    notify(`${listChanges(changes)} was not saved. ${asFailure(error).message}`);
+    onTakenBack?.();
+  });
   keepStorage();
 }
 
@@ -47,7 +58,10 @@ export function undoLastAction(): void {
   const changes = action.flatMap((entry) => entry.changes);
   keepBurst();
   update({ undoable: state.undoable.slice(0, -1) });
-  asLeader((account) => undoChanges(account, first.sectionId, changes)).then(() => toast(`Undone: ${listChanges(changes)}`), report);
+  asLeader((account) => undoChanges(account, first.sectionId, changes)).then(() => {
+    onUndo.get(first)?.();
+    toast(`Undone: ${listChanges(changes)}`);
+  }, report);
 }
 
 export function chooseSection(sectionId: number): void {

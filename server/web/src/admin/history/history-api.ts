@@ -1,7 +1,6 @@
 // Reading, exporting and correcting a section's history.
 import { command, sendAllFor } from "../data/actions.ts";
 import { requestCSV, sectionPath } from "../data/api.ts";
-import { whenMade } from "../data/awards.ts";
 import { startingWith, writeFor } from "../data/store/copies.ts";
 import { forgetBlankedReasons } from "../data/store/reasons.ts";
 import { state } from "../data/state.ts";
@@ -15,9 +14,6 @@ export interface Period {
   /** Its last day, as in 2026-12-18. */
   lastDay?: string;
 }
-
-/** A form's awards to game teams are sent one by one, so their times differ a little. */
-const oneFormMs = 5000;
 
 const queryOf = ({ query }: Period): string => (query ? `include=osm&${query}` : "include=osm");
 
@@ -42,7 +38,7 @@ export const withoutNotes = (awards: Award[], ids: string[]): Award[] =>
 
 /** Returns the awards that one form gave with this award's note, which a leader thinks of as one. */
 export const givenWith = (award: Award, awards: Award[]): Award[] =>
-  awards.filter((other) => other.note === award.note && other.userId === award.userId && Math.abs(whenMade(other) - whenMade(award)) < oneFormMs);
+  awards.filter((other) => other.note === award.note && other.userId === award.userId && (other.burst ?? other.batchId) === (award.burst ?? award.batchId));
 
 /** Blanks an award's note on the server, and then in each copy that this phone keeps, since the signal may go before those are next read. */
 export async function blankNote(sectionId: number, award: Award): Promise<void> {

@@ -1,17 +1,26 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { award } from "../data/actions.ts";
 import { awardLimit, isNegative, readAmount, turnSign, typed } from "./amount.ts";
 import type { Row } from "../data/rows.ts";
 import { count, signed } from "../data/words.ts";
-import { InspectionSheet } from "./inspection.tsx";
+import { Kept, useForm } from "./draft.tsx";
+import { InspectionSheet, type Inspection } from "./inspection.tsx";
 import { Problem, Sheet } from "../ui/parts.tsx";
 import { ReasonField } from "./reason.tsx";
 
-export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: string; onClose: () => void }): VNode {
-  const [ids, setIds] = useState(first ? [first] : []);
-  const [amount, setAmount] = useState(typed(Math.min(10, awardLimit())));
-  const [note, setNote] = useState("");
+interface Props {
+  sectionId: number;
+  rows: Row[];
+  /** The patrol whose name was tapped. */
+  first?: string;
+  onClose: () => void;
+}
+
+export function AwardSheet({ sectionId, rows, first, onClose }: Props): VNode {
+  const blank = { ids: first ? [first] : [], amount: typed(Math.min(10, awardLimit())), note: "" };
+  const form = useForm(sectionId, "award", blank, (kept) => (first && !kept.ids.includes(first) ? { ...kept, ids: [first] } : kept));
+  const inspection = useForm<Inspection>(sectionId, "inspection", { amounts: {}, note: "Inspection" });
+  const { ids, amount, note } = form.fields;
   const [inspecting, setInspecting] = useState(false);
   const { points, problem } = readAmount(amount);
   const chosen = rows.filter((row) => ids.includes(row.id));
@@ -21,26 +30,33 @@ export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: stri
 
   function submit(): void {
     if (!ready) return;
-    award(chosen.map(({ id, name }) => ({ patrolId: id, patrolName: name, points, note })));
+    form.award(chosen.map(({ id, name }) => ({ patrolId: id, patrolName: name, points, note })));
     onClose();
   }
 
-  if (inspecting) return <InspectionSheet rows={rows} reason={note} onClose={onClose} />;
+  function inspect(): void {
+    if (note.trim()) inspection.edit({ note });
+    form.clear();
+    setInspecting(true);
+  }
+
+  if (inspecting) return <InspectionSheet rows={rows} form={inspection} onClose={onClose} />;
   return (
     <Sheet title="Award points" onClose={onClose} onSubmit={submit}>
+      <Kept form={form} />
       {rows.length > 1 && (
-        <button type="button" onClick={() => setInspecting(true)}>
+        <button type="button" onClick={inspect}>
           Inspection: a box for each…
         </button>
       )}
       <div class="chips" role="group" aria-label="Patrols">
         {rows.map(({ id, name, colour }) => (
           <label key={id} class={`chip ${colour}`}>
-            <input type="checkbox" checked={ids.includes(id)} onChange={() => setIds(ids.includes(id) ? ids.filter((other) => other !== id) : [...ids, id])} />
+            <input type="checkbox" checked={ids.includes(id)} onChange={() => form.edit({ ids: ids.includes(id) ? ids.filter((other) => other !== id) : [...ids, id] })} />
             {name}
           </label>
         ))}
-        <button type="button" onClick={() => setIds(all ? [] : rows.map((row) => row.id))}>
+        <button type="button" onClick={() => form.edit({ ids: all ? [] : rows.map((row) => row.id) })}>
           {all ? "Choose none" : "Choose all"}
         </button>
       </div>
@@ -54,15 +70,15 @@ export function AwardSheet({ rows, first, onClose }: { rows: Row[]; first?: stri
             aria-invalid={Boolean(problem)}
             aria-describedby={problem && "amount-problem"}
             onFocus={(event) => event.currentTarget.select()}
-            onInput={(event) => setAmount({ ...amount, text: event.currentTarget.value })}
+            onInput={(event) => form.edit({ amount: { ...amount, text: event.currentTarget.value } })}
           />
         </label>
-        <button type="button" aria-pressed={isNegative(amount)} onClick={() => setAmount(turnSign(amount))}>
+        <button type="button" aria-pressed={isNegative(amount)} onClick={() => form.edit({ amount: turnSign(amount) })}>
           Take away
         </button>
       </div>
       <Problem id="amount-problem" text={problem} />
-      <ReasonField value={note} onChange={setNote} />
+      <ReasonField value={note} onChange={(note) => form.edit({ note })} />
       <button class="primary" disabled={!ready}>
         {ready ? `Award ${signed(points)} to ${to ?? ""}` : chosen.length > 0 ? "Enter the points" : "Choose a patrol"}
       </button>

@@ -1,70 +1,49 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import { award } from "../data/actions.ts";
 import { readAmount, typed } from "./amount.ts";
-import { asFailure } from "../data/api.ts";
-import { updateAccount } from "../data/store/copies.ts";
-import type { Draft } from "../data/store/db.ts";
+import type { Typed } from "../data/store/db.ts";
 import type { Row } from "../data/rows.ts";
-import { state } from "../data/state.ts";
-import { count, moment } from "../data/words.ts";
+import { count } from "../data/words.ts";
 import { AmountBox } from "./amount-box.tsx";
+import { Kept, type Form } from "./draft.tsx";
 import { Sheet } from "../ui/parts.tsx";
 import { ReasonField } from "./reason.tsx";
 
-/** An inspection is typed in on a walk round the hall, and the form may be closed on the way. Last week's is of no use. */
-const draftLastsMs = 4 * 3600_000;
-
-function keptDraft(): Draft | undefined {
-  const draft = state.account?.draft;
-  return draft && draft.sectionId === state.sectionId && Math.abs(Date.now() - draft.at) < draftLastsMs ? draft : undefined;
+export interface Inspection {
+  /** By patrol id. */
+  amounts: Record<string, Typed>;
+  note: string;
 }
 
-function keepDraft(amounts: Draft["amounts"]): void {
-  const { account, sectionId } = state;
-  if (!account || sectionId === undefined) return;
-  const draft = Object.values(amounts).some(({ text }) => text !== "") ? { sectionId, at: Date.now(), amounts } : undefined;
-  updateAccount(account.userId, { draft }).catch(asFailure);
+interface Props {
+  title?: string;
+  rows: Row[];
+  form: Form<Inspection>;
+  onClose: () => void;
 }
 
 /** Awards each patrol its own amount, as one action. A patrol whose box is empty gets nothing. */
-export function InspectionSheet({ rows, reason, onClose }: { rows: Row[]; reason: string; onClose: () => void }): VNode {
-  const [kept] = useState(keptDraft);
-  const [amounts, setAmounts] = useState(kept?.amounts ?? {});
-  const [note, setNote] = useState(reason.trim() || "Inspection");
+export function InspectionSheet({ title = "Points for each patrol", rows, form, onClose }: Props): VNode {
+  const { amounts, note } = form.fields;
   const boxes = rows.map((row) => ({ row, amount: amounts[row.id] ?? typed() })).map((box) => ({ ...box, ...readAmount(box.amount) }));
   const filled = boxes.filter(({ points }) => points !== 0);
   const wrong = boxes.find(({ problem }) => problem);
   const ready = filled.length > 0 && !wrong;
 
-  function fill(next: Draft["amounts"]): void {
-    setAmounts(next);
-    keepDraft(next);
-  }
-
   function submit(): void {
     if (!ready) return;
-    award(filled.map(({ row, points }) => ({ patrolId: row.id, patrolName: row.name, points, note })));
-    keepDraft({});
+    form.award(filled.map(({ row, points }) => ({ patrolId: row.id, patrolName: row.name, points, note })));
     onClose();
   }
 
   return (
-    <Sheet title="Points for each patrol" onClose={onClose} onSubmit={submit}>
-      {kept && (
-        <div class="line">
-          <small>Typed at {moment(kept.at)}, and not awarded.</small>
-          <button type="button" onClick={() => fill({})}>
-            Empty the boxes
-          </button>
-        </div>
-      )}
+    <Sheet title={title} onClose={onClose} onSubmit={submit}>
+      <Kept form={form} />
       <div class="stack">
         {boxes.map(({ row, amount }, i) => (
-          <AmountBox key={row.id} name={row.name} colour={row.colour} amount={amount} autofocus={i === 0} onChange={(amount) => fill({ ...amounts, [row.id]: amount })} />
+          <AmountBox key={row.id} name={row.name} colour={row.colour} amount={amount} autofocus={i === 0} onChange={(amount) => form.edit({ amounts: { ...amounts, [row.id]: amount } })} />
         ))}
       </div>
-      <ReasonField value={note} onChange={setNote} />
+      <ReasonField value={note} onChange={(note) => form.edit({ note })} />
       <button class="primary" disabled={!ready}>
         {wrong ? `Check the points for ${wrong.row.name}` : ready ? `Award to ${count(filled.length, "patrol")}` : "Enter the points"}
       </button>

@@ -1,12 +1,13 @@
-import type { VNode } from "preact";
+import { Fragment, type VNode } from "preact";
 import { useState } from "preact/hooks";
 import { award } from "../data/actions.ts";
 import { awardLimit, quickPointsOf } from "./amount.ts";
 import { gameSection } from "../data/game.ts";
 import { rowsOf, type Row } from "../data/rows.ts";
-import type { ScreenProps } from "../data/state.ts";
+import type { ScreenProps, State } from "../data/state.ts";
 import { figure, signed } from "../data/words.ts";
 import { AwardSheet } from "./award.tsx";
+import { UndoHere } from "./undo-here.tsx";
 import { LeftBehind } from "../ui/left-behind.tsx";
 import { Empty, Missing } from "../ui/parts.tsx";
 import { SignInButton } from "../ui/sign-in.tsx";
@@ -26,18 +27,39 @@ function Waiting({ row: { onPhone, hasPending, pendingDelta } }: { row: Row }): 
   );
 }
 
-function Patrol({ row, amounts, disabled, onMore }: { row: Row; amounts: number[]; disabled: boolean; onMore: () => void }): VNode {
+interface PatrolProps {
+  s: State;
+  row: Row;
+  amounts: number[];
+  /** The place in the row of the button that was pressed last, if a key or a screen reader pressed it. */
+  keyed?: number;
+  onPress: (keyed?: number) => void;
+  onMore: () => void;
+}
+
+function Patrol({ s, row, amounts, keyed, onPress, onMore }: PatrolProps): VNode {
+  const disabled = Boolean(s.account?.unconfirmed);
+  const press = (place: number, act: () => void) => (event: MouseEvent) => {
+    // A click that no pointer made has a count of 0.
+    onPress(event.detail === 0 ? place : undefined);
+    act();
+  };
+  const give = (points: number) => () => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }]);
   return (
     <li class={`patrol ${row.colour}`} aria-label={row.name}>
-      <button class="about" aria-haspopup="dialog" disabled={disabled} onClick={onMore}>
+      <button class="about" aria-haspopup="dialog" disabled={disabled} onClick={press(0, onMore)}>
         <span class={isLong(row) ? "name long" : "name"}>{row.name}</span>
         <b class="total">{figure(row.total)}</b>
         <Waiting row={row} />
       </button>
+      {keyed === 0 && <UndoHere s={s} />}
       {amounts.map((points, i) => (
-        <button key={points} class={`give digits-${String(Math.abs(points)).length} ${i === amounts.length - 1 ? "big" : ""}`} data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={() => award([{ patrolId: row.id, patrolName: row.name, points, note: "" }])}>
-          {signed(points)}
-        </button>
+        <Fragment key={points}>
+          <button class={`give digits-${String(Math.abs(points)).length} ${i === amounts.length - 1 ? "big" : i === 0 ? "small" : ""}`} data-repeats disabled={disabled} aria-label={`${signed(points)} ${row.name}`} onClick={press(i + 1, give(points))}>
+            {signed(points)}
+          </button>
+          {keyed === i + 1 && <UndoHere s={s} />}
+        </Fragment>
       ))}
     </li>
   );
@@ -45,6 +67,7 @@ function Patrol({ row, amounts, disabled, onMore }: { row: Row; amounts: number[
 
 export function Points({ s, sectionId }: ScreenProps): VNode {
   const [moreFor, setMoreFor] = useState<string>();
+  const [pressed, setPressed] = useState<{ id: string; keyed?: number }>();
   const rows = rowsOf(s);
   if (!rows) return <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />;
   if (rows.length === 0 && s.account?.sections?.length === 0) {
@@ -61,7 +84,7 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
   if (rows.length === 0) {
     return sectionId === gameSection ? (
       <Empty icon="points" title="No game teams yet">
-        <p>Make up teams for an evening. Their points are private to you, and never go to OSM.</p>
+        <p>Start a game between your patrols, or make up teams. Their points are private to you, and never go to OSM.</p>
         <a class="button primary" href="#settings">
           Make teams
         </a>
@@ -77,11 +100,16 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
     <>
       <ul class={rows.some(isLong) ? "patrols long" : "patrols"} style={{ "--rows": rows.length }}>
         {rows.map((row) => (
-          <Patrol key={row.id} row={row} amounts={amounts} disabled={Boolean(s.account?.unconfirmed)} onMore={() => setMoreFor(row.id)} />
+          <Patrol key={row.id} s={s} row={row} amounts={amounts} keyed={pressed?.id === row.id ? pressed.keyed : undefined} onPress={(keyed) => setPressed({ id: row.id, keyed })} onMore={() => setMoreFor(row.id)} />
         ))}
       </ul>
+      {sectionId === gameSection && Boolean(s.account?.sections?.length) && !s.account?.pass && (
+        <a class="button" href="#result">
+          Give the result to patrols…
+        </a>
+      )}
       <LeftBehind s={s} hideable />
-      {moreFor && <AwardSheet rows={rows} first={moreFor} onClose={() => setMoreFor(undefined)} />}
+      {moreFor && <AwardSheet sectionId={sectionId} rows={rows} first={moreFor} onClose={() => setMoreFor(undefined)} />}
     </>
   );
 }

@@ -1,34 +1,17 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { colourPatrols, colours } from "../../common/colours.ts";
-import { command, editSettings, sendAllFor } from "../data/actions.ts";
-import { Failure, type Call } from "../data/api.ts";
-import { gameSection } from "../data/game.ts";
-import { discard } from "../data/store/outbox.ts";
+import { editSettings } from "../data/actions.ts";
+import { Failure } from "../data/api.ts";
 import { randomId } from "../data/store/pack.ts";
 import type { Row } from "../data/rows.ts";
+import { state } from "../data/state.ts";
 import { reader } from "../data/sync.ts";
-import type { Colour, Team } from "../data/types.ts";
+import type { Colour } from "../data/types.ts";
+import { StartSheet } from "../games/start.tsx";
+import { addTeam, deleteTeam, editTeam, resetTeams } from "../games/teams-api.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { NameField, Problem, Sheet } from "../ui/parts.tsx";
-
-const changeTeams = <T,>(path: string, call: Call<T>): Promise<T> => command(`/api/admin/adhoc/patrols${path}`, call);
-
-const editTeam = (id: string, body: Partial<Team>): Promise<Team> => changeTeams<Team>(`/${id}`, { method: "PATCH", body, expect: "id" });
-
-/** The key is the same for each Save of one form, so a Save after a lost reply finds the team that the first made. */
-async function addTeam(key: string, name: string, color: Colour): Promise<void> {
-  const team = await changeTeams<Team>("", { headers: { "X-Idempotency-Key": key }, body: { name, color }, expect: "id" });
-  if (team.name !== name.trim() || team.color !== color) await editTeam(team.id, { name, color });
-}
-
-async function deleteTeam(id: string): Promise<void> {
-  await changeTeams(`/${id}`, { method: "DELETE" }).catch((error: unknown) => {
-    // An earlier try, whose reply was lost, has deleted it.
-    if (!(error instanceof Failure) || error.code !== "not_found") throw error;
-  });
-  await discard(({ sectionId }, patrolIds) => sectionId === gameSection && patrolIds.includes(id));
-}
 
 const coloursOf = (rows: Row[]): Record<string, Colour> => Object.fromEntries(rows.map(({ id, colour }) => [id, colour]));
 
@@ -79,11 +62,11 @@ function PatrolSheet({ row, rows, game, onClose }: { row?: Row; rows: Row[]; gam
 export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
   const reset = useAction();
   const [editing, setEditing] = useState<{ row?: Row }>();
+  const [starting, setStarting] = useState(false);
   const [resetKey, setResetKey] = useState(randomId);
 
   async function resetScores(): Promise<void> {
-    await sendAllFor(gameSection, "The reset");
-    await changeTeams<{ patrols: Team[] }>("/reset", { headers: { "X-Idempotency-Key": resetKey }, expect: "patrols" });
+    await resetTeams(resetKey);
     setResetKey(randomId());
     await reader.run();
   }
@@ -112,6 +95,7 @@ export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
           Add a team
         </button>
       )}
+      {game && Boolean(state.account?.sections?.length) && <button onClick={() => setStarting(true)}>Start a game between patrols…</button>}
       {game && rows.length > 0 && (
         <Confirm
           action={reset}
@@ -121,6 +105,7 @@ export function Teams({ rows, game }: { rows: Row[]; game: boolean }): VNode {
         />
       )}
       <Problem text={reset.error} />
+      {starting && <StartSheet s={state} teams={rows} onClose={() => setStarting(false)} />}
       {editing && <PatrolSheet row={editing.row} rows={rows} game={game} onClose={() => setEditing(undefined)} />}
     </section>
   );

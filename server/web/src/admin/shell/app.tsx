@@ -20,6 +20,7 @@ const leaderTabs = [
 const leaderScreens = [
   ...leaderTabs,
   { id: "check", title: "Check", Screen: later("CheckScreen") },
+  { id: "result", title: "The game's result", Screen: later("GameResult") },
   { id: "standings", title: "Standings", Screen: later("StandingsScreen") },
 ] as const;
 const helperTabs = [

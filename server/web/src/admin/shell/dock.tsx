@@ -43,7 +43,7 @@ function Undo({ taps }: { taps: Entry["changes"] }): VNode {
       <span id="last-action">
         {taps.every(({ points }) => points === tap.points) ? signed(tap.points) : "Points"} {taps.length > 1 ? `to ${taps.length} patrols` : tap.patrolName}
       </span>
-      <button aria-describedby="last-action" onClick={undoLastAction}>
+      <button aria-describedby="last-action" aria-keyshortcuts="Control+Z Meta+Z" onClick={undoLastAction}>
         Undo
       </button>
       <i key={tap.id} />
@@ -85,7 +85,7 @@ export function Dock({ s, awarding }: { s: State; awarding: boolean }): VNode {
           <Undo taps={taps} />
         </div>
       )}
-      {open && <AwardSheet rows={rows} onClose={() => setOpen(false)} />}
+      {open && s.sectionId !== undefined && <AwardSheet sectionId={s.sectionId} rows={rows} onClose={() => setOpen(false)} />}
     </aside>
   );
 }

@@ -66,11 +66,23 @@ export interface Typed {
   takeAway: boolean;
 }
 
-/** The boxes of an inspection form that has not been awarded, by patrol id. */
+/** A form that has not been awarded. Each form has fields of its own besides the note. */
 export interface Draft {
-  sectionId: number;
   at: number;
-  amounts: Record<string, Typed>;
+  fields: { note: string };
+}
+
+/** How the leader turns a game's scores into points for patrols. */
+export interface Game {
+  sectionId?: number;
+  /** Each team's patrol, by their ids. It is empty for a team that plays for none. */
+  playsFor?: Record<string, string>;
+  byScore?: boolean;
+  /** As typed: the winner's points, and how many fewer each place gets. */
+  first?: string;
+  step?: string;
+  /** When points were last given, and for which scores. */
+  given?: { at: number; scores: string };
 }
 
 /** A note that the server has taken, with the awards that have it. Those show when a leader has blanked it. */
@@ -111,7 +123,9 @@ export interface Account {
   reasons?: Reason[];
   /** By section id. */
   endings?: Record<number, Ending | undefined>;
-  draft?: Draft;
+  /** By section and form: see points/draft.tsx. */
+  drafts?: Record<string, Draft>;
+  game?: Game;
   /** The conflicts and failures that needsAttention counts. */
   questions?: { sectionId: number; awards: Award[] }[];
   /** The passes and links that wait for a leader since a restore. */

@@ -3,6 +3,7 @@
 import type { Award } from "../types.ts";
 import { writeFor } from "./copies.ts";
 import type { Account, Entry, Reason } from "./db.ts";
+import { cleanNote } from "./pack.ts";
 
 const mostReasons = 12;
 const mostAwardIds = 50;
@@ -26,5 +27,11 @@ export async function forgetBlankedReasons({ userId, reasons }: Account, awards:
   const blank = new Set(awards.filter(({ note }) => !note).map(({ id }) => id));
   const stands = ({ awardIds }: Reason): boolean => !awardIds.some((id) => blank.has(id));
   if (reasons?.every(stands) ?? true) return;
-  await writeFor(userId, (tx, account) => tx.objectStore("account").put({ ...account, reasons: account.reasons?.filter(stands) }, "current"));
+  await writeFor(userId, (tx, account) => {
+    // A form that was undone has kept its reason.
+    for (const { fields } of Object.values(account.drafts ?? {})) {
+      if (account.reasons?.some((reason) => !stands(reason) && sameReason(reason.note, cleanNote(fields.note)))) fields.note = "";
+    }
+    return tx.objectStore("account").put({ ...account, reasons: account.reasons?.filter(stands) }, "current");
+  });
 }

@@ -32,12 +32,19 @@ async function queueTaps(tx: IDBPTransaction<unknown, string[], "versionchange">
   tx.db.deleteObjectStore("working-scores");
 }
 
+/** Version 1 kept one inspection, and not its reason. */
+function withDrafts({ draft, ...account }: Account & { draft?: { sectionId: number; at: number; amounts: object } }): Account {
+  if (!draft) return account;
+  const fields = { amounts: draft.amounts, note: "Inspection" };
+  return { ...account, drafts: { [`${draft.sectionId} inspection`]: { at: draft.at, fields } } };
+}
+
 export async function toVersion2(tx: Transaction<"versionchange">): Promise<void> {
   const [outbox, accounts] = [tx.objectStore("client-outbox"), tx.objectStore("account")];
   for (const entry of await outbox.getAll()) await outbox.put(entryFromVersion1(entry));
   await queueTaps(tx as unknown as Parameters<typeof queueTaps>[0]);
   const account: Account | undefined = await accounts.get("current");
-  if (account) await accounts.put({ ...account, unconfirmed: Boolean(account.unconfirmed) }, "current");
+  if (account) await accounts.put({ ...withDrafts(account), unconfirmed: Boolean(account.unconfirmed) }, "current");
   // These are copies that the server replaces at the next read, and they may lack fields that the screens need.
   await tx.objectStore("replies").clear();
 }
