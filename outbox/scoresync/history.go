@@ -99,20 +99,26 @@ func parseCursor(cursor string) (seq int64, err error) {
 	return seq, nil
 }
 
-// PointsSince returns, by patrol id, the points of the awards that were made at or
-// after a time and are in the shown totals. It leaves out those that have been
-// undone, undos, resets, corrections and changes seen in OSM. It makes no call to
-// OSM, and checks nobody's right to the section.
-func (s *Service) PointsSince(ctx context.Context, sectionID int64, since time.Time) (map[int64]int64, error) {
+// AwardsSince returns, newest first, the awards that were made at or after a time
+// and are in the shown totals. It leaves out those that have been undone, undos,
+// resets, corrections and changes seen in OSM. It makes no call to OSM, and checks
+// nobody's right to the section.
+func (s *Service) AwardsSince(ctx context.Context, sectionID int64, since time.Time) ([]Award, error) {
 	awards, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{sectionID}, From: since})
 	if err == nil {
 		err = s.followOpposites(ctx, awards)
 	}
+	return slices.DeleteFunc(awards, func(a Award) bool {
+		return a.Status != StatusApplied && !a.Status.Owed() || a.Undo.ID != "" || a.Undoes != "" || a.Reset || a.Correction
+	}), err
+}
+
+// PointsSince sums, by patrol id, the awards that [Service.AwardsSince] returns.
+func (s *Service) PointsSince(ctx context.Context, sectionID int64, since time.Time) (map[int64]int64, error) {
+	awards, err := s.AwardsSince(ctx, sectionID, since)
 	points := map[int64]int64{}
 	for _, a := range awards {
-		if (a.Status == StatusApplied || a.Status.Owed()) && a.Undo.ID == "" && a.Undoes == "" && !a.Reset && !a.Correction {
-			points[a.PatrolID] += a.Points
-		}
+		points[a.PatrolID] += a.Points
 	}
 	return points, err
 }

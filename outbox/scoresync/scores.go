@@ -12,8 +12,8 @@ import (
 
 // Scores is a section as people should see it.
 type Scores struct {
-	// Patrols are in name order. Those with no members, and those whose total
-	// has never been readable, are left out.
+	// Patrols are in name order. Those whose total has never been readable are left out. So are
+	// those with no members, unless they were seen with some and still have points.
 	Patrols []Score
 	patrolcache.Freshness
 	// NotRefreshed says why OSM was not read although the request asked for a
@@ -168,11 +168,19 @@ func (s SectionState) overlay(snapshot patrolcache.Snapshot) []Score {
 		if recorded && (record.Open != nil || record.Version > p.Version || late || !known || mayHoldOwed) {
 			score.Score, known = record.LastTotal, true
 		}
-		if known && p.Members > 0 {
+		if known && s.lists(p.Patrol, score.Score) {
 			scores = append(scores, score)
 		}
 	}
 	return scores
+}
+
+// lists reports whether people are shown a patrol. One that loses its members stays until its
+// points have gone too, so that they do not vanish. One that was always empty is never shown.
+func (s SectionState) lists(p osmclient.Patrol, total int64) bool {
+	_, listed := s.Term.Names[p.ID]
+	_, owed := s.Owed[p.ID]
+	return p.Members > 0 || listed && (total != 0 || owed)
 }
 
 func (s SectionState) versions() map[int64]int64 {

@@ -27,7 +27,7 @@ type TermState struct {
 	// Term is the last one in which the section was read. Over is set once it has ended.
 	Term osmclient.Term `json:"term,omitzero"`
 	Over bool           `json:"over,omitempty"`
-	// Names has, by id, the patrols that had members at NamedAt.
+	// Names has, by id, the patrols that had members at NamedAt, and those that have lost theirs and still have points.
 	Names   map[int64]string `json:"names,omitempty"`
 	NamedAt time.Time        `json:"namedAt,omitzero"`
 	// Saved has, by patrol id, the totals other than 0 of the term's latest standings.
@@ -82,7 +82,7 @@ func (s *Service) followTerm(ctx context.Context, state *SectionState, reading p
 		}
 	}
 	if !reading.RepliedAt.Before(was.NamedAt) {
-		next.Names, next.NamedAt = namesOf(reading.Patrols), reading.RepliedAt
+		next.Names, next.NamedAt = state.namesOf(reading.Patrols), reading.RepliedAt
 	}
 	if next.Term == was.Term && next.Over == was.Over && maps.Equal(next.Names, was.Names) {
 		return nil
@@ -115,10 +115,10 @@ func cleanTerm(t osmclient.Term) osmclient.Term {
 	return t
 }
 
-func namesOf(patrols []osmclient.Patrol) map[int64]string {
+func (s SectionState) namesOf(patrols []osmclient.Patrol) map[int64]string {
 	names := make(map[int64]string, len(patrols))
 	for _, p := range patrols {
-		if p.Members > 0 {
+		if s.lists(p, p.Points) {
 			names[p.ID] = text.Clean(p.Name, maxNameBytes)
 		}
 	}

@@ -718,6 +718,15 @@ type BoardPatrol struct {
 	Name string `json:"name"`
 }
 
+// BoardReason defines model for BoardReason.
+type BoardReason struct {
+	// Note Examples: Tidiest tent
+	Note string `json:"note"`
+
+	// Points Examples: 10
+	Points int64 `json:"points"`
+}
+
 // BoardScores defines model for BoardScores.
 type BoardScores struct {
 	// CacheExpiresAt When to ask again, if no push comes first. It always lies ahead.
@@ -736,8 +745,11 @@ type BoardScores struct {
 	// Patrols In name order, unless the board's adapter switch is on.
 	Patrols        []Patrol                  `json:"patrols"`
 	RateLimitState BoardScoresRateLimitState `json:"rate_limit_state"`
-	Section        BoardSection              `json:"section"`
-	Settings       BoardSettings             `json:"settings"`
+
+	// Reasons By patrol id: its newest award with a note from the last 30 seconds, if the section shows reasons. Never for a link, or while the scores are hidden. Do not store them.
+	Reasons  *map[string]BoardReason `json:"reasons,omitempty"`
+	Section  BoardSection            `json:"section"`
+	Settings BoardSettings           `json:"settings"`
 
 	// Stale OSM should have been read again by now, and could not be.
 	Stale     bool        `json:"stale"`
@@ -760,6 +772,9 @@ type BoardSection struct {
 type BoardSettings struct {
 	// PatrolColors By patrol id. A patrol may have none.
 	PatrolColors map[string]BoardSettingsPatrolColors `json:"patrolColors"`
+
+	// PatrolEmblems One emoji each, by patrol id. A patrol may have none.
+	PatrolEmblems *map[string]string `json:"patrolEmblems,omitempty"`
 }
 
 // BoardSettingsPatrolColors defines model for BoardSettings.PatrolColors.
@@ -827,6 +842,9 @@ type Display struct {
 	// Hidden The scores are hidden, or are being revealed.
 	Hidden bool `json:"hidden"`
 
+	// HiddenAgainUntil During a reveal that does not give away the totals: after until, they are hidden again until this time. If it is absent, the live scores return.
+	HiddenAgainUntil *time.Time `json:"hiddenAgainUntil,omitempty"`
+
 	// NextPlace The place that is revealed next. It is 0 before a reveal, and after the winner.
 	//
 	// Examples: 4
@@ -840,7 +858,7 @@ type Display struct {
 	// Tonight Tonight's points take the place of the totals.
 	Tonight bool `json:"tonight"`
 
-	// Until While hidden: when the live scores return by themselves.
+	// Until While hidden: when that ends by itself.
 	Until *time.Time `json:"until,omitempty"`
 }
 
@@ -1093,6 +1111,14 @@ type PatrolColorColor string
 // PatrolColorOthers defines model for PatrolColor.Others.
 type PatrolColorOthers string
 
+// PatrolEmblem defines model for PatrolEmblem.
+type PatrolEmblem struct {
+	// Emblem One emoji. Leave it out to give the patrol none.
+	//
+	// Examples: 🦊
+	Emblem *string `json:"emblem,omitempty"`
+}
+
 // Pending defines model for Pending.
 type Pending struct {
 	Count int64 `json:"count"`
@@ -1208,6 +1234,9 @@ type Scoreboard struct {
 	Revision string `json:"revision"`
 	Schedule []Slot `json:"schedule"`
 
+	// ScoresHidden The last scores that it fetched were hidden ones. Until then it may show those that it had.
+	ScoresHidden *bool `json:"scoresHidden,omitempty"`
+
 	// SectionID What it shows outside its schedule. 0 is game teams, and null is nothing.
 	//
 	// Examples: 9001
@@ -1254,10 +1283,10 @@ type ScoreboardChange struct {
 	// Examples: 9002
 	RemoveGuest *int64 `json:"removeGuest,omitempty"`
 
-	// RemoveNights Done before addNights. A night that has already gone is ignored.
+	// RemoveNights Done before addNights. Without revision, a night that has already gone is ignored.
 	RemoveNights *[]Slot `json:"removeNights,omitempty"`
 
-	// Revision The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409.
+	// Revision The board's revision as the caller last saw it. A change of name, sectionId, showNow or a night that another leader has changed since gets a 409.
 	Revision *string `json:"revision,omitempty"`
 
 	// Schedule The whole schedule, with no overlaps. An empty one clears it, but for the nights of guest sections that are not the caller's. addNights and removeNights cannot erase a night that the caller has not seen.
@@ -1354,11 +1383,17 @@ type Settings struct {
 	// PatrolColors By patrol id. A patrol may have none.
 	PatrolColors map[string]SettingsPatrolColors `json:"patrolColors"`
 
+	// PatrolEmblems One emoji each, by patrol id. A patrol may have none.
+	PatrolEmblems *map[string]string `json:"patrolEmblems,omitempty"`
+
 	// QuickPoints The app's three buttons for each patrol. Absent means -1, 1 and 5.
 	QuickPoints *[]int64 `json:"quickPoints,omitempty"`
 
 	// ShowBetweenTerms Whether boards show the last term's scores in the holidays.
 	ShowBetweenTerms bool `json:"showBetweenTerms"`
+
+	// ShowReasons Whether paired boards show each award's note for a moment. Links never do.
+	ShowReasons *bool `json:"showReasons,omitempty"`
 }
 
 // SettingsPatrolColors defines model for Settings.PatrolColors.
@@ -1372,6 +1407,7 @@ type SettingsChange struct {
 	// QuickPoints Three different amounts from -1000 to 1000, none of them 0.
 	QuickPoints      *[]int64 `json:"quickPoints,omitempty"`
 	ShowBetweenTerms *bool    `json:"showBetweenTerms,omitempty"`
+	ShowReasons      *bool    `json:"showReasons,omitempty"`
 }
 
 // SettingsChangePatrolColors defines model for SettingsChange.PatrolColors.
@@ -1549,6 +1585,11 @@ type TimerCommand struct {
 
 	// IfIdle With start: leave alone a timer that is under way. One of the same duration counts as a repeat, and any other gets a 409.
 	IfIdle *bool `json:"ifIdle,omitempty"`
+
+	// TimerID With pause, resume or reset: the id of the timer that is meant. If another has been started since, it is left alone, with a 409.
+	//
+	// Examples: 7
+	TimerID *int64 `json:"timerId,omitempty"`
 }
 
 // TimerCommandCommand A pause or a resume that does not fit the timer's state changes nothing.
@@ -1568,6 +1609,11 @@ type TimerReply struct {
 type TimerState struct {
 	// EndsAtMs While it runs, and for the minute that 0:00 stays up: its end on the server's clock, in milliseconds since 1970.
 	EndsAtMs *int64 `json:"endsAtMs,omitempty"`
+
+	// ID While it is on the board: differs for each start.
+	//
+	// Examples: 7
+	ID *int64 `json:"id,omitempty"`
 
 	// Remaining In seconds, rounded up.
 	//
@@ -1815,6 +1861,9 @@ type PutSettingsJSONRequestBody = SettingsChange
 
 // PutPatrolColorJSONRequestBody defines body for PutPatrolColor for application/json ContentType.
 type PutPatrolColorJSONRequestBody = PatrolColor
+
+// PutPatrolEmblemJSONRequestBody defines body for PutPatrolEmblem for application/json ContentType.
+type PutPatrolEmblemJSONRequestBody = PatrolEmblem
 
 // SaveStandingsJSONRequestBody defines body for SaveStandings for application/json ContentType.
 type SaveStandingsJSONRequestBody = NewStandings
@@ -2359,6 +2408,20 @@ type ClientInterface interface {
 	//
 	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
 	PutPatrolColor(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PutPatrolEmblemWithBody Set one patrol's emblem, and leave the others
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+	PutPatrolEmblemWithBody(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// PutPatrolEmblem Set one patrol's emblem, and leave the others
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+	PutPatrolEmblem(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolEmblemJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListStandings List a section's saved standings
 	//
@@ -3372,6 +3435,40 @@ func (c *Client) PutPatrolColorWithBody(ctx context.Context, sectionID int64, pa
 // Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
 func (c *Client) PutPatrolColor(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewPutPatrolColorRequest(c.Server, sectionID, patrolID, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PutPatrolEmblemWithBody Set one patrol's emblem, and leave the others
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+func (c *Client) PutPatrolEmblemWithBody(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPutPatrolEmblemRequestWithBody(c.Server, sectionID, patrolID, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// PutPatrolEmblem Set one patrol's emblem, and leave the others
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+func (c *Client) PutPatrolEmblem(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolEmblemJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewPutPatrolEmblemRequest(c.Server, sectionID, patrolID, body)
 	if err != nil {
 		return nil, err
 	}
@@ -5534,6 +5631,60 @@ func NewPutPatrolColorRequestWithBody(server string, sectionID int64, patrolID i
 	return req, nil
 }
 
+// NewPutPatrolEmblemRequest calls the generic PutPatrolEmblem builder with application/json body
+func NewPutPatrolEmblemRequest(server string, sectionID int64, patrolID int64, body PutPatrolEmblemJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewPutPatrolEmblemRequestWithBody(server, sectionID, patrolID, "application/json", bodyReader)
+}
+
+// NewPutPatrolEmblemRequestWithBody constructs an http.Request for the PutPatrolEmblem method, with any body, and a specified content type
+func NewPutPatrolEmblemRequestWithBody(server string, sectionID int64, patrolID int64, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "patrolId", patrolID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/settings/emblems/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPut, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
 // NewListStandingsRequest constructs an http.Request for the ListStandings method
 func NewListStandingsRequest(server string, sectionID int64) (*http.Request, error) {
 	var err error
@@ -6602,6 +6753,20 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/colors/{patrolId} (the `PutPatrolColor` operationId).
 	PutPatrolColorWithResponse(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolColorJSONRequestBody, reqEditors ...RequestEditorFn) (*PutPatrolColorResponse, error)
+
+	// PutPatrolEmblemWithBodyWithResponse Set one patrol's emblem, and leave the others
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+	PutPatrolEmblemWithBodyWithResponse(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PutPatrolEmblemResponse, error)
+
+	// PutPatrolEmblemWithResponse Set one patrol's emblem, and leave the others
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+	PutPatrolEmblemWithResponse(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolEmblemJSONRequestBody, reqEditors ...RequestEditorFn) (*PutPatrolEmblemResponse, error)
 
 	// ListStandingsWithResponse List a section's saved standings
 	//
@@ -10259,6 +10424,103 @@ func (r PutPatrolColorResponse) ContentType() string {
 	return ""
 }
 
+// PutPatrolEmblemResponse429Headers the declared response headers of an HTTP 429 response for PutPatrolEmblem
+type PutPatrolEmblemResponse429Headers struct {
+	RetryAfter *int
+}
+
+type PutPatrolEmblemResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Settings
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *PutPatrolEmblemResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON200() *Settings {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r PutPatrolEmblemResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r PutPatrolEmblemResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r PutPatrolEmblemResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r PutPatrolEmblemResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r PutPatrolEmblemResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r PutPatrolEmblemResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListStandingsResponse429Headers the declared response headers of an HTTP 429 response for ListStandings
 type ListStandingsResponse429Headers struct {
 	RetryAfter *int
@@ -12081,6 +12343,32 @@ func (c *ClientWithResponses) PutPatrolColorWithResponse(ctx context.Context, se
 		return nil, err
 	}
 	return ParsePutPatrolColorResponse(rsp)
+}
+
+// PutPatrolEmblemWithBodyWithResponse Set one patrol's emblem, and leave the others
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+func (c *ClientWithResponses) PutPatrolEmblemWithBodyWithResponse(ctx context.Context, sectionID int64, patrolID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*PutPatrolEmblemResponse, error) {
+	rsp, err := c.PutPatrolEmblemWithBody(ctx, sectionID, patrolID, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePutPatrolEmblemResponse(rsp)
+}
+
+// PutPatrolEmblemWithResponse Set one patrol's emblem, and leave the others
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PUT /api/admin/sections/{sectionId}/settings/emblems/{patrolId} (the `PutPatrolEmblem` operationId).
+func (c *ClientWithResponses) PutPatrolEmblemWithResponse(ctx context.Context, sectionID int64, patrolID int64, body PutPatrolEmblemJSONRequestBody, reqEditors ...RequestEditorFn) (*PutPatrolEmblemResponse, error) {
+	rsp, err := c.PutPatrolEmblem(ctx, sectionID, patrolID, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParsePutPatrolEmblemResponse(rsp)
 }
 
 // ListStandingsWithResponse List a section's saved standings
@@ -15563,6 +15851,94 @@ func ParsePutPatrolColorResponse(rsp *http.Response) (*PutPatrolColorResponse, e
 	switch {
 	case rsp.StatusCode == 429:
 		var headers PutPatrolColorResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParsePutPatrolEmblemResponse parses an HTTP response from a PutPatrolEmblemWithResponse call
+func ParsePutPatrolEmblemResponse(rsp *http.Response) (*PutPatrolEmblemResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &PutPatrolEmblemResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Settings
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers PutPatrolEmblemResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

@@ -40,6 +40,8 @@ type extras struct {
 	Adapter bool `json:"adapter,omitempty"`
 	// Unconfirmed is set from a restore until a manager confirms the board. Meanwhile it gets no scores.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// ScoresHidden is set while the last scores that the board fetched were hidden ones, with none revealed.
+	ScoresHidden bool `json:"scoresHidden,omitempty"`
 	// Guests are the sections that have accepted an invitation.
 	Guests     []int64    `json:"guests,omitempty"`
 	Invitation Invitation `json:"invitation,omitzero"`
@@ -140,6 +142,9 @@ func (b Board) Sections() []int64 { return append(b.Homes(), b.Guests...) }
 func (b *Board) Tidy(now time.Time) {
 	if !now.Before(b.Override.Until) {
 		b.Override = Override{}
+	}
+	if end := b.Timer.Until; !end.IsZero() && !now.Before(end) {
+		b.Timer = b.Timer.After(reset, 0, end)
 	}
 	if !now.Before(b.Invitation.ExpiresAt) {
 		b.Invitation = Invitation{}

@@ -87,6 +87,23 @@ func TestTimerMessages(t *testing.T) {
 	assert.Equal(t, started, started.After(resume, 0, at(1)))
 	assert.Equal(t, started, started.After(pause, 0, at(61)))
 	assert.Equal(t, held, held.After(pause, 0, at(30)))
-	assert.Equal(t, TimerState{State: Idle, Countdown: Countdown{EndsAtMs: 1540000}}, resumed.State(at(540)))
+	assert.Equal(t, TimerState{ID: 1, State: Idle, Countdown: Countdown{EndsAtMs: 1540000}}, resumed.State(at(540)))
 	assert.Equal(t, TimerState{State: Idle}, resumed.State(at(600)))
+}
+
+func TestAGuestsTimerEndsWithTheirTurn(t *testing.T) {
+	at := func(hour int) time.Time { return time.Date(2026, 1, 7, hour, 0, 0, 0, time.UTC) }
+	night := func(start, end string, guest int64) Night {
+		return Night{Slot: Slot{Day: "wed", Start: start, End: end, SectionID: 2}, Guest: guest}
+	}
+	b := Board{SectionID: new(int64(1)), Schedule: Schedule{night("18:00", "19:00", 2), night("19:00", "20:00", 2), night("21:00", "22:00", 2)}}
+	b.Guests = []int64{2}
+	b.Timer = b.Timer.After(Start, time.Hour, at(18)).After(pause, 0, at(18))
+	b.Timer.Guest = 2
+	b.BoundTimer(at(18))
+	for hour, want := range map[int]string{19: paused, 20: Idle, 21: Idle} {
+		later := b
+		later.Tidy(at(hour))
+		assert.Equal(t, want, later.Timer.State(at(hour)).State, "at %d:00", hour)
+	}
 }

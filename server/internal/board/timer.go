@@ -34,10 +34,17 @@ type Timer struct {
 	// At is when the latest command came, and Left is the time that remained after it.
 	At   time.Time     `json:"at,omitzero"`
 	Left time.Duration `json:"left,omitempty"`
+	// Began is the step that started it.
+	Began int64 `json:"began,omitempty"`
+	// Guest is set if the latest command came from a leader of that guest section. The
+	// timer is then taken down at Until, when the board goes on to something that is not the guest's.
+	Guest int64     `json:"guest,omitempty"`
+	Until time.Time `json:"until,omitzero"`
 }
 
 // TimerState is a countdown at one instant.
 type TimerState struct {
+	ID        int64  `json:"id,omitempty" doc:"While it is on the board: differs for each start." example:"7"`
 	State     string `json:"state" enum:"idle,running,paused" doc:"A timer that has run out is idle."`
 	Remaining int    `json:"remaining" doc:"In seconds, rounded up." example:"300"`
 	Countdown
@@ -69,21 +76,42 @@ func (t Timer) State(now time.Time) TimerState {
 	if end := t.At.Add(t.Left); (t.Last == Start || t.Last == resume) && now.Before(end.Add(Linger)) {
 		state.EndsAtMs = end.UnixMilli()
 	}
+	if state.Countdown != (Countdown{}) {
+		state.ID = t.Began
+	}
 	return state
 }
 
 // After returns the timer after a command. A pause or a resume that does not fit changes nothing.
 func (t Timer) After(command string, duration time.Duration, now time.Time) Timer {
-	next := Timer{Step: t.Step + 1, Last: command, At: now.UTC()}
+	next := Timer{Step: t.Step + 1, Last: command, At: now.UTC(), Began: t.Began}
 	switch state := t.State(now).State; {
 	case command == Start:
-		next.Left = duration
+		next.Left, next.Began = duration, next.Step
 	case command == pause && state == running, command == resume && state == paused:
 		next.Left = t.left(now)
 	case command != reset:
 		return t
 	}
 	return next
+}
+
+// BoundTimer makes a guest's timer end with their turn on the board, after which they could
+// not reset it. It follows any edit by a leader. now must be in the schedule's zone.
+func (b *Board) BoundTimer(now time.Time) {
+	if b.Timer.Guest == 0 || b.Timer.Last == reset {
+		return
+	}
+	end := now
+	// A turn is at most the override and every night, one after another.
+	for range 1 + len(b.Schedule) {
+		shown, until := b.Showing(end)
+		if shown == nil || shown.Guest != b.Timer.Guest {
+			break
+		}
+		end = until.In(now.Location())
+	}
+	b.Timer.Until = end.UTC()
 }
 
 // Frames returns what brings a board up to date. shown is the timer that its

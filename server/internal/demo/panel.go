@@ -42,6 +42,7 @@ func (p *panel) handler() http.Handler {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { _ = page.Execute(w, p) })
 	mux.HandleFunc("GET /totals", p.totals)
 	mux.HandleFunc("POST /totals", p.setTotal)
+	mux.HandleFunc("POST /empty/{patrol}", p.emptyPatrol)
 	mux.HandleFunc("POST /reset", p.resetTotals)
 	mux.HandleFunc("POST /next-term", p.nextTerm)
 	mux.HandleFunc("POST /break/{name}", p.change(true))
@@ -93,6 +94,21 @@ func (p *panel) setTotal(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	http.Error(w, "Send a patrol's id and a whole number, as in patrol=501&points=40.", http.StatusBadRequest)
+}
+
+// emptyPatrol moves every member out of a patrol, which keeps its points.
+func (p *panel) emptyPatrol(w http.ResponseWriter, r *http.Request) {
+	for _, section := range p.Sections() {
+		for _, patrol := range p.Patrols(section.ID) {
+			if strconv.FormatInt(patrol.ID, 10) == r.PathValue("patrol") {
+				patrol.Members = 0
+				p.SetPatrol(section.ID, patrol)
+				done(w, r, patrol.Name+" now have no members.")
+				return
+			}
+		}
+	}
+	http.Error(w, "Name a patrol by its id, as in /empty/501.", http.StatusNotFound)
 }
 
 func (p *panel) change(breaking bool) http.HandlerFunc {

@@ -51,6 +51,7 @@ func TestALeaderWhoWasRemovedInOSMCanChangeNothingAMinuteLater(t *testing.T) {
 			{"PATCH", scoutsPath + "/display", `{"hidden": true, "days": 28}`},
 			{"PUT", scoutsPath + "/settings", `{"showBetweenTerms": true}`},
 			{"PUT", scoutsPath + "/settings/colors/501", `{"color": "red"}`},
+			{"PUT", scoutsPath + "/settings/emblems/501", `{"emblem": "🦅"}`},
 			{"POST", scoutsPath + "/standings", `{"name": "Autumn"}`},
 			{"POST", "/api/admin/scoreboards", `{"sectionId": 9001, "userCode": "` + code + `"}`},
 			{"POST", "/api/admin/scoreboards/join", `{"sectionId": 9001, "code": "` + invitation + `"}`},

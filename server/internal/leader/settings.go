@@ -22,6 +22,17 @@ type putColorInput struct {
 	Body     PatrolColor
 }
 
+// PatrolEmblem is one patrol's emblem.
+type PatrolEmblem struct {
+	Emblem string `json:"emblem,omitempty" doc:"One emoji. Leave it out to give the patrol none." example:"🦊"`
+}
+
+type putEmblemInput struct {
+	InSection
+	PatrolID int64 `path:"patrolId" minimum:"1" doc:"The patrol's id."`
+	Body     PatrolEmblem
+}
+
 func (r Routes) registerSettings(api huma.API) {
 	const path = "/sections/{sectionId}/settings"
 	errs := httpapi.Errors{400: "`invalid_request`: the message names the field.", 403: docForbidden}
@@ -38,6 +49,10 @@ func (r Routes) registerSettings(api huma.API) {
 		OperationID: "putPatrolColor", Method: http.MethodPut, Path: path + "/colors/{patrolId}", Tags: []string{"Settings"},
 		Summary: "Set one patrol's colour, and leave the others", Responses: errs.Responses(api),
 	}, inScope(r.putColor))
+	huma.Register(api, huma.Operation{
+		OperationID: "putPatrolEmblem", Method: http.MethodPut, Path: path + "/emblems/{patrolId}", Tags: []string{"Settings"},
+		Summary: "Set one patrol's emblem, and leave the others", Responses: errs.Responses(api),
+	}, inScope(r.putEmblem))
 }
 
 func (r Routes) getSettings(ctx context.Context, _ *InSection, scope scores.Scope) (*httpapi.Body[scores.Settings], error) {
@@ -52,6 +67,11 @@ func (r Routes) putSettings(ctx context.Context, in *sectionBody[scores.Settings
 
 func (r Routes) putColor(ctx context.Context, in *putColorInput, scope scores.Scope) (*httpapi.Body[scores.Settings], error) {
 	settings, err := r.Settings.Paint(ctx, scope, in.PatrolID, in.Body.Color, in.Body.Others)
+	return httpapi.Reply(settings), err
+}
+
+func (r Routes) putEmblem(ctx context.Context, in *putEmblemInput, scope scores.Scope) (*httpapi.Body[scores.Settings], error) {
+	settings, err := r.Settings.SetEmblem(ctx, scope, in.PatrolID, in.Body.Emblem)
 	return httpapi.Reply(settings), err
 }
 

@@ -51,3 +51,20 @@ func TestASectionChoosesItsQuickButtons(t *testing.T) {
 		assert.Contains(t, scouter.Do("PUT", path, `{"showBetweenTerms": true}`).Want(200).Body, `"quickPoints":[-5,10,25]`)
 	})
 }
+
+func TestEmblemsAreSetSinglyAndReachBoardsAndLinks(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		const emblems = "/api/admin/sections/9001/settings/emblems/"
+		replica := c.Start()
+		one, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
+		one.Do("PUT", emblems+"501", `{"emblem": " 🦅\n"}`).Want(200)
+		other.Do("PUT", emblems+"502", `{"emblem": "🦊"}`).Want(200)
+		other.Do("PUT", emblems+"502", `{"emblem": "Fox"}`).WantError(400, "invalid_request", "one emoji")
+		other.Do("PUT", "/api/admin/sections/9002/settings/emblems/601", `{}`).WantError(403, "forbidden", "section")
+		for _, screen := range []servertest.Board{one.Pair(osmtest.Scouts), one.MakeLink(osmtest.Scouts)} {
+			assert.Equal(t, map[string]string{"501": "🦅", "502": "🦊"}, screen.Scores().Settings.PatrolEmblems)
+		}
+		assert.Empty(t, one.PairAs("scoreboard-rpi", osmtest.Scouts).Scores().Settings.PatrolEmblems, "the adapter's client takes only Latin-1")
+		assert.Contains(t, one.Do("PUT", emblems+"501", `{}`).Want(200).Body, `"patrolEmblems":{"502":"🦊"}`)
+	})
+}

@@ -122,6 +122,9 @@ func (r Routes) deleteTeam(ctx context.Context, in *TeamPath) (*struct{}, error)
 	if err == nil {
 		_, err = r.Settings.Paint(ctx, ownGames(ctx), in.teamID(), "", nil)
 	}
+	if err == nil {
+		_, err = r.Settings.SetEmblem(ctx, ownGames(ctx), in.teamID(), "")
+	}
 	return nil, explain(err)
 }
 

@@ -18,6 +18,8 @@ type Display struct {
 type Hiding struct {
 	Until       time.Time `json:"until"`
 	SectionName string    `json:"sectionName"`
+	// AgainUntil is set if the scores are hidden again once the reveal ends at Until.
+	AgainUntil time.Time `json:"againUntil,omitzero"`
 	// Results are the scores as they stood when the reveal began, in name order, or nil before that.
 	Results []Patrol `json:"results,omitempty"`
 	// Tonight says that Results are tonight's points.
@@ -38,6 +40,9 @@ func decodeDisplay(stored []byte) (d Display, err error) {
 	now := time.Now()
 	if !now.Before(d.TonightUntil) {
 		d.TonightUntil = time.Time{}
+	}
+	if !now.Before(d.Hiding.Until) {
+		d.Hiding = Hiding{Until: d.Hiding.AgainUntil, SectionName: d.Hiding.SectionName}
 	}
 	if !now.Before(d.Hiding.Until) {
 		d.Hiding = Hiding{}

@@ -16,7 +16,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
-// maxColors is the most patrols of one section that can have a colour.
+// maxColors is the most patrols of one section that can have a colour, or an emblem.
 const maxColors = 200
 
 // Color is one of the colours that an LED panel can tell apart.
@@ -24,9 +24,11 @@ type Color string
 
 // Settings says how a section is shown.
 type Settings struct {
-	PatrolColors     map[string]Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
-	ShowBetweenTerms bool             `json:"showBetweenTerms" doc:"Whether boards show the last term's scores in the holidays."`
-	QuickPoints      []int64          `json:"quickPoints,omitempty" doc:"The app's three buttons for each patrol. Absent means -1, 1 and 5."`
+	PatrolColors     map[string]Color  `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
+	ShowBetweenTerms bool              `json:"showBetweenTerms" doc:"Whether boards show the last term's scores in the holidays."`
+	QuickPoints      []int64           `json:"quickPoints,omitempty" doc:"The app's three buttons for each patrol. Absent means -1, 1 and 5."`
+	PatrolEmblems    map[string]string `json:"patrolEmblems,omitempty" doc:"One emoji each, by patrol id. A patrol may have none."`
+	ShowReasons      bool              `json:"showReasons,omitempty" doc:"Whether paired boards show each award's note for a moment. Links never do."`
 }
 
 func (s Settings) check() error {
@@ -36,8 +38,8 @@ func (s Settings) check() error {
 	if s.QuickPoints != nil && (len(s.QuickPoints) != 3 || len(usable) != 3) {
 		return invalid("quickPoints", "Choose three different amounts from -%d to %[1]d, and not 0.", scoresync.MaxPoints)
 	}
-	if len(s.PatrolColors) > maxColors {
-		return invalid("", "A section can have colours for at most %d patrols.", maxColors)
+	if max(len(s.PatrolColors), len(s.PatrolEmblems)) > maxColors {
+		return invalid("", "A section can have colours and emblems for at most %d patrols.", maxColors)
 	}
 	for key := range s.PatrolColors {
 		if id, err := strconv.ParseInt(key, 10, 64); err != nil || id <= 0 || strconv.FormatInt(id, 10) != key {
@@ -52,6 +54,7 @@ type SettingsChange struct {
 	PatrolColors     map[string]Color `json:"patrolColors,omitempty" maxProperties:"200" doc:"All the colours, by patrol id."`
 	ShowBetweenTerms *bool            `json:"showBetweenTerms,omitempty"`
 	QuickPoints      []int64          `json:"quickPoints,omitempty" doc:"Three different amounts from -1000 to 1000, none of them 0."`
+	ShowReasons      *bool            `json:"showReasons,omitempty"`
 }
 
 //go:embed migrations/*_sections*.sql
@@ -91,6 +94,9 @@ func (s *SettingsStore) Change(ctx context.Context, scope Scope, change Settings
 		}
 		if change.QuickPoints != nil {
 			settings.QuickPoints = change.QuickPoints
+		}
+		if change.ShowReasons != nil {
+			settings.ShowReasons = *change.ShowReasons
 		}
 		if change.ShowBetweenTerms != nil {
 			settings.ShowBetweenTerms = *change.ShowBetweenTerms
@@ -139,7 +145,7 @@ func (s *SettingsStore) edit(ctx context.Context, scope Scope, change func(*Sett
 			return err
 		}
 		_, err = tx.ExecContext(ctx, "UPDATE patrolsync_section_settings SET settings = ?, display = ?, display_until = ? WHERE section_id = ? AND owner_id = ?",
-			string(storedSettings), string(storedDisplay), max(0, d.TonightUntil.UnixMicro(), d.Hiding.Until.UnixMicro()), scope.SectionID, scope.OwnerID)
+			string(storedSettings), string(storedDisplay), max(0, d.TonightUntil.UnixMicro(), d.Hiding.Until.UnixMicro(), d.Hiding.AgainUntil.UnixMicro()), scope.SectionID, scope.OwnerID)
 		return err
 	})
 	if err == nil {
@@ -149,7 +155,7 @@ func (s *SettingsStore) edit(ctx context.Context, scope Scope, change func(*Sett
 }
 
 func scanShown(row *sql.Row) (Settings, Display, error) {
-	settings, storedSettings, storedDisplay := Settings{PatrolColors: map[string]Color{}}, []byte("{}"), []byte("{}")
+	settings, storedSettings, storedDisplay := Settings{PatrolColors: map[string]Color{}, PatrolEmblems: map[string]string{}}, []byte("{}"), []byte("{}")
 	if err := row.Scan(&storedSettings, &storedDisplay); err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return settings, Display{}, err
 	}

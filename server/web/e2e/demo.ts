@@ -47,6 +47,11 @@ export class Demo {
     await this.client.post(`${this.osmURL}/totals`, { form: { patrol, points }, failOnStatusCode: true });
   }
 
+  /** Moves every member out of a patrol in OSM. */
+  async empty(patrol: string): Promise<void> {
+    await this.client.post(`${this.osmURL}/empty/${patrol}`, { failOnStatusCode: true });
+  }
+
   /** Starts a new term in OSM, which leaves the totals as they are. */
   async nextTerm(): Promise<void> {
     await this.client.post(`${this.osmURL}/next-term`, { failOnStatusCode: true });

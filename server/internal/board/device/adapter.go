@@ -36,6 +36,7 @@ func forAdapter(reply BoardScores, err error, key viewKey) (BoardScores, error) 
 	}
 	slices.SortStableFunc(reply.Patrols, func(a, b scores.Patrol) int { return cmp.Compare(b.Score, a.Score) })
 	reply.Section.Name, reply.Notice = latin1(reply.Section.Name), latin1(reply.Notice)
+	reply.Settings.PatrolEmblems = nil
 	return reply, err
 }
 

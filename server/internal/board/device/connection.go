@@ -64,12 +64,13 @@ func (c *connection) update(b board.Board) {
 			c.refreshAfter(tokenLife)
 		}
 	}
-	if shown == nil || shown.Step != b.Timer.Step {
+	if shown == nil || shown.Step != b.Timer.Step || !shown.Until.Equal(b.Timer.Until) {
 		c.sendTimer(shown)
 	}
 }
 
-// sendTimer also sends a reset once 0:00 has been up for long enough, since some boards stay on it until they are told.
+// sendTimer also sends a reset once 0:00 has been up for long enough, since some boards stay on it until
+// they are told, and when a guest's timer ends with their turn.
 func (c *connection) sendTimer(shown *board.Timer) {
 	now, timer := time.Now(), c.board.Timer
 	frames, state := timer.Frames(shown, now), timer.State(now)
@@ -82,6 +83,9 @@ func (c *connection) sendTimer(shown *board.Timer) {
 	var clearAt time.Time
 	if state.EndsAtMs != 0 {
 		clearAt = time.UnixMilli(state.EndsAtMs).Add(board.Linger)
+	}
+	if !timer.Until.IsZero() && (state.RemainingMs != 0 || timer.Until.Before(clearAt)) {
+		clearAt = timer.Until
 	}
 	c.setAlarm(&c.clearing, clearAt, func() {
 		c.peer.Send(board.TimerReset)

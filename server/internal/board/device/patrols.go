@@ -39,6 +39,15 @@ type BoardScores struct {
 	WebSocket      BoardSocket     `json:"websocket"`
 	Notice         string          `json:"notice,omitempty" doc:"Only while no leader's login can read the section: who can mend that, for the board to show."`
 	Display        *BoardDisplay   `json:"display,omitempty" doc:"Absent while patrols has every patrol's total."`
+
+	Reasons map[string]BoardReason `json:"reasons,omitempty" doc:"By patrol id: its newest award with a note from the last 30 seconds, if the section shows reasons. Never for a link, or while the scores are hidden. Do not store them."`
+}
+
+// askAgainBy brings the reply's expiry forward, for a change that nothing will announce. The zero time is no change.
+func (b *BoardScores) askAgainBy(change time.Time) {
+	if !change.IsZero() && change.Before(b.CacheExpiresAt) {
+		b.CacheExpiresAt = change
+	}
 }
 
 // BoardDisplay says how a board's scores depart from the totals.
@@ -62,7 +71,8 @@ type BoardSection struct {
 
 // BoardSettings is the part of a section's settings that a board needs.
 type BoardSettings struct {
-	PatrolColors map[string]scores.Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
+	PatrolColors  map[string]scores.Color `json:"patrolColors" doc:"By patrol id. A patrol may have none."`
+	PatrolEmblems map[string]string       `json:"patrolEmblems,omitempty" doc:"One emoji each, by patrol id. A patrol may have none."`
 }
 
 // BoardSocket tells a board to open /ws/device.
@@ -102,6 +112,8 @@ func viewOf(b *board.Board, now time.Time) (key viewKey, until time.Time) {
 type view struct {
 	body         []byte
 	etag, length []string
+	// hidden is set if the scores are hidden, and none has been revealed.
+	hidden bool
 }
 
 var jsonType = []string{"application/json"}
@@ -134,7 +146,16 @@ func (s *Devices) viewFor(w http.ResponseWriter, r *http.Request) (*view, error)
 	if key == (viewKey{}) {
 		return nil, httpapi.Errorf(http.StatusBadRequest, "section_not_configured", "This board has no section. A leader can choose one in the app.")
 	}
-	return s.views.Get(r.Context(), key, s.readView)
+	v, err := s.views.Get(r.Context(), key, s.readView)
+	if err == nil && h.board != nil && h.board.ScoresHidden != v.hidden {
+		// Leaders who hide the scores are told which boards that has reached.
+		_, noteErr := s.cfg.Boards.Update(r.Context(), h.board.ID, func(b *board.Board) error {
+			b.ScoresHidden = v.hidden
+			return nil
+		})
+		s.warn("hidden_not_noted", noteErr)
+	}
+	return v, err
 }
 
 func (s *Devices) readView(ctx context.Context, key viewKey) (*view, error) {
@@ -154,7 +175,8 @@ func (s *Devices) readView(ctx context.Context, key viewKey) (*view, error) {
 		return nil, err
 	}
 	body, err := json.Marshal(reply)
-	return &view{body: body, etag: []string{fmt.Sprintf(`W/"%x"`, sum.Sum(nil)[:12])}, length: []string{strconv.Itoa(len(body))}}, err
+	hidden := reply.Display != nil && reply.Display.Hidden && len(reply.Patrols) == 0
+	return &view{hidden: hidden, body: body, etag: []string{fmt.Sprintf(`W/"%x"`, sum.Sum(nil)[:12])}, length: []string{strconv.Itoa(len(body))}}, err
 }
 
 // readScores returns, with an error from OSM, as much of the reply as is known.
@@ -181,14 +203,13 @@ func (s *Devices) readScores(ctx context.Context, key viewKey) (BoardScores, err
 		lineup := httpapi.List(display.Hiding.Results, func(p scores.Patrol) BoardPatrol { return BoardPatrol{ID: p.ID, Name: p.Name} })
 		reply.Display = &BoardDisplay{Tonight: board.ShowsTonight(display), Hidden: display.Hidden(), Lineup: lineup}
 	}
-	// Nothing announces that a display has ended by itself, so boards are told to ask then.
-	for _, end := range []time.Time{display.TonightUntil, display.Hiding.Until} {
-		if !end.IsZero() && end.Before(reply.CacheExpiresAt) {
-			reply.CacheExpiresAt = end
-		}
+	if err == nil && key.showsReasons(settings, display) {
+		err = s.addReasons(ctx, &reply, key.scope)
 	}
+	reply.askAgainBy(display.TonightUntil)
+	reply.askAgainBy(display.Hiding.Until)
 	reply.Section.ID, reply.CachedAt, reply.CacheExpiresAt = key.scope.SectionID, reply.CachedAt.UTC().Truncate(time.Second), key.expiry(reply.CacheExpiresAt)
-	reply.Settings, reply.WebSocket = BoardSettings{PatrolColors: settings.PatrolColors}, BoardSocket{Requested: !key.link}
+	reply.Settings, reply.WebSocket = BoardSettings{PatrolColors: settings.PatrolColors, PatrolEmblems: settings.PatrolEmblems}, BoardSocket{Requested: !key.link}
 	return reply, err
 }
 

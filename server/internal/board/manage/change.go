@@ -1,7 +1,6 @@
 package manage
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -20,7 +19,7 @@ type ScoreboardChange struct {
 	SectionID *int64       `json:"sectionId,omitempty" doc:"0 is the caller's game teams." example:"9001"`
 	Schedule  []board.Slot `json:"schedule,omitempty" maxItems:"50" doc:"The whole schedule, with no overlaps. An empty one clears it, but for the nights of guest sections that are not the caller's. addNights and removeNights cannot erase a night that the caller has not seen."`
 
-	RemoveNights []board.Slot `json:"removeNights,omitempty" maxItems:"50" doc:"Done before addNights. A night that has already gone is ignored."`
+	RemoveNights []board.Slot `json:"removeNights,omitempty" maxItems:"50" doc:"Done before addNights. Without revision, a night that has already gone is ignored."`
 	AddNights    []board.Slot `json:"addNights,omitempty" maxItems:"50" doc:"A night that is already there is ignored."`
 	ShowNow      *int64       `json:"showNow,omitempty" doc:"A section to show at once, until the meeting night ends, or for 3 hours outside one." example:"0"`
 	EndShowNow   bool         `json:"endShowNow,omitempty" doc:"Ends that early."`
@@ -28,14 +27,7 @@ type ScoreboardChange struct {
 	Invite       *bool        `json:"invite,omitempty" doc:"True makes an invitation, unless one is open. False withdraws it."`
 	Confirm      bool         `json:"confirm,omitempty" doc:"Lets a board that is unconfirmed show scores again."`
 	RemoveGuest  int64        `json:"removeGuest,omitempty" doc:"A guest section to take off the board, with its nights." example:"9002"`
-	Revision     string       `json:"revision,omitempty" doc:"The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409."`
-}
-
-// revision stands for the choices of which a board has only one, so that a
-// leader's save would replace another's. Nights are added and removed singly, and need none.
-func revision(b board.Board) string {
-	sum := sha256.Sum256(fmt.Append(nil, b.Name, b.Usual(), b.Override.Scope))
-	return fmt.Sprintf("%x", sum[:8])
+	Revision     string       `json:"revision,omitempty" doc:"The board's revision as the caller last saw it. A change of name, sectionId, showNow or a night that another leader has changed since gets a 409."`
 }
 
 // apply makes the change as a leader. now must be in the schedule's zone.

@@ -13,11 +13,12 @@ const winnerStays = 15 * time.Minute
 
 // Display is what a section's boards and links show of its scores.
 type Display struct {
-	Tonight   bool       `json:"tonight" doc:"Tonight's points take the place of the totals."`
-	Hidden    bool       `json:"hidden" doc:"The scores are hidden, or are being revealed."`
-	Until     *time.Time `json:"until,omitempty" doc:"While hidden: when the live scores return by themselves."`
-	Revealed  int        `json:"revealed" doc:"How many places have been revealed. Equal scores are one place." example:"2"`
-	NextPlace int        `json:"nextPlace" doc:"The place that is revealed next. It is 0 before a reveal, and after the winner." example:"4"`
+	Tonight          bool       `json:"tonight" doc:"Tonight's points take the place of the totals."`
+	Hidden           bool       `json:"hidden" doc:"The scores are hidden, or are being revealed."`
+	Until            *time.Time `json:"until,omitempty" doc:"While hidden: when that ends by itself."`
+	HiddenAgainUntil *time.Time `json:"hiddenAgainUntil,omitempty" doc:"During a reveal that does not give away the totals: after until, they are hidden again until this time. If it is absent, the live scores return."`
+	Revealed         int        `json:"revealed" doc:"How many places have been revealed. Equal scores are one place." example:"2"`
+	NextPlace        int        `json:"nextPlace" doc:"The place that is revealed next. It is 0 before a reveal, and after the winner." example:"4"`
 }
 
 // DisplayChange changes what it names, and leaves the rest. Sending it twice is the same as once.
@@ -66,6 +67,10 @@ func reveal(d *scores.Display, n int, fixed scores.Hiding, now time.Time) error 
 		return overtaken("The scores have been hidden again, so the reveal starts from last place.")
 	case n == 1:
 		h.Results, h.Tonight = fixed.Results, fixed.Tonight
+		// Tonight's points do not give away the totals, so those stay hidden for the days that were chosen.
+		if morning := board.Morning(now, 1).UTC(); h.Tonight && h.Until.After(morning) {
+			h.Until, h.AgainUntil = morning, h.Until
+		}
 	}
 	switch places := len(board.PlaceScores(h.Results)); {
 	case places == 0:
@@ -81,7 +86,7 @@ func reveal(d *scores.Display, n int, fixed scores.Hiding, now time.Time) error 
 
 func describeDisplay(d scores.Display) Display {
 	h := d.Hiding
-	out := Display{Tonight: board.ShowsTonight(d), Hidden: d.Hidden(), Until: httpapi.Time(h.Until), Revealed: h.Revealed}
+	out := Display{Tonight: board.ShowsTonight(d), Hidden: d.Hidden(), Until: httpapi.Time(h.Until), HiddenAgainUntil: httpapi.Time(h.AgainUntil), Revealed: h.Revealed}
 	if h.Revealed < len(board.PlaceScores(h.Results)) {
 		out.NextPlace = 1 + len(h.Results) - len(board.LastPlaces(h.Results, h.Revealed+1))
 	}

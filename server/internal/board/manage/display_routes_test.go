@@ -201,3 +201,66 @@ func TestADisplayOutlastsARestartAndEndsByItself(t *testing.T) {
 		assert.NotContains(t, c.Dump(), "Left over")
 	})
 }
+
+func TestARevealOfTonightsPointsLeavesTheTotalsHidden(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		atNoon(c)
+		leader := c.Start().SignIn(osmtest.Leader)
+		hall := leader.Pair(osmtest.Scouts)
+		setDisplay(leader, `{"hidden": true, "tonight": true}`)
+		assert.Nil(t, setDisplay(leader, `{"reveal": 1}`).HiddenAgainUntil, "hiding for one night ends with its reveal")
+		chosen := setDisplay(leader, `{"hidden": true, "days": 29}`).Until
+		assert.Equal(t, chosen, setDisplay(leader, `{"reveal": 1}`).HiddenAgainUntil)
+		assert.Len(t, hall.Scores().Patrols, 6)
+
+		store := scores.NewSettingsStore(testenv.Wrap(t, testenv.Open(t, c.Settings["DATABASE_URL"])), func(scores.Scope) {})
+		_, err := store.ChangeDisplay(t.Context(), scores.Scope{SectionID: osmtest.Scouts}, func(d *scores.Display) error {
+			d.TonightUntil, d.Hiding.Until = time.Time{}, time.Now().Add(-time.Second)
+			return nil
+		})
+		require.NoError(t, err)
+		require.NoError(t, store.DeleteEndedDisplays(t.Context()))
+		assert.Equal(t, manage.Display{Hidden: true, Until: chosen}, setDisplay(leader, `{}`))
+		assert.Equal(t, "[]", onShow(hall))
+	})
+}
+
+func TestAReasonReachesOnlyBoardsAndOnlyWhileItStands(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		atNoon(c)
+		a, b := c.StartTwo()
+		leader := a.SignIn(osmtest.Leader)
+		hall, adapter, link := leader.Pair(osmtest.Scouts).On(b), leader.PairAs("scoreboard-rpi", osmtest.Scouts), leader.MakeLink(osmtest.Scouts)
+		award := func(note string) string {
+			leader.InBackground().Sending("X-Idempotency-Key", note).Post("/api/admin/sections/9001/scores", fmt.Sprintf(`{"updates": [{"patrolId": "501", "points": 5, "note": %q}]}`, note)).Want(http.StatusAccepted)
+			return leader.History()[0].ID
+		}
+		first := award("Sam's knots")
+		assert.NotContains(t, hall.Get(path).Body, "Sam", "it is off by default")
+
+		leader.Do(http.MethodPut, "/api/admin/sections/9001/settings", `{"showReasons": true}`).Want(http.StatusOK)
+		second := award("Sam's fire")
+		got := hall.Scores()
+		assert.Equal(t, map[string]device.BoardReason{"501": {Points: 5, Note: "Sam's fire"}}, got.Reasons)
+		assert.WithinDuration(t, time.Now(), got.CacheExpiresAt, 32*time.Second, "the board asks again when it is due to go")
+		// Replies are shared among those who ask at once.
+		var asking sync.WaitGroup
+		for range 10 {
+			asking.Go(func() { hall.Get(path) })
+			for _, screen := range []servertest.Board{link.On(b), adapter} {
+				asking.Go(func() { assert.NotContains(t, screen.Get(path).Want(http.StatusOK).Body, "Sam") })
+			}
+		}
+		asking.Wait()
+
+		for _, change := range []string{`{"hidden": true}`, `{"reveal": 1}`, `{"reveal": 2}`} {
+			setDisplay(leader, change)
+			assert.NotContains(t, hall.On(a).Get(path).Body, "Sam", change)
+		}
+		setDisplay(leader, `{"hidden": false}`)
+		leader.Undo(second)
+		assert.Equal(t, "Sam's knots", hall.On(a).Scores().Reasons["501"].Note)
+		leader.Do(http.MethodDelete, "/api/admin/awards/"+first+"/note", "").Want(http.StatusNoContent)
+		assert.NotContains(t, hall.On(a).Get(path).Body, "Sam")
+	})
+}

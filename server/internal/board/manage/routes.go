@@ -31,6 +31,7 @@ type TimerCommand struct {
 	Command  string `json:"command" enum:"start,pause,resume,reset" doc:"A pause or a resume that does not fit the timer's state changes nothing."`
 	Duration int    `json:"duration,omitempty" minimum:"0" maximum:"86400" doc:"In seconds. Required with start." example:"300"`
 	IfIdle   bool   `json:"ifIdle,omitempty" doc:"With start: leave alone a timer that is under way. One of the same duration counts as a repeat, and any other gets a 409."`
+	TimerID  int64  `json:"timerId,omitempty" doc:"With pause, resume or reset: the id of the timer that is meant. If another has been started since, it is left alone, with a 409." example:"7"`
 }
 
 // TimerReply is the result of a TimerCommand.
@@ -78,7 +79,7 @@ func (r Routes) Register(signedIn huma.API) {
 		}
 		if method == http.MethodPatch || method == http.MethodPost {
 			errs[400] = "`invalid_request`: `field` or the message names the field."
-			errs[409] = "`changed`: another leader got there first. It needs `revision` or `ifIdle` in the request."
+			errs[409] = "`changed`: another leader got there first. It needs `revision`, `ifIdle` or `timerId` in the request."
 		}
 		return huma.Operation{OperationID: id, Method: method, Path: Path + path, Tags: []string{"Scoreboards"}, Summary: summary, Responses: errs.Responses(signedIn)}
 	}
@@ -124,7 +125,9 @@ func (r Routes) update(ctx context.Context, path OneBoard, edit func(*board.Boar
 		if !a.sees {
 			return forbidden("This board belongs to a section that is not one of yours. One of its leaders can invite you.")
 		}
-		return edit(b, a)
+		err = edit(b, a)
+		b.BoundTimer(r.now())
+		return err
 	})
 	if errors.Is(err, board.ErrNoBoard) {
 		err = httpapi.Errorf(http.StatusNotFound, "not_found", "There is no such board. It may have been unpaired.")
@@ -137,17 +140,7 @@ func (r Routes) change(ctx context.Context, in *changeInput) (*httpapi.Body[Scor
 		if a.leaver {
 			return errLeaver()
 		}
-		before := revision(*b)
-		current, _ := b.Showing(r.now())
-		name, shows := b.Name, "nothing"
-		if current != nil {
-			shows = a.name(current.Scope)
-		}
-		err := in.Body.apply(b, a, r.now())
-		if seen := in.Body.Revision; err == nil && seen != "" && seen != before && revision(*b) != before {
-			return overtaken("This board has changed since you opened it: it is called %s and shows %s. Your change was not saved. Try again if you still want it.", name, shows)
-		}
-		return err
+		return in.Body.applyUnlessOvertaken(b, a, r.now())
 	})
 	if err != nil {
 		return nil, err
@@ -186,13 +179,18 @@ func (r Routes) timer(ctx context.Context, in *timerInput) (*httpapi.Body[TimerR
 	}
 	b, err := r.update(ctx, in.OneBoard, func(b *board.Board, a access) error {
 		now := r.now()
-		switch current, _ := b.Showing(now); {
+		current, _ := b.Showing(now)
+		switch state := b.Timer.State(now); {
 		case a.leaver:
 			return errLeaver()
 		case !a.manages && (current == nil || !a.owns(*current)):
 			return forbidden("You are a guest on this board, so you can run its timer only while it shows your section.")
-		case command != board.Start || !in.Body.IfIdle || b.Timer.State(now).State == board.Idle:
-			b.Timer = b.Timer.After(command, duration, now)
+		case command != board.Start && in.Body.TimerID != 0 && state.ID != 0 && state.ID != in.Body.TimerID:
+			return overtaken("Another timer has been started on this board since, so it was left alone.")
+		case command != board.Start || !in.Body.IfIdle || state.State == board.Idle:
+			if b.Timer = b.Timer.After(command, duration, now); !a.manages {
+				b.Timer.Guest = current.Guest
+			}
 		case b.Timer.Last != board.Start || b.Timer.Left != duration:
 			return overtaken("A timer has just been started on this board. Reset it first if you want another.")
 		}

@@ -35,7 +35,8 @@ type Scoreboard struct {
 	Notices    []string   `json:"notices" doc:"Who must sign in, for each of its sections that no stored login can read."`
 	Revision   string     `json:"revision" doc:"To send with a change."`
 
-	Unconfirmed bool `json:"unconfirmed,omitempty" doc:"The server was restored from a backup, and the board gets no scores until a manager confirms it."`
+	Unconfirmed  bool `json:"unconfirmed,omitempty" doc:"The server was restored from a backup, and the board gets no scores until a manager confirms it."`
+	ScoresHidden bool `json:"scoresHidden,omitempty" doc:"The last scores that it fetched were hidden ones. Until then it may show those that it had."`
 }
 
 // Shown is a section, or one leader's game teams, on a board.
@@ -69,7 +70,7 @@ func (r Routes) describe(ctx context.Context, b board.Board, a access) (Scoreboa
 		Nights:  httpapi.List(b.Schedule, func(n board.Night) Night { return Night{Slot: n.Slot, Shows: *a.shown(new(n.Target()))} }),
 		Guests:  httpapi.List(b.Guests, func(id int64) Shown { return *a.shown(&board.Target{Scope: scores.Scope{SectionID: id}, Guest: id}) }),
 		Manages: a.manages || a.leaver, PairedBy: a.roster.LeaderNames[b.Pairer()], Waiting: b.Waiting, Adapter: b.Adapter,
-		Notices: []string{}, Revision: revision(b), Unconfirmed: b.Unconfirmed,
+		Notices: []string{}, Revision: revisionOf(b).String(), ScoresHidden: b.ScoresHidden, Unconfirmed: b.Unconfirmed,
 	}
 	if current != nil {
 		out.CurrentSectionID = &current.SectionID

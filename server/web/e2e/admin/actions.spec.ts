@@ -104,7 +104,7 @@ test("a new team takes the colour in its name, and a Save after a lost reply mak
   await name.fill("Blue Team");
   await phone.tap("Save");
   await expect(page.getByRole("dialog")).toBeHidden();
-  await expect(page.locator("main .chip")).toHaveText(["Blue Team blue"]);
+  await expect(page.locator("main .chip:has(.colour)")).toHaveText(["Blue Team blue"]);
 });
 
 test("a failure that comes after its sheet has closed is still shown", async ({ phone, page }) => {

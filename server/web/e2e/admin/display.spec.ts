@@ -24,3 +24,16 @@ test("a slow change shows that it is busy, and hiding again after a stray reveal
   await expect(phone.button("Reveal last place")).toBeVisible();
   await expect(until).toHaveText(chosen);
 });
+
+test("a reveal of tonight's points keeps the weeks for which the totals were hidden", async ({ phone, page }) => {
+  await phone.open("Boards");
+  await page.getByLabel("Hide for").selectOption("4 weeks");
+  await phone.tap("Hide the scores");
+  const note = page.locator(".display .note");
+  const chosen = await note.innerText();
+  await phone.tap("Tonight’s points", "Reveal last place");
+  await expect(note).toContainText(chosen.replace("The scores are", "The totals then stay"));
+  await expect(phone.button("Back to live scores")).toBeHidden();
+  await phone.tap("Hide them again");
+  await expect(note).toHaveText(chosen);
+});

@@ -1,7 +1,7 @@
 // Tonight's points, hidden scores and the reveal: a leader's phone, the hall's television and a parent's link together.
 import { expect, type Page } from "@playwright/test";
 import { settleMs } from "../../src/admin/data/pace.ts";
-import { Phone } from "../admin/phone.ts";
+import { openPhone, Phone } from "../admin/phone.ts";
 import { ids } from "../demo.ts";
 import { rows, scouts, test } from "./hall.ts";
 
@@ -74,4 +74,47 @@ test("a leader hides the scores and reveals them, on a television that reloads o
   await expect.poll(() => rows(board)).toContain("6 Foxes 14");
   await phone.page.screenshot({ path: info.outputPath("phone-tonight.png") });
   await phones.close();
+});
+
+test("the card says which boards the hiding has reached", async ({ board, leader, wifi, demo, browser }) => {
+  await leader.pair(board, scouts);
+  await expect(board.getByRole("listitem")).toHaveCount(6);
+  const phones = await browser.newContext();
+  const phone = await openPhone(await phones.newPage(), demo);
+  await phone.open("Boards");
+  wifi.cut();
+  await phone.tap("Hide the scores");
+  const card = phone.page.getByRole("region", { name: "What boards and links show" });
+  await expect(card).toContainText("Hall is offline, and may still show the scores.");
+  wifi.mend();
+  await board.evaluate(() => dispatchEvent(new Event("online")));
+  await expect(card).toContainText("Hall shows no scores.");
+  await expect(board.getByRole("listitem")).toHaveCount(0);
+  await phones.close();
+});
+
+test("a guest's paused timer goes when the board goes back to its host", async ({ board, leader, demo }) => {
+  const guest = await demo.leader(ids.otherLeader);
+  const path = await leader.pair(board, ids.cubs);
+  const { invitation: code } = await leader.call<{ invitation: string }>("PATCH", path, { invite: true });
+  await guest("POST", "/scoreboards/join", { code, sectionId: scouts });
+  await guest("PATCH", path, { showNow: scouts });
+  await leader.call("POST", `${path}/timer`, { command: "start", duration: 600 });
+  await guest("POST", `${path}/timer`, { command: "pause" });
+  await expect(board.getByLabel("Paused")).toBeVisible();
+  await guest("PATCH", path, { endShowNow: true });
+  await expect(board.getByRole("heading")).toHaveText("Cubs");
+  await expect(board.getByRole("timer")).toBeHidden();
+});
+
+test("a patrol that loses its members in OSM stays for as long as it has points", async ({ board, leader, demo }) => {
+  await leader.award(scouts, { [ids.owls]: 40 });
+  await leader.pair(board, scouts);
+  await demo.empty(ids.owls);
+  await demo.empty(ids.wolves);
+  await leader.call("POST", `/sections/${scouts}/refresh`);
+  await expect(board.getByRole("listitem")).toHaveCount(5);
+  await expect.poll(() => rows(board)).toContain("1 Owls 40");
+  await leader.award(scouts, { [ids.owls]: -40 });
+  await expect(board.getByRole("listitem")).toHaveCount(4);
 });

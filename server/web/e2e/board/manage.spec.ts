@@ -247,3 +247,67 @@ test.describe("with a 12-hour clock", () => {
     }
   });
 });
+
+test("a night that another leader has moved is neither removed nor doubled unseen", async ({ phone, page, request, demo }) => {
+  const other = await demo.leader(ids.otherLeader);
+  const path = await pair(request, other, ids.scouts);
+  const move = (from: string, to: string) => other("PATCH", path, { removeNights: [night(from, ids.scouts)], addNights: [night(to, ids.scouts)] });
+  const schedule = async () => (await boardsOf(other))[0]?.schedule;
+  const sheet = page.getByRole("dialog");
+  await move("tue", "wed");
+  await phone.open("Boards");
+  await phone.tap("Edit Hall");
+  await sheet.getByLabel("From").fill("18:00");
+  await move("wed", "thu");
+  await phone.tap("Save");
+  await expect(sheet.getByRole("alert")).toContainText("Another leader has changed or removed Wednesday 18:30–20:00");
+  expect(await schedule()).toEqual([night("thu", ids.scouts)]);
+
+  await phone.tap("Remove Thursday");
+  await move("thu", "fri");
+  await phone.tap("Save");
+  await expect(sheet.getByRole("alert")).toContainText("Thursday 18:30–20:00");
+  await loseNextReply(page, boardURL);
+  await phone.tap("Remove Friday", "Save");
+  await expect.poll(schedule).toEqual([]);
+  await phone.tap("Save");
+  await expect(sheet).toBeHidden();
+});
+
+test("a Reset that arrives late leaves alone a timer that was started since", async ({ phone, page, request, demo }) => {
+  const leader = await demo.leader();
+  const path = await pair(request, leader, ids.scouts);
+  await leader("POST", `${path}/timer`, { command: "start", duration: 600 });
+  await phone.open("Boards");
+  await page.route(timerURL, async (route) => {
+    await route.fetch();
+    await leader("POST", `${path}/timer`, { command: "start", duration: 900 });
+    await route.fallback();
+  });
+  await phone.tap("Reset");
+  await expect(page.getByRole("alert")).toContainText("Another timer has been started");
+  expect((await boardsOf(leader))[0]?.timer.state).toBe("running");
+});
+
+test("both sides are told what goes when a shared board is unpaired", async ({ phone, otherPhone, page, request, demo }) => {
+  const [host, guest] = [await demo.leader(), await demo.leader(ids.otherLeader)];
+  const path = await pair(request, host, ids.cubs);
+  const { invitation: code } = (await (await host("PATCH", path, { invite: true })).json()) as Board;
+  await guest("POST", "/scoreboards/join", { code, sectionId: ids.scouts });
+  await guest("PATCH", path, { addNights: [night("wed", ids.scouts)] });
+  await otherPhone.open("Boards");
+  await expect(otherPhone.page.getByRole("region", { name: "Hall" })).toContainText("Wednesday");
+  await phone.open("Boards");
+  await phone.tap("Edit Hall", "Unpair");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("It is shared with Scouts, who will need a new invitation. These nights will be lost. Wednesday 18:30–20:00: Scouts.");
+  await phone.tap("Yes, unpair");
+
+  const news = otherPhone.page.getByText("Hall has been unpaired");
+  await expect(news).toContainText("Wednesday 18:30–20:00: Scouts");
+  await otherPhone.page.reload();
+  await expect(news).toBeVisible();
+  await otherPhone.tap("OK");
+  await expect(news).toBeHidden();
+  await expect(page.getByText("No boards yet")).toBeVisible();
+  await expect(page.getByText("has been unpaired")).toBeHidden();
+});

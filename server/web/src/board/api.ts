@@ -1,4 +1,4 @@
-import { isObject, isScores, type Scores } from "./scores.ts";
+import { isObject, isScores, readReasons, type Reasons, type Scores } from "./scores.ts";
 
 const clientId = "patrolsync-web-board";
 const timeout = 20_000;
@@ -71,6 +71,7 @@ export async function fetchToken(grant: Grant): Promise<Result<{ token: string }
 
 export interface Fetched {
   scores: Scores;
+  reasons: Reasons;
   stale: boolean;
   /** What a leader must do before OSM can be read again, if anything. */
   notice: string;
@@ -88,6 +89,7 @@ export async function fetchScores(token: string): Promise<Result<Fetched>> {
   return {
     ok: true,
     scores: { section: body.section, patrols: body.patrols, settings: body.settings, display: body.display },
+    reasons: readReasons(body.reasons),
     stale,
     notice: text(body.notice),
     age: (stale && sentAt - Date.parse(text(body.cached_at))) || 0,

@@ -4,10 +4,13 @@ import { colourPatrols } from "../common/colours.ts";
 export interface Scores {
   section: { id: number; name: string };
   patrols: { id: string; name: string; score: number; pendingDelta: number; hasPending: boolean }[];
-  settings: { patrolColors: Record<string, string> | null };
+  settings: { patrolColors: Record<string, string> | null; patrolEmblems?: Record<string, string> };
   /** While `hidden`, `patrols` has only those revealed. Once that has begun, `lineup` has them all. */
   display?: { tonight: boolean; hidden: boolean; lineup?: { id: string; name: string }[] };
 }
+
+/** What each patrol has just been given points for, by its id. */
+export type Reasons = Record<string, { points: number; note: string }>;
 
 export interface Standing {
   id: string;
@@ -16,6 +19,7 @@ export interface Standing {
   total: number;
   pending: boolean;
   colour: string;
+  emblem?: string;
   /** Equal totals share a place. */
   place: number;
   /** Where it is drawn, from 0. */
@@ -40,6 +44,8 @@ export function isScores(value: unknown): value is Scores {
   );
 }
 
+export const readReasons = (value: unknown): Reasons => (isObject(value) ? (value as Reasons) : {});
+
 /** Returns every patrol of the section, also those that a reveal has not reached. */
 export const lineup = (scores: Scores): { id: string; name: string }[] => scores.display?.lineup ?? scores.patrols;
 
@@ -48,7 +54,7 @@ export function standings(scores: Scores): Standing[] {
   // Spare colours are dealt among all the patrols, so that none changes during a reveal.
   const colours = new Map(colourPatrols(lineup(scores), scores.settings.patrolColors).map(({ id, colour }) => [id, colour]));
   const all = scores.patrols.map(({ id, name, score, pendingDelta, hasPending }) => {
-    return { id, name, total: score + pendingDelta, pending: hasPending, colour: colours.get(id) ?? "white", place: 0, position: 0 };
+    return { id, name, total: score + pendingDelta, pending: hasPending, colour: colours.get(id) ?? "white", emblem: scores.settings.patrolEmblems?.[id], place: 0, position: 0 };
   });
   let position = lineup(scores).length - all.length;
   let above: Standing | undefined;
@@ -59,3 +65,9 @@ export function standings(scores: Scores): Standing[] {
   }
   return all;
 }
+
+/** Returns the patrols in first place. During a reveal there are none until the winner. */
+export const leaders = (scores: Scores): Standing[] => standings(scores).filter(({ place }) => place === 1);
+
+/** Differs between two sets of scores that cannot be compared, such as the totals and tonight's points. */
+export const contest = ({ section, display }: Scores): string => [section.id, display?.tonight, display?.hidden].join();

@@ -6,6 +6,7 @@ import { readCountdown } from "./timer.ts";
 
 const key = "patrolsync-board";
 const grantKey = "patrolsync-board-code";
+const soundKey = "patrolsync-board-sound";
 const version = 1;
 
 /** Scores, and the Date.now() at which they were last known to be right. */
@@ -67,6 +68,22 @@ export function saveGrant(grant: Grant | null): void {
     sessionStorage.setItem(grantKey, JSON.stringify(grant));
   } catch {
     // A reload then shows a new code.
+  }
+}
+
+export function loadSound(): boolean {
+  try {
+    return localStorage.getItem(soundKey) === "true";
+  } catch {
+    return false;
+  }
+}
+
+export function saveSound(on: boolean): void {
+  try {
+    localStorage.setItem(soundKey, String(on));
+  } catch {
+    // A reload then switches it off.
   }
 }
 

@@ -1,11 +1,16 @@
 import type { Countdown } from "../common/countdown.ts";
 import type { Failure, Fetched, Result } from "./api.ts";
+import type { Reasons } from "./scores.ts";
 import type { Snapshot } from "./storage.ts";
 
 /** What the page has to show. */
 export interface View {
   pairing?: { code: string; uri: string };
   snapshot?: Snapshot;
+  /** Set once the snapshot has come from the server, and not from before a reload. */
+  fetched?: boolean;
+  /** They can name a child, so they are never stored, and go as soon as the server cannot say that they still stand. */
+  reasons?: Reasons;
   /** Why the snapshot is old, why there is none, or why pairing cannot go on. */
   trouble?: { title: string; advice?: string };
   timer?: Countdown;
@@ -28,7 +33,7 @@ export function explain({ code, message }: Failure): NonNullable<View["trouble"]
 
 /** Returns the scores to show after a request for them, and what is wrong with them. */
 export function afterFetch(reply: Result<Fetched>, shown: Snapshot | undefined): View {
-  if (!reply.ok) return { snapshot: noScores.has(reply.code) ? undefined : shown, trouble: explain(reply) };
+  if (!reply.ok) return { snapshot: noScores.has(reply.code) ? undefined : shown, reasons: undefined, trouble: explain(reply) };
   const trouble = reply.stale ? { title: reply.notice.replace(/\.$/, "") || "Waiting for OSM" } : undefined;
-  return { snapshot: { scores: reply.scores, asOf: Date.now() - reply.age }, trouble };
+  return { snapshot: { scores: reply.scores, asOf: Date.now() - reply.age }, fetched: true, reasons: reply.reasons, trouble };
 }

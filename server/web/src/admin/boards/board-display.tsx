@@ -6,10 +6,11 @@ import { command } from "../data/actions.ts";
 import { sectionPath } from "../data/api.ts";
 import type { components } from "../data/openapi.d.ts";
 import { rereadBoards, sectionName, type ScreenProps } from "../data/state.ts";
+import type { Scoreboard } from "../data/types.ts";
 import { moment } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { useRemote } from "../ui/hooks.ts";
-import { Problem } from "../ui/parts.tsx";
+import { Icon, Problem } from "../ui/parts.tsx";
 
 type Display = components["schemas"]["Display"];
 type DisplayChange = components["schemas"]["DisplayChange"];
@@ -34,7 +35,32 @@ function nextStep({ revealed, nextPlace }: Display): string | undefined {
   return nextPlace === 1 ? "Reveal the winner" : `Reveal ${ordinal(nextPlace)} place`;
 }
 
-export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
+/** Says whether the hiding or the reveal has reached a board, in a sentence that follows its name. */
+function reach({ current, online, scoresHidden }: Scoreboard, sectionId: number, revealing: boolean): [reached: boolean, words: string] {
+  const showsThem = current?.yours && current.sectionId === sectionId;
+  if (!revealing && scoresHidden) return [true, "shows no scores."];
+  if (!online && !revealing) return [false, "is offline, and may still show the scores."];
+  if (!showsThem) return [false, `shows ${current?.name ?? "nothing"} instead.`];
+  if (revealing) return [online, online ? "follows the reveal." : "is offline, and may be behind."];
+  return [false, "has not hidden them yet."];
+}
+
+function Reach({ boards, sectionId, revealing }: { boards: Scoreboard[]; sectionId: number; revealing: boolean }): VNode {
+  return (
+    <div role="status">
+      {boards.map((board) => {
+        const [reached, words] = reach(board, sectionId, revealing);
+        return (
+          <small key={board.id}>
+            <Icon name={reached ? "done" : "warning"} /> {board.name} {words}
+          </small>
+        );
+      })}
+    </div>
+  );
+}
+
+export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Scoreboard[] }): VNode | null {
   const path = sectionPath(sectionId, "display");
   const { data, at = 0 } = useRemote<Display>(path, "revealed", s.boardsTick + s.scoresTick);
   // The reply to a change is newer than the last read for a while, on a slow link.
@@ -51,7 +77,7 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
         .then((changed) => setReply({ display: changed, at: Date.now() }))
         .finally(rereadBoards),
     );
-  const { tonight, hidden, until, revealed } = display;
+  const { tonight, hidden, until, hiddenAgainUntil, revealed } = display;
   const step = nextStep(display);
   return (
     <section class="card display" aria-label="What boards and links show">
@@ -67,6 +93,7 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
         <>
           <p class="note">
             {step ? "The scores are hidden until" : "The winner stays up until"} {until && moment(until)}.
+            {hiddenAgainUntil ? ` The totals then stay hidden until ${moment(hiddenAgainUntil)}.` : revealed > 0 && (step ? " The live scores return 15 minutes after the winner." : " The live scores then return.")}
           </p>
           {/* A new key makes a new button for each step, which the second half of a double tap cannot press. The id passes the focus on to it. */}
           {step && (
@@ -74,7 +101,7 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
               {step}
             </Button>
           )}
-          {step ? (
+          {step || hiddenAgainUntil ? (
             <Confirm action={action} text="Show all the scores" question="Every board and link will show them at once, with no reveal." onConfirm={() => change({ hidden: false })} />
           ) : (
             <Button action={action} onClick={() => change({ hidden: false })}>
@@ -82,10 +109,11 @@ export function DisplayCard({ s, sectionId }: ScreenProps): VNode | null {
             </Button>
           )}
           {revealed > 0 && (
-            <Button key="again" action={action} onClick={() => change({ hidden: true, days: daysUntil(until) })}>
+            <Button key="again" action={action} onClick={() => change({ hidden: true, days: daysUntil(hiddenAgainUntil ?? until) })}>
               Hide them again
             </Button>
           )}
+          <Reach boards={boards} sectionId={sectionId} revealing={revealed > 0} />
         </>
       ) : (
         <div class="fields">

@@ -6,8 +6,8 @@ import { gameSection } from "../data/game.ts";
 import type { Scoreboard, ScoreboardChange, Section, Slot } from "../data/types.ts";
 import { moment } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
-import { change, remove, type Night } from "./board-api.ts";
-import { NightFields, nightsInOrder, OthersNight, SectionPicker, week } from "./board-nights.tsx";
+import { change, remove, reread, type Night } from "./board-api.ts";
+import { losses, NightFields, nightsInOrder, OthersNight, SectionPicker, week } from "./board-nights.tsx";
 import { NameField, Problem, Sheet } from "../ui/parts.tsx";
 
 export interface BoardSheetProps {
@@ -25,12 +25,19 @@ function choices({ board, sections, sectionId }: BoardSheetProps): [Section[], n
   return [allowed, (allowed.find(({ id }) => id === sectionId) ?? allowed[0])?.id ?? gameSection];
 }
 
-/** Returns a `change` that is refused if another leader has made one since the sheet opened. Once told, the leader can overrule it. */
-function useGuardedChange(board: Scoreboard): (body: ScoreboardChange) => Promise<Scoreboard> {
-  const [seen, setSeen] = useState<string | undefined>(board.revision);
+/**
+ * Returns a `change` that is refused if another leader has changed the same thing since the sheet opened.
+ * `onOvertaken` then gets the board as it is now, and the leader, once told, can overrule them.
+ */
+function useGuardedChange(board: Scoreboard, onOvertaken?: (latest: Scoreboard) => void): (body: ScoreboardChange) => Promise<Scoreboard> {
+  const [seen, setSeen] = useState(board.revision);
   return (body) =>
-    change(board, { ...body, revision: seen ?? board.revision }).catch((error: unknown) => {
-      if (error instanceof Failure && error.code === "changed") setSeen(undefined);
+    change(board, { ...body, revision: seen }).catch(async (error: unknown) => {
+      if (error instanceof Failure && error.code === "changed") {
+        const latest = await reread(board);
+        setSeen(latest.revision);
+        onOvertaken?.(latest);
+      }
       throw error;
     });
 }
@@ -43,13 +50,21 @@ interface Row {
 
 const isEdited = ({ saved, slot }: Row): boolean => slot !== saved?.slot;
 
+const isSame = (a?: Slot, b?: Slot): boolean => JSON.stringify(a) === JSON.stringify(b);
+
+/** Returns a row for each of the board's nights, and for each new one. An edit of a night that has gone is dropped. */
+const rowsFor = (board: Scoreboard, rows: Row[] = []): Row[] => [
+  ...nightsInOrder(board).map((saved) => rows.find((row) => isSame(row.saved?.slot, saved.slot)) ?? { saved, slot: saved.slot }),
+  ...rows.filter(({ saved }) => !saved),
+];
+
 export function BoardSheet(props: BoardSheetProps): VNode {
   const { board, onClose } = props;
   const action = useAction({ fields: ["name", "sectionId", "addNights"] });
-  const save = useGuardedChange(board);
   // Only what was edited is sent, so that another leader's changes stand.
   const [edits, setEdits] = useState<ScoreboardChange>({});
-  const [rows, setRows] = useState<Row[]>(() => nightsInOrder(board).map((saved) => ({ saved, slot: saved.slot })));
+  const [rows, setRows] = useState(() => rowsFor(board));
+  const save = useGuardedChange(board, (latest) => setRows((old) => rowsFor(latest, old)));
   // The server names a wrong night by its place among those that were sent.
   const [sentRows, setSentRows] = useState<number[]>([]);
   const [sections, likeliest] = choices(props);
@@ -103,7 +118,7 @@ export function BoardSheet(props: BoardSheetProps): VNode {
         Save
       </Button>
       {board.manages ? (
-        <Confirm action={action} text="Unpair" question="The board will show a new code, and need pairing again." onConfirm={() => action.run(() => remove(board).then(onClose), "Unpaired.")} />
+        <Confirm action={action} text="Unpair" question={`The board will show a new code, and need pairing again. ${losses(board)}`} onConfirm={() => action.run(() => remove(board).then(onClose), "Unpaired.")} />
       ) : (
         <Confirm
           action={action}

@@ -16,6 +16,14 @@ export const describeNight = ({ slot, shows }: Night): string => `${days[slot.da
 export const nightsInOrder = ({ nights }: Scoreboard): Night[] =>
   [...nights].sort(({ slot: a }, { slot: b }) => week.indexOf(a.day) - week.indexOf(b.day) || a.start.localeCompare(b.start));
 
+export const listNights = (nights: Night[]): string => nights.map(describeNight).join(", ");
+
+/** Says what goes with a board that is unpaired. */
+export function losses(board: Scoreboard): string {
+  const [guests, nights] = [board.guests.map(({ name }) => name).join(", "), listNights(nightsInOrder(board))];
+  return `${guests && `It is shared with ${guests}, who will need a new invitation. `}${nights && `These nights will be lost. ${nights}.`}`;
+}
+
 interface PickerProps {
   label: string;
   sections: Section[];

@@ -10,6 +10,7 @@ import { boardsPath, change } from "./board-api.ts";
 import { JoinSheet, PairSheet, ShareSheet } from "./board-codes.tsx";
 import { DisplayCard } from "./board-display.tsx";
 import { BoardSheet, ShowNowSheet, type BoardSheetProps } from "./board-forms.tsx";
+import { GoneBoards } from "./board-gone.tsx";
 import { describeNight, nightsInOrder } from "./board-nights.tsx";
 import { useRemote } from "../ui/hooks.ts";
 import { Empty, explain, Icon, Missing, Problem } from "../ui/parts.tsx";
@@ -36,7 +37,8 @@ export function Boards({ s, sectionId }: ScreenProps): VNode {
   return (
     <>
       {failure && <Problem text={`${explain(failure)} This is how things stood at ${moment(at)}.`} />}
-      <DisplayCard s={s} sectionId={sectionId} />
+      <GoneBoards userId={s.account?.userId ?? 0} boards={boards} />
+      <DisplayCard s={s} sectionId={sectionId} boards={boards} />
       {boards.length === 0 && (
         <Empty icon="boards" title="No boards yet">
           <p>Any TV or tablet can show the scores and a timer.</p>

@@ -25,7 +25,7 @@ export function Timer({ board, listedAtMs }: { board: Scoreboard; listedAtMs: nu
     const ticker = setInterval(() => redraw((n) => n + 1), 200);
     return () => clearInterval(ticker);
   }, [ticking]);
-  const run = (body: TimerCommand): void => action.run(() => send<TimerReply>(`/${board.id}/timer`, { body, expect: "timer" }).then(setReply));
+  const run = (body: TimerCommand): void => action.run(() => send<TimerReply>(`/${board.id}/timer`, { body: { timerId: timer.id, ...body }, expect: "timer" }).then(setReply));
 
   return (
     <div class="timer">

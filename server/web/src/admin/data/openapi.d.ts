@@ -568,6 +568,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/admin/sections/{sectionId}/settings/emblems/{patrolId}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Set one patrol's emblem, and leave the others */
+        put: operations["putPatrolEmblem"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/admin/sections/{sectionId}/standings": {
         parameters: {
             query?: never;
@@ -947,6 +964,15 @@ export interface components {
             /** @example Eagles */
             name: string;
         };
+        BoardReason: {
+            /** @example Tidiest tent */
+            note: string;
+            /**
+             * Format: int64
+             * @example 10
+             */
+            points: number;
+        };
         BoardScores: {
             /**
              * Format: date-time
@@ -967,6 +993,10 @@ export interface components {
             patrols: components["schemas"]["Patrol"][];
             /** @enum {string} */
             rate_limit_state: "NONE" | "DEGRADED" | "BLOCKED";
+            /** @description By patrol id: its newest award with a note from the last 30 seconds, if the section shows reasons. Never for a link, or while the scores are hidden. Do not store them. */
+            reasons?: {
+                [key: string]: components["schemas"]["BoardReason"];
+            };
             section: components["schemas"]["BoardSection"];
             settings: components["schemas"]["BoardSettings"];
             /** @description OSM should have been read again by now, and could not be. */
@@ -986,6 +1016,10 @@ export interface components {
             /** @description By patrol id. A patrol may have none. */
             patrolColors: {
                 [key: string]: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
+            };
+            /** @description One emoji each, by patrol id. A patrol may have none. */
+            patrolEmblems?: {
+                [key: string]: string;
             };
         };
         BoardSocket: {
@@ -1041,6 +1075,11 @@ export interface components {
             /** @description The scores are hidden, or are being revealed. */
             hidden: boolean;
             /**
+             * Format: date-time
+             * @description During a reveal that does not give away the totals: after until, they are hidden again until this time. If it is absent, the live scores return.
+             */
+            hiddenAgainUntil?: string;
+            /**
              * Format: int64
              * @description The place that is revealed next. It is 0 before a reveal, and after the winner.
              * @example 4
@@ -1056,7 +1095,7 @@ export interface components {
             tonight: boolean;
             /**
              * Format: date-time
-             * @description While hidden: when the live scores return by themselves.
+             * @description While hidden: when that ends by itself.
              */
             until?: string;
         };
@@ -1280,6 +1319,13 @@ export interface components {
                 [key: string]: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
             };
         };
+        PatrolEmblem: {
+            /**
+             * @description One emoji. Leave it out to give the patrol none.
+             * @example 🦊
+             */
+            emblem?: string;
+        };
         Pending: {
             /** Format: int64 */
             count: number;
@@ -1376,6 +1422,8 @@ export interface components {
             /** @description To send with a change. */
             revision: string;
             schedule: components["schemas"]["Slot"][];
+            /** @description The last scores that it fetched were hidden ones. Until then it may show those that it had. */
+            scoresHidden?: boolean;
             /**
              * Format: int64
              * @description What it shows outside its schedule. 0 is game teams, and null is nothing.
@@ -1417,9 +1465,9 @@ export interface components {
              * @example 9002
              */
             removeGuest?: number;
-            /** @description Done before addNights. A night that has already gone is ignored. */
+            /** @description Done before addNights. Without revision, a night that has already gone is ignored. */
             removeNights?: components["schemas"]["Slot"][];
-            /** @description The board's revision as the caller last saw it. If it is no longer that, a change of name, sectionId or showNow gets a 409. */
+            /** @description The board's revision as the caller last saw it. A change of name, sectionId, showNow or a night that another leader has changed since gets a 409. */
             revision?: string;
             /** @description The whole schedule, with no overlaps. An empty one clears it, but for the nights of guest sections that are not the caller's. addNights and removeNights cannot erase a night that the caller has not seen. */
             schedule?: components["schemas"]["Slot"][];
@@ -1507,10 +1555,16 @@ export interface components {
             patrolColors: {
                 [key: string]: "red" | "green" | "blue" | "yellow" | "cyan" | "magenta" | "orange" | "white";
             };
+            /** @description One emoji each, by patrol id. A patrol may have none. */
+            patrolEmblems?: {
+                [key: string]: string;
+            };
             /** @description The app's three buttons for each patrol. Absent means -1, 1 and 5. */
             quickPoints?: number[];
             /** @description Whether boards show the last term's scores in the holidays. */
             showBetweenTerms: boolean;
+            /** @description Whether paired boards show each award's note for a moment. Links never do. */
+            showReasons?: boolean;
         };
         SettingsChange: {
             /** @description All the colours, by patrol id. */
@@ -1520,6 +1574,7 @@ export interface components {
             /** @description Three different amounts from -1000 to 1000, none of them 0. */
             quickPoints?: number[];
             showBetweenTerms?: boolean;
+            showReasons?: boolean;
         };
         Shown: {
             /** @description Whether the caller may take it off, or run the timer while it is shown. */
@@ -1672,6 +1727,12 @@ export interface components {
             duration?: number;
             /** @description With start: leave alone a timer that is under way. One of the same duration counts as a repeat, and any other gets a 409. */
             ifIdle?: boolean;
+            /**
+             * Format: int64
+             * @description With pause, resume or reset: the id of the timer that is meant. If another has been started since, it is left alone, with a 409.
+             * @example 7
+             */
+            timerId?: number;
         };
         TimerReply: {
             /**
@@ -1689,6 +1750,12 @@ export interface components {
              * @description While it runs, and for the minute that 0:00 stays up: its end on the server's clock, in milliseconds since 1970.
              */
             endsAtMs?: number;
+            /**
+             * Format: int64
+             * @description While it is on the board: differs for each start.
+             * @example 7
+             */
+            id?: number;
             /**
              * Format: int64
              * @description In seconds, rounded up.
@@ -3852,7 +3919,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `changed`: another leader got there first. It needs `revision` or `ifIdle` in the request. */
+            /** @description `changed`: another leader got there first. It needs `revision`, `ifIdle` or `timerId` in the request. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -3982,7 +4049,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `changed`: another leader got there first. It needs `revision` or `ifIdle` in the request. */
+            /** @description `changed`: another leader got there first. It needs `revision`, `ifIdle` or `timerId` in the request. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -5669,6 +5736,114 @@ export interface operations {
                  *     }
                  */
                 "application/json": components["schemas"]["PatrolColor"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "patrolColors": {
+                     *         "501": "red"
+                     *       },
+                     *       "showBetweenTerms": false
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Settings"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    putPatrolEmblem: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+                /**
+                 * @description The patrol's id.
+                 * @example 731902447
+                 */
+                patrolId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PatrolEmblem"];
             };
         };
         responses: {

@@ -4,27 +4,37 @@ import { editSettings, signOut } from "../data/actions.ts";
 import { gameSection } from "../data/game.ts";
 import { onPhone, rowsOf } from "../data/rows.ts";
 import { snapshotOf, type ScreenProps } from "../data/state.ts";
+import type { Settings } from "../data/types.ts";
 import { count } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { Grants } from "../helpers/grants.tsx";
 import { LeftBehind } from "../ui/left-behind.tsx";
 import { Missing, Problem } from "../ui/parts.tsx";
+import { Emblems } from "./emblems.tsx";
 import { QuickPoints } from "./quick-points.tsx";
 import { Teams } from "./teams.tsx";
 
-function BetweenTerms({ on }: { on: boolean }): VNode {
+interface SwitchProps {
+  name: "showBetweenTerms" | "showReasons";
+  settings: Settings;
+  label: string;
+  children: string;
+}
+
+function Switch({ name, settings, label, children }: SwitchProps): VNode {
   const action = useAction();
+  const on = Boolean(settings[name]);
   const [wanted, setWanted] = useState(on);
   function toggle(): void {
     setWanted(!on);
-    action.run(() => editSettings("settings", { showBetweenTerms: !on }), "Saved.");
+    action.run(() => editSettings("settings", { [name]: !on }), "Saved.");
   }
   return (
     <section class="card">
       <label class="check" aria-busy={action.busy}>
         <input type="checkbox" disabled={action.busy} checked={action.busy ? wanted : on} onChange={toggle} />
         <span>
-          Show scores between terms <small>Boards keep last term's scores up in the holidays.</small>
+          {label} <small>{children}</small>
         </span>
       </label>
       <Problem text={action.error} />
@@ -41,8 +51,18 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
   return (
     <>
       {rows ? <Teams rows={rows} game={game} /> : <Missing what="this section's patrols" failure={s.linkFailure ?? s.scoresFailure} />}
+      {settings && rows && rows.length > 0 && <Emblems rows={rows} emblems={settings.patrolEmblems} />}
       {settings && <QuickPoints s={s} />}
-      {settings && !game && <BetweenTerms on={settings.showBetweenTerms} />}
+      {settings && (
+        <Switch name="showReasons" settings={settings} label="Show reasons on boards">
+          Everyone in the hall can read an award's reason for 30 seconds. Parents' links never show it.
+        </Switch>
+      )}
+      {settings && !game && (
+        <Switch name="showBetweenTerms" settings={settings} label="Show scores between terms">
+          Boards keep last term's scores up in the holidays.
+        </Switch>
+      )}
       {s.scoresFailure?.code !== "forbidden" && <Grants s={s} sectionId={sectionId} />}
       <LeftBehind s={s} />
       <section class="card">

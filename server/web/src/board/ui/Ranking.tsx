@@ -1,11 +1,13 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { fontReady } from "../font.ts";
-import { lineup, standings, type Scores, type Standing } from "../scores.ts";
-import { layOut, measure, nameSize, type Layout } from "./layout.ts";
+import { lineup, standings, type Reasons, type Scores, type Standing } from "../scores.ts";
+import { Crown, Emblem } from "./Emblem.tsx";
+import { emblemWidth, layOut, measure, nameSize, type Layout } from "./layout.ts";
 
 const signed = (points: number) => String(points).replace("-", "−");
+const gain = (points: number) => (points > 0 ? `+${points}` : signed(points));
 
-export function Ranking({ scores }: { scores: Scores }) {
+export function Ranking({ scores, reasons }: { scores: Scores; reasons?: Reasons }) {
   const list = useRef<HTMLOListElement>(null);
   const [box, setBox] = useState<{ width: number; height: number }>();
   useLayoutEffect(() => {
@@ -22,7 +24,11 @@ export function Ranking({ scores }: { scores: Scores }) {
   const names = lineup(scores).map(({ name }) => measure(name));
   const unrevealed = Array.from({ length: names.length - patrols.length }, (_, position) => position);
   const totalWidth = Math.max(...patrols.map(({ total }) => measure(signed(total).replace(/\d/g, "0"))));
-  const layout = box && layOut(box.width, box.height, names, totalWidth);
+  const emblems = lineup(scores).some(({ id }) => scores.settings.patrolEmblems?.[id]);
+  const layout = box && layOut(box.width, box.height, names, totalWidth + (emblems ? emblemWidth : 0));
+  const highest = Math.max(1, ...patrols.map(({ total }) => total));
+  // While all are level, as at the start of a term, nobody leads.
+  const contested = Boolean(scores.display?.hidden) || patrols.some(({ place }) => place > 1);
   // Rows keep their order in the document, since moving one would cut its slide short.
   return (
     <ol class={scores.display?.hidden ? "ranking reveal" : "ranking"} ref={list} aria-label="Patrols">
@@ -32,7 +38,18 @@ export function Ranking({ scores }: { scores: Scores }) {
             ?
           </li>
         ))}
-      {layout && patrols.map((patrol) => <Row key={patrol.id} patrol={patrol} layout={layout} winner={Boolean(scores.display?.hidden) && patrol.place === 1} />)}
+      {layout &&
+        patrols.map((patrol) => (
+          <Row
+            key={patrol.id}
+            patrol={patrol}
+            layout={layout}
+            share={Math.max(0, patrol.total) / highest}
+            rank={contested && patrol.place === 1 ? (scores.display?.hidden ? "winner" : "leader") : undefined}
+            reason={reasons?.[patrol.id]}
+            emblems={emblems}
+          />
+        ))}
     </ol>
   );
 }
@@ -44,20 +61,46 @@ function rowStyle(position: number, layout: Layout) {
   return { width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: px(layout.fontSize), transform: `translate(${x}px, ${y}px)` };
 }
 
-function Row({ patrol, layout, winner }: { patrol: Standing; layout: Layout; winner: boolean }) {
+interface RowProps {
+  patrol: Standing;
+  layout: Layout;
+  /** Its total, as a part of the highest. */
+  share: number;
+  rank?: "leader" | "winner";
+  reason?: Reasons[string];
+  /** Whether the rows have room for emblems. */
+  emblems: boolean;
+}
+
+function Row({ patrol, layout, share, rank, reason, emblems }: RowProps) {
   const change = useChange(patrol.total);
-  const changeText = change > 0 ? `+${change}` : signed(change);
+  // A part that has the total in its key is made anew by each award, which restarts its animation.
   return (
-    <li class={`patrol ${patrol.colour}${change ? " changed" : ""}${winner ? " winner" : ""}`} style={rowStyle(patrol.position, layout)}>
-      <span class="place">{patrol.place}</span>
+    <li class={["patrol", patrol.colour, change && "changed", rank].filter(Boolean).join(" ")} style={rowStyle(patrol.position, layout)}>
+      <span class="track">
+        <span class="bar" style={{ transform: `scaleX(${share})` }} />
+        {change > 0 && <span class="flash" key={`flash ${patrol.total}`} />}
+      </span>
+      <span class="place">
+        {rank && <Crown />}
+        {patrol.place}
+      </span>
       {change !== 0 && (
         <span class="change" aria-hidden="true">
-          <span style={{ fontSize: `${Math.min(1, 1.6 / measure(changeText))}em` }}>{changeText}</span>
+          <span style={{ fontSize: `${Math.min(1, 1.6 / measure(gain(change)))}em` }}>{gain(change)}</span>
         </span>
       )}
-      <bdi class="name" style={{ fontSize: `${nameSize(measure(patrol.name), layout)}em` }}>
-        {patrol.name}
-      </bdi>
+      {emblems && <Emblem key={`emblem ${patrol.total}`} patrol={patrol} />}
+      <span class={reason ? "label explained" : "label"}>
+        <bdi class="name" style={{ fontSize: `${nameSize(measure(patrol.name), layout)}em` }}>
+          {patrol.name}
+        </bdi>
+        {reason && (
+          <span class="reason" key={reason.note}>
+            {gain(reason.points)} <bdi>{reason.note}</bdi>
+          </span>
+        )}
+      </span>
       <span class="dot-room">{patrol.pending && <span class="dot" role="img" aria-label="Has points on their way to OSM" />}</span>
       <span class="total" key={patrol.total}>
         {signed(patrol.total)}

@@ -1,54 +1,52 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { serverNow } from "../../common/clock.ts";
 import { digits, secondsLeft } from "../../common/countdown.ts";
-import { standings, type Scores } from "../scores.ts";
+import { contest, type Scores } from "../scores.ts";
+import { play } from "../sound.ts";
 import type { View } from "../view.ts";
+import { Confetti, NewLeader, useCelebration, Winner } from "./Celebration.tsx";
+import { FullScreen, SoundSwitch } from "./Controls.tsx";
 import { Ranking } from "./Ranking.tsx";
 
-export function Screen({ view }: { view: View }) {
-  const { pairing, snapshot, trouble, timer = {} } = view;
+export function Screen({ view, hasSound }: { view: View; hasSound: boolean }) {
+  const { pairing, snapshot, reasons, trouble, timer = {} } = view;
+  const scores = snapshot?.scores;
   const seconds = secondsLeft(timer, serverNow());
   useRedraw(seconds === undefined ? 10_000 : 100);
+  const celebration = useCelebration(view.fetched ? scores : undefined);
+  // The timer's ticks leave this alone. A new key keeps the step from totals to tonight's points from being shown as an award.
+  const ranking = useMemo(() => scores && <Ranking key={contest(scores)} scores={scores} reasons={reasons} />, [scores, reasons]);
   if (pairing) return <Pairing key={pairing.code} {...pairing} trouble={trouble?.title} />;
 
-  const scores = snapshot?.scores;
   return (
     <main class="screen">
       <header>
-        <h1>{scores ? title(scores) : "Scoreboard"}</h1>
+        <div class="heading">
+          <h1>{scores ? title(scores) : "Scoreboard"}</h1>
+          <div aria-live="polite">{celebration?.kind === "lead" && <NewLeader key={celebration.patrols[0].id} patrol={celebration.patrols[0]} />}</div>
+        </div>
         <p class="status" role="status">
           {snapshot && trouble && `${trouble.title}. Scores from ${ago(Date.now() - snapshot.asOf)}.`}
         </p>
+        {hasSound && <SoundSwitch />}
         <FullScreen />
       </header>
       {seconds !== undefined && <Countdown seconds={seconds} paused={timer.remainingMs !== undefined} />}
       {scores?.display?.hidden && <Winner scores={scores} />}
       {scores?.patrols.length ? (
-        // A new key keeps the step from totals to tonight's points from being shown as an award.
-        <Ranking key={[scores.section.id, scores.display?.tonight, scores.display?.hidden].join()} scores={scores} />
+        ranking
       ) : (
         <div class="notice">
           <h2>{scores?.display?.hidden ? "The scores are hidden" : scores ? "No patrols yet" : (trouble?.title ?? "Connecting")}</h2>
           {!scores && <p>{trouble?.advice}</p>}
         </div>
       )}
+      {celebration && <Confetti key={celebration.kind} {...celebration} />}
     </main>
   );
 }
 
 const title = ({ section, display }: Scores): string => (display?.tonight ? `${section.name} tonight` : section.name);
-
-/** Names the winner once a reveal has reached them. Its room is kept until then, so that the rows do not move. */
-function Winner({ scores }: { scores: Scores }) {
-  if (!scores.patrols.length) return null;
-  const winners = standings(scores).filter(({ place }) => place === 1);
-  const [first, second] = winners;
-  return (
-    <h2 class="result" aria-live="polite">
-      {!first ? "The results" : second ? `${winners.length} joint winners!` : <bdi class={first.colour}>Winner: {first.name}!</bdi>}
-    </h2>
-  );
-}
 
 function Pairing({ code, uri, trouble }: { code: string; uri: string; trouble?: string }) {
   const [tries, setTries] = useState(0);
@@ -77,6 +75,12 @@ function Pairing({ code, uri, trouble }: { code: string; uri: string; trouble?: 
 function Countdown({ seconds, paused }: { seconds: number; paused: boolean }) {
   const text = digits(seconds);
   const state = paused ? "paused" : seconds === 0 ? "finished" : seconds <= 10 ? "ending" : "running";
+  // A board that starts at 0:00, or hears of the timer only then, stays quiet.
+  const before = useRef(seconds);
+  useEffect(() => {
+    if (seconds === 0 && before.current > 0) play("timer");
+    before.current = seconds;
+  }, [seconds]);
   return (
     <div class={`timer ${state}${seconds < 3600 ? "" : " hours"}`} role="timer">
       {paused && <span class="pause" role="img" aria-label="Paused" />}
@@ -86,17 +90,6 @@ function Countdown({ seconds, paused }: { seconds: number; paused: boolean }) {
         </span>
       ))}
     </div>
-  );
-}
-
-function FullScreen() {
-  if (!document.fullscreenEnabled) return null;
-  return (
-    <button class="full-screen" aria-label="Full screen" onClick={() => void document.documentElement.requestFullscreen().catch(() => undefined)}>
-      <svg viewBox="0 0 16 16" aria-hidden="true">
-        <path d="M2 6V2h4m4 0h4v4m0 4v4h-4m-4 0H2v-4" />
-      </svg>
-    </button>
   );
 }
 

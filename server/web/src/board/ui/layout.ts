@@ -16,6 +16,8 @@ const furniture = 2.75;
 /** A name wider than this many ems is drawn smaller by itself, rather than shrinking them all. */
 const longName = 6;
 const smallestName = 0.55;
+/** The ems that an emblem takes. */
+export const emblemWidth = 1.2;
 
 const ruler = document.createElement("canvas").getContext("2d");
 
@@ -26,7 +28,7 @@ export function measure(text: string): number {
   return ruler.measureText(text).width / 100 + 0.1;
 }
 
-/** Finds the number of columns that gives the largest text. `names` and `total` are widths in ems. */
+/** Finds the number of columns that gives the largest text. `names` and `total` are widths in ems, and `total` includes any emblem. */
 export function layOut(width: number, height: number, names: number[], total: number): Layout {
   const wanted = furniture + total + Math.min(longName, Math.max(3, ...names));
   const inColumns = (columns: number): Layout => {
