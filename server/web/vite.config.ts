@@ -45,7 +45,7 @@ export default defineConfig(({ mode }) => {
     root,
     base,
     // The content security policy allows nothing inline.
-    build: { target, outDir, emptyOutDir: true, assetsInlineLimit: 0, modulePreload: { polyfill: false } },
+    build: { target, outDir, emptyOutDir: true, assetsInlineLimit: 0, modulePreload: { polyfill: false }, rolldownOptions: { external: ["/board/twemoji.woff2"] } },
     plugins: [serviceWorker(root, outDir, base)],
   };
 });

@@ -83,7 +83,8 @@ test("a save keeps another leader's night, and says what it would have replaced"
 
   await phone.tap("Save");
   await expect(page.getByRole("dialog").getByRole("alert")).toContainText("it is called Hut and shows Other Leader’s game teams");
-  const monday = page.getByRole("group", { name: "Monday" });
+  await expect(page.getByRole("group", { name: "Monday" }), "the form gains their night").toHaveCount(2);
+  const monday = page.getByRole("group", { name: "Monday" }).last();
   await monday.getByLabel("From").fill("19:00");
   await phone.tap("Save");
   await expect(monday.getByRole("alert")).toHaveText("Monday 19:00–20:00 overlaps Monday 18:30–20:00, which is for Scouts. Choose another time.");

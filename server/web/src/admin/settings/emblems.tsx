@@ -22,7 +22,7 @@ function EmblemSheet({ row, now, onClose }: { row: Row; now: string; onClose: ()
         ))}
       </div>
       <Field label="Any one emoji, or blank for none" problem={action.problemWith("emblem")}>
-        {(marks) => <input {...marks} autocomplete="off" value={emblem} onFocus={(event) => event.currentTarget.select()} onInput={(event) => setEmblem(event.currentTarget.value)} />}
+        {(marks) => <input {...marks} class="emoji" autocomplete="off" value={emblem} onFocus={(event) => event.currentTarget.select()} onInput={(event) => setEmblem(event.currentTarget.value)} />}
       </Field>
       <Problem text={action.error} />
       <Button action={action} class="primary">
@@ -45,7 +45,7 @@ export function Emblems({ rows, emblems = {} }: { rows: Row[]; emblems?: Record<
           <li key={row.id}>
             <button class={`chip ${row.colour}`} aria-label={`Emblem for ${row.name}: ${emblems[row.id] ?? "none"}`} onClick={() => setEditing(row)}>
               <span>
-                {emblems[row.id]} {row.name}
+                <span class="emoji">{emblems[row.id]}</span> {row.name}
               </span>
             </button>
           </li>

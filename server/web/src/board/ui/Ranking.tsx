@@ -2,7 +2,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { fontReady } from "../font.ts";
 import { lineup, standings, type Reasons, type Scores, type Standing } from "../scores.ts";
 import { Crown, Emblem } from "./Emblem.tsx";
-import { emblemWidth, layOut, measure, nameSize, type Layout } from "./layout.ts";
+import { emblemWidth, layOut, measure, nameSize, reasonStyle, type Layout } from "./layout.ts";
 
 const signed = (points: number) => String(points).replace("-", "−");
 const gain = (points: number) => (points > 0 ? `+${points}` : signed(points));
@@ -77,10 +77,8 @@ function Row({ patrol, layout, share, rank, reason, emblems }: RowProps) {
   // A part that has the total in its key is made anew by each award, which restarts its animation.
   return (
     <li class={["patrol", patrol.colour, change && "changed", rank].filter(Boolean).join(" ")} style={rowStyle(patrol.position, layout)}>
-      <span class="track">
-        <span class="bar" style={{ transform: `scaleX(${share})` }} />
-        {change > 0 && <span class="flash" key={`flash ${patrol.total}`} />}
-      </span>
+      <span class="bar" style={{ transform: `scaleX(${share})` }} />
+      {change > 0 && <span class="flash" key={`flash ${patrol.total}`} />}
       <span class="place">
         {rank && <Crown />}
         {patrol.place}
@@ -96,7 +94,7 @@ function Row({ patrol, layout, share, rank, reason, emblems }: RowProps) {
           {patrol.name}
         </bdi>
         {reason && (
-          <span class="reason" key={reason.note}>
+          <span class="reason" key={reason.note} style={reasonStyle(measure(`${gain(reason.points)} ${reason.note}`), layout)}>
             {gain(reason.points)} <bdi>{reason.note}</bdi>
           </span>
         )}

@@ -4,7 +4,8 @@ import { digits, secondsLeft } from "../../common/countdown.ts";
 import { contest, type Scores } from "../scores.ts";
 import { play } from "../sound.ts";
 import type { View } from "../view.ts";
-import { Confetti, NewLeader, useCelebration, Winner } from "./Celebration.tsx";
+import { NewLeader, useCelebration, Winner } from "./Celebration.tsx";
+import { Confetti } from "./Confetti.tsx";
 import { FullScreen, SoundSwitch } from "./Controls.tsx";
 import { Ranking } from "./Ranking.tsx";
 

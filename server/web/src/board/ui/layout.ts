@@ -49,3 +49,9 @@ export function layOut(width: number, height: number, names: number[], total: nu
 export function nameSize(width: number, layout: Layout): number {
   return Math.max(smallestName, Math.min(1, layout.nameRoom / width));
 }
+
+/** Fits a reason under a name. A long one is drawn smaller, then on two lines if the row is tall enough, and is then cut short. */
+export function reasonStyle(width: number, { nameRoom, rowHeight, fontSize }: Layout) {
+  const lines = rowHeight / fontSize > 1.8 ? 2 : 1;
+  return { fontSize: `${Math.max(0.32, Math.min(0.42, nameRoom / width))}em`, WebkitLineClamp: String(lines) };
+}
