@@ -112,6 +112,6 @@ type Patrol struct {
 	// Adding to Points and writing the sum would then wipe the real total.
 	PointsUnreadable bool `json:"pointsUnreadable,omitempty"`
 	// Members is how many people are in it. Lists for people leave out a patrol
-	// with none, but its points can still be written.
+	// with none, unless it has just been emptied. Its points can still be written.
 	Members int `json:"members"`
 }

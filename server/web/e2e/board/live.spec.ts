@@ -130,7 +130,7 @@ test("keeps its scores offline and across a reload, says how old they are, and c
   await board.reload();
   await expect(board.getByRole("status")).toHaveText("Offline. Scores from 12 minutes ago.");
   await expect.poll(() => rows(board)).toEqual(redAhead("7"));
-  await expect.poll(() => board.evaluate(() => [...document.fonts].map((face) => face.status))).toEqual(["loaded", "loaded"]);
+  await expect.poll(() => board.evaluate(() => [...document.fonts].map((face) => `${face.family} ${face.status}`))).toEqual(["Lexend loaded", "Lexend loaded", "Twemoji unloaded"]);
 
   await leader.award(cubs, { 603: 1 });
   wifi.mend();
