@@ -281,7 +281,8 @@ func TestOneRoleMigratesOneWorksAndOneProduces(t *testing.T) {
 			producer.enqueue(message("x"))
 			producer.enqueue(message("y"), keyed("z", "k"))
 			producer.exec("INSERT INTO outbox.outbox_messages (id, topic, payload) VALUES ('sql', 't', '1')")
-			require.Equal(t, []string{"x", "y", "z", "sql"}, worker.drain(request()))
+			producer.exec("SELECT outbox.outbox_enqueue(topic => 't', payload => '1', id => 'function')")
+			require.Equal(t, []string{"x", "y", "z", "sql", "function"}, worker.drain(request()))
 		})
 	}
 }

@@ -313,8 +313,27 @@ END $$;
 CREATE TRIGGER outbox_deleted AFTER DELETE ON outbox_messages REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION outbox_deleted();
 CREATE TRIGGER outbox_truncated AFTER TRUNCATE ON outbox_messages FOR EACH STATEMENT EXECUTE FUNCTION outbox_deleted();
 
+-- outbox_enqueue stores a message and wakes the topic's workers. It returns the id, or NULL if that is taken.
+-- The payload and the headers may be json, jsonb or text, and NULL gives any other column its default.
+CREATE FUNCTION outbox_enqueue(topic text, payload anycompatible DEFAULT NULL, id text DEFAULT NULL, partition_key text DEFAULT NULL,
+    event_type text DEFAULT NULL, tenant_id text DEFAULT NULL, headers anycompatible DEFAULT NULL, priority integer DEFAULT NULL,
+    occurred_at timestamptz DEFAULT NULL, available_at timestamptz DEFAULT NULL, linger_micros bigint DEFAULT NULL,
+    content_type text DEFAULT NULL, binary_payload bytea DEFAULT NULL) RETURNS text LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+BEGIN
+    INSERT INTO outbox_messages (topic, payload, id, partition_key, event_type, tenant_id, headers, priority,
+        occurred_at, available_at, linger_micros, content_type, binary_payload)
+    VALUES (topic, coalesce(payload::text, CASE WHEN binary_payload IS NOT NULL THEN 'null' END)::json, coalesce(id, gen_random_uuid()::text),
+        partition_key, event_type, tenant_id, headers::text::json, coalesce(priority, 0), coalesce(occurred_at, statement_timestamp()),
+        coalesce(available_at, statement_timestamp()), coalesce(linger_micros, 0), content_type, binary_payload)
+    ON CONFLICT (id) DO NOTHING RETURNING id INTO id;
+    PERFORM pg_notify('outbox_messages', topic) WHERE id IS NOT NULL;
+    RETURN id;
+END $$;
+
 DO $$ BEGIN
-    EXECUTE format('ALTER FUNCTION outbox_check SET search_path = %1$I, pg_temp; ALTER FUNCTION outbox_deleted SET search_path = %1$I, pg_temp', current_schema());
+    EXECUTE format('ALTER FUNCTION outbox_check SET search_path = %1$I, pg_temp; ALTER FUNCTION outbox_deleted SET search_path = %1$I, pg_temp;
+        ALTER FUNCTION outbox_enqueue SET search_path = %1$I, pg_temp', current_schema());
 END $$;
 
 -- A row for each message and each subscription that has it. Until a topic has a subscription, its messages are pending for the default one.
@@ -366,7 +385,7 @@ BEGIN
         FOREACH v_name IN ARRAY v_tables || '{outbox_deliveries}' LOOP
             EXECUTE format('ALTER TABLE %s OWNER TO %s', v_name, v_owner);
         END LOOP;
-        FOREACH v_name IN ARRAY '{outbox_passed, outbox_used, outbox_check, outbox_admit, outbox_ack, outbox_deleted}'::text[] LOOP
+        FOREACH v_name IN ARRAY '{outbox_passed, outbox_used, outbox_check, outbox_admit, outbox_ack, outbox_deleted, outbox_enqueue}'::text[] LOOP
             EXECUTE format('ALTER FUNCTION %s OWNER TO %s', v_name, v_owner);
         END LOOP;
     END IF;
