@@ -8,15 +8,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-)
 
-// Dialect is a kind of database.
-type Dialect string
-
-// The dialects, as the names of migration files spell them.
-const (
-	Postgres Dialect = "postgres"
-	SQLite   Dialect = "sqlite"
+	"github.com/patrolsync/patrolsync/internal/text"
 )
 
 var (
@@ -39,6 +32,14 @@ type Schema struct {
 	Namespace string
 	// QueryOptions go before the arguments of each query, where pgx takes its options.
 	QueryOptions []any
+}
+
+// CheckNamespace refuses a name that Postgres would cut short or could not store.
+func CheckNamespace(name string) error {
+	if len(name) > 63 || !text.Storable(name) {
+		return errors.New("the name of a schema must be text of at most 63 bytes")
+	}
+	return nil
 }
 
 // Latest returns the version that [Schema.Migrate] brings the tables to.

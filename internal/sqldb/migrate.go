@@ -40,11 +40,6 @@ func (s Schema) Require(ctx context.Context, pool *sql.DB) error {
 	return migrate.Schema{Name: s.Name, Files: s.Files}.Require(ctx, pool, dialect)
 }
 
-// Script returns the SQL that Migrate runs on an empty database.
-func (s Schema) Script(postgres bool) (string, error) {
-	return migrate.Schema{Name: s.Name, Files: s.Files}.Script(dialectIf(postgres), 0)
-}
-
 // Versions returns the version of each Schema that a database has, by name.
 func Versions(ctx context.Context, pool *sql.DB) (map[string]int, error) {
 	dialect, err := DialectOf(ctx, pool)

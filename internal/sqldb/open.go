@@ -18,6 +18,8 @@ import (
 	"github.com/uptrace/bun/dialect/pgdialect"
 	"github.com/uptrace/bun/dialect/sqlitedialect"
 	"modernc.org/sqlite"
+
+	"github.com/patrolsync/patrolsync/internal/migrate"
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
@@ -135,27 +137,20 @@ func Wrap(ctx context.Context, db *sql.DB) (*bun.DB, error) {
 	case *sqlite.Driver:
 		return bun.NewDB(db, sqlitedialect.New()), nil
 	}
-	var version string
-	err := db.QueryRowContext(ctx, "SELECT version()").Scan(&version)
-	if err == nil && strings.HasPrefix(version, "PostgreSQL") {
+	switch dialect, err := migrate.Ask(ctx, db); {
+	case err != nil:
+		return nil, err
+	case dialect == migrate.Postgres:
 		return bun.NewDB(db, pgdialect.New()), nil
 	}
-	if db.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version) == nil {
-		return bun.NewDB(db, sqlitedialect.New()), nil
-	}
-	return nil, errors.Join(errors.New("the database answers as neither Postgres nor SQLite"), err)
+	return bun.NewDB(db, sqlitedialect.New()), nil
 }
 
 // IsPostgres reports whether db is Postgres rather than SQLite.
 func IsPostgres(db bun.IDB) bool { return db.Dialect().Name() == dialect.PG }
 
 // NowMicros is an SQL expression for the database's clock, in microseconds since 1970.
-func NowMicros(db bun.IDB) bun.Safe {
-	if IsPostgres(db) {
-		return "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint"
-	}
-	return "CAST(unixepoch('subsec') * 1000000 AS INTEGER)"
-}
+func NowMicros(db bun.IDB) bun.Safe { return bun.Safe(dialectIf(IsPostgres(db)).NowMicros()) }
 
 // Changed reports whether a statement touched any row. It takes the results of ExecContext.
 func Changed(res sql.Result, err error) (bool, error) {

@@ -24,7 +24,7 @@ func TestSQL(t *testing.T) {
 	t.Parallel()
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		db := testenv.Open(t, url)
-		require.NoError(t, sqlkv.Schema.Migrate(t.Context(), db))
+		require.NoError(t, sqlkv.Migrate(t.Context(), db))
 		kvtest.TestStore(t, func(t *testing.T) kv.Store {
 			_, err := db.ExecContext(t.Context(), "DELETE FROM patrolsync_values")
 			require.NoError(t, err)

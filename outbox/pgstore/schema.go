@@ -29,7 +29,7 @@ func migrations(schema string, options []any) migrate.Schema {
 // An upgrade holds up producers while it runs, for some seconds in each million messages. It cannot finish
 // while pg_dump or a long transaction holds the tables, and keeps trying until ctx ends.
 func Migrate[P Pool](ctx context.Context, pool P, cfg Config) error {
-	if err := cfg.validate(); err != nil {
+	if err := migrate.CheckNamespace(cfg.Schema); err != nil {
 		return err
 	}
 	d, err := openDatabase(ctx, pool)

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/patrolsync/patrolsync/internal/text"
+	"github.com/patrolsync/patrolsync/internal/migrate"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
@@ -23,13 +23,6 @@ type Config struct {
 	// on the search path. It is taken as written, so its case counts. By default
 	// the search path decides.
 	Schema string
-}
-
-func (c Config) validate() error {
-	if len(c.Schema) > 63 || !text.Storable(c.Schema) {
-		return errors.New("the name of the outbox's schema must be text of at most 63 bytes")
-	}
-	return nil
 }
 
 // Store keeps an outbox in Postgres. It is safe for concurrent use, and needs no
@@ -61,7 +54,7 @@ const describe = `
 // New returns a store on a database that has been through [Migrate], or that has
 // the SQL from [Script]. Its error is [ErrNewerSchema] if a later release has migrated it.
 func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
-	if err := cfg.validate(); err != nil {
+	if err := migrate.CheckNamespace(cfg.Schema); err != nil {
 		return nil, err
 	}
 	d, err := openDatabase(ctx, pool)

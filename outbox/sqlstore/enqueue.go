@@ -2,14 +2,13 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/sqltx"
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
@@ -30,7 +29,7 @@ func (s *Store) EnqueueTx(ctx context.Context, tx any, messages ...outbox.Messag
 	if native, ok := tx.(pgx.Tx); ok && postgres != nil {
 		return postgres.EnqueueTx(ctx, native, messages...)
 	}
-	if standard := unwrap(tx); standard != nil {
+	if standard := sqltx.Unwrap(tx); standard != nil {
 		return s.sql.in(standard).Enqueue(ctx, messages...)
 	}
 	return fmt.Errorf("%w, and got %T", ErrNotTransaction, tx)
@@ -47,18 +46,4 @@ type txEnqueuer struct {
 
 func (e txEnqueuer) Enqueue(ctx context.Context, messages ...outbox.Message) error {
 	return e.store.EnqueueTx(ctx, e.tx, messages...)
-}
-
-// unwrap returns the *sql.Tx of a transaction, or nil. A wrapper's own query methods
-// will not do, since some rewrite placeholders, as bun's do.
-func unwrap(tx any) *sql.Tx {
-	if standard, ok := tx.(*sql.Tx); ok {
-		return standard
-	}
-	if wrapper := reflect.Indirect(reflect.ValueOf(tx)); wrapper.Kind() == reflect.Struct {
-		if field := wrapper.FieldByName("Tx"); field.IsValid() {
-			return unwrap(field.Interface())
-		}
-	}
-	return nil
 }

@@ -25,19 +25,19 @@ func Migrate(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	return sqlkv.Schema.Migrate(ctx, db)
+	return sqlkv.Migrate(ctx, db)
 }
 
 // PostgresSchema returns the SQL that [Migrate] runs on an empty Postgres
 // database, for other migration tools. Migrate accepts the result as its own.
 // [pgstore.Script] has the steps from an earlier version.
 func PostgresSchema() string {
-	return embedded(pgstore.Script(0)) + embedded(sqlkv.Schema.Script(true))
+	return embedded(pgstore.Script(0)) + embedded(sqlkv.Schema("").Script(migrate.Postgres, 0))
 }
 
 // SQLiteSchema is [PostgresSchema] for SQLite.
 func SQLiteSchema() string {
-	return embedded(sqlitestore.Script(0)) + embedded(sqlkv.Schema.Script(false))
+	return embedded(sqlitestore.Script(0)) + embedded(sqlkv.Schema("").Script(migrate.SQLite, 0))
 }
 
 func embedded(script string, err error) string {

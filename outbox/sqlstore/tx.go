@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/sqltx"
 	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
@@ -27,7 +28,7 @@ func (s *Store) CancelTx(ctx context.Context, tx any, ids ...string) (int, error
 	if native, ok := tx.(pgx.Tx); ok && postgres != nil {
 		return postgres.CancelTx(ctx, native, ids...)
 	}
-	if standard := unwrap(tx); standard != nil {
+	if standard := sqltx.Unwrap(tx); standard != nil {
 		return s.sql.cancel(ctx, standard, ids...)
 	}
 	return 0, fmt.Errorf("%w, and got %T", ErrNotTransaction, tx)

@@ -10,7 +10,7 @@ import (
 )
 
 // Migrate creates or upgrades the table. Replicas may call it at once.
-func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Schema.Migrate(ctx, db) }
+func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Migrate(ctx, db) }
 
 // New returns a store in db.
 func New(ctx context.Context, db *sql.DB) (patrolcache.Store, error) {

@@ -27,7 +27,7 @@ var (
 )
 
 // Migrate creates or updates the table. Several processes may call it at once.
-func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Schema.Migrate(ctx, db) }
+func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Migrate(ctx, db) }
 
 // New returns a cache on a migrated database.
 func New(ctx context.Context, db *sql.DB) (*Cache, error) {

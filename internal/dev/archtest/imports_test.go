@@ -33,7 +33,7 @@ var (
 	osm = []string{"osmclient", "ratelimit", "patrolcache", "credentials", "outbox/scoresync"}
 	// light packages define an interface, or implement one in memory.
 	light = append([]string{
-		"outbox", "outbox/memstore", "outbox/event", "outbox/forward", "outbox/publish", "outbox/dedupe",
+		"outbox", "outbox/memstore", "outbox/event", "outbox/forward", "outbox/publish", "outbox/dedupe", "outbox/periodic",
 		"osmclient/osmtest", "ratelimit/kvlimit", "osmclient/osmscript", "outbox/kv", "outbox/kv/memkv", "outbox/driver", "outbox/sqlitestore", "outbox/console",
 	}, osm...)
 	// rooms says which of the folders of server/internal each may link. So no package of
@@ -55,6 +55,8 @@ var (
 	// clients says what each backend or adapter may link of the heavy modules: its own client.
 	clients = map[string][]string{
 		"outbox/pgstore":             {"github.com/jackc"},
+		"outbox/dedupe/pgdedupe":     {"github.com/jackc"},
+		"outbox/dedupe/sqldedupe":    {"github.com/jackc"},
 		"outbox/outboxotel":          {"go.opentelemetry.io"},
 		"outbox/outboxprom":          {"github.com/prometheus"},
 		"outbox/publish/gcppubsub":   {"cloud.google.com"},
@@ -85,7 +87,7 @@ func load(t *testing.T) source {
 		packages[pkg] = append(packages[pkg], file)
 		return err
 	}))
-	require.Contains(t, packages.links("internal/kv/sqlkv"), "modernc.org/sqlite", "indirect imports must be seen")
+	require.Contains(t, packages.links("outbox/sqlstore"), "modernc.org/sqlite", "indirect imports must be seen")
 	return packages
 }
 

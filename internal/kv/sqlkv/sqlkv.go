@@ -5,22 +5,30 @@ import (
 	"context"
 	"database/sql"
 	"embed"
-	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
 
-	"github.com/uptrace/bun"
-
-	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/internal/migrate"
 )
 
 //go:embed migrations
 var migrations embed.FS
 
-// Schema is the table that every Store shares.
-var Schema = sqldb.Schema{Name: "values", Files: migrations}
+// Schema is the table that every Store shares, in a Postgres schema if one is named.
+func Schema(namespace string) migrate.Schema {
+	return migrate.Schema{Name: "values", Files: migrations, Namespace: namespace}
+}
+
+// Migrate creates or updates the table.
+func Migrate(ctx context.Context, db *sql.DB) error {
+	dialect, err := migrate.Ask(ctx, db)
+	if err != nil {
+		return err
+	}
+	return Schema("").Migrate(ctx, db, dialect)
+}
 
 // Every sweepEvery creations, a Store deletes up to sweepRows expired rows.
 const (
@@ -30,32 +38,51 @@ const (
 
 // Store is safe for concurrent use.
 type Store struct {
-	db      *bun.DB
-	now     bun.Safe
-	created atomic.Uint64
+	pool                               Session
+	get, create, update, remove, sweep string
+	created                            atomic.Uint64
 }
 
-// New returns a store on a database that has Schema.
-func New(ctx context.Context, pool *sql.DB) (*Store, error) {
-	if err := Schema.Require(ctx, pool); err != nil {
-		return nil, err
-	}
-	db, err := sqldb.Wrap(ctx, pool)
+// New returns a store on a database that has been through [Migrate].
+func New(ctx context.Context, db *sql.DB) (*Store, error) {
+	dialect, err := migrate.Ask(ctx, db)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{db: db, now: sqldb.NowMicros(db)}, nil
+	if err := Schema("").Require(ctx, db, dialect); err != nil {
+		return nil, err
+	}
+	return On(SQL{db}, dialect, ""), nil
+}
+
+// On returns a store on a pool whose [Schema] the caller has checked.
+func On(pool Session, dialect migrate.Dialect, namespace string) *Store {
+	table, now, lock := "patrolsync_values", dialect.NowMicros(), ""
+	if namespace != "" {
+		table = migrate.Quote(namespace) + "." + table
+	}
+	if dialect == migrate.Postgres {
+		lock = "FOR UPDATE SKIP LOCKED"
+	}
+	return &Store{
+		pool: pool,
+		get:  fmt.Sprintf("SELECT value FROM %s WHERE name = $1 AND expires_at > %s", table, now),
+		create: fmt.Sprintf(`INSERT INTO %s AS held (name, value, expires_at) VALUES ($1, $2, %[2]s + $3)
+			ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at WHERE held.expires_at <= %[2]s`, table, now),
+		update: fmt.Sprintf("UPDATE %s SET value = $1, expires_at = %[2]s + $2 WHERE name = $3 AND value = $4 AND expires_at > %[2]s", table, now),
+		remove: fmt.Sprintf("DELETE FROM %s WHERE name = $1 AND value = $2 AND expires_at > %s", table, now),
+		sweep:  fmt.Sprintf("DELETE FROM %s WHERE name IN (SELECT name FROM %[1]s WHERE expires_at <= %s LIMIT %d %s)", table, now, sweepRows, lock),
+	}
 }
 
 // Get implements kv.Store.
 func (s *Store) Get(ctx context.Context, key string) ([]byte, error) {
-	var value []byte
-	err := s.db.QueryRowContext(ctx,
-		"SELECT value FROM patrolsync_values WHERE name = ? AND expires_at > ?", key, s.now).Scan(&value)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, nil
-	}
-	return value, err
+	return s.GetIn(ctx, s.pool, key)
+}
+
+// GetIn is Get in a session of the caller's, such as a transaction.
+func (s *Store) GetIn(ctx context.Context, in Session, key string) ([]byte, error) {
+	return valueOf(in.row(ctx, s.get, key))
 }
 
 // CompareAndSwap implements kv.Store.
@@ -65,36 +92,20 @@ func (s *Store) CompareAndSwap(ctx context.Context, key string, old, next []byte
 		value, err := s.Get(ctx, key)
 		return err == nil && value == nil, err
 	case len(old) == 0:
-		return s.Create(s.inPool(ctx), key, next, ttl)
+		return s.CreateIn(ctx, s.pool, key, next, ttl)
 	case len(next) == 0:
-		return sqldb.Changed(s.db.ExecContext(ctx,
-			"DELETE FROM patrolsync_values WHERE name = ? AND value = ? AND expires_at > ?", key, old, s.now))
+		return s.pool.change(ctx, s.remove, key, old)
 	default:
-		return sqldb.Changed(s.db.ExecContext(ctx,
-			"UPDATE patrolsync_values SET value = ?, expires_at = ? + ? WHERE name = ? AND value = ? AND expires_at > ?",
-			next, s.now, life(ttl), key, old, s.now))
+		return s.pool.change(ctx, s.update, next, life(ttl), key, old)
 	}
 }
 
-// Exec runs a statement whose placeholders are $1 and so on, and reports whether it changed any row.
-type Exec func(query string, args ...any) (bool, error)
-
-func (s *Store) inPool(ctx context.Context) Exec {
-	return func(query string, args ...any) (bool, error) {
-		return sqldb.Changed(s.db.DB.ExecContext(ctx, query, args...))
-	}
-}
-
-// Create stores a value unless the key has one, and reports whether it did. It
-// works through exec, so that it can be part of a caller's transaction.
-func (s *Store) Create(exec Exec, key string, value []byte, ttl time.Duration) (bool, error) {
-	created, err := exec(fmt.Sprintf(`
-		INSERT INTO patrolsync_values (name, value, expires_at) VALUES ($1, $2, %[1]s + $3)
-		ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at
-		WHERE patrolsync_values.expires_at <= %[1]s`, s.now), key, value, life(ttl))
+// CreateIn stores a value unless the key has one, and reports whether it did.
+func (s *Store) CreateIn(ctx context.Context, in Session, key string, value []byte, ttl time.Duration) (bool, error) {
+	created, err := in.change(ctx, s.create, key, value, life(ttl))
 	// The first creation sweeps too, for programs that never reach sweepEvery.
 	if created && s.created.Add(1)%sweepEvery == 1 {
-		_, err = s.sweep(exec)
+		_, err = in.change(ctx, s.sweep)
 	}
 	return created, err
 }
@@ -103,20 +114,10 @@ func (s *Store) Create(exec Exec, key string, value []byte, ttl time.Duration) (
 // data past its time calls it now and then, since a quiet store seldom sweeps by itself.
 func (s *Store) DeleteExpired(ctx context.Context) error {
 	for {
-		if deleted, err := s.sweep(s.inPool(ctx)); !deleted {
+		if deleted, err := s.pool.change(ctx, s.sweep); !deleted {
 			return err
 		}
 	}
-}
-
-func (s *Store) sweep(exec Exec) (deleted bool, err error) {
-	var lock string
-	if sqldb.IsPostgres(s.db) {
-		lock = "FOR UPDATE SKIP LOCKED"
-	}
-	return exec(fmt.Sprintf(`
-		DELETE FROM patrolsync_values WHERE name IN (
-			SELECT name FROM patrolsync_values WHERE expires_at <= %s LIMIT %d %s)`, s.now, sweepRows, lock))
 }
 
 // life returns ttl in microseconds. For no ttl, it is thousands of years.

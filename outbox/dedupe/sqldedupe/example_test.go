@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 
+	_ "modernc.org/sqlite"
+
 	"github.com/patrolsync/patrolsync/outbox/dedupe/sqldedupe"
 )
 

@@ -1,25 +1,24 @@
 // Package sqldedupe keeps consumers' marks in Postgres or SQLite, where a mark
 // can commit together with its effect. Expired marks are deleted as new ones come.
+// For a pgx pool, or a schema of your choice, see pgdedupe.
 package sqldedupe
 
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/uptrace/bun"
 
 	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
-	"github.com/patrolsync/patrolsync/outbox/dedupe"
-	"github.com/patrolsync/patrolsync/outbox/dedupe/internal/mark"
+	"github.com/patrolsync/patrolsync/outbox/dedupe/internal/txmark"
+	"github.com/patrolsync/patrolsync/outbox/internal/sqltx"
 )
 
 // Migrate creates or updates the table of marks, as sqlstore's Migrate does too.
 // Several processes may call it at once.
-func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Schema.Migrate(ctx, db) }
+func Migrate(ctx context.Context, db *sql.DB) error { return sqlkv.Migrate(ctx, db) }
 
 // Store is a [dedupe.Store] that can also mark inside a transaction. It is safe
 // for concurrent use.
@@ -64,63 +63,19 @@ func (s *Store) CompareAndSwap(ctx context.Context, key string, old, next []byte
 }
 
 // MarkTx marks the event for ttl, or 168 h if that is 0, in the caller's
-// transaction: a [bun.Tx], a [*sql.Tx] or a [pgx.Tx]. It reports whether the
+// transaction: a [*sql.Tx], that of bun, sqlx or GORM, or a [pgx.Tx]. It reports whether the
 // event was marked already, which does not abort the transaction.
 //
 // A concurrent delivery waits here until the first commits or rolls back. Above
 // READ COMMITTED it may then get a serialisation failure, to be retried as usual.
 func (s *Store) MarkTx(ctx context.Context, tx any, consumer, eventID string, ttl time.Duration) (already bool, err error) {
-	query := valueQuery(ctx, tx)
-	if query == nil {
-		return false, fmt.Errorf("dedupe: MarkTx needs a bun.Tx, a *sql.Tx or a pgx.Tx, and got %T", tx)
+	var session sqlkv.Session
+	if native, ok := tx.(pgx.Tx); ok {
+		session = sqlkv.Pgx{DB: native}
+	} else if standard := sqltx.Unwrap(tx); standard != nil {
+		session = sqlkv.SQL{DB: standard}
+	} else {
+		return false, fmt.Errorf("dedupe: MarkTx needs a *sql.Tx, a struct with one in its field Tx, or a pgx.Tx, and got %T", tx)
 	}
-	key, err := mark.Key(consumer, eventID)
-	if err != nil {
-		return false, err
-	}
-	if ttl, err = mark.TTL(ttl, mark.DefaultTTL); err != nil {
-		return false, err
-	}
-	created, err := s.values.Create(func(statement string, args ...any) (bool, error) {
-		value, err := query(statement+" RETURNING value", args...)
-		return value != nil, err
-	}, key, []byte(mark.Done), ttl)
-	var held []byte
-	if err == nil && !created {
-		held, err = query("SELECT value FROM patrolsync_values WHERE name = $1", key)
-	}
-	switch {
-	case err != nil:
-		return false, fmt.Errorf("dedupe: %w", err)
-	case !created && string(held) != mark.Done:
-		return false, dedupe.ErrInProgress
-	}
-	return !created, nil
-}
-
-// valueQuery returns a function that runs a statement in tx and returns its
-// first value, if it has one. It returns nil if tx is no transaction.
-func valueQuery(ctx context.Context, tx any) func(query string, args ...any) ([]byte, error) {
-	switch tx := tx.(type) {
-	case bun.Tx:
-		return valueQuery(ctx, tx.Tx)
-	case *bun.Tx:
-		if tx != nil {
-			return valueQuery(ctx, tx.Tx)
-		}
-	case *sql.Tx:
-		if tx != nil {
-			return func(query string, args ...any) ([]byte, error) { return scan(tx.QueryRowContext(ctx, query, args...)) }
-		}
-	case pgx.Tx:
-		return func(query string, args ...any) ([]byte, error) { return scan(tx.QueryRow(ctx, query, args...)) }
-	}
-	return nil
-}
-
-func scan(row pgx.Row) (value []byte, err error) {
-	if err := row.Scan(&value); !errors.Is(err, sql.ErrNoRows) {
-		return value, err
-	}
-	return nil, nil
+	return txmark.Mark(ctx, s.values, session, consumer, eventID, ttl)
 }
