@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
+	"strings"
 	"time"
 )
 
@@ -23,9 +25,12 @@ type file struct {
 // contents is what goes into an archive.
 type contents []file
 
-// add takes the files that match a pattern, and those in the directories that do.
+// add takes the files that match a pattern, and those in the directories that do. Only a pattern that ends in * may match nothing.
 func (c *contents) add(from fs.FS, pattern string, mode fs.FileMode) error {
 	matches, err := fs.Glob(from, pattern)
+	if len(matches) == 0 && !strings.HasSuffix(pattern, "*") {
+		return errors.Join(err, fmt.Errorf("no file matches %s", pattern))
+	}
 	for _, match := range matches {
 		err = errors.Join(err, fs.WalkDir(from, match, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {

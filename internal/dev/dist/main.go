@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	programs        = "./server/cmd/..."
 	versionVariable = "github.com/patrolsync/patrolsync/server/internal/platform/cli.release"
 	allTargets      = "linux/amd64 linux/arm64 linux/armv7 darwin/amd64 darwin/arm64 windows/amd64"
 )
@@ -48,20 +47,22 @@ func run(version string, targets []string, out string, env ...string) (err error
 	}
 	var sums strings.Builder
 	for _, target := range targets {
-		name, archive, err := build(version, target, env)
-		if err != nil {
-			return fmt.Errorf("%s: %w", target, err)
+		for _, p := range products {
+			name, archive, err := p.build(version, target, env)
+			if err != nil {
+				return fmt.Errorf("%s for %s: %w", p.name, target, err)
+			}
+			if err := os.WriteFile(filepath.Join(out, name), archive, 0o644); err != nil {
+				return err
+			}
+			fmt.Println(filepath.Join(out, name))
+			fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
 		}
-		if err := os.WriteFile(filepath.Join(out, name), archive, 0o644); err != nil {
-			return err
-		}
-		fmt.Println(filepath.Join(out, name))
-		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive), name)
 	}
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), []byte(sums.String()), 0o644)
 }
 
-func build(version, target string, env []string) (name string, archive []byte, err error) {
+func (p product) build(version, target string, env []string) (name string, archive []byte, err error) {
 	goos, arch, ok := strings.Cut(target, "/")
 	if !ok {
 		return "", nil, errors.New("a target is written as in linux/arm64")
@@ -72,31 +73,15 @@ func build(version, target string, env []string) (name string, archive []byte, e
 		return "", nil, err
 	}
 	defer os.RemoveAll(dir)
-	if _, err := output(env, "go", "build", "-ldflags", "-s -w -X "+versionVariable+"="+version, "-o", dir, programs); err != nil {
+	program := "./server/cmd/" + p.name
+	if _, err := output(env, "go", "build", "-ldflags", "-s -w -X "+versionVariable+"="+version, "-o", dir, program); err != nil {
 		return "", nil, err
 	}
 	var files contents
-	err = errors.Join(
-		files.add(os.DirFS(dir), "*", 0o755),
-		files.add(os.DirFS("."), "README.md", 0o644),
-		files.add(os.DirFS("."), "docs", 0o644),
-		// Not the Dockerfile or Compose files, which build from source, and never a .env.
-		files.add(os.DirFS("server"), "deploy/Caddyfile", 0o644),
-		files.add(os.DirFS("server"), "deploy/*.service", 0o644),
-		files.add(os.DirFS("server"), "deploy/monitoring/*.yml", 0o644),
-		files.add(os.DirFS("server"), "deploy/monitoring/*.json", 0o644),
-		files.addLicences(env),
-	)
-	if goos == "linux" {
-		err = errors.Join(err,
-			files.add(os.DirFS("server/deploy"), "install.sh", 0o755),
-			files.add(os.DirFS("server"), "deploy/patrolsyncctl", 0o755),
-		)
-	}
-	if err != nil {
+	if err := errors.Join(files.add(os.DirFS(dir), "*", 0o755), files.addLicences(program, env), p.add(&files, goos)); err != nil {
 		return "", nil, err
 	}
-	top := strings.Join([]string{"patrolsync", version, goos, arch}, "_")
+	top := strings.Join([]string{p.name, version, goos, arch}, "_")
 	if goos == "windows" {
 		archive, err = files.zip(top)
 		return top + ".zip", archive, err
@@ -106,8 +91,8 @@ func build(version, target string, env []string) (name string, archive []byte, e
 }
 
 // addLicences gathers the notices that the linked modules ask to be passed on with them.
-func (c *contents) addLicences(env []string) error {
-	list, err := output(env, "go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", programs)
+func (c *contents) addLicences(program string, env []string) error {
+	list, err := output(env, "go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}", program)
 	goroot, rootErr := output(env, "go", "env", "GOROOT")
 	if err := errors.Join(err, rootErr); err != nil {
 		return err

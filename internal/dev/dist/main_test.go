@@ -33,15 +33,24 @@ func TestTheDemoWorksFromAnUnpackedArchive(t *testing.T) {
 		require.NoError(t, err)
 		return printed
 	}
-	assert.Equal(t, fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(read(top+".tar.gz")), top), string(read("SHA256SUMS")))
-	shell("tar xzf *.tar.gz")
-	t.Chdir(top)
-	assert.Regexp(t, `^patrolsync v1\.2\.3 .*\noutbox-relay v1\.2\.3 `, shell("./patrolsync --version; ./outbox-relay --version"))
-	assert.Contains(t, string(read("THIRD-PARTY.txt")), "modernc.org/sqlite: LICENSE")
-	for _, name := range []string{"docs/setup.md", "deploy/Caddyfile", "deploy/patrolsync.service", "deploy/monitoring/alerts.yml", "deploy/monitoring/dashboard.json"} {
-		assert.FileExists(t, name)
+	relay, sums := strings.Replace(top, "patrolsync", "outbox-relay", 1), ""
+	for _, name := range []string{top + ".tar.gz", relay + ".tar.gz"} {
+		sums += fmt.Sprintf("%x  %s\n", sha256.Sum256(read(name)), name)
+		shell("tar xzf " + name)
 	}
+	assert.Equal(t, sums, string(read("SHA256SUMS")))
+	assert.Equal(t, "THIRD-PARTY.txt deploy docs outbox-relay", shell("cd "+relay+"; LC_ALL=C ls | xargs"))
+	assert.Regexp(t, `^outbox-relay v1\.2\.3 `, shell(relay+"/outbox-relay --version"))
+	t.Chdir(top)
+	assert.Regexp(t, `^patrolsync v1\.2\.3 `, shell("./patrolsync --version"))
+	assert.NoFileExists(t, "outbox-relay")
+	assert.NoDirExists(t, "deploy/monitoring")
+	assert.Contains(t, string(read("THIRD-PARTY.txt")), "modernc.org/sqlite: LICENSE")
+	assert.NotContains(t, string(read("THIRD-PARTY.txt")), "nats-io", "only the relay links a broker's client")
+	assert.FileExists(t, "docs/setup.md")
 	if runtime.GOOS == "linux" {
+		assert.FileExists(t, "deploy/Caddyfile")
+		assert.FileExists(t, "deploy/patrolsync.service")
 		assert.Contains(t, shell("test -x deploy/patrolsyncctl; ./install.sh --help"), "Usage: sudo ./install.sh")
 	}
 

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+	"os"
+)
+
+// A product is a program that has an archive of its own.
+type product struct {
+	name string
+	// add puts in what goes with the program on one system.
+	add func(files *contents, goos string) error
+}
+
+var products = []product{{"patrolsync", addForAGroup}, {"outbox-relay", addForTheRelay}}
+
+func addForAGroup(files *contents, goos string) error {
+	err := files.addPages("setup", "leaders", "screens", "camp", "runbook", "settings", "security", "changelog")
+	if goos != "linux" {
+		return err
+	}
+	return errors.Join(err,
+		files.add(os.DirFS("server/deploy"), "install.sh", 0o755),
+		files.add(os.DirFS("server"), "deploy/patrolsyncctl", 0o755),
+		files.add(os.DirFS("server"), "deploy/Caddyfile", 0o644),
+		files.add(os.DirFS("server"), "deploy/*.service", 0o644),
+	)
+}
+
+func addForTheRelay(files *contents, _ string) error {
+	return errors.Join(
+		files.addPages("relay", "outbox-table", "outbox-operations", "brokers", "forwarding", "postgres", "sqlite", "changelog"),
+		files.add(os.DirFS("server"), "deploy/monitoring/*.yml", 0o644),
+		files.add(os.DirFS("server"), "deploy/monitoring/*.json", 0o644),
+	)
+}
+
+func (c *contents) addPages(names ...string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, c.add(os.DirFS("."), "docs/"+name+".md", 0o644))
+	}
+	return err
+}
