@@ -92,6 +92,23 @@ func scenarios(scale float64) []scenario {
 		ackScenario("acktx", "Ack in the handler's transaction", n(5000)),
 		ackScenario("acktx10", "Ack in the handler's transaction, ten times the backlog", n(50_000)),
 		cancelScenario(n(5000)),
+		{"keyrate", "Drain with a rate for each key", perSecond, []contender{
+			on("no rate", 50_000, ours{shape: dealt(n(10_000))}.open, drain),
+			on("a rate", 50_000, rated(n(10_000)).open, drain),
+			once(on("a rate, ten times the keys and backlog", 500_000, rated(n(100_000)).open, drain)),
+		}, nil},
+		{"function", "Enqueue by outbox_enqueue, 8 callers", perSecond, []contender{
+			on("1×", 4000, openByFunction, enqueueEach),
+			once(on("10×", 40_000, openByFunction, enqueueEach)),
+		}, nil},
+		{"dedupe", "Mark events with pgdedupe, 8 callers", perSecond, []contender{
+			{name: "1×", messages: n(8000), trial: onItsOwn(markEach)},
+			{name: "10×", messages: n(80_000), trial: onItsOwn(markEach), once: true},
+		}, nil},
+		{"periodic", "The latest of the periodic messages that fall due together", milliseconds, []contender{
+			{name: "10 jobs", messages: n(10), trial: onItsOwn(lateness), once: true},
+			{name: "100 jobs", messages: n(100), trial: onItsOwn(lateness), once: true},
+		}, nil},
 		{"together", "Producers and a worker together", perSecond, []contender{
 			on(nameOurs, 50_000, ours{}.open, together),
 			on(nameMillTuned, 50_000, openWatermill, together),

@@ -263,3 +263,19 @@ func TestTheRelaySurvivesARestartOfPostgres(t *testing.T) {
 	_, applied := c.seen()
 	requireEachOnce(t, 1000, applied)
 }
+
+func TestThreeRelaysKeepAKeyToItsRate(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.PostgresURL(t), "OUTBOX_KEY_RATE=3 / Hour")
+	c := r.newCloud(func(*cloud, []int) int { return 0 })
+	for range 3 {
+		r.start("forward")
+	}
+	r.insert("forward", 10, "'busy'", "0")
+	r.await(3, "status = 'acked'")
+	r.insert("forward", 2, "'quiet'", "0")
+	r.await(5, "status = 'acked'")
+	arrived, _ := c.seen()
+	require.Len(t, arrived, 5)
+	require.Regexp(t, `OUTBOX_KEY_RATE.*such as 5/s`, r.fails("forward", "--outbox-key-rate", "5"))
+}
