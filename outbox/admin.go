@@ -86,6 +86,8 @@ type Entry struct {
 type Stats struct {
 	// Pending, Claimed, Held and Dead count the messages in each status.
 	Pending, Claimed, Held, Dead int
+	// Scheduled counts those among the pending whose [Message.AvailableAt] is yet to come.
+	Scheduled int
 	// OldestPendingAge is the longest that a pending message has been available.
 	OldestPendingAge time.Duration
 	// LastSuccessAt is when any worker last acked a message, to within a second.
@@ -93,6 +95,9 @@ type Stats struct {
 	// LastErrorAt is when any worker last recorded an error, to within a second.
 	LastErrorAt time.Time
 }
+
+// Backlog counts the pending messages that are not scheduled for later.
+func (s Stats) Backlog() int { return s.Pending - s.Scheduled }
 
 // The sizes of a [Page].
 const (

@@ -3,7 +3,6 @@ package outbox
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -59,27 +58,36 @@ func (w *Worker) process(ctx context.Context, b batch, handled func()) ([]Outcom
 		func() { cancel(ErrLeaseLost) })
 
 	start := w.cfg.Now()
-	given := w.deliveries(b)
-	err := w.handle(ctx, holding.With(leased, b.holding()), given)
-	abandoned := errors.Is(err, errStopped)
+	given, c := w.deliveries(b), &call{Worker: w, batch: b, leave: make(chan struct{})}
+	err := c.handle(ctx, holding.With(leased, b.holding()), given)
 	latency := w.cfg.Now().Sub(start)
 	outcomes := w.outcomes(b, err, leased.Err() != nil)
+	lost, idle := errors.Is(context.Cause(leased), ErrLeaseLost), !slices.ContainsFunc(outcomes, Outcome.tried)
+	w.noteHandled(ctx, b, lost, idle && leased.Err() == nil)
 	handled()
-	err = w.finish(ctx, b, outcomes, func() bool { return leased.Err() == nil })
+	if c.abandoned() {
+		given = nil // The handler still has the slice.
+	}
+	switch {
+	case c.abandoned() && !c.keepRunning(outcomes, err):
+		err = errStopped
+	case lost && idle:
+		// A handler that costs its lease every time would run for ever if its messages were given back. An expiry counts against them.
+		err = ErrLeaseLost
+	default:
+		err = w.finish(ctx, b, outcomes, func() bool { return leased.Err() == nil })
+	}
 	stopRenewing()
 
-	w.cfg.Observer.observe(b.Lease.Entries, outcomes, start, latency)
-	if err == nil {
-		w.logOutcomes(ctx, b, outcomes)
+	rest := b
+	if c.recorded != nil {
+		rest, outcomes = b.only(outcomes, func(i int) bool { return !c.recorded[i] })
 	}
-	if w.cfg.AfterBatch != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), w.cfg.Lease)
-		defer cancel()
-		if abandoned || !slices.EqualFunc(given, b.Lease.Entries, func(d Delivery, e Entry) bool { return d.ID == e.ID }) {
-			given = w.deliveries(b) // The handler still has its slice, or has sorted it.
-		}
-		w.cfg.AfterBatch(ctx, Report{Batch: given, Outcomes: outcomes, Err: err})
+	w.cfg.Observer.observe(rest.Lease.Entries, outcomes, start.Add(latency))
+	if w.cfg.Observer.BatchLatency != nil {
+		w.cfg.Observer.BatchLatency(latency)
 	}
+	w.report(ctx, rest, given, outcomes, err)
 	w.recycle(b)
 	return outcomes, err
 }
@@ -126,13 +134,17 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome, held f
 		err := w.store.Finish(call, b.Lease, outcomes)
 		cancel()
 		if err == nil {
+			w.recording.recovered()
 			return nil
 		}
-		took := time.Since(began)
+		took, news := time.Since(began), w.recording.failed(err)
 		if errors.Is(err, ErrLeaseLost) || ctx.Err() != nil || took >= w.cfg.Lease && (took >= finishLimit || b.draining || !held()) {
 			w.log.ErrorContext(ctx, "cannot record a batch, so it may be delivered again", "event", "finish_failed",
 				"messages", len(outcomes), "error", err)
 			return err
+		}
+		if news {
+			w.log.WarnContext(ctx, "cannot record a batch yet", "event", "finish_delayed", "messages", len(outcomes), "error", err)
 		}
 		_ = backoff.Sleep(ctx, pace.Delay(try)) // The next try reports the end of ctx.
 	}
@@ -142,34 +154,4 @@ func (w *Worker) finish(ctx context.Context, b batch, outcomes []Outcome, held f
 func (w *Worker) giveBack(ctx context.Context, b batch) {
 	untouched := slices.Repeat([]Outcome{{Status: StatusPending, Untried: true}}, len(b.Lease.Entries))
 	_ = w.finish(ctx, b, untouched, func() bool { return false }) // It has logged the error, and the lease will expire.
-}
-
-// logOutcomes writes a line for each dead message, and one for all that will be
-// tried again, so that an outage does not flood the log.
-func (w *Worker) logOutcomes(ctx context.Context, b batch, outcomes []Outcome) {
-	var (
-		waiting int
-		first   []any
-		level   = slog.LevelInfo
-	)
-	for i, o := range outcomes {
-		if o.Error == "" && !o.Spent {
-			continue
-		}
-		entry := b.Lease.Entries[i]
-		attrs := []any{"message_id", entry.ID, "key", entry.Key, "attempt", entry.Attempts + 1, "code", o.Code, "error", o.Error}
-		if o.Status == StatusDead {
-			w.log.ErrorContext(ctx, "a message is dead", append(attrs, "event", "message_dead", "reason", o.Reason)...)
-			continue
-		}
-		if waiting++; first == nil || o.Spent && level < slog.LevelWarn {
-			first = append(attrs, "status", o.Status, "delay", o.Delay) //nolint:gocritic // attrs is not used again.
-		}
-		if o.Spent {
-			level = slog.LevelWarn
-		}
-	}
-	if waiting > 0 {
-		w.log.Log(ctx, level, "messages will be tried again", append(first, "event", "delivery_postponed", "messages", waiting)...)
-	}
 }

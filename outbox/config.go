@@ -28,7 +28,8 @@ type Config struct {
 	Handler Handler
 	// Middleware wraps the handler, the first outermost.
 	Middleware []Middleware
-	// HandlerTimeout ends the context of each call of the handler. The default is none.
+	// HandlerTimeout ends the context of each call of the handler. The default is none, and
+	// [Worker.Health] then reports a call that has run for two leases.
 	HandlerTimeout time.Duration
 
 	// BatchSize is the most messages in one call of the handler. The default is 100.
@@ -70,13 +71,14 @@ type Config struct {
 
 	// AfterBatch, if set, is called once a batch's outcomes are in the store, or
 	// could not be put there. Calls may overlap. Its context is not cancelled by a
-	// stop or a lost lease, and ends after Lease.
+	// stop or a lost lease, and ends after Lease. A batch in which [Each] takes over a
+	// second for one message may be reported in two parts.
 	AfterBatch func(ctx context.Context, report Report)
 	// Observer receives the figures for metrics.
 	Observer Observer
 	// ID is shown as [Entry.ClaimedBy], and need not be unique. The default is random.
 	ID string
-	// Logger gets no payload and no header. The default discards.
+	// Logger gets no payload and no header. The default passes warnings and errors to [slog.Default].
 	Logger *slog.Logger
 	// Now is the clock of [DeferUntil], [Pause] and latencies. The default is [time.Now].
 	Now func() time.Time
@@ -86,7 +88,7 @@ type Config struct {
 type Report struct {
 	// Batch is what the handler was given.
 	Batch []Delivery
-	// Outcomes holds the outcome of each message in Batch.
+	// Outcomes holds the outcome of each message in Batch. It is [StatusClaimed] for one that a stopping worker has left running.
 	Outcomes []Outcome
 	// Err is set if the store did not confirm the outcomes. It may still have
 	// recorded them, if only its reply was lost.
@@ -127,9 +129,6 @@ func (c Config) withDefaults() Config {
 	c.Lease = positiveOr(c.Lease, 30*time.Second)
 	c.PollInterval = positiveOr(c.PollInterval, time.Second)
 	c.Grace = positiveOr(c.Grace, 10*time.Second)
-	for _, wrap := range slices.Backward(c.Middleware) {
-		c.Handler = wrap(c.Handler)
-	}
 	if c.Backoff == nil {
 		c.Backoff = Exponential{}.Delay
 	}
@@ -137,10 +136,22 @@ func (c Config) withDefaults() Config {
 		c.ID = rand.Text()
 	}
 	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
+		c.Logger = slog.New(warnings{slog.Default().Handler()})
 	}
 	if c.Now == nil {
 		c.Now = time.Now
 	}
 	return c
 }
+
+// warnings is a log's handler that drops what is less than a warning.
+type warnings struct{ slog.Handler }
+
+func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
+}
+
+func (w warnings) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return warnings{w.Handler.WithAttrs(attrs)}
+}
+func (w warnings) WithGroup(name string) slog.Handler { return warnings{w.Handler.WithGroup(name)} }

@@ -43,11 +43,12 @@ func (d *dispatcher) run(ctx context.Context) {
 	alone := false // No claim until every batch is finished.
 	for ctx.Err() == nil {
 		batches := int(d.batches.Load())
+		idle := batches <= int(d.stalls.Load()) // A suspect cannot wait for a batch that hangs, nor the rest for a suspect that does.
 		if left := d.pauseLeft(); left > 0 {
 			d.idle(ctx, left)
 			continue
 		}
-		if slots := d.capacity(); int(d.slots.Load()) >= slots || batches >= 2*slots || alone && batches > 0 {
+		if slots := d.capacity(); int(d.slots.Load()) >= slots || batches >= 2*slots || alone && !idle {
 			d.idle(ctx, 0)
 			continue
 		}
@@ -63,7 +64,7 @@ func (d *dispatcher) run(ctx context.Context) {
 		case <-d.wake: // This claim answers every wake so far.
 		default:
 		}
-		b, err := d.claim(batches == 0)
+		b, err := d.claim(idle)
 		alone = b.Alone
 		switch {
 		case err != nil:

@@ -229,7 +229,7 @@ func TestEachStartsNoMessageThatTheTimeoutWouldCutShort(t *testing.T) {
 		r.run(outbox.Config{HandlerTimeout: 300 * time.Millisecond, MaxAttempts: 1}, outbox.Each(func(ctx context.Context, _ outbox.Delivery) error {
 			return takes(200*time.Millisecond)(ctx, nil)
 		}).Handle)
-		r.after(time.Minute, "0s a b c", "200ms b c", "400ms c")
+		r.after(time.Minute, "0s a b c", "200ms b", "200ms c")
 		r.state("b", outbox.StatusAcked, 0)
 	})
 }

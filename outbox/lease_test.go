@@ -96,7 +96,7 @@ func TestStopping(t *testing.T) {
 		"lets a handler finish":        {takes(4 * time.Second), 4 * time.Second, outbox.StatusAcked},
 		"cancels one after the grace":  {takes(time.Hour), 10 * time.Second, outbox.StatusPending},
 		"keeps what it had delivered":  {func(ctx context.Context, _ []outbox.Delivery) error { _ = hang(ctx); return nil }, 10 * time.Second, outbox.StatusAcked},
-		"leaves one that ignores that": {func(context.Context, []outbox.Delivery) error { time.Sleep(time.Minute); return nil }, 11 * time.Second, outbox.StatusPending},
+		"leaves one that ignores that": {func(context.Context, []outbox.Delivery) error { time.Sleep(time.Minute); return nil }, 11 * time.Second, outbox.StatusClaimed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, r *rig) {

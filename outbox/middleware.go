@@ -3,6 +3,8 @@ package outbox
 import (
 	"context"
 	"slices"
+
+	"github.com/patrolsync/patrolsync/outbox/internal/onbehalf"
 )
 
 // Middleware wraps a handler, for [Config.Middleware].
@@ -12,11 +14,16 @@ type Middleware func(next Handler) Handler
 // in a handler that is built on [Each]. It does nothing to any other handler.
 func AroundEach(wrap func(next MessageFunc) MessageFunc) Middleware {
 	return func(next Handler) Handler {
-		return HandlerFunc(func(ctx context.Context, batch []Delivery) error {
+		return transparent{HandlerFunc: func(ctx context.Context, batch []Delivery) error {
 			outer, _ := ctx.Value(aroundKey{}).([]func(MessageFunc) MessageFunc)
 			return next.Handle(context.WithValue(ctx, aroundKey{}, append(slices.Clip(outer), wrap)), batch)
-		})
+		}}
 	}
+}
+
+type transparent struct {
+	HandlerFunc
+	onbehalf.Transparent
 }
 
 // EnqueuerFunc makes a function an [Enqueuer].

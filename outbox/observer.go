@@ -2,8 +2,7 @@ package outbox
 
 import "time"
 
-// Observer is a set of optional functions that feed metrics. All but Claimed and Accept are
-// called after a call of the handler. Calls may overlap.
+// Observer is a set of optional functions that feed metrics. Calls may overlap.
 type Observer struct {
 	// Succeeded counts the messages that the handler delivered.
 	Succeeded func(messages int)
@@ -21,18 +20,22 @@ type Observer struct {
 	Lag func(lag time.Duration)
 	// Claimed is called after each claim, with nil if the store answered.
 	Claimed func(err error)
+	// Stalled is called with 1 when a call of the handler begins to count as hanging, and with -1 when it ends. See [Worker.Health].
+	Stalled func(change int)
+	// LeaseLost is called for each batch whose lease ended while its handler ran.
+	LeaseLost func()
 	// Accept is called once, by [NewWorker], which fails with its error. It lets an
 	// observer refuse a worker that it would count under another subscription's name.
 	Accept func(subscription string) error
 }
 
-func (o Observer) observe(entries []Entry, outcomes []Outcome, start time.Time, latency time.Duration) {
+func (o Observer) observe(entries []Entry, outcomes []Outcome, end time.Time) {
 	var succeeded, failed, deferred, dead int
 	for i, outcome := range outcomes {
 		switch {
 		case outcome.Status == StatusAcked:
 			succeeded++
-			if e, end := &entries[i], start.Add(latency); o.Lag != nil {
+			if e := &entries[i]; o.Lag != nil {
 				o.Lag(max(0, min(end.Sub(e.EnqueuedAt), end.Sub(e.AvailableAt))))
 			}
 		case outcome.Status == StatusDead:
@@ -53,7 +56,4 @@ func (o Observer) observe(entries []Entry, outcomes []Outcome, start time.Time, 
 	count(o.Failed, failed)
 	count(o.Deferred, deferred)
 	count(o.Dead, dead)
-	if o.BatchLatency != nil {
-		o.BatchLatency(latency)
-	}
 }

@@ -56,6 +56,9 @@ func (w *Worker) outcomes(b batch, err error, interrupted bool) []Outcome {
 	return outcomes
 }
 
+// tried reports whether the outcome records anything that the handler did.
+func (o Outcome) tried() bool { return o.Status != StatusPending || o.Spent || o.Error != "" }
+
 // stagger is how long the nth message that was left untried behind a failure of
 // its key waits, when order does not matter. If all came back at once and the
 // key kept failing, every attempt would cost a claim of the whole batch. So the
@@ -139,9 +142,7 @@ func (j *judge) outcome(e *Entry, r result) Outcome {
 	}
 	// Sprint survives an Error method that panics, as that of a nil pointer does.
 	o := Outcome{Status: StatusPending, Error: text.Clean(fmt.Sprint(r.err), maxErrorSize)}
-	if coded, ok := errors.AsType[*codedError](r.err); ok {
-		o.Code = text.Clean(coded.code, maxCodeSize)
-	}
+	o.Code = ErrorCode(r.err)
 	switch attempt := e.Attempts + 1; {
 	case r.verdict != nil && r.verdict.status == StatusPending:
 		o.Delay = j.postpone(e.Key, r.verdict)

@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 	"sync"
 	"testing"
@@ -118,7 +119,10 @@ func (r *rig) worker(cfg outbox.Config, handle outbox.HandlerFunc) *outbox.Worke
 	if cfg.Backoff == nil {
 		cfg.Backoff = outbox.Exponential{Rand: func() float64 { return 0 }}.Delay
 	}
-	cfg.Handler = outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	recorded := outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
 		call := time.Since(r.start).String()
 		for _, d := range batch {
 			call += " " + d.ID
@@ -128,6 +132,9 @@ func (r *rig) worker(cfg outbox.Config, handle outbox.HandlerFunc) *outbox.Worke
 		r.mu.Unlock()
 		return handle(ctx, batch)
 	})
+	if cfg.Handler == nil {
+		cfg.Handler = recorded
+	}
 	worker, err := outbox.NewWorker(r, cfg)
 	require.NoError(r.t, err)
 	return worker
@@ -167,6 +174,15 @@ func (r *rig) state(id string, status outbox.Status, attempts int) outbox.Entry 
 	require.Equal(r.t, status, entries[id].Status, id)
 	require.Equal(r.t, attempts, entries[id].Attempts, id)
 	return entries[id]
+}
+
+func (r *rig) statuses(ids ...string) (all []outbox.Status) {
+	entries, err := r.Lookup(r.t.Context(), "t", ids...)
+	require.NoError(r.t, err)
+	for _, id := range ids {
+		all = append(all, entries[id].Status)
+	}
+	return all
 }
 
 func returns(err error) outbox.HandlerFunc {

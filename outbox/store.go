@@ -54,6 +54,9 @@ type Store interface {
 	// Finish ends the lease and records outcomes[i] for lease.Entries[i], or
 	// records nothing and returns [ErrLeaseLost]. It sets the outcome of a message
 	// that the handler's own transaction has acked to [StatusAcked].
+	//
+	// If the claim was Divisible, some of the outcomes may be [StatusClaimed]. Those messages and
+	// their keys then stay in the lease, which is renewed. A later Finish ignores the others' outcomes.
 	Finish(ctx context.Context, lease Lease, outcomes []Outcome) error
 	// Watch calls wake, which must not block, once it has begun to watch and then
 	// whenever the topic may have new messages. It may miss some, since the worker
@@ -77,6 +80,8 @@ type ClaimRequest struct {
 	Owner string
 	// Limit is the most messages to claim.
 	Limit int
+	// KeyLimit, if set, returns the most messages that the worker could use of one key. A store may ignore it.
+	KeyLimit func(key string) int
 	// TTL is how long the lease lasts unless it is renewed.
 	TTL time.Duration
 	// MaxAttempts is how many attempts a message has, should this lease expire.
@@ -118,6 +123,8 @@ type Claim struct {
 	NextDue time.Duration
 	// Ordered says that the subscription is ordered, whether or not the request was.
 	Ordered bool
+	// Divisible says that [Store.Finish] can end the lease for only some of its messages.
+	Divisible bool
 	// More says that nothing was claimed because the store stopped short of its
 	// deadline, with messages still to look through. The worker asks again at once.
 	More bool
@@ -136,7 +143,7 @@ type Lease struct {
 
 // Outcome is what becomes of one claimed message.
 type Outcome struct {
-	// Status is the next status: anything but [StatusClaimed].
+	// Status is the next status.
 	Status Status
 	// Spent says that the delivery used up an attempt.
 	Spent bool

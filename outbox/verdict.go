@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 	"time"
+
+	"github.com/patrolsync/patrolsync/internal/text"
 )
 
 // MinDelay is the shortest deferral. Without it, a time that has already passed
@@ -114,6 +116,14 @@ func WithCode(code string, err error) error {
 		return nil
 	}
 	return &codedError{error: err, code: code}
+}
+
+// ErrorCode returns the code that [WithCode] gave err, as it would be stored, or "" if it has none.
+func ErrorCode(err error) string {
+	if coded, ok := errors.AsType[*codedError](err); ok {
+		return text.Clean(coded.code, maxCodeSize)
+	}
+	return ""
 }
 
 // IsDeferral reports whether err puts a message off without counting as a

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
+	"github.com/patrolsync/patrolsync/outbox/internal/onbehalf"
 )
 
 var errStopped = errors.New("the worker stopped")
@@ -29,9 +31,14 @@ type Worker struct {
 	spare chan []Entry
 	// bareHandler is Config.Handler without its middleware.
 	bareHandler Handler
+	// transparent says that every middleware is known to return what the handler does, and to undo none of its work.
+	transparent bool
+	pace        pace
+	// stalls counts the calls that seem to hang.
+	stalls atomic.Int64
 
 	// These keep a failure that repeats from filling the log.
-	claiming, watching, cleaning, suspecting trouble
+	claiming, watching, cleaning, suspecting, recording, renewing, postponing, idling trouble
 
 	mu          sync.Mutex
 	pausedUntil time.Time
@@ -54,6 +61,11 @@ func NewWorker(store Store, cfg Config) (*Worker, error) {
 		}
 	}
 	w := &Worker{store: store, cfg: cfg.withDefaults(), bareHandler: cfg.Handler, wake: make(chan struct{}, 1)}
+	w.transparent = true
+	for _, wrap := range slices.Backward(cfg.Middleware) {
+		w.cfg.Handler = wrap(w.cfg.Handler)
+		w.transparent = w.transparent && onbehalf.IsTransparent(w.cfg.Handler)
+	}
 	w.spare = make(chan []Entry, 4*w.cfg.Concurrency)
 	w.log = w.cfg.Logger.With("component", "outbox", "topic", cfg.Topic)
 	if cfg.Subscription != "" {
@@ -73,7 +85,8 @@ func (w *Worker) Wake() {
 // Run delivers messages until ctx ends, and rides out failures of the store.
 // Then it lets running handlers finish for [Config.Grace], cancels the rest,
 // gives their messages back with no attempt spent, and returns nil. It waits
-// one more second for a cancelled handler, and then leaves it behind.
+// one more second for a cancelled handler, and then leaves it behind,
+// with its keys leased until the lease expires.
 func (w *Worker) Run(ctx context.Context) error {
 	if !w.busy.CompareAndSwap(false, true) {
 		return errors.New("outbox worker: Run was called while it is running")
@@ -171,11 +184,17 @@ func (w *Worker) claim(ctx context.Context, idle bool, limit int) (batch, error)
 	case room = <-w.spare:
 	default:
 	}
+	var keyLimit func(string) int
+	if w.cfg.PerKey {
+		keyLimit = w.pace.limit
+	} else {
+		limit = min(limit, w.pace.limit(""))
+	}
 	claim, err := w.store.Claim(call, ClaimRequest{
 		Topic: w.cfg.Topic, Subscription: w.cfg.Subscription, Since: w.cfg.Since, Types: w.cfg.Types, Resuming: w.claimed.Load(),
 		Owner: w.cfg.ID, Limit: limit, MaxBytes: w.cfg.BatchBytes, TTL: w.cfg.Lease,
 		MaxAttempts: w.cfg.MaxAttempts, PerKey: w.cfg.PerKey, Ordered: w.cfg.Ordered, Idle: idle, Suspects: w.cfg.BatchSize / 4,
-		Keep: positiveOr(w.cfg.Retention.Acked, math.MaxInt64), KeyRate: w.cfg.KeyRate, Room: room,
+		Keep: positiveOr(w.cfg.Retention.Acked, math.MaxInt64), KeyRate: w.cfg.KeyRate, KeyLimit: keyLimit, Room: room,
 	})
 	if ctx.Err() == nil {
 		w.noteClaim(ctx, claim, err)

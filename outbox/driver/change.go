@@ -43,6 +43,14 @@ type lease struct {
 	acked map[int]bool
 }
 
+// messages returns Seqs without the places of the messages that have left the lease.
+func (l *lease) messages() []int64 {
+	if !slices.Contains(l.Seqs, 0) {
+		return l.Seqs
+	}
+	return slices.DeleteFunc(slices.Clone(l.Seqs), func(seq int64) bool { return seq == 0 })
+}
+
 func load(ctx context.Context, tx Tx, at address) (*reader, error) {
 	state, err := tx.State(ctx, at.subscription)
 	if err != nil {

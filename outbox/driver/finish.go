@@ -17,6 +17,8 @@ const expiredAlone = "the lease expired while the message ran alone: it may be k
 type ending struct {
 	*lease
 	outcomes []outbox.Outcome
+	// part says that it is only some messages of a lease that stays open.
+	part bool
 }
 
 func (e ending) acks(i int) bool {
@@ -32,10 +34,49 @@ func (t *change) finish(ctx context.Context, calls []*call) error {
 			c.err = outbox.ErrLeaseLost
 			continue
 		}
-		c.ended = t.leases[i]
-		endings, t.leases = append(endings, ending{t.leases[i], c.outcomes}), slices.Delete(t.leases, i, i+1)
+		e := ending{lease: t.leases[i], outcomes: c.outcomes}
+		if slices.ContainsFunc(c.outcomes, stays) {
+			e = t.divide(e.lease, c)
+		} else {
+			t.leases = slices.Delete(t.leases, i, i+1)
+		}
+		c.ended, endings = e.lease, append(endings, e)
 	}
 	return t.end(ctx, endings)
+}
+
+func stays(o outbox.Outcome) bool { return o.Status == outbox.StatusClaimed }
+
+// divide leaves in a lease the messages that stay claimed, with their keys, and returns the others.
+// Both keep their places in Seqs, where 0 stands for a message of the other part.
+func (t *change) divide(l *lease, c *call) ending {
+	part, kept := new(*l), map[keyName]bool{}
+	part.Seqs, l.Seqs = slices.Clone(l.Seqs), slices.Clone(l.Seqs)
+	for i, o := range c.outcomes {
+		if stays(o) {
+			part.Seqs[i], kept[keyName(c.lease.Entries[i].Key)] = 0, true
+		} else {
+			l.Seqs[i] = 0
+		}
+	}
+	keys, runs := l.Keys, l.Runs
+	l.Keys, l.Runs, part.Keys, part.Runs = nil, nil, nil, nil
+	for i, name := range keys {
+		to := part
+		if kept[name] {
+			to = l
+		}
+		if to.Keys = append(to.Keys, name); runs != nil {
+			to.Runs = append(to.Runs, runs[i])
+		}
+	}
+	l.ExpiresAt, l.Memo = t.now+l.TTL, encode(l.terms)
+	t.changeLease(l.Lease)
+	return ending{lease: part, outcomes: c.outcomes, part: true}
+}
+
+func (t *change) changeLease(l Lease) {
+	t.changed = append(slices.DeleteFunc(t.changed, func(other Lease) bool { return other.ID == l.ID }), l)
 }
 
 // expire frees the leases that had expired by a time, and counts their messages.
@@ -56,14 +97,14 @@ func (t *change) expire(ctx context.Context, by int64) (freed int, err error) {
 	t.leases = slices.DeleteFunc(t.leases, func(l *lease) bool {
 		seized := slices.Contains(ids, l.ID)
 		if seized {
-			endings, freed = append(endings, ending{lease: l}), freed+len(l.Seqs)
+			endings, freed = append(endings, ending{lease: l}), freed+len(l.messages())
 		}
 		return seized
 	})
 	return freed, t.end(ctx, endings)
 }
 
-// end frees the leases' keys. A message gets a row unless it was acked, for which its lease is the record.
+// end frees the leases' keys. A message gets a row unless it was acked and its lease, which ends with it, is the record.
 func (t *change) end(ctx context.Context, endings []ending) error {
 	if err := t.noteAcked(ctx, endings); err != nil {
 		return err
@@ -80,7 +121,7 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 			}
 		}
 		if e.Rows > 0 {
-			waited = append(waited, e.Seqs...)
+			waited = append(waited, e.messages()...)
 		}
 	}
 	if err := t.needKeys(ctx, slices.Values(names)); err != nil {
@@ -94,7 +135,7 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 	}
 	for _, e := range endings {
 		for i, seq := range e.Seqs {
-			if e.acks(i) {
+			if seq != 0 && e.acks(i) {
 				t.Succeeded = t.now
 			}
 			if r := t.rows[seq]; r != nil { // Otherwise it was acked at once, or has been deleted.
@@ -105,8 +146,10 @@ func (t *change) end(ctx context.Context, endings []ending) error {
 			t.keys[string(e.Keys[0])].Behind = t.head
 		}
 		t.spend(e)
-		e.EndedAt = t.now
-		t.changed = append(slices.DeleteFunc(t.changed, func(l Lease) bool { return l.ID == e.ID }), e.Lease)
+		if !e.part {
+			e.EndedAt = t.now
+			t.changeLease(e.Lease)
+		}
 	}
 	return nil
 }
@@ -115,7 +158,7 @@ func (t *change) setAsideUnacked(ctx context.Context, endings []ending) error {
 	var seqs []int64
 	for _, e := range endings {
 		for i, seq := range e.Seqs {
-			if !e.acks(i) && t.rows[seq] == nil {
+			if seq != 0 && (e.part || !e.acks(i)) && t.rows[seq] == nil {
 				seqs = append(seqs, seq)
 			}
 		}

@@ -106,7 +106,7 @@ func (r *reader) history(ctx context.Context, records []Record) (leases map[int6
 
 func (r *reader) claimed() (seqs []int64) {
 	for _, l := range r.leases {
-		seqs = append(seqs, l.Seqs...)
+		seqs = append(seqs, l.messages()...)
 	}
 	return seqs
 }
@@ -266,13 +266,13 @@ func (s *Store) Stats(ctx context.Context, topic string) (stats outbox.Stats, er
 			}
 			claimed = seqsOf(found)
 		}
-		counts, oldest, err := r.tx.Count(ctx, &r.Cursor, claimed)
+		counts, err := r.tx.Count(ctx, &r.Cursor, claimed, r.now)
 		stats = outbox.Stats{
-			Pending: counts[outbox.StatusPending], Claimed: len(claimed), Held: counts[outbox.StatusHeld], Dead: counts[outbox.StatusDead],
-			LastSuccessAt: timeOf(r.Succeeded), LastErrorAt: timeOf(r.Failed),
+			Pending: counts.Of[outbox.StatusPending], Claimed: len(claimed), Held: counts.Of[outbox.StatusHeld], Dead: counts.Of[outbox.StatusDead],
+			Scheduled: counts.Scheduled, LastSuccessAt: timeOf(r.Succeeded), LastErrorAt: timeOf(r.Failed),
 		}
 		if stats.Pending > 0 {
-			stats.OldestPendingAge = micros.Duration(r.now - oldest)
+			stats.OldestPendingAge = micros.Duration(r.now - counts.Oldest)
 		}
 		return err
 	})

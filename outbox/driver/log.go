@@ -49,8 +49,8 @@ type Tx interface {
 	// Find returns messages in the order of seq.
 	Find(ctx context.Context, c *Cursor, filter Filter) ([]Record, error)
 	// Count counts the messages that c has yet to finish with, apart from those numbered in except.
-	// One that is unread is pending. Oldest is the earliest time from which a pending one was available.
-	Count(ctx context.Context, c *Cursor, except []int64) (counts map[outbox.Status]int, oldest int64, err error)
+	// One that is unread is pending.
+	Count(ctx context.Context, c *Cursor, except []int64, now int64) (Counts, error)
 	// Deletions returns the numbers of some messages that have been deleted, by anyone, and forgets
 	// them for c, whose Mark it may change. It may leave out those for which c has no open row.
 	Deletions(ctx context.Context, c *Cursor) ([]int64, error)
@@ -83,6 +83,15 @@ type Tx interface {
 	Prune(ctx context.Context, c *Cursor, after, through int64) error
 	// Drop deletes c with its rows, keys and leases. The subscription keeps its ID.
 	Drop(ctx context.Context, c *Cursor) error
+}
+
+// Counts is the answer of [Tx.Count].
+type Counts struct {
+	Of map[outbox.Status]int
+	// Scheduled counts the pending messages whose AvailableAt is after both now and their EnqueuedAt.
+	Scheduled int
+	// Oldest is the earliest time from which a pending one is available.
+	Oldest int64
 }
 
 // State is how a transaction finds a subscription.

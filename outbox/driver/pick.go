@@ -196,6 +196,9 @@ func (p *picker) fill(ctx context.Context, req *outbox.ClaimRequest) ([]*row, er
 			break
 		}
 		rows := p.messagesOf(p.offers[i])
+		if len(rows) > 1 && req.KeyLimit != nil {
+			rows = rows[:min(len(rows), max(1, req.KeyLimit(rows[0].Key)))]
+		}
 		if len(rows) == 0 && i == 0 {
 			p.offers, i = p.offers[1:], -1
 		}
@@ -298,7 +301,7 @@ func (p *picker) fetch(ctx context.Context) error {
 // answer leases the batches, and tells each claim that has none when to come again.
 func (p *picker) answer(ctx context.Context) error {
 	for i, c := range p.calls {
-		c.result.Ordered = p.Ordered
+		c.result.Ordered, c.result.Divisible = p.Ordered, true
 		for _, r := range p.batches[i] {
 			if r.gone && r.Key != "" {
 				p.busy[r.Key] = false // Unless the lease holds it again, for another message.

@@ -127,7 +127,7 @@ type Lease struct {
 	ID    int64
 	Token string
 	Owner string
-	// Seqs are its messages, in the order of delivery.
+	// Seqs are its messages, in the order of delivery. One that has left it early is replaced by 0.
 	Seqs []int64
 	// Reach is the cursor's Seq after the claim, or 0 if every message has a row.
 	Reach int64
@@ -144,7 +144,7 @@ type Changes struct {
 	Rows []Row
 	// Keys replace any that were stored.
 	Keys []Key
-	// Begun are new leases. Of those in Changed only the times are new, and one
-	// that has ended and has no Reach can be deleted.
+	// Begun are new leases. Of those in Changed only the times are new and, while they
+	// are open, Seqs and Memo. One that has ended and has no Reach can be deleted.
 	Begun, Changed []Lease
 }

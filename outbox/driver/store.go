@@ -182,16 +182,21 @@ func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 		return fmt.Errorf("%d outcomes were given for %d messages", len(outcomes), len(lease.Entries))
 	}
 	for i := range outcomes {
-		if status := outcomes[i].Status; status == outbox.StatusClaimed || !slices.Contains(statuses, status) {
+		if status := outcomes[i].Status; !slices.Contains(statuses, status) {
 			return fmt.Errorf("an outcome cannot have the status %q", status)
 		}
+	}
+	if len(outcomes) > 0 && !slices.ContainsFunc(outcomes, func(o outbox.Outcome) bool { return !stays(o) }) {
+		return errors.New("the outcomes leave every message claimed")
 	}
 	c := &call{lease: lease, outcomes: outcomes}
 	if err := s.submit(ctx, address{lease.Topic, lease.Subscription}, c); err != nil {
 		return err
 	}
 	for i := range c.ended.acked {
-		outcomes[i] = outbox.Outcome{Status: outbox.StatusAcked}
+		if !stays(outcomes[i]) {
+			outcomes[i] = outbox.Outcome{Status: outbox.StatusAcked}
+		}
 	}
 	return nil
 }

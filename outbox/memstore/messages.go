@@ -102,8 +102,9 @@ func (t *topic) matching(c *driver.Cursor, f driver.Filter) iter.Seq[*driver.Rec
 	}
 }
 
-func (t *topic) Count(_ context.Context, c *driver.Cursor, except []int64) (counts map[outbox.Status]int, oldest int64, err error) {
-	counts, oldest, except = map[outbox.Status]int{}, math.MaxInt64, slices.Sorted(slices.Values(except))
+func (t *topic) Count(_ context.Context, c *driver.Cursor, except []int64, now int64) (driver.Counts, error) {
+	counts := driver.Counts{Of: map[outbox.Status]int{}, Oldest: math.MaxInt64}
+	except = slices.Sorted(slices.Values(except))
 	for _, f := range []driver.Filter{{Unread: true}, {Status: outbox.StatusPending}, {Status: outbox.StatusHeld}, {Status: outbox.StatusDead}} {
 		f.Before = math.MaxInt64
 		status := cmp.Or(f.Status, outbox.StatusPending)
@@ -111,12 +112,16 @@ func (t *topic) Count(_ context.Context, c *driver.Cursor, except []int64) (coun
 			if _, left := slices.BinarySearch(except, m.Seq); left {
 				continue
 			}
-			if counts[status]++; status == outbox.StatusPending {
-				oldest = min(oldest, max(m.EnqueuedAt.UnixMicro(), m.AvailableAt.UnixMicro()))
+			if counts.Of[status]++; status != outbox.StatusPending {
+				continue
+			}
+			counts.Oldest = min(counts.Oldest, max(m.EnqueuedAt.UnixMicro(), m.AvailableAt.UnixMicro()))
+			if m.AvailableAt.UnixMicro() > max(now, m.EnqueuedAt.UnixMicro()) {
+				counts.Scheduled++
 			}
 		}
 	}
-	return counts, oldest, nil
+	return counts, nil
 }
 
 func (t *topic) Delete(_ context.Context, seqs []int64) error {

@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/patrolsync/patrolsync/outbox"
+	"github.com/patrolsync/patrolsync/outbox/internal/onbehalf"
 )
 
 const (
@@ -75,7 +76,7 @@ func (t Tracer) Enqueue(next outbox.Enqueuer) outbox.Enqueuer {
 		}
 		err := next.Enqueue(ctx, messages...)
 		if !errors.Is(err, outbox.ErrDuplicate) {
-			record(span, err)
+			record(ctx, span, err)
 		}
 		return err
 	})
@@ -106,7 +107,7 @@ func (t Tracer) Handle(next outbox.Handler) outbox.Handler {
 			return t.processOne(ctx, d, func(ctx context.Context) error { return next(ctx, d) })
 		}
 	})(next)
-	return outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
+	return traced{HandlerFunc: func(ctx context.Context, batch []outbox.Delivery) error {
 		if len(batch) == 1 {
 			return t.processOne(ctx, batch[0], func(ctx context.Context) error { return next.Handle(ctx, batch) })
 		}
@@ -123,7 +124,12 @@ func (t Tracer) Handle(next outbox.Handler) outbox.Handler {
 		}
 		return t.process(ctx, system, topic, func(ctx context.Context) error { return traceEach.Handle(ctx, batch) },
 			inSubscription(subscription), trace.WithLinks(links...), trace.WithAttributes(semconv.MessagingBatchMessageCount(len(batch))))
-	})
+	}}
+}
+
+type traced struct {
+	outbox.HandlerFunc
+	onbehalf.Transparent
 }
 
 func (t Tracer) processOne(ctx context.Context, d outbox.Delivery, handle func(context.Context) error) error {
@@ -165,8 +171,8 @@ func (t Tracer) process(ctx context.Context, messagingSystem, destination string
 	ctx, span := t.start(ctx, messagingSystem, "process", destination,
 		append(options, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(semconv.MessagingOperationTypeProcess))...)
 	defer span.End()
-	err := errors.New("the handler panicked")
-	defer func() { record(span, err) }()
+	err := outbox.WithCode(outbox.CodePanic, errors.New("the handler panicked"))
+	defer func() { record(ctx, span, err) }()
 	err = handle(ctx)
 	return err
 }
@@ -210,7 +216,7 @@ func describe(m outbox.Message) (attributes []attribute.KeyValue) {
 }
 
 // record marks a span as failed if some message failed. A deferral is not a failure.
-func record(span trace.Span, err error) {
+func record(ctx context.Context, span trace.Span, err error) {
 	errs := []error{err}
 	if results, ok := err.(outbox.Results); ok { //nolint:errorlint // An error that wraps results may speak for the whole batch.
 		errs = slices.Collect(maps.Values(results))
@@ -221,9 +227,20 @@ func record(span trace.Span, err error) {
 		case outbox.IsDeferral(err):
 			span.SetAttributes(deferredKey.Bool(true))
 		default:
-			span.SetAttributes(semconv.ErrorType(err))
+			span.SetAttributes(errorType(ctx, err))
 			span.SetStatus(codes.Error, err.Error())
 			return
 		}
 	}
+}
+
+// errorType is the code that a worker stores for err, or the conventions' value for an error that has none.
+func errorType(ctx context.Context, err error) attribute.KeyValue {
+	if code := outbox.ErrorCode(err); code != "" {
+		return semconv.ErrorTypeKey.String(code)
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return semconv.ErrorTypeKey.String(outbox.CodeTimeout)
+	}
+	return semconv.ErrorTypeOther
 }

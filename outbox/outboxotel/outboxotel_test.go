@@ -3,9 +3,11 @@ package outboxotel_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -153,5 +155,34 @@ func TestSpansNameTheirSubscription(t *testing.T) {
 	require.GreaterOrEqual(t, len(consumers), 2)
 	for _, span := range consumers {
 		require.Contains(t, attributesOf(span), "messaging.destination.subscription.name=mail")
+	}
+}
+
+func TestErrorTypeIsTheErrorsCode(t *testing.T) {
+	for want, handle := range map[string]func(context.Context) error{
+		"http_503": func(context.Context) error { return outbox.Permanent(outbox.WithCode("http_503", assert.AnError)) },
+		"_OTHER":   func(context.Context) error { return assert.AnError },
+		"panic":    func(context.Context) error { panic("oh") },
+		"timeout":  func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
+	} {
+		for _, handler := range []outbox.Handler{
+			outbox.Each(func(ctx context.Context, _ outbox.Delivery) error { return handle(ctx) }),
+			outbox.HandlerFunc(func(ctx context.Context, _ []outbox.Delivery) error { return handle(ctx) }),
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				r, m := newRig(t), outbox.Message{Topic: "orders", Payload: []byte("1")}
+				require.NoError(t, r.store.Enqueue(t.Context(), m, m))
+				worker, err := outbox.NewWorker(r.store, outbox.Config{
+					Topic: "orders", Handler: handler, Middleware: []outbox.Middleware{r.Handle},
+					HandlerTimeout: time.Minute, MaxAttempts: 1, Logger: slog.New(slog.DiscardHandler),
+				})
+				require.NoError(t, err)
+				require.NoError(t, worker.Drain(t.Context()))
+				require.Greater(t, len(r.spans.Ended()), 1)
+				for _, span := range r.spans.Ended()[1:] {
+					require.Contains(t, attributesOf(span), "error.type="+want)
+				}
+			})
+		}
 	}
 }

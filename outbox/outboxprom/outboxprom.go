@@ -3,7 +3,7 @@
 // empty, which to Prometheus is no label. These are read from the store at each scrape,
 // so every replica reports the same, and they are absent while it does not answer:
 //
-//	outbox_messages                        by status: pending, claimed, held or dead
+//	outbox_messages                        by status: scheduled, pending, claimed, held or dead
 //	outbox_oldest_pending_age_seconds
 //	outbox_last_success_timestamp_seconds  0 if there has been none
 //	outbox_last_error_timestamp_seconds
@@ -17,6 +17,8 @@
 //	outbox_delivery_lag_seconds            a histogram, from enqueue to ack
 //	outbox_claim_errors_total
 //	outbox_claim_failing                   1 while the worker cannot claim
+//	outbox_stalled_handlers                calls of the handler that seem to hang
+//	outbox_lost_leases_total
 package outboxprom
 
 import (
@@ -45,9 +47,9 @@ type Collector struct {
 	everyTopic bool
 
 	messages, oldest, lastSuccess, lastError, idle *prometheus.Desc
-	deliveries, dead, claimErrors                  *prometheus.CounterVec
+	deliveries, dead, claimErrors, lostLeases      *prometheus.CounterVec
 	batchDuration, lag                             *prometheus.HistogramVec
-	claimFailing                                   *prometheus.GaugeVec
+	claimFailing, stalled                          *prometheus.GaugeVec
 
 	mu     sync.Mutex
 	topics map[string]bool
@@ -70,7 +72,7 @@ func New(store outbox.Admin, topics ...string) *Collector {
 	c := &Collector{
 		store: store, everyTopic: len(topics) == 0, topics: map[string]bool{},
 
-		messages:    gauge("outbox_messages", "Messages that are not acked, by status.", "status"),
+		messages:    gauge("outbox_messages", "Messages that are not acked, by status. Those that are not yet available are scheduled, and not pending.", "status"),
 		oldest:      gauge("outbox_oldest_pending_age_seconds", "The longest that a pending message has been available."),
 		lastSuccess: gauge("outbox_last_success_timestamp_seconds", "When any worker last acked a message, or 0."),
 		lastError:   gauge("outbox_last_error_timestamp_seconds", "When any worker last recorded an error, or 0."),
@@ -78,12 +80,15 @@ func New(store outbox.Admin, topics ...string) *Collector {
 		deliveries:  counter("outbox_deliveries_total", "Messages that this process's handler was given, by outcome.", "outcome"),
 		dead:        counter("outbox_dead_messages_total", "Failed deliveries of this process that made a message dead."),
 		claimErrors: counter("outbox_claim_errors_total", "Claims of this process that the store did not answer."),
+		lostLeases:  counter("outbox_lost_leases_total", "Batches whose lease ended while this process's handler had them."),
 		batchDuration: histogram("outbox_batch_duration_seconds", "How long the handler took over a batch.",
 			.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30),
 		lag: histogram("outbox_delivery_lag_seconds", "The time from a message's becoming available to its delivery.",
 			.005, .025, .1, .25, 1, 2.5, 10, 30, 60, 300, 900, 3600),
 		claimFailing: prometheus.NewGaugeVec(
 			prometheus.GaugeOpts{Name: "outbox_claim_failing", Help: "1 if this process's last claim failed, and otherwise 0."}, labels(nil)),
+		stalled: prometheus.NewGaugeVec(
+			prometheus.GaugeOpts{Name: "outbox_stalled_handlers", Help: "Calls of this process's handler that seem to hang."}, labels(nil)),
 	}
 	for _, topic := range topics {
 		c.topics[topic] = true
@@ -107,6 +112,7 @@ func (c *Collector) SubscriptionObserver(topic, subscription string) outbox.Obse
 		return func(d time.Duration) { series.Observe(d.Seconds()) }
 	}
 	claimErrors, claimFailing := c.claimErrors.WithLabelValues(topic, subscription), c.claimFailing.WithLabelValues(topic, subscription)
+	stalled := c.stalled.WithLabelValues(topic, subscription)
 	return outbox.Observer{
 		Succeeded:    add(c.deliveries.WithLabelValues(topic, subscription, "succeeded")),
 		Failed:       add(c.deliveries.WithLabelValues(topic, subscription, "failed")),
@@ -114,6 +120,8 @@ func (c *Collector) SubscriptionObserver(topic, subscription string) outbox.Obse
 		Dead:         add(c.dead.WithLabelValues(topic, subscription)),
 		BatchLatency: observe(c.batchDuration),
 		Lag:          observe(c.lag),
+		Stalled:      func(change int) { stalled.Add(float64(change)) },
+		LeaseLost:    c.lostLeases.WithLabelValues(topic, subscription).Inc,
 		Accept: func(name string) error {
 			if label(name) != subscription {
 				return fmt.Errorf("outboxprom: the worker's observer counts for another subscription: use SubscriptionObserver(%q, %q)", topic, name)
@@ -132,7 +140,7 @@ func (c *Collector) SubscriptionObserver(topic, subscription string) outbox.Obse
 }
 
 func (c *Collector) ofThisProcess() []prometheus.Collector {
-	return []prometheus.Collector{c.deliveries, c.dead, c.claimErrors, c.batchDuration, c.lag, c.claimFailing}
+	return []prometheus.Collector{c.deliveries, c.dead, c.claimErrors, c.batchDuration, c.lag, c.claimFailing, c.stalled, c.lostLeases}
 }
 
 // Describe implements [prometheus.Collector].
@@ -178,7 +186,7 @@ func (c *Collector) collectStats(out chan<- prometheus.Metric, of outbox.Subscri
 	gauge := func(desc *prometheus.Desc, value float64, more ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, append([]string{label(of.Topic), label(of.Name)}, more...)...)
 	}
-	for status, n := range map[string]int{"pending": s.Pending, "claimed": s.Claimed, "held": s.Held, "dead": s.Dead} {
+	for status, n := range map[string]int{"scheduled": s.Scheduled, "pending": s.Backlog(), "claimed": s.Claimed, "held": s.Held, "dead": s.Dead} {
 		gauge(c.messages, float64(n), status)
 	}
 	gauge(c.oldest, s.OldestPendingAge.Seconds())

@@ -32,6 +32,7 @@ func TestSeries(t *testing.T) {
 			require.NoError(t, store.Enqueue(t.Context(), outbox.Message{ID: id, Topic: "orders", Payload: []byte("1")}))
 		}
 		require.NoError(t, store.Enqueue(t.Context(), outbox.Message{Topic: "mail", Payload: []byte("1")}))
+		require.NoError(t, store.Enqueue(t.Context(), outbox.Message{Topic: "orders", Payload: []byte("1"), AvailableAt: time.Now().Add(24 * time.Hour)}))
 		time.Sleep(time.Minute)
 		metrics := outboxprom.New(store)
 		outboxtest.Drain(t, store, outbox.Config{
@@ -48,6 +49,7 @@ func TestSeries(t *testing.T) {
 			`outbox_batch_duration_seconds_sum{subscription="",topic="orders"} 2`,
 			`outbox_delivery_lag_seconds_sum{subscription="",topic="orders"} 62`,
 			`outbox_messages{status="pending",subscription="",topic="orders"} 2`,
+			`outbox_messages{status="scheduled",subscription="",topic="orders"} 1`,
 			`outbox_messages{status="dead",subscription="",topic="orders"} 1`,
 			`outbox_last_error_timestamp_seconds{subscription="",topic="orders"} 9.46684862e+08`,
 			`outbox_oldest_pending_age_seconds{subscription="",topic="mail"} 62`,
@@ -72,7 +74,11 @@ func TestAStoreThatHangsLeavesTheOtherSeries(t *testing.T) {
 		metrics := outboxprom.New(hangingStore{memstore.New(memstore.Config{})})
 		registry, observer := register(metrics), metrics.Observer("orders")
 		observer.Claimed(assert.AnError)
+		observer.Stalled(1)
+		observer.LeaseLost()
 		page := scrape(registry)
+		require.Contains(t, page, `outbox_stalled_handlers{subscription="",topic="orders"} 1`)
+		require.Contains(t, page, `outbox_lost_leases_total{subscription="",topic="orders"} 1`)
 		require.Contains(t, page, `outbox_claim_failing{subscription="",topic="orders"} 1`)
 		require.NotContains(t, page, "outbox_messages", "a backlog that is unknown is not 0")
 		observer.Claimed(nil)

@@ -2,8 +2,10 @@ package outboxtest_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -15,7 +17,11 @@ import (
 // recorder keeps the failures of a test that is meant to fail.
 type recorder struct {
 	testing.TB
-	failures []string
+	failures, lines []string
+}
+
+func (r *recorder) Logf(format string, args ...any) {
+	r.lines = append(r.lines, fmt.Sprintf(format, args...))
 }
 
 func (r *recorder) Errorf(format string, args ...any) {
@@ -33,4 +39,22 @@ func TestDrainFailsItsTestOnAPanic(t *testing.T) {
 		require.Equal(t, []string{"message a: the handler panicked: oh"}, test.failures)
 		require.Equal(t, 1, batches)
 	}
+}
+
+func TestDrainSaysWhatIsLeft(t *testing.T) {
+	store, test := memstore.New(memstore.Config{}), &recorder{TB: t}
+	for _, id := range []string{"works", "fails once", "fails"} {
+		require.NoError(t, store.Enqueue(t.Context(), outbox.Message{ID: id, Topic: "t", Payload: []byte(`1`)}))
+	}
+	left := outboxtest.Drain(test, store, outbox.Config{
+		Topic: "t", Backoff: func(attempt int) time.Duration { return time.Duration(attempt-1) * time.Hour },
+		Handler: outbox.Each(func(_ context.Context, d outbox.Delivery) error {
+			if d.ID == "fails" || d.ID == "fails once" && d.Attempt == 1 {
+				return errors.New("it is down")
+			}
+			return nil
+		}),
+	})
+	require.Equal(t, map[string]outbox.Outcome{"fails": {Status: outbox.StatusPending, Spent: true, Delay: time.Hour, Error: "it is down"}}, left)
+	require.Equal(t, []string{"message fails is left pending: it is down"}, test.lines)
 }

@@ -64,6 +64,7 @@ type fixture struct {
 
 var (
 	ack     = outbox.Outcome{Status: outbox.StatusAcked}
+	stays   = outbox.Outcome{Status: outbox.StatusClaimed}
 	unspent = outbox.Outcome{Status: outbox.StatusPending}
 	retry   = outbox.Outcome{Status: outbox.StatusPending, Spent: true, Delay: 10 * time.Minute, Error: "it failed", Code: "boom"}
 	hold    = outbox.Outcome{Status: outbox.StatusHeld, Reason: "login:7", Error: "signed out"}

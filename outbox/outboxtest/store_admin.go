@@ -45,18 +45,20 @@ func stats(f *fixture) {
 	require.Zero(f.t, f.stats())
 	f.addWith(f.availableIn(24*time.Hour), "scheduled")
 	f.advance(time.Hour)
-	require.Equal(f.t, outbox.Stats{Pending: 1}, f.stats())
+	require.Equal(f.t, outbox.Stats{Pending: 1, Scheduled: 1}, f.stats())
 	f.settle("first", ack)
 	require.Zero(f.t, f.stats().LastErrorAt)
 
 	f.advance(time.Hour)
 	f.oneOfEach()
 	s := f.stats()
-	require.Equal(f.t, []int{2, 1, 1, 1}, []int{s.Pending, s.Claimed, s.Held, s.Dead})
+	require.Equal(f.t, []int{2, 1, 1, 1, 1}, []int{s.Pending, s.Scheduled, s.Claimed, s.Held, s.Dead})
 	require.WithinDuration(f.t, f.now(), s.LastSuccessAt, slack)
 	require.WithinDuration(f.t, f.now(), s.LastErrorAt, slack)
 	f.advance(30 * time.Minute)
 	require.InDelta(f.t, 30, f.stats().OldestPendingAge.Minutes(), slack.Minutes())
+	f.advance(24 * time.Hour)
+	require.Equal(f.t, 2, f.stats().Backlog())
 }
 
 func list(f *fixture) {

@@ -13,6 +13,8 @@ func leaseCases() []storeCase {
 		{"an expired lease is taken over and fenced", takenOver},
 		{"a renewed lease is kept", renewed},
 		{"a lease finishes once", finishesOnce},
+		{"a lease can end for some of its messages", divided},
+		{"what stays in a lease expires with it", dividedAndExpired},
 		{"a message that kills its process dies alone", poison},
 		{"a batch ends before a suspect", batchEndsBeforeSuspect},
 	}
@@ -60,6 +62,53 @@ func finishesOnce(f *fixture) {
 	f.finish(claim, retry)
 	f.lost(claim)
 	f.state("a", outbox.StatusPending, 1)
+}
+
+// divide finishes a part of a lease twice, as a worker does that has missed the reply. It ends the test if the store cannot.
+func (f *fixture) divide(claim outbox.Claim, outcomes ...outbox.Outcome) {
+	f.t.Helper()
+	if !claim.Divisible {
+		f.t.Skip("the store's leases are not divisible")
+	}
+	f.finish(claim, outcomes...)
+	f.finish(claim, outcomes...)
+}
+
+func divided(f *fixture) {
+	f.req.Ordered = true
+	f.add("done", "failed", "k/1", "k/2", "k/3", "x/1")
+	claim := f.claim("done", "failed", "k/1", "k/2", "k/3", "x/1")
+	f.advance(leaseTTL / 2)
+	f.divide(claim, ack, kill, ack, stays, unspent, unspent)
+	f.state("done", outbox.StatusAcked, 0)
+	f.state("failed", outbox.StatusDead, 1)
+	f.state("k/2", outbox.StatusClaimed, 0)
+	s := f.stats()
+	require.Equal(f.t, []int{2, 1, 1}, []int{s.Pending, s.Claimed, s.Dead})
+
+	f.advance(leaseTTL/2 + time.Second)
+	f.add("k/4", "x/2")
+	other := f.claim("x/1", "x/2")
+	require.NoError(f.t, f.store.Renew(f.t.Context(), claim.Lease, leaseTTL))
+	f.finish(claim, kill, ack, kill, ack, kill, kill)
+	f.state("done", outbox.StatusAcked, 0)
+	f.state("k/2", outbox.StatusAcked, 0)
+	f.state("x/1", outbox.StatusClaimed, 0)
+	f.add("x/3")
+	f.claim("k/3", "k/4")
+	f.finish(other, ack)
+	f.claim("x/3")
+}
+
+func dividedAndExpired(f *fixture) {
+	f.req.Ordered = true
+	f.add("k/1", "k/2", "k/3")
+	claim := f.claim("k/1", "k/2", "k/3")
+	f.divide(claim, ack, stays, unspent)
+	f.claim()
+	f.crash()
+	f.claim("k/2", "k/3")
+	f.lost(claim)
 }
 
 func poison(f *fixture) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -181,20 +182,22 @@ func (t *tx) Find(ctx context.Context, c *driver.Cursor, f driver.Filter) (found
 	return found, err
 }
 
-const count = `
-	SELECT 'pending', count(*), min(greatest(created_at, available_at)) FROM outbox_messages m WHERE topic = @topic AND ` + unread + `
-	UNION ALL
-	SELECT status, count(*), min(available) FROM (
-		SELECT status, seq FROM outbox_waiting WHERE subscription = @subscription AND ` + isOpen + ` ORDER BY status, seq NULLS FIRST) w,
-		LATERAL (SELECT greatest(created_at, available_at) AS available FROM outbox_messages WHERE topic = @topic AND seq = w.seq OFFSET 0) m
-	WHERE seq NOT IN (SELECT unnest(@except::bigint[])) GROUP BY status`
+const (
+	tallies = "count(*), count(*) FILTER (WHERE available_at > greatest(created_at, @now::timestamptz)), min(greatest(created_at, available_at))"
+	count   = `
+		SELECT 'pending', ` + tallies + ` FROM outbox_messages m WHERE topic = @topic AND ` + unread + `
+		UNION ALL
+		SELECT status, ` + tallies + ` FROM (
+			SELECT status, seq FROM outbox_waiting WHERE subscription = @subscription AND ` + isOpen + ` ORDER BY status, seq NULLS FIRST) w,
+			LATERAL (SELECT created_at, available_at FROM outbox_messages WHERE topic = @topic AND seq = w.seq OFFSET 0) m
+		WHERE seq NOT IN (SELECT unnest(@except::bigint[])) GROUP BY status`
+)
 
-func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64) (map[outbox.Status]int, int64, error) {
-	var tally column.Tally
+func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64, now int64) (counts driver.Counts, err error) {
 	args := allLate(c)
-	args["except"] = numbers(except)
-	err := t.query(ctx, c, count, args, func(r row) error { return tally.Add(r.Scan) })
-	return tally.Counts, tally.Oldest, err
+	args["except"], args["now"] = numbers(except), column.Timestamp(time.UnixMicro(now))
+	err = t.query(ctx, c, count, args, func(r row) error { return column.Tally(&counts, r.Scan) })
+	return counts, err
 }
 
 func (t *tx) Delete(ctx context.Context, seqs []int64) error {

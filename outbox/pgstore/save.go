@@ -81,7 +81,8 @@ const saveCursor = `
 			@tokens::text[], @owners::text[], @seqs::text[], @memos::text[])
 			AS l (id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		ON CONFLICT (subscription, id) DO UPDATE
-		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN old.memo ELSE '' END,
+		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN excluded.memo ELSE '' END,
+			seqs = CASE WHEN excluded.ended_at = 0 THEN excluded.seqs ELSE old.seqs END,
 			acked = CASE WHEN excluded.ended_at = 0 THEN old.acked END)
 	INSERT INTO outbox_cursors (subscription, revision, seq, ahead, since, types, leases, memo, era, floor, snapshot, catching_up, deletions)
 	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::timestamptz, @types::text[], @leases::bigint[], @memo,
@@ -91,9 +92,12 @@ func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []
 	var dropped []int64
 	written := slices.Clip(begun)
 	for _, l := range changed {
-		if l.EndedAt != 0 && l.Reach == 0 {
+		switch {
+		case l.EndedAt == 0:
+			written = append(written, l)
+		case l.Reach == 0:
 			dropped = append(dropped, l.ID)
-		} else {
+		default:
 			written = append(written, driver.Lease{ID: l.ID, Token: l.Token, ExpiresAt: l.ExpiresAt, EndedAt: l.EndedAt})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/column"
 	"github.com/patrolsync/patrolsync/outbox/internal/micros"
@@ -120,17 +119,19 @@ func (t *tx) Find(ctx context.Context, c *driver.Cursor, f driver.Filter) ([]dri
 // joinMessages follows the subscription's open rows w with their messages m.
 const joinMessages = " CROSS JOIN outbox_messages m WHERE subscription = ?2 AND " + isOpen + " AND m.seq = w.seq"
 
-const count statement = `
-	SELECT 'pending', count(*), min(max(created_at, ` + availableMicros + `))
-	FROM outbox_messages m INDEXED BY outbox_in_order WHERE topic = ?1 AND seq > ?7 AND ` + fresh + `
-	UNION ALL
-	SELECT status, count(*), min(max(created_at, ` + availableMicros + `))
-	FROM outbox_waiting w INDEXED BY outbox_waiting_by_status` + joinMessages + ` AND w.seq NOT IN (SELECT value FROM json_each(?8)) GROUP BY status`
+const (
+	tallies = "count(*), count(*) FILTER (WHERE " + availableMicros + " > max(created_at, ?9)), min(max(created_at, " + availableMicros + "))"
 
-func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64) (map[outbox.Status]int, int64, error) {
-	var tally column.Tally
-	err := t.each(ctx, count, t.cursorArgs(c, 0, c.Seq, numbers(except)), func(rows *sql.Rows) error { return tally.Add(rows.Scan) })
-	return tally.Counts, tally.Oldest, err
+	count statement = `
+		SELECT 'pending', ` + tallies + ` FROM outbox_messages m INDEXED BY outbox_in_order WHERE topic = ?1 AND seq > ?7 AND ` + fresh + `
+		UNION ALL
+		SELECT status, ` + tallies + ` FROM outbox_waiting w INDEXED BY outbox_waiting_by_status` + joinMessages + `
+			AND w.seq NOT IN (SELECT value FROM json_each(?8)) GROUP BY status`
+)
+
+func (t *tx) Count(ctx context.Context, c *driver.Cursor, except []int64, now int64) (counts driver.Counts, err error) {
+	err = t.each(ctx, count, t.cursorArgs(c, 0, c.Seq, numbers(except), now), func(rows *sql.Rows) error { return column.Tally(&counts, rows.Scan) })
+	return counts, err
 }
 
 func (t *tx) Delete(ctx context.Context, seqs []int64) error {

@@ -117,9 +117,12 @@ func (t *tx) Save(ctx context.Context, c *driver.Cursor, changes driver.Changes)
 		exec(insertLease, l.ID, l.Token, l.Owner, l.Reach, l.ClaimedAt, l.ExpiresAt, numbers(l.Seqs), l.Memo)
 	}
 	for _, l := range changes.Changed {
-		if l.EndedAt != 0 && l.Reach == 0 {
+		switch {
+		case l.EndedAt == 0:
+			exec("UPDATE outbox_leases SET expires_at = ?3, seqs = ?4, memo = ?5 WHERE subscription = ?1 AND id = ?2", l.ID, l.ExpiresAt, numbers(l.Seqs), l.Memo)
+		case l.Reach == 0:
 			exec(deleteLease, l.ID)
-		} else {
+		default:
 			exec(changeLease, l.ID, l.ExpiresAt, l.EndedAt)
 		}
 	}

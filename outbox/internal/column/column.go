@@ -81,29 +81,25 @@ func (n *Numbers) Scan(src any) error {
 	return nil
 }
 
-// Tally adds up rows of a status, a count and the earliest time, for [driver.Tx.Count].
-type Tally struct {
-	Counts map[outbox.Status]int
-	Oldest int64
-}
-
-// Add scans one row.
-func (t *Tally) Add(scan func(...any) error) error {
+// Tally adds a row to counts: a status, its count, how many of those are scheduled, and the earliest time.
+func Tally(counts *driver.Counts, scan func(...any) error) error {
 	var (
-		status string
-		count  int
-		oldest time.Time
+		status           string
+		count, scheduled int
+		oldest           time.Time
 	)
-	if err := scan(Nullable(&status, &count, &oldest)...); err != nil || count == 0 {
+	if err := scan(Nullable(&status, &count, &scheduled, &oldest)...); err != nil || count == 0 {
 		return err
 	}
-	if t.Counts == nil {
-		t.Counts = map[outbox.Status]int{}
+	if counts.Of == nil {
+		counts.Of = map[outbox.Status]int{}
 	}
-	if s := outbox.Status(status); s == outbox.StatusPending && (t.Counts[s] == 0 || oldest.UnixMicro() < t.Oldest) {
-		t.Oldest = oldest.UnixMicro()
+	if s := outbox.Status(status); s == outbox.StatusPending {
+		if counts.Scheduled += scheduled; counts.Of[s] == 0 || oldest.UnixMicro() < counts.Oldest {
+			counts.Oldest = oldest.UnixMicro()
+		}
 	}
-	t.Counts[outbox.Status(status)] += count
+	counts.Of[outbox.Status(status)] += count
 	return nil
 }
 
