@@ -35,7 +35,7 @@ APIDIFF          := $(TOOLS)/apidiff-v0.0.0-20261121134650-e1094eeca1b5/apidiff
 OASDIFF          := $(TOOLS)/oasdiff-v1.39.0/oasdiff
 
 .DEFAULT_GOAL := help
-.PHONY: bench-server generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run tools test test-installing test-sequential quick lint clean $(TESTS) $(LINTS)
+.PHONY: bench-server bench-taps generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run tools test test-installing test-sequential quick lint clean $(TESTS) $(LINTS)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -109,6 +109,9 @@ bench: ## Measure the outbox beside River, Watermill and bare SQL (BENCHFLAGS=-h
 bench-server: ## Measure the whole server: boards' polls, submissions, sockets, idling and long histories (BENCH=History picks one)
 	$(MAKE) --no-print-directory test TESTS=test-go PKGS=./server/internal/e2e/load GOTESTFLAGS="-run=None -bench=$(or $(BENCH),.) -benchtime=1x -timeout=0"
 
+bench-taps: ## Measure the time from a tap on a phone to the board, on two replicas (needs Node.js)
+	BENCH=1 $(MAKE) --no-print-directory test-web WEBTESTFLAGS="-- --workers=1"
+
 lint: $(LINTS) ## Run the linters
 
 # Each run of the linter analyses all dependencies afresh, so the modules share one run, in a workspace.
@@ -134,7 +137,8 @@ web: ## Regenerate the web apps' API types and built files (needs Node.js)
 
 test-web: build
 	server/web/scripts/tools.sh browsers
-	cd server/web && npm test
+	$(GO) build -o $(TOOLS)/ ./internal/dev/withservices
+	cd server/web && ../../$(TOOLS)/withservices npm test $(WEBTESTFLAGS)
 
 lint-web:
 	server/web/scripts/tools.sh

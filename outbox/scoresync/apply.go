@@ -77,6 +77,11 @@ func (r *run) write(ctx context.Context, auth osmclient.Auth, awards []*Award) e
 	for _, a := range awards {
 		target += a.Points
 	}
+	if target < min(before, 0) {
+		if err := r.askBelowZero(ctx, awards); err != nil {
+			return err
+		}
+	}
 	if target == before {
 		return r.closeApplied(ctx, r.patrol(patrolID), awards, before, target)
 	}

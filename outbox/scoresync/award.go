@@ -164,6 +164,7 @@ const (
 	ReasonRefused     Reason = "refused"
 	ReasonAbandoned   Reason = "abandoned"
 	ReasonBeforeReset Reason = "before_reset"
+	ReasonBelowZero   Reason = "below_zero"
 )
 
 // Why an award is in conflict. ReasonPatrolGone is one too.
@@ -213,6 +214,8 @@ func (r Reason) Message() string {
 		return "The award could not be sent to OSM, and is no longer being tried."
 	case ReasonBeforeReset:
 		return "This was given before the totals were reset, and arrived after. Try it again to count it in the new totals."
+	case ReasonBelowZero:
+		return "The total has been lowered in OSM since the award, so this undo would take it below zero. Try it again to do that anyway."
 	case ReasonEdited:
 		return "The total was changed in OSM while this award was unconfirmed. Check whether it was counted."
 	case ReasonUndecided:

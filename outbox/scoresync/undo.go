@@ -34,6 +34,8 @@ type Undo struct {
 	UserName string
 	// MadeAt is when the leader asked, and FirstAttemptAt when their client first sent that.
 	MadeAt, FirstAttemptAt time.Time
+	// BelowZero is that of the UndoRequest.
+	BelowZero bool
 	// Waiting is true until the award has been discarded or its opposite made.
 	Waiting bool
 }
@@ -49,6 +51,9 @@ type UndoRequest struct {
 	Age, FirstAttemptAge time.Duration
 	// Background makes Undo return without waiting for OSM.
 	Background bool
+	// BelowZero says that the leader has agreed to a negative total. Otherwise, if the total has
+	// been lowered in OSM since the award, an opposite that would take it below zero fails with ReasonBelowZero.
+	BelowZero bool
 }
 
 // CanUndo reports whether to offer a leader Undo for the award.
@@ -88,7 +93,7 @@ func (s *Service) Undo(ctx context.Context, req UndoRequest) (Receipt, error) {
 
 	undo := Undo{
 		ID: s.cfg.NewID(), UserID: req.UserID, UserName: text.Clean(cmp.Or(req.Helper.Name, account.Name), maxNameBytes),
-		MadeAt: arrived.Add(-req.Age), FirstAttemptAt: arrived.Add(-req.FirstAttemptAge), Waiting: true,
+		MadeAt: arrived.Add(-req.Age), FirstAttemptAt: arrived.Add(-req.FirstAttemptAge), BelowZero: req.BelowZero, Waiting: true,
 	}
 	first, err := s.requestUndo(ctx, award, undo)
 	if err != nil {
@@ -179,7 +184,7 @@ func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
 // renewUndo makes the receipt's discarded opposite award owed again, as the award of the leader who now asks.
 func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) error {
 	opposite := receipt.Awards[0]
-	opposite.UserID, opposite.UserName, opposite.Resolution = undo.UserID, undo.UserName, Resolution{}
+	opposite.UserID, opposite.UserName, opposite.Resolution = undo.UserID, undo.UserName, undo.answer()
 	if err := s.owe(ctx, &opposite, *receipt.Undone, undo); err != nil {
 		return err
 	}
@@ -292,7 +297,7 @@ func oppositeOf(award Award, undo Undo) Award {
 	return Award{
 		ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
 		Points: -award.Points, Note: undoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
-		MadeAt: undo.MadeAt, Undoes: award.ID, Burst: award.Burst,
+		MadeAt: undo.MadeAt, Undoes: award.ID, Burst: award.Burst, Resolution: undo.answer(),
 	}
 }
 

@@ -1361,7 +1361,7 @@ type Session struct {
 	// NeedsAttention How many awards in this leader's sections are in conflict or have failed.
 	NeedsAttention int64 `json:"needsAttention"`
 
-	// NeedsLogin OSM has ended this leader's login. Their awards are kept until they sign in again.
+	// NeedsLogin OSM has ended this leader's login or, for a helper, that of the pass's maker. Their awards are kept until they sign in again.
 	NeedsLogin bool `json:"needsLogin"`
 
 	// Pass Present for a helper. user then has the helper's name and the id 0.
@@ -1705,6 +1705,9 @@ type ResetTeamsParams struct {
 
 // UndoAwardParams defines parameters for UndoAward.
 type UndoAwardParams struct {
+	// BelowZero The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero.
+	BelowZero *bool `form:"belowZero,omitempty" json:"belowZero,omitempty"`
+
 	// XSyncMode Whether to sync now and wait for the result, or to let more awards share the write.
 	XSyncMode *UndoAwardParamsXSyncMode `json:"X-Sync-Mode,omitempty"`
 
@@ -4270,6 +4273,33 @@ func NewUndoAwardRequest(server string, awardID string, params *UndoAwardParams)
 	queryURL, err := serverURL.Parse(operationPath)
 	if err != nil {
 		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.BelowZero != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "belowZero", *params.BelowZero, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
 	}
 
 	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)

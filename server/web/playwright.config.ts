@@ -8,6 +8,7 @@ const launch = (executablePath: string) => ({ launchOptions: { executablePath, a
 
 export default defineConfig({
   testDir: "e2e",
+  testMatch: process.env.BENCH ? "*.bench.ts" : "*.spec.ts",
   // Go's tools walk the checkout while these tests make and delete files, but pass over a name with a dot.
   outputDir: "test-results/.files",
   // Each test has a server of its own.

@@ -15,7 +15,7 @@ from .view import Pairing, View
 SHORTEST_WAIT = 5.0
 LONGEST_WAIT = 3600.0
 # A burst of pushes makes one request in this time.
-FETCH_GAP = 0.25
+FETCH_GAP = 0.1
 # A socket that lasted this long was a good one, so the backoff starts afresh.
 STEADY_AFTER = 10.0
 # How often to ask the server's time: until it is known to within a second, and from then on.

@@ -116,6 +116,7 @@ func (s *sim) checkLedger() {
 		p := s.patrol(a.PatrolID)
 		s.reached[string(a.Status)], s.reached[string(a.Reason)] = true, true
 		s.checkNotFailedByOutage(a)
+		s.checkBurst(a)
 		if a.Correction {
 			s.checkCorrection(p, a)
 		}

@@ -71,7 +71,7 @@ func TestSeeds(t *testing.T) {
 		scoresync.StatusConflict, scoresync.StatusFailed, scoresync.StatusAuthRevoked,
 		osmtest.LateWrite, osmtest.LostReply, osmtest.RateLimited, osmtest.BlockPage,
 		scoresync.ReasonUndone, "opposite award", scoresync.ReasonWentBack, scoresync.ReasonRestored, "outage of days",
-		"reset", "refused reset", "edit seen", announced, diskImage, failover, overwrite,
+		"tap undone in time", "reset", "refused reset", "edit seen", announced, diskImage, failover, overwrite,
 	} {
 		require.NotZero(t, reached[fmt.Sprint(what)], "no seed reached %s", what)
 	}

@@ -19,6 +19,17 @@ func (s *sim) undo() {
 	s.undoAward(offered[s.rand.IntN(min(len(offered), oneOf(s, 3, 100)))])
 }
 
+// checkBurst checks that a tap is in no write while it can still be undone. Only a reset may cut that time short.
+func (s *sim) checkBurst(a scoresync.Award) {
+	if a.Burst == "" || a.Undoes != "" || s.endOfTerm || time.Since(a.CreatedAt) > 4*time.Second {
+		return
+	}
+	s.reached["tap undone in time"] = s.reached["tap undone in time"] || a.Reason == scoresync.ReasonUndone
+	if a.Status.Owed() && a.WriteID != "" {
+		s.fail("tap %s is being written %s after it was accepted", a.Note, time.Since(a.CreatedAt))
+	}
+}
+
 func (s *sim) undoAward(a scoresync.Award) {
 	for range oneOf(s, 1, 2, 3) {
 		s.sending++

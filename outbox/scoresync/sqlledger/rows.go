@@ -77,20 +77,21 @@ type undoColumns struct {
 	UndoUserName       string
 	UndoMadeAt         *int64
 	UndoFirstAttemptAt *int64
+	UndoBelowZero      bool
 	UndoWaiting        bool
 }
 
 func newUndoColumns(u scoresync.Undo) undoColumns {
 	return undoColumns{
 		UndoID: u.ID, UndoUserID: u.UserID, UndoUserName: u.UserName,
-		UndoMadeAt: nullableMicros(u.MadeAt), UndoFirstAttemptAt: nullableMicros(u.FirstAttemptAt), UndoWaiting: u.Waiting,
+		UndoMadeAt: nullableMicros(u.MadeAt), UndoFirstAttemptAt: nullableMicros(u.FirstAttemptAt), UndoBelowZero: u.BelowZero, UndoWaiting: u.Waiting,
 	}
 }
 
 func (c undoColumns) undo() scoresync.Undo {
 	return scoresync.Undo{
 		ID: c.UndoID, UserID: c.UndoUserID, UserName: c.UndoUserName,
-		MadeAt: optionalTime(c.UndoMadeAt), FirstAttemptAt: optionalTime(c.UndoFirstAttemptAt), Waiting: c.UndoWaiting,
+		MadeAt: optionalTime(c.UndoMadeAt), FirstAttemptAt: optionalTime(c.UndoFirstAttemptAt), BelowZero: c.UndoBelowZero, Waiting: c.UndoWaiting,
 	}
 }
 

@@ -181,7 +181,7 @@ func setUndo(ctx context.Context, tx bun.Tx, awardID string, undo scoresync.Undo
 }
 
 func undoColumnNames() []string {
-	return []string{"undo_id", "undo_user_id", "undo_user_name", "undo_made_at", "undo_first_attempt_at", "undo_waiting"}
+	return []string{"undo_id", "undo_user_id", "undo_user_name", "undo_made_at", "undo_first_attempt_at", "undo_below_zero", "undo_waiting"}
 }
 
 // expect turns a statement that changed fewer than n rows into ErrStale.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
@@ -20,10 +22,16 @@ const (
 	docTooLarge  = "`request_too_large`: the body is over 64 KiB."
 )
 
-// explain adds to the function of that name what only a section's routes can say: which section was refused.
+// explain adds to the function of that name what only a section's routes can say: which
+// section was refused and, to a helper, which leader must sign in.
 func (in InSection) explain(ctx context.Context, err error) error {
-	if section := scores.LeaderOf(ctx).Listed(in.SectionID); section.ID != 0 && errors.Is(err, patrolcache.ErrNoAccess) {
+	leader := scores.LeaderOf(ctx)
+	section := leader.Listed(in.SectionID)
+	switch {
+	case section.ID != 0 && errors.Is(err, patrolcache.ErrNoAccess):
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "OSM does not let you see the patrols of %s. Ask for that permission in OSM.", section.Name)
+	case leader.Pass != nil && (errors.Is(err, osmclient.ErrRevoked) || errors.Is(err, credentials.ErrUndecryptable)):
+		return httpapi.Errorf(http.StatusForbidden, "auth_revoked", "OSM has ended the login of %s, who made your pass. Ask them to sign in again.", leader.Name)
 	}
 	return explain(err)
 }

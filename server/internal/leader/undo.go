@@ -14,6 +14,7 @@ import (
 type undoInput struct {
 	OneAward
 	Sending
+	BelowZero bool `query:"belowZero" doc:"The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero."`
 }
 
 func (r Routes) registerUndo(api huma.API) {
@@ -34,7 +35,7 @@ func (r Routes) undo(ctx context.Context, in *undoInput) (*receiptOutput, error)
 	leader := scores.LeaderOf(ctx)
 	receipt, totals, err := r.Scores.Undo(ctx, scoresync.UndoRequest{
 		AwardID: in.AwardID, UserID: leader.UserID, Helper: leader.Pass.Helper(), Background: in.background(),
-		Age: seconds(in.Age), FirstAttemptAge: seconds(in.FirstAttemptAge),
+		Age: seconds(in.Age), FirstAttemptAge: seconds(in.FirstAttemptAge), BelowZero: in.BelowZero,
 	})
 	if err != nil {
 		return nil, explain(err)

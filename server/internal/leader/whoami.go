@@ -23,7 +23,7 @@ type Session struct {
 	PendingWrites  int      `json:"pendingWrites" doc:"How many of this leader's awards are on their way to OSM."`
 	Pending        *Pending `json:"pending,omitempty" doc:"Why those wait. Absent if there are none."`
 	NeedsAttention int      `json:"needsAttention" doc:"How many awards in this leader's sections are in conflict or have failed."`
-	NeedsLogin     bool     `json:"needsLogin" doc:"OSM has ended this leader's login. Their awards are kept until they sign in again."`
+	NeedsLogin     bool     `json:"needsLogin" doc:"OSM has ended this leader's login or, for a helper, that of the pass's maker. Their awards are kept until they sign in again."`
 	Pass           *Pass    `json:"pass,omitempty" doc:"Present for a helper. user then has the helper's name and the id 0."`
 
 	ToConfirm *ToConfirm `json:"toConfirm,omitempty" doc:"The passes and links in this leader's sections that wait to be confirmed or ended. Absent if there are none."`
@@ -66,8 +66,10 @@ func (r Routes) registerSession(api huma.API) {
 func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session], error) {
 	leader := scores.LeaderOf(ctx)
 	session := toSession(leader)
-	if leader.Pass != nil {
-		return httpapi.Reply(session), nil // What is unfinished is for the leaders to see.
+	var err error
+	session.NeedsLogin, err = r.Access.Logins.NeedsSignIn(ctx, leader.UserID)
+	if err != nil || leader.Pass != nil {
+		return httpapi.Reply(session), err // What is unfinished is for the leaders to see.
 	}
 	backlog, err := r.Scores.OSM.Backlog(ctx, leader.UserID, httpapi.List(leader.Sections, func(s osmclient.Section) int64 { return s.ID }))
 	if err != nil {
@@ -84,10 +86,7 @@ func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session
 		}
 		session.NeedsAttention += len(own.Awards)
 	}
-	if session.ToConfirm, err = r.toConfirm(ctx); err != nil {
-		return nil, err
-	}
-	session.NeedsLogin, err = r.Access.Logins.NeedsSignIn(ctx, leader.UserID)
+	session.ToConfirm, err = r.toConfirm(ctx)
 	return httpapi.Reply(session), err
 }
 

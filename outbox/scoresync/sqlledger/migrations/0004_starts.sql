@@ -15,6 +15,8 @@ ALTER TABLE score_awards ADD COLUMN discarded_in bigint NOT NULL DEFAULT 0;
 
 -- The series of taps that an award is part of, if any.
 ALTER TABLE score_awards ADD COLUMN burst text NOT NULL DEFAULT '';
+-- Whether the leader who undid it agreed to a negative total.
+ALTER TABLE score_awards ADD COLUMN undo_below_zero boolean NOT NULL DEFAULT FALSE;
 
 -- Standings no longer expire. The clean-up of an earlier release deletes them by
 -- this column, and so fails if such a process is left running.

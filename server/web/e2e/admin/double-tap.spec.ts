@@ -28,7 +28,7 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await phone.endsAt(demo, totals);
 
   await page.route(submitURL, writes((route) => route.fulfill({ status: 403, json: { error: "forbidden", message: "Not yours." } })));
-  await thumb.tap("+5 Hawks");
+  await phone.tap("+5 Hawks");
   await thumb.send();
   await thumb.find(phone.button("Try again"));
   const refusedAgain = page.waitForResponse((reply) => reply.status() === 403);
@@ -36,7 +36,7 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await refusedAgain;
   await thumb.tap("Dismiss");
   await phone.endsAt(demo, totals);
-  expect(await history(await demo.leader())).toHaveLength(7);
+  expect((await history(await demo.leader())).filter(({ undoes, undoneBy }) => !undoes && !undoneBy)).toHaveLength(9);
 
   for (const tab of ["History", "Boards", "Settings"]) {
     await thumb.tap(tab);

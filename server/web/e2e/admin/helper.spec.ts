@@ -72,9 +72,9 @@ test("a leader makes a pass, and the helper joins, awards within its limit and u
 
   await helper.open("History");
   await expect(helper.status).toContainText("All sent");
-  await helper.tap("Undo +10 Eagles");
-  await helper.until(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 1 });
-  await expect(helper.page.locator(".award")).toHaveText([/Foxes.*Undo$/, /Eagles.*Undo$/, /Eagles.*Undone$/]);
+  await helper.tap("Undo +15 Eagles");
+  await helper.until(() => demo.totals()).toEqual({ Foxes: 1 });
+  await expect(helper.page.locator(".award")).toHaveText([/Foxes.*Undo$/, /Eagles.*Undone$/]);
   expect(refused).toEqual([]);
   await context.close();
 });

@@ -51,7 +51,8 @@ test("a wrong box stops the whole form, an empty one gets nothing, and one Undo 
   await expect(phone.button("Undo")).toHaveAccessibleDescription("Points to 4 patrols");
   await phone.tap("Undo");
   await expect(page.locator(".total")).toHaveText(Array<string>(6).fill("0"));
-  expect(phone.sent.filter(({ mode }) => mode)).toEqual([]);
+  await expect(phone.status).toContainText("All sent");
+  await expect.poll(() => demo.totals()).toEqual({});
 });
 
 test("a half-filled form outlasts closing and a reload, for its own leader and evening", async ({ phone, page, demo }) => {

@@ -46,7 +46,7 @@ test("awarding, undoing and the history", async ({ phone, page, demo }) => {
   await expect(page.locator(".award").first()).toHaveText(/\+7.*Foxes Inspection.*Other Leader.*In OSM · 0 → 7/);
   await phone.tap("Undo +12 Owls");
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 12, Foxes: 7 });
-  await expect(page.locator(".award", { hasText: "Undone" })).toContainText("Owls =1+1 <b>knots</b>");
+  await expect(page.locator(".award", { hasText: "Undone" }).first()).toContainText("Owls =1+1 <b>knots</b>");
   await expect(page.getByRole("img", { name: /ending at Eagles 12, Foxes 7/ })).toBeVisible();
   await inspect(page, "history");
   const download = page.waitForEvent("download");

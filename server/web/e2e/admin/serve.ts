@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { binary, expect } from "../demo.ts";
 import { test as base } from "./phone.ts";
 
-class Server {
+export class Server {
   url = "";
   log = "";
   private running?: { process: ChildProcess; exited: Promise<unknown> };
@@ -17,10 +17,10 @@ class Server {
   constructor(
     private readonly directory: string,
     osmURL: string,
+    settings: Record<string, string> = { SYNC_DEBOUNCE: "200ms", SYNC_BURST_PAUSE: "200ms", SYNC_INTERVAL_MS: "200", OUTBOX_BACKOFF_CAP_SECONDS: "1" },
   ) {
     const osm = { OSM_BASE_URL: osmURL, OSM_CLIENT_ID: "osmtest-client", OSM_CLIENT_SECRET: "osmtest-client-secret" };
-    const quick = { SYNC_DEBOUNCE: "200ms", SYNC_BURST_PAUSE: "200ms", SYNC_INTERVAL_MS: "200", OUTBOX_BACKOFF_CAP_SECONDS: "1" };
-    this.env = { ...osm, DATA_DIR: directory, LISTEN_ADDR: "127.0.0.1:0", OPS_ADDR: "127.0.0.1:0", LOG_FORMAT: "json", ...quick };
+    this.env = { ...osm, DATA_DIR: directory, LISTEN_ADDR: "127.0.0.1:0", OPS_ADDR: "127.0.0.1:0", LOG_FORMAT: "json", ...settings };
   }
 
   /** Starts it, on the port that it had before. */

@@ -66,7 +66,7 @@ test("what a leader left behind is named, covers no patrol, and can be hidden or
   await page.route(submitURL, loseRequest);
   await phone.award("+5 Eagles");
   await demo.signIn(page, ids.otherLeader);
-  const card = page.locator(".card", { hasText: "1 unsent award until Test Leader signs in" });
+  const card = page.locator(".card", { hasText: "1 unconfirmed award until Test Leader signs in" });
   await expect(card).toContainText(/Eagles\s\+5/);
   await expect(phone.button("+5 Wolves")).toBeInViewport({ ratio: 1 });
   await phone.tap("Hide, and keep in Settings");
@@ -87,7 +87,7 @@ test("signing out warns of an unanswered award, which then counts once while the
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 5 });
   await phone.open("Settings");
   await phone.tap("Sign out");
-  await expect(page.getByRole("alert")).toContainText("1 unsent award");
+  await expect(page.getByRole("alert")).toContainText("1 unconfirmed award");
   await phone.tap("Yes, sign out");
   await expect(phone.link("Sign in with OSM")).toBeVisible();
 

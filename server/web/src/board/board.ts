@@ -11,7 +11,7 @@ import { Alarm, Backoff, sleep } from "./waiting.ts";
 const longestWait = 30_000;
 const shortestWait = 5000;
 /** A burst of pushes makes one request in this time. */
-const fetchGap = 250;
+const fetchGap = 100;
 
 /** Pairs, shows scores until unpaired, and so on for ever. */
 export async function runBoard(show: Show): Promise<never> {

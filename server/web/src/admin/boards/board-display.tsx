@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { serverNow } from "../../common/clock.ts";
-import { command } from "../data/actions.ts";
+import { command, sendAllFor } from "../data/actions.ts";
 import { sectionPath } from "../data/api.ts";
 import type { components } from "../data/openapi.d.ts";
 import { rereadBoards, sectionName, type ScreenProps } from "../data/state.ts";
@@ -72,11 +72,11 @@ export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Sc
   if (!display) return null;
 
   const change = (body: DisplayChange): void =>
-    action.run(() =>
-      command<Display>(path, { method: "PATCH", body, expect: "revealed" })
-        .then((changed) => setReply({ display: changed, at: Date.now() }))
-        .finally(rereadBoards),
-    );
+    action.run(async () => {
+      // A reveal fixes the results as it begins.
+      if (body.reveal === 1) await sendAllFor(sectionId, "The reveal");
+      setReply({ display: await command<Display>(path, { method: "PATCH", body, expect: "revealed" }).finally(rereadBoards), at: Date.now() });
+    });
   const { tonight, hidden, until, hiddenAgainUntil, revealed } = display;
   const step = nextStep(display);
   return (

@@ -1535,7 +1535,7 @@ export interface components {
              * @description How many awards in this leader's sections are in conflict or have failed.
              */
             needsAttention: number;
-            /** @description OSM has ended this leader's login. Their awards are kept until they sign in again. */
+            /** @description OSM has ended this leader's login or, for a helper, that of the pass's maker. Their awards are kept until they sign in again. */
             needsLogin: boolean;
             /** @description Present for a helper. user then has the helper's name and the id 0. */
             pass?: components["schemas"]["Pass"];
@@ -2673,7 +2673,10 @@ export interface operations {
     };
     undoAward: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero. */
+                belowZero?: boolean;
+            };
             header?: {
                 /**
                  * @description Whether to sync now and wait for the result, or to let more awards share the write.

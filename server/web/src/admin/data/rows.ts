@@ -1,7 +1,8 @@
-import type { Change } from "./store/db.ts";
+import type { Change, Entry } from "./store/db.ts";
 import { changesOf } from "./store/undo.ts";
 import { snapshotOf, unsent, type State } from "./state.ts";
 import type { Colour, Patrol } from "./types.ts";
+import { count } from "./words.ts";
 import { colourPatrols } from "../../common/colours.ts";
 
 /** A patrol as the leader sees it. */
@@ -16,6 +17,18 @@ export interface Row extends Patrol {
 /** Returns the leader's awards and undos that the server has not taken, in one section or in all. */
 export function onPhone(s: State, sectionId?: number): Change[] {
   return unsent(s).filter((entry) => sectionId === undefined || entry.sectionId === sectionId).flatMap(changesOf);
+}
+
+/** Whether the server may have an entry, since it was sent and no answer came. */
+export const mayHaveArrived = ({ tries }: Entry): boolean => tries > 0;
+
+/** Counts the awards in entries, and calls unsent only those that the server cannot have. */
+export function countHeld(entries: Entry[]): string {
+  const part = (sent: boolean, noun: string): string[] => {
+    const { length } = entries.filter((entry) => mayHaveArrived(entry) === sent).flatMap(changesOf);
+    return length > 0 ? [count(length, noun)] : [];
+  };
+  return [...part(false, "unsent award"), ...part(true, "unconfirmed award")].join(" and ");
 }
 
 export function rowsOf(s: State): Row[] | undefined {

@@ -101,6 +101,9 @@ export const unsent = (s: State): Entry[] => s.entries.filter((entry) => !entry.
 
 export const signedOut = (s: State): boolean => Boolean(s.linkFailure?.signedOut);
 
+/** Why OSM refuses this tab's section to the leader, if it does. */
+export const sectionRefusal = ({ scoresFailure }: State): Failure | undefined => (scoresFailure?.code === "forbidden" ? scoresFailure : undefined);
+
 /** Whether this is a helper whose pass does not work now, and may again. Their taps wait on the phone. */
 export const passOnHold = (s: State): boolean => s.linkFailure?.code === "on_hold" && !passEnded(s);
 

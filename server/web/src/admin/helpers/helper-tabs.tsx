@@ -15,7 +15,7 @@ export function HelperHistory({ s, sectionId }: ScreenProps): VNode {
   const sent = (s.account?.sent ?? []).map(({ patrolId, patrolName, points, note, ...award }): Item => {
     const change = { patrolId, patrolName, points, note };
     const undone = award.undone ?? unsent(s).some((entry) => takesBack(entry, { ...change, ...award }));
-    return { ...change, ...award, undone, who: "", icon: "done", where: "Sent", undo: (account) => undoAward(account, sectionId, award.awardId, change) };
+    return { ...change, ...award, undone, who: "", icon: "done", where: "Sent", undo: (account, belowZero) => undoAward(account, sectionId, award.awardId, change, belowZero) };
   });
   const items = [...phoneItems(s, sectionId), ...sent].map((item) => (passEnded(s) ? { ...item, undo: undefined } : item));
   if (items.length === 0) return <Empty icon="history" title="You have given no points yet" />;

@@ -8,7 +8,7 @@ import { forgetBlankedReasons } from "../data/store/reasons.ts";
 import { targetOf, undoAward } from "../data/store/undo.ts";
 import { blankNote, exportHistory, exportPath, givenWith, historyPath, withoutNotes, type Period } from "./history-api.ts";
 import { rowsOf } from "../data/rows.ts";
-import { state, unsent, type ScreenProps } from "../data/state.ts";
+import { sectionRefusal, state, unsent, type ScreenProps } from "../data/state.ts";
 import type { Award, AwardPage } from "../data/types.ts";
 import { isoDay, moment, nextTry } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
@@ -35,7 +35,7 @@ function serverItem(award: Award, sectionId: number): Item {
   const [icon, where] = places[award.status];
   const more = [checked, award.undoneByName && `undone by ${award.undoneByName}`].filter(Boolean).join(" · ");
   const change = { patrolId, patrolName: nameOf(award), points, note, burst: award.burst };
-  const undo = award.undoable && isCounted(award) ? (account: Account) => undoAward(account, sectionId, id, change) : undefined;
+  const undo = award.undoable && isCounted(award) ? (account: Account, belowZero: boolean) => undoAward(account, sectionId, id, change, belowZero) : undefined;
   return { ...change, id, at: whenMade(award), who: award.userName, icon, where, totals, more, undoes: Boolean(award.undoes), undone: Boolean(award.undoneBy), undo };
 }
 
@@ -65,6 +65,8 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
   const page = data && joinPages(data, loaded);
   const awards = withoutNotes(page?.awards ?? [], blanked);
   const rows = rowsOf(s) ?? [];
+  // A leader whom OSM refuses the section is given only their own unsynced awards.
+  const refusal = sectionRefusal(s);
   const over = period.lastDay !== undefined && period.lastDay < isoDay(Date.now());
 
   useEffect(() => {
@@ -114,8 +116,8 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
           <Problem text={older.error} />
         </section>
       )}
-      {!page && <Missing what="the history" failure={failure} />}
-      {page && items.length === 0 && (
+      {(!page || refusal) && <Missing what="the history" failure={refusal ?? failure} />}
+      {page && !refusal && items.length === 0 && (
         <Empty icon="history" title={period.query ? "No awards in that time" : "No awards yet"}>
           <p>Each award appears here, with who gave it, when and why.</p>
         </Empty>

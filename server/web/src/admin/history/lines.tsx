@@ -1,5 +1,6 @@
 // The list of awards, in a leader's History and in a helper's.
 import { Fragment, type VNode } from "preact";
+import { useState } from "preact/hooks";
 import { asLeader } from "../data/actions.ts";
 import { endBurst } from "../data/burst.ts";
 import { ageOf } from "../data/store/age.ts";
@@ -26,8 +27,8 @@ export interface Item extends Change {
   /** Whether it takes another award back. */
   undoes?: boolean;
   undone?: boolean;
-  /** Stores the undo, if the award can have one. */
-  undo?: (account: Account) => Promise<void>;
+  /** Stores the undo, if the award can have one. `belowZero` says that the leader has agreed to a negative total. */
+  undo?: (account: Account, belowZero: boolean) => Promise<void>;
   /** Blanks the note, if that is a leader's own words and on the server. */
   blank?: () => Promise<void>;
 }
@@ -49,7 +50,16 @@ export function phoneItems(s: State, sectionId: number): Item[] {
 
 function Line({ item, row }: { item: Item; row?: Row }): VNode {
   const action = useAction();
-  const { undo, undone, totals } = item;
+  const [asking, setAsking] = useState(false);
+  const { totals, undone } = item;
+  const undo = undone ? undefined : item.undo;
+  const left = (row?.total ?? 0) - item.points;
+  // The total has probably been set back in OSM. If this phone does not know of that yet, the server asks.
+  const belowZero = item.icon === "done" && left < 0 && left + item.points >= 0;
+  function takeBack(): void {
+    setAsking(false);
+    if (undo) action.run(() => asLeader((account) => undo(account, belowZero)).then(endBurst), `Undone: ${listChanges([item])}`);
+  }
   return (
     <li class="award">
       <b class={`amount ${row?.colour ?? "white"}`}>{signed(item.points)}</b>
@@ -60,15 +70,19 @@ function Line({ item, row }: { item: Item; row?: Row }): VNode {
           <Icon name={item.icon} /> {[item.where, totals?.map(figure).join(" → "), item.more].filter(Boolean).join(" · ")}
         </small>
         <Problem text={action.error} />
+        {asking && undo && belowZero && (
+          <div class="stack">
+            <Problem text={`The total is now ${figure(left + item.points)}, so this would take it to ${figure(left)}.`} />
+            <button class="danger" onClick={takeBack}>
+              Yes, undo it
+            </button>
+          </div>
+        )}
       </div>
       {undone && <small>Undone</small>}
-      {!undone && row && undo && (
-        <Button
-          action={action}
-          aria-label={`Undo ${signed(item.points)} ${row.name}`}
-          onClick={() => action.run(() => asLeader(undo).then(endBurst), `Undone: ${listChanges([item])}`)}
-        >
-          Undo
+      {row && undo && (
+        <Button action={action} aria-label={asking ? undefined : `Undo ${signed(item.points)} ${row.name}`} onClick={() => (asking || belowZero ? setAsking(!asking) : takeBack())}>
+          {asking ? "Cancel" : "Undo"}
         </Button>
       )}
     </li>

@@ -2,10 +2,9 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { editSettings, signOut } from "../data/actions.ts";
 import { gameSection } from "../data/game.ts";
-import { onPhone, rowsOf } from "../data/rows.ts";
-import { snapshotOf, type ScreenProps } from "../data/state.ts";
+import { countHeld, onPhone, rowsOf } from "../data/rows.ts";
+import { snapshotOf, unsent, type ScreenProps } from "../data/state.ts";
 import type { Settings } from "../data/types.ts";
-import { count } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { Grants } from "../helpers/grants.tsx";
 import { LeftBehind } from "../ui/left-behind.tsx";
@@ -68,7 +67,7 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
       <section class="card">
         <h2>Signed in as {s.account?.name}</h2>
         {waiting > 0 ? (
-          <Confirm action={leave} text="Sign out" question={`This phone holds ${count(waiting, "unsent award")}. Nothing more is sent until you sign in here again.`} onConfirm={() => leave.run(signOut)} />
+          <Confirm action={leave} text="Sign out" question={`This phone holds ${countHeld(unsent(s))}. Nothing more is sent until you sign in here again.`} onConfirm={() => leave.run(signOut)} />
         ) : (
           <Button action={leave} onClick={() => leave.run(signOut)}>
             Sign out

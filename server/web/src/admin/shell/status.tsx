@@ -10,7 +10,7 @@ import { confirm } from "../data/store/account.ts";
 import type { Account } from "../data/store/db.ts";
 import { opensOffline } from "../data/install.ts";
 import { onPhone } from "../data/rows.ts";
-import { passEnded, passOnHold, signedOut, snapshotOf, unsent, waitingGrants, type State } from "../data/state.ts";
+import { passEnded, passOnHold, sectionRefusal, signedOut, snapshotOf, unsent, waitingGrants, type State } from "../data/state.ts";
 import { aboutLeader, count, moment, nextTry } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
 import { Icon, Problem, Sheet, type IconName } from "../ui/parts.tsx";
@@ -64,6 +64,7 @@ function summarise(s: State, account: Account): Summary {
   }
   if (passEnded(s)) return { ...warning, title: "Your pass has ended", detail: phone > 0 ? `${count(phone, "award")} not sent` : "Nothing is left to send." };
   if (passOnHold(s)) return { ...warning, title: "Your pass is on hold", detail: phone > 0 ? `${waiting}. Ask a leader.` : "Ask a leader. You can still award." };
+  if (account.pass && needsLogin) return { ...warning, title: `${account.pass.madeBy} must sign in again`, detail: phone > 0 ? `${waiting}. Tell them.` : "Tell them. You can still award." };
   if (signedOut(s) || needsLogin) {
     const title = signedOut(s) ? "Your session has ended" : "OSM ended your login";
     return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", button: <SignInButton text="Sign in" /> };
@@ -81,6 +82,7 @@ function summarise(s: State, account: Account): Summary {
   }
   if (button && needsAttention === 0) return { ...warning, title: "Passes or links on hold", detail: "The server was restored.", button };
   if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
+  if (sectionRefusal(s) && !account.pass) return { ...warning, title: "OSM refuses you this section", detail: "Ask for permission, then sign in.", button: <SignInButton text="Sign in" /> };
   if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "The reason is below." };
   const { fetchedAt, stale, patrols } = snapshotOf(s) ?? {};
   const others = patrols?.some((patrol) => patrol.hasPending);
@@ -102,11 +104,14 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
   const next = s.sendFailure ? s.sendFailure.message + nextTry(s.nextSendAt) : "They go in a moment.";
   const held = passOnHold(s) ? "They go when your pass works again." : next;
   const why = passEnded(s) ? "Your pass has ended, so show them to a leader." : signedOut(s) ? "They go when you sign in." : held;
+  const kept = account.needsLogin
+    ? `The server keeps what you have sent. OSM gets it once ${account.pass?.madeBy ?? ""}, who made your pass, signs in again.`
+    : "The server keeps what you have sent, and the leaders see whether it reaches OSM.";
   const lastRead = s.scoresFailure?.message ?? (fetchedAt ? `Totals last read ${moment(fetchedAt)}.` : "Not read yet.");
   const stages: [IconName, string, string][] = [
     ["phone", `On this phone: ${phone}`, phone > 0 ? `${why} They are kept if you close the app.` : "Nothing is waiting to be sent."],
     account.pass
-      ? ["server", "On the server", "The server keeps what you have sent, and the leaders see whether it reaches OSM."]
+      ? ["server", "On the server", kept]
       : ["server", `On the server: ${account.pendingWrites}`, aboutLeader(account.pending?.message ?? "Nothing of yours is waiting for OSM.")],
     ["done", "In OSM", s.sectionId === gameSection ? "Game points never go to OSM." : lastRead],
   ];

@@ -4,6 +4,7 @@ import { updateAccount } from "../data/store/copies.ts";
 import type { Entry, Origin } from "../data/store/db.ts";
 import { discard } from "../data/store/outbox.ts";
 import { changesOf } from "../data/store/undo.ts";
+import { countHeld, mayHaveArrived } from "../data/rows.ts";
 import { sectionName, type State } from "../data/state.ts";
 import { count, listChanges, moment } from "../data/words.ts";
 import { Confirm, useAction } from "./action.tsx";
@@ -15,14 +16,12 @@ const namesIn = (entries: Entry[]): string => [...new Set(entries.map((entry) =>
 
 const countIn = (entries: Entry[]): string => count(entries.flatMap(changesOf).length, "unsent award");
 
-const mayHaveArrived = (entries: Entry[]): boolean => entries.some(({ tries }) => tries > 0);
-
 /** The awards that a helper made and can no longer send, with all that a leader needs to give them again. */
 export const Stranded = ({ s, entries }: { s: State; entries: Entry[] }): VNode | null =>
   entries.length > 0 ? (
     <p>
       This phone holds {countIn(entries)} from {namesIn(entries)}, whose pass has ended. A leader can give the points by hand.
-      {mayHaveArrived(entries) && " Some may have got through, so they should look in History first."}
+      {entries.some(mayHaveArrived) && " Some may have got through, so they should look in History first."}
       {entries.map((entry) => (
         <small key={entry.key}>
           {s.account && `${sectionName(s, entry.sectionId)}, `}
@@ -41,15 +40,16 @@ export function LeftBehind({ s, hideable }: { s: State; hideable?: boolean }): V
   const leaders = entries.filter((entry) => !byHelper(entry));
   // A leader's awards can still be sent, so only another leader may give them up.
   const mayDiscard = (item: Origin): boolean => item.userId !== account?.userId && (!account?.pass || byHelper(item));
-  const caution = mayHaveArrived(entries) ? " Some may have got through already, so look in History before you award them yourself." : "";
+  const caution = entries.some(mayHaveArrived) ? " Some may have got through already, so look in History before you award them yourself." : "";
   return (
     <section class="card warn">
       {leaders.length > 0 && (
         <p>
-          This phone holds {countIn(leaders)} until {namesIn(leaders)} signs in here.
+          This phone holds {countHeld(leaders)} until {namesIn(leaders)} signs in here.
           {leaders.map((entry) => (
             <small key={entry.key}>
-              {moment(entry.made.at)}: {listChanges(changesOf(entry))}
+              {entry.userName}, {moment(entry.made.at)}: {listChanges(changesOf(entry))}
+              {mayHaveArrived(entry) && ". It may be in OSM already: look in History."}
             </small>
           ))}
         </p>

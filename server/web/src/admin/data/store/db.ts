@@ -23,8 +23,8 @@ export interface Change {
   burst?: string;
 }
 
-/** The award to take back: by its id, or by its place in a submission whose receipt has not come. */
-export type Undo = { award: Change } & ({ awardId: string } | { submission: Entry; index: number });
+/** The award to take back: by its id, or by its place in a submission whose receipt has not come. `belowZero` says that the leader agreed to a negative total. */
+export type Undo = { award: Change; belowZero?: boolean } & ({ awardId: string } | { submission: Entry; index: number });
 
 /** A submission or an undo. Once it has been tried, its key and changes are fixed, since the server may already have them. */
 export interface Entry extends Origin {

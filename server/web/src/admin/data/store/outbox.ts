@@ -68,7 +68,7 @@ async function submitUndo(entry: Entry, undo: Undo, csrfToken: string): Promise<
   // Sending a submission again changes nothing, and its receipt has the award's id.
   const id = "awardId" in undo ? undo.awardId : (await submit({ ...undo.submission, tries: 2 }, csrfToken)).awardIds?.[undo.index];
   if (!id) throw intercepted();
-  return request<Receipt>(`/api/admin/awards/${id}/undo`, { method: "POST", headers: headersOf(entry, csrfToken), expect: "batchId" });
+  return request<Receipt>(`/api/admin/awards/${id}/undo${undo.belowZero ? "?belowZero=true" : ""}`, { method: "POST", headers: headersOf(entry, csrfToken), expect: "batchId" });
 }
 
 /** Changes an entry, unless another tab has finished with it. */

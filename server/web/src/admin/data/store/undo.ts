@@ -36,8 +36,8 @@ async function queue(tx: Transaction, account: Account, sectionId: number, undo:
 }
 
 /** Queues the undo of an award that the server has. */
-export const undoAward = (account: Account, sectionId: number, awardId: string, award: Change): Promise<void> =>
-  write((tx) => queue(tx, account, sectionId, { awardId, award }));
+export const undoAward = (account: Account, sectionId: number, awardId: string, award: Change, belowZero: boolean): Promise<void> =>
+  write((tx) => queue(tx, account, sectionId, { awardId, award, belowZero }));
 
 /** Takes back changes that were made on this phone, wherever each has got to. */
 export function undoChanges(account: Account, sectionId: number, changes: Entry["changes"]): Promise<void> {
