@@ -144,6 +144,8 @@ type Change struct {
 	Standings *Standings
 	// DeleteStandings has the ids of standings to delete, if they exist.
 	DeleteStandings []string
+	// RenameStandings has new names by the ids of standings, if they exist. The first renaming sets FirstName.
+	RenameStandings map[string]string
 	// Notes replaces the notes of awards, by their ids. Their revisions stay.
 	Notes map[string]NoteChange
 	// Awards each replace the award of their ID whose Revision is one lower,
@@ -169,6 +171,6 @@ type Change struct {
 type NoteChange struct{ From, To string }
 
 func (c Change) empty() bool {
-	return c.Patrol == nil && c.Term == nil && c.Start == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes)+len(c.DeleteStandings) == 0 &&
+	return c.Patrol == nil && c.Term == nil && c.Start == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes)+len(c.DeleteStandings)+len(c.RenameStandings) == 0 &&
 		c.Forget == 0 && c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0
 }

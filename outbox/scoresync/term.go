@@ -30,6 +30,12 @@ type TermState struct {
 	// Names has, by id, the patrols that had members at NamedAt, and those that have lost theirs and still have points.
 	Names   map[int64]string `json:"names,omitempty"`
 	NamedAt time.Time        `json:"namedAt,omitzero"`
+	// Gone has, by id, those that have left Names lately, as when they are deleted.
+	Gone map[int64]string `json:"gone,omitempty"`
+	// Opening is that of the running term, or of the next if Term is over.
+	Opening Opening `json:"opening,omitzero"`
+	// Ended is the last term that is over, until there is a reset or the next has standings.
+	Ended *EndedTerm `json:"ended,omitempty"`
 	// Saved has, by patrol id, the totals other than 0 of the term's latest standings.
 	Saved map[int64]int64 `json:"saved,omitempty"`
 
@@ -68,11 +74,11 @@ func (s *Service) followTerm(ctx context.Context, state *SectionState, reading p
 		_, ends, _ := next.Term.Span(zone)
 		if ending = !now.Before(ends) || i < 0 && running; ending {
 			next.Over = true
-			resetAtEnd := was.ResetTermID == was.Term.ID && (now.Sub(was.ResetAt) < lastWeeks || ends.Sub(was.ResetAt) < lastWeeks)
-			if last := state.lastTotals(); !resetAtEnd && len(nonZero(last)) > 0 && !maps.Equal(nonZero(last), was.Saved) {
-				id := s.cfg.NewID()
-				change.Standings = &Standings{ID: id, Key: id, SectionID: was.SectionID, TermID: was.Term.ID, Name: next.Term.Name, SavedAt: now, Patrols: last}
-				next.Saved = nonZero(last)
+			// Points that were given after a reset in the last weeks count in the next term.
+			if was.ResetTermID != was.Term.ID || now.Sub(was.ResetAt) >= lastWeeks && ends.Sub(was.ResetAt) >= lastWeeks {
+				if err := s.endTerm(ctx, *state, now, &change); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -82,7 +88,7 @@ func (s *Service) followTerm(ctx context.Context, state *SectionState, reading p
 		}
 	}
 	if !reading.RepliedAt.Before(was.NamedAt) {
-		next.Names, next.NamedAt = state.namesOf(reading.Patrols), reading.RepliedAt
+		next.rename(state.namesOf(reading.Patrols), reading.RepliedAt)
 	}
 	if next.Term == was.Term && next.Over == was.Over && maps.Equal(next.Names, was.Names) {
 		return nil
@@ -100,14 +106,39 @@ func (s *Service) followTerm(ctx context.Context, state *SectionState, reading p
 	return nil
 }
 
-// lastTotals returns the ledger's totals of the patrols that the term's record names.
-func (s SectionState) lastTotals() (list []Standing) {
-	for id, name := range s.Term.Names {
-		if p, known := s.Patrols[id]; known {
-			list = append(list, Standing{PatrolID: id, Name: name, Total: p.LastTotal})
+// endTerm puts in the change the ledger's totals, as the next term's opening and, unless a leader has saved them, as standings.
+func (s *Service) endTerm(ctx context.Context, state SectionState, now time.Time, change *Change) error {
+	was, next := state.Term, change.Term
+	last := Standings{SectionID: was.SectionID, TermID: was.Term.ID, Name: next.Term.Name, SavedAt: now}
+	next.Opening = Opening{At: now, Totals: map[int64]int64{}}
+	for id, p := range state.Patrols {
+		if name, named := was.Names[id]; named {
+			last.Patrols = append(last.Patrols, Standing{PatrolID: id, Name: name, Total: p.LastTotal})
+		}
+		if p.LastTotal != 0 {
+			next.Opening.Totals[id] = p.LastTotal
 		}
 	}
-	return ranked(list)
+	if err := s.complete(ctx, &last, state, was.Opening); err != nil {
+		return err
+	}
+	if totals := nonZero(last.Patrols); len(totals) > 0 && !maps.Equal(totals, was.Saved) {
+		last.ID = s.cfg.NewID()
+		last.Key, change.Standings, next.Saved = last.ID, &last, totals
+	}
+	next.Ended = &EndedTerm{ID: was.Term.ID, Name: last.Name, Opening: was.Opening, Automatic: change.Standings != nil}
+	next.Gone = maps.Clone(was.Gone)
+	maps.DeleteFunc(next.Gone, func(id int64, _ string) bool { return last.index(id) < 0 })
+	return nil
+}
+
+// rename replaces Names, and keeps those that are no longer in it in Gone.
+func (t *TermState) rename(names map[int64]string, at time.Time) {
+	gone := map[int64]string{}
+	maps.Copy(gone, t.Gone)
+	maps.Copy(gone, t.Names)
+	maps.DeleteFunc(gone, func(id int64, _ string) bool { _, named := names[id]; return named })
+	t.Names, t.NamedAt, t.Gone = names, at, gone
 }
 
 func cleanTerm(t osmclient.Term) osmclient.Term {
@@ -143,7 +174,7 @@ func (e *UnsettledError) Error() string { return e.Problem }
 // The commit is against the versions that were noted before the read, so it fails
 // if a write, an undo or another reset has begun since. A submission that is
 // accepted meanwhile moves no version, and is simply the first of the new term.
-func (s *Service) reset(ctx context.Context, standings Standings, firstSent time.Time, resent bool) error {
+func (s *Service) reset(ctx context.Context, standings Standings, firstSent time.Time, req StandingsRequest) error {
 	r, err := s.newRun(ctx, standings.SectionID)
 	if err != nil {
 		return err
@@ -162,7 +193,7 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 		return err
 	}
 	for id := range r.totals {
-		if s.mayHaveTwin(firstSent, resent) && r.ledger.inGap(Award{PatrolID: id, FirstSentAt: firstSent}) {
+		if s.mayHaveTwin(firstSent, req.FirstAttemptAge > 0) && r.ledger.inGap(Award{PatrolID: id, FirstSentAt: firstSent}) {
 			return resetMayBeMade()
 		}
 	}
@@ -177,10 +208,15 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 	if firstSent.Before(r.ledger.Term.ResetAt) {
 		return ErrAlreadyReset // Whatever the totals hold now belongs to the new term.
 	}
+	if req.IfCertain {
+		if err := r.checkCertain(ctx, nil); err != nil {
+			return err
+		}
+	}
 
 	standings.SavedAt = s.now()
 	change := Change{Term: r.ledger.Term.next(), Database: r.ledger.Database}
-	change.Term.ResetAt, change.Term.ResetTermID = standings.SavedAt, change.Term.Term.ID
+	change.Term.ResetAt = standings.SavedAt
 	if len(newest) > 0 {
 		change.Term.ResetSeq = newest[0].Seq
 	}
@@ -192,7 +228,7 @@ func (s *Service) reset(ctx context.Context, standings Standings, firstSent time
 	} else if !r.ledger.Term.ResetAt.IsZero() {
 		return ErrAlreadyReset
 	}
-	if err := s.commitStandings(ctx, standings, change); err != nil {
+	if err := s.commitStandings(ctx, standings, r.ledger, change); err != nil {
 		return err
 	}
 	if len(change.Added) > 0 {

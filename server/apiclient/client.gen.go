@@ -148,6 +148,24 @@ func (e HealthStatus) Valid() bool {
 	}
 }
 
+// Defines values for NewSumBy.
+const (
+	NewSumByPlaces NewSumBy = "places"
+	NewSumByPoints NewSumBy = "points"
+)
+
+// Valid indicates whether the value is a known member of the NewSumBy enum.
+func (e NewSumBy) Valid() bool {
+	switch e {
+	case NewSumByPlaces:
+		return true
+	case NewSumByPoints:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for NewTeamColor.
 const (
 	NewTeamColorBlue    NewTeamColor = "blue"
@@ -394,6 +412,24 @@ func (e SlotDay) Valid() bool {
 	case SlotDayTue:
 		return true
 	case SlotDayWed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for SumBy.
+const (
+	SumByPlaces SumBy = "places"
+	SumByPoints SumBy = "points"
+)
+
+// Valid indicates whether the value is a known member of the SumBy enum.
+func (e SumBy) Valid() bool {
+	switch e {
+	case SumByPlaces:
+		return true
+	case SumByPoints:
 		return true
 	default:
 		return false
@@ -855,6 +891,12 @@ type Display struct {
 	// Examples: 2
 	Revealed int64 `json:"revealed"`
 
+	// Standings The name of the saved standings that the reveal is of, if it is not of the live scores.
+	Standings *string `json:"standings,omitempty"`
+
+	// StandingsID Their id. Sending it again takes the reveal back.
+	StandingsID *string `json:"standingsId,omitempty"`
+
 	// Tonight Tonight's points take the place of the totals.
 	Tonight bool `json:"tonight"`
 
@@ -874,6 +916,9 @@ type DisplayChange struct {
 
 	// Reveal Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else.
 	Reveal *int64 `json:"reveal,omitempty"`
+
+	// StandingsID Hides the scores, and makes the next reveal that of these saved standings. Send nothing else.
+	StandingsID *string `json:"standingsId,omitempty"`
 
 	// Tonight True lasts until 04:00.
 	Tonight *bool `json:"tonight,omitempty"`
@@ -975,6 +1020,9 @@ type NewPass struct {
 
 // NewStandings defines model for NewStandings.
 type NewStandings struct {
+	// IfCertain Save nothing if OSM cannot be read, or an award needs an answer.
+	IfCertain *bool `json:"ifCertain,omitempty"`
+
 	// Name 1 to 60 characters.
 	//
 	// Examples: Autumn
@@ -983,6 +1031,23 @@ type NewStandings struct {
 	// Reset Whether to take every total to zero as well.
 	Reset *bool `json:"reset,omitempty"`
 }
+
+// NewSum defines model for NewSum.
+type NewSum struct {
+	// By By places, each term's winner scores as many as there are patrols, and each place below one fewer.
+	By NewSumBy `json:"by"`
+
+	// Name 1 to 60 characters.
+	//
+	// Examples: 2026
+	Name string `json:"name"`
+
+	// Terms The ids of 2 to 60 standings, none of which is a sum.
+	Terms []string `json:"terms"`
+}
+
+// NewSumBy By places, each term's winner scores as many as there are patrols, and each place below one fewer.
+type NewSumBy string
 
 // NewTeam defines model for NewTeam.
 type NewTeam struct {
@@ -1451,6 +1516,9 @@ type SlotDay string
 
 // Standing defines model for Standing.
 type Standing struct {
+	// Carried The part of the score that came from earlier terms, because nobody reset it.
+	Carried *int64 `json:"carried,omitempty"`
+
 	// ID Examples: 501
 	ID string `json:"id"`
 
@@ -1492,20 +1560,62 @@ type Standings struct {
 	// Examples: Test Leader
 	SavedBy string `json:"savedBy"`
 
+	// Sum Present if they were added up from other standings.
+	Sum *Sum `json:"sum,omitempty"`
+
 	// TermID Examples: 301
 	TermID *int64 `json:"termId,omitempty"`
+
+	// Winners The names of the patrols in first place. There are none if nobody had any points.
+	Winners []string `json:"winners"`
+}
+
+// StandingsChange defines model for StandingsChange.
+type StandingsChange struct {
+	// Name 1 to 60 characters.
+	//
+	// Examples: Autumn 2026
+	Name string `json:"name"`
 }
 
 // StandingsList defines model for StandingsList.
 type StandingsList struct {
 	// Standings Newest first.
 	Standings []Standings `json:"standings"`
+
+	// TermToEnd The name to offer for standings that are saved now. Early in a term it can be the last term's.
+	//
+	// Examples: Spring
+	TermToEnd *string `json:"termToEnd,omitempty"`
 }
 
 // Submission defines model for Submission.
 type Submission struct {
 	// Updates A patrol may appear twice. Awards of 0 are dropped, and at least one must be left.
 	Updates []Update `json:"updates"`
+}
+
+// Sum defines model for Sum.
+type Sum struct {
+	By SumBy `json:"by"`
+
+	// Terms Oldest first.
+	Terms []SumTerm `json:"terms"`
+}
+
+// SumBy defines model for Sum.By.
+type SumBy string
+
+// SumTerm defines model for SumTerm.
+type SumTerm struct {
+	// ID The id of its standings, which may have been deleted since.
+	ID string `json:"id"`
+
+	// Name Examples: Autumn
+	Name string `json:"name"`
+
+	// Scores What it added to each score, by patrol id. A patrol that was not in it has no entry.
+	Scores map[string]int64 `json:"scores"`
 }
 
 // Team defines model for Team.
@@ -1805,6 +1915,15 @@ type SaveStandingsParams struct {
 	XFirstAttemptAge *float64 `json:"X-First-Attempt-Age,omitempty"`
 }
 
+// AddUpStandingsParams defines parameters for AddUpStandings.
+type AddUpStandingsParams struct {
+	// XIdempotencyKey 1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
+
+	// IdempotencyKey Another name for X-Idempotency-Key.
+	IdempotencyKey *string `json:"Idempotency-Key,omitempty"`
+}
+
 // GetBoardScoresParams defines parameters for GetBoardScores.
 type GetBoardScoresParams struct {
 	// IfNoneMatch The ETag of an earlier reply.
@@ -1870,6 +1989,12 @@ type PutPatrolEmblemJSONRequestBody = PatrolEmblem
 
 // SaveStandingsJSONRequestBody defines body for SaveStandings for application/json ContentType.
 type SaveStandingsJSONRequestBody = NewStandings
+
+// AddUpStandingsJSONRequestBody defines body for AddUpStandings for application/json ContentType.
+type AddUpStandingsJSONRequestBody = NewSum
+
+// RenameStandingsJSONRequestBody defines body for RenameStandings for application/json ContentType.
+type RenameStandingsJSONRequestBody = StandingsChange
 
 // AuthorizeDeviceJSONRequestBody defines body for AuthorizeDevice for application/json ContentType.
 type AuthorizeDeviceJSONRequestBody = DeviceRequest
@@ -2449,12 +2574,44 @@ type ClientInterface interface {
 	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
 	SaveStandings(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// AddUpStandingsWithBody Add up some terms, as for a year
+	//
+	// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+	AddUpStandingsWithBody(ctx context.Context, sectionID int64, params *AddUpStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// AddUpStandings Add up some terms, as for a year
+	//
+	// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+	AddUpStandings(ctx context.Context, sectionID int64, params *AddUpStandingsParams, body AddUpStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// DeleteStandings Delete saved standings
 	//
 	// No total changes. Standings that are gone already are no error.
 	//
 	// Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
 	DeleteStandings(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RenameStandingsWithBody Rename saved standings
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+	RenameStandingsWithBody(ctx context.Context, sectionID int64, standingsID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RenameStandings Rename saved standings
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+	RenameStandings(ctx context.Context, sectionID int64, standingsID string, body RenameStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListTerms List the terms that have started
 	//
@@ -3535,6 +3692,44 @@ func (c *Client) SaveStandings(ctx context.Context, sectionID int64, params *Sav
 	return c.Client.Do(req)
 }
 
+// AddUpStandingsWithBody Add up some terms, as for a year
+//
+// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+func (c *Client) AddUpStandingsWithBody(ctx context.Context, sectionID int64, params *AddUpStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewAddUpStandingsRequestWithBody(c.Server, sectionID, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// AddUpStandings Add up some terms, as for a year
+//
+// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+func (c *Client) AddUpStandings(ctx context.Context, sectionID int64, params *AddUpStandingsParams, body AddUpStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewAddUpStandingsRequest(c.Server, sectionID, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // DeleteStandings Delete saved standings
 //
 // No total changes. Standings that are gone already are no error.
@@ -3542,6 +3737,40 @@ func (c *Client) SaveStandings(ctx context.Context, sectionID int64, params *Sav
 // Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
 func (c *Client) DeleteStandings(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewDeleteStandingsRequest(c.Server, sectionID, standingsID)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RenameStandingsWithBody Rename saved standings
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+func (c *Client) RenameStandingsWithBody(ctx context.Context, sectionID int64, standingsID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRenameStandingsRequestWithBody(c.Server, sectionID, standingsID, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RenameStandings Rename saved standings
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+func (c *Client) RenameStandings(ctx context.Context, sectionID int64, standingsID string, body RenameStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRenameStandingsRequest(c.Server, sectionID, standingsID, body)
 	if err != nil {
 		return nil, err
 	}
@@ -5833,6 +6062,79 @@ func NewSaveStandingsRequestWithBody(server string, sectionID int64, params *Sav
 	return req, nil
 }
 
+// NewAddUpStandingsRequest calls the generic AddUpStandings builder with application/json body
+func NewAddUpStandingsRequest(server string, sectionID int64, params *AddUpStandingsParams, body AddUpStandingsJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewAddUpStandingsRequestWithBody(server, sectionID, params, "application/json", bodyReader)
+}
+
+// NewAddUpStandingsRequestWithBody constructs an http.Request for the AddUpStandings method, with any body, and a specified content type
+func NewAddUpStandingsRequestWithBody(server string, sectionID int64, params *AddUpStandingsParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/standings/sums"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
+		if params.IdempotencyKey != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewDeleteStandingsRequest constructs an http.Request for the DeleteStandings method
 func NewDeleteStandingsRequest(server string, sectionID int64, standingsID string) (*http.Request, error) {
 	var err error
@@ -5870,6 +6172,60 @@ func NewDeleteStandingsRequest(server string, sectionID int64, standingsID strin
 	if err != nil {
 		return nil, err
 	}
+
+	return req, nil
+}
+
+// NewRenameStandingsRequest calls the generic RenameStandings builder with application/json body
+func NewRenameStandingsRequest(server string, sectionID int64, standingsID string, body RenameStandingsJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRenameStandingsRequestWithBody(server, sectionID, standingsID, "application/json", bodyReader)
+}
+
+// NewRenameStandingsRequestWithBody constructs an http.Request for the RenameStandings method, with any body, and a specified content type
+func NewRenameStandingsRequestWithBody(server string, sectionID int64, standingsID string, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "standingsId", standingsID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/standings/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPatch, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
 
 	return req, nil
 }
@@ -6823,6 +7179,24 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with POST /api/admin/sections/{sectionId}/standings (the `SaveStandings` operationId).
 	SaveStandingsWithResponse(ctx context.Context, sectionID int64, params *SaveStandingsParams, body SaveStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*SaveStandingsResponse, error)
 
+	// AddUpStandingsWithBodyWithResponse Add up some terms, as for a year
+	//
+	// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+	AddUpStandingsWithBodyWithResponse(ctx context.Context, sectionID int64, params *AddUpStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*AddUpStandingsResponse, error)
+
+	// AddUpStandingsWithResponse Add up some terms, as for a year
+	//
+	// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+	AddUpStandingsWithResponse(ctx context.Context, sectionID int64, params *AddUpStandingsParams, body AddUpStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*AddUpStandingsResponse, error)
+
 	// DeleteStandingsWithResponse Delete saved standings
 	//
 	// No total changes. Standings that are gone already are no error.
@@ -6831,6 +7205,20 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with DELETE /api/admin/sections/{sectionId}/standings/{standingsId} (the `DeleteStandings` operationId).
 	DeleteStandingsWithResponse(ctx context.Context, sectionID int64, standingsID string, reqEditors ...RequestEditorFn) (*DeleteStandingsResponse, error)
+
+	// RenameStandingsWithBodyWithResponse Rename saved standings
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+	RenameStandingsWithBodyWithResponse(ctx context.Context, sectionID int64, standingsID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RenameStandingsResponse, error)
+
+	// RenameStandingsWithResponse Rename saved standings
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+	RenameStandingsWithResponse(ctx context.Context, sectionID int64, standingsID string, body RenameStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*RenameStandingsResponse, error)
 
 	// ListTermsWithResponse List the terms that have started
 	//
@@ -10780,6 +11168,110 @@ func (r SaveStandingsResponse) ContentType() string {
 	return ""
 }
 
+// AddUpStandingsResponse429Headers the declared response headers of an HTTP 429 response for AddUpStandings
+type AddUpStandingsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type AddUpStandingsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON201 the response for an HTTP 201 `application/json` response
+	JSON201 *Standings
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON422 the response for an HTTP 422 `application/json` response
+	JSON422 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *AddUpStandingsResponse429Headers
+}
+
+// GetJSON201 returns the response for an HTTP 201 `application/json` response
+func (r AddUpStandingsResponse) GetJSON201() *Standings {
+	return r.JSON201
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r AddUpStandingsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r AddUpStandingsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r AddUpStandingsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r AddUpStandingsResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r AddUpStandingsResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON422 returns the response for an HTTP 422 `application/json` response
+func (r AddUpStandingsResponse) GetJSON422() *Error {
+	return r.JSON422
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r AddUpStandingsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r AddUpStandingsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r AddUpStandingsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r AddUpStandingsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r AddUpStandingsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r AddUpStandingsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // DeleteStandingsResponse429Headers the declared response headers of an HTTP 429 response for DeleteStandings
 type DeleteStandingsResponse429Headers struct {
 	RetryAfter *int
@@ -10850,6 +11342,103 @@ func (r DeleteStandingsResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r DeleteStandingsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RenameStandingsResponse429Headers the declared response headers of an HTTP 429 response for RenameStandings
+type RenameStandingsResponse429Headers struct {
+	RetryAfter *int
+}
+
+type RenameStandingsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON404 the response for an HTTP 404 `application/json` response
+	JSON404 *Error
+	// JSON408 the response for an HTTP 408 `application/json` response
+	JSON408 *Error
+	// JSON413 the response for an HTTP 413 `application/json` response
+	JSON413 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *RenameStandingsResponse429Headers
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r RenameStandingsResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r RenameStandingsResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r RenameStandingsResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON404 returns the response for an HTTP 404 `application/json` response
+func (r RenameStandingsResponse) GetJSON404() *Error {
+	return r.JSON404
+}
+
+// GetJSON408 returns the response for an HTTP 408 `application/json` response
+func (r RenameStandingsResponse) GetJSON408() *Error {
+	return r.JSON408
+}
+
+// GetJSON413 returns the response for an HTTP 413 `application/json` response
+func (r RenameStandingsResponse) GetJSON413() *Error {
+	return r.JSON413
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r RenameStandingsResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r RenameStandingsResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r RenameStandingsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r RenameStandingsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RenameStandingsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RenameStandingsResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -12444,6 +13033,36 @@ func (c *ClientWithResponses) SaveStandingsWithResponse(ctx context.Context, sec
 	return ParseSaveStandingsResponse(rsp)
 }
 
+// AddUpStandingsWithBodyWithResponse Add up some terms, as for a year
+//
+// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+func (c *ClientWithResponses) AddUpStandingsWithBodyWithResponse(ctx context.Context, sectionID int64, params *AddUpStandingsParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*AddUpStandingsResponse, error) {
+	rsp, err := c.AddUpStandingsWithBody(ctx, sectionID, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseAddUpStandingsResponse(rsp)
+}
+
+// AddUpStandingsWithResponse Add up some terms, as for a year
+//
+// The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /api/admin/sections/{sectionId}/standings/sums (the `AddUpStandings` operationId).
+func (c *ClientWithResponses) AddUpStandingsWithResponse(ctx context.Context, sectionID int64, params *AddUpStandingsParams, body AddUpStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*AddUpStandingsResponse, error) {
+	rsp, err := c.AddUpStandings(ctx, sectionID, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseAddUpStandingsResponse(rsp)
+}
+
 // DeleteStandingsWithResponse Delete saved standings
 //
 // No total changes. Standings that are gone already are no error.
@@ -12457,6 +13076,32 @@ func (c *ClientWithResponses) DeleteStandingsWithResponse(ctx context.Context, s
 		return nil, err
 	}
 	return ParseDeleteStandingsResponse(rsp)
+}
+
+// RenameStandingsWithBodyWithResponse Rename saved standings
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+func (c *ClientWithResponses) RenameStandingsWithBodyWithResponse(ctx context.Context, sectionID int64, standingsID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RenameStandingsResponse, error) {
+	rsp, err := c.RenameStandingsWithBody(ctx, sectionID, standingsID, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRenameStandingsResponse(rsp)
+}
+
+// RenameStandingsWithResponse Rename saved standings
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with PATCH /api/admin/sections/{sectionId}/standings/{standingsId} (the `RenameStandings` operationId).
+func (c *ClientWithResponses) RenameStandingsWithResponse(ctx context.Context, sectionID int64, standingsID string, body RenameStandingsJSONRequestBody, reqEditors ...RequestEditorFn) (*RenameStandingsResponse, error) {
+	rsp, err := c.RenameStandings(ctx, sectionID, standingsID, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRenameStandingsResponse(rsp)
 }
 
 // ListTermsWithResponse List the terms that have started
@@ -16199,6 +16844,101 @@ func ParseSaveStandingsResponse(rsp *http.Response) (*SaveStandingsResponse, err
 	return response, nil
 }
 
+// ParseAddUpStandingsResponse parses an HTTP response from a AddUpStandingsWithResponse call
+func ParseAddUpStandingsResponse(rsp *http.Response) (*AddUpStandingsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &AddUpStandingsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 201:
+		var dest Standings
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON201 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON422 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers AddUpStandingsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
 // ParseDeleteStandingsResponse parses an HTTP response from a DeleteStandingsWithResponse call
 func ParseDeleteStandingsResponse(rsp *http.Response) (*DeleteStandingsResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -16256,6 +16996,97 @@ func ParseDeleteStandingsResponse(rsp *http.Response) (*DeleteStandingsResponse,
 	switch {
 	case rsp.StatusCode == 429:
 		var headers DeleteStandingsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRenameStandingsResponse parses an HTTP response from a RenameStandingsWithResponse call
+func ParseRenameStandingsResponse(rsp *http.Response) (*RenameStandingsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RenameStandingsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case rsp.StatusCode == 204:
+		break // No content-type
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 408:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON408 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers RenameStandingsResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

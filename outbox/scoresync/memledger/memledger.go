@@ -195,10 +195,7 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 	if change.Start != nil {
 		l.start = *change.Start
 	}
-	if s := change.Standings; s != nil {
-		l.standings = append(l.standings, *s)
-	}
-	l.standings = slices.DeleteFunc(l.standings, func(s scoresync.Standings) bool { return slices.Contains(change.DeleteStandings, s.ID) })
+	l.commitStandings(change)
 	for id, note := range change.Notes {
 		a := l.awards[id]
 		a.Note = note.To

@@ -1,11 +1,24 @@
 package memledger
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
+
+func (l *Ledger) commitStandings(change scoresync.Change) {
+	if s := change.Standings; s != nil {
+		l.standings = append(l.standings, *s)
+	}
+	l.standings = slices.DeleteFunc(l.standings, func(s scoresync.Standings) bool { return slices.Contains(change.DeleteStandings, s.ID) })
+	for i, s := range l.standings {
+		if name, renamed := change.RenameStandings[s.ID]; renamed {
+			l.standings[i].Name, l.standings[i].FirstName = name, cmp.Or(s.FirstName, s.Name)
+		}
+	}
+}
 
 // Standings implements scoresync.Ledger.
 func (l *Ledger) Standings(_ context.Context, sectionID int64) (list []scoresync.Standings, _ error) {

@@ -24,12 +24,14 @@ type standingsRow struct {
 	SectionID      int64
 	TermID         int64
 	Name           string
+	FirstName      string
 	TakenAt        int64
 	UserID         int64
 	UserName       string
 	IdempotencyKey string
 	Resets         bool
 	Patrols        []scoresync.Standing `bun:"type:text"`
+	SumOf          *scoresync.Sum       `bun:"type:text"`
 }
 
 // commitTerm stores a change's term and standings, if it has them.
@@ -45,12 +47,17 @@ func commitTerm(ctx context.Context, tx bun.Tx, change scoresync.Change) error {
 			return err
 		}
 	}
+	for id, name := range change.RenameStandings {
+		if _, err := tx.ExecContext(ctx, "UPDATE score_standings SET first_name = COALESCE(NULLIF(first_name, ''), name), name = ? WHERE id = ?", name, id); err != nil {
+			return err
+		}
+	}
 	s := change.Standings
 	if s == nil {
 		return nil
 	}
 	row := &standingsRow{
-		ID: s.ID, SectionID: s.SectionID, TermID: s.TermID, Name: s.Name, TakenAt: s.SavedAt.UnixMicro(),
+		ID: s.ID, SectionID: s.SectionID, TermID: s.TermID, Name: s.Name, FirstName: s.FirstName, TakenAt: s.SavedAt.UnixMicro(), SumOf: s.Sum,
 		UserID: s.UserID, UserName: s.UserName, IdempotencyKey: s.Key, Resets: s.Reset, Patrols: append([]scoresync.Standing{}, s.Patrols...),
 	}
 	return expect(1)(tx.NewInsert().Model(row).On("CONFLICT DO NOTHING").Returning("NULL").Exec(ctx))
@@ -77,7 +84,7 @@ func (l *Ledger) standings(ctx context.Context, where string, args ...any) (list
 	}
 	for _, r := range rows {
 		list = append(list, scoresync.Standings{
-			ID: r.ID, SectionID: r.SectionID, TermID: r.TermID, Name: r.Name, SavedAt: fromMicros(r.TakenAt),
+			ID: r.ID, SectionID: r.SectionID, TermID: r.TermID, Name: r.Name, FirstName: r.FirstName, SavedAt: fromMicros(r.TakenAt), Sum: r.SumOf,
 			UserID: r.UserID, UserName: r.UserName, Key: r.IdempotencyKey, Reset: r.Resets, Patrols: r.Patrols,
 		})
 	}

@@ -46,9 +46,11 @@ func newDevices(cfg Config, store *board.Store, leaders *board.Directory, keeper
 	})
 }
 
-func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, settings *scores.SettingsStore, devices *device.Devices, log *slog.Logger) (manage.Routes, error) {
+func newBoardRoutes(cfg Config, store *board.Store, leaders *board.Directory, settings *scores.SettingsStore, devices *device.Devices,
+	keeper scores.Keeper, log *slog.Logger,
+) (manage.Routes, error) {
 	keys, err := cfg.Storage.Keys()
-	return manage.Routes{Store: store, Leaders: leaders, Settings: settings, Results: devices.Results, Keys: keys, Zone: cfg.OSM.Zone, Logger: log}, err
+	return manage.Routes{Store: store, Leaders: leaders, Settings: settings, Results: devices.Results, Standings: keeper.OSM.Standings, Keys: keys, Zone: cfg.OSM.Zone, Logger: log}, err
 }
 
 // boardRoutes is the part of LISTEN_ADDR that is about boards and what they show.

@@ -33,7 +33,7 @@ func LastPlaces(results []scores.Patrol, n int) []scores.Patrol {
 
 // ShowsTonight reports whether the scores on show, or those to be revealed, are tonight's points.
 func ShowsTonight(d scores.Display) bool {
-	if d.Hiding.Revealed > 0 {
+	if d.Hiding.Revealed > 0 || d.Hiding.Saved != nil {
 		return d.Hiding.Tonight
 	}
 	return d.Tonight()

@@ -29,6 +29,7 @@ type Options struct {
 	OSMPort uint16 `default:"8081" help:"The fake OSM's port."`
 	OpsPort uint16 `default:"9090" help:"The port of the metrics and the operator API."`
 	Quick   bool   `help:"Shorten every wait, for tests."`
+	Fresh   bool   `help:"Start with no past year."`
 }
 
 const instructions = `
@@ -89,13 +90,22 @@ func Run(ctx context.Context, options Options, out io.Writer, log *slog.Logger) 
 	// The fake outlives the server, which may be finishing a write.
 	var group errgroup.Group
 	fakeCtx, stopFake := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var pastErr error
 	err = app.Run(ctx, cfg, log, func(server app.Addresses) {
+		if !options.Fresh {
+			if pastErr = addPastYear(ctx, cfg.Storage.DatabaseURL, fake); pastErr != nil {
+				stop()
+				return
+			}
+		}
 		handler := (&panel{Fake: fake, ServerURL: server.PublicURL, Breakages: breakages(), opsURL: localURL(server.Ops)}).handler()
 		group.Go(func() error { return httpapi.Serve(fakeCtx, listener, handler, log, time.Minute, time.Second) })
 		_, _ = fmt.Fprintf(out, instructions, server.PublicURL, cfg.OSM.BaseURL, localURL(server.Ops))
 	})
 	stopFake()
-	return errors.Join(err, group.Wait())
+	return errors.Join(err, pastErr, group.Wait())
 }
 
 // address returns the port's loopback address, or that of any port if it is busy.

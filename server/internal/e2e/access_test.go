@@ -32,6 +32,7 @@ var callers = map[string]string{
 
 	"refreshScores": "L", "listAwards": "L", "exportAwards": "L", "resolveAward": "L", "retryFailedAwards": "L",
 	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L", "deleteStandings": "L",
+	"renameStandings": "L", "addUpStandings": "L",
 	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L",
 	"createPass": "L", "listPasses": "L", "endPass": "L", "createLink": "L", "listLinks": "L", "endLink": "L",
 	"confirmPass": "L", "confirmLink": "L", "takeOverLink": "L",

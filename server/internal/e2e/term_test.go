@@ -94,6 +94,40 @@ func TestStandingsSayWhyTheyAreRefused(t *testing.T) {
 	})
 }
 
+func TestTermsAreAddedUpAndRenamed(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		scouter := c.Start().SignIn(osmtest.Leader)
+		var ids []any
+		for i, body := range []string{autumnReset, `{"name": "Spring", "ifCertain": true}`} {
+			scouter.Award(eagles, 5).Want(200)
+			ids = append(ids, servertest.Decode[leader.Standings](endTerm(scouter, fmt.Sprint(i), body).Want(201)).ID)
+		}
+		addUp := func(format string, args ...any) servertest.Reply {
+			return scouter.With("X-Idempotency-Key", "year").Post(standingsPath+"/sums", fmt.Sprintf(format, args...))
+		}
+		addUp(`{"name": "2026", "by": "points", "terms": [%q]}`, ids[0]).WantError(400, "invalid_request", "2 to 60")
+		addUp(`{"name": "2026", "by": "points", "terms": [%q, "\u0000"]}`, ids[0]).WantError(400, "invalid_request", "deleted")
+		addUp(`{"name": "2026", "by": "luck", "terms": [%q, %q]}`, ids...).WantError(400, "invalid_request", "by")
+		addUp(`{"name": "\u200b", "by": "points", "terms": [%q, %q]}`, ids...).WantError(400, "invalid_request", "name")
+		scouter.Do(http.MethodPatch, standingsPath+"/none", `{"name": "Gone"}`).WantError(404, "not_found", "deleted")
+		scouter.Do(http.MethodPatch, fmt.Sprint(standingsPath, "/", ids[0]), `{"name": " "}`).WantError(400, "invalid_request", "name")
+		require.Len(t, savedStandings(scouter), 2)
+
+		for range 2 {
+			addUp(`{"name": "2026", "by": "points", "terms": [%q, %q]}`, ids...).Want(201)
+		}
+		scouter.Do(http.MethodPatch, fmt.Sprint(standingsPath, "/", ids[0]), `{"name": " Autumn\n2025"}`).Want(204)
+		list := savedStandings(scouter)
+		require.Len(t, list, 3)
+		assert.Equal(t, []string{"Eagles"}, list[0].Winners)
+		assert.EqualValues(t, 10, list[0].Patrols[0].Score)
+		assert.Equal(t, "Autumn 2025", list[0].Sum.Terms[0].Name)
+
+		c.OSM.Inject(osmtest.Fault{Effect: osmtest.BadGateway, Endpoint: osmclient.EndpointPatrols})
+		endTerm(scouter, "summer", `{"name": "Summer", "ifCertain": true}`).WantError(409, "uncertain", "OSM could not be read")
+	})
+}
+
 func TestHistoryAndExportForAPeriod(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		// Its days begin far from those of UTC.

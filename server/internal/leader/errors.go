@@ -50,7 +50,12 @@ func explain(err error) error {
 	if unsettled, ok := errors.AsType[*scoresync.UnsettledError](err); ok {
 		return httpapi.Errorf(http.StatusConflict, "unsettled", "%s", unsettled.Problem)
 	}
+	if uncertain, ok := errors.AsType[*scoresync.UncertainError](err); ok {
+		return httpapi.Errorf(http.StatusConflict, "uncertain", "%s", uncertain)
+	}
 	switch {
+	case errors.Is(err, scoresync.ErrNoStandings):
+		return httpapi.Errorf(http.StatusNotFound, "not_found", "This section has no such standings. Another leader may have deleted them.").About("standingsId")
 	case errors.Is(err, scoresync.ErrAlreadyReset):
 		return httpapi.Errorf(http.StatusConflict, "already_reset", "The scores have been reset already, so nothing was changed.")
 	case errors.Is(err, scoresync.ErrTooManyTeams):

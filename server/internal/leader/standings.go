@@ -27,27 +27,43 @@ type Standings struct {
 	Automatic bool       `json:"automatic" doc:"Nobody ended the term, so these are its last totals seen, under its name."`
 	TermID    int64      `json:"termId,omitempty" example:"301"`
 	Patrols   []Standing `json:"patrols" doc:"Highest first."`
+	Winners   []string   `json:"winners" doc:"The names of the patrols in first place. There are none if nobody had any points."`
+	Sum       *Sum       `json:"sum,omitempty" doc:"Present if they were added up from other standings."`
 	Pending   *Pending   `json:"pending,omitempty" doc:"Present with a 202."`
 }
 
 // Standing is one patrol's result.
 type Standing struct {
-	ID    string `json:"id" example:"501"`
-	Name  string `json:"name" example:"Eagles"`
-	Score int64  `json:"score" example:"37"`
-	Place int    `json:"place" doc:"From 1. Patrols with equal scores share one." example:"1"`
+	ID      string `json:"id" example:"501"`
+	Name    string `json:"name" example:"Eagles"`
+	Score   int64  `json:"score" example:"37"`
+	Place   int    `json:"place" doc:"From 1. Patrols with equal scores share one." example:"1"`
+	Carried int64  `json:"carried,omitempty" doc:"The part of the score that came from earlier terms, because nobody reset it."`
 }
 
 // StandingsList is a section's saved standings.
 type StandingsList struct {
 	Standings []Standings `json:"standings" doc:"Newest first."`
+	TermToEnd string      `json:"termToEnd,omitempty" doc:"The name to offer for standings that are saved now. Early in a term it can be the last term's." example:"Spring"`
 }
 
 // NewStandings asks for the standings to be saved.
 type NewStandings struct {
-	Name  string `json:"name" doc:"1 to 60 characters." example:"Autumn"`
-	Reset bool   `json:"reset,omitempty" doc:"Whether to take every total to zero as well."`
+	Name      string `json:"name" doc:"1 to 60 characters." example:"Autumn"`
+	Reset     bool   `json:"reset,omitempty" doc:"Whether to take every total to zero as well."`
+	IfCertain bool   `json:"ifCertain,omitempty" doc:"Save nothing if OSM cannot be read, or an award needs an answer."`
 }
+
+// StandingsChange gives standings another name.
+type StandingsChange struct {
+	Name string `json:"name" doc:"1 to 60 characters." example:"Autumn 2026"`
+}
+
+const (
+	standingsPath   = "/sections/{sectionId}/standings"
+	docInvalidKeyed = docInvalid + " `idempotency_key_required`: the key is missing."
+	docKeyReused    = "`idempotency_key_reused`: the key was used for something else."
+)
 
 type saveStandingsInput struct {
 	InSection
@@ -56,9 +72,15 @@ type saveStandingsInput struct {
 	Body            NewStandings
 }
 
-type deleteStandingsInput struct {
+// OneStandings is the path of the routes of saved standings.
+type OneStandings struct {
 	InSection
 	StandingsID string `path:"standingsId" doc:"The id of the standings."`
+}
+
+type renameStandingsInput struct {
+	OneStandings
+	Body StandingsChange
 }
 
 type standingsOutput struct {
@@ -71,24 +93,26 @@ func toStandings(s scoresync.Standings) Standings {
 	return Standings{
 		ID: s.ID, Name: s.Name, SavedAt: s.SavedAt.UTC(), SavedBy: s.UserName, Reset: s.Reset, Automatic: s.UserID == 0, TermID: s.TermID,
 		Patrols: httpapi.List(s.Patrols, func(p scoresync.Standing) Standing {
-			return Standing{ID: strconv.FormatInt(p.PatrolID, 10), Name: p.Name, Score: p.Total, Place: p.Place}
+			return Standing{ID: strconv.FormatInt(p.PatrolID, 10), Name: p.Name, Score: p.Total, Place: p.Place, Carried: p.Carried}
 		}),
+		Winners: httpapi.List(s.Winners(), func(p scoresync.Standing) string { return p.Name }), Sum: toSum(s.Sum),
 	}
 }
 
 func (r Routes) registerStandings(api huma.API) {
-	const path = "/sections/{sectionId}/standings"
+	const path = standingsPath
 	huma.Register(api, huma.Operation{
 		OperationID: "listStandings", Method: http.MethodGet, Path: path, Tags: []string{"History"},
 		Summary: "List a section's saved standings", Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
-	}, r.listStandings)
+	}, inScope(r.listStandings))
 
 	responses := httpapi.Errors{
-		400: docInvalid + " `idempotency_key_required`: the key is missing.",
+		400: docInvalidKeyed,
 		403: docForbidden,
-		409: "`unsettled`: a write, a conflict or another reset must end first. `already_reset`: another reset came first. `not_in_term`: no term has started.",
+		409: "`unsettled`: a write, a conflict or another reset must end first. `already_reset`: another reset came first. `not_in_term`: no term has started. " +
+			"`uncertain`: with ifCertain, the message says why the totals may be wrong.",
 		413: docTooLarge,
-		422: "`idempotency_key_reused`: the key was used for something else.",
+		422: docKeyReused,
 		502: "`upstream_error`: OSM could not be read. Nothing was stored.",
 		503: "`service_blocked`: OSM has blocked the application. Nothing was stored.",
 	}.Responses(api)
@@ -102,6 +126,13 @@ func (r Routes) registerStandings(api huma.API) {
 	}, r.saveStandings)
 	responses["202"].Headers = responses["201"].Headers
 
+	r.registerSums(api)
+
+	huma.Register(api, huma.Operation{
+		OperationID: "renameStandings", Method: http.MethodPatch, Path: path + "/{standingsId}", Tags: []string{"History"}, DefaultStatus: http.StatusNoContent,
+		Summary:   "Rename saved standings",
+		Responses: httpapi.Errors{400: docInvalid, 403: docForbidden, 404: "`not_found`: the section has no standings with this id.", 413: docTooLarge}.Responses(api),
+	}, inScope(r.renameStandings))
 	huma.Register(api, huma.Operation{
 		OperationID: "deleteStandings", Method: http.MethodDelete, Path: path + "/{standingsId}", Tags: []string{"History"}, DefaultStatus: http.StatusNoContent,
 		Summary: "Delete saved standings", Description: "No total changes. Standings that are gone already are no error.",
@@ -109,27 +140,37 @@ func (r Routes) registerStandings(api huma.API) {
 	}, r.deleteStandings)
 }
 
-func (r Routes) listStandings(ctx context.Context, in *InSection) (*httpapi.Body[StandingsList], error) {
-	var list []scoresync.Standings
-	_, err := in.scope(ctx)
-	if err == nil && in.SectionID != scores.GameTeams {
-		list, err = r.Scores.OSM.Standings(ctx, scores.LeaderOf(ctx).UserID, in.SectionID)
+func (r Routes) listStandings(ctx context.Context, in *InSection, _ scores.Scope) (*httpapi.Body[StandingsList], error) {
+	if in.SectionID == scores.GameTeams {
+		return httpapi.Reply(StandingsList{Standings: []Standings{}}), nil
 	}
-	return httpapi.Reply(StandingsList{Standings: httpapi.List(list, toStandings)}), in.explain(ctx, err)
+	userID := scores.LeaderOf(ctx).UserID
+	list, err := r.Scores.OSM.Standings(ctx, userID, in.SectionID)
+	if err != nil {
+		return nil, err
+	}
+	termToEnd, err := r.Scores.OSM.TermToEnd(ctx, userID, in.SectionID)
+	return httpapi.Reply(StandingsList{Standings: httpapi.List(list, toStandings), TermToEnd: termToEnd}), err
+}
+
+// needStandings refuses the game teams.
+func (in InSection) needStandings() error {
+	if in.SectionID == scores.GameTeams {
+		return httpapi.Invalid("Game teams have no standings. Reset them with POST /api/admin/adhoc/patrols/reset.").About("sectionId")
+	}
+	return nil
 }
 
 func (r Routes) saveStandings(ctx context.Context, in *saveStandingsInput) (*standingsOutput, error) {
-	if in.SectionID == scores.GameTeams {
-		return nil, httpapi.Invalid("Game teams have no standings. Reset them with POST /api/admin/adhoc/patrols/reset.").About("sectionId")
-	}
 	_, forbidden := in.scope(ctx)
 	key, keyErr := in.key()
 	name, nameErr := httpapi.Name("name", in.Body.Name)
-	if err := cmp.Or(forbidden, keyErr, nameErr); err != nil {
+	if err := cmp.Or(in.needStandings(), forbidden, keyErr, nameErr); err != nil {
 		return nil, err
 	}
 	saved, receipt, err := r.Scores.OSM.SaveStandings(ctx, scoresync.StandingsRequest{
-		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Key: key, Name: name, Reset: in.Body.Reset, FirstAttemptAge: seconds(in.FirstAttemptAge),
+		UserID: scores.LeaderOf(ctx).UserID, SectionID: in.SectionID, Key: key, Name: name, Reset: in.Body.Reset,
+		IfCertain: in.Body.IfCertain, FirstAttemptAge: seconds(in.FirstAttemptAge),
 	})
 	if errors.Is(err, osmclient.ErrForbidden) {
 		err = patrolcache.ErrNoAccess
@@ -147,7 +188,15 @@ func (r Routes) saveStandings(ctx context.Context, in *saveStandingsInput) (*sta
 	return out, nil
 }
 
-func (r Routes) deleteStandings(ctx context.Context, in *deleteStandingsInput) (*struct{}, error) {
+func (r Routes) renameStandings(ctx context.Context, in *renameStandingsInput, _ scores.Scope) (*struct{}, error) {
+	name, nameErr := httpapi.Name("name", in.Body.Name)
+	if err := cmp.Or(in.needStandings(), nameErr); err != nil {
+		return nil, err
+	}
+	return nil, r.Scores.OSM.RenameStandings(ctx, scores.LeaderOf(ctx).UserID, in.SectionID, in.StandingsID, name)
+}
+
+func (r Routes) deleteStandings(ctx context.Context, in *OneStandings) (*struct{}, error) {
 	_, err := in.scope(ctx)
 	if err == nil && in.SectionID != scores.GameTeams {
 		err = r.Scores.OSM.DeleteStandings(ctx, scores.LeaderOf(ctx).UserID, in.SectionID, in.StandingsID)

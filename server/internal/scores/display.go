@@ -26,6 +26,23 @@ type Hiding struct {
 	Tonight bool `json:"tonight,omitempty"`
 	// Revealed counts the places that have been shown, from the last. Equal scores are one place.
 	Revealed int `json:"revealed,omitempty"`
+	// Saved is set if the reveal is of saved standings.
+	Saved *SavedResults `json:"saved,omitempty"`
+}
+
+// SavedResults are a copy of saved standings, in name order.
+type SavedResults struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"`
+	Results []Patrol `json:"results"`
+}
+
+// Title returns the heading of a board while the scores are hidden.
+func (h Hiding) Title() string {
+	if h.Saved != nil {
+		return h.SectionName + ": " + h.Saved.Name
+	}
+	return h.SectionName
 }
 
 // Tonight reports whether tonight's points take the place of the totals.

@@ -72,8 +72,8 @@ export class Demo {
 }
 
 /** Runs a server of its own for `use`. If the test has failed, the server's log is attached to it. */
-export async function withDemo(use: (demo: Demo) => Promise<void>): Promise<void> {
-  const server = spawn(binary, ["demo", "--quick", "--port=0", "--osm-port=0", "--ops-port=0"], { stdio: ["ignore", "pipe", "pipe"] });
+export async function withDemo(use: (demo: Demo) => Promise<void>, pastYear = false): Promise<void> {
+  const server = spawn(binary, ["demo", "--quick", `--fresh=${String(!pastYear)}`, "--port=0", "--osm-port=0", "--ops-port=0"], { stdio: ["ignore", "pipe", "pipe"] });
   let output = "";
   server.stdout.on("data", (chunk: Buffer) => (output += chunk.toString()));
   server.stderr.on("data", (chunk: Buffer) => (output += chunk.toString()));
@@ -100,9 +100,9 @@ export async function withDemo(use: (demo: Demo) => Promise<void>): Promise<void
   }
 }
 
-export const test = base.extend<{ demo: Demo }>({
-  // eslint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
-  demo: ({}, use) => withDemo(use),
+export const test = base.extend<{ demo: Demo; pastYear: boolean }>({
+  pastYear: [false, { option: true }],
+  demo: ({ pastYear }, use) => withDemo(use, pastYear),
   baseURL: async ({ demo }, use) => {
     await use(demo.url);
   },

@@ -21,3 +21,7 @@ ALTER TABLE score_awards ADD COLUMN undo_below_zero boolean NOT NULL DEFAULT FAL
 -- Standings no longer expire. The clean-up of an earlier release deletes them by
 -- this column, and so fails if such a process is left running.
 ALTER TABLE score_standings RENAME COLUMN saved_at TO taken_at;
+-- The name that standings were saved under, once they have been renamed.
+ALTER TABLE score_standings ADD COLUMN first_name text NOT NULL DEFAULT '';
+-- For standings that were added up from others: how, and from which, as JSON.
+ALTER TABLE score_standings ADD COLUMN sum_of text;

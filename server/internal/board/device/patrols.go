@@ -218,7 +218,7 @@ func (s *Devices) readScores(ctx context.Context, key viewKey) (BoardScores, err
 func hiddenScores(h scores.Hiding, now time.Time) BoardScores {
 	step := now.Truncate(askWhileHidden)
 	return BoardScores{
-		Section: BoardSection{Name: h.SectionName}, Patrols: board.LastPlaces(h.Results, h.Revealed),
+		Section: BoardSection{Name: h.Title()}, Patrols: board.LastPlaces(h.Results, h.Revealed),
 		FromCache: true, RateLimitState: ratelimit.LevelNone, CachedAt: step, CacheExpiresAt: step.Add(askWhileHidden),
 	}
 }

@@ -130,9 +130,10 @@ func (s *Devices) lastKnown(ctx context.Context, sectionID int64, roster board.R
 }
 
 // Results returns the scores for a reveal that begins now. Each includes the points that are on their way to OSM.
+// It returns none if the reveal is of saved standings, which the display has already.
 func (s *Devices) Results(ctx context.Context, userID int64, scope scores.Scope) (fixed scores.Hiding, err error) {
 	_, d, err := s.cfg.Settings.GetWithDisplay(ctx, scope)
-	if err != nil {
+	if err != nil || d.Hiding.Saved != nil {
 		return fixed, err
 	}
 	r, err := s.readShown(ctx, patrolcache.Request{UserID: userID, SectionID: scope.SectionID, Board: true}, d)

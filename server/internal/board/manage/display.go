@@ -19,14 +19,17 @@ type Display struct {
 	HiddenAgainUntil *time.Time `json:"hiddenAgainUntil,omitempty" doc:"During a reveal that does not give away the totals: after until, they are hidden again until this time. If it is absent, the live scores return."`
 	Revealed         int        `json:"revealed" doc:"How many places have been revealed. Equal scores are one place." example:"2"`
 	NextPlace        int        `json:"nextPlace" doc:"The place that is revealed next. It is 0 before a reveal, and after the winner." example:"4"`
+	Standings        string     `json:"standings,omitempty" doc:"The name of the saved standings that the reveal is of, if it is not of the live scores."`
+	StandingsID      string     `json:"standingsId,omitempty" doc:"Their id. Sending it again takes the reveal back."`
 }
 
 // DisplayChange changes what it names, and leaves the rest. Sending it twice is the same as once.
 type DisplayChange struct {
-	Tonight *bool `json:"tonight,omitempty" doc:"True lasts until 04:00."`
-	Hidden  *bool `json:"hidden,omitempty" doc:"True hides every score, and false shows them all. Either ends a reveal."`
-	Days    int   `json:"days,omitempty" minimum:"1" maximum:"92" doc:"With hidden: the scores return at 04:00 after this many days. The default is 1, the coming morning." example:"1"`
-	Reveal  int   `json:"reveal,omitempty" minimum:"1" doc:"Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else."`
+	Tonight     *bool  `json:"tonight,omitempty" doc:"True lasts until 04:00."`
+	Hidden      *bool  `json:"hidden,omitempty" doc:"True hides every score, and false shows them all. Either ends a reveal."`
+	Days        int    `json:"days,omitempty" minimum:"1" maximum:"92" doc:"With hidden: the scores return at 04:00 after this many days. The default is 1, the coming morning." example:"1"`
+	Reveal      int    `json:"reveal,omitempty" minimum:"1" doc:"Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else."`
+	StandingsID string `json:"standingsId,omitempty" doc:"Hides the scores, and makes the next reveal that of these saved standings. Send nothing else."`
 }
 
 func (c DisplayChange) check() error {
@@ -35,6 +38,8 @@ func (c DisplayChange) check() error {
 		return httpapi.Invalid("days needs hidden to be true").About("days")
 	case c.Reveal != 0 && (c.Hidden != nil || c.Tonight != nil):
 		return httpapi.Invalid("reveal must be sent by itself").About("reveal")
+	case c.StandingsID != "" && c != DisplayChange{StandingsID: c.StandingsID}:
+		return httpapi.Invalid("standingsId must be sent by itself").About("standingsId")
 	}
 	return nil
 }
@@ -65,6 +70,8 @@ func reveal(d *scores.Display, n int, fixed scores.Hiding, now time.Time) error 
 		return nil
 	case n > h.Revealed+1:
 		return overtaken("The scores have been hidden again, so the reveal starts from last place.")
+	case h.Saved != nil:
+		h.Results = h.Saved.Results
 	case n == 1:
 		h.Results, h.Tonight = fixed.Results, fixed.Tonight
 		// Tonight's points do not give away the totals, so those stay hidden for the days that were chosen.
@@ -89,6 +96,9 @@ func describeDisplay(d scores.Display) Display {
 	out := Display{Tonight: board.ShowsTonight(d), Hidden: d.Hidden(), Until: httpapi.Time(h.Until), HiddenAgainUntil: httpapi.Time(h.AgainUntil), Revealed: h.Revealed}
 	if h.Revealed < len(board.PlaceScores(h.Results)) {
 		out.NextPlace = 1 + len(h.Results) - len(board.LastPlaces(h.Results, h.Revealed+1))
+	}
+	if h.Saved != nil {
+		out.Standings, out.StandingsID = h.Saved.Name, h.Saved.ID
 	}
 	return out
 }

@@ -64,6 +64,10 @@ func (r Routes) changeDisplay(ctx context.Context, in *displayInput) (*httpapi.B
 		// This may wait for OSM, so it comes before the section's row is locked.
 		fixed, err = r.Results(ctx, leader.UserID, scope)
 	}
+	var saved scores.SavedResults
+	if err == nil && change.StandingsID != "" {
+		saved, err = r.savedResults(ctx, leader.UserID, in.SectionID, change.StandingsID)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +75,9 @@ func (r Routes) changeDisplay(ctx context.Context, in *displayInput) (*httpapi.B
 		now := time.Now().In(r.Zone)
 		if change.Reveal != 0 {
 			return reveal(d, change.Reveal, fixed, now)
+		}
+		if change.StandingsID != "" {
+			readySaved(d, saved, section.Name, now)
 		}
 		change.apply(d, section.Name, now)
 		return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/uuid"
 
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -63,6 +64,8 @@ type Routes struct {
 	Settings *scores.SettingsStore
 	// Results returns the scores for a reveal that begins now.
 	Results func(ctx context.Context, userID int64, scope scores.Scope) (scores.Hiding, error)
+	// Standings returns a section's saved standings.
+	Standings func(ctx context.Context, userID, sectionID int64) ([]scoresync.Standings, error)
 	// Keys are the encryption keys. The codes of invitations are shown under the first, and accepted under any.
 	Keys [][]byte
 	// Zone is the time zone of schedules.

@@ -10,6 +10,7 @@ import type { Scoreboard } from "../data/types.ts";
 import { moment } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { useRemote } from "../ui/hooks.ts";
+import { ordinal } from "../ui/ordinal.ts";
 import { Icon, Problem } from "../ui/parts.tsx";
 
 type Display = components["schemas"]["Display"];
@@ -21,8 +22,6 @@ const lengths = [
   [8, "a week"],
   [29, "4 weeks"],
 ] as const;
-
-const ordinal = (place: number): string => `${place}${{ one: "st", two: "nd", few: "rd" }[new Intl.PluralRules("en", { type: "ordinal" }).select(place) as string] ?? "th"}`;
 
 const dayMs = 86_400_000;
 
@@ -74,17 +73,18 @@ export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Sc
   const change = (body: DisplayChange): void =>
     action.run(async () => {
       // A reveal fixes the results as it begins.
-      if (body.reveal === 1) await sendAllFor(sectionId, "The reveal");
+      if (body.reveal === 1 && !display.standingsId) await sendAllFor(sectionId, "The reveal");
       setReply({ display: await command<Display>(path, { method: "PATCH", body, expect: "revealed" }).finally(rereadBoards), at: Date.now() });
     });
-  const { tonight, hidden, until, hiddenAgainUntil, revealed } = display;
+  const { tonight, hidden, until, hiddenAgainUntil, revealed, standingsId } = display;
   const step = nextStep(display);
   return (
     <section class="card display" aria-label="What boards and links show">
       <h2>{sectionName(s, sectionId)} on boards and links</h2>
+      {display.standings && <p>The reveal is of {display.standings}.</p>}
       <div class="buttons">
         {[false, true].map((choice) => (
-          <Button key={String(choice)} action={action} aria-pressed={tonight === choice} disabled={revealed > 0} onClick={() => change({ tonight: choice })}>
+          <Button key={String(choice)} action={action} aria-pressed={tonight === choice} disabled={revealed > 0 || Boolean(standingsId)} onClick={() => change({ tonight: choice })}>
             {choice ? "Tonight’s points" : "Totals"}
           </Button>
         ))}
@@ -109,7 +109,7 @@ export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Sc
             </Button>
           )}
           {revealed > 0 && (
-            <Button key="again" action={action} onClick={() => change({ hidden: true, days: daysUntil(hiddenAgainUntil ?? until) })}>
+            <Button key="again" action={action} onClick={() => change(standingsId ? { standingsId } : { hidden: true, days: daysUntil(hiddenAgainUntil ?? until) })}>
               Hide them again
             </Button>
           )}

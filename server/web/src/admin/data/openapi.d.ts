@@ -606,6 +606,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/admin/sections/{sectionId}/standings/sums": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Add up some terms, as for a year
+         * @description The result is saved as standings of its own. Each point counts once, whether or not the totals were reset between the terms.
+         */
+        post: operations["addUpStandings"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/admin/sections/{sectionId}/standings/{standingsId}": {
         parameters: {
             query?: never;
@@ -623,7 +643,8 @@ export interface paths {
         delete: operations["deleteStandings"];
         options?: never;
         head?: never;
-        patch?: never;
+        /** Rename saved standings */
+        patch: operations["renameStandings"];
         trace?: never;
     };
     "/api/admin/sections/{sectionId}/terms": {
@@ -1091,6 +1112,10 @@ export interface components {
              * @example 2
              */
             revealed: number;
+            /** @description The name of the saved standings that the reveal is of, if it is not of the live scores. */
+            standings?: string;
+            /** @description Their id. Sending it again takes the reveal back. */
+            standingsId?: string;
             /** @description Tonight's points take the place of the totals. */
             tonight: boolean;
             /**
@@ -1113,6 +1138,8 @@ export interface components {
              * @description Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else.
              */
             reveal?: number;
+            /** @description Hides the scores, and makes the next reveal that of these saved standings. Send nothing else. */
+            standingsId?: string;
             /** @description True lasts until 04:00. */
             tonight?: boolean;
         };
@@ -1204,6 +1231,8 @@ export interface components {
             name: string;
         };
         NewStandings: {
+            /** @description Save nothing if OSM cannot be read, or an award needs an answer. */
+            ifCertain?: boolean;
             /**
              * @description 1 to 60 characters.
              * @example Autumn
@@ -1211,6 +1240,20 @@ export interface components {
             name: string;
             /** @description Whether to take every total to zero as well. */
             reset?: boolean;
+        };
+        NewSum: {
+            /**
+             * @description By places, each term's winner scores as many as there are patrols, and each place below one fewer.
+             * @enum {string}
+             */
+            by: "points" | "places";
+            /**
+             * @description 1 to 60 characters.
+             * @example 2026
+             */
+            name: string;
+            /** @description The ids of 2 to 60 standings, none of which is a sum. */
+            terms: string[];
         };
         NewTeam: {
             /** @enum {string} */
@@ -1609,6 +1652,11 @@ export interface components {
             start: string;
         };
         Standing: {
+            /**
+             * Format: int64
+             * @description The part of the score that came from earlier terms, because nobody reset it.
+             */
+            carried?: number;
             /** @example 501 */
             id: string;
             /** @example Eagles */
@@ -1645,19 +1693,51 @@ export interface components {
              * @example Test Leader
              */
             savedBy: string;
+            /** @description Present if they were added up from other standings. */
+            sum?: components["schemas"]["Sum"];
             /**
              * Format: int64
              * @example 301
              */
             termId?: number;
+            /** @description The names of the patrols in first place. There are none if nobody had any points. */
+            winners: string[];
+        };
+        StandingsChange: {
+            /**
+             * @description 1 to 60 characters.
+             * @example Autumn 2026
+             */
+            name: string;
         };
         StandingsList: {
             /** @description Newest first. */
             standings: components["schemas"]["Standings"][];
+            /**
+             * @description The name to offer for standings that are saved now. Early in a term it can be the last term's.
+             * @example Spring
+             */
+            termToEnd?: string;
         };
         Submission: {
             /** @description A patrol may appear twice. Awards of 0 are dropped, and at least one must be left. */
             updates: components["schemas"]["Update"][];
+        };
+        Sum: {
+            /** @enum {string} */
+            by: "points" | "places";
+            /** @description Oldest first. */
+            terms: components["schemas"]["SumTerm"][];
+        };
+        SumTerm: {
+            /** @description The id of its standings, which may have been deleted since. */
+            id: string;
+            /** @example Autumn */
+            name: string;
+            /** @description What it added to each score, by patrol id. A patrol that was not in it has no entry. */
+            scores: {
+                [key: string]: number;
+            };
         };
         Team: {
             /**
@@ -5973,7 +6053,10 @@ export interface operations {
                      *           "reset": true,
                      *           "savedAt": "2026-12-17T20:45:00Z",
                      *           "savedBy": "Test Leader",
-                     *           "termId": 301
+                     *           "termId": 301,
+                     *           "winners": [
+                     *             "Eagles"
+                     *           ]
                      *         }
                      *       ]
                      *     }
@@ -6095,7 +6178,10 @@ export interface operations {
                      *       "reset": true,
                      *       "savedAt": "2026-12-17T20:45:00Z",
                      *       "savedBy": "Test Leader",
-                     *       "termId": 301
+                     *       "termId": 301,
+                     *       "winners": [
+                     *         "Eagles"
+                     *       ]
                      *     }
                      */
                     "application/json": components["schemas"]["Standings"];
@@ -6125,7 +6211,10 @@ export interface operations {
                      *       "reset": true,
                      *       "savedAt": "2026-12-17T20:45:00Z",
                      *       "savedBy": "Test Leader",
-                     *       "termId": 301
+                     *       "termId": 301,
+                     *       "winners": [
+                     *         "Eagles"
+                     *       ]
                      *     }
                      */
                     "application/json": components["schemas"]["Standings"];
@@ -6167,7 +6256,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `unsettled`: a write, a conflict or another reset must end first. `already_reset`: another reset came first. `not_in_term`: no term has started. */
+            /** @description `unsettled`: a write, a conflict or another reset must end first. `already_reset`: another reset came first. `not_in_term`: no term has started. `uncertain`: with ifCertain, the message says why the totals may be wrong. */
             409: {
                 headers: {
                     [name: string]: unknown;
@@ -6234,6 +6323,153 @@ export interface operations {
             };
         };
     };
+    addUpStandings: {
+        parameters: {
+            query?: never;
+            header?: {
+                /**
+                 * @description 1 to 255 characters, new for each submission and the same for each resend. Required, under this name or the next.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+                /**
+                 * @description Another name for X-Idempotency-Key.
+                 * @example 7c1f0c52-inspection
+                 */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "by": "points",
+                 *       "name": "2026",
+                 *       "terms": [
+                 *         "5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83",
+                 *         "0b7c41e9-6a52-4d38-9f10-c3e85a2d7b64"
+                 *       ]
+                 *     }
+                 */
+                "application/json": components["schemas"]["NewSum"];
+            };
+        };
+        responses: {
+            /** @description Created */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "automatic": false,
+                     *       "id": "5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83",
+                     *       "name": "Autumn",
+                     *       "patrols": [
+                     *         {
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "place": 1,
+                     *           "score": 37
+                     *         }
+                     *       ],
+                     *       "reset": true,
+                     *       "savedAt": "2026-12-17T20:45:00Z",
+                     *       "savedBy": "Test Leader",
+                     *       "termId": 301,
+                     *       "winners": [
+                     *         "Eagles"
+                     *       ]
+                     *     }
+                     */
+                    "application/json": components["schemas"]["Standings"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. `idempotency_key_required`: the key is missing. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `idempotency_key_reused`: the key was used for something else. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
     deleteStandings: {
         parameters: {
             query?: never;
@@ -6281,6 +6517,118 @@ export interface operations {
             };
             /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
             403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    renameStandings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+                /**
+                 * @description The id of the standings.
+                 * @example 5d2e8b70-1f3a-4c96-b7e4-0a6c9d1f2e83
+                 */
+                standingsId: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                /**
+                 * @example {
+                 *       "name": "Autumn 2026"
+                 *     }
+                 */
+                "application/json": components["schemas"]["StandingsChange"];
+            };
+        };
+        responses: {
+            /** @description No Content */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `csrf_invalid`: get the session again, and resend. `auth_revoked`: OSM has ended the login, and its profile is over a minute old. */
+            403: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `not_found`: the section has no standings with this id. */
+            404: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_timeout`: the body did not arrive in full. */
+            408: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `request_too_large`: the body is over 64 KiB. */
+            413: {
                 headers: {
                     [name: string]: unknown;
                 };

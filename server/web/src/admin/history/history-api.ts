@@ -6,6 +6,7 @@ import { forgetBlankedReasons } from "../data/store/reasons.ts";
 import { state } from "../data/state.ts";
 import type { Award, AwardPage } from "../data/types.ts";
 import { signed } from "../data/words.ts";
+import { download } from "../ui/download.ts";
 
 /** A part of the history. With nothing set, it is the whole. */
 export interface Period {
@@ -23,10 +24,7 @@ export const historyPath = (sectionId: number, period: Period): string => sectio
 export async function exportHistory(sectionId: number, period: Period): Promise<string> {
   await sendAllFor(sectionId, "The file");
   const file = await requestCSV(exportPath(sectionId, period));
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: file.name });
-  link.click();
-  // Safari reads the file only once the leader has agreed to the download.
-  setTimeout(() => URL.revokeObjectURL(link.href), 600_000);
+  download(file);
   return `Exported ${file.name}`;
 }
 

@@ -8,7 +8,7 @@ import { useRemote } from "../ui/hooks.ts";
 import { Problem } from "../ui/parts.tsx";
 
 /** Returns the section's terms that have started, newest first. */
-export const useTerms = (sectionId: number): Term[] => useRemote<{ terms: Term[] }>(sectionPath(sectionId, "terms"), "terms", 0).data?.terms ?? [];
+const useTerms = (sectionId: number): Term[] => useRemote<{ terms: Term[] }>(sectionPath(sectionId, "terms"), "terms", 0).data?.terms ?? [];
 
 interface Choice {
   /** A term's id, "dates", or empty for the whole history. */

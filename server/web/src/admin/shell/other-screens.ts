@@ -5,4 +5,4 @@ export { GameResult } from "../games/result-screen.tsx";
 export { HelperHistory, HelperSettings } from "../helpers/helper-tabs.tsx";
 export { History } from "../history/history.tsx";
 export { SettingsScreen } from "../settings/settings.tsx";
-export { StandingsScreen } from "../history/standings.tsx";
+export { StandingsScreen } from "../standings/standings.tsx";

@@ -10,6 +10,10 @@ import { state } from "../data/state.ts";
 import { reader } from "../data/sync.ts";
 import type { Standings } from "../data/types.ts";
 
+export function needName(name: string): void {
+  if (name.trim() === "") throw new Failure("invalid_request", "Give the standings a name.", 400, 0, "name");
+}
+
 export async function keepEnding(userId: number, sectionId: number, ending: Ending | undefined): Promise<void> {
   await writeFor(userId, (tx, account) => tx.objectStore("account").put({ ...account, endings: { ...account.endings, [sectionId]: ending } }, "current"));
 }
@@ -21,7 +25,7 @@ function provesUnsaved(failure: Failure, firstTry: boolean): boolean {
 }
 
 /** Sends the section's unanswered request again if it has one, and otherwise a new one. It returns what to tell the leader. */
-export async function endTerm(sectionId: number, wanted: Pick<Ending, "name" | "reset">): Promise<string> {
+export async function endTerm(sectionId: number, wanted: Pick<Ending, "name" | "reset">, ifCertain: boolean): Promise<string> {
   const userId = state.account?.userId;
   await sendAllFor(sectionId, "The standings");
   // This finds out that there is no signal before anything is in doubt.
@@ -36,7 +40,7 @@ export async function endTerm(sectionId: number, wanted: Pick<Ending, "name" | "
   await keepEnding(userId, sectionId, ending);
   const headers = { "X-Idempotency-Key": key, ...(earlier && { "X-First-Attempt-Age": String(Math.round(ageOf(firstTry) / 1000)) }) };
   try {
-    const saved = await command<Standings>(sectionPath(sectionId, "standings"), { headers, body: { name, reset }, expect: "savedAt" });
+    const saved = await command<Standings>(sectionPath(sectionId, "standings"), { headers, body: { name, reset, ifCertain }, expect: "savedAt" });
     await keepEnding(userId, sectionId, undefined);
     return `${saved.name} is saved.${!reset ? "" : "pending" in saved ? " The reset is on its way to OSM." : " The totals are reset."}`;
   } catch (error) {

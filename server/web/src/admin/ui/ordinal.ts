@@ -1,0 +1,1 @@
+export const ordinal = (place: number): string => `${place}${{ one: "st", two: "nd", few: "rd" }[new Intl.PluralRules("en", { type: "ordinal" }).select(place) as string] ?? "th"}`;
