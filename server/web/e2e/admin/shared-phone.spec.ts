@@ -1,6 +1,7 @@
 // Two leaders use one phone, and each tap is recorded as its own leader's.
 import type { Page } from "@playwright/test";
 import { expect, ids, type Demo } from "../demo.ts";
+import { inspectLarge } from "./legible.ts";
 import { gate, history, loseReply, loseRequest, submitURL, test, writes } from "./phone.ts";
 
 const api = "**/api/admin/**";
@@ -120,6 +121,7 @@ test("signing in with no signal, declining at OSM and going back all lead to awa
   await expect(page.locator(".who")).toHaveText("Test Leader");
   await page.goto((await callback).url());
   await expect(page.getByText("has been used already")).toBeVisible();
+  await inspectLarge(page, "sign-in-failed");
   await phone.open("Back to awarding");
   await phone.endsAt(demo, { Eagles: 5 });
 });

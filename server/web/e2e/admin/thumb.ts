@@ -1,6 +1,7 @@
 import type { Locator } from "@playwright/test";
 import { settleMs, undoMs } from "../../src/admin/data/pace.ts";
 import { expect } from "../demo.ts";
+import { inspectLarge } from "./legible.ts";
 import { test as base, type Phone } from "./phone.ts";
 
 /** What the page reports to the test. A control's kind is its name, less what differs from row to row. */
@@ -34,10 +35,11 @@ function installWitness(): void {
   }, true);
 }
 
-/** A thumb that taps everything twice, 200 ms apart by the page's clock, which stands still otherwise. */
+/** A thumb that taps everything twice, 200 ms apart by the page's clock, which stands still otherwise. As it goes everywhere, it also checks large text. */
 export class Thumb {
   private readonly pressed = new Set<string>();
   private readonly offered = new Set<string>();
+  private readonly inspected = new Set<string>();
 
   /** The parts of the page whose every button the test must tap. */
   scope = "main, dialog";
@@ -54,6 +56,7 @@ export class Thumb {
     for (const each of controls) {
       const control = typeof each === "string" ? this.phone.button(each).or(this.phone.link(each)).first() : each;
       await this.find(control);
+      await this.inspectIfNew();
       let result;
       // A reply can move the control as the thumb comes down, and then both taps are rightly ignored.
       do result = await this.tapTwice(control);
@@ -62,6 +65,15 @@ export class Thumb {
       expect(result.pressed, `two taps on ${String(each)}`).toEqual(result.repeats ? [first, first] : [first]);
       this.pressed.add(first);
     }
+  }
+
+  /** Checks large text if the page has a button that was not there before. */
+  private async inspectIfNew(): Promise<void> {
+    const { page } = this.phone;
+    const offered = await page.evaluate(() => window.witness.offered("body"));
+    const fresh = offered.find((kind) => !this.inspected.has(kind));
+    for (const kind of offered) this.inspected.add(kind);
+    if (fresh) await inspectLarge(page, `${test.info().title.slice(0, 12)} ${this.pressed.size} ${fresh}`.replace(/\W+/g, "-"));
   }
 
   private async tapTwice(control: Locator): Promise<{ pressed: string[]; repeats: boolean } | undefined> {

@@ -83,7 +83,7 @@ function summarise(s: State, account: Account): Summary {
   if (button && needsAttention === 0) return { ...warning, title: "Passes or links on hold", detail: "The server was restored.", button };
   if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
   if (sectionRefusal(s) && !account.pass) return { ...warning, title: "OSM refuses you this section", detail: "Ask for permission, then sign in.", button: <SignInButton text="Sign in" /> };
-  if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "The reason is below." };
+  if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "Each says why." };
   const { fetchedAt, stale, patrols } = snapshotOf(s) ?? {};
   const others = patrols?.some((patrol) => patrol.hasPending);
   // A helper is not told what becomes of an award once the server has it.
