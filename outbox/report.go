@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// postponedFor is the age from which a message that is put off earns a warning, and not only a line of information.
+// postponedFor is the age or the delay from which a message that is put off earns a warning, and not only a line of information.
 const postponedFor = time.Minute
 
 // report tells the log and AfterBatch of outcomes. Given, unless it is nil, is a
@@ -39,7 +39,7 @@ func (w *Worker) logOutcomes(ctx context.Context, b batch, outcomes []Outcome) {
 		waiting int
 		first   []any
 		level   = slog.LevelInfo
-		// lasting says that a message is held or has been put off for long, which spends no attempt and so could go on for ever.
+		// lasting says that a message is held or is put off for long, which spends no attempt and so could go on for ever.
 		lasting bool
 	)
 	for i, o := range outcomes {
@@ -59,7 +59,8 @@ func (w *Worker) logOutcomes(ctx context.Context, b batch, outcomes []Outcome) {
 			level = slog.LevelWarn
 		}
 		now := w.cfg.Now()
-		lasting = lasting || o.Status == StatusHeld || min(now.Sub(entry.EnqueuedAt), now.Sub(entry.AvailableAt)) >= postponedFor
+		age := min(now.Sub(entry.EnqueuedAt), now.Sub(entry.AvailableAt))
+		lasting = lasting || o.Status == StatusHeld || max(age, o.Delay) >= postponedFor
 	}
 	if level < slog.LevelWarn && lasting && w.postponing.failed(nil) {
 		level = slog.LevelWarn

@@ -258,6 +258,7 @@ func TestWithNoLoggerTroubleGoesToTheDefaultOne(t *testing.T) {
 		"a panic":              {func(context.Context, []outbox.Delivery) error { panic("oh") }, "handler_panicked", 1, 1},
 		"a dead message":       {returns(errDown), "message_dead", 1, 1},
 		"a hold":               {returns(outbox.Hold("why", nil)), "delivery_postponed", 1, 1},
+		"a long pause":         {returns(outbox.Pause(time.Hour, nil)), "delivery_postponed", 1, 1},
 		"an endless deferral":  {returns(outbox.Defer(time.Second, nil)), "delivery_postponed", 0, 2},
 		"a handler that idles": {returns(outbox.ErrNotTried), "nothing_tried", 1, 3},
 	} {

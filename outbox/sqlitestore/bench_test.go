@@ -14,7 +14,7 @@ import (
 
 // These are for profiles, and leave out the flush. `make bench` gives the figures.
 func BenchmarkDrain(b *testing.B) {
-	for name, cfg := range map[string]outbox.Config{"no keys": {}, "ordered": {Ordered: true}, "per key": {PerKey: true}} {
+	for name, cfg := range map[string]outbox.Config{"no keys": {}, "ordered": {Ordered: true}, "per key": {PerKey: true}, "each": {}} {
 		b.Run(name, func(b *testing.B) {
 			d, messages := open(b), make([]outbox.Message, b.N)
 			for i := range messages {
@@ -33,6 +33,9 @@ func BenchmarkDrain(b *testing.B) {
 				}
 				return nil
 			})
+			if whole := cfg.Handler; name == "each" {
+				cfg.Handler = outbox.Each(func(ctx context.Context, d outbox.Delivery) error { return whole.Handle(ctx, []outbox.Delivery{d}) })
+			}
 			worker, err := outbox.NewWorker(d.store, cfg)
 			require.NoError(b, err)
 			b.ResetTimer()

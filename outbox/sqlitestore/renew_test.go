@@ -3,6 +3,7 @@ package sqlitestore_test
 import (
 	"context"
 	"database/sql"
+	"log/slog"
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
@@ -16,7 +17,7 @@ import (
 )
 
 func TestHandlersThatHoldTheOneConnectionKeepTheirLeases(t *testing.T) {
-	for _, concurrency := range []int{1, 4} {
+	for _, c := range []struct{ concurrency, batchSize int }{{1, 1}, {4, 1}, {4, 100}} {
 		synctest.Test(t, func(t *testing.T) {
 			d := open(t)
 			for i := range 12 {
@@ -24,7 +25,7 @@ func TestHandlersThatHoldTheOneConnectionKeepTheirLeases(t *testing.T) {
 			}
 			var starts atomic.Int64
 			worker, err := outbox.NewWorker(d.store, outbox.Config{
-				Topic: "t", Concurrency: concurrency, BatchSize: 1,
+				Topic: "t", Concurrency: c.concurrency, BatchSize: c.batchSize, Logger: slog.New(slog.DiscardHandler),
 				Handler: outbox.Each(func(ctx context.Context, _ outbox.Delivery) error {
 					starts.Add(1)
 					time.Sleep(time.Second) // So that the other handlers have their batches too.

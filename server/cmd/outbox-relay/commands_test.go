@@ -84,6 +84,9 @@ func TestTheSchemaWorksAsPlainSQL(t *testing.T) {
 		r.must("enqueue", "forward", "1")
 		r.must("migrate")
 		require.Regexp(t, `\nforward +1 `, r.must("status"))
+		_, err = r.db.ExecContext(t.Context(), "INSERT INTO outbox_messages (topic, payload, available_at) VALUES ('forward', '1', '2999-01-01T00:00:00Z')")
+		require.NoError(t, err)
+		require.Regexp(t, `SCHEDULED\nforward +1 .* 1\n`, r.must("status"))
 
 		down := r.must("schema", dialect, "--format", "golang-migrate-down")
 		require.Contains(t, r.must("schema", dialect, "--format", "goose"), "-- +goose Down\n-- +goose StatementBegin\n"+down)

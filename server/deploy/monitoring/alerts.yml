@@ -27,6 +27,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot claim messages."
           runbook: docs/runbook.md#workercannotclaim
+      - alert: OutboxHandlerStalled
+        expr: max by (job, instance, topic, subscription) (outbox_stalled_handlers) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A handler on {{ $labels.instance }} has not returned."
+          runbook: docs/runbook.md#outboxhandlerstalled
+      - alert: OutboxLeasesLost
+        expr: sum by (job, topic, subscription) (increase(outbox_lost_leases_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Workers keep losing their leases, so messages are delivered again."
+          runbook: docs/runbook.md#outboxleaseslost
       - alert: OutboxBacklogCritical
         expr: max by (job, topic, subscription) (outbox_messages{status="pending"}) > 10000
         for: 5m

@@ -63,6 +63,46 @@ tests:
       - eval_time: 60m
         alertname: WorkerCannotClaim
         exp_alerts: []
+  - name: OutboxHandlerStalled fires
+    interval: 1m
+    input_series:
+      - {series: 'outbox_stalled_handlers{job="shop",instance="a",topic="t"}', values: 1x90}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: OutboxHandlerStalled
+        exp_alerts:
+          - exp_labels: {job: shop, topic: t, severity: critical, instance: "a"}
+            exp_annotations:
+              summary: "A handler on a has not returned."
+              runbook: docs/runbook.md#outboxhandlerstalled
+  - name: OutboxHandlerStalled is quiet
+    interval: 1m
+    input_series:
+      - {series: 'outbox_stalled_handlers{job="shop",instance="a",topic="t"}', values: 0x57 1 1 1}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: OutboxHandlerStalled
+        exp_alerts: []
+  - name: OutboxLeasesLost fires
+    interval: 1m
+    input_series:
+      - {series: 'outbox_lost_leases_total{job="shop",instance="a",topic="t"}', values: 0+1x90}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: OutboxLeasesLost
+        exp_alerts:
+          - exp_labels: {job: shop, topic: t, severity: warning}
+            exp_annotations:
+              summary: "Workers keep losing their leases, so messages are delivered again."
+              runbook: docs/runbook.md#outboxleaseslost
+  - name: OutboxLeasesLost is quiet
+    interval: 1m
+    input_series:
+      - {series: 'outbox_lost_leases_total{job="shop",instance="a",topic="t"}', values: 0x57 4 4 4}
+    alert_rule_test:
+      - eval_time: 60m
+        alertname: OutboxLeasesLost
+        exp_alerts: []
   - name: OutboxBacklogCritical fires
     interval: 1m
     input_series:

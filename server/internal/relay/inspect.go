@@ -66,14 +66,19 @@ type statusCommand struct {
 }
 
 func (c *statusCommand) Run(ctx context.Context, console Console) error {
-	rows := table{{"TOPIC", "SUBSCRIPTION", "PENDING", "CLAIMED", "HELD", "DEAD", "OLDEST PENDING", "LAST SUCCESS", "LAST ERROR"}}
+	rows := table{{"TOPIC", "SUBSCRIPTION", "PENDING", "CLAIMED", "HELD", "DEAD", "OLDEST PENDING", "LAST SUCCESS", "LAST ERROR", "SCHEDULED"}}
+	scheduled := 0
 	err := c.each(ctx, console, func(store outbox.Admin, of outbox.Subscription) error {
 		s, err := store.Stats(ctx, of.Topic)
-		rows = append(rows, []any{of.Topic, of.Name, s.Pending, s.Claimed, s.Held, s.Dead, s.OldestPendingAge.Round(time.Second), s.LastSuccessAt, s.LastErrorAt})
+		scheduled += s.Scheduled
+		rows = append(rows, []any{of.Topic, of.Name, s.Backlog(), s.Claimed, s.Held, s.Dead, s.OldestPendingAge.Round(time.Second), s.LastSuccessAt, s.LastErrorAt, s.Scheduled})
 		return err
 	})
 	if err != nil {
 		return err
+	}
+	for i := 0; scheduled == 0 && i < len(rows); i++ { // Most outboxes have none, and the table is wide already.
+		rows[i] = rows[i][:len(rows[i])-1]
 	}
 	return rows.printBySubscription(console.Out)
 }

@@ -71,12 +71,13 @@ type syncState struct {
 	OldestPendingAge float64    `json:"oldest_pending_age_seconds"`
 	LastSuccessAt    *time.Time `json:"last_success_at"`
 	LastErrorAt      *time.Time `json:"last_error_at"`
+	Scheduled        int        `json:"scheduled_count" doc:"Those among the pending that are not yet available."`
 }
 
 func toState(s outbox.Stats) syncState {
 	return syncState{
 		Pending: s.Pending, Claimed: s.Claimed, Held: s.Held, Dead: s.Dead, OldestPendingAge: s.OldestPendingAge.Seconds(),
-		LastSuccessAt: httpapi.Time(s.LastSuccessAt), LastErrorAt: httpapi.Time(s.LastErrorAt),
+		LastSuccessAt: httpapi.Time(s.LastSuccessAt), LastErrorAt: httpapi.Time(s.LastErrorAt), Scheduled: s.Scheduled,
 	}
 }
 

@@ -21,7 +21,7 @@ func OutboxMetrics(registry prometheus.Registerer, store outbox.Admin, topic, su
 	shared := &sharedStats{Admin: store, subscription: subscription}
 	current := outboxprom.New(shared, topic)
 	registry.MustRegister(&inTurn{collectors: []prometheus.Collector{current, Gauges(shared.last, []Gauge[outbox.Stats]{
-		{"outbox_pending_total", "Messages waiting for delivery.", func(s outbox.Stats) float64 { return float64(s.Pending) }},
+		{"outbox_pending_total", "Messages waiting for delivery.", func(s outbox.Stats) float64 { return float64(s.Backlog()) }},
 		{"outbox_claimed_total", "Messages that a worker has claimed.", func(s outbox.Stats) float64 { return float64(s.Claimed) }},
 		{"outbox_held_total", "Messages held until a reason ends.", func(s outbox.Stats) float64 { return float64(s.Held) }},
 		{"outbox_dlq_total", "Dead messages.", func(s outbox.Stats) float64 { return float64(s.Dead) }},
