@@ -119,6 +119,11 @@ type Filter struct {
 	UndoWaiting bool
 	// AppliedSince keeps the awards that were applied at or after a time.
 	AppliedSince time.Time
+	// OnItsWayAt keeps the awards that were made before a time, and applied at or after it.
+	OnItsWayAt time.Time
+	// AppliedAround keeps two of the applied awards whose totals are known: the last that was applied
+	// before a time, and the first at or after it. It is for one patrol, and is no part of a Count.
+	AppliedAround time.Time
 	// From and To keep the awards whose MadeAt is at or after the one, and before the other.
 	From, To time.Time
 	// SeenInOSM selects among the changes seen in OSM. Without it, they never match.

@@ -1415,6 +1415,29 @@ type SectionList struct {
 	Sections []Section `json:"sections"`
 }
 
+// Series defines model for Series.
+type Series struct {
+	// ID Examples: 501
+	ID string `json:"id"`
+
+	// Name Examples: Eagles
+	Name string `json:"name"`
+
+	// Opening The total at the start of the period.
+	//
+	// Examples: 32
+	Opening int64 `json:"opening"`
+
+	// Steps Oldest first. Over 600 are thinned to the lowest, the highest and the last of each short stretch of time.
+	Steps []Step `json:"steps"`
+}
+
+// SeriesList defines model for SeriesList.
+type SeriesList struct {
+	// Patrols Each patrol, and those since removed that had an award in the period.
+	Patrols []Series `json:"patrols"`
+}
+
 // Session defines model for Session.
 type Session struct {
 	// Authenticated Always true: with no session the reply is a 401.
@@ -1587,6 +1610,14 @@ type StandingsList struct {
 	//
 	// Examples: Spring
 	TermToEnd *string `json:"termToEnd,omitempty"`
+}
+
+// Step defines model for Step.
+type Step struct {
+	At time.Time `json:"at"`
+
+	// Total Examples: 37
+	Total int64 `json:"total"`
 }
 
 // Submission defines model for Submission.
@@ -1848,7 +1879,7 @@ type ListAwardsParams struct {
 	// Cursor The next of the page before.
 	Cursor *string `form:"cursor,omitempty" json:"cursor,omitempty"`
 
-	// Include With osm, the changes of totals that were seen in OSM are listed too.
+	// Include With osm, the changes of totals that were seen in OSM are listed too, and an export ends with the totals brought forward.
 	Include *string `form:"include,omitempty" json:"include,omitempty"`
 
 	// From The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
@@ -1866,7 +1897,7 @@ type ListAwardsParamsStatus string
 
 // ExportAwardsParams defines parameters for ExportAwards.
 type ExportAwardsParams struct {
-	// Include With osm, the changes of totals that were seen in OSM are listed too.
+	// Include With osm, the changes of totals that were seen in OSM are listed too, and an export ends with the totals brought forward.
 	Include *string `form:"include,omitempty" json:"include,omitempty"`
 
 	// From The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
@@ -1902,6 +1933,21 @@ type SubmitAwardsParams struct {
 
 // SubmitAwardsParamsXSyncMode defines parameters for SubmitAwards.
 type SubmitAwardsParamsXSyncMode string
+
+// ListSeriesParams defines parameters for ListSeries.
+type ListSeriesParams struct {
+	// From The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
+	From *string `form:"from,omitempty" json:"from,omitempty"`
+
+	// To The last day, or the first instant that is left out.
+	To *string `form:"to,omitempty" json:"to,omitempty"`
+
+	// Term A term's id, or current, in place of from and to.
+	Term *string `form:"term,omitempty" json:"term,omitempty"`
+
+	// Hours Shortens the period to this many hours before its latest award.
+	Hours *int64 `form:"hours,omitempty" json:"hours,omitempty"`
+}
 
 // SaveStandingsParams defines parameters for SaveStandings.
 type SaveStandingsParams struct {
@@ -2397,7 +2443,7 @@ type ClientInterface interface {
 
 	// ExportAwards Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+	// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 	ExportAwards(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2499,6 +2545,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/scores (the `SubmitAwards` operationId).
 	SubmitAwards(ctx context.Context, sectionID int64, params *SubmitAwardsParams, body SubmitAwardsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListSeries List each patrol's totals over time
+	//
+	// An award counts from when it was made or, if it reached OSM after an edit or a reset, from that. Awards that are on their way count too.
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/series (the `ListSeries` operationId).
+	ListSeries(ctx context.Context, sectionID int64, params *ListSeriesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetSettings Get how a section is shown
 	//
@@ -3265,7 +3318,7 @@ func (c *Client) ListAwards(ctx context.Context, sectionID int64, params *ListAw
 
 // ExportAwards Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 //
 // Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 func (c *Client) ExportAwards(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -3508,6 +3561,23 @@ func (c *Client) SubmitAwardsWithBody(ctx context.Context, sectionID int64, para
 // Corresponds with POST /api/admin/sections/{sectionId}/scores (the `SubmitAwards` operationId).
 func (c *Client) SubmitAwards(ctx context.Context, sectionID int64, params *SubmitAwardsParams, body SubmitAwardsJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewSubmitAwardsRequest(c.Server, sectionID, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListSeries List each patrol's totals over time
+//
+// An award counts from when it was made or, if it reached OSM after an edit or a reset, from that. Awards that are on their way count too.
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/series (the `ListSeries` operationId).
+func (c *Client) ListSeries(ctx context.Context, sectionID int64, params *ListSeriesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListSeriesRequest(c.Server, sectionID, params)
 	if err != nil {
 		return nil, err
 	}
@@ -5755,6 +5825,103 @@ func NewSubmitAwardsRequestWithBody(server string, sectionID int64, params *Subm
 	return req, nil
 }
 
+// NewListSeriesRequest constructs an http.Request for the ListSeries method
+func NewListSeriesRequest(server string, sectionID int64, params *ListSeriesParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "sectionId", sectionID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "integer", Format: "int64"})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/api/admin/sections/" + pathParam0 + "/series"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.From != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "from", *params.From, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.To != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "to", *params.To, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Term != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "term", *params.Term, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Hours != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", false, "hours", *params.Hours, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: "int64"}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewGetSettingsRequest constructs an http.Request for the GetSettings method
 func NewGetSettingsRequest(server string, sectionID int64) (*http.Request, error) {
 	var err error
@@ -6984,7 +7151,7 @@ type ClientWithResponsesInterface interface {
 
 	// ExportAwardsWithResponse Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+	// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -7100,6 +7267,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/scores (the `SubmitAwards` operationId).
 	SubmitAwardsWithResponse(ctx context.Context, sectionID int64, params *SubmitAwardsParams, body SubmitAwardsJSONRequestBody, reqEditors ...RequestEditorFn) (*SubmitAwardsResponse, error)
+
+	// ListSeriesWithResponse List each patrol's totals over time
+	//
+	// An award counts from when it was made or, if it reached OSM after an edit or a reset, from that. Awards that are on their way count too.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /api/admin/sections/{sectionId}/series (the `ListSeries` operationId).
+	ListSeriesWithResponse(ctx context.Context, sectionID int64, params *ListSeriesParams, reqEditors ...RequestEditorFn) (*ListSeriesResponse, error)
 
 	// GetSettingsWithResponse Get how a section is shown
 	//
@@ -10565,6 +10741,89 @@ func (r SubmitAwardsResponse) ContentType() string {
 	return ""
 }
 
+// ListSeriesResponse429Headers the declared response headers of an HTTP 429 response for ListSeries
+type ListSeriesResponse429Headers struct {
+	RetryAfter *int
+}
+
+type ListSeriesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *SeriesList
+	// JSON400 the response for an HTTP 400 `application/json` response
+	JSON400 *Error
+	// JSON401 the response for an HTTP 401 `application/json` response
+	JSON401 *Error
+	// JSON403 the response for an HTTP 403 `application/json` response
+	JSON403 *Error
+	// JSON429 the response for an HTTP 429 `application/json` response
+	JSON429 *Error
+	// JSONDefault the response for an HTTP default `application/json` response
+	JSONDefault *Error
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *ListSeriesResponse429Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListSeriesResponse) GetJSON200() *SeriesList {
+	return r.JSON200
+}
+
+// GetJSON400 returns the response for an HTTP 400 `application/json` response
+func (r ListSeriesResponse) GetJSON400() *Error {
+	return r.JSON400
+}
+
+// GetJSON401 returns the response for an HTTP 401 `application/json` response
+func (r ListSeriesResponse) GetJSON401() *Error {
+	return r.JSON401
+}
+
+// GetJSON403 returns the response for an HTTP 403 `application/json` response
+func (r ListSeriesResponse) GetJSON403() *Error {
+	return r.JSON403
+}
+
+// GetJSON429 returns the response for an HTTP 429 `application/json` response
+func (r ListSeriesResponse) GetJSON429() *Error {
+	return r.JSON429
+}
+
+// GetJSONDefault returns the response for an HTTP default `application/json` response
+func (r ListSeriesResponse) GetJSONDefault() *Error {
+	return r.JSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r ListSeriesResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListSeriesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListSeriesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListSeriesResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // GetSettingsResponse429Headers the declared response headers of an HTTP 429 response for GetSettings
 type GetSettingsResponse429Headers struct {
 	RetryAfter *int
@@ -12688,7 +12947,7 @@ func (c *ClientWithResponses) ListAwardsWithResponse(ctx context.Context, sectio
 
 // ExportAwardsWithResponse Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -12893,6 +13152,21 @@ func (c *ClientWithResponses) SubmitAwardsWithResponse(ctx context.Context, sect
 		return nil, err
 	}
 	return ParseSubmitAwardsResponse(rsp)
+}
+
+// ListSeriesWithResponse List each patrol's totals over time
+//
+// An award counts from when it was made or, if it reached OSM after an edit or a reset, from that. Awards that are on their way count too.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /api/admin/sections/{sectionId}/series (the `ListSeries` operationId).
+func (c *ClientWithResponses) ListSeriesWithResponse(ctx context.Context, sectionID int64, params *ListSeriesParams, reqEditors ...RequestEditorFn) (*ListSeriesResponse, error) {
+	rsp, err := c.ListSeries(ctx, sectionID, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListSeriesResponse(rsp)
 }
 
 // GetSettingsWithResponse Get how a section is shown
@@ -16276,6 +16550,80 @@ func ParseSubmitAwardsResponse(rsp *http.Response) (*SubmitAwardsResponse, error
 		response.Headers202 = &headers
 	case rsp.StatusCode == 429:
 		var headers SubmitAwardsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = &value
+		}
+		response.Headers429 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListSeriesResponse parses an HTTP response from a ListSeriesWithResponse call
+func ParseListSeriesResponse(rsp *http.Response) (*ListSeriesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListSeriesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest SeriesList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 429:
+		var headers ListSeriesResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""}); err != nil {

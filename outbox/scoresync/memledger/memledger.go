@@ -132,6 +132,14 @@ func (l *Ledger) Section(_ context.Context, sectionID int64) (scoresync.SectionS
 // Awards implements scoresync.Ledger.
 func (l *Ledger) Awards(_ context.Context, filter scoresync.Filter) ([]scoresync.Award, error) {
 	awards := l.matching(filter)
+	if at := filter.AppliedAround; !at.IsZero() {
+		awards = slices.DeleteFunc(awards, func(a scoresync.Award) bool { return a.AppliedAt.IsZero() || a.After == nil })
+		slices.SortFunc(awards, func(a, b scoresync.Award) int {
+			return cmp.Or(a.AppliedAt.Compare(b.AppliedAt), cmp.Compare(a.Seq, b.Seq))
+		})
+		next, _ := slices.BinarySearchFunc(awards, at, func(a scoresync.Award, at time.Time) int { return a.AppliedAt.Compare(at) })
+		awards = awards[max(next-1, 0):min(next+1, len(awards))]
+	}
 	slices.SortFunc(awards, func(a, b scoresync.Award) int { return cmp.Compare(b.Seq, a.Seq) })
 	if filter.Limit > 0 {
 		awards = awards[:min(filter.Limit, len(awards))]
@@ -166,6 +174,7 @@ func matches(f scoresync.Filter, a scoresync.Award) bool {
 		(f.PatrolID == 0 || a.PatrolID == f.PatrolID) &&
 		(!f.UndoWaiting || a.Undo.Waiting) &&
 		!a.AppliedAt.Before(f.AppliedSince) &&
+		(f.OnItsWayAt.IsZero() || a.MadeAt.Before(f.OnItsWayAt) && !a.AppliedAt.Before(f.OnItsWayAt)) &&
 		a.SeenInOSM == f.SeenInOSM &&
 		!a.MadeAt.Before(f.From) && (f.To.IsZero() || a.MadeAt.Before(f.To)) &&
 		(f.UserID == 0 || a.UserID == f.UserID) &&

@@ -45,8 +45,8 @@ func (h *history) add(n, size int, sectionID int64, status scoresync.Status) {
 	batch := fmt.Sprintf("n - (n - %d) %% %d", h.awards+1, size)
 	exec(h.t, h.db, numbers+"INSERT INTO score_batches SELECT 'b' || n, 1, 'k' || n, '', n * 1000000 FROM numbers WHERE n = "+batch)
 	exec(h.t, h.db, numbers+fmt.Sprintf(`INSERT INTO score_awards (id, batch_id, section_id, status, created_at, made_at, patrol_id, patrol_name, points, note,
-		user_id, user_name, reason, write_id, resolved_action, resolved_write_id, resolved_user_id, resolved_user_name, revision, message_id, message_dead, applied_at)
-		SELECT 'a' || n, 'b' || (%s), %d, '%s', n * 1000000, n * 1000000, 1, '', 1, '', 1, '', '', '', '', '', 0, '', 0, '', FALSE,
+		user_id, user_name, reason, write_id, resolved_action, resolved_write_id, resolved_user_id, resolved_user_name, revision, message_id, message_dead, total_after, applied_at)
+		SELECT 'a' || n, 'b' || (%s), %d, '%s', n * 1000000, n * 1000000, 1, '', 1, '', 1, '', '', '', '', '', 0, '', 0, '', FALSE, n,
 			CASE WHEN '%[3]s' = 'applied' THEN n * 1000000 END FROM numbers ORDER BY n`,
 		batch, sectionID, status))
 	h.awards += n
@@ -136,6 +136,8 @@ func TestAPageCostsTheSameHoweverLongTheHistory(t *testing.T) {
 			{SectionIDs: []int64{1}, UndoWaiting: true}, {SectionIDs: []int64{1}, Statuses: owed}, {SectionIDs: []int64{1, 2}, Statuses: trouble},
 			{SectionIDs: []int64{1}, PatrolID: 1, Statuses: trouble}, {SectionIDs: []int64{1}, From: at(last - 1)}, {Limit: limit, BeforeSeq: 10},
 			{SectionIDs: []int64{1}, PatrolID: 1, AppliedSince: at(last - 1)},
+			{SectionIDs: []int64{1}, PatrolID: 1, AppliedAround: at(2000)}, {SectionIDs: []int64{1}, OnItsWayAt: at(5)},
+			{SectionIDs: []int64{1}, OnItsWayAt: at(last + 86400)},
 		} {
 			assert.Less(t, h.work(func() {
 				_, err := h.Awards(t.Context(), filter)

@@ -85,7 +85,12 @@ func (l *Ledger) Batch(ctx context.Context, userID int64, key string) (scoresync
 
 // Awards implements scoresync.Ledger.
 func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresync.Award, error) {
-	if filter.Limit <= 0 {
+	switch {
+	case !filter.AppliedAround.IsZero():
+		return l.read(ctx, filter.Limit, l.appliedAround(filter)...)
+	case !filter.OnItsWayAt.IsZero():
+		return l.read(ctx, filter.Limit, l.onTheirWay(filter)...)
+	case filter.Limit <= 0:
 		// ORDER BY would tempt the database to walk a whole history in search of a few owed awards.
 		return l.read(ctx, filter.Limit, l.matching(filter))
 	}
@@ -105,6 +110,29 @@ func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresy
 	inPeriod.BeforeSeq = 0
 	page := l.matching(inPeriod).Column("seq").Where("seq + 0 < ?", cmp.Or(filter.BeforeSeq, math.MaxInt64)).OrderExpr("seq + 0 DESC").Limit(int64(filter.Limit))
 	return l.read(ctx, filter.Limit, l.db.NewSelect().Model((*awardRow)(nil)).Where("seq IN (?)", page))
+}
+
+// appliedAround returns the queries for the award on each side of a time.
+func (l *Ledger) appliedAround(f scoresync.Filter) []*bun.SelectQuery {
+	side := func(condition, order string) *bun.SelectQuery {
+		return l.matching(f).Where("total_after IS NOT NULL").Where(condition, f.AppliedAround.UnixMicro()).OrderExpr(order).Limit(1)
+	}
+	return []*bun.SelectQuery{side("applied_at < ?", "applied_at DESC, seq DESC"), side("applied_at >= ?", "applied_at, seq")}
+}
+
+// late is true of an award that took over a day to be applied. These are the very words that define the index of such awards.
+const late = "applied_at - made_at > 86400000000"
+
+// onTheirWay returns the queries for the awards that were on their way at a time: those
+// of the day before it, and the few that were late, which have an index of their own.
+func (l *Ledger) onTheirWay(f scoresync.Filter) []*bun.SelectQuery {
+	at := f.OnItsWayAt.UnixMicro()
+	f.OnItsWayAt = time.Time{}
+	// Adding 0 keeps the other query's index from being chosen.
+	return []*bun.SelectQuery{
+		l.matching(f).Where("made_at >= ?0 - 86400000000 AND made_at < ?0 AND applied_at + 0 >= ?0 AND NOT "+late, at),
+		l.matching(f).Where(late+" AND applied_at >= ?0 AND made_at + 0 < ?0", at),
+	}
 }
 
 // newest returns queries that between them have a filter's page. Each reads one
@@ -178,6 +206,7 @@ func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
 	where(!f.To.IsZero(), "made_at < ?", f.To.UnixMicro())
 	where(f.PatrolID != 0, "patrol_id = ?", f.PatrolID)
 	where(!f.AppliedSince.IsZero(), "applied_at >= ?", f.AppliedSince.UnixMicro())
+	where(!f.OnItsWayAt.IsZero(), "made_at < ?0 AND applied_at >= ?0", f.OnItsWayAt.UnixMicro())
 	where(f.UserID != 0, "user_id = ?", f.UserID)
 	where(len(f.Statuses) > 0, "status IN (?)", bun.List(f.Statuses))
 	where(f.BeforeSeq > 0, "seq < ?", f.BeforeSeq)

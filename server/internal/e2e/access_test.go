@@ -30,7 +30,7 @@ var callers = map[string]string{
 	"getSession": "LOH", "listSections": "LOH", "openLeaderSocket": "LOH", "logout": "LOH",
 	"getScores": "LH", "submitAwards": "LH", "undoAward": "LH",
 
-	"refreshScores": "L", "listAwards": "L", "exportAwards": "L", "resolveAward": "L", "retryFailedAwards": "L",
+	"refreshScores": "L", "listAwards": "L", "exportAwards": "L", "listSeries": "L", "resolveAward": "L", "retryFailedAwards": "L",
 	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L", "deleteStandings": "L",
 	"renameStandings": "L", "addUpStandings": "L",
 	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L",

@@ -153,9 +153,19 @@ func TestHistoryAndExportForAPeriod(t *testing.T) {
 			"to=" + day(-5): {1}, "from=" + day(-4) + "&to=" + day(-4): {2}, "from=" + autumn.Format(time.RFC3339): {2},
 		} {
 			assert.Equal(t, want, pointsAt(scouter, servertest.AwardsPath+"?"+query), query)
-			assert.Equal(t, 1+len(want), strings.Count(scouter.Get(servertest.AwardsPath+".csv?"+query).Want(200).Body, "\n"), query)
+			export := scouter.Get(servertest.AwardsPath + ".csv?" + query).Want(200).Body
+			assert.Equal(t, 1+len(want), strings.Count(export, "\n")-strings.Count(export, "Brought forward"), query)
 		}
 		assert.Contains(t, scouter.Get(servertest.AwardsPath+".csv?include=osm").Body, ",Eagles,47,Changed in OSM,,applied,,3,50,")
+		assert.Contains(t, scouter.Get(servertest.AwardsPath+".csv?include=osm&term=current").Body, ",Eagles,1,Brought forward,")
+		for query, want := range map[string][]int64{"9001/series?term=current": {1, 3, 50}, "9001/series?hours=12": {3, 50}, "0/series?hours=1": {0, 1, 3}} {
+			series := servertest.Decode[leader.SeriesList](scouter.Get("/api/admin/sections/" + query).Want(200)).Patrols[0]
+			totals := []int64{series.Opening}
+			for _, step := range series.Steps {
+				totals = append(totals, step.Total)
+			}
+			assert.Equal(t, want, totals, query)
+		}
 		assert.Equal(t, []int64{1}, pointsAt(scouter, "/api/admin/sections/0/awards?to="+day(-5)))
 		assert.Equal(t, []int64{2}, pointsAt(scouter, "/api/admin/sections/0/awards?include=osm&from="+day(-4)))
 		for query, field := range map[string]string{

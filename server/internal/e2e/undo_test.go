@@ -43,7 +43,7 @@ func TestTwoLeadersUndoOneAwardOnce(t *testing.T) {
 		assert.Equal(t, []any{newer, "", "", true}, links(history[1]))
 		assert.Equal(t, []any{older, "", undo.BatchID, false}, links(history[2]))
 		assert.Equal(t, "Undo of +11", history[0].Note)
-		assert.Regexp(t, "Award id,Undoes,Undone by\r\n.*,"+older+",\r\n.*,,\r\n.*,,"+undo.BatchID+"\r\n$", both[0].Get(servertest.AwardsPath+".csv").Body)
+		assert.Regexp(t, "Undoes,Undone by,Points given\r\n.*,"+older+",,-11\r\n.*,,,\\d+\r\n.*,,"+history[2].UndoneByName+",11\r\n$", both[0].Get(servertest.AwardsPath+".csv").Body)
 
 		both[0].Undo(undo.BatchID).WantError(409, "not_undoable", "undo")
 		for _, id := range []string{uuid.NewString(), "%00", "1"} {

@@ -1,9 +1,11 @@
 package leader
 
 import (
+	"cmp"
 	"context"
 	"encoding/csv"
 	"io"
+	"iter"
 	"mime"
 	"net/http"
 	"regexp"
@@ -24,10 +26,12 @@ import (
 const (
 	// byteOrderMark makes Excel read the file as UTF-8.
 	byteOrderMark = "\uFEFF"
-	pageTimeout   = time.Minute
+	rowTimeout    = time.Minute
 )
 
-var exportColumns = []string{"Time", "Patrol", "Points", "Note", "Leader", "Status", "Reason", "Before", "After", "Applied", "Patrol id", "Award id", "Undoes", "Undone by"}
+var exportColumns = []string{
+	"Time", "Patrol", "Points", "Reason", "Leader", "Status", "Why not in OSM", "Before", "After", "Applied", "Patrol id", "Award id", "Undoes", "Undone by", "Points given",
+}
 
 func (r Routes) registerExport(api huma.API) {
 	responses := httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api)
@@ -39,7 +43,8 @@ func (r Routes) registerExport(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
 		Summary: "Export a section's awards for a spreadsheet", Responses: responses,
-		Description: "Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.",
+		Description: "Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. " +
+			"Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.",
 	}, r.export)
 }
 
@@ -53,17 +58,28 @@ func (r Routes) export(ctx context.Context, in *exportInput) (*huma.StreamRespon
 	if err != nil {
 		return nil, in.explain(ctx, err)
 	}
-	req.Limit = scoresync.MaxPageSize
-	first, err := r.page(ctx, req)
-	if err != nil {
-		return nil, in.explain(ctx, err)
+	leader := scores.LeaderOf(ctx)
+	refused := leader.IsRefused(in.SectionID)
+	scope, err := in.scope(ctx)
+	if err != nil && !refused {
+		return nil, err
 	}
-	section := scores.LeaderOf(ctx).Listed(in.SectionID)
+	rows := func(yield func([]string, error) bool) {
+		for entry, err := range r.Scores.OSM.Statement(ctx, leader.UserID, scope.LedgerSection(), req.Period) {
+			wanted := req.SeenInOSM && entry.Change != 0 || !entry.SeenInOSM && !entry.BroughtForward
+			// A leader whom OSM has refused the section gets what their history shows.
+			visible := !refused || entry.UserID == leader.UserID && slices.Contains(unsynced(), entry.Status)
+			if (err != nil || wanted && visible) && !yield(r.exportRow(entry), err) {
+				return
+			}
+		}
+	}
+	section := leader.Listed(in.SectionID)
 	return &huma.StreamResponse{Body: func(stream huma.Context) {
 		_, w := humago.Unwrap(stream)
 		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 		w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": fileName(section.Name, time.Now().In(r.Zone))}))
-		if err := r.writePages(ctx, w, req, first); err != nil {
+		if err := writeRows(w, rows); err != nil {
 			_ = httpapi.Internal(ctx, err) // Too late for a reply, but it is logged.
 			// Break the connection, so that part of the history cannot pass for all of it.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
@@ -71,28 +87,29 @@ func (r Routes) export(ctx context.Context, in *exportInput) (*huma.StreamRespon
 	}}, nil
 }
 
-func (r Routes) writePages(ctx context.Context, w http.ResponseWriter, req scoresync.HistoryRequest, page scoresync.Page) error {
+func writeRows(w http.ResponseWriter, rows iter.Seq2[[]string, error]) error {
 	if _, err := io.WriteString(w, byteOrderMark); err != nil {
 		return err
 	}
-	out := csv.NewWriter(w)
+	out, control := csv.NewWriter(w), http.NewResponseController(w)
 	out.UseCRLF = true
-	for rows := [][]string{exportColumns}; ; rows = nil {
-		err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(pageTimeout))
+	// The headings go at once, so that a failure after them reads as a download that broke.
+	if err := cmp.Or(out.WriteAll([][]string{exportColumns}), control.Flush()); err != nil {
+		return err
+	}
+	for row, err := range rows {
 		if err == nil {
-			err = out.WriteAll(append(rows, httpapi.List(page.Awards, r.exportRow)...))
+			err = cmp.Or(control.SetWriteDeadline(time.Now().Add(rowTimeout)), out.Write(row))
 		}
-		if err != nil || page.Next == "" {
-			return err
-		}
-		req.Cursor = page.Next
-		if page, err = r.page(ctx, req); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+	out.Flush()
+	return out.Error()
 }
 
-func (r Routes) exportRow(a scoresync.Award) []string {
+func (r Routes) exportRow(a scoresync.Entry) []string {
 	number := func(n *int64) string {
 		if n == nil {
 			return ""
@@ -105,9 +122,13 @@ func (r Routes) exportRow(a scoresync.Award) []string {
 		}
 		return t.In(r.Zone).Format(time.DateTime)
 	}
+	var given *int64
+	if !a.SeenInOSM && !a.BroughtForward {
+		given = &a.Points
+	}
 	return []string{
-		when(a.MadeAt), asText(a.PatrolName), number(&a.Points), asText(a.Note), asText(a.UserName), string(a.Status), toAward(a).Message,
-		number(a.Before), number(a.After), when(a.AppliedAt), number(&a.PatrolID), a.ID, a.Undoes, a.Undo.ID,
+		when(a.MadeAt), asText(a.PatrolName), number(&a.Change), asText(a.Note), asText(a.UserName), string(a.Status), toAward(a.Award).Message,
+		number(a.Before), number(a.After), when(a.AppliedAt), number(&a.PatrolID), a.ID, a.Undoes, asText(a.Undo.UserName), number(given),
 	}
 }
 

@@ -17,12 +17,17 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
 
+// Dates is the query parameters that choose a period.
+type Dates struct {
+	From string `query:"from" doc:"The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt."`
+	To   string `query:"to" doc:"The last day, or the first instant that is left out."`
+	Term string `query:"term" doc:"A term's id, or current, in place of from and to."`
+}
+
 // Selection is the query parameters that the history and the export share.
 type Selection struct {
-	Include string `query:"include" doc:"With osm, the changes of totals that were seen in OSM are listed too."`
-	From    string `query:"from" doc:"The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt."`
-	To      string `query:"to" doc:"The last day, or the first instant that is left out."`
-	Term    string `query:"term" doc:"A term's id, or current, in place of from and to."`
+	Include string `query:"include" doc:"With osm, the changes of totals that were seen in OSM are listed too, and an export ends with the totals brought forward."`
+	Dates
 }
 
 // Term is one of a section's terms in OSM.

@@ -34,6 +34,7 @@ func (r Routes) Register(signedIn huma.API) {
 	r.registerHistory(api)
 	r.registerResolve(api)
 	r.registerExport(api)
+	r.registerSeries(api)
 	r.registerTerms(api)
 	r.registerStandings(api)
 	r.registerSettings(api)

@@ -207,5 +207,5 @@ func TestTheExportOpensCleanlyInASpreadsheet(t *testing.T) {
 	_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("UPDATE score_awards SET points = 'unreadable' WHERE seq = 1")
 	require.NoError(t, err)
 	_, err = scouter.Try(http.MethodGet, section+"/awards.csv", nil)
-	assert.ErrorIs(t, err, io.ErrUnexpectedEOF, "a failure on the second page must not look like the end")
+	assert.ErrorIs(t, err, io.ErrUnexpectedEOF, "a failure part-way must not look like the end")
 }

@@ -17,5 +17,6 @@ CREATE INDEX score_awards_history ON score_awards (section_id, seen_in_osm, seq)
 CREATE INDEX score_awards_status ON score_awards (status, section_id, seen_in_osm, seq, patrol_id, points);
 CREATE INDEX score_awards_time ON score_awards (section_id, seen_in_osm, made_at, seq);
 CREATE INDEX score_awards_undos ON score_awards (section_id, seen_in_osm, patrol_id) WHERE undo_waiting;
-CREATE INDEX score_awards_applied ON score_awards (section_id, seen_in_osm, patrol_id, applied_at) WHERE applied_at IS NOT NULL;
+CREATE INDEX score_awards_applied ON score_awards (section_id, seen_in_osm, patrol_id, applied_at, seq) WHERE applied_at IS NOT NULL;
+CREATE INDEX score_awards_late ON score_awards (section_id, seen_in_osm, applied_at, made_at) WHERE applied_at - made_at > 86400000000;
 CREATE INDEX score_batches_age ON score_batches (created_at, id);

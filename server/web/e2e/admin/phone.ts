@@ -1,3 +1,4 @@
+import { readFile } from "node:fs/promises";
 import type { Locator, Page, Request, Route } from "@playwright/test";
 import { settleMs, undoMs } from "../../src/admin/data/pace.ts";
 import type { Award, AwardPage } from "../../src/admin/data/types.ts";
@@ -133,6 +134,16 @@ export const loseReply = writes(async (route) => {
 /** Returns a section's awards as the server has them, newest first. */
 export async function history(leader: Leader, sectionId = ids.scouts): Promise<Award[]> {
   return ((await (await leader("GET", `/sections/${sectionId}/awards`)).json()) as AwardPage).awards;
+}
+
+/** Returns the server's date some days ago, as in 2026-12-18. */
+export const daysAgo = (days: number): string => new Date(Date.now() - days * 86_400_000).toLocaleDateString("sv", { timeZone: "Europe/London" });
+
+/** Exports the history that is open, and returns the file's text. */
+export async function exported(phone: Phone): Promise<string> {
+  const download = phone.page.waitForEvent("download");
+  await phone.open("Export CSV");
+  return readFile(await (await download).path(), "utf8");
 }
 
 /** Awards each pair of a patrol's id and points, in one submission. */

@@ -1,25 +1,17 @@
 // The end of term, changes made in OSM, periods of the history, and blanking a note.
-import { readFile } from "node:fs/promises";
 import type { Locator, Page } from "@playwright/test";
 import type { Standings } from "../../src/admin/data/types.ts";
 import { expect, ids, type Leader } from "../demo.ts";
 import { dump } from "./database.ts";
 import { inspect } from "./inspect.ts";
-import { history, loseReply, loseRequest, makeConflict, submit, submitURL, test, type Phone } from "./phone.ts";
+import { daysAgo, exported, history, loseReply, loseRequest, makeConflict, submit, submitURL, test, type Phone } from "./phone.ts";
 
 const standingsURL = "**/sections/*/standings";
 const day = 86_400;
-const daysAgo = (days: number): string => new Date(Date.now() - days * day * 1000).toLocaleDateString("sv", { timeZone: "Europe/London" });
 const places = (page: Page, name: string): Locator => page.getByRole("region", { name }).getByRole("listitem");
 
 async function saved(leader: Leader): Promise<Standings[]> {
   return ((await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()) as { standings: Standings[] }).standings;
-}
-
-async function exported(phone: Phone): Promise<string> {
-  const download = phone.page.waitForEvent("download");
-  await phone.open("Export CSV");
-  return readFile(await (await download).path(), "utf8");
 }
 
 async function openEndOfTerm(phone: Phone): Promise<void> {
@@ -50,8 +42,8 @@ test("an edit in OSM is in History, the chart and the export, and each can be li
   await page.getByLabel("To", { exact: true }).fill(daysAgo(5));
   await expect(rows).toHaveText([/^\+20/]);
   // The chart ends at the total of that time, and not at today's.
-  await expect(page.locator(".legend li")).toHaveText(["Eagles23"]);
-  expect((await exported(phone)).trim().split("\r\n")).toEqual([expect.stringContaining("Time,Patrol"), expect.stringContaining(",Eagles,20,")]);
+  await expect(page.locator(".legend li").first()).toHaveText("Eagles23");
+  expect((await exported(phone)).trim().split("\r\n")).toEqual([expect.stringContaining("Time,Patrol"), expect.stringContaining(",Eagles,20,"), expect.stringContaining(",Eagles,3,Brought forward")]);
 });
 
 test("the chart draws no total that never was, when an award finds that OSM has been reset", async ({ phone, page, demo }) => {

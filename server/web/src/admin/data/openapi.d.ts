@@ -401,7 +401,7 @@ export interface paths {
         };
         /**
          * Export a section's awards for a spreadsheet
-         * @description Newest first, with times in OSM_TIMEZONE. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+         * @description Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
          */
         get: operations["exportAwards"];
         put?: never;
@@ -524,6 +524,26 @@ export interface paths {
          * @description After a 200 or a 202 each award reaches OSM exactly once, or the history says why not. After no reply, a 408, a 429 or a 5xx, send it again with the same key.
          */
         post: operations["submitAwards"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/admin/sections/{sectionId}/series": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List each patrol's totals over time
+         * @description An award counts from when it was made or, if it reached OSM after an edit or a reset, from that. Awards that are on their way count too.
+         */
+        get: operations["listSeries"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1568,6 +1588,24 @@ export interface components {
             message?: string;
             sections: components["schemas"]["Section"][];
         };
+        Series: {
+            /** @example 501 */
+            id: string;
+            /** @example Eagles */
+            name: string;
+            /**
+             * Format: int64
+             * @description The total at the start of the period.
+             * @example 32
+             */
+            opening: number;
+            /** @description Oldest first. Over 600 are thinned to the lowest, the highest and the last of each short stretch of time. */
+            steps: components["schemas"]["Step"][];
+        };
+        SeriesList: {
+            /** @description Each patrol, and those since removed that had an award in the period. */
+            patrols: components["schemas"]["Series"][];
+        };
         Session: {
             /** @description Always true: with no session the reply is a 401. */
             authenticated: boolean;
@@ -1718,6 +1756,15 @@ export interface components {
              * @example Spring
              */
             termToEnd?: string;
+        };
+        Step: {
+            /** Format: date-time */
+            at: string;
+            /**
+             * Format: int64
+             * @example 37
+             */
+            total: number;
         };
         Submission: {
             /** @description A patrol may appear twice. Awards of 0 are dropped, and at least one must be left. */
@@ -4254,7 +4301,7 @@ export interface operations {
                  */
                 cursor?: string;
                 /**
-                 * @description With osm, the changes of totals that were seen in OSM are listed too.
+                 * @description With osm, the changes of totals that were seen in OSM are listed too, and an export ends with the totals brought forward.
                  * @example osm
                  */
                 include?: string;
@@ -4373,7 +4420,7 @@ export interface operations {
         parameters: {
             query?: {
                 /**
-                 * @description With osm, the changes of totals that were seen in OSM are listed too.
+                 * @description With osm, the changes of totals that were seen in OSM are listed too, and an export ends with the totals brought forward.
                  * @example osm
                  */
                 include?: string;
@@ -4414,8 +4461,8 @@ export interface operations {
                 };
                 content: {
                     /**
-                     * @example Time,Patrol,Points,Note,Leader,Status,Reason,Before,After,Applied,Patrol id,Award id,Undoes,Undone by
-                     *     2026-01-08 19:30:00,Eagles,5,Inspection,Test Leader,applied,,32,37,2026-01-08 19:30:01,501,0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10,,
+                     * @example Time,Patrol,Points,Reason,Leader,Status,Why not in OSM,Before,After,Applied,Patrol id,Award id,Undoes,Undone by,Points given
+                     *     2026-01-08 19:30:00,Eagles,5,Inspection,Test Leader,applied,,32,37,2026-01-08 19:30:01,501,0b9f6c1e-52a4-4d0b-9a57-3c1f8e7d2a10,,,5
                      */
                     "text/csv": string;
                 };
@@ -5573,6 +5620,117 @@ export interface operations {
             };
             /** @description `idempotency_key_reused`: the key was used for something else. */
             422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `rate_limited`: wait for `Retry-After`. */
+            429: {
+                headers: {
+                    /** @description The seconds to wait. */
+                    "Retry-After"?: number;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description Any other error, such as 500 `internal_error`: the server had a fault. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+        };
+    };
+    listSeries: {
+        parameters: {
+            query?: {
+                /**
+                 * @description The first day, as 2026-09-01 in OSM_TIMEZONE, or the first instant, in RFC 3339. It goes by madeAt.
+                 * @example 2026-09-01
+                 */
+                from?: string;
+                /**
+                 * @description The last day, or the first instant that is left out.
+                 * @example 2026-12-18
+                 */
+                to?: string;
+                /**
+                 * @description A term's id, or current, in place of from and to.
+                 * @example current
+                 */
+                term?: string;
+                /**
+                 * @description Shortens the period to this many hours before its latest award.
+                 * @example 12
+                 */
+                hours?: number;
+            };
+            header?: never;
+            path: {
+                /**
+                 * @description The section's id in OSM, or 0 for the leader's game teams.
+                 * @example 9001
+                 */
+                sectionId: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    /**
+                     * @example {
+                     *       "patrols": [
+                     *         {
+                     *           "id": "501",
+                     *           "name": "Eagles",
+                     *           "opening": 32,
+                     *           "steps": [
+                     *             {
+                     *               "at": "2026-01-08T19:30:00Z",
+                     *               "total": 37
+                     *             }
+                     *           ]
+                     *         }
+                     *       ]
+                     *     }
+                     */
+                    "application/json": components["schemas"]["SeriesList"];
+                };
+            };
+            /** @description `invalid_request`: the message names the field. Nothing was stored. */
+            400: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `unauthorized`: there is no session. */
+            401: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `forbidden`: the section is not the caller's. `auth_revoked`: OSM has ended the login, and its profile is over 10 minutes old. */
+            403: {
                 headers: {
                     [name: string]: unknown;
                 };

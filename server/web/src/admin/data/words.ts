@@ -7,6 +7,7 @@ export const count = (n: number, noun: string): string => `${n} ${noun}${n === 1
 const clockFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const secondsFormat = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 const dayFormat = new Intl.DateTimeFormat(undefined, { weekday: "short", day: "numeric", month: "short" });
+const otherYearFormat = new Intl.DateTimeFormat(undefined, { weekday: "short", day: "numeric", month: "short", year: "numeric" });
 const dateFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 type Time = string | number;
@@ -15,7 +16,9 @@ const isToday = (time: Time): boolean => new Date(time).toDateString() === new D
 
 export const clock = (time: Time): string => clockFormat.format(new Date(time));
 
-export const day = (time: Time): string => (isToday(time) ? "Today" : dayFormat.format(new Date(time)));
+const isThisYear = (time: Time): boolean => new Date(time).getFullYear() === new Date().getFullYear();
+
+export const day = (time: Time): string => (isToday(time) ? "Today" : (isThisYear(time) ? dayFormat : otherYearFormat).format(new Date(time)));
 
 export const date = (time: Time): string => dateFormat.format(new Date(time));
 

@@ -20,6 +20,8 @@ const queryOf = ({ query }: Period): string => (query ? `include=osm&${query}` :
 
 export const historyPath = (sectionId: number, period: Period): string => sectionPath(sectionId, `awards?limit=100&${queryOf(period)}`);
 
+export const seriesPath = (sectionId: number, { query }: Period, hours?: number): string => sectionPath(sectionId, `series?${[query, hours && `hours=${hours}`].filter(Boolean).join("&")}`);
+
 /** Saves a period of the history as a file, but never one that lacks awards from this phone. */
 export async function exportHistory(sectionId: number, period: Period): Promise<string> {
   await sendAllFor(sectionId, "The file");

@@ -17,7 +17,7 @@ import { Questions } from "./check.tsx";
 import { useRemote } from "../ui/hooks.ts";
 import { Lines, phoneItems, type Item } from "./lines.tsx";
 import { Empty, explain, Missing, Problem, type IconName } from "../ui/parts.tsx";
-import { PeriodPicker } from "./period.tsx";
+import { PeriodPicker, useChoice } from "./period.tsx";
 
 function serverItem(award: Award, sectionId: number): Item {
   const { id, patrolId, points, note, before, after } = award;
@@ -97,7 +97,7 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
   return (
     <>
       <Problem text={failure && at ? `${explain(failure)} This is the history at ${moment(at)}.` : undefined} />
-      <Chart awards={awards} rows={rows} over={over} limited={Boolean(period.query)} />
+      {page && <Chart s={s} sectionId={sectionId} period={period} page={page} />}
       {items.length > 0 && (
         <section class="card">
           <div class="line">
@@ -127,11 +127,12 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
 }
 
 export function History({ s, sectionId }: ScreenProps): VNode {
-  const [period, setPeriod] = useState<Period>({});
+  const [choice, choose] = useChoice(s, sectionId);
+  const { period } = choice;
   return (
     <>
       <Questions s={s} sectionId={sectionId} />
-      <PeriodPicker sectionId={sectionId} onChange={setPeriod} />
+      <PeriodPicker sectionId={sectionId} choice={choice} onChange={choose} />
       <Awards key={period.query ?? ""} s={s} sectionId={sectionId} period={period} />
     </>
   );

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { sectionPath } from "../data/api.ts";
 import { gameSection } from "../data/game.ts";
 import type { Period } from "./history-api.ts";
+import type { State } from "../data/state.ts";
 import type { Term } from "../data/types.ts";
 import { useRemote } from "../ui/hooks.ts";
 import { Problem } from "../ui/parts.tsx";
@@ -15,6 +16,23 @@ interface Choice {
   kind: string;
   from: string;
   to: string;
+  /** What those ask for or, while the dates are backwards, what they last did. */
+  period: Period;
+}
+
+/** Each leader's choice in each section. It outlasts a visit to another screen, until the app is closed. */
+const choices = new Map<string, Choice>();
+
+export function useChoice({ account }: State, sectionId: number): [Choice, (choice: Choice) => void] {
+  const key = `${account?.userId ?? ""} ${sectionId}`;
+  const [choice, setChoice] = useState(choices.get(key) ?? { kind: "", from: "", to: "", period: {} });
+  return [
+    choice,
+    (next) => {
+      choices.set(key, next);
+      setChoice(next);
+    },
+  ];
 }
 
 const backwards = ({ kind, from, to }: Choice): boolean => kind === "dates" && to !== "" && from > to;
@@ -24,13 +42,11 @@ function periodOf({ kind, from, to }: Choice, terms: Term[]): Period {
   return kind ? { query: `term=${kind}`, lastDay: terms.find(({ id }) => String(id) === kind)?.end } : {};
 }
 
-export function PeriodPicker({ sectionId, onChange }: { sectionId: number; onChange: (period: Period) => void }): VNode {
+export function PeriodPicker({ sectionId, choice, onChange }: { sectionId: number; choice: Choice; onChange: (choice: Choice) => void }): VNode {
   const terms = useTerms(sectionId);
-  const [choice, setChoice] = useState<Choice>({ kind: "", from: "", to: "" });
   function choose(change: Partial<Choice>): void {
     const next = { ...choice, ...change };
-    setChoice(next);
-    if (!backwards(next)) onChange(periodOf(next, terms));
+    onChange(backwards(next) ? next : { ...next, period: periodOf(next, terms) });
   }
   return (
     <div class="stack period">
