@@ -80,6 +80,16 @@ func (s *Service) History(ctx context.Context, req HistoryRequest) (Page, error)
 	return Page{Awards: awards[:limit], Next: strconv.FormatInt(awards[limit-1].Seq, 10)}, nil
 }
 
+// HelperAwards returns, as History would, the latest 100 awards that a helper has made in
+// a section since a time. It makes no call to OSM, and checks nobody's right to the section.
+func (s *Service) HelperAwards(ctx context.Context, sectionID int64, helperID string, since time.Time) ([]Award, error) {
+	awards, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{sectionID}, HelperID: helperID, From: since, Limit: 100})
+	if err != nil {
+		return nil, err
+	}
+	return awards, cmp.Or(s.followOpposites(ctx, awards), s.markUndoable(ctx, sectionID, awards))
+}
+
 // markUndoable clears Undoable on the awards that checkUndo refuses.
 func (s *Service) markUndoable(ctx context.Context, sectionID int64, awards []Award) error {
 	state, err := s.section(ctx, sectionID)

@@ -114,6 +114,7 @@ type Filter struct {
 	SectionIDs []int64
 	PatrolID   int64
 	UserID     int64
+	HelperID   string
 	Statuses   []Status
 	// UndoWaiting keeps the awards whose undos are waiting.
 	UndoWaiting bool

@@ -202,6 +202,36 @@ func (e NewTeamColor) Valid() bool {
 	}
 }
 
+// Defines values for OwnAwardStatus.
+const (
+	OwnAwardStatusApplied     OwnAwardStatus = "applied"
+	OwnAwardStatusAuthRevoked OwnAwardStatus = "auth_revoked"
+	OwnAwardStatusConflict    OwnAwardStatus = "conflict"
+	OwnAwardStatusDiscarded   OwnAwardStatus = "discarded"
+	OwnAwardStatusFailed      OwnAwardStatus = "failed"
+	OwnAwardStatusPending     OwnAwardStatus = "pending"
+)
+
+// Valid indicates whether the value is a known member of the OwnAwardStatus enum.
+func (e OwnAwardStatus) Valid() bool {
+	switch e {
+	case OwnAwardStatusApplied:
+		return true
+	case OwnAwardStatusAuthRevoked:
+		return true
+	case OwnAwardStatusConflict:
+		return true
+	case OwnAwardStatusDiscarded:
+		return true
+	case OwnAwardStatusFailed:
+		return true
+	case OwnAwardStatusPending:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for PatrolColorColor.
 const (
 	PatrolColorColorBlue    PatrolColorColor = "blue"
@@ -975,7 +1005,7 @@ type Link struct {
 	// SectionID Examples: 9001
 	SectionID int64 `json:"sectionId"`
 
-	// Token A secret. It, url and qr are given only once, on making it.
+	// Token A secret. It, url and qr are given only on making it.
 	Token *string `json:"token,omitempty"`
 
 	// URL What to open. The token follows a #, so no server sees it.
@@ -1077,6 +1107,21 @@ type NotRefreshed struct {
 	Reason string `json:"reason"`
 }
 
+// OwnAward defines model for OwnAward.
+type OwnAward struct {
+	ID     string         `json:"id"`
+	Status OwnAwardStatus `json:"status"`
+
+	// Undoable Whether to offer Undo.
+	Undoable bool `json:"undoable"`
+
+	// Undone Whether the helper or a leader has undone it.
+	Undone bool `json:"undone"`
+}
+
+// OwnAwardStatus defines model for OwnAward.Status.
+type OwnAwardStatus string
+
 // Pairing defines model for Pairing.
 type Pairing struct {
 	// Name At most 60 characters. The default is Scoreboard.
@@ -1123,8 +1168,11 @@ type Pass struct {
 	// SectionID Examples: 9001
 	SectionID int64 `json:"sectionId"`
 
-	// Token A secret. It, url and qr are given only once, on making it.
+	// Token A secret. It, url and qr are given only on making it.
 	Token *string `json:"token,omitempty"`
+
+	// TokenEnd Only in a helper's session: how the token ends, by which their phone knows its own pass.
+	TokenEnd *string `json:"tokenEnd,omitempty"`
 
 	// URL What to open. The token follows a #, so no server sees it.
 	URL *string `json:"url,omitempty"`
@@ -1384,6 +1432,9 @@ type Scores struct {
 
 	// NotRefreshed Present if a refresh did not read OSM, so that these are the totals of fetchedAt.
 	NotRefreshed *NotRefreshed `json:"notRefreshed,omitempty"`
+
+	// OwnAwards Only for a helper: what has become of their latest 100 awards.
+	OwnAwards *[]OwnAward `json:"ownAwards,omitempty"`
 
 	// Patrols In name order.
 	Patrols []Patrol `json:"patrols"`
@@ -1908,6 +1959,18 @@ type ExportAwardsParams struct {
 
 	// Term A term's id, or current, in place of from and to.
 	Term *string `form:"term,omitempty" json:"term,omitempty"`
+}
+
+// CreateLinkParams defines parameters for CreateLink.
+type CreateLinkParams struct {
+	// XIdempotencyKey Optional. With the same value, a repeat changes nothing.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
+}
+
+// CreatePassParams defines parameters for CreatePass.
+type CreatePassParams struct {
+	// XIdempotencyKey Optional. With the same value, a repeat changes nothing.
+	XIdempotencyKey *string `json:"X-Idempotency-Key,omitempty"`
 }
 
 // SubmitAwardsParams defines parameters for SubmitAwards.
@@ -2481,14 +2544,14 @@ type ClientInterface interface {
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-	CreateLinkWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+	CreateLinkWithBody(ctx context.Context, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CreateLink Make a read-only link to the scores
 	//
 	// Takes a body of the `application/json` content type.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-	CreateLink(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+	CreateLink(ctx context.Context, sectionID int64, params *CreateLinkParams, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListPasses List a section's passes
 	//
@@ -2500,14 +2563,14 @@ type ClientInterface interface {
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-	CreatePassWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+	CreatePassWithBody(ctx context.Context, sectionID int64, params *CreatePassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CreatePass Make a pass for a helper
 	//
 	// Takes a body of the `application/json` content type.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-	CreatePass(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+	CreatePass(ctx context.Context, sectionID int64, params *CreatePassParams, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// RefreshScores Read a section's term and scores from OSM now
 	//
@@ -3406,8 +3469,8 @@ func (c *Client) ListLinks(ctx context.Context, sectionID int64, reqEditors ...R
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-func (c *Client) CreateLinkWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewCreateLinkRequestWithBody(c.Server, sectionID, contentType, body)
+func (c *Client) CreateLinkWithBody(ctx context.Context, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateLinkRequestWithBody(c.Server, sectionID, params, contentType, body)
 	if err != nil {
 		return nil, err
 	}
@@ -3423,8 +3486,8 @@ func (c *Client) CreateLinkWithBody(ctx context.Context, sectionID int64, conten
 // Takes a body of the `application/json` content type.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-func (c *Client) CreateLink(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewCreateLinkRequest(c.Server, sectionID, body)
+func (c *Client) CreateLink(ctx context.Context, sectionID int64, params *CreateLinkParams, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreateLinkRequest(c.Server, sectionID, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -3455,8 +3518,8 @@ func (c *Client) ListPasses(ctx context.Context, sectionID int64, reqEditors ...
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-func (c *Client) CreatePassWithBody(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewCreatePassRequestWithBody(c.Server, sectionID, contentType, body)
+func (c *Client) CreatePassWithBody(ctx context.Context, sectionID int64, params *CreatePassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreatePassRequestWithBody(c.Server, sectionID, params, contentType, body)
 	if err != nil {
 		return nil, err
 	}
@@ -3472,8 +3535,8 @@ func (c *Client) CreatePassWithBody(ctx context.Context, sectionID int64, conten
 // Takes a body of the `application/json` content type.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-func (c *Client) CreatePass(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
-	req, err := NewCreatePassRequest(c.Server, sectionID, body)
+func (c *Client) CreatePass(ctx context.Context, sectionID int64, params *CreatePassParams, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCreatePassRequest(c.Server, sectionID, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -5479,18 +5542,18 @@ func NewListLinksRequest(server string, sectionID int64) (*http.Request, error) 
 }
 
 // NewCreateLinkRequest calls the generic CreateLink builder with application/json body
-func NewCreateLinkRequest(server string, sectionID int64, body CreateLinkJSONRequestBody) (*http.Request, error) {
+func NewCreateLinkRequest(server string, sectionID int64, params *CreateLinkParams, body CreateLinkJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
 	buf, err := runtime.JSONMarshal(body)
 	if err != nil {
 		return nil, err
 	}
 	bodyReader = bytes.NewReader(buf)
-	return NewCreateLinkRequestWithBody(server, sectionID, "application/json", bodyReader)
+	return NewCreateLinkRequestWithBody(server, sectionID, params, "application/json", bodyReader)
 }
 
 // NewCreateLinkRequestWithBody constructs an http.Request for the CreateLink method, with any body, and a specified content type
-func NewCreateLinkRequestWithBody(server string, sectionID int64, contentType string, body io.Reader) (*http.Request, error) {
+func NewCreateLinkRequestWithBody(server string, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader) (*http.Request, error) {
 	var err error
 
 	var pathParam0 string
@@ -5521,6 +5584,21 @@ func NewCreateLinkRequestWithBody(server string, sectionID int64, contentType st
 	}
 
 	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
+	}
 
 	return req, nil
 }
@@ -5560,18 +5638,18 @@ func NewListPassesRequest(server string, sectionID int64) (*http.Request, error)
 }
 
 // NewCreatePassRequest calls the generic CreatePass builder with application/json body
-func NewCreatePassRequest(server string, sectionID int64, body CreatePassJSONRequestBody) (*http.Request, error) {
+func NewCreatePassRequest(server string, sectionID int64, params *CreatePassParams, body CreatePassJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
 	buf, err := runtime.JSONMarshal(body)
 	if err != nil {
 		return nil, err
 	}
 	bodyReader = bytes.NewReader(buf)
-	return NewCreatePassRequestWithBody(server, sectionID, "application/json", bodyReader)
+	return NewCreatePassRequestWithBody(server, sectionID, params, "application/json", bodyReader)
 }
 
 // NewCreatePassRequestWithBody constructs an http.Request for the CreatePass method, with any body, and a specified content type
-func NewCreatePassRequestWithBody(server string, sectionID int64, contentType string, body io.Reader) (*http.Request, error) {
+func NewCreatePassRequestWithBody(server string, sectionID int64, params *CreatePassParams, contentType string, body io.Reader) (*http.Request, error) {
 	var err error
 
 	var pathParam0 string
@@ -5602,6 +5680,21 @@ func NewCreatePassRequestWithBody(server string, sectionID int64, contentType st
 	}
 
 	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.XIdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "X-Idempotency-Key", *params.XIdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("X-Idempotency-Key", headerParam0)
+		}
+
+	}
 
 	return req, nil
 }
@@ -7195,14 +7288,14 @@ type ClientWithResponsesInterface interface {
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-	CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
+	CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
 
 	// CreateLinkWithResponse Make a read-only link to the scores
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-	CreateLinkWithResponse(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
+	CreateLinkWithResponse(ctx context.Context, sectionID int64, params *CreateLinkParams, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
 
 	// ListPassesWithResponse List a section's passes
 	//
@@ -7216,14 +7309,14 @@ type ClientWithResponsesInterface interface {
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-	CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
+	CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, params *CreatePassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
 
 	// CreatePassWithResponse Make a pass for a helper
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-	CreatePassWithResponse(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
+	CreatePassWithResponse(ctx context.Context, sectionID int64, params *CreatePassParams, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
 
 	// RefreshScoresWithResponse Read a section's term and scores from OSM now
 	//
@@ -10068,6 +10161,8 @@ type CreateLinkResponse struct {
 	JSON408 *Error
 	// JSON413 the response for an HTTP 413 `application/json` response
 	JSON413 *Error
+	// JSON422 the response for an HTTP 422 `application/json` response
+	JSON422 *Error
 	// JSON429 the response for an HTTP 429 `application/json` response
 	JSON429 *Error
 	// JSONDefault the response for an HTTP default `application/json` response
@@ -10104,6 +10199,11 @@ func (r CreateLinkResponse) GetJSON408() *Error {
 // GetJSON413 returns the response for an HTTP 413 `application/json` response
 func (r CreateLinkResponse) GetJSON413() *Error {
 	return r.JSON413
+}
+
+// GetJSON422 returns the response for an HTTP 422 `application/json` response
+func (r CreateLinkResponse) GetJSON422() *Error {
+	return r.JSON422
 }
 
 // GetJSON429 returns the response for an HTTP 429 `application/json` response
@@ -10248,6 +10348,8 @@ type CreatePassResponse struct {
 	JSON408 *Error
 	// JSON413 the response for an HTTP 413 `application/json` response
 	JSON413 *Error
+	// JSON422 the response for an HTTP 422 `application/json` response
+	JSON422 *Error
 	// JSON429 the response for an HTTP 429 `application/json` response
 	JSON429 *Error
 	// JSONDefault the response for an HTTP default `application/json` response
@@ -10284,6 +10386,11 @@ func (r CreatePassResponse) GetJSON408() *Error {
 // GetJSON413 returns the response for an HTTP 413 `application/json` response
 func (r CreatePassResponse) GetJSON413() *Error {
 	return r.JSON413
+}
+
+// GetJSON422 returns the response for an HTTP 422 `application/json` response
+func (r CreatePassResponse) GetJSON422() *Error {
+	return r.JSON422
 }
 
 // GetJSON429 returns the response for an HTTP 429 `application/json` response
@@ -13021,8 +13128,8 @@ func (c *ClientWithResponses) ListLinksWithResponse(ctx context.Context, section
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-func (c *ClientWithResponses) CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error) {
-	rsp, err := c.CreateLinkWithBody(ctx, sectionID, contentType, body, reqEditors...)
+func (c *ClientWithResponses) CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error) {
+	rsp, err := c.CreateLinkWithBody(ctx, sectionID, params, contentType, body, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -13034,8 +13141,8 @@ func (c *ClientWithResponses) CreateLinkWithBodyWithResponse(ctx context.Context
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
-func (c *ClientWithResponses) CreateLinkWithResponse(ctx context.Context, sectionID int64, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error) {
-	rsp, err := c.CreateLink(ctx, sectionID, body, reqEditors...)
+func (c *ClientWithResponses) CreateLinkWithResponse(ctx context.Context, sectionID int64, params *CreateLinkParams, body CreateLinkJSONRequestBody, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error) {
+	rsp, err := c.CreateLink(ctx, sectionID, params, body, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -13060,8 +13167,8 @@ func (c *ClientWithResponses) ListPassesWithResponse(ctx context.Context, sectio
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-func (c *ClientWithResponses) CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error) {
-	rsp, err := c.CreatePassWithBody(ctx, sectionID, contentType, body, reqEditors...)
+func (c *ClientWithResponses) CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, params *CreatePassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error) {
+	rsp, err := c.CreatePassWithBody(ctx, sectionID, params, contentType, body, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -13073,8 +13180,8 @@ func (c *ClientWithResponses) CreatePassWithBodyWithResponse(ctx context.Context
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
-func (c *ClientWithResponses) CreatePassWithResponse(ctx context.Context, sectionID int64, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*CreatePassResponse, error) {
-	rsp, err := c.CreatePass(ctx, sectionID, body, reqEditors...)
+func (c *ClientWithResponses) CreatePassWithResponse(ctx context.Context, sectionID int64, params *CreatePassParams, body CreatePassJSONRequestBody, reqEditors ...RequestEditorFn) (*CreatePassResponse, error) {
+	rsp, err := c.CreatePass(ctx, sectionID, params, body, reqEditors...)
 	if err != nil {
 		return nil, err
 	}
@@ -15983,6 +16090,13 @@ func ParseCreateLinkResponse(rsp *http.Response) (*CreateLinkResponse, error) {
 		}
 		response.JSON413 = &dest
 
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON422 = &dest
+
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Error
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
@@ -16144,6 +16258,13 @@ func ParseCreatePassResponse(rsp *http.Response) (*CreatePassResponse, error) {
 			return nil, err
 		}
 		response.JSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest Error
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON422 = &dest
 
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Error

@@ -177,6 +177,7 @@ func matches(f scoresync.Filter, a scoresync.Award) bool {
 		(f.OnItsWayAt.IsZero() || a.MadeAt.Before(f.OnItsWayAt) && !a.AppliedAt.Before(f.OnItsWayAt)) &&
 		a.SeenInOSM == f.SeenInOSM &&
 		!a.MadeAt.Before(f.From) && (f.To.IsZero() || a.MadeAt.Before(f.To)) &&
+		(f.HelperID == "" || a.HelperID == f.HelperID) &&
 		(f.UserID == 0 || a.UserID == f.UserID) &&
 		(len(f.Statuses) == 0 || slices.Contains(f.Statuses, a.Status)) &&
 		(f.BeforeSeq == 0 || a.Seq < f.BeforeSeq)

@@ -136,8 +136,8 @@ func TestAPageCostsTheSameHoweverLongTheHistory(t *testing.T) {
 			{SectionIDs: []int64{1}, UndoWaiting: true}, {SectionIDs: []int64{1}, Statuses: owed}, {SectionIDs: []int64{1, 2}, Statuses: trouble},
 			{SectionIDs: []int64{1}, PatrolID: 1, Statuses: trouble}, {SectionIDs: []int64{1}, From: at(last - 1)}, {Limit: limit, BeforeSeq: 10},
 			{SectionIDs: []int64{1}, PatrolID: 1, AppliedSince: at(last - 1)},
-			{SectionIDs: []int64{1}, PatrolID: 1, AppliedAround: at(2000)}, {SectionIDs: []int64{1}, OnItsWayAt: at(5)},
-			{SectionIDs: []int64{1}, OnItsWayAt: at(last + 86400)},
+			{SectionIDs: []int64{1}, PatrolID: 1, AppliedAround: at(2000)}, {SectionIDs: []int64{1}, OnItsWayAt: at(5)}, {SectionIDs: []int64{1}, PatrolID: 1, OnItsWayAt: at(5)},
+			{SectionIDs: []int64{1}, OnItsWayAt: at(last + 86400)}, {SectionIDs: []int64{1}, HelperID: "h", From: at(last - 1), Limit: limit},
 		} {
 			assert.Less(t, h.work(func() {
 				_, err := h.Awards(t.Context(), filter)

@@ -93,6 +93,9 @@ func (l *Ledger) Awards(ctx context.Context, filter scoresync.Filter) ([]scoresy
 	case filter.Limit <= 0:
 		// ORDER BY would tempt the database to walk a whole history in search of a few owed awards.
 		return l.read(ctx, filter.Limit, l.matching(filter))
+	case filter.HelperID != "":
+		// A helper has few awards, so a search in the order of seq would walk the whole history.
+		return l.read(ctx, filter.Limit, l.matching(filter).OrderExpr("seq + 0 DESC").Limit(int64(filter.Limit)))
 	}
 	// No index is in order of both seq and time. But except at the edges of a
 	// period, its page is the same as that of the whole history, which one index gives.
@@ -207,6 +210,7 @@ func (l *Ledger) matching(f scoresync.Filter) *bun.SelectQuery {
 	where(f.PatrolID != 0, "patrol_id = ?", f.PatrolID)
 	where(!f.AppliedSince.IsZero(), "applied_at >= ?", f.AppliedSince.UnixMicro())
 	where(!f.OnItsWayAt.IsZero(), "made_at < ?0 AND applied_at >= ?0", f.OnItsWayAt.UnixMicro())
+	where(f.HelperID != "", "helper_id = ?", f.HelperID)
 	where(f.UserID != 0, "user_id = ?", f.UserID)
 	where(len(f.Statuses) > 0, "status IN (?)", bun.List(f.Statuses))
 	where(f.BeforeSeq > 0, "seq < ?", f.BeforeSeq)

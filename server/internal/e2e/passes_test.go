@@ -21,6 +21,35 @@ import (
 
 const sam = `{"name": " Sam ", "hours": 3}`
 
+func TestARepeatedRequestMakesOnePass(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		a := c.Start()
+		scouter := a.SignIn(osmtest.Leader)
+		const passes = "/api/admin/sections/9001/passes"
+		keyed := scouter.With("X-Idempotency-Key", "k")
+		replies := make([]string, 4)
+		var all sync.WaitGroup
+		for i := range replies {
+			all.Go(func() { replies[i] = keyed.Post(passes, sam).Body })
+		}
+		all.Wait()
+		first := servertest.Decode[leader.Pass](keyed.Post(passes, sam).Want(201))
+		assert.Len(t, slices.Compact(replies), 1)
+		assert.Contains(t, replies[0], first.Token)
+		assert.Len(t, servertest.Decode[leader.PassList](scouter.Get(passes)).Passes, 1)
+		for _, other := range []string{`{"name": "Kit", "hours": 3}`, `{"name": "Sam", "hours": 1}`, `{"name": "Sam", "hours": 3, "limit": 5}`} {
+			keyed.Post(passes, other).WantError(422, "idempotency_key_reused", "different")
+		}
+		link := servertest.Decode[leader.Link](keyed.Post("/api/admin/sections/9001/links", `{"name": "Sam"}`).Want(201))
+		assert.Equal(t, link, servertest.Decode[leader.Link](keyed.Post("/api/admin/sections/9001/links", `{"name": "Sam"}`).Want(201)))
+		assert.NotEqual(t, first.Token, link.Token)
+		assert.NotContains(t, a.SignIn(osmtest.OtherLeader).With("X-Idempotency-Key", "k").Post(passes, sam).Want(201).Body, first.Token)
+
+		a.Redeem(first).Post("/admin/logout", "").Want(204)
+		assert.NotContains(t, keyed.Post(passes, sam).Want(201).Body, first.Token, "a repeat revives no pass that has ended")
+	})
+}
+
 func TestAHelpersEvening(t *testing.T) {
 	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
 		a, b := c.StartTwo()

@@ -67,7 +67,7 @@ func explain(err error) error {
 	case errors.Is(err, patrolcache.ErrNotInTerm):
 		return httpapi.Errorf(http.StatusConflict, "not_in_term", "%s", scoresync.ReasonNoTerm.Message())
 	case errors.Is(err, scoresync.ErrKeyReused):
-		return httpapi.Errorf(http.StatusUnprocessableEntity, "idempotency_key_reused", "This idempotency key was used for other awards, other standings or another section. Give each request a new key.")
+		return httpapi.Errorf(http.StatusUnprocessableEntity, "idempotency_key_reused", "This idempotency key was used for a different request. Give each request a new key.")
 	case errors.Is(err, scoresync.ErrNotFound):
 		return httpapi.NotFound("award").About("awardId")
 	case errors.Is(err, scoresync.ErrNotOwn):

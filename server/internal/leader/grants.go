@@ -11,6 +11,7 @@ import (
 	"github.com/skip2/go-qrcode"
 
 	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 )
@@ -24,7 +25,7 @@ type Shared struct {
 	CreatedAt time.Time `json:"createdAt"`
 	Waiting   bool      `json:"waiting,omitempty" doc:"The server was restored from a backup, and it does not work until a leader confirms it."`
 
-	Token string   `json:"token,omitempty" doc:"A secret. It, url and qr are given only once, on making it."`
+	Token string   `json:"token,omitempty" doc:"A secret. It, url and qr are given only on making it."`
 	URL   string   `json:"url,omitempty" doc:"What to open. The token follows a #, so no server sees it."`
 	QR    []string `json:"qr,omitempty" doc:"The url as a QR code with its margin: a string for each row, with 1 for a dark square."`
 }
@@ -35,6 +36,7 @@ type Pass struct {
 	Limit     int64     `json:"limit" doc:"The most points in one award, up or down." example:"50"`
 	ExpiresAt time.Time `json:"expiresAt"`
 	Redeemed  bool      `json:"redeemed" doc:"Whether a browser has used it. No other can."`
+	TokenEnd  string    `json:"tokenEnd,omitempty" doc:"Only in a helper's session: how the token ends, by which their phone knows its own pass."`
 }
 
 // NewPass describes a pass to make.
@@ -84,6 +86,7 @@ const (
 
 func (r Routes) registerGrants(api huma.API) {
 	inSection := httpapi.Errors{400: docInvalid, 403: docForbidden}
+	making := httpapi.Errors{400: docInvalid, 403: docForbidden, 422: "`idempotency_key_reused`: the key was used for a different one."}
 	byID := httpapi.Errors{403: docForbidden, 404: "`not_found`: it has ended, or never was."}
 	op := func(id, method, path, summary string, status int, errs httpapi.Errors) huma.Operation {
 		return huma.Operation{
@@ -91,35 +94,41 @@ func (r Routes) registerGrants(api huma.API) {
 			DefaultStatus: status, Responses: errs.Responses(api),
 		}
 	}
-	huma.Register(api, op("createPass", http.MethodPost, "/sections/{sectionId}/passes", "Make a pass for a helper", http.StatusCreated, inSection), r.createPass)
+	huma.Register(api, op("createPass", http.MethodPost, "/sections/{sectionId}/passes", "Make a pass for a helper", http.StatusCreated, making), r.createPass)
 	huma.Register(api, op("listPasses", http.MethodGet, "/sections/{sectionId}/passes", "List a section's passes", http.StatusOK, inSection), inScope(r.listPasses))
 	huma.Register(api, op("endPass", http.MethodDelete, "/passes/{id}", "End a pass", http.StatusNoContent, byID), onGrant("pass", r.Passes.EndFor))
 	huma.Register(api, op("confirmPass", http.MethodPost, "/passes/{id}/confirm", "Let a pass work again after a restore", http.StatusNoContent, byID), onGrant("pass", r.Passes.ConfirmFor))
-	huma.Register(api, op("createLink", http.MethodPost, "/sections/{sectionId}/links", "Make a read-only link to the scores", http.StatusCreated, inSection), r.createLink)
+	huma.Register(api, op("createLink", http.MethodPost, "/sections/{sectionId}/links", "Make a read-only link to the scores", http.StatusCreated, making), r.createLink)
 	huma.Register(api, op("listLinks", http.MethodGet, "/sections/{sectionId}/links", "List a section's links", http.StatusOK, inSection), inScope(r.listLinks))
 	huma.Register(api, op("endLink", http.MethodDelete, "/links/{id}", "End a link", http.StatusNoContent, byID), onGrant("link", r.Links.EndFor))
 	huma.Register(api, op("confirmLink", http.MethodPost, "/links/{id}/confirm", "Let a link work again after a restore", http.StatusNoContent, byID), onGrant("link", r.Links.ConfirmFor))
 	huma.Register(api, op("takeOverLink", http.MethodPost, "/links/{id}/take-over", "Make a link use the caller's login", http.StatusNoContent, byID), onGrant("link", r.Links.TakeOverFor))
 }
 
-// newGrant returns a grant to store, and the reply that hands over its token.
-func (r Routes) newGrant(ctx context.Context, in InSection, typedName string, life time.Duration, page string) (g scores.Grant, shared Shared, err error) {
+type createGrantInput[T any] struct {
+	InSection
+	Repeatable
+	Body T
+}
+
+func (in createGrantInput[T]) request(ctx context.Context, typedName string, life time.Duration) (scores.GrantRequest, error) {
 	_, forbidden := in.scope(ctx)
 	name, err := httpapi.Name("name", typedName)
-	if err := cmp.Or(forbidden, err); err != nil {
-		return g, shared, err
-	}
-	g, token := scores.NewGrant(scores.LeaderOf(ctx).UserID, in.SectionID, name, life)
-	shared = r.listed(ctx, g)
+	return scores.GrantRequest{Maker: scores.LeaderOf(ctx), SectionID: in.SectionID, Name: name, Life: life, Key: in.Key}, cmp.Or(forbidden, err)
+}
+
+// handOver returns a grant that has just been made, with its token.
+func (r Routes) handOver(ctx context.Context, g scores.Grant, token, page string) (Shared, error) {
+	shared := r.listed(ctx, g)
 	shared.Token, shared.URL = token, r.PublicURL+page+token
 	code, err := qrcode.New(shared.URL, qrcode.Medium)
 	if err != nil {
-		return g, shared, err
+		return shared, err
 	}
 	shared.QR = httpapi.List(code.Bitmap(), func(row []bool) string {
 		return string(httpapi.List(row, func(dark bool) byte { return map[bool]byte{false: '0', true: '1'}[dark] }))
 	})
-	return g, shared, nil
+	return shared, nil
 }
 
 func toShared(g scores.Grant, madeBy string) Shared {
@@ -157,16 +166,21 @@ func (r Routes) toConfirm(ctx context.Context) (*ToConfirm, error) {
 	return &ToConfirm{Passes: r.listedPasses(ctx, passes), Links: r.listedLinks(ctx, links)}, nil
 }
 
-func (r Routes) createPass(ctx context.Context, in *sectionBody[NewPass]) (*httpapi.Body[Pass], error) {
-	grant, shared, err := r.newGrant(ctx, in.InSection, in.Body.Name, time.Duration(in.Body.Hours)*time.Hour, passPage)
+func (r Routes) createPass(ctx context.Context, in *createGrantInput[NewPass]) (*httpapi.Body[Pass], error) {
+	req, err := in.request(ctx, in.Body.Name, time.Duration(in.Body.Hours)*time.Hour)
 	if err != nil {
 		return nil, err
 	}
-	pass := scores.Pass{Grant: grant, MaxPoints: defaultPassLimit}
-	if in.Body.Limit != nil {
-		pass.MaxPoints = *in.Body.Limit
+	limit := *cmp.Or(in.Body.Limit, new(int64(defaultPassLimit)))
+	pass, token, err := r.Passes.Make(ctx, req, func(g scores.Grant) scores.Pass { return scores.Pass{Grant: g, MaxPoints: limit} })
+	if err == nil && pass.MaxPoints != limit {
+		err = scoresync.ErrKeyReused
 	}
-	return httpapi.Reply(toPass(shared, pass)), explain(r.Passes.Add(ctx, pass))
+	if err != nil {
+		return nil, explain(err)
+	}
+	shared, err := r.handOver(ctx, pass.Grant, token, passPage)
+	return httpapi.Reply(toPass(shared, pass)), err
 }
 
 func (r Routes) listPasses(ctx context.Context, _ *InSection, scope scores.Scope) (*httpapi.Body[PassList], error) {
@@ -174,12 +188,17 @@ func (r Routes) listPasses(ctx context.Context, _ *InSection, scope scores.Scope
 	return httpapi.Reply(PassList{Passes: r.listedPasses(ctx, passes)}), err
 }
 
-func (r Routes) createLink(ctx context.Context, in *sectionBody[NewLink]) (*httpapi.Body[Link], error) {
-	grant, shared, err := r.newGrant(ctx, in.InSection, in.Body.Name, 0, linkPage)
+func (r Routes) createLink(ctx context.Context, in *createGrantInput[NewLink]) (*httpapi.Body[Link], error) {
+	req, err := in.request(ctx, in.Body.Name, 0)
 	if err != nil {
 		return nil, err
 	}
-	return httpapi.Reply(Link{Shared: shared, Yours: true}), explain(r.Links.Add(ctx, scores.Link{Grant: grant}))
+	link, token, err := r.Links.Make(ctx, req, func(g scores.Grant) scores.Link { return scores.Link{Grant: g} })
+	if err != nil {
+		return nil, explain(err)
+	}
+	shared, err := r.handOver(ctx, link.Grant, token, linkPage)
+	return httpapi.Reply(Link{Shared: shared, Yours: link.UserID == req.Maker.UserID}), err
 }
 
 func (r Routes) listLinks(ctx context.Context, _ *InSection, scope scores.Scope) (*httpapi.Body[LinkList], error) {

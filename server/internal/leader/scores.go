@@ -22,7 +22,20 @@ type Scores struct {
 	Stale     bool            `json:"stale" doc:"OSM should have been read again by now, and could not be."`
 
 	Settings     *scores.Settings `json:"settings,omitempty" doc:"Only for a helper, who cannot ask for them."`
+	OwnAwards    []OwnAward       `json:"ownAwards,omitempty" doc:"Only for a helper: what has become of their latest 100 awards."`
 	NotRefreshed *NotRefreshed    `json:"notRefreshed,omitempty" doc:"Present if a refresh did not read OSM, so that these are the totals of fetchedAt."`
+}
+
+// OwnAward is what a helper may know of an award that they made.
+type OwnAward struct {
+	ID       string           `json:"id"`
+	Status   scoresync.Status `json:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded"`
+	Undone   bool             `json:"undone" doc:"Whether the helper or a leader has undone it."`
+	Undoable bool             `json:"undoable" doc:"Whether to offer Undo."`
+}
+
+func toOwnAward(a scoresync.Award) OwnAward {
+	return OwnAward{ID: a.ID, Status: a.Status, Undone: a.Undo.ID != "", Undoable: a.CanUndo()}
 }
 
 // NotRefreshed says why a refresh did not read OSM.
@@ -70,14 +83,16 @@ func (r Routes) scores(refresh bool) func(context.Context, *InSection) (*httpapi
 		if err != nil {
 			return nil, in.explain(ctx, err)
 		}
-		var settings *scores.Settings
-		if leader.Pass != nil {
-			settings = &scores.Settings{}
-			*settings, err = r.Settings.Get(ctx, leader.Pass.Scope())
-		}
-		return httpapi.Reply(Scores{
-			Section: toSection(leader.Listed(in.SectionID)), Settings: settings, Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
+		reply := Scores{
+			Section: toSection(leader.Listed(in.SectionID)), Patrols: httpapi.List(totals.Patrols, scores.ToPatrol),
 			FetchedAt: totals.FetchedAt.UTC(), Stale: totals.Stale, NotRefreshed: notRefreshed(totals.NotRefreshed),
-		}), err
+		}
+		if pass := leader.Pass; pass != nil {
+			settings, settingsErr := r.Settings.Get(ctx, pass.Scope())
+			// A phone's idea of an award's age is rough, so one may seem a little older than its pass.
+			own, ownErr := r.Scores.OSM.HelperAwards(ctx, pass.Scope().LedgerSection(), pass.ID, time.UnixMicro(pass.CreatedAt).Add(-24*time.Hour))
+			reply.Settings, reply.OwnAwards, err = &settings, httpapi.List(own, toOwnAward), cmp.Or(settingsErr, ownErr)
+		}
+		return httpapi.Reply(reply), err
 	}
 }

@@ -95,6 +95,7 @@ func toSession(leader scores.Leader) Session {
 	session := Session{Authenticated: true, User: User{OSMUserID: leader.UserID, Name: leader.Name}, CSRFToken: leader.CSRFToken}
 	if pass := leader.Pass; pass != nil {
 		session.User, session.Pass = User{Name: pass.Name}, new(toPass(toShared(pass.Grant, leader.Name), *pass))
+		session.Pass.TokenEnd = scores.TokenEnd(leader.Session.Reveal())
 	}
 	return session
 }

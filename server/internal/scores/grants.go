@@ -3,11 +3,9 @@ package scores
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"embed"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -60,19 +58,6 @@ func (g Grant) ProfileLife() time.Duration {
 
 func (g Grant) grant() Grant { return g }
 
-// NewGrant returns a grant that is not stored yet, and its token. With a life of 0 it never expires.
-func NewGrant(userID, sectionID int64, name string, life time.Duration) (_ Grant, token string) {
-	now, token := time.Now(), rand.Text()
-	g := Grant{
-		ID: uuid.NewString(), UserID: userID, SectionID: sectionID, Name: name, TokenHash: HashSecret(token),
-		CreatedAt: now.UnixMicro(), ExpiresAt: math.MaxInt64,
-	}
-	if life > 0 {
-		g.ExpiresAt = now.Add(life).UnixMicro()
-	}
-	return g, token
-}
-
 // Pass lets one helper award points, from one browser.
 type Pass struct {
 	bun.BaseModel `bun:"table:patrolsync_passes"`
@@ -103,21 +88,6 @@ type Grants[T Grantable] struct {
 // NewGrants returns a store on a migrated database. It calls changed after one is made, changed or ended.
 func NewGrants[T Grantable](db *bun.DB, access Access, changed func(Grant)) *Grants[T] {
 	return &Grants[T]{db: db, access: access, changed: changed}
-}
-
-// Add stores a new one.
-func (s *Grants[T]) Add(ctx context.Context, item T) error {
-	existing, err := s.List(ctx, item.grant().Scope())
-	if err != nil {
-		return err
-	}
-	if len(existing) >= maxGrants {
-		return invalid("", "This section has %d already, which is the limit. End one first.", maxGrants)
-	}
-	if _, err = s.db.NewInsert().Model(&item).Exec(ctx); err == nil {
-		s.changed(item.grant())
-	}
-	return err
 }
 
 // List returns those of a section, oldest first.

@@ -37,6 +37,12 @@ func (s Passes) Redeem(ctx context.Context, token, session string) (Pass, error)
 // the session, since a restored database may be from before the pass was redeemed.
 func PassCookie(session, token string) string { return session + "." + token }
 
+// TokenEnd returns the last few characters of the token in a helper's cookie: enough to tell it from another, and not to use it.
+func TokenEnd(cookie string) string {
+	_, token, _ := strings.Cut(cookie, ".")
+	return token[max(0, len(token)-6):]
+}
+
 // ByCookie returns the pass that a helper's cookie belongs to, or ErrNoGrant unless it works now.
 // If a restore has undone its redeeming, and no other browser has redeemed it since, it is redeemed again.
 func (s Passes) ByCookie(ctx context.Context, cookie string) (Pass, error) {

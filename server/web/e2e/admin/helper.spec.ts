@@ -109,19 +109,102 @@ test("a leader who tried to join with no signal can say who they are", async ({ 
   await phone.endsAt(demo, { Eagles: 5 });
 });
 
-test("a pass whose reply was lost is listed beside the one made again, and can be ended", async ({ phone, page }) => {
+test("a pass whose reply was lost is made once, and can be copied, shared and ended", async ({ phone, page, context }) => {
+  await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+  await page.setViewportSize({ width: 360, height: 740 });
+  await page.evaluate(() => Object.assign(navigator, { share: ({ text }: ShareData) => navigator.clipboard.writeText(`Shared: ${String(text)}`) }));
+  const clipboard = (): Promise<string> => page.evaluate(() => navigator.clipboard.readText());
   await phone.open("Settings");
   await phone.tap("Make a pass");
   await page.getByLabel("Name").fill("Sam");
   await page.route("**/passes", loseReply, { times: 1 });
   await phone.tap("Make the pass");
   await expect(page.getByRole("alert")).toBeVisible();
-  await phone.tap("Make the pass", "Done");
+  await phone.tap("Make the pass", "Copy");
+  await expect(phone.button("Copied")).toBeVisible();
+  const url = String(await page.locator(".address").textContent());
+  expect(await clipboard()).toBe(url);
+  await inspect(page, "pass-made");
+  await phone.tap("Share");
+  await expect.poll(clipboard).toBe(`Shared: Your pass to award points in Scouts: ${url}`);
+  await phone.tap("Done");
   const listed = page.getByRole("group", { name: "Sam" });
-  await expect(listed).toHaveText([/Not used yet/, /Not used yet/]);
-  await phone.press(phone.button("End the pass").first());
-  await phone.tap("Yes, end the pass");
-  await expect(listed).toHaveCount(1);
+  await expect(listed).toHaveText([/Not used yet/]);
+  await phone.tap("End the pass", "Yes, end the pass");
+  await expect(listed).toHaveCount(0);
+});
+
+test("an iPhone's browser hands a pass to the home-screen app, which pastes it and then knows it as its own", async ({ page, demo }) => {
+  const { url = "" } = await makePass(await demo.leader(), "Sam");
+  const phone = await newPhone(page);
+  await page.setViewportSize({ width: 360, height: 740 });
+  await page.addInitScript(() => Object.assign(navigator, { standalone: false }));
+  await page.goto(atCamp(url));
+  await page.getByText("Want it on your Home Screen?").click();
+  await phone.tap("Copy");
+  await expect(phone.button("Copied")).toBeVisible();
+  await inspect(page, "join-iphone");
+
+  // Another origin has other storage, as a home-screen app does.
+  await page.goto("/admin/");
+  await expect(phone.button("Paste a pass")).toBeVisible();
+  await inspect(page, "welcome-paste");
+  await phone.tap("Paste a pass");
+  const box = page.getByLabel("address");
+  await box.fill(url.slice(0, -1));
+  await phone.tap("Join on this phone");
+  await expect(page.getByRole("alert")).toContainText("not a whole pass");
+  await inspect(page, "paste");
+  await box.fill("Here it is: ");
+  await box.press("ControlOrMeta+V");
+  await phone.tap("Join on this phone");
+  await expect(phone.total("Eagles")).toBeVisible();
+
+  await page.goto(url);
+  await expect(page.getByText("You have joined with this pass already.")).toBeVisible();
+  await expect(phone.total("Eagles")).toBeVisible();
+});
+
+test("a helper's phone learns what a leader has undone or reset, and remembers with no signal that its pass has ended", async ({ page, context, demo }) => {
+  const leader = await demo.leader();
+  const pass = await makePass(leader, "Sam");
+  const phone = await newPhone(page);
+  await page.setViewportSize({ width: 360, height: 740 });
+  await page.goto(String(pass.url));
+  await phone.tap("Join on this phone");
+  await phone.installed();
+  await phone.award("+5 Eagles", "+5 Foxes");
+  await phone.until(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 5 });
+  await leader("POST", `/awards/${String((await history(leader)).find(({ patrolId }) => patrolId === ids.eagles)?.id)}/undo`);
+  await phone.open("History");
+  const lines = page.locator(".award");
+  await expect(lines).toHaveText([/Foxes.*Undo$/, /Eagles.*Undone$/]);
+  await expect.poll(() => demo.totals()).toEqual({ Foxes: 5 });
+  await leader("POST", `/sections/${ids.scouts}/standings`, { name: "Autumn", reset: true });
+  await expect(lines).toHaveText([/Foxes.*can no longer be undone$/, /Eagles.*Undone$/]);
+
+  await phone.open("Points");
+  await phone.award("+5 Hawks");
+  await phone.until(() => demo.totals()).toEqual({ Hawks: 5 });
+  await expect(phone.status).toContainText("All sent");
+  await context.setOffline(true);
+  await phone.open("History");
+  await phone.tap("Undo +5 Hawks");
+  await phone.open("Points");
+  await phone.award("+1 Owls");
+  await leader("DELETE", `/passes/${pass.id}`);
+  await context.setOffline(false);
+  await phone.until(() => phone.status.textContent()).toContain("Your pass has ended");
+
+  await context.setOffline(true);
+  await page.reload();
+  await expect(phone.status).toContainText("Your pass has ended");
+  await expect(phone.button("+5 Eagles")).toBeHidden();
+  await expect(page.getByRole("main")).toContainText(/Undo of Hawks\s\+5.*Owls\s\+1/);
+  await inspect(page, "pass-ended");
+  await phone.open("History");
+  await expect(lines).toHaveText([/^\+1Owls.*when the pass ended$/, /^\+5Hawks.*before your undo was known to arrive$/, /Foxes/, /Eagles.*Undone$/]);
+  await inspect(page, "pass-ended-history");
 });
 
 test("what is unsent when a pass ends is shown, and is never sent as the next helper's", async ({ page, demo }) => {

@@ -1,7 +1,7 @@
 import { render } from "preact";
 import { keepFocus } from "./shell/focus.ts";
 import { install } from "./data/install.ts";
-import { watchForPass } from "./helpers/join.ts";
+import { watchForPass } from "./helpers/offer.ts";
 import { start } from "./data/sync.ts";
 import { watchKeys } from "./shell/keys.ts";
 import { measureRoom } from "./shell/room.ts";

@@ -7,6 +7,7 @@ import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { change, send } from "./board-api.ts";
 import type { BoardSheetProps } from "./board-forms.tsx";
 import { SectionPicker } from "./board-nights.tsx";
+import { HandOver } from "../ui/hand-over.tsx";
 import { Field, NameField, Problem, Sheet } from "../ui/parts.tsx";
 
 type Props = Omit<BoardSheetProps, "board">;
@@ -65,7 +66,7 @@ export function ShareSheet({ board, onClose }: BoardSheetProps): VNode {
       <p>Invite another section. Its leaders can then add and change their own nights, and nobody else’s.</p>
       {board.invitation ? (
         <>
-          <p class="code invitation">{board.invitation}</p>
+          <HandOver class="code invitation" value={board.invitation} message={`To share ${board.name}, open Boards in patrolsync, tap “Join a shared board” and enter ${board.invitation}`} />
           <small>Give this to one of its leaders. In Boards, they tap “Join a shared board”. It works once, for 7 days.</small>
           <Button key="withdraw" action={action} onClick={() => run({ invite: false }, "That code no longer works.")}>
             Withdraw the invitation

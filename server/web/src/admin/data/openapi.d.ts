@@ -1212,7 +1212,7 @@ export interface components {
              * @example 9001
              */
             sectionId: number;
-            /** @description A secret. It, url and qr are given only once, on making it. */
+            /** @description A secret. It, url and qr are given only on making it. */
             token?: string;
             /** @description What to open. The token follows a #, so no server sees it. */
             url?: string;
@@ -1294,6 +1294,15 @@ export interface components {
             /** @description too_soon, or as an award's reason. */
             reason: string;
         };
+        OwnAward: {
+            id: string;
+            /** @enum {string} */
+            status: "pending" | "applied" | "auth_revoked" | "conflict" | "failed" | "discarded";
+            /** @description Whether to offer Undo. */
+            undoable: boolean;
+            /** @description Whether the helper or a leader has undone it. */
+            undone: boolean;
+        };
         Pairing: {
             /**
              * @description At most 60 characters. The default is Scoreboard.
@@ -1340,8 +1349,10 @@ export interface components {
              * @example 9001
              */
             sectionId: number;
-            /** @description A secret. It, url and qr are given only once, on making it. */
+            /** @description A secret. It, url and qr are given only on making it. */
             token?: string;
+            /** @description Only in a helper's session: how the token ends, by which their phone knows its own pass. */
+            tokenEnd?: string;
             /** @description What to open. The token follows a #, so no server sees it. */
             url?: string;
             /** @description The server was restored from a backup, and it does not work until a leader confirms it. */
@@ -1564,6 +1575,8 @@ export interface components {
             fetchedAt: string;
             /** @description Present if a refresh did not read OSM, so that these are the totals of fetchedAt. */
             notRefreshed?: components["schemas"]["NotRefreshed"];
+            /** @description Only for a helper: what has become of their latest 100 awards. */
+            ownAwards?: components["schemas"]["OwnAward"][];
             /** @description In name order. */
             patrols: components["schemas"]["Patrol"][];
             section: components["schemas"]["Section"];
@@ -4816,7 +4829,13 @@ export interface operations {
     createLink: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /**
+                 * @description Optional. With the same value, a repeat changes nothing.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+            };
             path: {
                 /**
                  * @description The section's id in OSM, or 0 for the leader's game teams.
@@ -4896,6 +4915,15 @@ export interface operations {
             };
             /** @description `request_too_large`: the body is over 64 KiB. */
             413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `idempotency_key_reused`: the key was used for a different one. */
+            422: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -5017,7 +5045,13 @@ export interface operations {
     createPass: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /**
+                 * @description Optional. With the same value, a repeat changes nothing.
+                 * @example 7c1f0c52-inspection
+                 */
+                "X-Idempotency-Key"?: string;
+            };
             path: {
                 /**
                  * @description The section's id in OSM, or 0 for the leader's game teams.
@@ -5100,6 +5134,15 @@ export interface operations {
             };
             /** @description `request_too_large`: the body is over 64 KiB. */
             413: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Error"];
+                };
+            };
+            /** @description `idempotency_key_reused`: the key was used for a different one. */
+            422: {
                 headers: {
                     [name: string]: unknown;
                 };

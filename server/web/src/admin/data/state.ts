@@ -107,10 +107,11 @@ export const sectionRefusal = ({ scoresFailure }: State): Failure | undefined =>
 /** Whether this is a helper whose pass does not work now, and may again. Their taps wait on the phone. */
 export const passOnHold = (s: State): boolean => s.linkFailure?.code === "on_hold" && !passEnded(s);
 
-/** Whether this is a helper whose pass has ended. Out of reach of the server, only its expiry can be known. */
+/** Whether this is a helper whose pass has ended. Out of reach of the server, that goes by what it last said, and by the pass's expiry. */
 export function passEnded(s: State): boolean {
   const { pass, contact } = s.account ?? {};
-  if (!pass || !s.linkFailure) return false;
+  if (pass?.ended) return true;
+  if (!pass || !(s.linkFailure ?? s.slow)) return false;
   return signedOut(s) || Date.now() + (contact?.skew ?? 0) > Date.parse(pass.expiresAt);
 }
 

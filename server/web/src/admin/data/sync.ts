@@ -3,7 +3,7 @@ import { asFailure, request, sectionPath } from "./api.ts";
 import { endBurst } from "./burst.ts";
 import { gameSection } from "./game.ts";
 import { confirm, forgetAccount, renewSession } from "./store/account.ts";
-import { forgetSection, renewScores, saveSettings, updateAccount } from "./store/copies.ts";
+import { forgetSection, renewScores, saveOwnAwards, saveSettings, updateAccount } from "./store/copies.ts";
 import { onWrite, type Account } from "./store/db.ts";
 import { drain } from "./store/outbox.ts";
 import { forgetBlankedReasons } from "./store/reasons.ts";
@@ -54,6 +54,7 @@ async function readSection({ userId, pass }: Account, sectionId: number): Promis
     });
     // A helper may not ask for the settings, and gets them with the scores.
     if (scores.settings) await saveSettings(userId, sectionId, scores.settings);
+    if (scores.ownAwards) await saveOwnAwards(userId, scores.ownAwards);
     return scores;
   }
   const [overtaken] = await Promise.all([

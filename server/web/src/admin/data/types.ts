@@ -6,6 +6,7 @@ type Schemas = components["schemas"];
 export type Award = Schemas["Award"];
 export type AwardPage = Schemas["AwardPage"];
 export type Link = Schemas["Link"];
+export type OwnAward = Schemas["OwnAward"];
 export type Pass = Schemas["Pass"];
 export type Patrol = Schemas["Patrol"];
 export type Pending = Schemas["Pending"];

@@ -3,18 +3,19 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { command } from "../data/actions.ts";
 import { Failure, sectionPath, type Call } from "../data/api.ts";
-import { maxPoints } from "../data/store/pack.ts";
+import { maxPoints, randomId } from "../data/store/pack.ts";
 import { rereadBoards, sectionName, waitingGrants, type ScreenProps, type State } from "../data/state.ts";
 import { reader } from "../data/sync.ts";
 import type { Link, Pass } from "../data/types.ts";
 import { count, moment } from "../data/words.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
+import { HandOver } from "../ui/hand-over.tsx";
 import { useRemote } from "../ui/hooks.ts";
 import { Field, NameField, Problem, Sheet } from "../ui/parts.tsx";
 
 const kinds = {
-  passes: { noun: "pass", title: "Helpers' passes", about: "A helper with no OSM login can award points here, and nothing else." },
-  links: { noun: "link", title: "Links for parents", about: "Anyone with a link can read these scores." },
+  passes: { noun: "pass", purpose: "Your pass to award points in", title: "Helpers' passes", about: "A helper with no OSM login can award points here, and nothing else." },
+  links: { noun: "link", purpose: "The scores of", title: "Links for parents", about: "Anyone with a link can read these scores." },
 };
 
 type Kind = keyof typeof kinds;
@@ -24,6 +25,18 @@ const hourChoices = [1, 3, 6, 24, 72, 168, 336];
 
 /** The server announces a change of these lists as it does one of the boards. A change whose reply was lost may have been made too. */
 const send = <T,>(path: string, call: Call<T>): Promise<T> => command(path, call).finally(rereadBoards);
+
+/** The keys of the requests for a pass or a link that have had no answer. Asking for the same again gets the one that was made. */
+const unanswered = new Map<string, string>();
+
+async function makeOnce(path: string, body: object): Promise<Link> {
+  const wanted = path + JSON.stringify(body);
+  const key = unanswered.get(wanted) ?? randomId();
+  unanswered.set(wanted, key);
+  const made = await send<Link>(path, { body, headers: { "X-Idempotency-Key": key }, expect: "url" });
+  unanswered.delete(wanted);
+  return made;
+}
 
 function QRCode({ rows }: { rows: string[] }): VNode {
   const squares = rows.flatMap((row, y) => Array.from(row, (square, x) => (square === "1" ? `M${x} ${y}h1v1h-1z` : "")));
@@ -45,14 +58,14 @@ function NewGrant({ s, sectionId, kind, onClose }: Props & { onClose: () => void
   async function make(): Promise<void> {
     const most = Number(limit);
     if (!Number.isInteger(most) || most < 1 || most > maxPoints) throw new Failure("invalid_request", `Give a whole number from 1 to ${maxPoints}.`, 400, 0, "limit");
-    setMade(await send<Link>(sectionPath(sectionId, kind), { body: kind === "passes" ? { name, hours, limit: most } : { name }, expect: "url" }));
+    setMade(await makeOnce(sectionPath(sectionId, kind), { name: name.trim(), ...(kind === "passes" && { hours, limit: most }) }));
   }
 
   if (made) {
     return (
       <Sheet title={`${made.name}: ${sectionName(s, sectionId)}`} onClose={onClose} onSubmit={onClose}>
         <QRCode rows={made.qr ?? []} />
-        <p class="address">{made.url}</p>
+        <HandOver value={made.url ?? ""} message={`${kinds[kind].purpose} ${sectionName(s, sectionId)}: ${made.url ?? ""}`} />
         <small>
           Have them scan this, or send them the address. {kind === "passes" && "It works on one phone. "}It is shown only now.
         </small>

@@ -1,36 +1,15 @@
 // The first screens of a helper, who has a pass in place of an OSM login.
 import type { VNode } from "preact";
-import { closeOffer, join } from "./join.ts";
-import { onPhone, rowsOf } from "../data/rows.ts";
-import { passEnded, unsent, type ScreenProps, type State } from "../data/state.ts";
-import { count } from "../data/words.ts";
-import { Button, useAction } from "../ui/action.tsx";
+import { rowsOf } from "../data/rows.ts";
+import { passEnded, unsent, type ScreenProps } from "../data/state.ts";
+import { later } from "../shell/later.tsx";
 import { LeftBehind, Stranded } from "../ui/left-behind.tsx";
-import { Empty, Problem } from "../ui/parts.tsx";
+import { Empty } from "../ui/parts.tsx";
 import { Points } from "../points/points.tsx";
 
-export const holding = (s: State): string => (onPhone(s).length > 0 ? ` This phone holds ${count(onPhone(s).length, "unsent award")}.` : "");
+const PasteButton = later("PastePass");
 
-/** Asks before it redeems a pass, so that a link's preview, or a leader who checks the address, spends nothing. */
-export function Join({ s, token }: { s: State; token: string }): VNode {
-  const action = useAction();
-  const { account } = s;
-  const warning = account && (account.pass ? `Joining with another pass ends ${account.name}'s.` : `Joining signs ${account.name} out of this phone.`) + holding(s);
-  return (
-    <main class="welcome">
-      <h1>Join as a helper?</h1>
-      <p>This pass lets you award points. It works on one phone only, so join in the browser that you will use.</p>
-      {warning && <p class="card warn">{warning}</p>}
-      <Button action={action} class="button primary" onClick={() => action.run(() => join(token), "You have joined.")}>
-        Join on this phone
-      </Button>
-      <Button action={action} class="button" onClick={closeOffer}>
-        Not now
-      </Button>
-      <Problem text={action.error} />
-    </main>
-  );
-}
+export const PastePass = ({ s }: Pick<ScreenProps, "s">): VNode | null => (s.otherScreens === "loaded" ? <PasteButton s={s} sectionId={0} /> : null);
 
 export function HelperPoints({ s, sectionId }: ScreenProps): VNode {
   const ended = passEnded(s);
@@ -39,6 +18,7 @@ export function HelperPoints({ s, sectionId }: ScreenProps): VNode {
     <>
       <Empty icon="warning" title={ended ? "Your pass has ended" : "Nobody to award to yet"}>
         <p>Ask a leader {ended ? "for a new one" : "to make the teams or patrols"}.</p>
+        {ended && <PastePass s={s} />}
       </Empty>
       {ended && unsent(s).length > 0 && (
         <section class="card warn">

@@ -3,7 +3,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { chooseSection } from "../data/actions.ts";
 import { onChange, passEnded, sectionsOf, state, type State } from "../data/state.ts";
 import { Dock } from "./dock.tsx";
-import { HelperPoints, Join } from "../helpers/helper.tsx";
+import { HelperPoints, PastePass } from "../helpers/helper.tsx";
 import { later } from "./later.tsx";
 import { LeftBehind } from "../ui/left-behind.tsx";
 import { Icon, Missing, Problem, SectionOptions } from "../ui/parts.tsx";
@@ -29,6 +29,8 @@ const helperTabs = [
   { id: "settings", title: "Settings", Screen: later("HelperSettings") },
 ] as const;
 
+const Join = later("Join");
+
 function Welcome({ s }: { s: State }): VNode {
   const failure = s.storageFailure ?? s.linkFailure;
   return (
@@ -44,6 +46,7 @@ function Welcome({ s }: { s: State }): VNode {
       ) : (
         <p>Connecting…</p>
       )}
+      {failure?.status === 401 && <PastePass s={s} />}
       <Problem text={s.toast} />
       <LeftBehind s={s} />
     </main>
@@ -64,7 +67,7 @@ export function App(): VNode | null {
   useLayoutEffect(() => page.current?.scrollTo(0, 0), [id]);
 
   if (!s.loaded) return null;
-  if (s.offeredPass !== undefined) return <Join key={s.offeredPass} s={s} token={s.offeredPass} />;
+  if (s.offeredPass !== undefined) return <Join key={s.offeredPass} s={s} sectionId={0} />;
   if (!s.account) return <Welcome s={s} />;
   // A pass names its section, so that Settings opens even if the pass ended before the sections were read.
   const sectionId = s.sectionId ?? s.account.pass?.sectionId;

@@ -4,5 +4,6 @@ export { CheckScreen } from "./check-screen.tsx";
 export { GameResult } from "../games/result-screen.tsx";
 export { HelperHistory, HelperSettings } from "../helpers/helper-tabs.tsx";
 export { History } from "../history/history.tsx";
+export { Join, PastePass } from "../helpers/join.tsx";
 export { SettingsScreen } from "../settings/settings.tsx";
 export { StandingsScreen } from "../standings/standings.tsx";

@@ -16,6 +16,10 @@ const namesIn = (entries: Entry[]): string => [...new Set(entries.map((entry) =>
 
 const countIn = (entries: Entry[]): string => count(entries.flatMap(changesOf).length, "unsent award");
 
+/** An undo is named as one, so that nobody takes it for a penalty. */
+const describe = ({ changes, undo }: Entry): string =>
+  undo ? `Undo of ${listChanges([undo.award])}` : changes.map((change) => `${listChanges([change])} ${change.note}`.trim()).join(", ");
+
 /** The awards that a helper made and can no longer send, with all that a leader needs to give them again. */
 export const Stranded = ({ s, entries }: { s: State; entries: Entry[] }): VNode | null =>
   entries.length > 0 ? (
@@ -25,7 +29,7 @@ export const Stranded = ({ s, entries }: { s: State; entries: Entry[] }): VNode 
       {entries.map((entry) => (
         <small key={entry.key}>
           {s.account && `${sectionName(s, entry.sectionId)}, `}
-          {moment(entry.made.at)}: {changesOf(entry).map((change) => `${listChanges([change])} ${change.note}`.trim()).join(", ")}
+          {moment(entry.made.at)}: {describe(entry)}
         </small>
       ))}
     </p>
@@ -48,7 +52,7 @@ export function LeftBehind({ s, hideable }: { s: State; hideable?: boolean }): V
           This phone holds {countHeld(leaders)} until {namesIn(leaders)} signs in here.
           {leaders.map((entry) => (
             <small key={entry.key}>
-              {entry.userName}, {moment(entry.made.at)}: {listChanges(changesOf(entry))}
+              {entry.userName}, {moment(entry.made.at)}: {describe(entry)}
               {mayHaveArrived(entry) && ". It may be in OSM already: look in History."}
             </small>
           ))}

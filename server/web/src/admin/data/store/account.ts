@@ -4,7 +4,7 @@
 // A helper joins by a request, which changes the session even if its reply is lost.
 // Until that reply, the stored account is unconfirmed: it cannot award until the
 // server, or the person holding the phone, says who it is.
-import { request } from "../api.ts";
+import { Failure, request } from "../api.ts";
 import { gameSection } from "../game.ts";
 import type { Session } from "../types.ts";
 import { stamp } from "./age.ts";
@@ -92,10 +92,22 @@ async function accountFor(tx: Transaction, session: Session): Promise<Account> {
 export const adoptHelper = (session: Session): Promise<unknown> =>
   write(async (tx) => save(tx, { ...(await accountFor(tx, session)), signIn: randomId(), unconfirmed: undefined }));
 
+/** Stores that a pass has ended, if that is what a request failed with, so that the app knows with no signal too. `asked` is the account that made it. */
+export async function noteEndOfPass(asked: Account | undefined, error: unknown): Promise<void> {
+  if (!asked?.pass || asked.pass.ended || !(error instanceof Failure) || !error.signedOut) return;
+  await write(async (tx) => {
+    const now = await accountIn(tx);
+    if (now?.pass && now.signIn === asked.signIn) await save(tx, { ...now, pass: { ...now.pass, ended: true } });
+  });
+}
+
 /** Asks the server who is signed in, and stores the answer. */
 export async function renewSession(): Promise<Account> {
   const before = await read(accountIn);
-  const session = await fetchSession();
+  const session = await fetchSession().catch(async (error: unknown) => {
+    await noteEndOfPass(before, error);
+    throw error;
+  });
   const { csrfToken, pendingWrites, pending, needsAttention } = session;
   const saved = await write(async (tx) => {
     const now = await accountIn(tx);

@@ -5,7 +5,7 @@
 // server's totals hold it. Its section therefore takes no new totals until the
 // server answers for that entry, and then takes them in the transaction that deletes it.
 import { sectionPath } from "../api.ts";
-import type { Scores } from "../types.ts";
+import type { OwnAward, Scores } from "../types.ts";
 import { read, write, type Account, type Entry, type Snapshot, type Transaction } from "./db.ts";
 
 type AnyTransaction = Transaction | Transaction<"readonly">;
@@ -35,6 +35,12 @@ export async function updateAccount(userId: number, change: Partial<Account>): P
 
 export async function saveSettings(userId: number, sectionId: number, settings: Snapshot["settings"]): Promise<void> {
   await writeFor(userId, async (tx) => tx.objectStore("snapshots").put({ ...(await snapshotIn(tx, sectionId)), settings }));
+}
+
+/** Brings a helper's list of their awards up to date with what the server says of them. */
+export async function saveOwnAwards(userId: number, own: OwnAward[]): Promise<void> {
+  const heard = new Map(own.map(({ id, ...news }) => [id, news]));
+  await writeFor(userId, (tx, account) => tx.objectStore("account").put({ ...account, sent: account.sent?.map((award) => ({ ...award, ...heard.get(award.awardId) })) }, "current"));
 }
 
 /** Fetches a section's totals and stores them if that is safe. It returns true if the snapshot changed during the request, so that they must be fetched again. */

@@ -1,6 +1,6 @@
 // The stored format. To change it, raise `version` and add a step to upgrade.ts.
 import { openDB, type DBSchema, type IDBPDatabase, type IDBPTransaction } from "idb";
-import type { Award, Pass, Patrol, Pending, Section, Settings, ToConfirm } from "../types.ts";
+import type { Award, OwnAward, Pass, Patrol, Pending, Section, Settings, ToConfirm } from "../types.ts";
 import type { Contact, Stamp } from "./age.ts";
 import { toVersion2 } from "./upgrade.ts";
 
@@ -50,13 +50,12 @@ export interface Entry extends Origin {
   totalsBefore?: Patrol[];
 }
 
-/** An award of a helper's that the server has taken. A helper cannot read the history, so their phone keeps these. */
-export interface Sent extends Change {
+/** An award of a helper's that the server has taken. A helper cannot read the history, so their phone keeps these, with what it last heard of each. */
+export interface Sent extends Change, Partial<OwnAward> {
   /** Its id on the phone, and on the server. */
   id: string;
   awardId: string;
   at: number;
-  undone?: boolean;
 }
 
 /** An amount of points as it stands in a form. */
@@ -105,8 +104,8 @@ export interface Account {
   /** A leader's id in OSM. A helper's is negative: see account.ts. */
   userId: number;
   name: string;
-  /** Only a helper has these. */
-  pass?: Pass;
+  /** Only a helper has these. `ended` is set once the server has said so. */
+  pass?: Pass & { ended?: boolean };
   sent?: Sent[];
   /** The server's ids of the latest changes from this phone, with which an Undo that is already on the screen can take them back. */
   accepted?: { id: string; awardId?: string }[];

@@ -3,7 +3,7 @@
 import { asFailure, Failure, intercepted, outOfReach, request, sectionPath } from "../api.ts";
 import { throttle } from "../job.ts";
 import type { Patrol, Receipt, Submission } from "../types.ts";
-import { renewSession } from "./account.ts";
+import { noteEndOfPass, renewSession } from "./account.ts";
 import { ageOf, knowsServerTime, stamp, type Stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
 import { read, write, type Entry, type Origin, type Transaction, type Undo } from "./db.ts";
@@ -160,6 +160,7 @@ export async function drain(): Promise<void> {
   const stuckSections = new Set<number>();
   let failure: Failure | undefined;
   let tokenRenewed = false;
+  const sender = await read(accountIn);
   try {
     await prepare();
     for (let attempt; (attempt = await begin(stuckSections)); ) {
@@ -187,7 +188,7 @@ export async function drain(): Promise<void> {
     }
     if (failure) throw failure;
   } catch (error) {
-    await markQueued();
+    await Promise.all([markQueued(), noteEndOfPass(sender, error)]);
     throw error;
   }
 }

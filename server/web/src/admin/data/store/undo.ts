@@ -13,7 +13,7 @@ export const changeId = ({ key, changes }: Entry, index: number): string => chan
 
 export const targetOf = (undo: Undo): string => ("awardId" in undo ? undo.awardId : changeId(undo.submission, undo.index));
 
-export const takesBack = ({ undo }: Entry, { id, awardId }: Sent): boolean => undo !== undefined && [id, awardId].includes(targetOf(undo));
+const takesBack = ({ undo }: Entry, { id, awardId }: Sent): boolean => undo !== undefined && [id, awardId].includes(targetOf(undo));
 
 const mostSent = 100;
 
