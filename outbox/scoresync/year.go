@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/patrolsync/patrolsync/internal/text"
 )
@@ -35,7 +36,7 @@ type Sum struct {
 type SumTerm struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Scores has what it added to each total, by patrol id. A patrol that was not in it has no entry.
+	// Scores has what it added to each total, by patrol id. A patrol to which it does not apply has no entry.
 	Scores map[int64]int64 `json:"scores"`
 }
 
@@ -43,6 +44,7 @@ type SumTerm struct {
 //
 // Each point counts once. What a total carried over from an earlier term is left out, and
 // so is what it held already in earlier standings of the same term that are among them.
+// Standings that later ones of them supersede add nothing, so that no term is ranked twice.
 // Patrols are matched by id, and have their latest names.
 func AddUp(terms []Standings, by Method) Standings {
 	terms = slices.SortedFunc(slices.Values(terms), func(a, b Standings) int { return cmp.Or(a.SavedAt.Compare(b.SavedAt), cmp.Compare(a.ID, b.ID)) })
@@ -53,9 +55,14 @@ func AddUp(terms []Standings, by Method) Standings {
 		}
 	}
 	sum := &Sum{By: by}
+	var counted []Standings
 	for i, term := range terms {
 		part := SumTerm{ID: term.ID, Name: term.Name, Scores: map[int64]int64{}}
-		for _, p := range term.wonAfter(terms[:i]) {
+		sum.Terms = append(sum.Terms, part)
+		if i+1 < len(terms) && terms[i+1].supersedes(term) {
+			continue
+		}
+		for _, p := range term.wonAfter(counted) {
 			if by == ByPlaces {
 				p.Total = int64(len(totals) + 1 - p.Place)
 			}
@@ -63,9 +70,20 @@ func AddUp(terms []Standings, by Method) Standings {
 			total.Total += p.Total
 			totals[p.PatrolID], part.Scores[p.PatrolID] = total, p.Total
 		}
-		sum.Terms = append(sum.Terms, part)
+		counted = append(counted, term)
 	}
 	return Standings{Sum: sum, Patrols: ranked(slices.Collect(maps.Values(totals)))}
+}
+
+// supersedes reports whether these are a later result of the same term, with all the points of the earlier.
+// Two that leaders saved under different names are separate parts of the term, unless no total moved between them.
+func (s Standings) supersedes(earlier Standings) bool {
+	lacks := func(p Standing) bool {
+		i := s.index(p.PatrolID)
+		return p.Total != p.Carried && (i < 0 || !earlier.SavedAt.After(s.Patrols[i].Since))
+	}
+	same := s.UserID == 0 || earlier.UserID == 0 || strings.EqualFold(s.Name, earlier.Name) || s.sameTotals(earlier)
+	return same && s.TermID == earlier.TermID && !earlier.Reset && !slices.ContainsFunc(earlier.Patrols, lacks)
 }
 
 // wonAfter ranks the patrols by the points that they won in the term, less those that the earlier standings count.

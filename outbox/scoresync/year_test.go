@@ -174,6 +174,20 @@ func TestRenamedEmptiedAndDeletedPatrolsKeepTheirPartOfAYear(t *testing.T) {
 	})
 }
 
+func TestATermThatWasSavedTwiceIsRankedOnce(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		y := startYear(w)
+		y.award(leader, eagles, 50)
+		y.end("Autumn", false)
+		y.award(leader, foxes, 1)
+		y.nextTerm()
+		y.award(leader, eagles, 5)
+		y.end("Spring", false)
+		y.end("Spring, with a reset", true)
+		require.Regexp(t, `^1. Eagles 12, 2. Foxes 10, 3. Hawks 9`, y.sum(scoresync.ByPlaces, "Autumn", "T1", "Spring", "Spring, with a reset"))
+	})
+}
+
 func TestAResetInOSMIsNoticedAfterPointsWereGivenThere(t *testing.T) {
 	inMemory(t, func(t *testing.T, w *world) {
 		y := startYear(w)
