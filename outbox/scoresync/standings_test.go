@@ -305,3 +305,18 @@ func TestStandingsAreKeptUntilALeaderDeletesThem(t *testing.T) {
 		}
 	})
 }
+
+func TestAPatrolThatIsEmptiedKeepsItsPlaceWhileItHasPoints(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		const disbanded = 599
+		w.osm.SetPatrol(scouts, osmclient.Patrol{ID: disbanded, Name: "Ravens", Points: 70})
+		r := w.start()
+		r.award(leader, owls, 9)
+		w.osm.SetPatrol(scouts, osmclient.Patrol{ID: owls, Name: "Owls", Points: 9})
+		r.award(leader, eagles, 1) // This reads OSM.
+		assert.EqualValues(t, 9, r.shown(owls).Score)
+		assert.Zero(t, r.shown(disbanded), "it was never seen with members")
+		r.award(leader, owls, -9)
+		assert.Zero(t, r.shown(owls))
+	})
+}

@@ -41,7 +41,8 @@ test("an emblem and a reason go from Settings to the board, and only the emblem 
   await expect(field).toHaveAccessibleDescription(/one emoji/);
   await phone.tap("🦊", "Save");
   await expect(row(board, "Foxes").locator(".emblem")).toHaveText("🦊");
-  await expect(row(board, "Owls").locator(".emblem")).toHaveText("O");
+  // Unicode has set this code aside for an emoji, and no font has it.
+  await leader.call("PUT", `${section}/settings/emblems/${ids.owls}`, { emblem: "\u{1FFFD}" });
   expect(await board.evaluate(async () => (await document.fonts.load("600 1em Twemoji", "🦊")).length), "a device with no emoji font can fetch one").toBe(1);
 
   await phone.press(phone.page.getByText("Show reasons on boards"));
@@ -50,6 +51,7 @@ test("an emblem and a reason go from Settings to the board, and only the emblem 
   const reason = board.locator(".reason");
   await award("Sam's <b>knots</b>");
   await expect(reason).toHaveText("+10 Sam's <b>knots</b>");
+  await expect(board.locator(".initial")).toHaveText(["E", "H", "O", "O", "W"]);
   expect(await board.evaluate(() => JSON.stringify([localStorage, sessionStorage]))).not.toContain("Sam");
 
   const parent = await phones.newPage();

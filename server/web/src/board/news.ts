@@ -3,7 +3,7 @@ import { contest, leaders, standings, type Scores } from "./scores.ts";
 /** What is worth marking when the scores change. A `place` is one step of a reveal. */
 export type News = "award" | "lead" | "place" | "winner";
 
-/** Returns the biggest news between two sets of scores. An undo, a penalty or a reset is none, even if it changes who leads. */
+/** Returns the biggest news between two sets of scores. A loss of points is none, even if it changes who leads. */
 export function newsBetween(before: Scores, after: Scores): News | undefined {
   if (contest(before) !== contest(after)) return undefined;
   const [first, second] = leaders(after);

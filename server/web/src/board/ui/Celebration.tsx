@@ -3,6 +3,7 @@ import { newsBetween } from "../news.ts";
 import { contest, leaders, type Scores, type Standing } from "../scores.ts";
 import { play } from "../sound.ts";
 import { Emblem } from "./Emblem.tsx";
+import { drawable } from "./layout.ts";
 
 export interface Celebration {
   kind: "lead" | "winner";
@@ -38,7 +39,7 @@ export function useCelebration(scores: Scores | undefined): Celebration | undefi
 
 export const NewLeader = ({ patrol }: { patrol: Standing }) => (
   <div class={`new-leader ${patrol.colour}`}>
-    {patrol.emblem && <Emblem patrol={patrol} />}
+    {drawable(patrol.emblem) && <Emblem patrol={patrol} />}
     <bdi>{patrol.name} take the lead!</bdi>
   </div>
 );
@@ -52,7 +53,7 @@ export function Winner({ scores }: { scores: Scores }) {
     <h2 class="result" aria-live="polite">
       {first ? (
         <span class={second ? "white" : first.colour}>
-          {!second && first.emblem && <Emblem patrol={first} />}
+          {!second && drawable(first.emblem) && <Emblem patrol={first} />}
           <bdi>{second ? `${winners.length} joint winners!` : `Winner: ${first.name}!`}</bdi>
         </span>
       ) : (

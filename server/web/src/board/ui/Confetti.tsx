@@ -2,6 +2,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { colours } from "../../common/colours.ts";
 import type { Standing } from "../scores.ts";
 import type { Celebration } from "./Celebration.tsx";
+import { drawable } from "./layout.ts";
 
 /** A burst is small, since each piece in the air is a layer for the browser to draw. */
 const piecesInBurst = 20;
@@ -13,7 +14,7 @@ const between = (low: number, high: number): number => low + Math.random() * (hi
 
 /** Throws one piece from a bottom corner, and removes it once it has fallen and faded. */
 function throwPiece(sky: HTMLElement, patrol: Standing, i: number): void {
-  const emblem = i % 5 === 0 ? patrol.emblem : undefined;
+  const emblem = i % 5 === 0 ? drawable(patrol.emblem) : undefined;
   const className = emblem ? "emoji" : i % 3 === 0 ? colours[i % colours.length] : patrol.colour;
   const piece = sky.appendChild(Object.assign(document.createElement("i"), { className, textContent: emblem ?? "" }));
   const [start, direction] = i % 2 === 0 ? [0, 1] : [innerWidth, -1];

@@ -1,9 +1,10 @@
 import type { Standing } from "../scores.ts";
+import { drawable } from "./layout.ts";
 
 /** A patrol's emblem, or else the first letter of its name. */
 export const Emblem = ({ patrol: { emblem, name } }: { patrol: Standing }) => (
   <span class="emblem" aria-hidden="true">
-    {emblem ?? <span class="initial">{/[\p{L}\p{N}]/u.exec(name)?.[0].toUpperCase()}</span>}
+    {drawable(emblem) ?? <span class="initial">{/[\p{L}\p{N}]/u.exec(name)?.[0].toUpperCase()}</span>}
   </span>
 );
 

@@ -17,7 +17,12 @@ export function Ranking({ scores, reasons }: { scores: Scores; reasons?: Reasons
     const observer = new ResizeObserver(remeasure);
     observer.observe(element);
     void fontReady.then(remeasure);
-    return () => observer.disconnect();
+    // The emoji font comes only once something needs it.
+    document.fonts.addEventListener("loadingdone", remeasure);
+    return () => {
+      observer.disconnect();
+      document.fonts.removeEventListener("loadingdone", remeasure);
+    };
   }, []);
 
   const patrols = standings(scores);
@@ -57,8 +62,9 @@ export function Ranking({ scores, reasons }: { scores: Scores; reasons?: Reasons
 function rowStyle(position: number, layout: Layout) {
   const x = Math.floor(position / layout.rows) * (layout.rowWidth + layout.gap);
   const y = layout.top + (position % layout.rows) * (layout.rowHeight + layout.gap);
-  const px = (length: number) => `${length}px`;
-  return { width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: px(layout.fontSize), transform: `translate(${x}px, ${y}px)` };
+  // A layer that lies between pixels is blurred, and slower to draw.
+  const px = (length: number) => `${Math.round(length)}px`;
+  return { width: px(layout.rowWidth), height: px(layout.rowHeight), fontSize: `${layout.fontSize}px`, transform: `translate(${px(x)}, ${px(y)})` };
 }
 
 interface RowProps {
@@ -77,7 +83,7 @@ function Row({ patrol, layout, share, rank, reason, emblems }: RowProps) {
   // A part that has the total in its key is made anew by each award, which restarts its animation.
   return (
     <li class={["patrol", patrol.colour, change && "changed", rank].filter(Boolean).join(" ")} style={rowStyle(patrol.position, layout)}>
-      <span class="bar" style={{ transform: `scaleX(${share})` }} />
+      <span class={share === 1 ? "bar full" : "bar"} style={{ transform: `scaleX(${share})` }} />
       {change > 0 && <span class="flash" key={`flash ${patrol.total}`} />}
       <span class="place">
         {rank && <Crown />}

@@ -28,6 +28,18 @@ export function measure(text: string): number {
   return ruler.measureText(text).width / 100 + 0.1;
 }
 
+/**
+ * Returns an emblem if this device draws it as one picture. One that no font has comes out as
+ * nothing, as several pictures, or as the same box as a code that will never be a character.
+ */
+export function drawable(emblem: string | undefined): string | undefined {
+  if (!emblem || !ruler) return emblem;
+  ruler.font = `600 100px ${getComputedStyle(document.body).getPropertyValue("--emoji")}`;
+  const [drawn, box] = [ruler.measureText(emblem), ruler.measureText("\u{10FFFF}")];
+  const isBox = (["width", "actualBoundingBoxLeft", "actualBoundingBoxRight", "actualBoundingBoxAscent"] as const).every((side) => drawn[side] === box[side]);
+  return drawn.width > 50 && drawn.width < 160 && !isBox ? emblem : undefined;
+}
+
 /** Finds the number of columns that gives the largest text. `names` and `total` are widths in ems, and `total` includes any emblem. */
 export function layOut(width: number, height: number, names: number[], total: number): Layout {
   const wanted = furniture + total + Math.min(longName, Math.max(3, ...names));
