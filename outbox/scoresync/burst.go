@@ -11,7 +11,7 @@ import (
 )
 
 // The awards of a burst are owed like any others, and a run only leaves them out for a
-// while. So nothing here bears on the guarantee, even if the replicas' clocks differ.
+// while. So that wait has no bearing on the guarantee, even if the replicas' clocks differ.
 
 const (
 	// longestBurst is the most time whose taps share a write, so that a burst that never pauses still reaches OSM.
@@ -24,25 +24,29 @@ const (
 
 var errGathering = errors.New("the award waits for its burst of taps to end")
 
+// burstKey tells bursts apart. The undos of a burst are a burst of their own.
+type burstKey struct {
+	userID         int64
+	helperID, name string
+	opposite       bool
+}
+
+func burstOf(a *Award) burstKey { return burstKey{a.UserID, a.HelperID, a.Burst, a.Undoes != ""} }
+
 // gathering returns, by id, those of a section's owed awards that must wait for
 // their burst to end, and until when. The awards are given oldest first.
 func (s *Service) gathering(owed []*Award) map[string]time.Time {
-	type key struct {
-		userID         int64
-		helperID, name string
-		opposite       bool
-	}
 	// A part is the awards of a burst that go to OSM together.
 	type part struct {
 		start, end time.Time
 		pause      time.Duration
 	}
-	newest, parts := map[key]*part{}, map[string]*part{}
+	newest, parts := map[burstKey]*part{}, map[string]*part{}
 	for _, a := range owed {
 		if a.Burst == "" || !a.free() {
 			continue
 		}
-		k := key{a.UserID, a.HelperID, a.Burst, a.Undoes != ""}
+		k := burstOf(a)
 		p := newest[k]
 		if p == nil || a.CreatedAt.After(p.end) || a.CreatedAt.Sub(p.start) > longestBurst {
 			p = &part{start: a.CreatedAt, pause: s.cfg.BurstPause}
@@ -66,6 +70,20 @@ func (s *Service) gathering(owed []*Award) map[string]time.Time {
 
 // gathers reports whether the award sits out this run because its burst has not ended.
 func (r *run) gathers(a *Award) bool { return a.free() && !r.gathering[a.ID].IsZero() }
+
+// failedWith returns a failed award and those that take the same answer: the taps
+// of its burst on its patrol that failed for the same reason, which a leader thinks of as one award.
+func (s *Service) failedWith(ctx context.Context, award Award) ([]Award, error) {
+	if award.Burst == "" {
+		return []Award{award}, nil
+	}
+	failed, err := s.oldestFirst(ctx, Filter{SectionIDs: []int64{award.SectionID}, PatrolID: award.PatrolID, Statuses: []Status{StatusFailed}})
+	failed = slices.DeleteFunc(failed, func(a Award) bool { return burstOf(&a) != burstOf(&award) || a.Reason != award.Reason })
+	if err == nil && !slices.ContainsFunc(failed, func(a Award) bool { return a.ID == award.ID }) {
+		err = ErrStale
+	}
+	return failed, err
+}
 
 // endBursts has a section's bursts written now, and waits for that as Submit does.
 // It has no error to return: if it fails, they are written a few seconds later.

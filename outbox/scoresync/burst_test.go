@@ -87,6 +87,27 @@ func TestUndoingAWholeBurstCostsOneWrite(t *testing.T) {
 	})
 }
 
+func TestABurstsFailedTapsOnAPatrolTakeOneAnswer(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		const missing, alsoMissing = 998, 999
+		r := w.start()
+		retried, discarded := r.tap("a", missing, 5), r.tap("b", missing, 20)
+		r.tap("a", missing, 1)
+		r.tap("b", missing, 30)
+		r.tap("a", alsoMissing, 7)
+		w.until("every tap fails", func() bool { return w.count(scoresync.StatusFailed) == 5 })
+		w.osm.SetPatrol(scouts, osmclient.Patrol{ID: missing, Name: "Kites", Members: 1})
+		for id, action := range map[string]scoresync.Action{retried.ID: scoresync.ActionRetry, discarded.ID: scoresync.ActionDiscard} {
+			_, err := r.Resolve(t.Context(), id, scoresync.Resolution{Action: action, UserID: leader})
+			require.NoError(t, err)
+		}
+		w.settlesAt(missing, 6)
+		require.Equal(t, []int64{6}, w.totalsSent())
+		require.Equal(t, 2, w.count(scoresync.StatusDiscarded))
+		require.Equal(t, 1, w.count(scoresync.StatusFailed))
+	})
+}
+
 func TestAResetEndsABurst(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
 		w.cfg.BurstPause, w.cfg.InteractiveWait = time.Hour, time.Minute

@@ -139,10 +139,10 @@ type Resolution struct {
 	UserName string
 }
 
-// Resolve settles a failed award, or all the awards of a conflict, and returns
-// the award as it then stands. Any leader of the section may answer. The same
-// answer twice counts once. A stale or opposing one is ErrAlreadyResolved, which
-// also comes with the award, whose Resolution is the answer that was taken.
+// Resolve settles all the awards of a conflict, or a failed award with the taps of its
+// burst that failed alike, and returns the award as it then stands. Any leader of the
+// section may answer. The same answer twice counts once. A stale or opposing one is
+// ErrAlreadyResolved, which also comes with the award, whose Resolution is the answer that was taken.
 func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution) (Award, error) {
 	if answer.Action != ActionCounted && answer.Action != ActionRetry && answer.Action != ActionDiscard {
 		return Award{}, invalid("action", "must be counted, retry or discard")
@@ -286,12 +286,18 @@ func (s *Service) resolveFailure(ctx context.Context, award Award, answer Resolu
 	if answer.Action == ActionCounted {
 		return invalid("action", "must be retry or discard for a failed award")
 	}
+	awards, err := s.failedWith(ctx, award)
+	if err != nil {
+		return err
+	}
 	if answer.Action == ActionDiscard {
-		if err := s.discard(ctx, &award, award.Reason); err != nil {
-			return err
+		for i := range awards {
+			if err := s.discard(ctx, &awards[i], award.Reason); err != nil {
+				return err
+			}
 		}
 	}
-	return s.settleFailures(ctx, []Award{award}, answer)
+	return s.settleFailures(ctx, awards, answer)
 }
 
 func (s *Service) settleFailures(ctx context.Context, awards []Award, answer Resolution) error {

@@ -58,7 +58,8 @@ test("a reset of game teams and signing out wait for the phone's taps", async ({
 
 test("an undo asks before it takes a total that was zeroed in OSM below zero, whether or not the phone knows of that", async ({ phone, page, demo }) => {
   const leader = await demo.leader();
-  await submit(leader, ids.scouts, [ids.eagles, 20], [ids.foxes, 30]);
+  const updates = [{ patrolId: ids.eagles, points: 15 }, { patrolId: ids.eagles, points: 5 }, { patrolId: ids.foxes, points: 30 }];
+  await leader("POST", `/sections/${ids.scouts}/scores`, { updates }, { "X-Burst": "one" });
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 20, Foxes: 30 });
   await expect(phone.total("Foxes")).toHaveText("30");
   for (const patrol of [ids.eagles, ids.foxes]) await demo.setTotal(patrol, 0);

@@ -21,9 +21,11 @@ export const sumOf = (awards: Award[]): number => awards.reduce((sum, { points }
 export const toCheck = (s: State, sectionId?: number): Award[] =>
   (s.account?.questions ?? []).flatMap((section) => (sectionId === undefined || section.sectionId === sectionId ? section.awards : []));
 
-export const questionKey = (award: Award): string => award.writeId ?? award.id;
+export function questionKey({ status, writeId, id, burst, userId, patrolId, reason, undoes }: Award): string {
+  return status === "failed" && burst ? [burst, userId, patrolId, reason, Boolean(undoes)].join() : (writeId ?? id);
+}
 
-/** Puts together the awards of each conflict, since they were one write and take one answer. */
+/** Puts together the awards that take one answer: those of a conflict, which were one write, and a burst's failed taps on one patrol. */
 export function byQuestion(awards: Award[]): { first: Award; awards: Award[] }[] {
   const questions = new Map<string, { first: Award; awards: Award[] }>();
   for (const award of awards) {

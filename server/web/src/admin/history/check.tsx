@@ -40,7 +40,7 @@ function figuresOf(award: Award): [string, number][] {
 /** The questions that this tab has answered, which need no word when they go. */
 const answeredHere = new Set<string>();
 
-/** One failure, or the awards of one conflict, which take one answer. */
+/** The awards that take one answer. */
 function Question({ first, awards }: { first: Award; awards: Award[] }): VNode {
   const action = useAction();
   const [key, title, figures] = [questionKey(first), titleOf(first, awards), figuresOf(first)];
@@ -69,7 +69,7 @@ function Question({ first, awards }: { first: Award; awards: Award[] }): VNode {
   return (
     <section class="card warn">
       <h2>{title}</h2>
-      {!wentBack(first) && <small>{awards.map((award) => [award.userName, moment(whenMade(award)), award.note].filter(Boolean).join(" · ")).join("; ")}</small>}
+      {!wentBack(first) && <small>{[...new Set(awards.map((award) => [award.userName, moment(whenMade(award)), award.note].filter(Boolean).join(" · ")))].join("; ")}</small>}
       <p>{reasonOf(first)}</p>
       {figures.length > 0 && (
         <dl class="figures">
@@ -116,7 +116,7 @@ export function Questions({ s, sectionId }: ScreenProps): VNode {
   const failed = awards.filter(({ status }) => status === "failed");
   return (
     <>
-      {failed.length > 1 && <TryAll sectionId={sectionId} failed={failed} />}
+      {byQuestion(failed).length > 1 && <TryAll sectionId={sectionId} failed={failed} />}
       {byQuestion(awards).map(({ first, awards }) => (
         <Question key={questionKey(first)} first={first} awards={awards} />
       ))}
