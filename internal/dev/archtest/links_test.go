@@ -20,17 +20,26 @@ var (
 	codeSpan     = regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
 )
 
+// manual returns the README and the pages under docs.
+func manual(t *testing.T) []string {
+	pages := []string{root + "/README.md"}
+	for _, pattern := range []string{"/docs/*.md", "/docs/*/*.md"} {
+		found, err := filepath.Glob(root + pattern)
+		require.NoError(t, err)
+		pages = append(pages, found...)
+	}
+	return pages
+}
+
 func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
-	pages, err := filepath.Glob(root + "/docs/*.md")
-	require.NoError(t, err)
-	for _, page := range append(pages, root+"/README.md", root+"/client-python/README.md") {
+	for _, page := range append(manual(t), root+"/client-python/README.md") {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, link := range markdownLink.FindAllStringSubmatch(codeSpan.ReplaceAllString(string(text), ""), -1) {
 			name, anchor, _ := strings.Cut(link[1], "#")
 			target := filepath.Join(filepath.Dir(page), cmp.Or(name, filepath.Base(page)))
 			_, err := os.Stat(target)
-			assert.True(t, err == nil && (anchor == "" || slices.Contains(anchors(t, target), anchor)), "%s links to %s", filepath.Base(page), link[1])
+			assert.True(t, err == nil && (anchor == "" || slices.Contains(anchors(t, target), anchor)), "%s links to %s", page, link[1])
 		}
 	}
 }

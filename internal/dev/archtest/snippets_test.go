@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -56,7 +55,7 @@ var (
 var outside = []string{
 	"context", "crypto/rand", "database/sql", "errors", "fmt", "log", "net/http", "sync/atomic", "testing", "time",
 	"cloud.google.com/go/pubsub/v2", "github.com/redis/rueidis", "github.com/stretchr/testify/require",
-	"github.com/prometheus/client_golang/prometheus",
+	"github.com/prometheus/client_golang/prometheus", "github.com/jackc/pgx/v5", "os", "os/signal",
 }
 
 var goFence = regexp.MustCompile("(?ms)^ *```go\r?\n(.*?)^ *```")
@@ -87,12 +86,17 @@ func newChecker(t *testing.T) checker {
 	return c
 }
 
-// check takes declarations or statements. It lets a snippet leave a result unused.
+// check takes a whole file, declarations or statements. It lets a snippet leave a result unused.
 func (c checker) check(where, snippet string) (faults []string) {
 	snippet = "\n//line " + where + "\n" + snippet
-	file, err := parser.ParseFile(c.files, "", c.header+given+snippet, 0)
-	if err != nil {
-		file, err = parser.ParseFile(c.files, "", c.header+given+"func _() (err error) {{"+snippet+"}\nreturn\n}", 0)
+	var (
+		file *ast.File
+		err  error
+	)
+	for _, source := range []string{snippet, c.header + given + snippet, c.header + given + "func _() (err error) {{" + snippet + "}\nreturn\n}"} {
+		if file, err = parser.ParseFile(c.files, "", source, 0); err == nil {
+			break
+		}
 	}
 	if err != nil {
 		return []string{err.Error()}
@@ -110,16 +114,14 @@ func TestTheManualsGoSnippetsCompile(t *testing.T) {
 	c := newChecker(t)
 	require.NotEmpty(t, c.check("wrong:1", `err = store.Enqueue(ctx, outbox.Message{Subject: "orders"})`), "a wrong snippet must fail")
 
-	pages, err := filepath.Glob(root + "/docs/*.md")
-	require.NoError(t, err)
 	found := 0
-	for _, page := range append(pages, root+"/README.md") {
+	for _, page := range manual(t) {
 		content, err := os.ReadFile(page)
 		require.NoError(t, err)
 		text := string(content)
 		for _, at := range goFence.FindAllStringSubmatchIndex(text, -1) {
 			found++
-			where := fmt.Sprintf("%s:%d", filepath.Base(page), 1+strings.Count(text[:at[2]], "\n"))
+			where := fmt.Sprintf("%s:%d", strings.TrimPrefix(page, root+"/"), 1+strings.Count(text[:at[2]], "\n"))
 			assert.Empty(t, c.check(where, text[at[2]:at[3]]), "if %s needs a new variable, add it to given", where)
 		}
 	}
