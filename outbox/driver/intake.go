@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
@@ -258,15 +259,36 @@ func (p *picker) read(ctx context.Context, skimming bool) error {
 	if p.window, err = p.holdRecords(ctx, page.Next, false); err != nil {
 		return err
 	}
-	if len(page.Urgent) > 0 {
-		p.Scout = page.Urgent[len(page.Urgent)-1].Seq
-	}
-	if len(p.Types) > 0 && p.unread && !p.behind && len(page.Urgent) < chunk {
-		// Every claim of the backlog would otherwise step over the urgent messages of other types again.
-		p.Scout, p.Ahead = max(p.Scout, p.head), max(p.Ahead, p.head)
+	if !p.behind {
+		page.Urgent = p.moveScout(page.Next, page.Urgent)
 	}
 	_, err = p.holdRecords(ctx, append(page.Late, page.Urgent...), true)
 	return err
+}
+
+// moveScout moves the scout past the urgent messages, and returns those that need rows. While the whole window has
+// one priority, that is the level. Messages of that priority then go out from the window, which costs far less.
+func (p *picker) moveScout(window, urgent []Record) []Record {
+	// The level rises only once the cursor has caught up, so the scout goes over no message more than twice.
+	if p.Level == 0 && p.Seq >= p.Ahead && p.unread && !p.perKey && len(window) > 0 &&
+		!slices.ContainsFunc(window, func(r Record) bool { return r.Priority != window[0].Priority }) {
+		p.Level = max(0, window[0].Priority)
+	}
+	if len(urgent) > 0 {
+		p.Scout = urgent[len(urgent)-1].Seq
+	}
+	if len(p.Types) > 0 && p.unread && len(urgent) < chunk {
+		// Every claim of the backlog would otherwise step over the urgent messages of other types again.
+		p.Scout = max(p.Scout, p.head)
+	}
+	p.Ahead = max(p.Ahead, p.Scout) // The scout has missed what commits from now on, so that must count as late.
+
+	level := p.Level
+	p.worst = -int64(level)
+	if level > 0 && (!p.unread || slices.ContainsFunc(window, func(r Record) bool { return r.Priority < level })) {
+		p.Level, p.Scout = 0, 0 // What the scout has passed over must come first, so it starts again.
+	}
+	return slices.DeleteFunc(urgent, func(r Record) bool { return r.Priority <= level })
 }
 
 func seqsOf(records []Record) []int64 {

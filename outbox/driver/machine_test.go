@@ -102,7 +102,7 @@ func run(ctx context.Context, t *rapid.T, b *backend) {
 	}()
 	// Each run leaves out some keys, subscriptions and calls, so that it goes deep into the rest.
 	m.keys, m.names = one(t, "keys", keys, keys, keys[:1], keys[1:2], keys[:3]), one(t, "names", names[:1], names[1:2], names)
-	m.priorities = one(t, "priorities", []int{0}, []int{0, 0, 0, 0, 1, 2, -1}, []int{0, 1, -1})
+	m.priorities = one(t, "priorities", []int{0}, []int{0, 0, 0, 0, 1, 2, -1}, []int{0, 1, -1}, []int{1}, []int{1, 1, 1, 1, 1, 1, 1, 2, 0})
 	b.budget.Store(2000)
 	m.subscribe(t)
 	actions := map[string]func(*rapid.T){

@@ -25,6 +25,8 @@ type progress struct {
 	RateAsked int64 `json:"rate_asked,omitzero"`
 	// Scout is how far the log has been searched for urgent messages.
 	Scout int64 `json:"scout,omitzero"`
+	// Level is the highest priority that the scout passes over. It is 0 except in a backlog that all has one priority.
+	Level int `json:"level,omitzero"`
 	// Keys counts the keys that have a memo. While there are none, none is looked up.
 	Keys int `json:"keys,omitzero"`
 	// Keyless bounds the due rows that have no key.
