@@ -16,7 +16,7 @@ var (
 	tableChange   = regexp.MustCompile(`(?m)^(CREATE|ALTER|DROP) (?:UNLOGGED )?TABLE (?:IF (?:NOT )?EXISTS )?(\w+)([^;]*);`)
 	parentheses   = regexp.MustCompile(`\([^()]*\)`)
 	columnChange  = regexp.MustCompile(`^\s*(?:(ADD|DROP|RENAME) (?:COLUMN )?(?:IF (?:NOT )?EXISTS )?)?([a-z]\w*)(?: TO (\w+))?`)
-	newObject     = regexp.MustCompile(`(?:CREATE (?:OR REPLACE |UNLOGGED )?(?:TABLE|VIEW|SEQUENCE|FUNCTION)(?: IF NOT EXISTS)?|RENAME TO) ([a-z]\w*)`)
+	newObject     = regexp.MustCompile(`(?:CREATE (?:OR REPLACE |UNLOGGED )?(?:TABLE|VIEW|SEQUENCE|FUNCTION|PROCEDURE)(?: IF NOT EXISTS)?|RENAME TO) ([a-z]\w*)`)
 )
 
 // apply changes l as script changes a database.

@@ -48,7 +48,7 @@ BEGIN
         WITH made AS (SELECT oid FROM pg_class WHERE relnamespace = v_schema AND relname = ANY (v_names) AND relkind <> 'i')
         SELECT oid::regclass::text, role FROM unnest(v_roles) role, pg_class WHERE oid IN (TABLE made)
             OR relkind = 'S' AND oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND refobjid IN (TABLE made))
-        UNION SELECT 'FUNCTION ' || oid::regprocedure, role FROM unnest(v_roles) role, pg_proc
+        UNION SELECT 'ROUTINE ' || oid::regprocedure, role FROM unnest(v_roles) role, pg_proc
             WHERE pronamespace = v_schema AND proname = ANY (v_names) AND role <> 'PUBLIC'
     LOOP
         EXECUTE 'REVOKE ALL ON ' || v_object || ' FROM ' || v_role;

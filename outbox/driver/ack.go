@@ -121,7 +121,13 @@ func (t *change) noteAcked(ctx context.Context, endings []ending) error {
 		if e.outcomes != nil && !slices.ContainsFunc(e.outcomes, func(o outbox.Outcome) bool { return o.Status != outbox.StatusAcked }) {
 			continue
 		}
-		places, err := t.tx.Acked(ctx, &t.Cursor, e.ID)
+		var leaving []int64
+		for i, seq := range e.Seqs {
+			if e.part && seq != 0 {
+				leaving = append(leaving, int64(i))
+			}
+		}
+		places, err := t.tx.Acked(ctx, &t.Cursor, &e.Lease, leaving)
 		if err != nil {
 			return err
 		}
@@ -129,7 +135,9 @@ func (t *change) noteAcked(ctx context.Context, endings []ending) error {
 			e.acked = make(map[int]bool, len(places))
 		}
 		for _, place := range places {
-			e.acked[int(place)] = true
+			if e.Seqs[place] != 0 {
+				e.acked[int(place)] = true
+			}
 		}
 	}
 	return nil

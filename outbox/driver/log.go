@@ -69,9 +69,10 @@ type Tx interface {
 	Leases(ctx context.Context, c *Cursor, seqs []int64) ([]Lease, error)
 	// Seize returns those of the open leases that had expired by now, and keeps them from being renewed.
 	Seize(ctx context.Context, c *Cursor, ids []int64, now int64) ([]int64, error)
-	// Acked returns the places of every [Ack] that an open lease has, and keeps it from getting another.
+	// Acked returns the places of every [Ack] that an open lease has, and keeps it from getting another in this transaction.
+	// It then adds leaving, the places of messages that leave the lease early, so that a late ack of them is refused.
 	// A Log that has no [Transactor] returns none.
-	Acked(ctx context.Context, c *Cursor, id int64) ([]int64, error)
+	Acked(ctx context.Context, c *Cursor, l *Lease, leaving []int64) ([]int64, error)
 	// Reserve returns those of seqs that Delete can delete without waiting for a caller's transaction, which may be long.
 	Reserve(ctx context.Context, seqs []int64) ([]int64, error)
 

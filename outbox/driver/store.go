@@ -194,9 +194,7 @@ func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbo
 		return err
 	}
 	for i := range c.ended.acked {
-		if !stays(outcomes[i]) {
-			outcomes[i] = outbox.Outcome{Status: outbox.StatusAcked}
-		}
+		outcomes[i] = outbox.Outcome{Status: outbox.StatusAcked}
 	}
 	return nil
 }

@@ -121,7 +121,9 @@ func (t *topic) Leases(_ context.Context, c *driver.Cursor, seqs []int64) (found
 	return found, nil
 }
 
-func (t *topic) Acked(context.Context, *driver.Cursor, int64) ([]int64, error) { return nil, nil }
+func (t *topic) Acked(context.Context, *driver.Cursor, *driver.Lease, []int64) ([]int64, error) {
+	return nil, nil
+}
 
 func (t *topic) Reserve(_ context.Context, seqs []int64) ([]int64, error) { return seqs, nil }
 

@@ -18,28 +18,47 @@ import (
 // provided that the worker still has its lease. Otherwise all roll back. So f may run again, but its
 // writes commit exactly once. It must not commit or roll back by itself.
 func (s *Store) EachTx(f func(ctx context.Context, tx pgx.Tx, d outbox.Delivery) error) outbox.Handler {
-	return driver.EachTx(s.ackInPgx, f)
+	return driver.EachTx(retrying(s.ackInPgx), f)
 }
 
 // BatchTx is [Store.EachTx] with one transaction for a batch. If f names failures in
 // [outbox.Results], the transaction rolls back, and f is called again without those messages.
 func (s *Store) BatchTx(f func(ctx context.Context, tx pgx.Tx, batch []outbox.Delivery) error) outbox.Handler {
-	return driver.BatchTx(s.ackInPgx, f)
+	return driver.BatchTx(retrying(s.ackInPgx), f)
 }
 
 // EachSQLTx is [Store.EachTx] for database/sql.
 func (s *Store) EachSQLTx(f func(ctx context.Context, tx *sql.Tx, d outbox.Delivery) error) outbox.Handler {
-	return driver.EachTx(s.ackInSQL, f)
+	return driver.EachTx(retrying(s.ackInSQL), f)
 }
 
 // BatchSQLTx is [Store.BatchTx] for database/sql.
 func (s *Store) BatchSQLTx(f func(ctx context.Context, tx *sql.Tx, batch []outbox.Delivery) error) outbox.Handler {
-	return driver.BatchTx(s.ackInSQL, f)
+	return driver.BatchTx(retrying(s.ackInSQL), f)
+}
+
+// retrying runs a transaction again after a serialization failure. Above READ COMMITTED the
+// worker itself causes one, when it gives back the rest of a batch while a slow handler runs.
+func retrying[T any](transact driver.Transactor[T]) driver.Transactor[T] {
+	const tries, serializationFailure = 3, "40001"
+	return func(ctx context.Context, ack driver.Ack, f func(T) error) (err error) {
+		for range tries {
+			if err = transact(ctx, ack, f); !hasState(err, serializationFailure) {
+				break
+			}
+		}
+		return err
+	}
+}
+
+func hasState(err error, state string) bool {
+	var failure interface{ SQLState() string }
+	return errors.As(err, &failure) && failure.SQLState() == state
 }
 
 // ackCall has no parameters, so that it can share a round trip with the COMMIT under any pooler. Its text is all in hex.
 func (d *database) ackCall(ack driver.Ack) string {
-	return fmt.Sprintf(`SELECT %s(E'\\x%x', E'\\x%x', %d::bigint, E'\\x%x', '%s')`,
+	return fmt.Sprintf(`CALL %s(E'\\x%x', E'\\x%x', %d, E'\\x%x', '%s')`,
 		d.qualify("outbox_ack"), ack.Topic, ack.Subscription, ack.Lease, ack.Token, numbers(ack.Places))
 }
 
@@ -57,7 +76,7 @@ func (s *Store) ackInPgx(ctx context.Context, ack driver.Ack, f func(pgx.Tx) err
 	})
 }
 
-// ackInSQL has Postgres end the transaction if this process freezes before its COMMIT, when it has the lease's row locked.
+// ackInSQL has Postgres end the transaction if this process freezes before its COMMIT, when it keeps the lease from ending.
 func (s *Store) ackInSQL(ctx context.Context, ack driver.Ack, f func(*sql.Tx) error) error {
 	return s.db.pool.withSQL(func(db *sql.DB) error {
 		tx, err := db.BeginTx(ctx, nil)
@@ -68,7 +87,7 @@ func (s *Store) ackInSQL(ctx context.Context, ack driver.Ack, f func(*sql.Tx) er
 		if err := f(tx); err != nil {
 			return err
 		}
-		if _, err = tx.ExecContext(ctx, s.db.ackCall(ack)+", set_config('idle_in_transaction_session_timeout', '3s', true)"); err == nil {
+		if _, err = tx.ExecContext(ctx, "SET LOCAL idle_in_transaction_session_timeout = '3s'; "+s.db.ackCall(ack)); err == nil {
 			err = tx.Commit()
 		}
 		return commitError(ctx, err)
@@ -77,11 +96,10 @@ func (s *Store) ackInSQL(ctx context.Context, ack driver.Ack, f func(*sql.Tx) er
 
 func commitError(ctx context.Context, err error) error {
 	const fenced = "OB001"
-	var failure interface{ SQLState() string }
 	switch {
 	case err == nil:
 		return nil
-	case errors.As(err, &failure) && failure.SQLState() == fenced:
+	case hasState(err, fenced):
 		return driver.ErrFenced
 	case ctx.Err() == nil && (errors.Is(err, sql.ErrTxDone) || errors.Is(err, pgx.ErrTxClosed)):
 		return driver.ErrTxEnded
@@ -89,9 +107,15 @@ func commitError(ctx context.Context, err error) error {
 	return fmt.Errorf("commit the handler's transaction: %w", err)
 }
 
-// Acked waits for a handler's transaction that is committing.
-func (t *tx) Acked(ctx context.Context, c *driver.Cursor, id int64) (places []int64, err error) {
-	err = t.query(ctx, c, "SELECT acked::text FROM outbox_leases WHERE subscription = @subscription AND id = @id FOR UPDATE",
-		pgx.NamedArgs{"id": id}, scanInto((*column.Numbers)(&places)))
+// Acked waits for a handler's transaction that is committing. That has locked the lease if its ack is the first, and otherwise the acks.
+func (t *tx) Acked(ctx context.Context, c *driver.Cursor, l *driver.Lease, leaving []int64) (places []int64, err error) {
+	err = t.query(ctx, c, "SELECT FROM outbox_leases WHERE subscription = @subscription AND id = @id FOR UPDATE", pgx.NamedArgs{"id": l.ID}, nil)
+	if err == nil {
+		err = t.query(ctx, c, "SELECT places::text FROM outbox_acks WHERE token = @token FOR UPDATE", pgx.NamedArgs{"token": l.Token}, scanInto((*column.Numbers)(&places)))
+	}
+	if err == nil && leaving != nil {
+		err = t.query(ctx, c, `INSERT INTO outbox_acks AS old VALUES (@token, @places::smallint[])
+			ON CONFLICT (token) DO UPDATE SET places = old.places || excluded.places`, pgx.NamedArgs{"token": l.Token, "places": numbers(leaving)}, nil)
+	}
 	return places, err
 }

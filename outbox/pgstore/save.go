@@ -74,6 +74,7 @@ func (t *tx) saveKeys(ctx context.Context, c *driver.Cursor, keys []driver.Key) 
 const saveCursor = `
 	WITH old AS (DELETE FROM outbox_cursors WHERE subscription = @subscription AND revision = @revision),
 	dropped AS (DELETE FROM outbox_leases WHERE subscription = @subscription AND id BETWEEN @low AND @high AND id + 0 = ANY (@dropped::bigint[])),
+	acks AS (DELETE FROM outbox_acks WHERE token = ANY (@ended::text[])),
 	leases AS (
 		INSERT INTO outbox_leases AS old (subscription, id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		SELECT @subscription, id, reach, claimed_at, expires_at, ended_at, token, coalesce(owner, ''), seqs::bigint[], coalesce(memo, '')
@@ -82,16 +83,21 @@ const saveCursor = `
 			AS l (id, reach, claimed_at, expires_at, ended_at, token, owner, seqs, memo)
 		ON CONFLICT (subscription, id) DO UPDATE
 		SET expires_at = excluded.expires_at, ended_at = excluded.ended_at, memo = CASE WHEN excluded.ended_at = 0 THEN excluded.memo ELSE '' END,
-			seqs = CASE WHEN excluded.ended_at = 0 THEN excluded.seqs ELSE old.seqs END,
-			acked = CASE WHEN excluded.ended_at = 0 THEN old.acked END)
+			seqs = CASE WHEN excluded.ended_at = 0 THEN excluded.seqs ELSE old.seqs END)
 	INSERT INTO outbox_cursors (subscription, revision, seq, ahead, since, types, leases, memo, era, floor, snapshot, catching_up, deletions)
 	VALUES (@subscription, @revision::bigint + 1, @seq, @ahead, @since::timestamptz, @types::text[], @leases::bigint[], @memo,
 		@era, @floor, @snapshot::pg_snapshot, @catching_up, @deletions::xid8)`
 
 func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []driver.Lease) error {
-	var dropped []int64
+	var (
+		dropped []int64
+		ended   array
+	)
 	written := slices.Clip(begun)
 	for _, l := range changed {
+		if l.EndedAt != 0 {
+			ended.add(l.Token)
+		}
 		switch {
 		case l.EndedAt == 0:
 			written = append(written, l)
@@ -102,7 +108,7 @@ func (t *tx) saveCursor(ctx context.Context, c *driver.Cursor, begun, changed []
 		}
 	}
 	m := c.Mark.(mark)
-	args := pgx.NamedArgs{"dropped": numbers(dropped), "leases": numbers(c.Leases), "memo": c.Memo, "era": m.era, "catching_up": m.catchingUp}
+	args := pgx.NamedArgs{"dropped": numbers(dropped), "ended": ended.literal(), "leases": numbers(c.Leases), "memo": c.Memo, "era": m.era, "catching_up": m.catchingUp}
 	if args["low"], args["high"] = 0, 0; dropped != nil {
 		args["low"], args["high"] = slices.Min(dropped), slices.Max(dropped)
 	}
@@ -128,10 +134,15 @@ func (t *tx) Prune(ctx context.Context, c *driver.Cursor, after, through int64) 
 
 // Drop also deletes the notes of deletions that only c had yet to read.
 func (t *tx) Drop(ctx context.Context, c *driver.Cursor) error {
+	// This waits for a first ack that is committing, so that the next statement sees its row.
+	if err := t.query(ctx, c, "SELECT FROM outbox_leases WHERE subscription = @subscription AND ended_at = 0 FOR UPDATE", pgx.NamedArgs{}, nil); err != nil {
+		return err
+	}
 	return t.query(ctx, c, `
 		WITH waiting AS (DELETE FROM outbox_waiting WHERE subscription = @subscription),
 			keys AS (DELETE FROM outbox_keys WHERE subscription = @subscription),
-			leases AS (DELETE FROM outbox_leases WHERE subscription = @subscription),
+			leases AS (DELETE FROM outbox_leases WHERE subscription = @subscription RETURNING token, ended_at),
+			acks AS (DELETE FROM outbox_acks WHERE token = ANY (ARRAY(SELECT token FROM leases WHERE ended_at = 0))),
 			notes AS (DELETE FROM outbox_deletions WHERE topic = @topic AND `+readByOthers+`)
 		DELETE FROM outbox_cursors WHERE subscription = @subscription`, pgx.NamedArgs{}, nil)
 }

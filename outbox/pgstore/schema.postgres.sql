@@ -69,12 +69,17 @@ CREATE TABLE outbox_leases (
     owner        text NOT NULL,
     seqs         bigint[] NOT NULL,
     memo         text NOT NULL,
-    -- The places in seqs, from 0, of the messages that handlers have acked in their own transactions.
-    acked        smallint[],
     PRIMARY KEY (subscription, id)
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE outbox_leases ALTER seqs SET STORAGE EXTERNAL, ALTER memo SET STORAGE EXTERNAL;
 CREATE INDEX outbox_leases_by_reach ON outbox_leases (subscription, reach) WHERE reach > 0;
+
+-- The places in an open lease's seqs, from 0, of the messages that handlers have acked in their own transactions.
+-- They are not in the lease's row, since at REPEATABLE READ a transaction that spans a renewal could not update that.
+CREATE TABLE outbox_acks (
+    token  text COLLATE "C" PRIMARY KEY,
+    places smallint[] NOT NULL
+);
 
 CREATE TABLE outbox_waiting (
     seq           bigint,
@@ -220,17 +225,23 @@ CREATE TRIGGER outbox_admit BEFORE INSERT ON outbox_messages FOR EACH ROW
 WHEN (NEW.size IS NULL OR NEW.xid IS DISTINCT FROM pg_current_xact_id()) EXECUTE FUNCTION outbox_admit();
 
 -- outbox_ack records acks in a handler's transaction, or aborts it. The names are UTF-8, whatever the session's encoding.
-CREATE FUNCTION outbox_ack(p_topic bytea, p_name bytea, p_id bigint, p_token bytea, p_places smallint[]) RETURNS void
+-- A lease's row of acks is deleted when it ends, so only the first ack need lock the lease. That lock lets a renewal pass.
+CREATE PROCEDURE outbox_ack(p_topic bytea, p_name bytea, p_id bigint, p_token bytea, p_places smallint[])
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    UPDATE outbox_leases SET acked = acked || p_places
+    UPDATE outbox_acks SET places = places || p_places WHERE token = convert_from(p_token, 'UTF8') AND NOT places && p_places;
+    IF FOUND THEN
+        RETURN;
+    END IF;
+    INSERT INTO outbox_acks AS old SELECT token, p_places FROM outbox_leases
     WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = convert_from(p_topic, 'UTF8') AND name = convert_from(p_name, 'UTF8'))
-        AND id = p_id AND token = convert_from(p_token, 'UTF8') AND ended_at = 0 AND (acked && p_places) IS NOT TRUE;
+        AND id = p_id AND token = convert_from(p_token, 'UTF8') AND ended_at = 0 FOR KEY SHARE
+    ON CONFLICT (token) DO UPDATE SET places = old.places || p_places WHERE NOT old.places && p_places;
     IF NOT FOUND THEN
         RAISE SQLSTATE 'OB001' USING MESSAGE = 'the lease has ended, or the message is acked already';
     END IF;
 END $$;
-DO $$ BEGIN EXECUTE format('ALTER FUNCTION outbox_ack SET search_path = %I, pg_temp', current_schema()); END $$;
+DO $$ BEGIN EXECUTE format('ALTER ROUTINE outbox_ack SET search_path = %I, pg_temp', current_schema()); END $$;
 
 -- A delete cannot wait for a subscription's lock, so it leaves a note for the next claim.
 CREATE FUNCTION outbox_deleted() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$

@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,8 +110,7 @@ func (d *database) otherOutboxes(ctx context.Context) (schemas []string, err err
 // what is not ASCII in it is stored as "?", so that the batch can end.
 func (s *Store) Finish(ctx context.Context, lease outbox.Lease, outcomes []outbox.Outcome) error {
 	const untranslatableCharacter = "22P05"
-	var failure interface{ SQLState() string }
-	if s.db.recode && errors.As(s.db.query(ctx, "SELECT $1::text IS NULL", []any{asJSON(outcomes)}, nil), &failure) && failure.SQLState() == untranslatableCharacter {
+	if s.db.recode && hasState(s.db.query(ctx, "SELECT $1::text IS NULL", []any{asJSON(outcomes)}, nil), untranslatableCharacter) {
 		outcomes = slices.Clone(outcomes)
 		for i := range outcomes {
 			o := &outcomes[i]

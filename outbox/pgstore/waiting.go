@@ -110,9 +110,13 @@ func (t *tx) Leases(ctx context.Context, c *driver.Cursor, seqs []int64) (found 
 	return found, err
 }
 
+// Seize passes over a lease whose handler is committing, which may take long.
 func (t *tx) Seize(ctx context.Context, c *driver.Cursor, ids []int64, now int64) (seized []int64, err error) {
 	err = t.query(ctx, c, `
 		SELECT id FROM unnest(@ids::bigint[]) n, LATERAL (
-			SELECT id FROM outbox_leases WHERE subscription = @subscription AND id = n AND expires_at <= @now FOR UPDATE SKIP LOCKED) l`, pgx.NamedArgs{"ids": numbers(ids), "now": now}, appendTo(&seized))
+			SELECT id, token FROM outbox_leases WHERE subscription = @subscription AND id = n AND expires_at <= @now FOR UPDATE SKIP LOCKED) l
+		WHERE (SELECT true FROM outbox_acks WHERE token = l.token COLLATE "C") IS NULL
+			OR (SELECT true FROM outbox_acks WHERE token = l.token COLLATE "C" FOR UPDATE SKIP LOCKED)`,
+		pgx.NamedArgs{"ids": numbers(ids), "now": now}, appendTo(&seized))
 	return seized, err
 }

@@ -55,8 +55,11 @@ func (s *Store) ackIn(ctx context.Context, ack driver.Ack, f func(*sql.Tx) error
 	return err
 }
 
-func (t *tx) Acked(ctx context.Context, c *driver.Cursor, id int64) (places []int64, err error) {
-	err = t.each(ctx, ackedOf, []any{c.ID, id}, func(rows *sql.Rows) error { return rows.Scan((*column.Numbers)(&places)) })
+func (t *tx) Acked(ctx context.Context, c *driver.Cursor, l *driver.Lease, leaving []int64) (places []int64, err error) {
+	err = t.each(ctx, ackedOf, []any{c.ID, l.ID}, func(rows *sql.Rows) error { return rows.Scan((*column.Numbers)(&places)) })
+	if err == nil && leaving != nil {
+		err = t.exec(ctx, "UPDATE outbox_leases SET acked = acked || ',' || ?3 WHERE subscription = ?1 AND id = ?2", c.ID, l.ID, strings.Trim(numbers(leaving), "[]"))
+	}
 	return places, err
 }
 

@@ -11,15 +11,18 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
+	"github.com/patrolsync/patrolsync/outbox/internal/holding"
 )
 
 var errNo = errors.New("no")
@@ -72,7 +75,10 @@ func TestOnlyTheWritesOfAckedMessagesCommit(t *testing.T) {
 	})
 }
 
-// The test runs itself again as the worker, which is killed in its third transaction or after its last.
+// handlers are the two ways to ack in a transaction.
+var handlers = map[string]func(ledger, step) outbox.Handler{"each": ledger.each, "batch": ledger.batch}
+
+// The test runs itself again as the worker, which is killed in the transaction that has c, and then after its last commit.
 func TestAWorkerThatIsKilled(t *testing.T) {
 	if url := os.Getenv("DOOMED_URL"); url != "" {
 		l, wait := openLedger(t, os.Getenv("DOOMED_KIND"), url), func(context.Context, any, []outbox.Delivery) error {
@@ -81,18 +87,16 @@ func TestAWorkerThatIsKilled(t *testing.T) {
 			return err
 		}
 		l.drain(outbox.Config{Handler: outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
-			if len(batch) == 4 {
-				return l.each(on("c", wait)).Handle(ctx, batch)
-			}
-			return errors.Join(l.batch(succeed).Handle(ctx, batch), wait(ctx, nil, nil))
+			inTx := handlers[os.Getenv("DOOMED_HANDLER")](l, on(os.Getenv("DOOMED_AT"), wait))
+			return errors.Join(inTx.Handle(ctx, batch), wait(ctx, nil, nil))
 		})})
 		return
 	}
 	name := t.Name()
 	eachLedger(t, func(t *testing.T, l ledger) {
-		kill := func() {
+		kill := func(handler, at string) {
 			doomed := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+name+"$")
-			doomed.Env = []string{"DOOMED_URL=" + l.url, "DOOMED_KIND=" + strings.TrimPrefix(t.Name(), name+"/")}
+			doomed.Env = []string{"DOOMED_URL=" + l.url, "DOOMED_KIND=" + strings.TrimPrefix(t.Name(), name+"/"), "DOOMED_HANDLER=" + handler, "DOOMED_AT=" + at}
 			_, err := doomed.StdinPipe()
 			require.NoError(t, err)
 			out, err := doomed.StdoutPipe()
@@ -104,44 +108,55 @@ func TestAWorkerThatIsKilled(t *testing.T) {
 			require.Equal(t, "waiting\n", line)
 			l.expireLeases()
 		}
-		l.add("a b c d")
-		kill()
-		l.expect("a b", "claimed0 claimed0 claimed0 claimed0")
-		kill()
-		l.expect("a b c d", "acked0 acked0 claimed0 claimed0")
-		l.drain(outbox.Config{Handler: l.each(succeed)})
-		l.expect("a b c d", "acked0 acked0 acked0 acked0")
+		for _, c := range []struct{ handler, committed, statuses string }{
+			{"each", "a b", "acked0 acked0 claimed0 claimed0"},
+			{"batch", "", "claimed0 claimed0 claimed0 claimed0"},
+		} {
+			l.exec("DELETE FROM effects; DELETE FROM outbox_messages")
+			l.add("a b c d")
+			kill(c.handler, "c")
+			l.expect(c.committed, "claimed0 claimed0 claimed0 claimed0")
+			kill(c.handler, "")
+			l.expect("a b c d", c.statuses)
+			l.drain(outbox.Config{Handler: l.each(succeed)})
+			l.expect("a b c d", "acked0 acked0 acked0 acked0")
+		}
 	})
 }
 
 func TestAWorkerThatWakesAfterItsLease(t *testing.T) {
 	eachLedger(t, func(t *testing.T, l ledger) {
-		l.add("a b")
-		var late error
-		err := l.worker(outbox.Config{Handler: outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
-			first := l.each(succeed).Handle(ctx, batch[:1])
-			l.expireLeases()
-			l.drain(outbox.Config{Handler: l.each(succeed)})
-			late = l.batch(succeed).Handle(ctx, batch[1:])
-			return errors.Join(first, late)
-		})}).Drain(t.Context())
-		require.ErrorIs(t, err, outbox.ErrLeaseLost)
-		require.ErrorIs(t, late, outbox.ErrLeaseLost)
-		l.expect("a b", "acked0 acked0")
+		for name, handler := range handlers {
+			t.Log(name)
+			l.exec("DELETE FROM effects; DELETE FROM outbox_messages")
+			l.add("a b c")
+			var first, late error
+			err := l.worker(outbox.Config{Handler: outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
+				first = handler(l, succeed).Handle(ctx, batch[:1])
+				l.expireLeases()
+				l.drain(outbox.Config{Handler: handler(l, succeed)})
+				late = handler(l, succeed).Handle(ctx, batch[1:])
+				return late
+			})}).Drain(t.Context())
+			require.NoError(t, first)
+			require.ErrorIs(t, err, outbox.ErrLeaseLost)
+			require.ErrorContains(t, late, outbox.ErrLeaseLost.Error())
+			l.expect("a b c", "acked0 acked0 acked0")
+		}
 	})
 }
 
 // Each of these runs to its end while a handler's transaction is open, so none waits for it.
 func TestMeanwhileOnPostgres(t *testing.T) {
 	eachLedger(t, func(t *testing.T, l ledger) {
-		during := func(id string, meanwhile func()) error {
-			l.add(id)
-			return l.worker(outbox.Config{Handler: l.each(on(id, func(context.Context, any, []outbox.Delivery) error {
+		during := func(handler func(step) outbox.Handler, ids string, meanwhile func()) error {
+			l.add(ids)
+			return l.worker(outbox.Config{Handler: handler(on(ids[:1], func(context.Context, any, []outbox.Delivery) error {
 				meanwhile()
 				return nil
 			}))}).Drain(t.Context())
 		}
-		require.NoError(t, during("a", func() {
+		require.NoError(t, during(l.each, "a", func() {
 			l.add("b")
 			l.drain(outbox.Config{Handler: l.each(succeed)})
 			cancelled, err := l.store.Edit(t.Context(), "t", outbox.ActionCancel, "a")
@@ -149,13 +164,15 @@ func TestMeanwhileOnPostgres(t *testing.T) {
 			require.Zero(t, cancelled)
 			l.expect("b", "claimed0 acked0")
 		}))
-		require.ErrorIs(t, during("c", func() {
+		takeOver := func() {
 			l.expireLeases()
 			l.drain(outbox.Config{Handler: l.batch(succeed)})
-		}), outbox.ErrLeaseLost)
-		l.expect("a b c", "acked0 acked0 acked0")
-		require.ErrorIs(t, during("d", func() { require.NoError(t, l.store.Unsubscribe(t.Context(), "t", "")) }), outbox.ErrLeaseLost)
-		require.Equal(t, "a b c", l.column("SELECT id FROM effects ORDER BY id"))
+		}
+		require.ErrorIs(t, during(l.each, "c", takeOver), outbox.ErrLeaseLost)
+		require.ErrorIs(t, during(l.batch, "d e", takeOver), outbox.ErrLeaseLost)
+		l.expect("a b c d e", "acked0 acked0 acked0 acked0 acked0")
+		require.ErrorIs(t, during(l.each, "f", func() { require.NoError(t, l.store.Unsubscribe(t.Context(), "t", "")) }), outbox.ErrLeaseLost)
+		require.Equal(t, "a b c d e", l.column("SELECT id FROM effects ORDER BY id"))
 	}, "pgx", "sql")
 }
 
@@ -180,44 +197,46 @@ func TestACommitThatSeemsToFail(t *testing.T) {
 	})
 }
 
-// The worker gives up on a COMMIT that the server is still working on, and its finish has to wait for the result.
+// The worker gives up on a COMMIT that the server is still working on. A claim passes over the lease, and the finish waits for the result.
 func TestACommitThatOutlastsItsWorker(t *testing.T) {
 	eachLedger(t, func(t *testing.T, l ledger) {
-		l.exec(`CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-				LOOP BEGIN LOCK gate; RETURN NULL; EXCEPTION WHEN query_canceled THEN END; END LOOP;
-			END $$;
-			CREATE TABLE gate ();
-			CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON effects INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stall()`)
-		gate, err := l.BeginTx(t.Context(), nil)
-		require.NoError(t, err)
-		defer func() { _ = gate.Rollback() }()
-		var pid int
-		require.NoError(t, gate.QueryRowContext(t.Context(), "SELECT pg_backend_pid()").Scan(&pid))
-		_, err = gate.ExecContext(t.Context(), "LOCK gate")
-		require.NoError(t, err)
+		l.exec(`CREATE TABLE gate ();
+			CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN LOCK gate; RETURN NULL; END';
+			CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON effects INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.id > 'x') EXECUTE FUNCTION stall()`)
 		blockedBy := func(pid int) (waiter int) {
 			require.Eventually(t, func() bool {
 				return l.QueryRowContext(t.Context(), "SELECT pid FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))", pid).Scan(&waiter) == nil
 			}, time.Minute, 10*time.Millisecond)
 			return waiter
 		}
+		stall := func(ids string) {
+			gate, err := l.BeginTx(t.Context(), nil)
+			require.NoError(t, err)
+			defer func() { _ = gate.Rollback() }()
+			var pid int
+			require.NoError(t, gate.QueryRowContext(t.Context(), "SELECT pg_backend_pid() FROM (SELECT count(*) FROM gate) held").Scan(&pid))
 
-		l.add("a")
-		giveUp := make(chan struct{})
-		var running sync.WaitGroup
-		running.Go(func() {
-			l.drain(outbox.Config{Handler: outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
-				running.Go(func() { _ = l.each(succeed).Handle(context.WithoutCancel(ctx), batch) })
-				<-giveUp
-				return io.ErrUnexpectedEOF
-			})})
-		})
-		committing := blockedBy(pid)
-		close(giveUp)
-		blockedBy(committing)
-		require.NoError(t, gate.Rollback())
-		running.Wait()
-		l.expect("a", "acked0")
+			l.add(ids)
+			giveUp := make(chan struct{})
+			var running sync.WaitGroup
+			running.Go(func() {
+				l.drain(outbox.Config{Handler: outbox.HandlerFunc(func(ctx context.Context, batch []outbox.Delivery) error {
+					running.Go(func() { _ = l.each(succeed).Handle(context.WithoutCancel(ctx), batch) })
+					<-giveUp
+					return io.ErrUnexpectedEOF
+				})})
+			})
+			committing := blockedBy(pid)
+			l.expireLeases()
+			require.Empty(t, l.claim(request()).Entries)
+			close(giveUp)
+			blockedBy(committing)
+			require.NoError(t, gate.Rollback())
+			running.Wait()
+		}
+		stall("y")
+		stall("a z")
+		l.expect("a y z", "acked0 acked0 acked0")
 	}, "pgx", "sql")
 }
 
@@ -265,4 +284,86 @@ func TestAckingBehindPgBouncerUnderAnOddName(t *testing.T) {
 	l.add("a")
 	l.drain(outbox.Config{Subscription: `o'\é`, Handler: l.each(succeed)})
 	l.expect("a", "acked0")
+}
+
+// A snapshot that is older than a renewal must not keep the ack out, and one that is older than an expiry must not let it in.
+func TestAckingAtStricterIsolation(t *testing.T) {
+	for _, level := range []string{"repeatable read", "serializable"} {
+		url := testenv.PostgresURL(t) + "&default_transaction_isolation=" + strings.ReplaceAll(level, " ", "%20")
+		l, other := openLedger(t, "pgx", url), openLedger(t, "sql", url)
+		l.add("a b")
+		err := l.worker(outbox.Config{Handler: l.each(func(ctx context.Context, tx any, batch []outbox.Delivery) error {
+			var actual string
+			require.NoError(t, tx.(pgx.Tx).QueryRow(ctx, "SHOW transaction_isolation").Scan(&actual))
+			require.Equal(t, level, actual)
+			other.exec("UPDATE outbox_leases SET expires_at = expires_at + 1")
+			if batch[0].ID == "b" {
+				other.expireLeases()
+				_, err := other.store.UnclaimStuck(ctx, "t", 0)
+				return err
+			}
+			return nil
+		})}).Drain(t.Context())
+		require.ErrorIs(t, err, outbox.ErrLeaseLost)
+		l.expect("a", "acked0 pending0")
+	}
+}
+
+// Two transactions outlast their leases, with no connection to spare.
+func TestAsManyHandlersAsConnections(t *testing.T) {
+	eachLedger(t, func(t *testing.T, l ledger) {
+		const lease = 2 * time.Second
+		l.add("a b c d e f")
+		l.SetMaxOpenConns(min(2, l.Stats().MaxOpenConnections))
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		var acked atomic.Int64
+		require.NoError(t, l.worker(outbox.Config{
+			Lease: lease, Concurrency: 2, BatchSize: 1,
+			Handler: l.each(func(ctx context.Context, _ any, batch []outbox.Delivery) error {
+				if batch[0].ID <= "b" {
+					return backoff.Sleep(ctx, lease*5/4)
+				}
+				return nil
+			}),
+			AfterBatch: func(_ context.Context, r outbox.Report) {
+				if r.Outcomes[0].Status == outbox.StatusAcked && acked.Add(1) == 6 {
+					stop()
+				}
+			},
+		}).Run(ctx))
+		l.expireLeases()
+		l.drain(outbox.Config{Handler: l.each(succeed)})
+		l.expect("a b c d e f", "acked0 acked0 acked0 acked0 acked0 acked0")
+		require.ErrorIs(t, ctx.Err(), context.Canceled)
+	}, "sql", "sqlite")
+}
+
+// The worker gives back the rest of a batch while its first message is slow. The lease stays open, but not for those.
+func TestAMessageThatHasLeftItsLeaseCannotBeAcked(t *testing.T) {
+	eachLedger(t, func(t *testing.T, l ledger) {
+		l.add("a b")
+		lease := l.claim(request())
+		require.NoError(t, l.store.Finish(t.Context(), lease, []outbox.Outcome{{Status: outbox.StatusClaimed}, {Status: outbox.StatusPending}}))
+		ctx := holding.With(t.Context(), &holding.Lease{Topic: "t", Token: lease.Token, IDs: ids(lease.Entries)})
+		for i, want := range []error{nil, driver.ErrFenced} {
+			require.ErrorIs(t, l.batch(succeed).Handle(ctx, []outbox.Delivery{{Message: lease.Entries[i].Message}}), want)
+		}
+		l.expireLeases()
+		l.drain(outbox.Config{Handler: l.each(succeed)})
+		l.expect("a b", "acked0 acked0")
+	})
+}
+
+func TestASerializableTransactionOutlastsTheRestOfItsBatch(t *testing.T) {
+	l := openLedger(t, "pgx", withSetting(t, testenv.PostgresURL(t), "default_transaction_isolation", "serializable"))
+	l.add("a b")
+	lease := l.claim(request())
+	divide := sync.OnceValue(func() error {
+		return l.store.Finish(t.Context(), lease, []outbox.Outcome{{Status: outbox.StatusClaimed}, {Status: outbox.StatusPending}})
+	})
+	ctx := holding.With(t.Context(), &holding.Lease{Topic: "t", Token: lease.Token, IDs: ids(lease.Entries)})
+	handler := l.batch(func(context.Context, any, []outbox.Delivery) error { return divide() })
+	require.NoError(t, handler.Handle(ctx, []outbox.Delivery{{Message: lease.Entries[0].Message}}))
+	l.expect("a", "claimed0 pending0")
 }

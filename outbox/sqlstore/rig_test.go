@@ -122,6 +122,9 @@ func (l ledger) expect(effects, statuses string) {
 	require.Equal(l.t, effects, l.column("SELECT id FROM effects ORDER BY id"))
 	require.Equal(l.t, effects, l.column("SELECT partition_key FROM outbox_messages WHERE topic = 'receipts' ORDER BY 1"))
 	require.Equal(l.t, statuses, l.column("SELECT status || attempt_count FROM outbox_deliveries WHERE topic = 't' ORDER BY id"))
+	if l.postgres() && !strings.Contains(statuses, "claimed") {
+		require.Empty(l.t, l.column("SELECT token FROM outbox_acks"))
+	}
 }
 
 // worker has a clock that stands still, so that a busy machine does not cut a batch short.
