@@ -37,7 +37,8 @@ type Store interface {
 	// Get returns the user's record, or [ErrNotFound].
 	Get(ctx context.Context, userID int64) (Record, error)
 	// Put stores record if the stored one has oldVersion, or if there is none
-	// and oldVersion is 0. It reports whether it did.
+	// and oldVersion is 0. It reports whether it did. The record must be durable
+	// before Put returns, since OSM's refresh tokens work once.
 	Put(ctx context.Context, record Record, oldVersion int64) (bool, error)
 	// Delete removes the user's record if it has version, and reports whether it did.
 	Delete(ctx context.Context, userID, version int64) (bool, error)

@@ -21,6 +21,9 @@ type Caller interface {
 	// is a pointer, or nil to discard it. A *[]byte gets the body as it came, for
 	// a reply that is not JSON. Errors are as for [Client], and after one a POST
 	// may still have happened, unless [NotApplied] says otherwise.
+	//
+	// A reply over 8 MiB is [ErrBadReply]. One that is empty or is a page of HTML is
+	// [ErrUnavailable]. A mistyped path gives that too, so do not retry it in a loop.
 	Call(ctx context.Context, auth Auth, req Request, result any) (Meta, error)
 }
 

@@ -29,6 +29,10 @@ type Config struct {
 	// Scopes are the rights to ask for, such as "section:event:read". OSM hides a
 	// section from a user who lacks any of them, so ask for no more than is needed.
 	// The default is "section:member:write", which reads and writes patrols.
+	//
+	// A scope is section:<area>:<read or write>. The areas are attendance, badge, event,
+	// flexirecord, member, programme, quartermaster, administration and finance.
+	// The last two also have the level admin.
 	Scopes []string
 	// Timeout bounds each call, from dialling to the reply's last byte. The default is 10 s.
 	Timeout time.Duration

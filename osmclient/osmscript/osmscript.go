@@ -4,6 +4,23 @@
 // The login, the hourly budget and any block are kept in a private file, so the
 // next run remembers them. Runs may overlap: they take turns to sign in and to
 // refresh, so a refresh token is spent once.
+//
+// # The file
+//
+//   - Its mode is 0600; on Windows it has its folder's permissions. The tokens in it
+//     are encrypted, and the user's name and sections are not.
+//   - Each set of scopes has its own login in it. So a person is asked to sign in at the
+//     first run, after OSM has revoked the login, and after a change of scopes or secret.
+//   - While it cannot be saved, Open fails without calling OSM.
+//   - A file with any other content is refused and left as it is. A link is followed.
+//   - A 429 during a sign-in holds back every sign-in, since the user is not known yet.
+//   - If the clock is put back by over a minute, the budget and a 429 are forgotten.
+//
+// # Testing a script
+//
+// Serve an osmtest.Fake with httptest.NewServer, and give its ClientConfig to Open.
+// Empty the RedirectURL to act as the owner, or pass the page that Open prints to
+// the fake's Authorize, which signs in as a browser would.
 package osmscript
 
 import (
@@ -52,7 +69,8 @@ type Config struct {
 
 // Open signs in, unless the file has a login that OSM still accepts, and reads
 // the user's profile. It starts nothing that needs closing. If ctx ends while it
-// waits for a pasted address, one read of In stays pending.
+// waits for a pasted address, one read of In stays pending. It gives up on a sign-in
+// after 10 minutes, or when In ends.
 func Open(ctx context.Context, cfg Config) (*Session, error) {
 	p, err := assemble(cfg)
 	if err != nil {

@@ -114,7 +114,7 @@ func TestSigningOutKeepsABlock(t *testing.T) {
 }
 
 func TestTheManualsFirstChoiceIsAPastedAddress(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/osm-client.md")
+	manual, err := os.ReadFile("../../docs/osm/README.md")
 	require.NoError(t, err)
 	shown := regexp.MustCompile(`RedirectURL: +"([^"]+)"`).FindSubmatch(manual)
 	require.NotNil(t, shown)

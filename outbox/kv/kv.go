@@ -21,6 +21,10 @@ import (
 //
 // A key is up to 2,400 bytes of UTF-8 with no NUL, compared byte for byte. A
 // value is any bytes. An empty value, an expired one and none are the same thing.
+//
+// Get must see the latest swap, so never read from a replica that lags. An expiry may be
+// rounded up, but an expired value must not be returned, even if the database deletes it
+// lazily. An error means that the store could not answer, and a swap may then have happened.
 type Store interface {
 	// Get returns the value, or nil if there is none.
 	Get(ctx context.Context, key string) ([]byte, error)
