@@ -53,7 +53,7 @@ var (
 
 // outside are the imports that every snippet has, besides the public packages.
 var outside = []string{
-	"context", "crypto/rand", "database/sql", "errors", "fmt", "log", "net/http", "sync/atomic", "testing", "time",
+	"context", "crypto/rand", "database/sql", "errors", "fmt", "log", "net/http", "net/http/httptest", "sync/atomic", "testing", "time",
 	"cloud.google.com/go/pubsub/v2", "github.com/redis/rueidis", "github.com/stretchr/testify/require",
 	"github.com/prometheus/client_golang/prometheus", "github.com/jackc/pgx/v5", "os", "os/signal",
 }
