@@ -37,7 +37,8 @@ type Config struct {
 	// BatchBytes is the most bytes of payloads and headers in one call, so a worker
 	// holds at most four times Concurrency times this in memory. The default is 8 MiB.
 	BatchBytes int
-	// Concurrency is the most calls of the handler at once. The default is 4.
+	// Concurrency is the most calls of the handler at once. The default is 4. While calls are
+	// quicker than a few claims, the worker claims as many batches again, and gives back any that waits over 100 ms.
 	Concurrency int
 	// PerKey gives each call the messages of one key, or one message that has none.
 	// Keys of one priority take turns.
@@ -51,6 +52,7 @@ type Config struct {
 	// KeyRate is the most messages of one key that start in any period, across all the subscription's workers.
 	// Retries count too. Other keys do not wait, and messages with no key have no limit. The rate of the worker
 	// that started last holds for all, until none has asked for one for three minutes. The default is no limit.
+	// A message counts until one period after its batch ends, so the limit also holds as a receiver sees it.
 	KeyRate Rate
 
 	// MaxAttempts is how many failures make a message dead. The default is 10.

@@ -13,6 +13,11 @@
 //	[Hold]               held until [Admin.Release], with no attempt spent
 //	[Results]            one of the above for each message
 //
+// Wrapping an error with fmt.Errorf keeps its outcome. When errors.Join combines
+// different outcomes for a batch of several messages, the mildest holds for all: the
+// longest deferral, then a hold, then a retry, then Permanent. For a single message,
+// the first Permanent, Hold or deferral in the error holds.
+//
 // Delivery is at least once, so a handler must be idempotent. The messages of
 // one key are never in two batches at once, across all workers of a store. [Each]
 // makes a handler from a function of one message.

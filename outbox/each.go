@@ -23,6 +23,11 @@ type MessageFunc func(ctx context.Context, d Delivery) error
 // attempt spent. The worker then claims smaller batches. With [Config.PerKey], a
 // slow key thus leaves its slot to the next key. A call that panics or hangs
 // affects only its own message and key.
+//
+// If one message takes over a second, the messages of other keys leave the batch and
+// go on, provided that this handler is the worker's own [Config.Handler]. Those that were
+// delivered before it are acked then too, unless a middleware could still undo them.
+// Neither [AroundEach] nor tracing can.
 func Each(f MessageFunc) Handler { return each(f) }
 
 type each MessageFunc

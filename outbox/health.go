@@ -11,6 +11,9 @@ import (
 // Health suits a readiness check. It returns an error while the worker cannot claim, cannot record outcomes or
 // loses its leases, and while a call of the handler seems to hang: one that ignores [Config.HandlerTimeout] or, if
 // there is none, has run for two leases. A destination that is down does not show here, since the worker itself is sound.
+//
+// The log's events for these are claim_failed, finish_delayed or finish_failed, lease_lost and handler_overdue.
+// A claim has a third of the lease to answer, and outcomes wait for up to 10 minutes to be recorded.
 func (w *Worker) Health() error {
 	var all []error
 	note := func(what string, err error) {

@@ -14,7 +14,9 @@ import (
 const MinDelay = 100 * time.Millisecond
 
 // ErrNotTried is the result of a message that a handler did not get to. The
-// message goes back with no attempt spent and no error recorded.
+// message goes back with no attempt spent and no error recorded. Without
+// [Config.Ordered], such messages do not wait for an earlier failure of their key:
+// the first 16 are due at once, and the rest within a second.
 var ErrNotTried error = &verdictError{status: StatusPending, cause: errors.New("the message was not tried")}
 
 // pauseScope is what a deferral stops besides its own message.

@@ -6,6 +6,17 @@
 // under any path, with or without [http.StripPrefix], since its links differ only in
 // their queries. It needs no script and loads nothing from another host. Stored text
 // is always shown as text, and another site can neither frame it nor trigger an action.
+// Behind a proxy that does not use HTTPS, pass the Host header on, or the console
+// takes its own forms for another site's.
+//
+// It asks before an action, unless that is on one message and neither deletes nor
+// repeats it. The question counts up to 100,000 messages, and the action leaves out any
+// that arrive afterwards. A double click or a reload acts once. After 10 s a long action
+// shows its count and a button to go on.
+//
+// Errors that differ only in a UUID or in a number of four or more digits are one group.
+// The groups count the oldest 10,000 dead messages, and a subscription's last error is
+// looked for among the oldest 1,000 of each status.
 package console
 
 import (

@@ -19,10 +19,16 @@
 //
 // The fourth row is for what a message may also cause: a timeout, a broken connection,
 // a redirect, a 200 with a web page, 401, 403 to 405, 407, 408, 502, 504, 511, and 520
-// and up. A message that keeps failing so while others get through spends attempts.
+// and up. A message that keeps failing so while others get through spends attempts,
+// from the third time that it fails alone. The sender keeps to the size of request that
+// got through, and doubles it again while replies are quick.
+//
+// In an outage the worker waits for 10 s at most each time, or as long as a Retry-After
+// says, from 1 s to a day. A refused message keeps the first 200 bytes of the reply as its error.
 //
 // Under an ordered worker, a request with keyed events has the header "Outbox-Ordered: true".
 //
 // After a 500 on its last attempt a batch is also sent in halves, so that an
-// event that breaks the endpoint does not make the others dead.
+// event that breaks the endpoint does not make the others dead. That search ends
+// after a run of 500s, 14 for a batch of 100, which shows that the endpoint itself is broken.
 package forward

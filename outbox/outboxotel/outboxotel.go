@@ -101,6 +101,10 @@ func withHeaders(headers, more map[string]string) map[string]string {
 // Where a message is handled by itself, its span is also a child of its producer's,
 // so that one trace shows both. That holds for a batch of one, and for each message
 // in a handler built on [outbox.Each], such as an event.Router.
+//
+// Spans have messaging.system set to "outbox", and those of a named subscription have
+// messaging.destination.subscription.name. A failure sets the span's status, and error.type
+// to the [outbox.ErrorCode] or "_OTHER". A deferral sets only messaging.outbox.deferred.
 func (t Tracer) Handle(next outbox.Handler) outbox.Handler {
 	traceEach := outbox.AroundEach(func(next outbox.MessageFunc) outbox.MessageFunc {
 		return func(ctx context.Context, d outbox.Delivery) error {

@@ -17,6 +17,10 @@ import (
 // for each message. If f returns nil, its writes, what it has enqueued in tx and the ack commit together,
 // provided that the worker still has its lease. Otherwise all roll back. So f may run again, but its
 // writes commit exactly once. It must not commit or roll back by itself.
+//
+// The transaction holds up no claim. It has the database's default isolation, and a serialization failure
+// is tried again at once, twice. The message shows as claimed until its batch ends or its lease expires.
+// It is then acked, even if the reply to the commit was lost.
 func (s *Store) EachTx(f func(ctx context.Context, tx pgx.Tx, d outbox.Delivery) error) outbox.Handler {
 	return driver.EachTx(retrying(s.ackInPgx), f)
 }

@@ -251,7 +251,7 @@ func newRoles(t *testing.T, n int) (names []string, as func(databaseURL, name st
 	}
 }
 
-// The grants are those of docs/postgres.md. Given on the first version, they must survive the upgrade.
+// The grants are those of docs/outbox/databases.md. Given on the first version, they must survive the upgrade.
 func TestOneRoleMigratesOneWorksAndOneProduces(t *testing.T) {
 	t.Parallel()
 	for _, upgrade := range []bool{false, true} {

@@ -101,7 +101,7 @@ func requireInOrder(t *testing.T, got []string) {
 	}
 }
 
-// Each producer locks its aggregate's row, as docs/postgres.md advises, and commits at its own pace.
+// Each producer locks its aggregate's row, as docs/outbox/databases.md advises, and commits at its own pace.
 func TestOverlappingProducersAndReplicasKeepEachKeysOrder(t *testing.T) {
 	t.Parallel()
 	const keys, producers, each = 5, 4, 100

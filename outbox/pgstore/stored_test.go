@@ -197,7 +197,7 @@ func TestANewDatabaseEqualsAMigratedOne(t *testing.T) {
 	})
 }
 
-// The grants are those of docs/postgres.md, and it is not the owner who migrates.
+// The grants are those of docs/outbox/databases.md, and it is not the owner who migrates.
 func TestOwnersAndGrantsSurviveAnUpgrade(t *testing.T) {
 	t.Parallel()
 	eachRelease(t, func(t *testing.T, version int) {

@@ -12,5 +12,10 @@
 //	INSERT INTO outbox_messages (topic, payload) VALUES ('forward', '{"reading": 21.5}');
 //
 // An enqueue wakes the workers of the same Store. Others find the messages at
-// their next poll.
+// their next poll. Delays and leases run on the machine's clock.
+//
+// A claim costs about the same however many messages are acked, held, dead, delayed or
+// stuck behind a dead one. The first claims that meet such messages set them aside,
+// 5,000 to a transaction, and other writers get their turn in between. Stats reads
+// every message that is not yet acked.
 package sqlitestore

@@ -1,46 +1,33 @@
 package main
 
 import (
+	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
-// The lines of benchmarks.md between which a run is recorded.
+// Where a run is recorded, under the directory of the manual.
 const (
-	runBegins = "<!-- make bench writes from here -->\n"
-	runEnds   = "<!-- to here -->\n"
+	resultsPage  = "outbox/results.md"
+	resultsChart = "images/benchmarks.svg"
 )
 
-// docsPage is benchmarks.md without its last run.
-type docsPage struct{ dir, before, after string }
-
-func readDocs(dir string) (docsPage, error) {
-	path := filepath.Join(dir, "benchmarks.md")
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return docsPage{}, err
-	}
-	before, rest, begins := strings.Cut(string(text), runBegins)
-	_, after, ends := strings.Cut(rest, runEnds)
-	if !begins || !ends {
-		return docsPage{}, fmt.Errorf("%s lacks the lines %q and %q", path, runBegins, runEnds)
-	}
-	return docsPage{dir, before, after}, os.MkdirAll(filepath.Join(dir, "images"), 0o755)
+// checkDocs fails unless dir has the folders that recordRun writes to.
+func checkDocs(dir string) error {
+	_, noPages := os.Stat(filepath.Join(dir, filepath.Dir(resultsPage)))
+	_, noImages := os.Stat(filepath.Join(dir, filepath.Dir(resultsChart)))
+	return errors.Join(noPages, noImages)
 }
 
-func (p docsPage) record(machine string, results []result, before rates) error {
-	var run strings.Builder
-	run.WriteString("\n" + machine)
-	printTargets(&run, results, before)
-	run.WriteString("\n![Medians of the run](images/benchmarks.svg)\n")
+func recordRun(dir, machine string, results []result, before rates) error {
+	page := bytes.NewBufferString("# Results\n\n`make bench` writes this page. [Benchmarks](benchmarks.md) gives the method.\n\n" + machine)
+	printTargets(page, results, before)
+	page.WriteString("\n![Medians of the run](../" + resultsChart + ")\n")
 	for _, r := range results {
-		r.print(&run)
+		r.print(page)
 	}
-	page := p.before + runBegins + run.String() + "\n" + runEnds + p.after
 	return errors.Join(
-		os.WriteFile(filepath.Join(p.dir, "images", "benchmarks.svg"), chart(results), 0o644),
-		os.WriteFile(filepath.Join(p.dir, "benchmarks.md"), []byte(page), 0o644))
+		os.WriteFile(filepath.Join(dir, resultsChart), chart(results), 0o644),
+		os.WriteFile(filepath.Join(dir, resultsPage), page.Bytes(), 0o644))
 }

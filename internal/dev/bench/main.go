@@ -41,7 +41,7 @@ func parse(args []string, log io.Writer) (o options, err error) {
 	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each contender, but for the longest trials, which run once")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply every number of messages by this")
 	flags.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
-	flags.StringVar(&o.docs, "docs", "", "record the run in benchmarks.md and images/ of this `directory`")
+	flags.StringVar(&o.docs, "docs", "", "record the run in outbox/results.md and images/ of this `directory`")
 	flags.StringVar(&o.relay, "relay", "", "time this outbox-relay `binary`, and build none")
 	flags.Func("before", "compare with the earlier run whose output is in this `file`", func(path string) (err error) {
 		o.before, err = readRates(path)
@@ -83,10 +83,9 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		return fmt.Errorf("-only and -systems match nothing: the scenarios are %v", names)
 	}
 
-	var page docsPage
-	if o.docs != "" { // It is read first, so that a wrong path does not waste a run.
-		if page, err = readDocs(o.docs); err != nil {
-			return err
+	if o.docs != "" { // It is checked first, so that a wrong path does not waste a run.
+		if err := checkDocs(o.docs); err != nil {
+			return fmt.Errorf("-docs must be the manual's directory: %w", err)
 		}
 	}
 
@@ -112,7 +111,7 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		err = os.WriteFile(o.chart, chart(results), 0o644)
 	}
 	if o.docs != "" {
-		err = errors.Join(err, page.record(machine, results, o.before))
+		err = errors.Join(err, recordRun(o.docs, machine, results, o.before))
 	}
 	return err
 }

@@ -15,8 +15,11 @@ import (
 func TestEveryScenarioRuns(t *testing.T) {
 	var out bytes.Buffer
 	docs := t.TempDir()
-	file, page := filepath.Join(docs, "chart.svg"), filepath.Join(docs, "benchmarks.md")
-	require.NoError(t, os.WriteFile(page, []byte("before\n"+runBegins+"the last run\n"+runEnds+"after\n"), 0o600))
+	file, page := filepath.Join(docs, "chart.svg"), filepath.Join(docs, "outbox", "results.md")
+	require.ErrorContains(t, run(t.Context(), []string{"-docs", docs}, &out, io.Discard), "-docs must be the manual's directory")
+	require.NoError(t, os.Mkdir(filepath.Join(docs, "images"), 0o700))
+	require.NoError(t, os.Mkdir(filepath.Dir(page), 0o700))
+	require.NoError(t, os.WriteFile(page, []byte("the last run\n"), 0o600))
 	require.NoError(t, run(t.Context(), []string{"-scale", "0.001", "-rounds", "1", "-chart", file, "-docs", docs}, &out, io.Discard))
 
 	targets := 0
@@ -36,7 +39,7 @@ func TestEveryScenarioRuns(t *testing.T) {
 	}
 	recorded, err := os.ReadFile(page)
 	require.NoError(t, err)
-	require.Regexp(t, `(?s)^before\n.*### Targets.*### Bulk enqueue.*after\n$`, string(recorded))
+	require.Regexp(t, `(?s)^# Results\n.*### Targets.*\(\.\./images/benchmarks\.svg\).*### Bulk enqueue`, string(recorded))
 	require.NotContains(t, string(recorded), "the last run")
 }
 

@@ -1,5 +1,6 @@
 // Package redisdedupe keeps consumers' marks in Redis. A Redis that evicts or
 // loses them lets duplicates through, so give it persistence and noeviction.
+// A mark's key is <prefix>:evt:processed:<consumer>:<event id>, and expires by itself.
 package redisdedupe
 
 import (

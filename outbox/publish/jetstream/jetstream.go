@@ -1,10 +1,15 @@
 // Package jetstream is a [publish.Broker] for NATS JetStream.
 //
 // A message's data is the body, and its headers are the attributes. Its
-// Nats-Msg-Id is the outbox message's id, with its subscription if that has a name.
-// So a stream drops a message that is
-// sent again within its duplicate window, two minutes by default. A message is
-// acked once the stream has given it a sequence number.
+// Nats-Msg-Id is the outbox message's id, percent-encoded, with "/" and its
+// subscription if that has a name. So a stream drops a message that is sent again
+// within its duplicate window, two minutes by default. A message is acked once the
+// stream has given it a sequence number.
+//
+// A replicated stream remembers the id of a message that it had no room for. Such a
+// message waits until there is room and, on some servers, until the duplicate window has
+// ended. Servers from 2.10.14 to 2.10.29 answer it meanwhile as a duplicate with the
+// sequence 0, which does not count as an ack.
 //
 // A header with "Nats-" in its name is left out, since it could be an order
 // to the server. NATS trims a header's value and turns its line breaks into
