@@ -41,6 +41,7 @@ func TestTheDemoWorksFromAnUnpackedArchive(t *testing.T) {
 	assert.Equal(t, sums, string(read("SHA256SUMS")))
 	assert.Equal(t, "THIRD-PARTY.txt deploy docs outbox-relay", shell("cd "+relay+"; LC_ALL=C ls | xargs"))
 	assert.Regexp(t, `^outbox-relay v1\.2\.3 `, shell(relay+"/outbox-relay --version"))
+	assert.FileExists(t, relay+"/docs/outbox/relay.md")
 	t.Chdir(top)
 	assert.Regexp(t, `^patrolsync v1\.2\.3 `, shell("./patrolsync --version"))
 	assert.NoFileExists(t, "outbox-relay")

@@ -29,7 +29,10 @@ func addForAGroup(files *contents, goos string) error {
 
 func addForTheRelay(files *contents, _ string) error {
 	return errors.Join(
-		files.addPages("relay", "outbox-table", "outbox-operations", "brokers", "forwarding", "postgres", "sqlite", "changelog"),
+		files.addPages("outbox/*", "changelog"),
+		files.add(os.DirFS("."), "docs/openapi-operator.json", 0o644),
+		files.add(os.DirFS("."), "docs/images/console.png", 0o644),
+		files.add(os.DirFS("."), "docs/images/benchmarks.svg", 0o644),
 		files.add(os.DirFS("server"), "deploy/monitoring/*.yml", 0o644),
 		files.add(os.DirFS("server"), "deploy/monitoring/*.json", 0o644),
 	)

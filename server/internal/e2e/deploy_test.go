@@ -81,7 +81,7 @@ func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 		}
 	}
 
-	manual := readDoc(t, "runbook.md") + readDoc(t, "boards.md") + readDoc(t, "observability.md")
+	manual := readDoc(t, "runbook.md") + readDoc(t, "boards.md") + readDoc(t, "outbox/operations.md")
 	for _, name := range captures(`(?m)^# TYPE (\w+)`, exported) {
 		if !strings.HasPrefix(name, "go_") && !strings.HasPrefix(name, "process_") {
 			assert.True(t, regexp.MustCompile("`"+name+"[`{]").MatchString(manual), "the manual does not list %s", name)
@@ -104,12 +104,11 @@ func TestDeploymentsNameOnlyRealSettings(t *testing.T) {
 	t.Parallel()
 	known := slices.Concat(
 		captures(`\[([A-Z_]+)]`, run(t, 0, nil, "serve", "--help")),
-		captures("(?m)^\\| `([A-Z_]+)`", readDoc(t, "relay.md")),
 		[]string{"POSTGRES_USER", "POSTGRES_PASSWORD", "UPSTREAM_HOST", "UPSTREAM_PORT", "CGO_ENABLED", "AF_INET", "AF_INET6", "AF_UNIX"},
 	)
 	for _, name := range []string{
 		"Dockerfile", "Caddyfile", "env.example", "compose.yaml", "compose.replicas.yaml", "patrolsync.service",
-		"kubernetes/patrolsync.yaml", "kubernetes/outbox-relay.yaml",
+		"kubernetes/patrolsync.yaml",
 	} {
 		named := captures(`\b([A-Z]+_[A-Z0-9_]+)\b`, readDeploy(t, name))
 		require.NotEmpty(t, named, name)
