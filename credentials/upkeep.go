@@ -74,7 +74,8 @@ func (m *Manager) Reencrypt(ctx context.Context) (int, error) {
 	n, err := m.each(ctx, func(listed Record) (changed bool, err error) {
 		_, err = m.update(ctx, listed.UserID, func(r *Record) bool {
 			changed = false
-			if _, err := m.keys[:1].open(*r); err == nil {
+			// A login from a backup that was made without tokens has nothing to encrypt.
+			if _, err := m.keys[:1].open(*r); err == nil || len(r.Sealed) == 0 {
 				return false
 			}
 			current, err := m.keys.open(*r)

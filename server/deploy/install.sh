@@ -14,6 +14,8 @@ program=$root/usr/local/bin/patrolsync
 ctl=$root/usr/local/sbin/patrolsyncctl
 data=$root/var/lib/patrolsync
 backups=$root/var/backups/patrolsync
+# The checksum of the last file that --restore put in place.
+restored=$data/restored.sha256
 caddyfile=$root/etc/caddy/Caddyfile
 # While this file exists, each run writes Caddy's site to it.
 site=$root/etc/caddy/patrolsync.caddy
@@ -21,16 +23,18 @@ import="import $site"
 
 usage() {
   cat <<'END'
-Usage: sudo ./install.sh [--tunnel | --caddy] [--port NUMBER] [--backed-up]
+Usage: sudo ./install.sh [--tunnel | --caddy] [--port NUMBER] [--backed-up] [--restore FILE]
 
 The first run asks three questions, and installs patrolsync and Caddy. A later
 run takes a backup, upgrades, and keeps the settings in /etc/patrolsync.env. It
 also keeps the proxy and the port, unless an option changes them.
 
-  --tunnel       Leave Caddy out: a tunnel or another proxy provides HTTPS.
-  --caddy        Have Caddy provide HTTPS. This is the default.
-  --port NUMBER  The port for the server on 127.0.0.1. The default is 8080.
-  --backed-up    Upgrade without taking a backup, because you have taken one.
+  --tunnel        Leave Caddy out: a tunnel or another proxy provides HTTPS.
+  --caddy         Have Caddy provide HTTPS. This is the default.
+  --port NUMBER   The port for the server on 127.0.0.1. The default is 8080.
+  --backed-up     Upgrade without taking a backup, because you have taken one.
+  --restore FILE  Bring a group back from a backup, such as one downloaded in
+                  the app. Every leader then signs in again.
 END
 }
 
@@ -44,6 +48,12 @@ is_port() { [[ $1 =~ ^[1-9][0-9]{0,4}$ ]] && (($1 <= 65535)); }
 set_port() {
   is_port "$1" || die "--port needs a number from 1 to 65535."
   port=$1
+}
+
+set_backup() {
+  [[ $1 ]] || die "--restore needs the name of a backup's file."
+  [[ -f $1 ]] || die "there is no file $1. Nothing was changed."
+  backup=$1
 }
 
 setting() (
@@ -133,7 +143,18 @@ clean_secret() {
   clean_credential "$1"
 }
 
+# Restores the backup into a folder that is then deleted, so that a bad one is refused before anything is asked or changed.
+try_backup() (
+  local trial
+  trial=$(mktemp -d)
+  trap 'rm -rf "$trial"' EXIT
+  env -i DATA_DIR="$trial" "$archive/patrolsync" restore - <"$backup" >/dev/null || die "$backup cannot be restored."
+)
+
 ask_questions() {
+  [[ -z $backup ]] || printf '%s\n' \
+    "Give the address that the group had before, so that its phones, boards and links go on working." \
+    "The backup has no OSM secret. If you did not keep that, make a new application in OSM." ""
   ask clean_address "The address that leaders will open, such as scores.example.org"
   public_url=$answer
   printf '\nIn OSM, create an OAuth application with this redirect URI:\n\n  %s/admin/callback\n\n' "$public_url"
@@ -225,7 +246,8 @@ change_port() {
 check_upgrade() {
   local report
   report=$(exec_as_server "$root" "$program.new" doctor 2>&1) || true
-  if ! grep -qE '^ok +settings ' <<<"$report" || grep -qE '^FAIL +database ' <<<"$report"; then
+  # A restore replaces the database, however broken that is.
+  if ! grep -qE '^ok +settings ' <<<"$report" || { [[ -z $backup ]] && grep -qE '^FAIL +database ' <<<"$report"; }; then
     echo "$report"
     die "this release would not start, so nothing was upgraded or restarted. The settings are in $settings."
   fi
@@ -240,6 +262,25 @@ back_up() {
   "$ctl" backup "$backups/before-upgrade-$(date +%F-%H%M%S)-$$.db" ||
     die "the backup failed, so nothing was upgraded. If you have taken one yourself, run this again with --backed-up."
   find "$backups" -maxdepth 1 -name 'before-upgrade-*.db' -mtime +13 -delete
+}
+
+# Leaves the file alone if it has been restored here already, since running the same
+# command again, as after a failure further on, must not undo what leaders have done since.
+skip_repeated_restore() {
+  if [[ -f $data/patrolsync.db ]] && sha256sum <"$backup" | cmp -s - "$restored"; then
+    echo "That backup has been restored here already, so the data is left as it is. To go back to it: sudo patrolsyncctl restore FILE"
+    backup=""
+  fi
+}
+
+# The key to the backup's logins was lost with the old machine. Root opens the file, since the server's user may not be allowed to.
+restore_backup() {
+  ! systemctl is-active --quiet patrolsync || systemctl stop patrolsync
+  if ! (exec_as_server "$root" "$program.new" restore --sign-out -) <"$backup"; then
+    [[ ! -x $program ]] || systemctl restart patrolsync
+    die "the backup was not restored. Mend that, then run this again with --restore."
+  fi
+  sha256sum <"$backup" >"$restored"
 }
 
 install_service() {
@@ -269,16 +310,19 @@ run_doctor() {
   else
     echo "The server is running. Open $(setting PUBLIC_URL)/admin/ on a phone, and sign in."
   fi
+  [[ -z $backup ]] || echo "The group is back. Every leader signs in again. The app then asks them to confirm their boards and links, and to check any points that may already be in OSM."
   echo "To check it again: sudo patrolsyncctl doctor"
 }
 
-proxy="" port="" backed_up=false
+proxy="" port="" backed_up=false backup=""
 while (($#)); do
   case $1 in
   --tunnel | --caddy) proxy=${1#--} ;;
   --backed-up) backed_up=true ;;
   --port=*) set_port "${1#*=}" ;;
   --port) set_port "${2:-}" && shift ;;
+  --restore=*) set_backup "${1#*=}" ;;
+  --restore) set_backup "${2:-}" && shift ;;
   -h | --help) usage && exit ;;
   *) usage >&2 && die "there is no option $1." ;;
   esac
@@ -288,12 +332,15 @@ done
 check_machine
 # shellcheck source=SCRIPTDIR/patrolsyncctl
 source "$archive/deploy/patrolsyncctl"
+[[ -z $backup ]] || skip_repeated_restore
+[[ -z $backup ]] || try_backup
 if [[ -f $settings ]]; then
   echo "Upgrading, with the settings in $settings."
   install_user
   stage_programs
   check_upgrade
-  $backed_up || back_up
+  # A restore keeps the database that it replaces.
+  [[ $backup ]] || $backed_up || back_up
   # A first run that failed late has left its settings, and these options may be the remedy.
   [[ $proxy != caddy ]] || install_caddy
   [[ -z $port ]] || change_port
@@ -305,6 +352,7 @@ else
   write_settings
 fi
 [[ $proxy != tunnel ]] || remove_site
+[[ -z $backup ]] || restore_backup
 install_service
 if [[ -f $site ]]; then
   configure_caddy

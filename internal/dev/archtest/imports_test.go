@@ -39,18 +39,19 @@ var (
 	// rooms says which of the folders of server/internal each may link. So no package of
 	// routes knows another, and none knows how the server is put together.
 	rooms = map[string][]string{
-		"platform": {},
-		"relay":    {"platform"},
-		"scores":   {},
-		"operate":  {"platform"},
-		"push":     {"platform", "scores"},
-		"signin":   {"platform", "scores", "push"},
-		"leader":   {"platform", "scores", "push", "signin"},
-		"board":    {"platform", "scores", "push", "signin"},
-		"leavers":  {"platform", "scores", "push", "signin", "board"},
-		"app":      {"platform", "scores", "push", "signin", "leader", "board", "operate"},
-		"demo":     {"platform", "scores", "push", "signin", "leader", "board", "operate", "app"},
-		"e2e":      {"platform", "scores", "push", "signin", "leader", "board", "leavers", "operate", "app"},
+		"platform":  {},
+		"relay":     {"platform"},
+		"scores":    {},
+		"operate":   {"platform"},
+		"push":      {"platform", "scores"},
+		"signin":    {"platform", "scores", "push"},
+		"leader":    {"platform", "scores", "push", "signin"},
+		"board":     {"platform", "scores", "push", "signin"},
+		"leavers":   {"platform", "scores", "push", "signin", "board", "operate"},
+		"caretaker": {"platform", "scores", "push", "signin", "board", "operate", "leavers"},
+		"app":       {"platform", "scores", "push", "signin", "leader", "board", "operate", "leavers", "caretaker"},
+		"demo":      {"platform", "scores", "push", "signin", "leader", "board", "operate", "leavers", "caretaker", "app"},
+		"e2e":       {"platform", "scores", "push", "signin", "leader", "board", "leavers", "caretaker", "operate", "app"},
 	}
 	// clients says what each backend or adapter may link of the heavy modules: its own client.
 	clients = map[string][]string{

@@ -2,16 +2,13 @@ package sdk
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/internal/kv/kvjson"
-	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/kv"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
@@ -25,33 +22,40 @@ const (
 	awardsPage = 1000
 )
 
-// Groups says which groups in OSM may use a server. See [Config.Groups].
+// Groups says which groups in OSM may use a server, and which users may not. See [Config.Groups].
 type Groups struct {
 	open   bool
 	listed []int64
 	values kv.Store
 	log    *slog.Logger
-	// known is a copy of the stored value, which only grows.
-	known atomic.Pointer[adopted]
 }
 
-// adopted is the stored format: whom a server with no list of groups belongs to.
+// adopted is the stored format: whom a server with no list of groups belongs to, and who has been removed.
 type adopted struct {
 	Groups []int64 `json:"groups"`
 	// Sections were in use when the server was closed, in groups that it could not
 	// tell. The group of each is adopted as soon as a profile names it.
 	Sections []int64 `json:"sections"`
+	// A removed group stays in Groups, so that a server with none left does not go to a stranger.
+	RemovedGroups map[int64]string `json:"removedGroups,omitempty"`
+	RemovedUsers  map[int64]string `json:"removedUsers,omitempty"`
 }
 
 func (a adopted) empty() bool { return len(a.Groups)+len(a.Sections) == 0 }
 
 func (a adopted) allows(s osmclient.Section) bool {
-	return slices.Contains(a.Groups, s.GroupID) || slices.Contains(a.Sections, s.ID)
+	return !a.removed(s.GroupID) && (slices.Contains(a.Groups, s.GroupID) || slices.Contains(a.Sections, s.ID))
+}
+
+func (a adopted) removed(groupID int64) bool {
+	_, removed := a.RemovedGroups[groupID]
+	return removed
 }
 
 // with adds the groups of sections, or the section itself where its group is not known.
 func (a adopted) with(sections []osmclient.Section) adopted {
-	next := adopted{Groups: distinct(slices.Concat(a.Groups, groupsOf(sections))), Sections: slices.Clone(a.Sections)}
+	next := a
+	next.Groups, next.Sections = distinct(slices.Concat(a.Groups, groupsOf(sections))), slices.Clone(a.Sections)
 	for _, s := range sections {
 		if s.GroupID == 0 {
 			next.Sections = append(next.Sections, s.ID)
@@ -70,22 +74,11 @@ func (a adopted) after(sections []osmclient.Section) adopted {
 	return a.with(sections)
 }
 
-// AdoptedGroups returns the ids of the groups that a server with no [Config.Groups]
-// has taken as its own so far.
-func AdoptedGroups(ctx context.Context, db *sql.DB) ([]int64, error) {
-	values, err := sqlkv.New(ctx, db)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := kvjson.Get[adopted](ctx, values, groupsKey)
-	return stored.Groups, err
-}
-
 // openGroups adopts the groups that are already in a database which has adopted none,
 // so that closing it locks nobody out and leaves no stranger to be the first.
 func openGroups(ctx context.Context, cfg Config, values kv.Store) (*Groups, error) {
 	g := &Groups{open: cfg.AnyGroup, listed: slices.Clone(cfg.Groups), values: values, log: cfg.Logger.With("component", "groups")}
-	if g.open || len(g.listed) > 0 {
+	if g.configured() {
 		return g, nil
 	}
 	if stored, err := g.load(ctx); err != nil || !stored.empty() {
@@ -122,23 +115,21 @@ func sectionsInUse(ctx context.Context, logins credentials.Store, ledger scoresy
 	}
 }
 
-// Allowed returns those of a stored profile's sections whose groups are allowed now.
-// The error is [ErrOtherGroup] if that keeps the user out.
-func (g *Groups) Allowed(ctx context.Context, stored []osmclient.Section) (allowed []osmclient.Section, err error) {
-	switch {
+// Allowed returns those of a user's stored sections whose groups are allowed now.
+// The error is [ErrOtherGroup] if that keeps the user out, and [ErrRemoved] if they have been removed.
+func (g *Groups) Allowed(ctx context.Context, userID int64, stored []osmclient.Section) (allowed []osmclient.Section, err error) {
+	current, err := g.load(ctx)
+	switch _, removed := current.RemovedUsers[userID]; {
+	case err != nil:
+		return nil, err
+	case removed:
+		return nil, ErrRemoved
 	case g.open:
 		return stored, nil
 	case len(g.listed) > 0:
 		// A section that was stored with no group serves until its profile is next read.
 		allowed = keep(stored, func(s osmclient.Section) bool { return s.GroupID == 0 || slices.Contains(g.listed, s.GroupID) })
 	default:
-		if allowed = keep(stored, g.known.Load().allows); len(stored) > 0 && len(allowed) == len(stored) {
-			return allowed, nil
-		}
-		current, err := g.load(ctx)
-		if err != nil {
-			return nil, err
-		}
 		allowed = keep(stored, current.allows)
 	}
 	if len(allowed) == 0 {
@@ -146,6 +137,8 @@ func (g *Groups) Allowed(ctx context.Context, stored []osmclient.Section) (allow
 	}
 	return allowed, nil
 }
+
+func (g *Groups) configured() bool { return g.open || len(g.listed) > 0 }
 
 // admit is Allowed for a profile that OSM has just given, which may bring groups to adopt.
 func (g *Groups) admit(ctx context.Context, sections []osmclient.Section) ([]osmclient.Section, error) {
@@ -160,11 +153,7 @@ func (g *Groups) admit(ctx context.Context, sections []osmclient.Section) ([]osm
 }
 
 func (g *Groups) load(ctx context.Context) (adopted, error) {
-	stored, err := kvjson.Get[adopted](ctx, g.values, groupsKey)
-	if err == nil {
-		g.known.Store(&stored)
-	}
-	return stored, err
+	return kvjson.Get[adopted](ctx, g.values, groupsKey)
 }
 
 // adopt is a compare-and-swap, so of two first sign-ins that race, one sees the other's groups.

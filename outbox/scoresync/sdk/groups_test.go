@@ -51,6 +51,29 @@ func TestTheFirstLeadersGroupsAreTheServers(t *testing.T) {
 	})
 }
 
+func TestARemovedUserIsKeptOutWhateverTheGroups(t *testing.T) {
+	testenv.EachDatabase(t, func(t *testing.T, url string) {
+		r := withNeighbours(t, url)
+		a := r.open()
+		require.NoError(t, r.signIn(a, osmtest.Leader))
+		for _, userID := range []int64{osmtest.Leader, cubLeader} {
+			require.NoError(t, a.Groups.RemoveUser(t.Context(), userID, "Gone"))
+		}
+		r.cfg.AnyGroup = true
+		for _, s := range []*sdk.SDK{a, r.open()} {
+			_, err := s.Account(t.Context(), osmtest.Leader)
+			require.ErrorIs(t, err, sdk.ErrRemoved)
+			require.ErrorIs(t, r.signIn(s, cubLeader), sdk.ErrRemoved)
+		}
+		assert.Equal(t, 1, r.count("patrolsync_credentials"))
+		require.NoError(t, a.Groups.ReadmitUser(t.Context(), cubLeader))
+		require.NoError(t, r.signIn(a, cubLeader))
+
+		require.NoError(t, a.Groups.RemoveGroup(t.Context(), 1001, "1st Example"))
+		require.ErrorIs(t, r.signIn(a, stranger), sdk.ErrOtherGroup, "a server with no group left is still not a stranger's")
+	})
+}
+
 func TestOfRacingFirstSignInsOneGroupWins(t *testing.T) {
 	testenv.EachDatabase(t, func(t *testing.T, url string) {
 		r := newRig(t, url)
@@ -70,9 +93,9 @@ func TestOfRacingFirstSignInsOneGroupWins(t *testing.T) {
 			})
 		}
 		racing.Wait()
-		groups, err := sdk.AdoptedGroups(t.Context(), r.db)
+		admission, err := r.open().Groups.Admission(t.Context())
 		require.NoError(t, err)
-		assert.Len(t, groups, 1)
+		assert.Len(t, admission.Groups, 1)
 		assert.Equal(t, 1, r.count("patrolsync_credentials"))
 	})
 }

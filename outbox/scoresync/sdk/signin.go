@@ -11,6 +11,7 @@ import (
 // SignIn finishes a sign-in with the code that OSM sent back and the verifier that
 // it began with, and stores the login. The profile has only the sections of the
 // allowed groups. If there are none, the error is [ErrOtherGroup] and nothing is stored.
+// Nor is it for a removed user, whose error is [ErrRemoved].
 func (s *SDK) SignIn(ctx context.Context, code, verifier string) (osmclient.Profile, error) {
 	token, _, err := s.Guard.Exchange(ctx, code, verifier)
 	if err != nil {
@@ -23,6 +24,9 @@ func (s *SDK) SignIn(ctx context.Context, code, verifier string) (osmclient.Prof
 	if profile.UserID == 0 {
 		return profile, ErrOtherGroup
 	}
+	if _, err := s.Groups.Allowed(ctx, profile.UserID, profile.Sections); err != nil {
+		return osmclient.Profile{}, err
+	}
 	return profile, s.Logins.SignIn(ctx, token, profile)
 }
 
@@ -31,8 +35,8 @@ func (s *SDK) SignIn(ctx context.Context, code, verifier string) (osmclient.Prof
 // leader who was removed in OSM loses their sections. While OSM fails, the old one serves.
 //
 // The error is credentials.ErrNotFound if no login is stored, [ErrOtherGroup] if the
-// leader's groups are no longer allowed, and osmclient.ErrRevoked if the profile is
-// old and they must sign in before it can be read.
+// leader's groups are no longer allowed, [ErrRemoved] if the leader is not, and
+// osmclient.ErrRevoked if the profile is old and they must sign in before it can be read.
 func (s *SDK) Account(ctx context.Context, userID int64) (credentials.Account, error) {
 	account, err := s.Logins.Account(ctx, userID)
 	if err != nil {
@@ -41,7 +45,7 @@ func (s *SDK) Account(ctx context.Context, userID int64) (credentials.Account, e
 	if account, err = s.Logins.Current(ctx, account, credentials.ProfileLife); errors.Is(err, osmclient.ErrRevoked) {
 		return credentials.Account{}, err
 	}
-	account.Sections, err = s.Groups.Allowed(ctx, account.Sections)
+	account.Sections, err = s.Groups.Allowed(ctx, userID, account.Sections)
 	return account, err
 }
 

@@ -43,6 +43,7 @@ func (b *backupCommand) Run(ctx context.Context, c console) error {
 
 type restoreCommand struct {
 	File         string `arg:"" help:"The backup, a copy of the data folder, or - for standard input. It is left as it is."`
+	SignOut      bool   `help:"Leave out the leaders' logins and sessions, as when the key to them is lost. Every leader signs in again."`
 	app.Database `embed:""`
 }
 
@@ -54,23 +55,23 @@ func (r *restoreCommand) Run(ctx context.Context, c console) error {
 	if info, err := os.Stat(r.File); err == nil && info.IsDir() {
 		r.File = filepath.Join(r.File, filepath.Base(live))
 	}
-	var content, log io.Reader = os.Stdin, nil
+	source := backup.Source{Content: os.Stdin, SignOut: r.SignOut}
 	if r.File != "-" {
 		file, err := os.Open(r.File)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		content = file
+		source.Content = file
 		// A plain copy of a data folder has its latest changes in the log.
 		if file, err := os.Open(r.File + "-wal"); err == nil {
 			defer file.Close()
-			log = file
+			source.Log = file
 		} else if !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 	}
-	replaced, err := backup.Restore(ctx, live, content, log, app.Migrate)
+	replaced, err := backup.Restore(ctx, live, source, app.Migrate)
 	if err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (r *restoreCommand) Run(ctx context.Context, c console) error {
 	if replaced != "" {
 		message += fmt.Sprintf("The database that was there is in %s, which you can delete once all is well.\n", replaced)
 	}
-	if _, err := os.Stat(r.KeyFile()); err != nil {
+	if _, err := os.Stat(r.KeyFile()); err != nil && !r.SignOut {
 		message += fmt.Sprintf("Unless you use ENCRYPTION_KEY, put your copy of the key at %s first, or every leader must sign in again.\n", r.KeyFile())
 	}
 	_, err = io.WriteString(c.out, message)

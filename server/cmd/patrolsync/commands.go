@@ -33,6 +33,7 @@ func (s *serveCommand) Run(ctx context.Context, c console) error {
 	if err := checkNotCopiedOver(s.Storage.Database); err != nil {
 		return err
 	}
+	s.Misspelt = c.misspelt
 	return app.Run(ctx, s.Config, log, nil)
 }
 

@@ -16,17 +16,18 @@ import (
 type commands struct {
 	Version cli.VersionFlag `help:"Print the version."`
 
-	Demo     demoCommand     `cmd:"" help:"Run the server against a fake OSM, on loopback, with no settings."`
-	Serve    serveCommand    `cmd:"" help:"Run the server."`
-	Migrate  migrateCommand  `cmd:"" help:"Bring the database's schema up to date, as serve does when it starts."`
-	OpenAPI  openAPICommand  `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
-	Doctor   doctorCommand   `cmd:"" help:"Check the settings, the database, Redis and OSM's block, and print the redirect URI."`
-	Backup   backupCommand   `cmd:"" help:"Copy the SQLite database, also while the server runs."`
-	Restore  restoreCommand  `cmd:"" help:"Put a backup in the place of the SQLite database, while the server is stopped."`
-	Restored restoredCommand `cmd:"" help:"Mark a database that was restored in another way, such as from a disk image."`
-	Unblock  unblockCommand  `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
-	Leaders  leadersCommand  `cmd:"" help:"List the leaders who have a login or are named in the history, with their ids."`
-	Forget   forgetCommand   `cmd:"" help:"End a leader's sessions, passes, links and login, and take their name out of the history."`
+	Demo      demoCommand      `cmd:"" help:"Run the server against a fake OSM, on loopback, with no settings."`
+	Serve     serveCommand     `cmd:"" help:"Run the server."`
+	Migrate   migrateCommand   `cmd:"" help:"Bring the database's schema up to date, as serve does when it starts."`
+	OpenAPI   openAPICommand   `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
+	Doctor    doctorCommand    `cmd:"" help:"Check the settings, the database, Redis and OSM's block, and print the redirect URI."`
+	Backup    backupCommand    `cmd:"" help:"Copy the SQLite database, also while the server runs."`
+	Restore   restoreCommand   `cmd:"" help:"Put a backup in the place of the SQLite database, while the server is stopped."`
+	Restored  restoredCommand  `cmd:"" help:"Mark a database that was restored in another way, such as from a disk image."`
+	Unblock   unblockCommand   `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
+	Leaders   leadersCommand   `cmd:"" help:"List the leaders who have a login or are named in the history, with their ids."`
+	Caretaker caretakerCommand `cmd:"" help:"Name a leader who may look after the server from the app, beside any who already do."`
+	Forget    forgetCommand    `cmd:"" help:"End a leader's sessions, passes, links and login, and take their name out of the history."`
 }
 
 // console is where a command writes: results to out, and logs to log.

@@ -19,9 +19,8 @@ type doctorCommand struct {
 }
 
 func (d *doctorCommand) Run(ctx context.Context, c console) error {
-	deployment := d.Deployment()
-	deployment.Misspelt = c.misspelt
-	return doctor.Run(ctx, deployment, d.Strict, c.out)
+	d.Misspelt = c.misspelt
+	return doctor.Run(ctx, d.Deployment(), d.Strict, c.out)
 }
 
 // checkNotCopiedOver comes before a command first opens its database.

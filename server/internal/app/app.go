@@ -37,7 +37,7 @@ func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses
 		fx.NopLogger,
 		fx.Supply(cfg, log, &opened),
 		fx.Provide(func() context.Context { return ctx }, newWatch),
-		storageModule, syncModule, accessModule, boardsModule, httpModule,
+		storageModule, syncModule, accessModule, boardsModule, caretakerModule, httpModule,
 		fx.Invoke(addCleanup),
 		fx.Populate(&s),
 	).Err()

@@ -29,6 +29,9 @@ type Config struct {
 	Ops cli.Ops `embed:"" group:"Operations"`
 
 	HeartbeatURL string `setting:"HEARTBEAT_URL" group:"Operations" help:"An address to call every 5 minutes while all is well, for an uptime service."`
+
+	// Misspelt has a warning for each variable that looks meant as a setting.
+	Misspelt []string `kong:"-"`
 }
 
 // OSM says how to reach OSM.
@@ -168,6 +171,6 @@ func (c Config) Deployment() doctor.Deployment {
 		Groups: c.OSM.Groups, AnyGroup: c.OSM.AnyGroup, Debounce: c.Sync.Debounce,
 		DatabaseURL: c.Storage.DatabaseURL, Migrate: Migrate, Keys: c.Storage.ExistingKeys, KeyFile: c.Storage.KeyFile(),
 		Redis: c.Storage.Redis, RedisPrefix: c.Storage.RedisPrefix,
-		Backups: backup.Daily{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL,
+		Backups: backup.Daily{Dir: c.Storage.BackupDir, Zone: c.OSM.Zone}, HeartbeatURL: c.HeartbeatURL, Misspelt: c.Misspelt,
 	}
 }

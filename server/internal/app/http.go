@@ -17,9 +17,9 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
-	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/ratelimit"
+	"github.com/patrolsync/patrolsync/server/internal/caretaker"
 	"github.com/patrolsync/patrolsync/server/internal/leader"
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/platform/httpapi"
@@ -56,11 +56,11 @@ func listen(cfg Config, opened *closers) (l listeners, addresses Addresses, err 
 	return l, Addresses{PublicURL: cmp.Or(cfg.HTTP.PublicURL, local), Listen: l.public.Addr(), Ops: l.ops.Addr()}, nil
 }
 
-func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, s *sdk.SDK,
+func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, caretakers caretaker.Routes,
 	access scores.Access, passes scores.Passes, store *signin.Sessions, events *push.Bus, log *slog.Logger,
 ) *signin.Auth {
 	return signin.NewAuth(signin.AuthConfig{
-		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, SignIn: s.SignIn,
+		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, SignIn: caretakers.SignIn, Contact: caretakers.Contact,
 		Access: access, Passes: passes, Sessions: store,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Logger: log,
 		OnSession: func(userID int64) { events.Publish(push.Event{Kind: push.SessionChanged, UserID: userID}) },
@@ -68,9 +68,9 @@ func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, s *sdk.SDK
 }
 
 func newLeaderRoutes(cfg Config, addresses Addresses, keeper scores.Keeper, settings *scores.SettingsStore, passes scores.Passes,
-	links *scores.Grants[scores.Link], access scores.Access,
+	links *scores.Grants[scores.Link], access scores.Access, caretakers caretaker.Routes,
 ) leader.Routes {
-	return leader.Routes{Scores: keeper, Settings: settings, Passes: passes, Links: links, PublicURL: addresses.PublicURL, Access: access, Zone: cfg.OSM.Zone}
+	return leader.Routes{Scores: keeper, Settings: settings, Passes: passes, Links: links, PublicURL: addresses.PublicURL, Access: access, Care: caretakers.Summary, Zone: cfg.OSM.Zone}
 }
 
 // newChecks leaves out OSM and Redis: awards are accepted without either.
@@ -82,6 +82,7 @@ type routes struct {
 	Auth    *signin.Auth
 	Leaders leader.Routes
 	Boards  boardRoutes
+	Care    caretaker.Routes
 	Checks  []ops.Check
 	Logger  *slog.Logger
 }
@@ -96,6 +97,7 @@ func (r routes) register(mux *http.ServeMux) (*huma.OpenAPI, error) {
 	leader.RegisterRedeem(api, r.Auth)
 	signedIn := r.Auth.SignedIn(api)
 	r.Leaders.Register(signedIn)
+	r.Care.Register(signedIn)
 	r.Boards.register(mux, api, signedIn)
 	web.Register(mux)
 	return api.OpenAPI(), httpapi.CompleteDocument(api.OpenAPI())

@@ -22,6 +22,7 @@ import (
 	"github.com/patrolsync/patrolsync/patrolcache"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 	"github.com/patrolsync/patrolsync/server/internal/operate/metrics"
 	"github.com/patrolsync/patrolsync/server/internal/platform/ops"
 	"github.com/patrolsync/patrolsync/server/internal/push"
@@ -55,7 +56,7 @@ func holdAccess(db *bun.DB, sessions *signin.Sessions, boards *board.Store, even
 	return func(ctx context.Context) error {
 		// Servers that are running check their sockets and tokens again.
 		defer events.Publish(push.Event{Kind: push.Missed})
-		return errors.Join(sessions.MarkRestored(ctx), scores.HoldGrants(ctx, db), boards.AwaitConfirmation(ctx))
+		return errors.Join(sessions.MarkRestored(ctx), backup.AwaitSignIns(ctx, db.DB), scores.HoldGrants(ctx, db), boards.AwaitConfirmation(ctx))
 	}
 }
 

@@ -70,7 +70,7 @@ func Run(ctx context.Context, options Options, out io.Writer, log *slog.Logger) 
 	// The environment is not read, so that no setting can lead the demo to real data.
 	settings := map[string]string{
 		"OSM_BASE_URL": localURL(listener.Addr()), "OSM_CLIENT_ID": osmtest.ClientID, "OSM_CLIENT_SECRET": osmtest.ClientSecret,
-		"LISTEN_ADDR": address(options.Port), "OPS_ADDR": address(options.OpsPort), "DATA_DIR": dir, "BACKUP_DIR": "none",
+		"LISTEN_ADDR": address(options.Port), "OPS_ADDR": address(options.OpsPort), "DATA_DIR": dir,
 		"INSTANCE_ID": "demo", "INTERNAL_ADMIN_ENABLED": "true", "OSM_ALLOWED_GROUPS": strconv.FormatInt(groupID, 10),
 		// Short waits, so that there is something to watch.
 		"OSM_TIMEOUT": "3s", "SYNC_SETTLE": "10s", "SYNC_DEBOUNCE": "5s", "SYNC_INTERVAL_MS": "1000",

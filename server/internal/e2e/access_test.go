@@ -23,6 +23,7 @@ import (
 // callers has, for every route, who gets past its checks of identity and rights:
 // A anyone, L a leader of the section, O a leader of another section only,
 // H a helper with a pass for the section, B a board, P a parent with a link.
+// C is a leader who looks after the server, and is tried only on the routes that are theirs alone.
 var callers = map[string]string{
 	"getHealth": "ALOHBP", "getReady": "ALOHBP", "login": "ALOHBP", "finishLogin": "ALOHBP", "redeemPass": "ALOHBP",
 	"authorizeDevice": "ALOHBP", "getDeviceToken": "ALOHBP", "getDeviceQR": "ALOHBP", "followShortLink": "ALOHBP",
@@ -41,6 +42,9 @@ var callers = map[string]string{
 	"showPairingPage": "LO", "joinScoreboard": "LO", "listScoreboards": "LO", "pairScoreboard": "L", "changeScoreboard": "L", "unpairScoreboard": "L", "commandTimer": "L",
 
 	"getDisplay": "L", "changeDisplay": "L", "getBoardScores": "BP", "openBoardSocket": "B",
+
+	"getServer": "C", "checkServer": "C", "unblockServer": "C", "putContact": "C", "downloadBackup": "C", "confirmBackup": "C",
+	"addCaretaker": "C", "dropCaretaker": "C", "removeLeader": "C", "readmitLeader": "C", "removeGroup": "C", "readmitGroup": "C",
 }
 
 func TestEveryRouteAgainstEveryKindOfCaller(t *testing.T) {
@@ -68,7 +72,7 @@ func TestEveryRouteAgainstEveryKindOfCaller(t *testing.T) {
 			pass, link, hall := owner.MakePass(osmtest.Scouts, sam), owner.MakeLink(osmtest.Scouts), owner.Pair(osmtest.Scouts)
 			helper := replica.Redeem(pass)
 			url := strings.NewReplacer(
-				"{sectionId}", "9001", "{patrolId}", "501", "{code}", "BDWP-HQTK", "{userId}", "4102", "{standingsId}", "none",
+				"{sectionId}", "9001", "{patrolId}", "501", "{code}", "BDWP-HQTK", "{userId}", "77", "{groupId}", "77", "{standingsId}", "none",
 				"{awardId}", receipt(helper.Award(eagles, 1), 202).AwardIDs[0], "/api/admin/scoreboards/{boardId}", hall.Path,
 				"/passes/{id}", "/passes/"+pass.ID, "/api/admin/links/{id}", link.Path,
 			).Replace(path)
@@ -77,8 +81,11 @@ func TestEveryRouteAgainstEveryKindOfCaller(t *testing.T) {
 				client servertest.Client
 			}{
 				{"A", replica.Public}, {"O", outsider.Client}, {"H", helper.Client}, {"B", hall.Client}, {"P", link.Client},
-				{"L", colleague.Client},
+				{"L", colleague.Client}, {"C", owner.Client},
 			} {
+				if caller.letter == "C" && callers[op.OperationID] != "C" {
+					continue
+				}
 				body := string(op.RequestBody.Content["application/json"].Example)
 				if slices.Contains([]string{"redeemPass", "changeScoreboard", "joinScoreboard"}, op.OperationID) {
 					body = `{}` // The examples have a wrong token and another section, for which anyone is refused.

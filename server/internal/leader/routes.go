@@ -19,6 +19,8 @@ type Routes struct {
 	Links     *scores.Grants[scores.Link]
 	PublicURL string
 	Access    scores.Access
+	// Care says what a leader is to know of those who look after the server.
+	Care func(context.Context, scores.Leader) (signin.Care, error)
 	// Zone is that of the times in messages for people.
 	Zone *time.Location
 }

@@ -26,7 +26,8 @@ type Session struct {
 	NeedsLogin     bool     `json:"needsLogin" doc:"OSM has ended this leader's login or, for a helper, that of the pass's maker. Their awards are kept until they sign in again."`
 	Pass           *Pass    `json:"pass,omitempty" doc:"Present for a helper. user then has the helper's name and the id 0."`
 
-	ToConfirm *ToConfirm `json:"toConfirm,omitempty" doc:"The passes and links in this leader's sections that wait to be confirmed or ended. Absent if there are none."`
+	ToConfirm *ToConfirm   `json:"toConfirm,omitempty" doc:"The passes and links in this leader's sections that wait to be confirmed or ended. Absent if there are none."`
+	Care      *signin.Care `json:"care,omitempty" doc:"Who looks after the server. Absent for a helper."`
 }
 
 // User is a leader.
@@ -86,7 +87,11 @@ func (r Routes) session(ctx context.Context, _ *struct{}) (*httpapi.Body[Session
 		}
 		session.NeedsAttention += len(own.Awards)
 	}
-	session.ToConfirm, err = r.toConfirm(ctx)
+	if session.ToConfirm, err = r.toConfirm(ctx); err != nil {
+		return nil, err
+	}
+	care, err := r.Care(ctx, leader)
+	session.Care = &care
 	return httpapi.Reply(session), err
 }
 

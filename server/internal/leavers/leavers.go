@@ -1,4 +1,4 @@
-// Package leavers lists a server's leaders and erases one, from every table that names them.
+// Package leavers lists a server's leaders, removes one, or erases one from every table that names them.
 package leavers
 
 import (
@@ -7,13 +7,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
 	"github.com/uptrace/bun"
@@ -23,9 +19,11 @@ import (
 	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/operate/care"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
 	"github.com/patrolsync/patrolsync/server/internal/signin"
@@ -43,6 +41,8 @@ type Leavers struct {
 	db     *bun.DB
 	ledger scoresync.Ledger
 	events *push.Bus
+	groups *sdk.Groups
+	care   care.Store
 
 	Logins credentials.Store
 	// Drain waits for the requests that servers have already admitted.
@@ -59,11 +59,31 @@ func New(ctx context.Context, db *sql.DB) (l Leavers, err error) {
 		return l, err
 	}
 	l.Drain = func(ctx context.Context) error { return backoff.Sleep(ctx, admittedFor) }
-	var errs [3]error
+	var errs [5]error
 	l.ledger, errs[0] = sqlledger.New(ctx, db, store)
 	l.Logins, errs[1] = sqlcreds.New(ctx, db)
 	l.events, errs[2] = push.NewBus(ctx, l.db, nil, slog.New(slog.DiscardHandler))
+	l.groups, errs[3] = sdk.StoredGroups(ctx, db)
+	l.care, errs[4] = care.New(ctx, db)
 	return l, errors.Join(errs[:]...)
+}
+
+// Within returns the leavers for use inside a running server, which announce changes on its bus.
+func (l Leavers) Within(events *push.Bus) Leavers {
+	l.events = events
+	return l
+}
+
+// Remove keeps a leader out until they are readmitted, ends their sessions, passes and links,
+// and takes them off the boards. It can be repeated. Their login stays for the awards
+// that still need it, and then goes as any unused one does.
+func (l Leavers) Remove(ctx context.Context, userID int64, name string) error {
+	if err := l.groups.RemoveUser(ctx, userID, name); err != nil {
+		return err
+	}
+	defer l.events.Publish(push.Event{Kind: push.Missed})
+	_, err := l.erase(ctx, userID, signin.ForgetSessions, scores.ForgetPasses, scores.ForgetLinks, l.forgetBoards)
+	return err
 }
 
 // Forget erases a leader. If it is refused or interrupted, it can be run again. Without
@@ -101,7 +121,7 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 		return explainUnsynced(err, userID, "They arrived just now. The leader has been signed out and their passes ended, but their login is kept so that these can sync.")
 	}
 	// Access comes again, for a pass that one of the last requests made.
-	hadData, err := l.erase(ctx, userID, signin.ForgetSessions, scores.ForgetPasses, scores.ForgetLinks, l.forgetBoards, scores.ForgetGames)
+	hadData, err := l.erase(ctx, userID, signin.ForgetSessions, scores.ForgetPasses, scores.ForgetLinks, l.forgetBoards, scores.ForgetGames, l.forgetRoles)
 	if err == nil {
 		err = scrub(ctx, l.db)
 	}
@@ -131,6 +151,20 @@ func (l Leavers) checkLinks(ctx context.Context, userID int64) error {
 
 func (l Leavers) forgetBoards(ctx context.Context, db *bun.DB, userID int64) (bool, error) {
 	return board.NewStore(db, l.events).Forget(ctx, userID)
+}
+
+// forgetRoles keeps the id of a removed leader, who would otherwise be let in again.
+func (l Leavers) forgetRoles(ctx context.Context, _ *bun.DB, userID int64) (bool, error) {
+	admission, err := l.groups.Admission(ctx)
+	if err != nil {
+		return false, err
+	}
+	if _, removed := admission.RemovedUsers[userID]; removed {
+		err = l.groups.RemoveUser(ctx, userID, scoresync.ForgottenName)
+		_, careErr := l.care.Forget(ctx, userID)
+		return true, errors.Join(err, careErr)
+	}
+	return l.care.Forget(ctx, userID)
 }
 
 func (l Leavers) erase(ctx context.Context, userID int64, erasers ...eraser) (found bool, err error) {
@@ -184,39 +218,6 @@ func explainUnsynced(err error, userID int64, outcome string) error {
 	}
 	return fmt.Errorf("user %d has unsynced awards, so they were not forgotten:\n%s%s\n"+
 		"Wait for those that are pending. Any leader of the section can settle or undo the others in the app. Then run this again", userID, list.String(), outcome)
-}
-
-// List prints the id of each leader who has a login, or who is named in the history though their login has gone.
-func (l Leavers) List(ctx context.Context, out io.Writer) error {
-	names, err := scores.GameOwners(ctx, l.db)
-	if err != nil {
-		return err
-	}
-	inHistory, err := scoresync.LeaderNames(ctx, l.ledger)
-	if err != nil {
-		return err
-	}
-	for userID, name := range inHistory {
-		names[userID] = cmp.Or(name, names[userID])
-	}
-	maps.DeleteFunc(names, func(_ int64, name string) bool { return name == scoresync.ForgottenName })
-	logins := map[int64]string{}
-	for login, err := range credentials.All(ctx, l.Logins) {
-		if err != nil {
-			return err
-		}
-		var sections []string
-		for _, section := range login.Sections {
-			sections = append(sections, section.Name)
-		}
-		names[login.UserID], logins[login.UserID] = login.Name, fmt.Sprintf("used %s\t%q", login.UsedAt.UTC().Format(time.DateOnly), sections)
-	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "USER ID\tNAME\tLOGIN\tSECTIONS") // Flush reports a failure to write.
-	for _, userID := range slices.Sorted(maps.Keys(names)) {
-		_, _ = fmt.Fprintf(table, "%d\t%q\t%s\n", userID, names[userID], cmp.Or(logins[userID], "none\t"))
-	}
-	return table.Flush()
 }
 
 // scrub rewrites a SQLite file and empties its write-ahead log, both of which keep deleted

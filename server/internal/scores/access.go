@@ -42,12 +42,12 @@ type Access struct {
 }
 
 // Account returns a leader's stored account, with the sections of the allowed
-// groups. If they belong to none of those, the error is credentials.ErrNotFound.
+// groups. If they belong to none of those, or have been removed, the error is credentials.ErrNotFound.
 func (a Access) Account(ctx context.Context, userID int64) (account credentials.Account, err error) {
 	if account, err = a.Logins.Account(ctx, userID); err != nil {
 		return account, err
 	}
-	if account.Sections, err = a.Groups.Allowed(ctx, account.Sections); errors.Is(err, sdk.ErrOtherGroup) {
+	if account.Sections, err = a.Groups.Allowed(ctx, userID, account.Sections); errors.Is(err, sdk.ErrOtherGroup) || errors.Is(err, sdk.ErrRemoved) {
 		err = credentials.ErrNotFound
 	}
 	return account, err
@@ -87,9 +87,12 @@ func (a Access) rightTo(ctx context.Context, userID, sectionID int64) (right, er
 		}
 		sections = []osmclient.Section{section}
 	}
-	if _, err = a.Groups.Allowed(ctx, sections); errors.Is(err, sdk.ErrOtherGroup) {
+	switch _, err = a.Groups.Allowed(ctx, userID, sections); {
+	case errors.Is(err, sdk.ErrOtherGroup):
 		return rightSuspended, nil
-	} else if err != nil {
+	case errors.Is(err, sdk.ErrRemoved):
+		return rightLost, nil
+	case err != nil:
 		return rightLost, err
 	}
 	return rightHeld, nil

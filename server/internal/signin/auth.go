@@ -25,7 +25,9 @@ type AuthConfig struct {
 	PublicURL string
 	// AuthCodeURL returns OSM's sign-in page.
 	AuthCodeURL func(state, verifier string) string
-	// SignIn is that of the SDK.
+	// Contact returns how to reach whoever runs the server, if they have said.
+	Contact func(context.Context) string
+	// SignIn is as that of the SDK.
 	SignIn   func(ctx context.Context, code, verifier string) (osmclient.Profile, error)
 	Access   scores.Access
 	Passes   scores.Passes

@@ -47,7 +47,7 @@ func (s *Auth) Register(mux *http.ServeMux, api huma.API) {
 			{Name: "state", In: "query", Required: true, Description: "The state that the sign-in began with.", Schema: text},
 		}, httpapi.Errors{
 			400: "`invalid_request`: the sign-in was not begun in this browser, or has expired.",
-			403: "`access_denied`: the leader declined at OSM. `forbidden`: they are in none of the allowed groups.",
+			403: "`access_denied`: the leader declined at OSM. `forbidden`: they are in none of the allowed groups, or have been removed.",
 			429: "`rate_limited`: too many sign-ins from this address, or OSM is limiting the leader.",
 			502: "`upstream_error`: OSM failed, or refused this server's request.",
 			503: "`service_blocked`: OSM has blocked the application.",
@@ -81,7 +81,7 @@ func (s *Auth) login(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if next := query.Get("next"); next != "" && !localPath.MatchString(next) {
-		showError(w, r, httpapi.Invalid("next must be a path on this server"))
+		s.showError(w, r, httpapi.Invalid("next must be a path on this server"))
 		return
 	}
 	secret := rand.Text()
@@ -98,12 +98,12 @@ func (s *Auth) callback(w http.ResponseWriter, r *http.Request) {
 		secret, next, _ = strings.Cut(cookie.Value, ".")
 	}
 	if secret == "" || derive("state", secret) != query.Get("state") {
-		showError(w, r, httpapi.Invalid("state is not that of a sign-in begun in this browser in the last 15 minutes. Sign in again."))
+		s.showError(w, r, httpapi.Invalid("state is not that of a sign-in begun in this browser in the last 15 minutes. Sign in again."))
 		return
 	}
 	http.SetCookie(w, s.cookie(name, CallbackPath, "", -time.Second))
 	if refusal := s.signIn(w, r, derive("verifier", secret)); refusal != nil {
-		showError(w, r, refusal)
+		s.showError(w, r, refusal)
 		return
 	}
 	if next, _ = url.QueryUnescape(next); !localPath.MatchString(next) {
@@ -166,6 +166,8 @@ func (s *Auth) explainSignIn(ctx context.Context, err error) *httpapi.Error {
 	case errors.Is(err, sdk.ErrOtherGroup):
 		return httpapi.Errorf(http.StatusForbidden, "forbidden", "This server belongs to another Scout group, or OSM lists none of its "+
 			"sections for you. Nothing of yours has been kept. If you lead there, ask for permission to change its members in OSM.")
+	case errors.Is(err, sdk.ErrRemoved):
+		return httpapi.Errorf(http.StatusForbidden, "forbidden", "You have been removed from this server. If that is a mistake, ask whoever runs it.")
 	case reply == nil:
 		return httpapi.Internal(ctx, err)
 	case errors.Is(err, osmclient.ErrInvalidClient):

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/patrolsync/patrolsync/osmclient"
@@ -34,6 +35,16 @@ func (s *Auth) whoSignedIn(state string, profile osmclient.Profile) *http.Cookie
 	return cookie
 }
 
+// Care is what a leader is told of those who look after the server.
+type Care struct {
+	Contact   string `json:"contact" doc:"What they gave as their contact, or else their names. Empty if nobody looks after the server."`
+	Caretaker bool   `json:"caretaker" doc:"This leader is one of them, and may use /api/admin/server."`
+	BackupDue bool   `json:"backupDue" doc:"For a caretaker: it is time to download a backup."`
+}
+
+// sendsToCaretaker matches a message that is shown with the contact. The app has the same rule, in data/words.ts.
+var sendsToCaretaker = regexp.MustCompile(`(?i)whoever runs`)
+
 var errorPage = template.Must(template.New("").Parse(`<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -42,7 +53,8 @@ var errorPage = template.Must(template.New("").Parse(`<!DOCTYPE html>
 <link rel="stylesheet" href="/plain.css">
 <main>
 <h1>That sign-in did not finish</h1>
-<p>{{.}}</p>
+<p>{{.Message}}</p>
+{{with .Contact}}<p>Contact: {{.}}</p>{{end}}
 <p>Awards on this phone are kept.</p>
 <p class="buttons"><a class="primary" href="/admin/">Back to awarding</a> <a href="/admin/login">Sign in</a></p>
 </main>
@@ -50,7 +62,7 @@ var errorPage = template.Must(template.New("").Parse(`<!DOCTYPE html>
 `))
 
 // showError answers a browser with a page, and anything else with JSON.
-func showError(w http.ResponseWriter, r *http.Request, e *httpapi.Error) {
+func (s *Auth) showError(w http.ResponseWriter, r *http.Request, e *httpapi.Error) {
 	if !strings.Contains(r.Header.Get("Accept"), "text/html") {
 		e.Write(w)
 		return
@@ -60,8 +72,12 @@ func showError(w http.ResponseWriter, r *http.Request, e *httpapi.Error) {
 		// The message names a parameter, which means nothing to a leader. Most get here by the Back button.
 		message = "This link is old, or has been used already. If you have just signed in, go back to awarding. Otherwise sign in again."
 	}
+	var contact string
+	if sendsToCaretaker.MatchString(message) {
+		contact = s.cfg.Contact(r.Context())
+	}
 	maps.Copy(w.Header(), e.GetHeaders())
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(e.GetStatus())
-	_ = errorPage.Execute(w, message) // It fails only if the browser has gone.
+	_ = errorPage.Execute(w, struct{ Message, Contact string }{message, contact}) // It fails only if the browser has gone.
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,13 @@ func (c *Cluster) addSecret(secret string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.secrets = append(c.secrets, secret)
+}
+
+// Secrets returns what no stored or logged text may hold: the tokens, cookies and codes seen so far.
+func (c *Cluster) Secrets() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.secrets)
 }
 
 func (c *Cluster) checkSecrets() {

@@ -13,11 +13,19 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/operate"
 )
 
+// Source is a backup to restore.
+type Source struct {
+	// Log is Content's write-ahead log, and is nil if it has none.
+	Content, Log io.Reader
+	// SignOut leaves out its tokens and sessions, as for a machine that lacks the key to them.
+	SignOut bool
+}
+
 // Restore puts a marked copy of a backup in the place of the SQLite file at live, and
 // returns the folder that now has the file which it replaced, or "" if there was none.
 // It changes nothing unless the backup is whole, migrate succeeds on a copy of it, and
-// no server is running. log is the backup's write-ahead log, and is nil if it has none.
-func Restore(ctx context.Context, live string, backup, log io.Reader, migrate func(context.Context, *sql.DB) error) (replaced string, err error) {
+// no server is running.
+func Restore(ctx context.Context, live string, backup Source, migrate func(context.Context, *sql.DB) error) (replaced string, err error) {
 	// SQLite keeps its side files beside the target of a link.
 	if target, err := filepath.EvalSymlinks(live); err == nil {
 		live = target
@@ -32,7 +40,7 @@ func Restore(ctx context.Context, live string, backup, log io.Reader, migrate fu
 	}
 	defer os.RemoveAll(work)
 	ready := filepath.Join(work, "ready")
-	if err := prepare(ctx, filepath.Join(work, "backup"), ready, backup, log, migrate); err != nil {
+	if err := prepare(ctx, filepath.Join(work, "backup"), ready, backup, migrate); err != nil {
 		return "", fmt.Errorf("nothing was changed, since the backup cannot be used: %w", err)
 	}
 	if err := giveToOwnerOf(ready, live); err != nil {
@@ -54,12 +62,12 @@ func Restore(ctx context.Context, live string, backup, log io.Reader, migrate fu
 }
 
 // prepare works on a scratch copy, since SQLite writes to a file that it opens.
-func prepare(ctx context.Context, scratch, ready string, backup, log io.Reader, migrate func(context.Context, *sql.DB) error) error {
-	if err := save(scratch, backup); err != nil {
+func prepare(ctx context.Context, scratch, ready string, backup Source, migrate func(context.Context, *sql.DB) error) error {
+	if err := save(scratch, backup.Content); err != nil {
 		return err
 	}
-	if log != nil && usesLog(scratch) {
-		if err := save(scratch+"-wal", log); err != nil {
+	if backup.Log != nil && usesLog(scratch) {
+		if err := save(scratch+"-wal", backup.Log); err != nil {
 			return err
 		}
 	}
@@ -75,6 +83,11 @@ func prepare(ctx context.Context, scratch, ready string, backup, log io.Reader, 
 		return errors.New("it is damaged, or is no SQLite file. Try an earlier one")
 	case err != nil:
 		return err
+	}
+	if backup.SignOut {
+		if _, err := db.ExecContext(ctx, signOut); err != nil {
+			return err
+		}
 	}
 	// The schema stays as it was, so that the release which made the backup can open it.
 	if err := Write(ctx, db, ready); err != nil {

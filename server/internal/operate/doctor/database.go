@@ -15,12 +15,17 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 )
 
-func (d *doctor) checkDatabase(ctx context.Context) {
-	name := "Postgres"
-	path, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL)
-	if sqlite {
-		name = "SQLite at " + path
+func (d *doctor) databaseName() string {
+	if path, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL); sqlite {
+		return "SQLite at " + path
 	}
+	return "Postgres"
+}
+
+// checkDatabase is not for a running server, whose locks on a SQLite file it would drop.
+func (d *doctor) checkDatabase(ctx context.Context) {
+	name := d.databaseName()
+	path, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL)
 	if sqlite && d.failed("database", backup.CheckNotCopiedOver(path)) {
 		return
 	}
@@ -33,7 +38,7 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 		return
 	}
 	defer db.Close()
-	if sqlite && d.failed("database", operate.CheckSQLite(ctx, db)) {
+	if !d.checkIntact(ctx, db) {
 		return
 	}
 	behind, err := d.schemaIsBehind(ctx, db)
@@ -44,14 +49,28 @@ func (d *doctor) checkDatabase(ctx context.Context) {
 		d.warn("database", "%s has an older schema, which serve or migrate will update; until then its contents are not checked", name)
 		return
 	}
+	d.checkContents(ctx, db)
+}
+
+func (d *doctor) checkIntact(ctx context.Context, db *sql.DB) bool {
+	if _, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL); !sqlite || !d.failed("database", operate.CheckSQLite(ctx, db)) {
+		return true
+	}
+	d.inPlainWords("The server's data is damaged, as when an SD card is failing.", "Put your newest backup on a new card or disk, with install.sh --restore.")
+	return false
+}
+
+// checkContents needs a database whose schema is up to date.
+func (d *doctor) checkContents(ctx context.Context, db *sql.DB) {
 	if !d.failed("database", checkWrites(ctx, db)) {
-		d.ok("database", "%s is up to date and takes writes", name)
+		d.ok("database", "%s is up to date and takes writes", d.databaseName())
 	}
 	d.failed("restore", d.checkMark(ctx, db))
 	if logins, err := sqlcreds.New(ctx, db); !d.failed("keys", err) {
 		d.failed("keys", d.checkKeys(ctx, logins))
 		d.failed("groups", d.checkGroups(ctx, db, logins))
 	}
+	d.failed("caretaker", d.reportCaretakers(ctx, db))
 	d.reportSecret(ctx, db)
 	d.checkSyncing(ctx, db)
 }

@@ -24,7 +24,7 @@ import (
 
 const writeTimeout = 15 * time.Second
 
-// Deployment is what Run and Watch need of the server's settings.
+// Deployment is what Run, Examine and Watch need of the server's settings.
 type Deployment struct {
 	// PublicURL has no path. It is empty if it is not set, and leaders then open LocalURL.
 	PublicURL, LocalURL string
@@ -78,20 +78,9 @@ type doctor struct {
 // It creates and migrates nothing, and never calls OSM, where more calls could make a block permanent.
 func Run(ctx context.Context, cfg Deployment, strict bool, out io.Writer) error {
 	d := &doctor{report: report{out: out}, cfg: cfg}
-	d.ok("settings", "valid for patrolsync %s", cli.Version())
-	for _, warning := range cfg.Misspelt {
-		d.warn("settings", "%s", warning)
-	}
-	d.checkAddress()
-	d.checkReachable(ctx)
+	d.checkSettings(ctx)
 	d.checkDatabase(ctx)
-	d.checkRedis(ctx)
-	d.checkBackups(time.Now())
-	if cfg.HeartbeatURL == "" {
-		d.ok("heartbeat", "not used: set HEARTBEAT_URL to get an email when something breaks")
-	} else {
-		d.ok("heartbeat", "the server calls HEARTBEAT_URL every %.0f minutes while all is well", watchEvery.Minutes())
-	}
+	d.checkAround(ctx, time.Now())
 	_, err := fmt.Fprintf(out, "\nThe redirect URI to register with OSM: %s\n", cfg.redirectURI())
 	switch {
 	case d.failures > 0:
@@ -102,14 +91,35 @@ func Run(ctx context.Context, cfg Deployment, strict bool, out io.Writer) error 
 	return err
 }
 
+func (d *doctor) checkSettings(ctx context.Context) {
+	d.ok("settings", "valid for patrolsync %s", cli.Version())
+	for _, warning := range d.cfg.Misspelt {
+		d.warn("settings", "%s", warning)
+	}
+	d.checkAddress()
+	d.checkReachable(ctx)
+}
+
+// checkAround checks what the server uses besides its database.
+func (d *doctor) checkAround(ctx context.Context, now time.Time) {
+	d.checkRedis(ctx)
+	d.checkBackups(now)
+	if d.cfg.HeartbeatURL == "" {
+		d.print(OK, "heartbeat", "not used: set HEARTBEAT_URL to get an email when something breaks")
+	} else {
+		d.ok("heartbeat", "the server calls HEARTBEAT_URL every %.0f minutes while all is well", watchEvery.Minutes())
+	}
+}
+
 func (d *doctor) checkBackups(now time.Time) {
 	backups := d.cfg.Backups
 	if _, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL); !sqlite {
-		d.ok("backups", "not checked: use pg_dump for Postgres")
+		d.print(OK, "backups", "not checked: use pg_dump for Postgres")
 		return
 	}
 	if backups.Dir == "" {
 		d.warn("backups", "BACKUP_DIR is none, so the server makes none")
+		d.inPlainWords("The server is set to make no daily backups of its own.", "Download a backup below now and then, or remove BACKUP_DIR=none. "+inSettings)
 		return
 	}
 	const advice = "A running server makes one each day, or logs backup_failed"

@@ -9,12 +9,13 @@ import (
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
+	"github.com/patrolsync/patrolsync/server/internal/operate/care"
 )
 
 // reportAllowed says who may sign in, and returns their groups if it is not everyone.
 func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64, err error) {
 	if groups = d.cfg.Groups; len(groups) == 0 && !d.cfg.AnyGroup {
-		groups, err = sdk.AdoptedGroups(ctx, db)
+		groups, err = adoptedGroups(ctx, db)
 	}
 	switch {
 	case err != nil:
@@ -26,6 +27,34 @@ func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64,
 		d.ok("groups", "only the leaders of %v may sign in", groups)
 	}
 	return groups, err
+}
+
+func adoptedGroups(ctx context.Context, db *sql.DB) ([]int64, error) {
+	stored, err := sdk.StoredGroups(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	admission, err := stored.Admission(ctx)
+	return admission.Groups, err
+}
+
+// reportCaretakers never warns, since a server that is run from a terminal needs none.
+func (d *doctor) reportCaretakers(ctx context.Context, db *sql.DB) error {
+	store, err := care.New(ctx, db)
+	if err != nil {
+		return err
+	}
+	switch record, err := store.Get(ctx); {
+	case err != nil:
+		return err
+	case len(record.Caretakers) > 0:
+		d.ok("caretaker", "%q can look after the server from the app's Settings", record.Names())
+	case record.Unclaimed:
+		d.ok("caretaker", "the first leader to sign in will look after the server from the app's Settings")
+	default:
+		d.ok("caretaker", "nobody can look after the server from the app: name a leader with `patrolsync caretaker USER-ID`")
+	}
+	return nil
 }
 
 // checkGroups also lists the groups of the stored logins, to choose OSM_ALLOWED_GROUPS from.

@@ -94,5 +94,6 @@ func (d *doctor) reportSecret(ctx context.Context, db *sql.DB) {
 		d.ok("secret", "OSM accepted OSM_CLIENT_ID and OSM_CLIENT_SECRET when they were last used")
 	default:
 		d.warn("secret", "OSM has not yet been shown this OSM_CLIENT_ID and OSM_CLIENT_SECRET: sign in to the app to test them")
+		d.inPlainWords("The server's client id and secret have not been tried with OSM yet.", "Sign in to the app in another browser, which tests them.")
 	}
 }

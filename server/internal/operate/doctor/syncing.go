@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/patrolsync/patrolsync/credentials"
+	"github.com/patrolsync/patrolsync/credentials/sqlcreds"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
@@ -62,27 +65,55 @@ func (d *doctor) checkAwards(ctx context.Context, db *sql.DB) error {
 		return time.Since(a.CreatedAt) < overdueAfter+d.cfg.Debounce
 	})
 
-	say := d.ok
-	if len(overdue)+len(revoked)+len(conflicts)+len(failed) > 0 {
-		say = d.warn
+	const counts = "%d on their way, %d waiting for a sign-in, %d in conflict, %d failed"
+	if len(overdue)+len(revoked)+len(conflicts)+len(failed) == 0 {
+		d.ok("awards", counts, len(pending), 0, 0, 0)
+		return nil
 	}
-	say("awards", "%d on their way, %d waiting for a sign-in, %d in conflict, %d failed", len(pending), len(revoked), len(conflicts), len(failed))
-	d.advise(overdue, "overdue by an hour or more: check that the server is running and can reach OSM")
-	d.advise(revoked, "held: the leader who gave them must sign in again")
-	d.advise(conflicts, "in conflict: a leader must answer the question in History")
-	d.advise(failed, "failed: a leader must try them again or discard them in History")
-	return nil
+	d.print(Warn, "awards", counts, len(pending), len(revoked), len(conflicts), len(failed))
+	names, err := sectionNames(ctx, db)
+	d.advise(overdue, names, "overdue by an hour or more: check that the server is running and can reach OSM",
+		"waiting for over an hour to reach OSM", "Check that OSM's own site works, and that the server's machine is online. The points are kept, and go by themselves.")
+	d.advise(revoked, names, "held: the leader who gave them must sign in again",
+		"waiting for a leader to sign in", "Ask the leaders who are marked below to open the app and sign in.")
+	d.advise(conflicts, names, "in conflict: a leader must answer the question in History",
+		"that may or may not be in OSM", "Ask a leader of that section to open the app, tap Check, and answer its question.")
+	d.advise(failed, names, "failed: a leader must try them again or discard them in History",
+		"that did not reach OSM", "Ask a leader of that section to open the app, tap Check, and try again or discard.")
+	return err
 }
 
-// advise says, for each section that has some of the awards, what they need.
-func (d *doctor) advise(awards []scoresync.Award, advice string) {
+// advise says, for each section that has some of the awards, what they need: first as a line of doctor's, then in plain words.
+func (d *doctor) advise(awards []scoresync.Award, names map[int64]string, line, state, advice string) {
 	counts := map[int64]int{}
 	for _, award := range awards {
 		counts[award.SectionID]++
 	}
 	for _, sectionID := range slices.Sorted(maps.Keys(counts)) {
-		d.warn("awards", "section %d has %d %s", sectionID, counts[sectionID], advice)
+		d.warn("awards", "section %d has %d %s", sectionID, counts[sectionID], line)
+		noun := "awards"
+		if counts[sectionID] == 1 {
+			noun = "award"
+		}
+		d.inPlainWords(fmt.Sprintf("%s has %d %s %s.", cmp.Or(names[sectionID], fmt.Sprint("Section ", sectionID)), counts[sectionID], noun, state), advice)
 	}
+}
+
+func sectionNames(ctx context.Context, db *sql.DB) (map[int64]string, error) {
+	store, err := sqlcreds.New(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	names := map[int64]string{}
+	for login, err := range credentials.All(ctx, store) {
+		if err != nil {
+			return nil, err
+		}
+		for _, section := range login.Sections {
+			names[section.ID] = section.Name
+		}
+	}
+	return names, nil
 }
 
 // unsyncedStatuses are those of the awards that are not in OSM and may yet be.

@@ -73,7 +73,7 @@ func checkOperation(t *testing.T, doc *huma.OpenAPI, op *huma.Operation) {
 				for _, example := range media.Examples {
 					checkExample(t, doc, status, media.Schema, example.Value)
 				}
-			case contentType != "image/png":
+			case contentType != "image/png" && contentType != "application/vnd.sqlite3":
 				checkExample(t, doc, status, media.Schema, media.Example)
 			}
 		}

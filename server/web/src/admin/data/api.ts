@@ -110,14 +110,14 @@ export async function request<T>(path: string, call: Call<T>): Promise<T> {
   return body as T;
 }
 
-/** Fetches a CSV file whole, under the name that the server gives it. */
-export async function requestCSV(path: string): Promise<File> {
-  const { reply, content } = await exchange(path, { timeoutMs: 6 * timeoutMs });
-  if (!reply.ok || !reply.headers.get("Content-Type")?.startsWith("text/csv")) throw failureOf(reply, parse(content));
+/** Fetches a file of this type whole, under the name that the server gives it. */
+export async function requestFile(path: string, type: string, call: Call<unknown> = {}): Promise<File> {
+  const { reply, content } = await exchange(path, { timeoutMs: 6 * timeoutMs, ...call });
+  if (!reply.ok || !reply.headers.get("Content-Type")?.startsWith(type)) throw failureOf(reply, parse(content));
   const disposition = reply.headers.get("Content-Disposition") ?? "";
   const encoded = /filename\*=utf-8''([^;]+)/i.exec(disposition)?.[1];
   const name = encoded ? decodeURIComponent(encoded) : /filename="?([^";]+)/.exec(disposition)?.[1];
-  return new File([content], name ?? "awards.csv", { type: "text/csv" });
+  return new File([content], name ?? "patrolsync", { type });
 }
 
 /** Makes a Failure of anything thrown. Besides requests, only storage can fail. */

@@ -4,6 +4,7 @@ import { gameSection } from "./game.ts";
 import { accountIn } from "./store/copies.ts";
 import { read, type Account, type Entry, type Snapshot } from "./store/db.ts";
 import type { Link, Pass, Section } from "./types.ts";
+import { setCaretaker } from "./words.ts";
 
 export interface State {
   loaded: boolean;
@@ -69,6 +70,7 @@ export async function load(): Promise<void> {
       Promise.all([accountIn(tx), tx.objectStore("snapshots").getAll(), tx.objectStore("client-outbox").getAll()]),
     );
     const own = ({ userId }: Entry): boolean => userId === account?.userId;
+    setCaretaker(account?.care?.contact);
     const ids = sectionsOf(account).map(({ id }) => id);
     update({
       loaded: true,

@@ -32,8 +32,13 @@ export const nextTry = (time: Time | undefined): string => (time ? ` Next try ${
 export const listChanges = (changes: { patrolName: string; points: number }[]): string =>
   changes.map(({ patrolName, points }) => `${patrolName}\u00a0${signed(points)}`).join(", ");
 
+let caretaker: string | undefined;
+
+/** Sets the contact that follows each message about whoever runs the server. */
+export const setCaretaker = (contact?: string): void => void (caretaker = contact);
+
+const withContact = (message: string): string => (caretaker && /whoever runs/i.test(message) ? `${message} Contact: ${caretaker}` : message);
+
 /** The server says "this leader", since it does not know who will read it. With no name, the leader is the reader. */
 export const aboutLeader = (message: string, name?: string): string =>
-  name
-    ? message.replace("this leader", () => name)
-    : message.replace("this leader's", "your").replace("this leader", "you").replace("when they sign in", "when you sign in");
+  withContact(name ? message.replace("this leader", () => name) : message.replace("this leader's", "your").replace("this leader", "you").replace("when they sign in", "when you sign in"));

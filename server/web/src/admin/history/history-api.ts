@@ -1,6 +1,6 @@
 // Reading, exporting and correcting a section's history.
 import { command, sendAllFor } from "../data/actions.ts";
-import { requestCSV, sectionPath } from "../data/api.ts";
+import { requestFile, sectionPath } from "../data/api.ts";
 import { startingWith, writeFor } from "../data/store/copies.ts";
 import { forgetBlankedReasons } from "../data/store/reasons.ts";
 import { state } from "../data/state.ts";
@@ -25,7 +25,7 @@ export const seriesPath = (sectionId: number, { query }: Period, hours?: number)
 /** Saves a period of the history as a file, but never one that lacks awards from this phone. */
 export async function exportHistory(sectionId: number, period: Period): Promise<string> {
   await sendAllFor(sectionId, "The file");
-  const file = await requestCSV(exportPath(sectionId, period));
+  const file = await requestFile(exportPath(sectionId, period), "text/csv");
   download(file);
   return `Exported ${file.name}`;
 }

@@ -7,6 +7,7 @@ import { snapshotOf, unsent, type ScreenProps } from "../data/state.ts";
 import type { Settings } from "../data/types.ts";
 import { Button, Confirm, useAction } from "../ui/action.tsx";
 import { Grants } from "../helpers/grants.tsx";
+import { ServerCard } from "../server/server.tsx";
 import { LeftBehind } from "../ui/left-behind.tsx";
 import { Missing, Problem } from "../ui/parts.tsx";
 import { Emblems } from "./emblems.tsx";
@@ -64,6 +65,7 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
       )}
       {s.scoresFailure?.code !== "forbidden" && <Grants s={s} sectionId={sectionId} />}
       <LeftBehind s={s} />
+      {s.account?.care && <ServerCard s={s} />}
       <section class="card">
         <h2>Signed in as {s.account?.name}</h2>
         {waiting > 0 ? (

@@ -21,6 +21,7 @@ const leaderScreens = [
   ...leaderTabs,
   { id: "check", title: "Check", Screen: later("CheckScreen") },
   { id: "result", title: "The game's result", Screen: later("GameResult") },
+  { id: "server", title: "Server", Screen: later("ServerScreen") },
   { id: "standings", title: "Standings", Screen: later("StandingsScreen") },
 ] as const;
 const helperTabs = [

@@ -5,5 +5,6 @@ export { GameResult } from "../games/result-screen.tsx";
 export { HelperHistory, HelperSettings } from "../helpers/helper-tabs.tsx";
 export { History } from "../history/history.tsx";
 export { Join, PastePass } from "../helpers/join.tsx";
+export { ServerScreen } from "../server/server.tsx";
 export { SettingsScreen } from "../settings/settings.tsx";
 export { StandingsScreen } from "../standings/standings.tsx";

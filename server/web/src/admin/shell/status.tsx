@@ -91,10 +91,11 @@ function summarise(s: State, account: Account): Summary {
     const detail = others ? "Some points are waiting for OSM." : stale || s.scoresFailure ? "Totals may be out of date." : "Nothing is left on this phone.";
     return { tone: "good", icon: "done", title: "All sent", detail };
   }
+  const reminder = account.care?.backupDue ? <a class="button" href="#server">Back up</a> : undefined;
   if (s.sectionId === gameSection) return { tone: "good", icon: "done", title: "All saved", detail: "Game points never go to OSM." };
   if (!fetchedAt) return { tone: "good", icon: "done", title: "Nothing waiting", detail: "No totals from OSM yet." };
   if (stale || s.scoresFailure || s.unrefreshed === fetchedAt) return { ...warning, title: "Totals may be out of date", detail: `OSM was last read ${moment(fetchedAt)}.` };
-  return { tone: "good", icon: "done", title: others ? "All yours are in OSM" : "All in OSM", detail: `Last read ${moment(fetchedAt)}.` };
+  return { tone: "good", icon: "done", title: others ? "All yours are in OSM" : "All in OSM", detail: `Last read ${moment(fetchedAt)}.`, button: reminder };
 }
 
 function Details({ s, account, onClose }: { s: State; account: Account; onClose: () => void }): VNode {

@@ -84,8 +84,8 @@ export const fetchSession = (): Promise<Session> => request<Session>("/api/admin
 const idOf = ({ user, pass }: Session): number => (pass ? -1 - parseInt(pass.id.slice(-12), 16) : user.osmUserId);
 
 async function accountFor(tx: Transaction, session: Session): Promise<Account> {
-  const { user, pass, csrfToken, needsAttention, needsLogin, toConfirm } = session;
-  return { ...(await accountOf(tx, idOf(session), user.name)), pass, csrfToken, needsAttention, needsLogin, toConfirm, contact: stamp().contact };
+  const { user, pass, csrfToken, needsAttention, needsLogin, toConfirm, care } = session;
+  return { ...(await accountOf(tx, idOf(session), user.name)), pass, csrfToken, needsAttention, needsLogin, toConfirm, care, contact: stamp().contact };
 }
 
 /** Makes the phone a helper's. As for any sign-in, `signIn` changes, so that a late answer about the session before is ignored. */

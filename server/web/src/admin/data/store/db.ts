@@ -1,6 +1,6 @@
 // The stored format. To change it, raise `version` and add a step to upgrade.ts.
 import { openDB, type DBSchema, type IDBPDatabase, type IDBPTransaction } from "idb";
-import type { Award, OwnAward, Pass, Patrol, Pending, Section, Settings, ToConfirm } from "../types.ts";
+import type { Award, OwnAward, Pass, Patrol, Pending, Section, Session, Settings, ToConfirm } from "../types.ts";
 import type { Contact, Stamp } from "./age.ts";
 import { toVersion2 } from "./upgrade.ts";
 
@@ -129,6 +129,8 @@ export interface Account {
   questions?: { sectionId: number; awards: Award[] }[];
   /** The passes and links that wait for a leader since a restore. */
   toConfirm?: ToConfirm;
+  /** Who looks after the server. */
+  care?: Session["care"];
   contact?: Contact;
   /** Names the last sign-in or joining seen on this phone. */
   signIn?: string;
