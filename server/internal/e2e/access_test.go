@@ -34,7 +34,7 @@ var callers = map[string]string{
 	"refreshScores": "L", "listAwards": "L", "exportAwards": "L", "listSeries": "L", "resolveAward": "L", "retryFailedAwards": "L",
 	"blankNote": "L", "listTerms": "L", "listStandings": "L", "saveStandings": "L", "deleteStandings": "L",
 	"renameStandings": "L", "addUpStandings": "L",
-	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L",
+	"getSettings": "L", "putSettings": "L", "putPatrolColor": "L", "putPatrolEmblem": "L",
 	"createPass": "L", "listPasses": "L", "endPass": "L", "createLink": "L", "listLinks": "L", "endLink": "L",
 	"confirmPass": "L", "confirmLink": "L", "takeOverLink": "L",
 	"listTeams": "LO", "createTeam": "LO", "editTeam": "LO", "deleteTeam": "LO", "resetTeams": "LO",

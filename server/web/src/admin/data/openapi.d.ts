@@ -3038,7 +3038,10 @@ export interface operations {
     undoAward: {
         parameters: {
             query?: {
-                /** @description The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero. */
+                /**
+                 * @description The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero.
+                 * @example true
+                 */
                 belowZero?: boolean;
             };
             header?: {
@@ -5743,7 +5746,10 @@ export interface operations {
                  * @example 30
                  */
                 "X-First-Attempt-Age"?: number;
-                /** @description Up to 255 characters that name a quick series of taps. Boards show its awards at once, and OSM gets them in one write when the series pauses. The reply does not wait for that. */
+                /**
+                 * @description Up to 255 characters that name a quick series of taps. Boards show its awards at once, and OSM gets them in one write when the series pauses. The reply does not wait for that.
+                 * @example 3e9a71d4-taps
+                 */
                 "X-Burst"?: string;
             };
             path: {
@@ -6343,7 +6349,7 @@ export interface operations {
                 sectionId: number;
                 /**
                  * @description The patrol's id.
-                 * @example 731902447
+                 * @example 501
                  */
                 patrolId: number;
             };
@@ -6351,6 +6357,11 @@ export interface operations {
         };
         requestBody: {
             content: {
+                /**
+                 * @example {
+                 *       "emblem": "🦊"
+                 *     }
+                 */
                 "application/json": components["schemas"]["PatrolEmblem"];
             };
         };
