@@ -60,7 +60,9 @@ type Config struct {
 type Job struct {
 	store    Store
 	schedule schedule
-	message  outbox.Message
+	// asked is the schedule as it was written, for the headers of a tick.
+	asked   map[string]string
+	message outbox.Message
 	// topic holds the ticks, and begins every id.
 	topic  string
 	worker *outbox.Worker
@@ -93,6 +95,7 @@ func newJob(store Store, cfg Config) (j *Job, err error) {
 	if j.schedule, err = parse(cfg.Cron, cfg.Zone); err != nil {
 		return nil, err
 	}
+	j.asked = map[string]string{"cron": cfg.Cron, "zone": cfg.Zone}
 	now := time.Now()
 	if err := errors.Join(j.message.Validate(), j.tick(j.id("after", now), now).Validate()); err != nil {
 		return nil, err
@@ -119,10 +122,13 @@ func (j *Job) Health() error { return j.worker.Health() }
 
 // keepTicking stores a tick for a time long past, which fire answers with one for the next time. That starts a new job. It
 // does so again after each time, to restart a job whose tick was cancelled, or was taken by a replica with another schedule.
+// The tick names the schedule, since in a rolling deploy a replica with the old one may answer it.
 func (j *Job) keepTicking(ctx context.Context) {
+	tick := j.tick("", time.Time{})
+	tick.Headers = j.asked
 	for ctx.Err() == nil {
 		wait := time.Until(j.schedule.next(time.Now()))
-		if err := j.enqueue(ctx, j.tick("", time.Time{})); err != nil && ctx.Err() == nil {
+		if err := j.enqueue(ctx, tick); err != nil && ctx.Err() == nil {
 			j.log.WarnContext(ctx, "cannot store the job's next time", "component", "periodic", "event", "tick_failed", "topic", j.topic, "error", err)
 			wait = retry
 		}
@@ -139,7 +145,11 @@ func (j *Job) fire(ctx context.Context, d outbox.Delivery) error {
 	}
 	// A tick that was stored after its time comes from keepTicking, or follows downtime.
 	if d.EnqueuedAt.After(at) {
-		next := j.schedule.next(d.EnqueuedAt)
+		asked, err := parse(d.Headers["cron"], d.Headers["zone"])
+		if err != nil {
+			asked = j.schedule
+		}
+		next := asked.next(d.EnqueuedAt)
 		return j.enqueue(ctx, j.tick(j.id("at", next), next))
 	}
 	if !j.schedule.has(at) {

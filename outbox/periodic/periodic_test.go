@@ -155,6 +155,34 @@ func TestAChangedScheduleReplacesTheOld(t *testing.T) {
 	})
 }
 
+// outrun is the store of a replica that gets no message until the others have gone.
+type outrun struct {
+	*rig
+	alone atomic.Bool
+}
+
+func (o *outrun) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Claim, error) {
+	if !o.alone.Load() {
+		return outbox.Claim{}, nil
+	}
+	return o.rig.Claim(ctx, req)
+}
+
+func TestARollingDeployMissesNoTimeOfTheNewSchedule(t *testing.T) {
+	for _, c := range []struct{ cron, zone, want string }{
+		{"0 3 * * *", "", "03:00"}, {"0 1 * * *", "", "01:00"}, {"0 2 * * *", "Europe/Paris", "01:00"},
+	} {
+		bubble(t, func(t *testing.T, r *rig) {
+			stopOld, store := startJob(t, r, "0 2 * * *", ""), &outrun{rig: r}
+			startJob(t, store, c.cron, c.zone)
+			r.after(time.Minute)
+			stopOld()
+			store.alone.Store(true)
+			r.after(5*time.Hour, c.want)
+		})
+	}
+}
+
 func TestAReplicaWhoseClockIsWrongFiresByTheStores(t *testing.T) {
 	for _, skew := range []time.Duration{-72 * time.Hour, 72 * time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
