@@ -26,6 +26,13 @@ func (t *change) claim(ctx context.Context, calls []*call, skimming *bool) error
 	if err := t.followRate(ctx, calls); err != nil {
 		return err
 	}
+	if !t.exists() {
+		// Until it has committed, nobody keeps the news of a delete for it, so a row that it made now could outlive its message.
+		for _, c := range calls {
+			c.result.More = true
+		}
+		return nil
+	}
 	if _, err := t.expire(ctx, t.now); err != nil {
 		return err
 	}

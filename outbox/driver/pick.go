@@ -316,6 +316,7 @@ func (p *picker) answer(ctx context.Context) error {
 		if len(c.result.Lease.Entries) > 0 || c.result.Alone {
 			continue
 		}
+		c.tries++
 		if c.result.More = p.more || p.unread; !c.result.More {
 			var err error
 			if c.result.NextDue, err = p.nextDue(ctx); err != nil {

@@ -164,8 +164,7 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 		return outbox.Claim{}, errors.New("a claim needs a positive Limit, TTL and MaxAttempts")
 	}
 	began := time.Now()
-	for tries := 0; ; tries++ {
-		c := &call{request: &req, tries: tries}
+	for c := (&call{request: &req}); ; c = (&call{request: &req, tries: c.tries}) {
 		if err := s.submit(ctx, address{req.Topic, req.Subscription}, c); err != nil {
 			return outbox.Claim{}, fmt.Errorf("claim from %s: %w", req.Topic, err)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 )
@@ -110,4 +111,25 @@ func TestAnOpenCancelHoldsUpNothingOnPostgres(t *testing.T) {
 		l.drain(outbox.Config{Handler: l.each(succeed)})
 		l.expect("a", "acked0")
 	}, "pgx", "sql")
+}
+
+// The cancel commits, and another subscription hears of it, in the middle of the new one's first claim.
+func TestANewSubscriptionHearsOfACancelOnPostgres(t *testing.T) {
+	l := openLedger(t, "sql", testenv.PostgresURL(t))
+	require.Empty(t, l.claim(request()).Entries)
+	reminder := message("a1")
+	reminder.Key, reminder.AvailableAt = "a", time.Now().Add(time.Hour)
+	require.NoError(t, l.store.Enqueue(t.Context(), reminder))
+	l.add("a2 b1 b2 c1")
+
+	first := request()
+	first.Subscription, first.Ordered = "new", true
+	first.KeyLimit = func(string) int {
+		l.cancel(1, "a1")(true)
+		l.claim(request())
+		return first.Limit
+	}
+	require.Equal(t, []string{"b1", "b2", "c1"}, ids(l.claim(first).Entries))
+	first.KeyLimit = nil
+	require.Equal(t, []string{"a2"}, ids(l.claim(first).Entries))
 }
