@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/internal/holding"
@@ -79,13 +80,20 @@ func commit[T any](ctx context.Context, transact Transactor[T], batch []outbox.D
 			return fmt.Errorf("cannot ack %s in a transaction: the handler needs the context and the messages that a worker gives it", batch[i].ID)
 		}
 	}
-	return transact(ctx, Ack{lease.Topic, lease.Subscription, leaseID(lease.Token), lease.Token, places}, func(tx T) error {
+	begun := false
+	err := transact(ctx, Ack{lease.Topic, lease.Subscription, leaseID(lease.Token), lease.Token, places}, func(tx T) error {
+		begun = true
 		err := f(ctx, tx, slices.Clone(batch))
 		if results, ok := err.(outbox.Results); ok && namesNoFailure(results) { //nolint:errorlint // What wraps it may be a failure.
 			return nil
 		}
 		return err
 	})
+	if err == nil || begun || errors.Is(err, ErrFenced) || errors.Is(ctx.Err(), context.Canceled) {
+		return err
+	}
+	// The database is down or busy, which is no fault of these messages.
+	return outbox.Defer(time.Second, fmt.Errorf("begin the handler's transaction: %w", err))
 }
 
 func namesNoFailure(results outbox.Results) bool {

@@ -49,11 +49,19 @@ func (s *Store) ackIn(ctx context.Context, ack driver.Ack, f func(*sql.Tx) error
 		handled = err == nil
 		return err
 	})
-	if handled && ctx.Err() == nil && errors.Is(err, sql.ErrTxDone) {
+	switch {
+	case err == nil || !handled:
+	case ctx.Err() == nil && errors.Is(err, sql.ErrTxDone):
 		return driver.ErrTxEnded
+	case strings.Contains(err.Error(), "no transaction is active"): // These are SQLite's words, whatever the driver.
+		return errRolledBack
 	}
 	return err
 }
+
+// errRolledBack is permanent, since a retry would repeat the writes that have committed.
+var errRolledBack = outbox.Permanent(errors.New(
+	"the handler ignored an error after which SQLite rolled back its transaction, so any later write has committed by itself"))
 
 func (t *tx) Acked(ctx context.Context, c *driver.Cursor, l *driver.Lease, leaving []int64) (places []int64, err error) {
 	err = t.each(ctx, ackedOf, []any{c.ID, l.ID}, func(rows *sql.Rows) error { return rows.Scan((*column.Numbers)(&places)) })

@@ -367,3 +367,35 @@ func TestASerializableTransactionOutlastsTheRestOfItsBatch(t *testing.T) {
 	require.NoError(t, handler.Handle(ctx, []outbox.Delivery{{Message: lease.Entries[0].Message}}))
 	l.expect("a", "claimed0 pending0")
 }
+
+// Some errors, and a statement that its context interrupts, make SQLite roll back by itself. Each later write then commits alone.
+func TestAHandlerThatIgnoresARollbackBySQLiteIsNotRepeated(t *testing.T) {
+	l := openLedger(t, "sqlite", testenv.SQLiteURL(t))
+	l.exec("CREATE TABLE strict (id text NOT NULL ON CONFLICT ROLLBACK)")
+	l.add("a b")
+	l.drain(outbox.Config{Handler: l.each(func(ctx context.Context, tx any, batch []outbox.Delivery) error {
+		if _, err := tx.(*sql.Tx).ExecContext(ctx, "INSERT INTO strict VALUES (NULL)"); batch[0].ID == "b" {
+			return err
+		}
+		return l.write(ctx, tx, succeed, batch...)
+	})})
+	l.expect("a", "dlq1 pending1")
+}
+
+func TestATransactionThatCannotBeginSpendsNoAttempt(t *testing.T) {
+	eachLedger(t, func(t *testing.T, l ledger) {
+		down := ledger{database: open(t, l.url)}
+		require.NoError(t, down.Close())
+		for name, handler := range handlers {
+			t.Log(name)
+			l.exec("DELETE FROM outbox_messages")
+			l.add("a")
+			ctx, stop := context.WithCancel(t.Context())
+			require.NoError(t, l.worker(outbox.Config{
+				MaxAttempts: 1, Handler: handler(down, succeed), AfterBatch: func(context.Context, outbox.Report) { stop() },
+			}).Run(ctx))
+			l.expect("", "pending0")
+			require.Contains(t, l.column("SELECT last_error FROM outbox_deliveries"), "database is closed")
+		}
+	}, "sql", "sqlite")
+}
