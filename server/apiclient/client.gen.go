@@ -830,7 +830,9 @@ type BoardScores struct {
 	Notice *string `json:"notice,omitempty"`
 
 	// Patrols In name order, unless the board's adapter switch is on.
-	Patrols        []Patrol                  `json:"patrols"`
+	Patrols []Patrol `json:"patrols"`
+
+	// RateLimitState DEGRADED: few of OSM's requests are left, so scores are cached for longer. BLOCKED: none are, or OSM has blocked the leader or the application.
 	RateLimitState BoardScoresRateLimitState `json:"rate_limit_state"`
 
 	// Reasons By patrol id: its newest award with a note from the last 30 seconds, if the section shows reasons. Never for a link, or while the scores are hidden. Do not store them.
@@ -843,7 +845,7 @@ type BoardScores struct {
 	Websocket BoardSocket `json:"websocket"`
 }
 
-// BoardScoresRateLimitState defines model for BoardScores.RateLimitState.
+// BoardScoresRateLimitState DEGRADED: few of OSM's requests are left, so scores are cached for longer. BLOCKED: none are, or OSM has blocked the leader or the application.
 type BoardScoresRateLimitState string
 
 // BoardSection defines model for BoardSection.
@@ -995,7 +997,7 @@ type DisplayChange struct {
 	// StandingsID Hides the scores, and makes the next reveal that of these saved standings. Send nothing else.
 	StandingsID *string `json:"standingsId,omitempty"`
 
-	// Tonight True lasts until 04:00.
+	// Tonight True shows only the awards that were made since 04:00 and not undone, until the next 04:00. Resets and edits in OSM do not count.
 	Tonight *bool `json:"tonight,omitempty"`
 }
 
@@ -1447,7 +1449,7 @@ type ScoreboardChange struct {
 	// EndShowNow Ends that early.
 	EndShowNow *bool `json:"endShowNow,omitempty"`
 
-	// Invite True makes an invitation, unless one is open. False withdraws it.
+	// Invite True makes an invitation, unless one is open. It works once, for 7 days, while its sender manages the board. False withdraws it.
 	Invite *bool `json:"invite,omitempty"`
 
 	// Name 1 to 60 characters.
@@ -1474,7 +1476,7 @@ type ScoreboardChange struct {
 	// Examples: 9001
 	SectionID *int64 `json:"sectionId,omitempty"`
 
-	// ShowNow A section to show at once, until the meeting night ends, or for 3 hours outside one.
+	// ShowNow A section to show at once. That ends with the night that is under way, or with a night of the caller's that starts within 3 hours. Otherwise it ends after 3 hours, or when another section's night begins.
 	//
 	// Examples: 0
 	ShowNow *int64 `json:"showNow,omitempty"`
@@ -2535,12 +2537,14 @@ type ClientInterface interface {
 
 	// ListScoreboards List the boards of the leader's sections and game teams
 	//
+	// A board's home sections are those that it shows, and their leaders manage it. A leader who paired it and has left those sections can only see and unpair it, until another of their leaders has signed in.
+	//
 	// Corresponds with GET /api/admin/scoreboards (the `ListScoreboards` operationId).
 	ListScoreboards(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// PairScoreboardWithBody Pair the board that shows a code
 	//
-	// After 10 wrong codes in 10 minutes, a leader must wait.
+	// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2549,7 +2553,7 @@ type ClientInterface interface {
 
 	// PairScoreboard Pair the board that shows a code
 	//
-	// After 10 wrong codes in 10 minutes, a leader must wait.
+	// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2576,10 +2580,14 @@ type ClientInterface interface {
 
 	// UnpairScoreboard Unpair a board or, as a guest, leave it
 	//
+	// A guest takes only their section and its nights off the board, which stays paired for the others.
+	//
 	// Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
 	UnpairScoreboard(ctx context.Context, boardID string, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ChangeScoreboardWithBody Change what a board shows, its name or its guests
+	//
+	// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2588,6 +2596,8 @@ type ClientInterface interface {
 
 	// ChangeScoreboard Change what a board shows, its name or its guests
 	//
+	// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
+	//
 	// Takes a body of the `application/json` content type.
 	//
 	// Corresponds with PATCH /api/admin/scoreboards/{boardId} (the `ChangeScoreboard` operationId).
@@ -2595,12 +2605,16 @@ type ClientInterface interface {
 
 	// CommandTimerWithBody Start, pause, resume or reset a board's timer
 	//
+	// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
+	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/scoreboards/{boardId}/timer (the `CommandTimer` operationId).
 	CommandTimerWithBody(ctx context.Context, boardID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CommandTimer Start, pause, resume or reset a board's timer
+	//
+	// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2619,7 +2633,7 @@ type ClientInterface interface {
 
 	// ExportAwards Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+	// UTF-8 with a byte order mark and CRLF line ends. Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. If the database fails part-way, the connection is broken.
 	//
 	// Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 	ExportAwards(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -2631,7 +2645,7 @@ type ClientInterface interface {
 
 	// ChangeDisplayWithBody Show tonight's points, hide the scores, or reveal a place
 	//
-	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2640,7 +2654,7 @@ type ClientInterface interface {
 
 	// ChangeDisplay Show tonight's points, hide the scores, or reveal a place
 	//
-	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2654,12 +2668,16 @@ type ClientInterface interface {
 
 	// CreateLinkWithBody Make a read-only link to the scores
 	//
+	// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
 	CreateLinkWithBody(ctx context.Context, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CreateLink Make a read-only link to the scores
+	//
+	// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2673,12 +2691,16 @@ type ClientInterface interface {
 
 	// CreatePassWithBody Make a pass for a helper
 	//
+	// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+	//
 	// Takes any type of body and a specified content type.
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
 	CreatePassWithBody(ctx context.Context, sectionID int64, params *CreatePassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CreatePass Make a pass for a helper
+	//
+	// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2928,10 +2950,14 @@ type ClientInterface interface {
 
 	// GetReady Say whether the process can do its job
 	//
+	// The database must answer and, on OPS_ADDR, the worker must be able to claim messages. OSM and Redis have no part in it.
+	//
 	// Corresponds with GET /api/ready (the `GetReady` operationId).
 	GetReady(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// GetBoardScores Get what a board shows
+	//
+	// All of a section's boards share one read of OSM. It uses the login of the leader who put the section on the board or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.
 	//
 	// Corresponds with GET /api/v1/patrols (the `GetBoardScores` operationId).
 	GetBoardScores(ctx context.Context, params *GetBoardScoresParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -3359,6 +3385,8 @@ func (c *Client) ConfirmPass(ctx context.Context, id string, reqEditors ...Reque
 
 // ListScoreboards List the boards of the leader's sections and game teams
 //
+// A board's home sections are those that it shows, and their leaders manage it. A leader who paired it and has left those sections can only see and unpair it, until another of their leaders has signed in.
+//
 // Corresponds with GET /api/admin/scoreboards (the `ListScoreboards` operationId).
 func (c *Client) ListScoreboards(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListScoreboardsRequest(c.Server)
@@ -3374,7 +3402,7 @@ func (c *Client) ListScoreboards(ctx context.Context, reqEditors ...RequestEdito
 
 // PairScoreboardWithBody Pair the board that shows a code
 //
-// After 10 wrong codes in 10 minutes, a leader must wait.
+// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 //
 // Takes any type of body and a specified content type.
 //
@@ -3393,7 +3421,7 @@ func (c *Client) PairScoreboardWithBody(ctx context.Context, contentType string,
 
 // PairScoreboard Pair the board that shows a code
 //
-// After 10 wrong codes in 10 minutes, a leader must wait.
+// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3450,6 +3478,8 @@ func (c *Client) JoinScoreboard(ctx context.Context, body JoinScoreboardJSONRequ
 
 // UnpairScoreboard Unpair a board or, as a guest, leave it
 //
+// A guest takes only their section and its nights off the board, which stays paired for the others.
+//
 // Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
 func (c *Client) UnpairScoreboard(ctx context.Context, boardID string, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewUnpairScoreboardRequest(c.Server, boardID)
@@ -3464,6 +3494,8 @@ func (c *Client) UnpairScoreboard(ctx context.Context, boardID string, reqEditor
 }
 
 // ChangeScoreboardWithBody Change what a board shows, its name or its guests
+//
+// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
 //
 // Takes any type of body and a specified content type.
 //
@@ -3482,6 +3514,8 @@ func (c *Client) ChangeScoreboardWithBody(ctx context.Context, boardID string, c
 
 // ChangeScoreboard Change what a board shows, its name or its guests
 //
+// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
+//
 // Takes a body of the `application/json` content type.
 //
 // Corresponds with PATCH /api/admin/scoreboards/{boardId} (the `ChangeScoreboard` operationId).
@@ -3499,6 +3533,8 @@ func (c *Client) ChangeScoreboard(ctx context.Context, boardID string, body Chan
 
 // CommandTimerWithBody Start, pause, resume or reset a board's timer
 //
+// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
+//
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/scoreboards/{boardId}/timer (the `CommandTimer` operationId).
@@ -3515,6 +3551,8 @@ func (c *Client) CommandTimerWithBody(ctx context.Context, boardID string, conte
 }
 
 // CommandTimer Start, pause, resume or reset a board's timer
+//
+// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3563,7 +3601,7 @@ func (c *Client) ListAwards(ctx context.Context, sectionID int64, params *ListAw
 
 // ExportAwards Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+// UTF-8 with a byte order mark and CRLF line ends. Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. If the database fails part-way, the connection is broken.
 //
 // Corresponds with GET /api/admin/sections/{sectionId}/awards.csv (the `ExportAwards` operationId).
 func (c *Client) ExportAwards(ctx context.Context, sectionID int64, params *ExportAwardsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -3595,7 +3633,7 @@ func (c *Client) GetDisplay(ctx context.Context, sectionID int64, reqEditors ...
 
 // ChangeDisplayWithBody Show tonight's points, hide the scores, or reveal a place
 //
-// The first step of a reveal reads the scores as a board does, and can fail as that does.
+// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 //
 // Takes any type of body and a specified content type.
 //
@@ -3614,7 +3652,7 @@ func (c *Client) ChangeDisplayWithBody(ctx context.Context, sectionID int64, con
 
 // ChangeDisplay Show tonight's points, hide the scores, or reveal a place
 //
-// The first step of a reveal reads the scores as a board does, and can fail as that does.
+// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3648,6 +3686,8 @@ func (c *Client) ListLinks(ctx context.Context, sectionID int64, reqEditors ...R
 
 // CreateLinkWithBody Make a read-only link to the scores
 //
+// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+//
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
@@ -3664,6 +3704,8 @@ func (c *Client) CreateLinkWithBody(ctx context.Context, sectionID int64, params
 }
 
 // CreateLink Make a read-only link to the scores
+//
+// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3697,6 +3739,8 @@ func (c *Client) ListPasses(ctx context.Context, sectionID int64, reqEditors ...
 
 // CreatePassWithBody Make a pass for a helper
 //
+// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+//
 // Takes any type of body and a specified content type.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
@@ -3713,6 +3757,8 @@ func (c *Client) CreatePassWithBody(ctx context.Context, sectionID int64, params
 }
 
 // CreatePass Make a pass for a helper
+//
+// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -4342,6 +4388,8 @@ func (c *Client) GetHealth(ctx context.Context, reqEditors ...RequestEditorFn) (
 
 // GetReady Say whether the process can do its job
 //
+// The database must answer and, on OPS_ADDR, the worker must be able to claim messages. OSM and Redis have no part in it.
+//
 // Corresponds with GET /api/ready (the `GetReady` operationId).
 func (c *Client) GetReady(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetReadyRequest(c.Server)
@@ -4356,6 +4404,8 @@ func (c *Client) GetReady(ctx context.Context, reqEditors ...RequestEditorFn) (*
 }
 
 // GetBoardScores Get what a board shows
+//
+// All of a section's boards share one read of OSM. It uses the login of the leader who put the section on the board or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.
 //
 // Corresponds with GET /api/v1/patrols (the `GetBoardScores` operationId).
 func (c *Client) GetBoardScores(ctx context.Context, params *GetBoardScoresParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -7912,6 +7962,8 @@ type ClientWithResponsesInterface interface {
 
 	// ListScoreboardsWithResponse List the boards of the leader's sections and game teams
 	//
+	// A board's home sections are those that it shows, and their leaders manage it. A leader who paired it and has left those sections can only see and unpair it, until another of their leaders has signed in.
+	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /api/admin/scoreboards (the `ListScoreboards` operationId).
@@ -7919,7 +7971,7 @@ type ClientWithResponsesInterface interface {
 
 	// PairScoreboardWithBodyWithResponse Pair the board that shows a code
 	//
-	// After 10 wrong codes in 10 minutes, a leader must wait.
+	// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7928,7 +7980,7 @@ type ClientWithResponsesInterface interface {
 
 	// PairScoreboardWithResponse Pair the board that shows a code
 	//
-	// After 10 wrong codes in 10 minutes, a leader must wait.
+	// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7955,12 +8007,16 @@ type ClientWithResponsesInterface interface {
 
 	// UnpairScoreboardWithResponse Unpair a board or, as a guest, leave it
 	//
+	// A guest takes only their section and its nights off the board, which stays paired for the others.
+	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
 	UnpairScoreboardWithResponse(ctx context.Context, boardID string, reqEditors ...RequestEditorFn) (*UnpairScoreboardResponse, error)
 
 	// ChangeScoreboardWithBodyWithResponse Change what a board shows, its name or its guests
+	//
+	// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7969,6 +8025,8 @@ type ClientWithResponsesInterface interface {
 
 	// ChangeScoreboardWithResponse Change what a board shows, its name or its guests
 	//
+	// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
+	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with PATCH /api/admin/scoreboards/{boardId} (the `ChangeScoreboard` operationId).
@@ -7976,12 +8034,16 @@ type ClientWithResponsesInterface interface {
 
 	// CommandTimerWithBodyWithResponse Start, pause, resume or reset a board's timer
 	//
+	// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
+	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/scoreboards/{boardId}/timer (the `CommandTimer` operationId).
 	CommandTimerWithBodyWithResponse(ctx context.Context, boardID string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CommandTimerResponse, error)
 
 	// CommandTimerWithResponse Start, pause, resume or reset a board's timer
+	//
+	// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -8004,7 +8066,7 @@ type ClientWithResponsesInterface interface {
 
 	// ExportAwardsWithResponse Export a section's awards for a spreadsheet
 	//
-	// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+	// UTF-8 with a byte order mark and CRLF line ends. Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. If the database fails part-way, the connection is broken.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -8020,7 +8082,7 @@ type ClientWithResponsesInterface interface {
 
 	// ChangeDisplayWithBodyWithResponse Show tonight's points, hide the scores, or reveal a place
 	//
-	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -8029,7 +8091,7 @@ type ClientWithResponsesInterface interface {
 
 	// ChangeDisplayWithResponse Show tonight's points, hide the scores, or reveal a place
 	//
-	// The first step of a reveal reads the scores as a board does, and can fail as that does.
+	// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -8045,12 +8107,16 @@ type ClientWithResponsesInterface interface {
 
 	// CreateLinkWithBodyWithResponse Make a read-only link to the scores
 	//
+	// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
 	CreateLinkWithBodyWithResponse(ctx context.Context, sectionID int64, params *CreateLinkParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreateLinkResponse, error)
 
 	// CreateLinkWithResponse Make a read-only link to the scores
+	//
+	// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -8066,12 +8132,16 @@ type ClientWithResponsesInterface interface {
 
 	// CreatePassWithBodyWithResponse Make a pass for a helper
 	//
+	// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
 	CreatePassWithBodyWithResponse(ctx context.Context, sectionID int64, params *CreatePassParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CreatePassResponse, error)
 
 	// CreatePassWithResponse Make a pass for a helper
+	//
+	// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -8363,12 +8433,16 @@ type ClientWithResponsesInterface interface {
 
 	// GetReadyWithResponse Say whether the process can do its job
 	//
+	// The database must answer and, on OPS_ADDR, the worker must be able to claim messages. OSM and Redis have no part in it.
+	//
 	// Returns a wrapper object for the known response body format(s).
 	//
 	// Corresponds with GET /api/ready (the `GetReady` operationId).
 	GetReadyWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetReadyResponse, error)
 
 	// GetBoardScoresWithResponse Get what a board shows
+	//
+	// All of a section's boards share one read of OSM. It uses the login of the leader who put the section on the board or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -14688,6 +14762,8 @@ func (c *ClientWithResponses) ConfirmPassWithResponse(ctx context.Context, id st
 
 // ListScoreboardsWithResponse List the boards of the leader's sections and game teams
 //
+// A board's home sections are those that it shows, and their leaders manage it. A leader who paired it and has left those sections can only see and unpair it, until another of their leaders has signed in.
+//
 // Returns a wrapper object for the known response body format(s).
 //
 // Corresponds with GET /api/admin/scoreboards (the `ListScoreboards` operationId).
@@ -14701,7 +14777,7 @@ func (c *ClientWithResponses) ListScoreboardsWithResponse(ctx context.Context, r
 
 // PairScoreboardWithBodyWithResponse Pair the board that shows a code
 //
-// After 10 wrong codes in 10 minutes, a leader must wait.
+// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14716,7 +14792,7 @@ func (c *ClientWithResponses) PairScoreboardWithBodyWithResponse(ctx context.Con
 
 // PairScoreboardWithResponse Pair the board that shows a code
 //
-// After 10 wrong codes in 10 minutes, a leader must wait.
+// After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14761,6 +14837,8 @@ func (c *ClientWithResponses) JoinScoreboardWithResponse(ctx context.Context, bo
 
 // UnpairScoreboardWithResponse Unpair a board or, as a guest, leave it
 //
+// A guest takes only their section and its nights off the board, which stays paired for the others.
+//
 // Returns a wrapper object for the known response body format(s).
 //
 // Corresponds with DELETE /api/admin/scoreboards/{boardId} (the `UnpairScoreboard` operationId).
@@ -14773,6 +14851,8 @@ func (c *ClientWithResponses) UnpairScoreboardWithResponse(ctx context.Context, 
 }
 
 // ChangeScoreboardWithBodyWithResponse Change what a board shows, its name or its guests
+//
+// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14787,6 +14867,8 @@ func (c *ClientWithResponses) ChangeScoreboardWithBodyWithResponse(ctx context.C
 
 // ChangeScoreboardWithResponse Change what a board shows, its name or its guests
 //
+// Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
+//
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with PATCH /api/admin/scoreboards/{boardId} (the `ChangeScoreboard` operationId).
@@ -14800,6 +14882,8 @@ func (c *ClientWithResponses) ChangeScoreboardWithResponse(ctx context.Context, 
 
 // CommandTimerWithBodyWithResponse Start, pause, resume or reset a board's timer
 //
+// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
+//
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/scoreboards/{boardId}/timer (the `CommandTimer` operationId).
@@ -14812,6 +14896,8 @@ func (c *ClientWithResponses) CommandTimerWithBodyWithResponse(ctx context.Conte
 }
 
 // CommandTimerWithResponse Start, pause, resume or reset a board's timer
+//
+// A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14852,7 +14938,7 @@ func (c *ClientWithResponses) ListAwardsWithResponse(ctx context.Context, sectio
 
 // ExportAwardsWithResponse Export a section's awards for a spreadsheet
 //
-// Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+// UTF-8 with a byte order mark and CRLF line ends. Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. If the database fails part-way, the connection is broken.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -14880,7 +14966,7 @@ func (c *ClientWithResponses) GetDisplayWithResponse(ctx context.Context, sectio
 
 // ChangeDisplayWithBodyWithResponse Show tonight's points, hide the scores, or reveal a place
 //
-// The first step of a reveal reads the scores as a board does, and can fail as that does.
+// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14895,7 +14981,7 @@ func (c *ClientWithResponses) ChangeDisplayWithBodyWithResponse(ctx context.Cont
 
 // ChangeDisplayWithResponse Show tonight's points, hide the scores, or reveal a place
 //
-// The first step of a reveal reads the scores as a board does, and can fail as that does.
+// It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14923,6 +15009,8 @@ func (c *ClientWithResponses) ListLinksWithResponse(ctx context.Context, section
 
 // CreateLinkWithBodyWithResponse Make a read-only link to the scores
 //
+// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+//
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/links (the `CreateLink` operationId).
@@ -14935,6 +15023,8 @@ func (c *ClientWithResponses) CreateLinkWithBodyWithResponse(ctx context.Context
 }
 
 // CreateLinkWithResponse Make a read-only link to the scores
+//
+// Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14962,6 +15052,8 @@ func (c *ClientWithResponses) ListPassesWithResponse(ctx context.Context, sectio
 
 // CreatePassWithBodyWithResponse Make a pass for a helper
 //
+// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+//
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/passes (the `CreatePass` operationId).
@@ -14974,6 +15066,8 @@ func (c *ClientWithResponses) CreatePassWithBodyWithResponse(ctx context.Context
 }
 
 // CreatePassWithResponse Make a pass for a helper
+//
+// A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -15493,6 +15587,8 @@ func (c *ClientWithResponses) GetHealthWithResponse(ctx context.Context, reqEdit
 
 // GetReadyWithResponse Say whether the process can do its job
 //
+// The database must answer and, on OPS_ADDR, the worker must be able to claim messages. OSM and Redis have no part in it.
+//
 // Returns a wrapper object for the known response body format(s).
 //
 // Corresponds with GET /api/ready (the `GetReady` operationId).
@@ -15505,6 +15601,8 @@ func (c *ClientWithResponses) GetReadyWithResponse(ctx context.Context, reqEdito
 }
 
 // GetBoardScoresWithResponse Get what a board shows
+//
+// All of a section's boards share one read of OSM. It uses the login of the leader who put the section on the board or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.
 //
 // Returns a wrapper object for the known response body format(s).
 //

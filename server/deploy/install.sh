@@ -70,7 +70,7 @@ listen_address() {
 
 check_machine() {
   ((EUID == 0)) || die "run it as root: sudo $0"
-  command -v systemctl >/dev/null || die "this needs Linux with systemd. For other ways to run patrolsync, see docs/setup.md."
+  command -v systemctl >/dev/null || die "this needs Linux with systemd. For other ways to run patrolsync, see docs/server/README.md."
   [[ -f $archive/patrolsync ]] || die "run the copy in an unpacked release archive, which has the program beside it."
   local version want
   want=$(wanted_archive)
@@ -219,7 +219,7 @@ stage_programs() {
 write_settings() {
   install -m 640 -g "${user#*:}" /dev/null "$settings.new"
   printf '%s\n' >"$settings.new" \
-    "# docs/settings.md lists every setting. After a change, run install.sh again." \
+    "# patrolsync serve --help lists every setting. After a change, run install.sh again." \
     "PUBLIC_URL=$public_url" \
     "OSM_CLIENT_ID='$client_id'" \
     "OSM_CLIENT_SECRET='$client_secret'" \

@@ -15,7 +15,7 @@ type product struct {
 var products = []product{{"patrolsync", addForAGroup}, {"outbox-relay", addForTheRelay}}
 
 func addForAGroup(files *contents, goos string) error {
-	err := files.addPages("setup", "leaders", "screens", "camp", "runbook", "settings", "security", "changelog")
+	err := files.addPages("setup", "leaders", "screens", "camp", "server/README", "server/runbook", "server/security", "server/api", "changelog")
 	if goos != "linux" {
 		return err
 	}

@@ -22,7 +22,7 @@ type commands struct {
 	OpenAPI   openAPICommand   `cmd:"" name:"openapi" help:"Print the OpenAPI document."`
 	Doctor    doctorCommand    `cmd:"" help:"Check the settings, the database, Redis and OSM's block, and print the redirect URI."`
 	Backup    backupCommand    `cmd:"" help:"Copy the SQLite database, also while the server runs."`
-	Restore   restoreCommand   `cmd:"" help:"Put a backup in the place of the SQLite database, while the server is stopped."`
+	Restore   restoreCommand   `cmd:"" help:"Put a backup in the place of the SQLite database, while the server is stopped. The old database is kept in a folder beside it."`
 	Restored  restoredCommand  `cmd:"" help:"Mark a database that was restored in another way, such as from a disk image."`
 	Unblock   unblockCommand   `cmd:"" help:"Let the server call OSM again, once OSM has lifted its block."`
 	Leaders   leadersCommand   `cmd:"" help:"List the leaders who have a login or are named in the history, with their ids."`
@@ -55,7 +55,8 @@ func run(ctx context.Context, args []string, getenv func(string) string, c conso
 		Name: "patrolsync", Grammar: &commands{}, Getenv: getenv, Stdout: c.out,
 		Environ: os.Environ(), Warn: func(warning string) { c.misspelt = append(c.misspelt, warning) },
 		Description: "Takes leaders' patrol points to Online Scout Manager (OSM), exactly once. " +
-			"Each setting is a flag, or the environment variable named in brackets.",
+			"Each setting is a flag, or the environment variable named in brackets. The flag wins, and a blank value means the default. " +
+			"Durations are written as 500ms, 15s or 192h.",
 	}.Parse(args)
 	// These two give the warnings in their own formats.
 	if err != nil || command != nil && command.Command() != "serve" && command.Command() != "doctor" {

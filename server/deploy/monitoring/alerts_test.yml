@@ -13,7 +13,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical, instance: "a"}
             exp_annotations:
               summary: "a does not answer."
-              runbook: docs/runbook.md#patrolsyncdown
+              description: "A start that fails says why on the last line of its log. If the process runs, check that Prometheus can reach OPS_ADDR, which is loopback by default. Phones keep their awards meanwhile."
   - name: PatrolsyncDown is quiet
     interval: 1m
     input_series:
@@ -33,7 +33,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical, instance: "a"}
             exp_annotations:
               summary: "a cannot read its database."
-              runbook: docs/runbook.md#databaseunreadable
+              description: "The alerts on queues are blind too. patrolsync doctor gives the error, and the process reconnects by itself. If the data is damaged or gone, restore a backup."
   - name: DatabaseUnreadable is quiet
     interval: 1m
     input_series:
@@ -54,7 +54,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical, instance: "a"}
             exp_annotations:
               summary: "a cannot claim messages."
-              runbook: docs/runbook.md#workercannotclaim
+              description: "The log's claim_failed has the error. The usual causes are a database that is read-only after a failover, a role that lacks a right, and a pooler. The worker recovers by itself once the cause is mended."
   - name: WorkerCannotClaim is quiet
     interval: 1m
     input_series:
@@ -74,7 +74,7 @@ tests:
           - exp_labels: {job: shop, topic: t, severity: critical, instance: "a"}
             exp_annotations:
               summary: "A handler on a has not returned."
-              runbook: docs/runbook.md#outboxhandlerstalled
+              description: "The log's handler_overdue names a message. Restart the process, and give the handler's calls a deadline. If they are meant to take so long, set HandlerTimeout."
   - name: OutboxHandlerStalled is quiet
     interval: 1m
     input_series:
@@ -94,7 +94,7 @@ tests:
           - exp_labels: {job: shop, topic: t, severity: warning}
             exp_annotations:
               summary: "Workers keep losing their leases, so messages are delivered again."
-              runbook: docs/runbook.md#outboxleaseslost
+              description: "Check that the database answers, and that Postgres or its pooler has a connection to spare. Messages whose leases keep expiring end up dead."
   - name: OutboxLeasesLost is quiet
     interval: 1m
     input_series:
@@ -114,7 +114,7 @@ tests:
           - exp_labels: {job: patrolsync, topic: t, severity: critical}
             exp_annotations:
               summary: "More than 10,000 messages are waiting."
-              runbook: docs/runbook.md#outboxbacklogcritical
+              description: "Do as for OutboxBacklog, and watch the database's disk."
   - name: OutboxBacklogCritical is quiet
     interval: 1m
     input_series:
@@ -135,7 +135,7 @@ tests:
           - exp_labels: {job: patrolsync, topic: t, severity: warning}
             exp_annotations:
               summary: "More than 1,000 messages are waiting."
-              runbook: docs/runbook.md#outboxbacklog
+              description: "Open /console/ on OPS_ADDR. If there are recent errors, mend the destination. If there are only successes, raise SYNC_CONCURRENCY (the relay's OUTBOX_CONCURRENCY) or add a replica. If there are neither, no worker is running."
   - name: OutboxBacklog is quiet
     interval: 1m
     input_series:
@@ -156,7 +156,7 @@ tests:
           - exp_labels: {job: patrolsync, topic: t, severity: critical}
             exp_annotations:
               summary: "A message has waited for more than a day."
-              runbook: docs/runbook.md#outboxdelaycritical
+              description: "Do as for OutboxDelay. If the messages are awards, tell the leaders that OSM's totals are behind, so that they do not add the points there by hand."
   - name: OutboxDelayCritical is quiet
     interval: 1m
     input_series:
@@ -177,7 +177,7 @@ tests:
           - exp_labels: {job: patrolsync, topic: t, severity: warning}
             exp_annotations:
               summary: "A message has waited for more than an hour."
-              runbook: docs/runbook.md#outboxdelay
+              description: "The console, at /console/ on OPS_ADDR, shows the message's last error and its next try. Mend that cause. The next try can be hours away, so retry the message from the console."
   - name: OutboxDelay is quiet
     interval: 1m
     input_series:
@@ -198,7 +198,7 @@ tests:
           - exp_labels: {job: patrolsync, topic: t, subscription: mail, severity: warning}
             exp_annotations:
               summary: "A message is dead, and is no longer being tried."
-              runbook: docs/runbook.md#outboxdeadletters
+              description: "Read its error in the console, mend the cause, and redrive it, which needs INTERNAL_ADMIN_ENABLED. In patrolsync it is a failed award, and a redrive never applies an award twice."
   - name: OutboxDeadLetters is quiet
     interval: 1m
     input_series:
@@ -219,7 +219,7 @@ tests:
           - exp_labels: {job: outbox-relay, topic: t, subscription: old, severity: warning}
             exp_annotations:
               summary: "A subscription of t has had no worker for an hour, and keeps its messages from being deleted."
-              runbook: docs/runbook.md#outboxsubscriptionabandoned
+              description: "Start its worker again. If it is no longer wanted, remove it with outbox-relay unsubscribe."
   - name: OutboxSubscriptionAbandoned is quiet
     interval: 1m
     input_series:
@@ -240,7 +240,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical}
             exp_annotations:
               summary: "OSM has blocked the application. Nothing syncs until an operator lifts the block."
-              runbook: docs/runbook.md#osmserviceblocked
+              description: "Awards are still accepted, and restarting lifts nothing. Read the log before service_blocked for the cause, and ask OSM's support to lift the block. Only then run patrolsync unblock, since more calls can make a block permanent."
   - name: OSMServiceBlocked is quiet
     interval: 1m
     input_series:
@@ -261,7 +261,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical, user_id: "7"}
             exp_annotations:
               summary: "User 7 has fewer than 10 requests left."
-              runbook: docs/runbook.md#osmbudgetexhausted
+              description: "Reads for boards have stopped, which keeps the rest for awards. At 0 this leader's awards wait for the next hour, and nothing is lost. If it recurs, do as for OSMBudgetLow."
   - name: OSMBudgetExhausted is quiet
     interval: 1m
     input_series:
@@ -282,7 +282,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical}
             exp_annotations:
               summary: "OSM is refusing the requests of several users at once."
-              runbook: docs/runbook.md#osmusersblocked
+              description: "The server keeps within the budgets that OSM reports, so look for a second installation that uses the same application, or a change in OSM's limits. Raise CACHE_TTL meanwhile."
   - name: OSMUsersBlocked is quiet
     interval: 1m
     input_series:
@@ -303,7 +303,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical}
             exp_annotations:
               summary: "The database did not store a submission. Its disk may be full."
-              runbook: docs/runbook.md#awardsrefused
+              description: "Check df and the log's error, then make room. No restart is needed, and the phone sends the award again. Never delete patrolsync.db-wal, which holds accepted awards."
   - name: AwardsRefused is quiet
     interval: 1m
     input_series:
@@ -323,7 +323,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: critical}
             exp_annotations:
               summary: "OSM does not accept the application's id or secret."
-              runbook: docs/runbook.md#osmclientrejected
+              description: "Nobody can sign in, and no token can be refreshed. Correct OSM_CLIENT_ID and OSM_CLIENT_SECRET, and restart. Then have leaders retry any awards that have failed."
   - name: OSMClientRejected is quiet
     interval: 1m
     input_series:
@@ -344,7 +344,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning, user_id: "7"}
             exp_annotations:
               summary: "User 7 has fewer than 100 requests for over 10 minutes."
-              runbook: docs/runbook.md#osmbudgetlow
+              description: "Writes are paced, so a busy evening alone does not cause this. The dashboard's Calls panel shows what spends the requests. If reads do, raise CACHE_TTL."
   - name: OSMBudgetLow is quiet
     interval: 1m
     input_series:
@@ -368,7 +368,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "More than half of the requests for scores read OSM."
-              runbook: docs/runbook.md#cachemisseshigh
+              description: "Check that CACHE_TTL is not very short, and that Redis answers and is not evicting keys. Many sections with one board each also cause this, harmlessly."
   - name: CacheMissesHigh is quiet
     interval: 1m
     input_series:
@@ -399,7 +399,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "More than 5% of the calls to OSM fail."
-              runbook: docs/runbook.md#osmerrorshigh
+              description: "Look at the type label of osm_api_errors_total. For unavailable, check the network and wait for OSM. For bad_reply, gone or refused, OSM's API may have changed, so upgrade. For revoked or token_dead, have the leaders sign in again. For forbidden, a leader has lost a right in OSM."
   - name: OSMErrorsHigh is quiet
     interval: 1m
     input_series:
@@ -431,7 +431,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "Scores more than an hour old are being shown."
-              runbook: docs/runbook.md#scoresstale
+              description: "OSM cannot be read. If no other alert names the cause, a leader of the section probably has to sign in again. patrolsync doctor counts the revoked logins."
   - name: ScoresStale is quiet
     interval: 1m
     input_series:
@@ -464,7 +464,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "A leader must say whether an award was counted."
-              runbook: docs/runbook.md#awardsinconflict
+              description: "The log's award_conflict names the section. Ask one of its leaders to compare the history with OSM, and to answer the app's question. An operator cannot answer for them. Later awards go on meanwhile."
   - name: AwardsInConflict is quiet
     interval: 1m
     input_series:
@@ -485,7 +485,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "An award has failed, and a leader must retry or discard it."
-              runbook: docs/runbook.md#awardsfailed
+              description: "The log's award_failed names the section, whose history gives the reason. A redrive from the console retries the failed awards of every section."
   - name: AwardsFailed is quiet
     interval: 1m
     input_series:
@@ -505,7 +505,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "Old data is not being deleted."
-              runbook: docs/runbook.md#cleanupfailing
+              description: "The log's cleanup_failed has the error. The cleanup needs the database to take writes, and Redis to answer if there is one."
   - name: CleanupFailing is quiet
     interval: 1m
     input_series:
@@ -525,7 +525,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: warning}
             exp_annotations:
               summary: "Today's backup has not been made."
-              runbook: docs/runbook.md#backupfailing
+              description: "The log's backup_failed has the error. Check that BACKUP_DIR is mounted, has room for a copy of the database, and can be written by the server's user."
   - name: BackupFailing is quiet
     interval: 1m
     input_series:
@@ -545,7 +545,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: info, section_id: "9001"}
             exp_annotations:
               summary: "The term of section 9001 ends within 7 days."
-              runbook: docs/runbook.md#termendingsoon
+              description: "Have the next term added in OSM. Between terms awards still sync, but boards show no scores unless the section has chosen to keep them up."
   - name: TermEndingSoon is quiet
     interval: 1m
     input_series:
@@ -565,7 +565,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: info, endpoint: "patrols", date: "2030-01-01"}
             exp_annotations:
               summary: "OSM will remove patrols on 2030-01-01."
-              runbook: docs/runbook.md#osmendpointdeprecated
+              description: "Upgrade before then, to a release that does without the endpoint. This alert lasts until the process restarts."
   - name: OSMEndpointDeprecated is quiet
     interval: 1m
     input_series:
@@ -585,7 +585,7 @@ tests:
           - exp_labels: {job: patrolsync, severity: info, state: "DEGRADED"}
             exp_annotations:
               summary: "A user's rate-limit state became DEGRADED."
-              runbook: docs/runbook.md#osmratelimitstatechanged
+              description: "The log's level_changed names the user. This needs no action by itself."
   - name: OSMRateLimitStateChanged is quiet
     interval: 1m
     input_series:

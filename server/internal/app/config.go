@@ -38,10 +38,10 @@ type Config struct {
 type OSM struct {
 	ClientID      string        `setting:"OSM_CLIENT_ID" help:"The id of the application registered with OSM. Required."`
 	ClientSecret  string        `setting:"OSM_CLIENT_SECRET" help:"Its secret. Required."`
-	BaseURL       string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is."`
+	BaseURL       string        `setting:"OSM_BASE_URL" default:"https://www.onlinescoutmanager.co.uk" help:"Where OSM is. Calls to it obey HTTPS_PROXY, whose proxy must never hold or repeat a request."`
 	Timeout       time.Duration `setting:"OSM_TIMEOUT" default:"10s" min:"1ms" max:"5m" help:"The longest that one call may take."`
-	Timezone      string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, and of boards' schedules."`
-	AllowedGroups string        `setting:"OSM_ALLOWED_GROUPS" help:"The ids of the groups in OSM whose leaders may sign in, with commas between, or any. The default is those of the first leader to sign in."`
+	Timezone      string        `setting:"OSM_TIMEZONE" default:"Europe/London" help:"The zone of the dates of terms, boards' schedules, exports, and times in messages to leaders."`
+	AllowedGroups string        `setting:"OSM_ALLOWED_GROUPS" help:"The ids of the groups in OSM whose leaders may sign in, with commas between, or any. The default is those of the first leader to sign in. doctor lists them, and the log's group_refused has the ids of a group that was turned away."`
 
 	Zone *time.Location `kong:"-"`
 	// Groups and AnyGroup are what AllowedGroups says.
@@ -52,10 +52,10 @@ type OSM struct {
 // HTTP says how leaders reach the server.
 type HTTP struct {
 	ListenAddr      string        `setting:"LISTEN_ADDR" help:"Where to listen. The default is the port in PORT, else :8080."`
-	PublicURL       string        `setting:"PUBLIC_URL" help:"The address that leaders open. The default is http://localhost:<port>."`
-	TrustedProxies  string        `setting:"TRUSTED_PROXIES" help:"The CIDRs whose X-Forwarded-For is believed, with commas between."`
-	DeviceClientIDs string        `setting:"DEVICE_CLIENT_IDS" help:"The client_ids of the boards that may pair, with commas between. The default is any."`
-	SessionLifetime time.Duration `setting:"SESSION_LIFETIME" default:"168h" min:"2h" max:"8760h" help:"How long a leader stays signed in after they last used the server."`
+	PublicURL       string        `setting:"PUBLIC_URL" help:"The address that leaders open, with no path. With https, cookies are Secure. The default is http://localhost:<port>."`
+	TrustedProxies  string        `setting:"TRUSTED_PROXIES" help:"The CIDRs or addresses whose X-Forwarded-For is believed, with commas between. Without it, everyone behind a proxy shares one limit on sign-ins and pairing codes."`
+	DeviceClientIDs string        `setting:"DEVICE_CLIENT_IDS" help:"The client_ids of the boards that may pair, with commas between. The browser's board is patrolsync-web-board, the Python one patrolsync-board, and the OSM Device Adapter's scoreboard-rpi. A board names itself, so this stops only mistakes. The default is any."`
+	SessionLifetime time.Duration `setting:"SESSION_LIFETIME" default:"168h" min:"2h" max:"8760h" help:"How long a leader stays signed in after they last used the server, from 2 hours to a year."`
 	RequestLimits   bool          `setting:"REQUEST_LIMITS" default:"true" help:"On by default. --request-limits=false lifts the limits on request rates, for benchmarks."`
 
 	Proxies []netip.Prefix `kong:"-"`
@@ -67,13 +67,13 @@ type Sync struct {
 	BurstPause        time.Duration `setting:"SYNC_BURST_PAUSE" default:"4500ms" max:"1m" help:"How long after a leader's last tap their taps are written to OSM."`
 	InteractiveWait   time.Duration `setting:"SYNC_INTERACTIVE_WAIT" default:"5s" max:"5m" help:"How long an interactive submission waits for OSM."`
 	Settle            time.Duration `setting:"SYNC_SETTLE" default:"60s" min:"1ms" max:"12h" help:"How long an unanswered write may still land. Must exceed OSM_TIMEOUT."`
-	Coalesce          string        `setting:"SYNC_COALESCE" default:"leader" oneof:"leader section" help:"Sum a patrol's awards for each leader, or for the section."`
+	Coalesce          string        `setting:"SYNC_COALESCE" default:"leader" oneof:"leader section" help:"leader writes each leader's sum with their own login. section writes one sum for all, with one of their logins."`
 	Concurrency       int           `setting:"SYNC_CONCURRENCY" default:"4" max:"1000" help:"Sections synced at once. 0 serves HTTP only."`
 	IntervalMS        int           `setting:"SYNC_INTERVAL_MS" default:"5000" min:"1" max:"3600000" help:"The poll that backs up the worker's wake-ups."`
 	LeaseSeconds      int           `setting:"OUTBOX_LEASE_SECONDS" default:"30" min:"1" max:"86400" help:"How long a crash can delay a section."`
-	MaxAttempts       int           `setting:"OUTBOX_MAX_ATTEMPTS" default:"10" min:"1" max:"1000000" help:"Attempts before an award has failed."`
-	BackoffCapSeconds int           `setting:"OUTBOX_BACKOFF_CAP_SECONDS" default:"28800" min:"1" max:"31536000" help:"The longest wait between attempts."`
-	HistoryRetention  time.Duration `setting:"HISTORY_RETENTION" default:"9600h" min:"1h" help:"How long settled awards and their idempotency keys are kept."`
+	MaxAttempts       int           `setting:"OUTBOX_MAX_ATTEMPTS" default:"10" min:"1" max:"1000000" help:"Attempts before an award has failed. Outages, rate limits, blocks and revoked logins spend none."`
+	BackoffCapSeconds int           `setting:"OUTBOX_BACKOFF_CAP_SECONDS" default:"28800" min:"1" max:"31536000" help:"The longest wait between attempts. Waits start at 2 s and grow fourfold, but stop at 5 minutes while OSM cannot be read."`
+	HistoryRetention  time.Duration `setting:"HISTORY_RETENTION" default:"9600h" min:"1h" help:"How long settled awards, their idempotency keys and changes seen in OSM are kept. Saved standings are not affected."`
 }
 
 // Cache tunes how OSM's request budget is spent.

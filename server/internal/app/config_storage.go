@@ -37,7 +37,7 @@ func (d Database) SQLitePath() (path string, ok bool) { return sqldb.SQLitePath(
 // Storage says where the server keeps things.
 type Storage struct {
 	Database      `embed:""`
-	RedisURL      string `setting:"REDIS_URL" help:"redis://… or rediss://…, to take locks, budgets and the cache off the database."`
+	RedisURL      string `setting:"REDIS_URL" help:"redis://… or rediss://… of one node, to take locks, budgets and the cache off the database. Awards still sync while it is down."`
 	RedisPrefix   string `setting:"REDIS_PREFIX" default:"patrolsync" help:"What this deployment's Redis keys start with."`
 	EncryptionKey string `setting:"ENCRYPTION_KEY" help:"32 bytes in base64, then any old keys after commas. Required with Postgres; with SQLite the default is a key file in DATA_DIR."`
 	BackupDir     string `setting:"BACKUP_DIR" help:"Where to keep a backup of SQLite from each of the last 14 days, or none. The default is backups in DATA_DIR."`

@@ -88,7 +88,7 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 	served := public.Get("/openapi.json").Want(200)
 	assert.Equal(t, served.Body, run(t, 0, map[string]string{"DATABASE_URL": "wrong"}, "openapi"))
 
-	page, manual := public.Get("/docs").Want(200).Body, readDoc(t, "api.md")+readDoc(t, "boards.md")
+	page := public.Get("/docs").Want(200).Body
 	assert.NotRegexp(t, `(src|href)="(\w+:)?//`, page, "the page must load nothing from another host")
 	assert.Contains(t, page, "Example of idempotency_key_reused")
 	type operation struct {
@@ -104,13 +104,18 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 		for method, op := range methods {
 			route := strings.ToUpper(method) + " " + path
 			assert.Contains(t, page, `id="`+op.OperationID+`"`)
-			assert.True(t, strings.Contains(manual, route), "the manual does not list %s", route)
 			assert.Equal(t, op.OperationID == "submitAwards" || op.OperationID == "saveStandings", op.Responses["422"] != nil, route)
 			if strings.HasPrefix(path, "/api/admin/") && path != servertest.RedeemPath {
 				assert.Contains(t, op.Security[0], "session", route)
 				public.Do(strings.ToUpper(method), regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "1"), "").WantError(401, "unauthorized", "")
 			}
 		}
+	}
+	named := captures("`((?:GET|POST|PUT|PATCH|DELETE) /[^`?]*)", readDoc(t, "server/api.md"))
+	require.NotEmpty(t, named)
+	for _, route := range named {
+		method, path, _ := strings.Cut(route, " ")
+		assert.Contains(t, paths[path], strings.ToLower(method), "the manual names %s", route)
 	}
 	assert.Contains(t, public.Get("/admin/").Want(200).Body, "/admin/assets/")
 }
@@ -121,11 +126,14 @@ func readDoc(t *testing.T, name string) string {
 	return string(content)
 }
 
-func TestHelpAndTheManualListTheSameSettings(t *testing.T) {
+func TestTheManualNamesOnlyRealSettings(t *testing.T) {
 	t.Parallel()
 	inHelp := captures(`\[([A-Z_]+)\]`, run(t, 0, nil, "serve", "--help"))
-	require.Contains(t, inHelp, "OSM_CLIENT_ID")
-	assert.ElementsMatch(t, inHelp, captures("(?m)^\\| `([A-Z_]+)` \\|", readDoc(t, "settings.md")))
+	for _, page := range []string{"README", "runbook", "security", "api"} {
+		named := captures("`([A-Z]+_[A-Z_]+)[`=]", readDoc(t, "server/"+page+".md"))
+		require.NotEmpty(t, named, page)
+		assert.Subset(t, inHelp, named, page)
+	}
 }
 
 func TestDemoDoesWhatItPrints(t *testing.T) {

@@ -81,23 +81,17 @@ func TestAlertsAndDashboardNameOnlyWhatIsExported(t *testing.T) {
 		}
 	}
 
-	manual := readDoc(t, "runbook.md") + readDoc(t, "boards.md") + readDoc(t, "outbox/operations.md")
-	for _, name := range captures(`(?m)^# TYPE (\w+)`, exported) {
-		if !strings.HasPrefix(name, "go_") && !strings.HasPrefix(name, "process_") {
-			assert.True(t, regexp.MustCompile("`"+name+"[`{]").MatchString(manual), "the manual does not list %s", name)
-		}
-	}
+	assert.Equal(t, captures(`(?m)^# TYPE (\w+)`, exported), captures(`(?m)^# HELP (\w+) \S`, exported), "each series needs its help text")
 }
 
-func TestEachAlertHasTestsAndARunbook(t *testing.T) {
+func TestEachAlertHasTestsAndSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	rules, cases := readDeploy(t, "monitoring/alerts.yml"), readDeploy(t, "monitoring/alerts_test.yml")
 	alerts := captures(`- alert: (\w+)`, rules)
 	require.NotEmpty(t, alerts)
-	assert.ElementsMatch(t, alerts, captures(`(?m)^### (\w+)$`, readDoc(t, "runbook.md")))
 	assert.ElementsMatch(t, alerts, captures(`alertname: (\w+)\n +exp_alerts:\n`, cases))
 	assert.Subset(t, captures(`alertname: (\w+)\n +exp_alerts: \[]`, cases), alerts)
-	assert.Equal(t, strings.ToLower(strings.Join(alerts, " ")), strings.Join(captures(`runbook: docs/runbook.md#(\w+)`, rules), " "))
+	assert.Len(t, captures(`summary: .+\n +description: "(.+)"`, rules), len(alerts))
 }
 
 func TestDeploymentsNameOnlyRealSettings(t *testing.T) {

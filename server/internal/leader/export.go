@@ -43,8 +43,8 @@ func (r Routes) registerExport(api huma.API) {
 	huma.Register(api, huma.Operation{
 		OperationID: "exportAwards", Method: http.MethodGet, Path: "/sections/{sectionId}/awards.csv", Tags: []string{"History"},
 		Summary: "Export a section's awards for a spreadsheet", Responses: responses,
-		Description: "Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. " +
-			"Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.",
+		Description: "UTF-8 with a byte order mark and CRLF line ends. Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. " +
+			"Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. If the database fails part-way, the connection is broken.",
 	}, r.export)
 }
 

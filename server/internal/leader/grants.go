@@ -84,6 +84,15 @@ const (
 	linkPage = "/board#link="
 )
 
+const docGrantEnds = " It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, " +
+	"or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50."
+
+var grantDescriptions = map[string]string{
+	"createPass": "A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, " +
+		"open `/ws/admin`, and sign out, which ends the pass. All else is a 403." + docGrantEnds,
+	"createLink": "Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket." + docGrantEnds,
+}
+
 func (r Routes) registerGrants(api huma.API) {
 	inSection := httpapi.Errors{400: docInvalid, 403: docForbidden}
 	making := httpapi.Errors{400: docInvalid, 403: docForbidden, 422: "`idempotency_key_reused`: the key was used for a different one."}
@@ -91,7 +100,7 @@ func (r Routes) registerGrants(api huma.API) {
 	op := func(id, method, path, summary string, status int, errs httpapi.Errors) huma.Operation {
 		return huma.Operation{
 			OperationID: id, Method: method, Path: path, Tags: []string{"Passes and links"}, Summary: summary,
-			DefaultStatus: status, Responses: errs.Responses(api),
+			Description: grantDescriptions[id], DefaultStatus: status, Responses: errs.Responses(api),
 		}
 	}
 	huma.Register(api, op("createPass", http.MethodPost, "/sections/{sectionId}/passes", "Make a pass for a helper", http.StatusCreated, making), r.createPass)

@@ -102,6 +102,8 @@ func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
 	text := &huma.Schema{Type: huma.TypeString}
 	add(huma.Operation{
 		OperationID: "getBoardScores", Path: "/api/v1/patrols", Summary: "Get what a board shows",
+		Description: "All of a section's boards share one read of OSM. It uses the login of the leader who put the section on the board " +
+			"or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.",
 		Parameters: []*huma.Param{{Name: "If-None-Match", In: "header", Description: "The ETag of an earlier reply.", Schema: text}},
 	}, httpapi.Errors{
 		400: "`section_not_configured`: no section is chosen. `section_not_found`: no leader with a login has it, and there are no scores to fall back on.",

@@ -34,7 +34,7 @@ type BoardScores struct {
 	Stale          bool            `json:"stale" doc:"OSM should have been read again by now, and could not be."`
 	CachedAt       time.Time       `json:"cached_at" doc:"When OSM was last read."`
 	CacheExpiresAt time.Time       `json:"cache_expires_at" doc:"When to ask again, if no push comes first. It always lies ahead."`
-	RateLimitState ratelimit.Level `json:"rate_limit_state" enum:"NONE,DEGRADED,BLOCKED"`
+	RateLimitState ratelimit.Level `json:"rate_limit_state" enum:"NONE,DEGRADED,BLOCKED" doc:"DEGRADED: few of OSM's requests are left, so scores are cached for longer. BLOCKED: none are, or OSM has blocked the leader or the application."`
 	Settings       BoardSettings   `json:"settings"`
 	WebSocket      BoardSocket     `json:"websocket"`
 	Notice         string          `json:"notice,omitempty" doc:"Only while no leader's login can read the section: who can mend that, for the board to show."`

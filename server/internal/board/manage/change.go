@@ -21,10 +21,10 @@ type ScoreboardChange struct {
 
 	RemoveNights []board.Slot `json:"removeNights,omitempty" maxItems:"50" doc:"Done before addNights. Without revision, a night that has already gone is ignored."`
 	AddNights    []board.Slot `json:"addNights,omitempty" maxItems:"50" doc:"A night that is already there is ignored."`
-	ShowNow      *int64       `json:"showNow,omitempty" doc:"A section to show at once, until the meeting night ends, or for 3 hours outside one." example:"0"`
+	ShowNow      *int64       `json:"showNow,omitempty" doc:"A section to show at once. That ends with the night that is under way, or with a night of the caller's that starts within 3 hours. Otherwise it ends after 3 hours, or when another section's night begins." example:"0"`
 	EndShowNow   bool         `json:"endShowNow,omitempty" doc:"Ends that early."`
 	Adapter      *bool        `json:"adapter,omitempty" doc:"Whether replies are in the form that the OSM Device Adapter's client needs."`
-	Invite       *bool        `json:"invite,omitempty" doc:"True makes an invitation, unless one is open. False withdraws it."`
+	Invite       *bool        `json:"invite,omitempty" doc:"True makes an invitation, unless one is open. It works once, for 7 days, while its sender manages the board. False withdraws it."`
 	Confirm      bool         `json:"confirm,omitempty" doc:"Lets a board that is unconfirmed show scores again."`
 	RemoveGuest  int64        `json:"removeGuest,omitempty" doc:"A guest section to take off the board, with its nights." example:"9002"`
 	Revision     string       `json:"revision,omitempty" doc:"The board's revision as the caller last saw it. A change of name, sectionId, showNow or a night that another leader has changed since gets a 409."`

@@ -25,7 +25,7 @@ type Display struct {
 
 // DisplayChange changes what it names, and leaves the rest. Sending it twice is the same as once.
 type DisplayChange struct {
-	Tonight     *bool  `json:"tonight,omitempty" doc:"True lasts until 04:00."`
+	Tonight     *bool  `json:"tonight,omitempty" doc:"True shows only the awards that were made since 04:00 and not undone, until the next 04:00. Resets and edits in OSM do not count."`
 	Hidden      *bool  `json:"hidden,omitempty" doc:"True hides every score, and false shows them all. Either ends a reveal."`
 	Days        int    `json:"days,omitempty" minimum:"1" maximum:"92" doc:"With hidden: the scores return at 04:00 after this many days. The default is 1, the coming morning." example:"1"`
 	Reveal      int    `json:"reveal,omitempty" minimum:"1" doc:"Reveals the next place. Send the last revealed that you saw, plus 1, and nothing else."`

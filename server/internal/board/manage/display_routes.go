@@ -32,8 +32,10 @@ func (r Routes) registerDisplay(signedIn huma.API) {
 	}, r.getDisplay)
 	huma.Register(signedIn, huma.Operation{
 		OperationID: "changeDisplay", Method: http.MethodPatch, Path: path, Tags: tags,
-		Summary:     "Show tonight's points, hide the scores, or reveal a place",
-		Description: "The first step of a reveal reads the scores as a board does, and can fail as that does.",
+		Summary: "Show tonight's points, hide the scores, or reveal a place",
+		Description: "It applies to all of the section's boards and links, while leaders and helpers always see the totals. " +
+			"The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. " +
+			"A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.",
 		Responses: httpapi.Errors{
 			400: "`invalid_request`: `field` or the message names the field.", 403: notTheirs,
 			409: "`changed`: the scores were shown, or hidden again, before this step of the reveal.",

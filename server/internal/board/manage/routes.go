@@ -73,6 +73,17 @@ type Routes struct {
 	Logger *slog.Logger
 }
 
+var descriptions = map[string]string{
+	"listScoreboards": "A board's home sections are those that it shows, and their leaders manage it. " +
+		"A leader who paired it and has left those sections can only see and unpair it, until another of their leaders has signed in.",
+	"changeScoreboard": "Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, " +
+		"and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. " +
+		"A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. " +
+		"A guest section that is made the `sectionId` becomes a home section.",
+	"unpairScoreboard": "A guest takes only their section and its nights off the board, which stays paired for the others.",
+	"commandTimer":     "A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.",
+}
+
 // Register adds the operations to an API that admits only signed-in leaders.
 func (r Routes) Register(signedIn huma.API) {
 	op := func(id, method, path, summary string) huma.Operation {
@@ -84,7 +95,10 @@ func (r Routes) Register(signedIn huma.API) {
 			errs[400] = "`invalid_request`: `field` or the message names the field."
 			errs[409] = "`changed`: another leader got there first. It needs `revision`, `ifIdle` or `timerId` in the request."
 		}
-		return huma.Operation{OperationID: id, Method: method, Path: Path + path, Tags: []string{"Scoreboards"}, Summary: summary, Responses: errs.Responses(signedIn)}
+		return huma.Operation{
+			OperationID: id, Method: method, Path: Path + path, Tags: []string{"Scoreboards"},
+			Summary: summary, Description: descriptions[id], Responses: errs.Responses(signedIn),
+		}
 	}
 	huma.Register(signedIn, op("listScoreboards", http.MethodGet, "", "List the boards of the leader's sections and game teams"), r.list)
 	huma.Register(signedIn, op("changeScoreboard", http.MethodPatch, "/{boardId}", "Change what a board shows, its name or its guests"), r.change)

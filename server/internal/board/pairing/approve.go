@@ -50,7 +50,8 @@ func (s *Pairings) registerPair(signedIn huma.API) {
 	huma.Register(signedIn, huma.Operation{
 		OperationID: "pairScoreboard", Method: http.MethodPost, Path: manage.Path, Tags: []string{"Scoreboards"},
 		Summary: "Pair the board that shows a code", DefaultStatus: http.StatusCreated,
-		Description: "After 10 wrong codes in 10 minutes, a leader must wait.", Responses: responses,
+		Description: "After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.",
+		Responses:   responses,
 	}, func(ctx context.Context, in *httpapi.Body[Pairing]) (*pairOutput, error) {
 		b, created, err := s.approve(ctx, scores.LeaderOf(ctx), in.Body)
 		if err != nil {

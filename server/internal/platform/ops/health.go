@@ -36,8 +36,9 @@ func RegisterHealth(api huma.API, checks []Check, log *slog.Logger) {
 	}, ok)
 	huma.Register(api, huma.Operation{
 		OperationID: "getReady", Method: http.MethodGet, Path: "/api/ready", Tags: []string{"Health"},
-		Summary:   "Say whether the process can do its job",
-		Responses: httpapi.Errors{503: "`not_ready`: the message names what is down."}.Responses(api),
+		Summary:     "Say whether the process can do its job",
+		Description: "The database must answer and, on OPS_ADDR, the worker must be able to claim messages. OSM and Redis have no part in it.",
+		Responses:   httpapi.Errors{503: "`not_ready`: the message names what is down."}.Responses(api),
 	}, func(ctx context.Context, in *struct{}) (*httpapi.Body[Health], error) {
 		var down []string
 		for _, check := range checks {

@@ -289,12 +289,15 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the boards of the leader's sections and game teams */
+        /**
+         * List the boards of the leader's sections and game teams
+         * @description A board's home sections are those that it shows, and their leaders manage it. A leader who paired it and has left those sections can only see and unpair it, until another of their leaders has signed in.
+         */
         get: operations["listScoreboards"];
         put?: never;
         /**
          * Pair the board that shows a code
-         * @description After 10 wrong codes in 10 minutes, a leader must wait.
+         * @description After 10 wrong codes in 10 minutes, a leader must wait. A board that never fetches its token is deleted by the next cleanup.
          */
         post: operations["pairScoreboard"];
         delete?: never;
@@ -333,11 +336,17 @@ export interface paths {
         get?: never;
         put?: never;
         post?: never;
-        /** Unpair a board or, as a guest, leave it */
+        /**
+         * Unpair a board or, as a guest, leave it
+         * @description A guest takes only their section and its nights off the board, which stays paired for the others.
+         */
         delete: operations["unpairScoreboard"];
         options?: never;
         head?: never;
-        /** Change what a board shows, its name or its guests */
+        /**
+         * Change what a board shows, its name or its guests
+         * @description Only the fields that are sent change. A manager can change anything. A guest can change their own section's nights, and use `showNow` outside other sections' nights. A leader can show only their own sections and game teams. A night is a weekly slot in OSM_TIMEZONE, and outside its nights the board shows `sectionId`. A guest section that is made the `sectionId` becomes a home section.
+         */
         patch: operations["changeScoreboard"];
         trace?: never;
     };
@@ -350,7 +359,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Start, pause, resume or reset a board's timer */
+        /**
+         * Start, pause, resume or reset a board's timer
+         * @description A guest can run the timer while the board shows what is theirs, and that timer ends when the board goes on to something else.
+         */
         post: operations["commandTimer"];
         delete?: never;
         options?: never;
@@ -401,7 +413,7 @@ export interface paths {
         };
         /**
          * Export a section's awards for a spreadsheet
-         * @description Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe.
+         * @description UTF-8 with a byte order mark and CRLF line ends. Newest first, with times in OSM_TIMEZONE. Points is what a row added to its total, so with include=osm a patrol's rows sum to the end of its series. Text that a spreadsheet would take for a formula, a number or a date starts with an apostrophe. If the database fails part-way, the connection is broken.
          */
         get: operations["exportAwards"];
         put?: never;
@@ -428,7 +440,7 @@ export interface paths {
         head?: never;
         /**
          * Show tonight's points, hide the scores, or reveal a place
-         * @description The first step of a reveal reads the scores as a board does, and can fail as that does.
+         * @description It applies to all of the section's boards and links, while leaders and helpers always see the totals. The first step of a reveal reads the scores as a board does, can fail as that does, and fixes them until the reveal is over. A step that has been taken changes nothing. A reveal ends 15 minutes after its winner. Times are in OSM_TIMEZONE.
          */
         patch: operations["changeDisplay"];
         trace?: never;
@@ -443,7 +455,10 @@ export interface paths {
         /** List a section's links */
         get: operations["listLinks"];
         put?: never;
-        /** Make a read-only link to the scores */
+        /**
+         * Make a read-only link to the scores
+         * @description Its token reads `/api/v1/patrols` as a board's does, but cannot open the socket. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+         */
         post: operations["createLink"];
         delete?: never;
         options?: never;
@@ -461,7 +476,10 @@ export interface paths {
         /** List a section's passes */
         get: operations["listPasses"];
         put?: never;
-        /** Make a pass for a helper */
+        /**
+         * Make a pass for a helper
+         * @description A helper can read the session, the sections and the pass's scores, award up to its limit, undo their own awards, open `/ws/admin`, and sign out, which ends the pass. All else is a 403. It uses its maker's login, and any leader of the section can end it. It also ends when its maker loses the section, or 30 days after OSM revokes their login. It is suspended while OSM_ALLOWED_GROUPS leaves out their group. A section can have 50.
+         */
         post: operations["createPass"];
         delete?: never;
         options?: never;
@@ -881,7 +899,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Say whether the process can do its job */
+        /**
+         * Say whether the process can do its job
+         * @description The database must answer and, on OPS_ADDR, the worker must be able to claim messages. OSM and Redis have no part in it.
+         */
         get: operations["getReady"];
         put?: never;
         post?: never;
@@ -898,7 +919,10 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Get what a board shows */
+        /**
+         * Get what a board shows
+         * @description All of a section's boards share one read of OSM. It uses the login of the leader who put the section on the board or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.
+         */
         get: operations["getBoardScores"];
         put?: never;
         post?: never;
@@ -1188,7 +1212,10 @@ export interface components {
             notice?: string;
             /** @description In name order, unless the board's adapter switch is on. */
             patrols: components["schemas"]["Patrol"][];
-            /** @enum {string} */
+            /**
+             * @description DEGRADED: few of OSM's requests are left, so scores are cached for longer. BLOCKED: none are, or OSM has blocked the leader or the application.
+             * @enum {string}
+             */
             rate_limit_state: "NONE" | "DEGRADED" | "BLOCKED";
             /** @description By patrol id: its newest award with a note from the last 30 seconds, if the section shows reasons. Never for a link, or while the scores are hidden. Do not store them. */
             reasons?: {
@@ -1332,7 +1359,7 @@ export interface components {
             reveal?: number;
             /** @description Hides the scores, and makes the next reveal that of these saved standings. Send nothing else. */
             standingsId?: string;
-            /** @description True lasts until 04:00. */
+            /** @description True shows only the awards that were made since 04:00 and not undone, until the next 04:00. Resets and edits in OSM do not count. */
             tonight?: boolean;
         };
         Error: {
@@ -1710,7 +1737,7 @@ export interface components {
             confirm?: boolean;
             /** @description Ends that early. */
             endShowNow?: boolean;
-            /** @description True makes an invitation, unless one is open. False withdraws it. */
+            /** @description True makes an invitation, unless one is open. It works once, for 7 days, while its sender manages the board. False withdraws it. */
             invite?: boolean;
             /**
              * @description 1 to 60 characters.
@@ -1737,7 +1764,7 @@ export interface components {
             sectionId?: number;
             /**
              * Format: int64
-             * @description A section to show at once, until the meeting night ends, or for 3 hours outside one.
+             * @description A section to show at once. That ends with the night that is under way, or with a night of the caller's that starts within 3 hours. Otherwise it ends after 3 hours, or when another section's night begins.
              * @example 0
              */
             showNow?: number;
