@@ -45,6 +45,26 @@ func (o Opening) carry(standings *Standings, edits []Award) {
 	}
 }
 
+// resetInOSM returns, by patrol id, the first of the edits that took a term's points to zero. The edits are newest first.
+// It returns none unless they did that to most of the patrols with points, since a single total may be zeroed as a penalty.
+func (s SectionState) resetInOSM(edits []Award) map[int64]Award {
+	zeroed, others := map[int64]Award{}, 0
+	for _, edit := range edits {
+		if *edit.After == 0 && *edit.Before != s.Term.Opening.Totals[edit.PatrolID] {
+			zeroed[edit.PatrolID] = edit
+		}
+	}
+	for id := range s.Term.Names {
+		if _, ok := zeroed[id]; !ok && s.patrol(id).LastTotal != 0 {
+			others++
+		}
+	}
+	if len(zeroed) <= max(1, others) {
+		return nil
+	}
+	return zeroed
+}
+
 // editsSince returns the changes of a section's totals that were seen in OSM, newest first.
 func (s *Service) editsSince(ctx context.Context, sectionID int64, from time.Time) ([]Award, error) {
 	return s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{sectionID}, SeenInOSM: true, From: from})

@@ -76,7 +76,7 @@ func (s *Service) followTerm(ctx context.Context, state *SectionState, reading p
 			next.Over = true
 			// Points that were given after a reset in the last weeks count in the next term.
 			if was.ResetTermID != was.Term.ID || now.Sub(was.ResetAt) >= lastWeeks && ends.Sub(was.ResetAt) >= lastWeeks {
-				if err := s.endTerm(ctx, *state, now, &change); err != nil {
+				if err := s.endTerm(ctx, *state, now, earliest(ends, now), &change); err != nil {
 					return err
 				}
 			}
@@ -107,18 +107,28 @@ func (s *Service) followTerm(ctx context.Context, state *SectionState, reading p
 }
 
 // endTerm puts in the change the ledger's totals, as the next term's opening and, unless a leader has saved them, as standings.
-func (s *Service) endTerm(ctx context.Context, state SectionState, now time.Time, change *Change) error {
+// If the totals were reset on OSM's own site in the term's last weeks, the term ended there, as it would at a reset here.
+func (s *Service) endTerm(ctx context.Context, state SectionState, now, ends time.Time, change *Change) error {
 	was, next := state.Term, change.Term
+	edits, err := s.editsSince(ctx, was.SectionID, latest(was.Opening.At, ends.Add(-lastWeeks)))
+	if err != nil {
+		return err
+	}
+	zeroed := state.resetInOSM(edits)
 	last := Standings{SectionID: was.SectionID, TermID: was.Term.ID, Name: next.Term.Name, SavedAt: now}
-	next.Opening = Opening{At: now, Totals: map[int64]int64{}}
+	next.Opening = Opening{Totals: map[int64]int64{}}
 	for id, p := range state.Patrols {
-		if name, named := was.Names[id]; named {
-			last.Patrols = append(last.Patrols, Standing{PatrolID: id, Name: name, Total: p.LastTotal})
+		total := p.LastTotal
+		if edit, ok := zeroed[id]; ok {
+			total, last.SavedAt = *edit.Before, earliest(edit.MadeAt.Add(-time.Microsecond), last.SavedAt)
+		} else if total != 0 {
+			next.Opening.Totals[id] = total
 		}
-		if p.LastTotal != 0 {
-			next.Opening.Totals[id] = p.LastTotal
+		if name, named := was.Names[id]; named {
+			last.Patrols = append(last.Patrols, Standing{PatrolID: id, Name: name, Total: total})
 		}
 	}
+	next.Opening.At = last.SavedAt
 	if err := s.complete(ctx, &last, state, was.Opening); err != nil {
 		return err
 	}
@@ -126,7 +136,9 @@ func (s *Service) endTerm(ctx context.Context, state SectionState, now time.Time
 		last.ID = s.cfg.NewID()
 		last.Key, change.Standings, next.Saved = last.ID, &last, totals
 	}
-	next.Ended = &EndedTerm{ID: was.Term.ID, Name: last.Name, Opening: was.Opening, Automatic: change.Standings != nil}
+	if next.Ended = nil; len(zeroed) == 0 {
+		next.Ended = &EndedTerm{ID: was.Term.ID, Name: last.Name, Opening: was.Opening, Automatic: change.Standings != nil}
+	}
 	next.Gone = maps.Clone(was.Gone)
 	maps.DeleteFunc(next.Gone, func(id int64, _ string) bool { return last.index(id) < 0 })
 	return nil

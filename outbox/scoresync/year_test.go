@@ -107,6 +107,7 @@ func TestAYearCountsEachPointOnceHoweverItsTermsEnded(t *testing.T) {
 	endings := []func(y *year, name string){
 		func(y *year, _ string) { y.nextTerm() },
 		func(y *year, _ string) { y.nextTerm(); zeroInOSM(y) },
+		func(y *year, _ string) { zeroInOSM(y); y.nextTerm() },
 		func(y *year, name string) { y.end(name, true); y.nextTerm() },
 		func(y *year, name string) { y.end(name, false); y.nextTerm() },
 		func(y *year, name string) { y.end(name, false); zeroInOSM(y); y.nextTerm() },
@@ -198,6 +199,37 @@ func TestAResetInOSMIsNoticedAfterPointsWereGivenThere(t *testing.T) {
 		y.end("T2", false)
 		require.Equal(t, "1. Eagles 104, 2. Foxes 85", y.sum(scoresync.ByPoints, "T1", "T2"))
 	})
+}
+
+func TestATermThatWasResetInOSMOnItsLastNightKeepsItsResult(t *testing.T) {
+	for name, tc := range map[string]struct {
+		zeroed     []int64
+		daysBefore time.Duration
+		term, year string
+	}{
+		"a reset":         {[]int64{eagles, foxes}, 5, "1. Eagles 100, 2. Foxes 90", "1. Eagles 100, 2. Foxes 97"},
+		"a penalty":       {[]int64{eagles}, 5, "1. Foxes 93", "1. Foxes 97"},
+		"a mid-term wipe": {[]int64{eagles, foxes}, 20, "1. Foxes 3", "1. Foxes 7"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, func(t *testing.T, w *world) {
+				w.cfg.SweepInterval = 24 * time.Hour
+				y := startYear(w)
+				y.submit(submission(leader, "first", update(eagles, 100), update(foxes, 90)))
+				for _, id := range tc.zeroed {
+					w.osm.SetTotal(scouts, id, 0)
+					y.read()
+				}
+				y.award(leader, foxes, 3)
+				time.Sleep(tc.daysBefore * 24 * time.Hour)
+				y.nextTerm()
+				require.Equal(t, tc.term, table(y.list()[0]))
+				y.award(leader, foxes, 4)
+				y.end("T2", false)
+				require.Equal(t, tc.year, y.sum(scoresync.ByPoints, "T1", "T2"))
+			})
+		})
+	}
 }
 
 func TestStandingsFromAnEarlierReleaseAddUp(t *testing.T) {
