@@ -77,10 +77,8 @@ func (r *run) write(ctx context.Context, auth osmclient.Auth, awards []*Award) e
 	for _, a := range awards {
 		target += a.Points
 	}
-	if target < min(before, 0) {
-		if err := r.askBelowZero(ctx, awards); err != nil {
-			return err
-		}
+	if err := r.askBelowZero(ctx, awards, target < min(before, 0)); err != nil {
+		return err
 	}
 	if target == before {
 		return r.closeApplied(ctx, r.patrol(patrolID), awards, before, target)

@@ -215,7 +215,7 @@ func (r Reason) Message() string {
 	case ReasonBeforeReset:
 		return "This was given before the totals were reset, and arrived after. Try it again to count it in the new totals."
 	case ReasonBelowZero:
-		return "The total has been lowered in OSM since the award, so this undo would take it below zero. Try it again to do that anyway."
+		return "The total has been set back in OSM since the award, which may have taken the award off already. Try it again to undo it anyway."
 	case ReasonEdited:
 		return "The total was changed in OSM while this award was unconfirmed. Check whether it was counted."
 	case ReasonUndecided:

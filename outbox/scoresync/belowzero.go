@@ -18,19 +18,20 @@ func (u Undo) answer() Resolution {
 	return Resolution{Action: ActionRetry, UserID: u.UserID, UserName: u.UserName}
 }
 
-// askBelowZero is for a sum that would make a total negative. It fails the opposites in it
-// whose total was lowered in OSM after their awards, and returns ErrStale if there were any.
-func (r *run) askBelowZero(ctx context.Context, sum []*Award) error {
+// askBelowZero fails the opposites in a sum whose awards may have been taken off in OSM already, and returns
+// ErrStale if there were any. That is so if the total has been set to zero there since, whatever
+// it has won after that, or if it has been lowered there and the sum would make it negative.
+func (r *run) askBelowZero(ctx context.Context, sum []*Award, negative bool) error {
 	var asked []*Award
 	for _, a := range sum {
-		if a.Undoes == "" || a.Points > 0 || a.Resolution.Action != "" {
+		if a.Undoes == "" || a.Resolution.Action != "" {
 			continue
 		}
-		lowered, err := r.loweredSince(ctx, a.Undoes)
+		edits, err := r.editsAfter(ctx, a.Undoes)
 		if err != nil {
 			return err
 		}
-		if lowered {
+		if slices.ContainsFunc(edits, func(edit Award) bool { return *edit.After == 0 || negative && a.Points < 0 && edit.Points < 0 }) {
 			asked = append(asked, a)
 		}
 	}
@@ -44,13 +45,13 @@ func (r *run) askBelowZero(ctx context.Context, sum []*Award) error {
 	}), ErrStale)
 }
 
-// loweredSince reports whether a patrol's total has been lowered in OSM since an award to it was applied.
-func (s *Service) loweredSince(ctx context.Context, awardID string) (bool, error) {
+// editsAfter returns the changes of a patrol's total that have been seen in OSM since an award to it was applied.
+func (s *Service) editsAfter(ctx context.Context, awardID string) ([]Award, error) {
 	found, err := s.cfg.Ledger.Awards(ctx, Filter{IDs: []string{awardID}})
 	if len(found) == 0 {
-		return false, err
+		return nil, err
 	}
 	award := found[0]
 	edits, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{award.SectionID}, PatrolID: award.PatrolID, SeenInOSM: true, AppliedSince: award.AppliedAt})
-	return slices.ContainsFunc(edits, func(edit Award) bool { return edit.Points < 0 && edit.Seq > award.Seq }), err
+	return slices.DeleteFunc(edits, func(edit Award) bool { return edit.Seq < award.Seq }), err
 }

@@ -16,6 +16,7 @@ func TestAnUndoAsksBeforeItTakesALoweredTotalBelowZero(t *testing.T) {
 	}{
 		"zeroed in OSM":                {edit: 0, asked: true, total: -20},
 		"zeroed, and awarded to since": {edit: 0, later: 5, asked: true, total: -15},
+		"zeroed, with more won since":  {edit: 0, later: 25, asked: true, total: 5},
 		"agreed beforehand":            {edit: 0, agreed: true, total: -20},
 		"lowered, with enough left":    {edit: 20, total: 0},
 		"lowered only by a penalty":    {edit: 30, later: -25, total: -15},

@@ -51,8 +51,8 @@ type UndoRequest struct {
 	Age, FirstAttemptAge time.Duration
 	// Background makes Undo return without waiting for OSM.
 	Background bool
-	// BelowZero says that the leader has agreed to a negative total. Otherwise, if the total has
-	// been lowered in OSM since the award, an opposite that would take it below zero fails with ReasonBelowZero.
+	// BelowZero says that the leader has agreed to a negative total. Otherwise the opposite fails with ReasonBelowZero
+	// if the total has been set to zero in OSM since the award, or has been lowered there and would become negative.
 	BelowZero bool
 }
 

@@ -14,7 +14,7 @@ import (
 type undoInput struct {
 	OneAward
 	Sending
-	BelowZero bool `query:"belowZero" doc:"The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero."`
+	BelowZero bool `query:"belowZero" doc:"The leader has agreed to a negative total. Otherwise an undo fails if the total has since been set to zero in OSM, or lowered there and would become negative, with the reason below_zero."`
 }
 
 func (r Routes) registerUndo(api huma.API) {
