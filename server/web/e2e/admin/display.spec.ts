@@ -37,3 +37,17 @@ test("a reveal of tonight's points keeps the weeks for which the totals were hid
   await phone.tap("Hide them again");
   await expect(note).toHaveText(chosen);
 });
+
+test("a reveal of saved standings can be ended without showing the totals", async ({ phone, page, demo }) => {
+  await (await demo.leader())("POST", `/sections/${ids.scouts}/standings`, { name: "Autumn" });
+  await phone.open("Boards");
+  await page.getByLabel("Hide for").selectOption("4 weeks");
+  await phone.tap("Hide the scores");
+  const note = page.locator(".display .note");
+  const chosen = await note.innerText();
+  await phone.open("History");
+  await phone.open("Standings");
+  await phone.tap("Reveal…", "Get the boards ready", "End this reveal, and keep the scores hidden");
+  await expect(page.getByText("The reveal is of")).toBeHidden();
+  await expect(note).toHaveText(chosen);
+});

@@ -2,7 +2,7 @@
 import type { Page } from "@playwright/test";
 import type { Pass } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
-import { addTeam, gate, history, loseReply, loseRequest, Phone, submit, submitURL, test, writes } from "./phone.ts";
+import { addTeam, gate, history, loseReply, loseRequest, makeConflict, Phone, submit, submitURL, test, writes } from "./phone.ts";
 
 /** Holds up submissions while `act` runs, as a weak signal does. */
 async function slowly(page: Page, act: () => Promise<void>): Promise<void> {
@@ -31,6 +31,26 @@ test("a reveal waits for the phone's taps, and does not begin without them", asy
   await slowly(page, () => phone.tap("Reveal last place"));
   await expect(phone.button("Reveal 5th place")).toBeVisible();
   expect(await begunAt).toBe(7);
+});
+
+test("a reveal asks first if an award needs an answer, or the phone holds another leader's", async ({ phone, page, demo }) => {
+  await makeConflict(demo, await demo.leader());
+  await page.route(submitURL, loseRequest);
+  await phone.award("+5 Foxes");
+  await demo.signIn(page, ids.otherLeader);
+  await phone.choose("Scouts");
+  await expect(phone.link("Check 1")).toBeVisible();
+  await phone.open("History");
+  await expect(page.getByText("was it counted?")).toBeVisible();
+  await phone.open("Standings");
+  await phone.tap("End the term…");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("This phone holds 1 unconfirmed award of someone else's");
+  await phone.tap("Close");
+  await phone.open("Boards");
+  await phone.tap("Hide the scores", "Reveal last place");
+  await expect(page.getByRole("alert")).toHaveText(/^The winner may be wrong\. There is 1 award to check\. This phone holds 1 unconfirmed award/);
+  await phone.tap("Yes, reveal last place", "Reveal the winner");
+  await expect(page.getByText("The winner stays up")).toBeVisible();
 });
 
 test("a reset of game teams and signing out wait for the phone's taps", async ({ phone, page, demo }) => {
@@ -65,7 +85,7 @@ test("an undo asks before it takes a total that was zeroed in OSM below zero, wh
   for (const patrol of [ids.eagles, ids.foxes]) await demo.setTotal(patrol, 0);
   await phone.open("History");
   await phone.tap("Undo +20 Eagles");
-  await expect(page.locator(".card.warn")).toContainText(/Eagles\s−20: not in OSM.*would take it below zero/);
+  await expect(page.locator(".card.warn")).toContainText(/Eagles\s−20: not in OSM.*may have taken the award off already/);
   await phone.tap("Discard");
   await expect(phone.button("Undo +20 Eagles")).toBeVisible();
 

@@ -119,6 +119,18 @@ test.describe("with the demo's past year", () => {
     await expect(page.locator(".certificate")).toHaveCount(0);
   });
 
+  test("a term is not ticked twice because it ended a few days earlier than the year before", async ({ phone, page, demo }) => {
+    const [, summer] = await saved(await demo.leader());
+    const savedAt = new Date(Date.parse(String(summer?.savedAt)) + 362 * 86_400_000);
+    await page.route("**/standings", async (route) => {
+      const { standings } = (await (await route.fetch()).json()) as { standings: Standings[] };
+      await route.fulfill({ json: { standings: [{ ...summer, id: "next", name: "Next summer", savedAt }, ...standings.slice(1)] } });
+    });
+    await openStandings(phone);
+    await phone.tap("Add up the year…");
+    await expect(page.getByRole("checkbox", { checked: true })).toHaveAccessibleName(/^Next summer/);
+  });
+
   test("long names, markup and a tie stay whole in the picture and on A4", async ({ phone, page, context }) => {
     const title = `<img src=x onerror=alert(1)> & "the" ${"W".repeat(23)}`;
     const names = ["Llanfairpwllgwyngyllgogerychwyrndrobwllllantysiliogogogoch🦅", "<b>The Most Honourable and Ancient Patrol of Pine Martens</b> and Their Many Friends from Over the Hill"];

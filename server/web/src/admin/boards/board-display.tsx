@@ -4,6 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import { serverNow } from "../../common/clock.ts";
 import { command, sendAllFor } from "../data/actions.ts";
 import { sectionPath } from "../data/api.ts";
+import { doubtsAbout } from "../data/doubts.ts";
 import type { components } from "../data/openapi.d.ts";
 import { rereadBoards, sectionName, type ScreenProps } from "../data/state.ts";
 import type { Scoreboard } from "../data/types.ts";
@@ -78,6 +79,8 @@ export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Sc
     });
   const { tonight, hidden, until, hiddenAgainUntil, revealed, standingsId } = display;
   const step = nextStep(display);
+  const doubts = revealed === 0 && !standingsId && doubtsAbout(s, sectionId);
+  const hideAgain = (): void => change({ hidden: true, days: daysUntil(hiddenAgainUntil ?? until) });
   return (
     <section class="card display" aria-label="What boards and links show">
       <h2>{sectionName(s, sectionId)} on boards and links</h2>
@@ -96,7 +99,8 @@ export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Sc
             {hiddenAgainUntil ? ` The totals then stay hidden until ${moment(hiddenAgainUntil)}.` : revealed > 0 && (step ? " The live scores return 15 minutes after the winner." : " The live scores then return.")}
           </p>
           {/* A new key makes a new button for each step, which the second half of a double tap cannot press. The id passes the focus on to it. */}
-          {step && (
+          {step && doubts && <Confirm action={action} text={step} question={`The winner may be wrong. ${doubts}`} onConfirm={() => change({ reveal: 1 })} />}
+          {step && !doubts && (
             <Button key={revealed} id="reveal" action={action} class="primary" onClick={() => change({ reveal: revealed + 1 })}>
               {step}
             </Button>
@@ -109,8 +113,13 @@ export function DisplayCard({ s, sectionId, boards }: ScreenProps & { boards: Sc
             </Button>
           )}
           {revealed > 0 && (
-            <Button key="again" action={action} onClick={() => change(standingsId ? { standingsId } : { hidden: true, days: daysUntil(hiddenAgainUntil ?? until) })}>
+            <Button key="again" action={action} onClick={standingsId ? () => change({ standingsId }) : hideAgain}>
               Hide them again
+            </Button>
+          )}
+          {standingsId && (
+            <Button key="leave" action={action} onClick={hideAgain}>
+              End this reveal, and keep the scores hidden
             </Button>
           )}
           <Reach boards={boards} sectionId={sectionId} revealing={revealed > 0} />

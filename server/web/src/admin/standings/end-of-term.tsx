@@ -2,6 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { report } from "../data/actions.ts";
 import { Failure } from "../data/api.ts";
+import { heldForOthers } from "../data/doubts.ts";
 import { rowsOf } from "../data/rows.ts";
 import { sectionName, type ScreenProps } from "../data/state.ts";
 import type { Ending } from "../data/store/db.ts";
@@ -47,6 +48,7 @@ function EndTermSheet({ s, sectionId, termName, onClose }: Props & { onClose: ()
         {totals.join(", ")}
         <small>Awards that are still on another phone will not be in these standings.</small>
       </p>
+      <Problem text={heldForOthers(s, sectionId)} />
       <fieldset class="stack" disabled={Boolean(fixed) || action.busy}>
         <NameField value={name} problem={action.problemWith("name")} onChange={(name) => edit({ name })} />
         <label class="check">

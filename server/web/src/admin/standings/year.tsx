@@ -24,9 +24,10 @@ const methods = [
   ["places", "By places", "Every term counts the same. Its winner scores as many as there are patrols, and each place below one fewer."],
 ] as const;
 
-const yearMs = 365 * 86_400_000;
+/** Under a year, since a term seldom ends on the same date as it did the year before. */
+const yearMs = 330 * 86_400_000;
 
-/** Returns the terms since the last sum, and none that is over a year older than the newest. */
+/** Returns the terms since the last sum, within one year. */
 function likelyTerms(list: Standings[]): Standings[] {
   const lastSum = list.findIndex(({ sum }) => sum);
   const newest = Date.parse(list[0]?.savedAt ?? "");
