@@ -146,15 +146,16 @@ func costs(t *testing.T, d database, n int, statistics string) (names []string, 
 	}
 
 	// Plans are made and kept while the tables are known to be empty, as in a new deployment.
+	// ANALYZE runs on the store's connection, since another might report the pages that it read during a later step.
 	const analyze = "ANALYZE outbox_messages, outbox_cursors, outbox_leases, outbox_waiting, outbox_keys, outbox_deletions"
 	if statistics == "empty" {
-		d.exec(analyze)
+		check(d.pool.Exec(ctx, analyze))
 	}
 	all()
 	grow(n / 10)
 	small = d.pages(measured...)
 	if grow(n); statistics == "skewed" {
-		d.exec(analyze)
+		check(d.pool.Exec(ctx, analyze))
 		all()
 	}
 	return names, small, d.pages(measured...)
