@@ -54,9 +54,10 @@ test("“Already counted” after an edit draws no dip, and the export's Points 
   await expect(page.locator(".award")).toContainText([/5 → 40/]);
   await expect(page.locator(".axis g text")).toHaveText(["0", "20", "40"]);
 
+  const other = await demo.leader(ids.otherLeader);
   await demo.break("down");
   await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.eagles, points: 500, note: "Tents" }] }, { "X-Sync-Mode": "background" });
-  await (await demo.leader(ids.otherLeader))("POST", `/awards/${String((await history(leader))[0]?.id)}/undo`);
+  await other("POST", `/awards/${String((await history(leader))[0]?.id)}/undo`);
   await demo.mend("down");
   await submit(leader, ids.scouts, [ids.eagles, -20]);
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 20 });

@@ -66,8 +66,18 @@ test("History", async ({ thumb, phone, page, demo }) => {
   await expect.poll(() => demo.totals()).toEqual({});
   expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term", reset: false }] });
 
+  await thumb.tap("Add up the year…", "By places", "By points", "Add up and save", "Rename…");
+  await page.getByLabel("Name").fill("The cup");
+  await thumb.tap("Rename", "Picture…", "Download", "Close");
+  expect(downloads).toBe(2);
+  expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ name: "The cup" }, { reset: true }, { name: "Half term" }] });
   await thumb.tap("Delete", "Yes, delete");
-  expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ name: "Half term" }] });
+  expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term" }] });
+
+  await page.evaluate(() => (window.print = () => void (document.title += " printed")));
+  await thumb.tap("Certificate…", page.getByRole("button", { name: /^Print/ }), "Close");
+  await expect(page).toHaveTitle(/^\S+ printed$/);
+  await thumb.tap("Reveal…", "Get the boards ready");
 });
 
 test("Check", async ({ thumb, phone, page, demo }) => {
@@ -104,7 +114,7 @@ test("Boards", async ({ thumb, phone, page, request, demo }) => {
   await thumb.tap("Show now…", "Show");
   expect(await boards()).toMatchObject([{ timer: { state: "idle" }, schedule: [{ day: "tue" }], adapter: true, overridden: true }]);
 
-  await thumb.tap("Back to normal", "Share", "Make an invitation", "Withdraw the invitation", "Make an invitation");
+  await thumb.tap("Back to normal", "Share", "Make an invitation", "Copy", "Withdraw the invitation", "Make an invitation");
   await leader("POST", "/scoreboards/join", { code: (await boards())[0]?.invitation, sectionId: ids.cubs });
   await thumb.tap("Stop sharing", "Cancel", "Stop sharing", "Yes, stop sharing", "Make an invitation", "Close", "Join a shared board");
   await page.getByLabel("Invitation code").fill(String((await boards())[0]?.invitation));
@@ -124,13 +134,13 @@ test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }
   const leader = await demo.leader();
   const teams = async (): Promise<Team[]> => ((await (await leader("GET", "/adhoc/patrols")).json()) as { patrols: Team[] }).patrols;
   await phone.open("Settings");
-  await thumb.tap("Eagles red", "Close", "Foxes green", page.locator("label", { hasText: "orange" }), "Save", page.locator("label", { hasText: "between terms" }));
+  await thumb.tap("Eagles red", "Close", "Foxes green", page.locator("label", { hasText: "orange" }), "Save", page.locator("label", { hasText: "between terms" }), page.locator("label", { hasText: "Show reasons" }));
   await thumb.tap("Change the quick buttons", "Minus for Left", "Minus for Middle", "Minus for Big button", "Save");
   expect((await (await leader("GET", `/sections/${ids.scouts}/settings`)).json()) as Settings).toMatchObject({ patrolColors: { [ids.foxes]: "orange" }, showBetweenTerms: true, quickPoints: [1, -1, -5] });
 
   await thumb.tap("Make a pass");
   await page.getByLabel("Name").fill("Sam");
-  await thumb.tap("Make the pass", "Done", "Make a link", "Make the link", "Done");
+  await thumb.tap("Make the pass", "Copy", "Done", "Make a link", "Make the link", "Done");
   for (const [kind, noun] of [["passes", "pass"], ["links", "link"]] as const) {
     const listed = async (): Promise<unknown> => (await leader("GET", `/sections/${ids.scouts}/${kind}`)).json();
     expect(await listed()).toEqual({ [kind]: [expect.anything()] });
@@ -166,6 +176,8 @@ test("another leader's awards, and signing in", async ({ thumb, phone, page, dem
   await thumb.send();
   await demo.signIn(page, ids.otherLeader);
   await thumb.tap("Hide, and keep in Settings", "+1 Foxes", "Settings", "Discard them", "Cancel", "Discard them", "Yes, discard them", "Sign out", "Yes, sign out");
+
+  await thumb.tap("Paste a pass", "Close");
 
   // A reply with no content leaves the browser on the page, as a slow link does.
   let logins = 0;

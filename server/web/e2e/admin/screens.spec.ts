@@ -89,7 +89,7 @@ test("colours and game teams", async ({ phone, page, demo }) => {
   await page.getByRole("radio", { name: "orange" }).check();
   await phone.tap("Save");
   await expect(page.getByRole("button", { name: "Eagles orange" })).toBeVisible();
-  await page.getByRole("checkbox").click();
+  await page.getByRole("checkbox", { name: "between terms" }).click();
   const other = await demo.leader(ids.otherLeader);
   await expect.poll(async () => (await other("GET", `/sections/${ids.scouts}/settings`)).json() as Promise<unknown>).toMatchObject({ patrolColors: { [ids.eagles]: "orange" }, showBetweenTerms: true });
   await inspect(page, "settings");

@@ -71,14 +71,16 @@ function summarise(s: State, account: Account): Summary {
   }
   const checks = needsAttention + waitingGrants(s).length;
   const button = checks > 0 ? <a class="button primary" href="#check">{`Check ${checks}`}</a> : undefined;
+  // Beside a button, a narrow phone has room for one sentence.
+  const tell = (why: string, more: string): string => (button && why ? why : why + more);
   if (s.storageFailure) return { ...warning, title: brief(s.storageFailure), detail: "Free some space, then open the app again." };
-  if (s.sendFailure && unsent(s).length > 0) return { tone: "warn", icon: "phone", title: waiting, detail: brief(s.sendFailure) + nextTry(s.nextSendAt), button };
-  if (phone > 0) return { tone: "busy", icon: "phone", title: waiting, detail: `${s.linkFailure ? brief(s.linkFailure) : ""} Saved on this phone.`, button };
-  if (s.linkFailure) return { ...warning, title: any ? waiting : s.linkFailure.code === "offline" ? "Offline" : "Cannot reach the server", detail: `${brief(s.linkFailure)} You can still award.`, button };
-  if (s.slow) return { ...warning, title: any ? waiting : "Totals may be out of date", detail: "The connection is slow. You can still award.", button };
+  if (s.sendFailure && unsent(s).length > 0) return { tone: "warn", icon: "phone", title: waiting, detail: tell(brief(s.sendFailure), nextTry(s.nextSendAt)), button };
+  if (phone > 0) return { tone: "busy", icon: "phone", title: waiting, detail: tell(s.linkFailure ? brief(s.linkFailure) : "", " Saved on this phone."), button };
+  if (s.linkFailure) return { ...warning, title: any ? waiting : s.linkFailure.code === "offline" ? "Offline" : "Cannot reach the server", detail: tell(brief(s.linkFailure), " You can still award."), button };
+  if (s.slow) return { ...warning, title: any ? waiting : "Totals may be out of date", detail: tell("The connection is slow.", " You can still award."), button };
   if (pendingWrites > 0) {
     const why = inBrief[pending?.reason ?? ""];
-    return { tone: why ? "warn" : "busy", icon: "server", title: waiting, detail: (why ?? "Safe on the server.") + nextTry(pending?.until), button };
+    return { tone: why ? "warn" : "busy", icon: "server", title: waiting, detail: tell(why ?? "Safe on the server.", nextTry(pending?.until)), button };
   }
   if (button && needsAttention === 0) return { ...warning, title: "Passes or links on hold", detail: "The server was restored.", button };
   if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
