@@ -2009,7 +2009,7 @@ type ResetTeamsParams struct {
 
 // UndoAwardParams defines parameters for UndoAward.
 type UndoAwardParams struct {
-	// BelowZero The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero.
+	// BelowZero The leader has agreed to a negative total. Otherwise an undo fails if the total has since been set to zero in OSM, or lowered there and would become negative, with the reason below_zero.
 	BelowZero *bool `form:"belowZero,omitempty" json:"belowZero,omitempty"`
 
 	// XSyncMode Whether to sync now and wait for the result, or to let more awards share the write.

@@ -3066,7 +3066,7 @@ export interface operations {
         parameters: {
             query?: {
                 /**
-                 * @description The leader has agreed to a negative total. Otherwise an undo that would cause one after an edit in OSM fails, with the reason below_zero.
+                 * @description The leader has agreed to a negative total. Otherwise an undo fails if the total has since been set to zero in OSM, or lowered there and would become negative, with the reason below_zero.
                  * @example true
                  */
                 belowZero?: boolean;
