@@ -66,7 +66,7 @@ test("History", async ({ thumb, phone, page, demo }) => {
   await expect.poll(() => demo.totals()).toEqual({});
   expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term", reset: false }] });
 
-  await thumb.tap("Add up the year…", "By places", "By points", "Add up and save", "Rename…");
+  await thumb.tap("Add up the year…", page.locator("label", { hasText: "By places" }), page.locator("label", { hasText: "By points" }), "Add up and save", "Rename…");
   await page.getByLabel("Name").fill("The cup");
   await thumb.tap("Rename", "Picture…", "Download", "Close");
   expect(downloads).toBe(2);
@@ -164,9 +164,26 @@ test("Settings, game teams and signing out", async ({ thumb, phone, page, demo }
   await thumb.send();
   await phone.endsAt(demo, totals);
   await phone.open("Settings");
-  await thumb.tap("Sign out");
+  thumb.scope = "main.settings";
+  await thumb.tap("Look after the server", "Settings", "Sign out");
   await thumb.find(phone.link("Sign in with OSM"));
   expect(await demo.totals()).toEqual(totals);
+});
+
+test("looking after the server", async ({ thumb, phone, page, otherPhone, demo }) => {
+  let downloads = 0;
+  page.on("download", () => downloads++);
+  await demo.signIn(otherPhone.page, ids.otherLeader);
+  await phone.open("Settings");
+  await phone.open("Look after the server");
+  await thumb.tap("Check again", "Download a backup");
+  await page.getByLabel("Your name, and a number or an email").fill("Sam");
+  const other = phone.button(/^Other Leader/);
+  await thumb.tap("Save the contact", other, "Remove this leader", "Cancel", "Remove this leader", "Yes, remove this leader", other, "Let them back in");
+  await thumb.tap(other, "Let them look after the server too", other, "Take this page from them", "Yes, take this page from them");
+  await thumb.tap(phone.button(/^Test Leader/), "Step down", "Yes, step down", "Close", other, "Hand over to them", "Yes, hand over to them");
+  await thumb.find(page.getByRole("heading", { name: "You do not look after this server" }));
+  expect(downloads).toBe(1);
 });
 
 test("another leader's awards, and signing in", async ({ thumb, phone, page, demo }) => {
@@ -177,7 +194,9 @@ test("another leader's awards, and signing in", async ({ thumb, phone, page, dem
   await demo.signIn(page, ids.otherLeader);
   await thumb.tap("Hide, and keep in Settings", "+1 Foxes", "Settings", "Discard them", "Cancel", "Discard them", "Yes, discard them", "Sign out", "Yes, sign out");
 
-  await thumb.tap("Paste a pass", "Close");
+  await thumb.tap("Paste a pass");
+  await page.getByLabel("The pass’s address").fill("half a pass");
+  await thumb.tap("Join on this phone", "Close");
 
   // A reply with no content leaves the browser on the page, as a slow link does.
   let logins = 0;
@@ -203,7 +222,7 @@ test("a helper's screens", async ({ thumb, phone, page, demo }) => {
   await phone.until(() => phone.status.textContent(), 20).toContain("All sent");
   await thumb.tap("History", "Undo +2 Foxes");
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 10 });
-  await thumb.tap("Settings", "Sign out", "Cancel", "Sign out", "Yes, sign out");
+  await thumb.tap("Settings", "Paste a pass", "Close", "Sign out", "Cancel", "Sign out", "Yes, sign out");
   await thumb.find(phone.link("Sign in with OSM"));
   expect(await (await leader("GET", `/sections/${ids.scouts}/passes`)).json()).toEqual({ passes: [] });
 });
