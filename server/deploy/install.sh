@@ -120,7 +120,7 @@ clean_address() {
     return 1
   fi
   if [[ $host != localhost && ! $host =~ ^($label\.)+[a-z][a-z0-9-]*[a-z0-9]$ || $host == *.local ]]; then
-    echo "Phones trust HTTPS only at a public DNS name, such as scores.example.org. For a network with no internet, see docs/camp.md."
+    echo "Phones trust HTTPS only at a public DNS name, such as scores.example.org. For a network with no internet, see docs/group/camp.md."
     return 1
   fi
   address=https://$host:$port

@@ -48,7 +48,7 @@ func TestTheDemoWorksFromAnUnpackedArchive(t *testing.T) {
 	assert.NoDirExists(t, "deploy/monitoring")
 	assert.Contains(t, string(read("THIRD-PARTY.txt")), "modernc.org/sqlite: LICENSE")
 	assert.NotContains(t, string(read("THIRD-PARTY.txt")), "nats-io", "only the relay links a broker's client")
-	assert.FileExists(t, "docs/setup.md")
+	assert.FileExists(t, "docs/group/README.md")
 	if runtime.GOOS == "linux" {
 		assert.FileExists(t, "deploy/Caddyfile")
 		assert.FileExists(t, "deploy/patrolsync.service")

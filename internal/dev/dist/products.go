@@ -15,7 +15,11 @@ type product struct {
 var products = []product{{"patrolsync", addForAGroup}, {"outbox-relay", addForTheRelay}}
 
 func addForAGroup(files *contents, goos string) error {
-	err := files.addPages("setup", "leaders", "screens", "camp", "server/README", "server/runbook", "server/security", "server/api", "changelog")
+	err := errors.Join(
+		files.addPages("group/*", "server/*", "changelog"),
+		files.add(os.DirFS("."), "docs/images/app-*.png", 0o644),
+		files.add(os.DirFS("."), "docs/images/board.png", 0o644),
+	)
 	if goos != "linux" {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
 
-// camp is the laptop of docs/camp.md. Its own browser uses localhost, and 127.0.0.1 stands for its address on the Wi-Fi.
+// camp is the laptop of docs/group/camp.md. Its own browser uses localhost, and 127.0.0.1 stands for its address on the Wi-Fi.
 type camp struct {
 	aging
 	online            atomic.Bool
@@ -46,7 +46,7 @@ func newCamp(t *testing.T) *camp {
 	}
 	k.aging = newAging(t, c)
 
-	commands := captures(`(?m)^ *\./patrolsync serve (.*)$`, readDoc(t, "camp.md"))
+	commands := captures(`(?m)^ *\./patrolsync serve (.*)$`, readDoc(t, "group/camp.md"))
 	require.Len(t, commands, 2)
 	settings := func(command string) (all []string) {
 		for flag := range strings.FieldsSeq(command) {
