@@ -66,8 +66,10 @@ test("History", async ({ thumb, phone, page, demo }) => {
   await expect.poll(() => demo.totals()).toEqual({});
   expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term", reset: false }] });
 
-  await thumb.tap("Add up the year…", page.locator("label", { hasText: "By places" }), page.locator("label", { hasText: "By points" }), "Add up and save", "Rename…");
-  await page.getByLabel("Name").fill("The cup");
+  const ticks = page.locator("dialog label");
+  await thumb.tap("Add up the year…", ticks.nth(0), ticks.nth(0), ticks.nth(1), ticks.nth(1));
+  await thumb.tap(ticks.filter({ hasText: "By places" }), ticks.filter({ hasText: "By points" }), "Add up and save", "Rename…");
+  await page.getByRole("textbox", { name: "Name" }).fill("The cup");
   await thumb.tap("Rename", "Picture…", "Download", "Close");
   expect(downloads).toBe(2);
   expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ name: "The cup" }, { reset: true }, { name: "Half term" }] });
@@ -75,8 +77,8 @@ test("History", async ({ thumb, phone, page, demo }) => {
   expect(await (await leader("GET", `/sections/${ids.scouts}/standings`)).json()).toMatchObject({ standings: [{ reset: true }, { name: "Half term" }] });
 
   await page.evaluate(() => (window.print = () => void (document.title += " printed")));
-  await thumb.tap("Certificate…", page.getByRole("button", { name: /^Print/ }), "Close");
-  await expect(page).toHaveTitle(/^\S+ printed$/);
+  await thumb.tap("Certificate…", ticks.nth(1), page.getByRole("button", { name: /^Print/ }), "Close");
+  await expect(page).toHaveTitle("Standings · patrolsync printed");
   await thumb.tap("Reveal…", "Get the boards ready");
 });
 

@@ -58,7 +58,7 @@ test("by score, a patrol gets the sum of the teams that played for it, with what
   await page.route(submitURL, loseRequest);
   await phone.tap("+5 Pirates");
   await phone.open("Give the result to patrols…");
-  await page.getByLabel("Pirates").selectOption("Red Six");
+  await page.getByRole("combobox", { name: "Pirates" }).selectOption("Red Six");
   await phone.tap("By score", "Fill in the form…");
   await expect(page.getByRole("dialog")).toHaveAccessibleName("Points for Cubs");
   await phone.tap("Award to 2 patrols");
