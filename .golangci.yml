@@ -19,6 +19,7 @@ linters:
       # Comments only: protocols and other people's APIs spell in US English.
       mode: restricted
       ignore-rules:
+        - analyze
         - authorization
         - authorize
         - unauthorized
@@ -28,6 +29,7 @@ linters:
         - colors
         - license
         - sanitize
+        - serialization
     nolintlint:
       require-explanation: true
       require-specific: true

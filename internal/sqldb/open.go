@@ -18,9 +18,9 @@ import (
 	"github.com/uptrace/bun/dialect/pgdialect"
 	"github.com/uptrace/bun/dialect/sqlitedialect"
 	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/patrolsync/patrolsync/internal/migrate"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 const busyTimeout = 10 * time.Second

@@ -20,7 +20,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "jobs", Handler: outbox.Each(func(ctx context.Context, d outbox.Delivery) error {
+	worker, err := outbox.NewWorker(store, outbox.Config{Topic: "jobs", Handler: outbox.Each(func(_ context.Context, d outbox.Delivery) error {
 		fmt.Println(d.Type)
 		stop()
 		return nil

@@ -32,7 +32,7 @@ func parse(expression, zone string) (schedule, error) {
 		expression = strings.ToLower(expression)
 	}
 	const fields = cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom | cron.Descriptor
-	parsed, err := cron.NewParser(fields).Parse(expression)
+	parsed, err := cron.MustNewParser(fields).Parse(expression)
 	if err != nil {
 		return schedule{}, fmt.Errorf("%q is not a cron expression: %w", expression, err)
 	}

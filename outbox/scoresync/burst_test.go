@@ -101,7 +101,7 @@ func TestABurstsFailedTapsOnAPatrolTakeOneAnswer(t *testing.T) {
 			_, err := r.Resolve(t.Context(), id, scoresync.Resolution{Action: action, UserID: leader})
 			require.NoError(t, err)
 		}
-		w.settlesAt(missing, 6)
+		w.until("the retried taps are applied", func() bool { return w.count(scoresync.StatusApplied) == 2 })
 		require.Equal(t, []int64{6}, w.totalsSent())
 		require.Equal(t, 2, w.count(scoresync.StatusDiscarded))
 		require.Equal(t, 1, w.count(scoresync.StatusFailed))

@@ -85,7 +85,7 @@ func TestCancellingWhatIsBeingOrHasBeenDelivered(t *testing.T) {
 }
 
 func TestAHandlerCancelsWithItsAck(t *testing.T) {
-	eachLedger(t, func(t *testing.T, l ledger) {
+	eachLedger(t, func(_ *testing.T, l ledger) {
 		l.add("a b")
 		l.drain(outbox.Config{BatchSize: 1, Handler: l.each(func(ctx context.Context, tx any, _ []outbox.Delivery) error {
 			_, err := l.store.CancelTx(ctx, tx, "a", "b")

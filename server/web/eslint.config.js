@@ -4,7 +4,7 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 // The folders of the leaders' app, lowest first. Each may import only from the rows before its own.
-const layers = [["data"], ["ui"], ["points", "history", "standings", "boards"], ["helpers", "games"], ["settings"], ["shell"]];
+const layers = [["data"], ["ui"], ["points", "history", "standings", "boards", "server"], ["helpers", "games"], ["settings"], ["shell"]];
 
 const importRules = layers.flatMap((row, i) =>
   row.map((folder) => {

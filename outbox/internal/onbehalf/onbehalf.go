@@ -15,7 +15,7 @@ func Of(ctx context.Context, handler any) context.Context {
 // Handler returns what was given to [Of], or nil.
 func Handler(ctx context.Context) any { return ctx.Value(key{}) }
 
-// Transparent, embedded in a middleware's handler, says that it returns what the next handler does, and undoes none of its work.
+// Transparent is embedded in a middleware's handler to say that it returns what the next handler does, and undoes none of its work.
 type Transparent struct{}
 
 func (Transparent) transparent() {}

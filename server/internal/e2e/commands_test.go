@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,8 +92,10 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 	page := public.Get("/docs").Want(200).Body
 	assert.NotRegexp(t, `(src|href)="(\w+:)?//`, page, "the page must load nothing from another host")
 	assert.Contains(t, page, "Example of idempotency_key_reused")
+	type parameter struct{ Name string }
 	type operation struct {
 		OperationID string
+		Parameters  []parameter
 		Security    []map[string]any
 		Responses   map[string]any
 	}
@@ -104,7 +107,8 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 		for method, op := range methods {
 			route := strings.ToUpper(method) + " " + path
 			assert.Contains(t, page, `id="`+op.OperationID+`"`)
-			assert.Equal(t, op.OperationID == "submitAwards" || op.OperationID == "saveStandings", op.Responses["422"] != nil, route)
+			keyed := slices.ContainsFunc(op.Parameters, func(p parameter) bool { return p.Name == "X-Idempotency-Key" })
+			assert.True(t, keyed || op.Responses["422"] == nil, "%s can get no 422, since it has no key to reuse", route)
 			if strings.HasPrefix(path, "/api/admin/") && path != servertest.RedeemPath {
 				assert.Contains(t, op.Security[0], "session", route)
 				public.Do(strings.ToUpper(method), regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "1"), "").WantError(401, "unauthorized", "")

@@ -12,7 +12,9 @@ const row = (page: Page, name: string) => page.getByRole("listitem").filter({ ha
 function watch(): void {
   const seen = { notes: 0, animated: new Set<string>(), confetti: 0 };
   Object.assign(window, { seen });
-  OscillatorNode.prototype.start = () => void seen.notes++;
+  OscillatorNode.prototype.start = () => {
+    seen.notes++;
+  };
   OscillatorNode.prototype.stop = () => undefined;
   new MutationObserver((changes) => {
     seen.confetti += changes.flatMap(({ addedNodes }) => [...addedNodes]).filter((node) => node instanceof Element && node.matches(".confetti")).length;

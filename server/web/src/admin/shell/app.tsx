@@ -1,15 +1,18 @@
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { chooseSection } from "../data/actions.ts";
-import { onChange, passEnded, sectionsOf, state, type State } from "../data/state.ts";
+import { onChange, passEnded, sectionsOf, state, type ScreenProps, type State } from "../data/state.ts";
 import { Dock } from "./dock.tsx";
-import { HelperPoints, PastePass } from "../helpers/helper.tsx";
+import { HelperPoints } from "../helpers/helper.tsx";
 import { later } from "./later.tsx";
 import { LeftBehind } from "../ui/left-behind.tsx";
 import { Icon, Missing, Problem, SectionOptions } from "../ui/parts.tsx";
 import { Points } from "../points/points.tsx";
 import { SignInButton } from "../ui/sign-in.tsx";
 import { Status } from "./status.tsx";
+
+const PasteButton = later("PastePass");
+const PastePass = ({ s }: { s: State }): VNode | null => (s.otherScreens === "loaded" ? <PasteButton s={s} sectionId={0} /> : null);
 
 const leaderTabs = [
   { id: "points", title: "Points", Screen: Points },
@@ -25,7 +28,7 @@ const leaderScreens = [
   { id: "standings", title: "Standings", Screen: later("StandingsScreen") },
 ] as const;
 const helperTabs = [
-  { id: "points", title: "Points", Screen: HelperPoints },
+  { id: "points", title: "Points", Screen: (props: ScreenProps) => <HelperPoints {...props} rejoin={<PastePass s={props.s} />} /> },
   { id: "history", title: "History", Screen: later("HelperHistory") },
   { id: "settings", title: "Settings", Screen: later("HelperSettings") },
 ] as const;

@@ -22,7 +22,10 @@ export function useCelebration(scores: Scores | undefined): Celebration | undefi
   useLayoutEffect(() => {
     const earlier = before.current;
     before.current = scores;
-    if (!scores || !earlier) return setCelebration(undefined);
+    if (!scores || !earlier) {
+      setCelebration(undefined);
+      return;
+    }
     const news = newsBetween(earlier, scores);
     const [first, ...level] = leaders(scores);
     if (news) play(news);
