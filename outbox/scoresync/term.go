@@ -116,11 +116,16 @@ func (s *Service) endTerm(ctx context.Context, state SectionState, now, ends tim
 	}
 	zeroed := state.resetInOSM(edits)
 	last := Standings{SectionID: was.SectionID, TermID: was.Term.ID, Name: next.Term.Name, SavedAt: now}
-	next.Opening = Opening{Totals: map[int64]int64{}}
+	next.Opening = Opening{At: now, Totals: map[int64]int64{}}
+	if len(zeroed) > 0 {
+		// The edits belong to neither term.
+		inOrder := slices.SortedFunc(maps.Values(zeroed), func(a, b Award) int { return a.MadeAt.Compare(b.MadeAt) })
+		last.SavedAt, next.Opening.At = inOrder[0].MadeAt.Add(-time.Microsecond), inOrder[len(inOrder)-1].MadeAt.Add(time.Microsecond)
+	}
 	for id, p := range state.Patrols {
 		total := p.LastTotal
 		if edit, ok := zeroed[id]; ok {
-			total, last.SavedAt = *edit.Before, earliest(edit.MadeAt.Add(-time.Microsecond), last.SavedAt)
+			total = *edit.Before
 		} else if total != 0 {
 			next.Opening.Totals[id] = total
 		}
@@ -128,7 +133,6 @@ func (s *Service) endTerm(ctx context.Context, state SectionState, now, ends tim
 			last.Patrols = append(last.Patrols, Standing{PatrolID: id, Name: name, Total: total})
 		}
 	}
-	next.Opening.At = last.SavedAt
 	if err := s.complete(ctx, &last, state, was.Opening); err != nil {
 		return err
 	}
