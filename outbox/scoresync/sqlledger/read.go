@@ -129,12 +129,15 @@ const late = "applied_at - made_at > 86400000000"
 // onTheirWay returns the queries for the awards that were on their way at a time: those
 // of the day before it, and the few that were late, which have an index of their own.
 func (l *Ledger) onTheirWay(f scoresync.Filter) []*bun.SelectQuery {
-	at := f.OnItsWayAt.UnixMicro()
-	f.OnItsWayAt = time.Time{}
-	// Adding 0 keeps the other query's index from being chosen.
+	at, patrolID := f.OnItsWayAt.UnixMicro(), f.PatrolID
+	f.OnItsWayAt, f.PatrolID = time.Time{}, 0
+	// Adding 0 keeps the other indexes from being chosen.
+	those := func(condition string) *bun.SelectQuery {
+		return l.matching(f).Where(condition, at).Where("? IN (0, patrol_id + 0)", patrolID)
+	}
 	return []*bun.SelectQuery{
-		l.matching(f).Where("made_at >= ?0 - 86400000000 AND made_at < ?0 AND applied_at + 0 >= ?0 AND NOT "+late, at),
-		l.matching(f).Where(late+" AND applied_at >= ?0 AND made_at + 0 < ?0", at),
+		those("made_at >= ?0 - 86400000000 AND made_at < ?0 AND applied_at + 0 >= ?0 AND NOT " + late),
+		those(late + " AND applied_at >= ?0 AND made_at + 0 < ?0"),
 	}
 }
 
