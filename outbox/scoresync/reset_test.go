@@ -146,6 +146,9 @@ func TestAnAwardFromBeforeAResetWaitsForALeader(t *testing.T) {
 		late.Age = time.Hour
 		receipt := r.submit(late)
 		require.Equal(t, scoresync.Wait{Reason: scoresync.ReasonBeforeReset}, receipt.Wait)
+		resent := submission(otherLeader, "resent", update(eagles, 7))
+		resent.FirstAttemptAge = time.Hour
+		require.Equal(t, scoresync.Wait{Reason: scoresync.ReasonBeforeReset}, r.submit(resent).Wait, "it was made before it was first sent")
 		require.Zero(t, r.shownTotal(eagles))
 
 		since := submission(otherLeader, "since", update(eagles, 1))

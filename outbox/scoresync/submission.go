@@ -43,9 +43,9 @@ type Submission struct {
 	// paused for Config.BurstPause. So its awards to a patrol share one write, and one
 	// that is undone meanwhile needs none. Submit does not wait for that.
 	Burst string
-	// Age is how long ago the leader made the awards. It is an age and not a
-	// time because a phone's clock may be wrong. Awards that were made before
-	// the section's last reset are stored as failed, for a leader to retry or discard.
+	// Age is how long ago the leader made the awards, which is taken to be FirstAttemptAge at least.
+	// It is an age and not a time because a phone's clock may be wrong. Awards that were made
+	// before the section's last reset are stored as failed, for a leader to retry or discard.
 	Age time.Duration
 	// FirstAttemptAge is how long ago the client first sent this submission, or
 	// 0 if this is the first time. A ledger that has gone back in time since then no
@@ -89,6 +89,7 @@ func (s Submission) clean() (Submission, error) {
 	if err := cmp.Or(s.Helper.check(), cleanAges(&s.Age, &s.FirstAttemptAge)); err != nil {
 		return s, err
 	}
+	s.Age = max(s.Age, s.FirstAttemptAge)
 	var kept []Update
 	for i, u := range s.Updates {
 		field := fmt.Sprintf("updates[%d].", i)

@@ -111,7 +111,7 @@ func (t TermState) resetSince(sub Submission, arrived time.Time) bool {
 func (s *Service) acceptForOSM(ctx context.Context, sub Submission, batch Batch, awards []Award) (stored Batch, err error) {
 	// Only a submission that has been delayed needs the state of its own section, which costs more to read.
 	var sectionID int64
-	if sub.Age > 0 || sub.FirstAttemptAge > 0 {
+	if sub.Age > 0 {
 		sectionID = sub.SectionID
 	}
 	state, err := s.startedSection(ctx, sectionID)
