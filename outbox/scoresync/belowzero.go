@@ -52,6 +52,9 @@ func (s *Service) editsAfter(ctx context.Context, awardID string) ([]Award, erro
 		return nil, err
 	}
 	award := found[0]
+	if award.countedByHand() {
+		award.AppliedAt = award.CreatedAt // OSM had it from some time before the leader's answer.
+	}
 	edits, err := s.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{award.SectionID}, PatrolID: award.PatrolID, SeenInOSM: true, AppliedSince: award.AppliedAt})
 	return slices.DeleteFunc(edits, func(edit Award) bool { return edit.Seq < award.Seq }), err
 }

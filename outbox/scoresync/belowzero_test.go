@@ -1,10 +1,13 @@
 package scoresync_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
 )
 
@@ -45,4 +48,22 @@ func TestAnUndoAsksBeforeItTakesALoweredTotalBelowZero(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnUndoAsksIfTheTotalWasZeroedBeforeItsAwardWasCountedByHand(t *testing.T) {
+	inMemory(t, func(t *testing.T, w *world) {
+		r := w.start()
+		w.osm.SetTotal(scouts, eagles, 10)
+		w.breakWrite(osmtest.Fault{Effect: osmtest.LostReply, After: func(context.Context, osmtest.Call) { w.osm.SetTotal(scouts, eagles, 0) }})
+		r.award(leader, eagles, 20)
+		w.until("it is in conflict", func() bool { return w.count(scoresync.StatusConflict) == 1 })
+		award := w.history()[0]
+		r.award(leader, eagles, 5)
+		time.Sleep(time.Minute)
+		r.answer(award, scoresync.ActionCounted)
+
+		receipt := r.undo(leader, award)
+		require.EqualValues(t, 5, w.osm.Total(scouts, eagles))
+		require.Equal(t, scoresync.ReasonBelowZero, receipt.Wait.Reason)
+	})
 }
