@@ -244,3 +244,14 @@ func TestALeaderWhoIsRemovedInOSMLosesTheSectionWithinTenMinutes(t *testing.T) {
 		assert.ErrorIs(t, err, osmclient.ErrRevoked)
 	})
 }
+
+func TestAnOldProfileDoesNotServeOnceItsKeyIsLost(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		require.NoError(t, r.signIn(r.open(), osmtest.Leader))
+		r.cfg.Keys = [][]byte{credentials.NewKey()}
+		s := r.open()
+		time.Sleep(10 * time.Minute)
+		_, err := s.Account(t.Context(), osmtest.Leader)
+		assert.ErrorIs(t, err, osmclient.ErrRevoked)
+	})
+}

@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
@@ -42,8 +43,11 @@ func (s *SDK) Account(ctx context.Context, userID int64) (credentials.Account, e
 	if err != nil {
 		return credentials.Account{}, err
 	}
-	if account, err = s.Logins.Current(ctx, account, credentials.ProfileLife); errors.Is(err, osmclient.ErrRevoked) {
+	switch account, err = s.Logins.Current(ctx, account, credentials.ProfileLife); {
+	case errors.Is(err, osmclient.ErrRevoked):
 		return credentials.Account{}, err
+	case errors.Is(err, credentials.ErrUndecryptable):
+		return credentials.Account{}, fmt.Errorf("%w: %w", err, osmclient.ErrRevoked)
 	}
 	account.Sections, err = s.Groups.Allowed(ctx, userID, account.Sections)
 	return account, err
