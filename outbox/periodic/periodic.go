@@ -160,7 +160,7 @@ func (j *Job) fire(ctx context.Context, d outbox.Delivery) error {
 		return err
 	}
 	m := j.message
-	m.ID, m.OccurredAt = j.id("for", at), at
+	m.ID, m.OccurredAt, m.AvailableAt = j.id("for", at), at, at // An operator's retry can bring a tick early.
 	return j.enqueue(ctx, m, following)
 }
 
