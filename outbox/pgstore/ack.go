@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
@@ -18,38 +20,56 @@ import (
 // provided that the worker still has its lease. Otherwise all roll back. So f may run again, but its
 // writes commit exactly once. It must not commit or roll back by itself.
 //
-// The transaction holds up no claim. It has the database's default isolation, and a serialization failure
-// is tried again at once, twice. The message shows as claimed until its batch ends or its lease expires.
-// It is then acked, even if the reply to the commit was lost.
+// The transaction holds up no claim, and the store's handlers together leave one connection of the pool free,
+// unless it has only one. It has the database's default isolation. After a deadlock or a serialization failure
+// f runs again, with no attempt spent. The message shows as claimed until its batch ends or its lease
+// expires. It is then acked, even if the reply to the commit was lost.
 func (s *Store) EachTx(f func(ctx context.Context, tx pgx.Tx, d outbox.Delivery) error) outbox.Handler {
-	return driver.EachTx(retrying(s.ackInPgx), f)
+	return driver.EachTx(contending(s, s.ackInPgx), f)
 }
 
 // BatchTx is [Store.EachTx] with one transaction for a batch. If f names failures in
-// [outbox.Results], the transaction rolls back, and f is called again without those messages.
+// [outbox.Results], the transaction rolls back, and f is called again without those messages. Any other error fails them all.
+//
+// Batches run side by side, and each deadlock among them costs a second. So f should update rows
+// that several keys share in one order, or the worker should have a Concurrency of 1.
 func (s *Store) BatchTx(f func(ctx context.Context, tx pgx.Tx, batch []outbox.Delivery) error) outbox.Handler {
-	return driver.BatchTx(retrying(s.ackInPgx), f)
+	return driver.BatchTx(contending(s, s.ackInPgx), f)
 }
 
 // EachSQLTx is [Store.EachTx] for database/sql.
 func (s *Store) EachSQLTx(f func(ctx context.Context, tx *sql.Tx, d outbox.Delivery) error) outbox.Handler {
-	return driver.EachTx(retrying(s.ackInSQL), f)
+	return driver.EachTx(contending(s, s.ackInSQL), f)
 }
 
 // BatchSQLTx is [Store.BatchTx] for database/sql.
 func (s *Store) BatchSQLTx(f func(ctx context.Context, tx *sql.Tx, batch []outbox.Delivery) error) outbox.Handler {
-	return driver.BatchTx(retrying(s.ackInSQL), f)
+	return driver.BatchTx(contending(s, s.ackInSQL), f)
 }
 
-// retrying runs a transaction again after a serialization failure. Above READ COMMITTED the
-// worker itself causes one, when it gives back the rest of a batch while a slow handler runs.
-func retrying[T any](transact driver.Transactor[T]) driver.Transactor[T] {
-	const tries, serializationFailure = 3, "40001"
+// txSlots returns how many transactions handlers may have open. If they took the whole
+// pool, those that need a second connection would wait for each other for ever.
+func txSlots(p pool) *semaphore.Weighted {
+	return semaphore.NewWeighted(int64(max(1, p.size()-1)))
+}
+
+// contending makes a transactor share the pool and the database's rows with other handlers. It runs a transaction
+// again after a serialization failure. Above READ COMMITTED the worker itself causes one, when it gives back the rest
+// of a batch while a slow handler runs. To lose to another transaction is no fault of the messages, so it spends no attempt.
+func contending[T any](s *Store, transact driver.Transactor[T]) driver.Transactor[T] {
+	const tries, serializationFailure, deadlock = 3, "40001", "40P01"
 	return func(ctx context.Context, ack driver.Ack, f func(T) error) (err error) {
+		if err := s.txSlots().Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer s.txSlots().Release(1)
 		for range tries {
 			if err = transact(ctx, ack, f); !hasState(err, serializationFailure) {
 				break
 			}
+		}
+		if hasState(err, serializationFailure) || hasState(err, deadlock) {
+			return outbox.Defer(time.Second, err)
 		}
 		return err
 	}

@@ -1,9 +1,11 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"math"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -49,6 +51,8 @@ type transactor interface {
 type pool interface {
 	session
 	transactor
+	// size is the most connections that it opens.
+	size() int
 	// extra returns a connection that does not count against the pool's limit, and a function that closes it.
 	extra(ctx context.Context) (transactor, func(), error)
 	// dropUnusable closes the idle connections that are read-only, or that do not answer before ctx ends.
@@ -167,6 +171,8 @@ func (p *pipeline) query(ctx context.Context, text string, args []any, each func
 	return p.conn.SendBatch(ctx, &batch).Close()
 }
 
+func (p pgxPool) size() int { return int(p.pool.Stat().MaxConns()) }
+
 func (p pgxPool) dropUnusable(ctx context.Context) {
 	var checks sync.WaitGroup
 	for _, conn := range p.pool.AcquireAllIdle(ctx) {
@@ -234,6 +240,8 @@ func (p sqlTransactor) transact(ctx context.Context, readOnly bool, f func(trans
 	}
 	return tx.Commit()
 }
+
+func (p sqlPool) size() int { return cmp.Or(p.pool.Stats().MaxOpenConnections, math.MaxInt) }
 
 func (p sqlPool) dropUnusable(ctx context.Context) { pgpool.DropUnusable(ctx, p.pool) }
 

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/patrolsync/patrolsync/internal/migrate"
 	"github.com/patrolsync/patrolsync/outbox"
@@ -35,6 +38,8 @@ type Store struct {
 	watchers   driver.Watchers
 	notifier   notifier
 	listener   listener
+	// txSlots is sized at its first use, since a program may limit a *sql.DB after it has made the store.
+	txSlots func() *semaphore.Weighted
 	// skew is added to the database's clock, in microseconds. Only tests set it.
 	skew atomic.Int64
 }
@@ -75,6 +80,7 @@ func New[P Pool](ctx context.Context, pool P, cfg Config) (*Store, error) {
 	}
 
 	s := &Store{db: d, table: "outbox_messages"}
+	s.txSlots = sync.OnceValue(func() *semaphore.Weighted { return txSlots(d.pool) })
 	if cfg.Schema != "" {
 		s.table = d.qualify(s.table)
 	}

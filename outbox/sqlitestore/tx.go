@@ -14,13 +14,14 @@ import (
 // EachTx is [outbox.Each] for a handler that writes to the store's database. It gives f a transaction for
 // each message, which has the write lock. If f returns nil, its writes, what it has enqueued in tx and the ack
 // commit together, provided that the worker still has its lease. Otherwise all roll back. So f may
-// run again, but its writes commit exactly once. It must not commit or roll back by itself.
+// run again, but its writes commit exactly once. It must not commit or roll back by itself, and
+// must write only through tx, since any other writer waits for it.
 func (s *Store) EachTx(f func(ctx context.Context, tx *sql.Tx, d outbox.Delivery) error) outbox.Handler {
 	return driver.EachTx(s.ackIn, f)
 }
 
 // BatchTx is [Store.EachTx] with one transaction for a batch. If f names failures in
-// [outbox.Results], the transaction rolls back, and f is called again without those messages.
+// [outbox.Results], the transaction rolls back, and f is called again without those messages. Any other error fails them all.
 func (s *Store) BatchTx(f func(ctx context.Context, tx *sql.Tx, batch []outbox.Delivery) error) outbox.Handler {
 	return driver.BatchTx(s.ackIn, f)
 }

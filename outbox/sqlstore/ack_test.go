@@ -16,13 +16,16 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/patrolsync/patrolsync/internal/backoff"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/driver"
 	"github.com/patrolsync/patrolsync/outbox/internal/holding"
+	"github.com/patrolsync/patrolsync/outbox/pgstore"
 )
 
 var errNo = errors.New("no")
@@ -310,11 +313,11 @@ func TestAckingAtStricterIsolation(t *testing.T) {
 }
 
 // Two transactions outlast their leases, with no connection to spare.
-func TestAsManyHandlersAsConnections(t *testing.T) {
+func TestMoreHandlersThanConnections(t *testing.T) {
 	eachLedger(t, func(t *testing.T, l ledger) {
 		const lease = 2 * time.Second
 		l.add("a b c d e f")
-		l.SetMaxOpenConns(min(2, l.Stats().MaxOpenConnections))
+		l.SetMaxOpenConns(1)
 		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 		defer stop()
 		var acked atomic.Int64
@@ -398,4 +401,63 @@ func TestATransactionThatCannotBeginSpendsNoAttempt(t *testing.T) {
 			require.Contains(t, l.column("SELECT last_error FROM outbox_deliveries"), "database is closed")
 		}
 	}, "sql", "sqlite")
+}
+
+// If the handlers' transactions took every connection, those that also use the pool would wait for each other for ever.
+func TestTransactionsLeaveAConnectionInThePool(t *testing.T) {
+	eachLedger(t, func(t *testing.T, l ledger) {
+		l.SetMaxOpenConns(2)
+		ping := l.PingContext
+		if l.native != nil {
+			pool, err := pgxpool.New(t.Context(), l.url+"&pool_max_conns=2")
+			require.NoError(t, err)
+			defer pool.Close()
+			ping = pool.Ping
+			l.native, err = pgstore.New(t.Context(), pool, pgstore.Config{})
+			require.NoError(t, err)
+		}
+		const all = "a b c d e f g h i j"
+		l.add(all)
+		lease := l.claim(request())
+		ctx := holding.With(t.Context(), &holding.Lease{Topic: "t", Token: lease.Token, IDs: ids(lease.Entries)})
+		var (
+			inTx    atomic.Int64
+			running errgroup.Group
+		)
+		for _, e := range lease.Entries {
+			handler := l.batch(func(ctx context.Context, _ any, _ []outbox.Delivery) error {
+				defer inTx.Add(-1)
+				if inTx.Add(1) == 2 {
+					return errors.New("the pool is empty")
+				}
+				return ping(ctx)
+			})
+			running.Go(func() error { return handler.Handle(ctx, []outbox.Delivery{{Message: e.Message}}) })
+		}
+		require.NoError(t, running.Wait())
+		require.Equal(t, all, l.column("SELECT id FROM effects ORDER BY id"))
+	}, "pgx", "sql")
+}
+
+// Batches that update the same rows side by side often deadlock, which would make healthy messages dead.
+func TestLosingToAnotherTransactionSpendsNoAttempt(t *testing.T) {
+	eachLedger(t, func(t *testing.T, l ledger) {
+		for _, conflict := range []string{"deadlock_detected", "serialization_failure"} {
+			for name, handler := range handlers {
+				t.Log(conflict, name)
+				l.exec("DELETE FROM outbox_messages")
+				l.add("a")
+				ctx, stop := context.WithCancel(t.Context())
+				require.NoError(t, l.worker(outbox.Config{
+					MaxAttempts: 1, AfterBatch: func(context.Context, outbox.Report) { stop() },
+					Handler: handler(l, func(ctx context.Context, _ any, _ []outbox.Delivery) error {
+						_, err := l.ExecContext(ctx, "DO 'BEGIN RAISE "+conflict+"; END'")
+						return fmt.Errorf("count the sale: %w", err)
+					}),
+				}).Run(ctx))
+				l.expect("", "pending0")
+				require.Contains(t, l.column("SELECT last_error FROM outbox_deliveries"), conflict)
+			}
+		}
+	}, "pgx", "sql")
 }
