@@ -108,9 +108,10 @@ func arrivalsOf(rows []Award) (arrivals []arrival, others []Award) {
 }
 
 // bringForward puts first, of the arrivals that share the earliest time, one that starts from the present total.
+// An edit stays behind an award that it put in doubt and that was counted by hand, whatever their totals.
 func (l *timeline) bringForward(arrivals []arrival) {
 	for i, a := range arrivals {
-		if !a.at.Equal(arrivals[0].at) {
+		if first := arrivals[0]; !a.at.Equal(first.at) || first.countedByHand() && first.Resolution.WriteID == a.ID {
 			return
 		}
 		if !a.lateWrite && *a.Before == l.total {
