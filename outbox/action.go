@@ -16,7 +16,7 @@ type Action string
 const (
 	// ActionCancel drops pending messages. They are deleted once no other subscription has them.
 	ActionCancel Action = "cancel"
-	// ActionRetry ends the delay, backoff or linger of pending messages, and the
+	// ActionRetry ends the wait for AvailableAt, the backoff or the linger of pending messages, and the
 	// pause of their keys. They keep the attempts that they have spent.
 	ActionRetry Action = "retry"
 	// ActionReplay makes acked messages due again, with the same ids and no attempts spent.
