@@ -193,7 +193,7 @@ func (r Reason) Message() string {
 	case ReasonServiceBlocked:
 		return "OSM has blocked this application. Awards are kept until whoever runs it lifts the block."
 	case ReasonAuthRevoked:
-		return "OSM has ended the login. Its awards go on after the next sign-in with it."
+		return "OSM has signed this leader out. Their awards are kept, and are sent when they sign in again."
 	case ReasonUnavailable:
 		return "OSM was not answering properly."
 	case ReasonUnreadable:

@@ -73,6 +73,10 @@ func (s *Service) editsSince(ctx context.Context, sectionID int64, from time.Tim
 // complete makes standings those of a term that began with the opening. Patrols that have
 // been emptied or deleted are added with their last totals, if they had scored in it.
 func (s *Service) complete(ctx context.Context, standings *Standings, state SectionState, opening Opening) error {
+	opening, err := s.withUnreset(ctx, standings.SectionID, opening)
+	if err != nil {
+		return err
+	}
 	for id, name := range state.Term.Gone {
 		if total := state.patrol(id).LastTotal; total != 0 && total != opening.Totals[id] && standings.index(id) < 0 {
 			standings.Patrols = append(standings.Patrols, Standing{PatrolID: id, Name: name, Total: total})
@@ -82,6 +86,21 @@ func (s *Service) complete(ctx context.Context, standings *Standings, state Sect
 	opening.carry(standings, edits)
 	standings.Patrols = ranked(standings.Patrols)
 	return err
+}
+
+// withUnreset adds to an opening the totals that its reset did not take to zero, because OSM never got those awards.
+func (s *Service) withUnreset(ctx context.Context, sectionID int64, opening Opening) (Opening, error) {
+	unsent, err := s.cfg.Ledger.Awards(ctx, Filter{
+		SectionIDs: []int64{sectionID}, Statuses: []Status{StatusFailed, StatusDiscarded}, From: opening.At, To: opening.At.Add(time.Microsecond),
+	})
+	totals := map[int64]int64{}
+	maps.Copy(totals, opening.Totals)
+	for _, a := range unsent {
+		if a.Reset {
+			totals[a.PatrolID] = -a.Points
+		}
+	}
+	return Opening{At: opening.At, Totals: totals}, err
 }
 
 // inferCarried fills in Carried and Since for standings that were saved with no Opening

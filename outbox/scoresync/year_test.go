@@ -232,6 +232,21 @@ func TestATermThatWasResetInOSMOnItsLastNightKeepsItsResult(t *testing.T) {
 	}
 }
 
+func TestAYearCountsOnceThePointsThatAResetFailedToTakeOff(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		y := startYear(w)
+		y.award(leader, eagles, 50)
+		w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
+		y.end("T1", true)
+		w.until("the reset fails", func() bool { return w.count(scoresync.StatusFailed) == 1 })
+		y.answer(w.history()[0], scoresync.ActionDiscard)
+		y.nextTerm()
+		y.award(leader, eagles, 10)
+		y.end("T2", false)
+		require.Equal(t, "1. Eagles 60", y.sum(scoresync.ByPoints, "T1", "T2"))
+	})
+}
+
 func TestStandingsFromAnEarlierReleaseAddUp(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
 		y := &year{replica: w.start()}
