@@ -120,7 +120,8 @@ func (t *tx) Find(ctx context.Context, c *driver.Cursor, f driver.Filter) ([]dri
 const joinMessages = " CROSS JOIN outbox_messages m WHERE subscription = ?2 AND " + isOpen + " AND m.seq = w.seq"
 
 const (
-	tallies = "count(*), count(*) FILTER (WHERE " + availableMicros + " > max(created_at, ?9)), min(max(created_at, " + availableMicros + "))"
+	// Taking off half a millisecond undoes what availableMicros may have rounded up.
+	tallies = "count(*), count(*) FILTER (WHERE " + availableMicros + " - 500 > max(created_at, ?9)), min(max(created_at, " + availableMicros + "))"
 
 	count statement = `
 		SELECT 'pending', ` + tallies + ` FROM outbox_messages m INDEXED BY outbox_in_order WHERE topic = ?1 AND seq > ?7 AND ` + fresh + `
