@@ -16,8 +16,8 @@ type Action string
 const (
 	// ActionCancel drops pending messages. They are deleted once no other subscription has them.
 	ActionCancel Action = "cancel"
-	// ActionRetry ends the wait for AvailableAt, the backoff or the linger of pending messages, and the
-	// pause of their keys. They keep the attempts that they have spent.
+	// ActionRetry ends the backoff or linger of pending messages, and the pause of their keys. They keep the attempts
+	// that they have spent. It ends the wait for AvailableAt only of messages that are selected by id, key or type.
 	ActionRetry Action = "retry"
 	// ActionReplay makes acked messages due again, with the same ids and no attempts spent.
 	ActionReplay Action = "replay"

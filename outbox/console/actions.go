@@ -28,7 +28,7 @@ type button struct {
 }
 
 var buttons = []button{
-	{outbox.ActionRetry, "Retry", "Retried", "They are due now, even those scheduled for later, and they keep the attempts that they have spent.", false},
+	{outbox.ActionRetry, "Retry", "Retried", "They are due now, and keep the attempts that they have spent. One that is scheduled for later goes early only if you chose it, its key or its type.", false},
 	{outbox.ActionCancel, "Cancel", "Cancelled", "A cancelled message is never delivered to this subscription, and is deleted if no other has it.", true},
 	{outbox.ActionRelease, "Release", "Released", "They are delivered again, and held again if the reason still stands.", false},
 	{outbox.ActionRedrive, "Redrive", "Redrove", "They are delivered again, with all their attempts.", false},

@@ -61,7 +61,12 @@ func (s *Store) Apply(ctx context.Context, topic string, action outbox.Action, s
 		return 0, fmt.Errorf("%w: the type or key holds a NUL or is not UTF-8", outbox.ErrInvalidQuery)
 	}
 	w := walk{action: action, status: action.From(), filter: Filter{Key: selection.Key, Type: selection.Type}, progress: progress}
-	w.matches = func(_ *change, d *delivery) bool {
+	// Whoever retries a whole topic after an outage does not mean to send tomorrow's reminders.
+	keepsSchedule := action == outbox.ActionRetry && len(selection.IDs) == 0 && selection.Key == "" && selection.Type == ""
+	w.matches = func(t *change, d *delivery) bool {
+		if keepsSchedule && d.AvailableAt.UnixMicro() > t.now && d.DueAt.UnixMicro() >= d.AvailableAt.UnixMicro() {
+			return false
+		}
 		return (selection.Reason == "" || d.Reason == selection.Reason) && !d.EnqueuedAt.Before(selection.Since) &&
 			(selection.Until.IsZero() || !d.ArrivedAt().After(selection.Until)) && (selection.Where == nil || selection.Where(d.Entry))
 	}

@@ -39,6 +39,7 @@ func editCases() []storeCase {
 		{"cancelling frees the messages behind", cancelFreesKey},
 		{"retry ends every kind of wait", retryNow},
 		{"retry ends a key's pause", retryEndsPause},
+		{"a retry of all leaves what is scheduled", retryAllKeepsSchedule},
 		{"a replayed message takes its old place", replayInOrder},
 		{"an unknown action is refused", unknownAction},
 		{"an edit wakes the workers", editWakes},
@@ -111,6 +112,20 @@ func retryNow(f *fixture) {
 	require.Equal(f.t, 4, f.edit(outbox.ActionRetry, ids...))
 	f.claim(ids...)
 	f.state("a/1", outbox.StatusClaimed, 1)
+}
+
+func retryAllKeepsSchedule(f *fixture) {
+	f.settle("failed", retry)
+	f.addWith(f.availableIn(time.Hour), "k/reminder")
+	apply := func(selection outbox.Selection) {
+		changed, err := f.store.Apply(f.t.Context(), f.topic, outbox.ActionRetry, selection, nil)
+		require.NoError(f.t, err)
+		require.Equal(f.t, 1, changed)
+	}
+	apply(outbox.Selection{All: true})
+	f.claim("failed")
+	apply(outbox.Selection{Key: "k"})
+	f.claim("k/reminder")
 }
 
 func retryEndsPause(f *fixture) {

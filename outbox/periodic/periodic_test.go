@@ -118,12 +118,11 @@ func TestATickThatIsDeliveredAgainFiresOnce(t *testing.T) {
 	})
 }
 
-// An operator who retries every topic after an outage also ends the delay of the tick.
 func TestATickThatIsRetriedFiresOnTime(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		startJob(t, r, "@hourly", "")
 		r.after(time.Minute)
-		retried, err := r.Apply(t.Context(), "periodic.report", outbox.ActionRetry, outbox.Selection{All: true}, nil)
+		retried, err := r.Apply(t.Context(), "periodic.report", outbox.ActionRetry, outbox.Selection{Key: "tick"}, nil)
 		require.NoError(t, err)
 		require.Equal(t, 1, retried)
 		r.after(58 * time.Minute)
