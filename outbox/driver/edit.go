@@ -64,7 +64,7 @@ func (s *Store) Apply(ctx context.Context, topic string, action outbox.Action, s
 	// Whoever retries a whole topic after an outage does not mean to send tomorrow's reminders.
 	keepsSchedule := action == outbox.ActionRetry && len(selection.IDs) == 0 && selection.Key == "" && selection.Type == ""
 	w.matches = func(t *change, d *delivery) bool {
-		if keepsSchedule && d.AvailableAt.UnixMicro() > t.now && d.DueAt.UnixMicro() >= d.AvailableAt.UnixMicro() {
+		if keepsSchedule && d.AvailableAt.After(d.EnqueuedAt) && d.AvailableAt.UnixMicro() > t.now {
 			return false
 		}
 		return (selection.Reason == "" || d.Reason == selection.Reason) && !d.EnqueuedAt.Before(selection.Since) &&

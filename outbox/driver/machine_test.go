@@ -430,8 +430,9 @@ func (m *machine) operate(t *rapid.T) {
 }
 
 func (m *machine) apply(t *rapid.T, s *subscription, action outbox.Action, by outbox.Selection) {
+	keepsSchedule := action == outbox.ActionRetry && by.IDs == nil && by.Key == "" && by.Type == ""
 	selected := s.where(func(d *delivery) bool {
-		return d.status == action.From() && (by.IDs == nil || slices.Contains(by.IDs, d.ID)) &&
+		return d.status == action.From() && (!keepsSchedule || !d.AvailableAt.After(m.now)) && (by.IDs == nil || slices.Contains(by.IDs, d.ID)) &&
 			(by.Key == "" || by.Key == d.Key) && (by.Type == "" || by.Type == d.Type) && !d.stored.Before(by.Since)
 	})
 	count, err := m.admin(s).Apply(m.ctx, m.topic, action, by, nil)
