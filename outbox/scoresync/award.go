@@ -127,6 +127,9 @@ func owedStatuses() []Status { return []Status{StatusPending, StatusAuthRevoked}
 
 func attentionStatuses() []Status { return []Status{StatusConflict, StatusFailed} }
 
+// UnsyncedStatuses returns those of the awards that may yet be sent: owed, in conflict or failed.
+func UnsyncedStatuses() []Status { return append(owedStatuses(), attentionStatuses()...) }
+
 // bound reports whether the award is part of an open write. Nothing but the
 // closing of that write may change it.
 func (a Award) bound() bool { return a.Status.Owed() && a.WriteID != "" }

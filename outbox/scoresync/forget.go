@@ -57,7 +57,7 @@ func CheckForget(ctx context.Context, ledger Ledger, userID int64) error {
 	if err != nil {
 		return err
 	}
-	unsynced, err := ledger.Awards(ctx, Filter{Statuses: append(owedStatuses(), attentionStatuses()...)})
+	unsynced, err := ledger.Awards(ctx, Filter{Statuses: UnsyncedStatuses()})
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (s *Service) Quarantine(ctx context.Context) (int, error) {
 	if _, err := s.startedSection(ctx, 0); err != nil {
 		return 0, err
 	}
-	unsynced, err := s.oldestFirst(ctx, Filter{Statuses: append(owedStatuses(), attentionStatuses()...)})
+	unsynced, err := s.oldestFirst(ctx, Filter{Statuses: UnsyncedStatuses()})
 	if err != nil {
 		return 0, err
 	}

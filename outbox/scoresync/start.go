@@ -106,7 +106,7 @@ func (s *Service) startedSection(ctx context.Context, sectionID int64) (SectionS
 
 // recordStart commits the start that follows the one in state.
 func (s *Service) recordStart(ctx context.Context, state SectionState) error {
-	unsynced, err := s.cfg.Ledger.Awards(ctx, Filter{Statuses: append(owedStatuses(), attentionStatuses()...)})
+	unsynced, err := s.cfg.Ledger.Awards(ctx, Filter{Statuses: UnsyncedStatuses()})
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,7 @@ func (s *Service) noteGap(ctx context.Context, state SectionState, change *Chang
 	patrol.GapUntil = state.Start.Horizon
 	awards, err := s.oldestFirst(ctx, Filter{
 		SectionIDs: []int64{patrol.SectionID}, PatrolID: patrol.PatrolID,
-		Statuses: slices.Concat(owedStatuses(), attentionStatuses(), []Status{StatusDiscarded}),
+		Statuses: append(UnsyncedStatuses(), StatusDiscarded),
 	})
 	awards = pick.Where(awards, func(a Award) bool {
 		switch {

@@ -295,7 +295,7 @@ func (s *Service) resetAward(reset Standings, patrolID int64, name string, total
 // are going to get. A failed award is no obstacle, unless it is a reset or an undo:
 // a retry would take points off the new term that only the old one had.
 func (r *run) checkSettled(ctx context.Context) error {
-	unsynced, err := r.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{r.sectionID}, Statuses: append(owedStatuses(), attentionStatuses()...)})
+	unsynced, err := r.cfg.Ledger.Awards(ctx, Filter{SectionIDs: []int64{r.sectionID}, Statuses: UnsyncedStatuses()})
 	some := func(test func(Award) bool) bool { return slices.ContainsFunc(unsynced, test) }
 	switch {
 	case err != nil:

@@ -62,9 +62,7 @@ func (s *SDK) needsLogin(ctx context.Context, userID int64) (bool, error) {
 		}
 	}
 	// A conflict or a failure that is retried is written with its own leader's login.
-	unsynced, err := s.cfg.Scores.Ledger.Count(ctx, scoresync.Filter{UserID: userID, Statuses: []scoresync.Status{
-		scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed,
-	}})
+	unsynced, err := s.cfg.Scores.Ledger.Count(ctx, scoresync.Filter{UserID: userID, Statuses: scoresync.UnsyncedStatuses()})
 	return unsynced > 0, err
 }
 

@@ -68,7 +68,7 @@ func (r Routes) export(ctx context.Context, in *exportInput) (*huma.StreamRespon
 		for entry, err := range r.Scores.OSM.Statement(ctx, leader.UserID, scope.LedgerSection(), req.Period) {
 			wanted := req.SeenInOSM && entry.Change != 0 || !entry.SeenInOSM && !entry.BroughtForward
 			// A leader whom OSM has refused the section gets what their history shows.
-			visible := !refused || entry.UserID == leader.UserID && slices.Contains(unsynced(), entry.Status)
+			visible := !refused || entry.UserID == leader.UserID && slices.Contains(scoresync.UnsyncedStatuses(), entry.Status)
 			if (err != nil || wanted && visible) && !yield(r.exportRow(entry), err) {
 				return
 			}

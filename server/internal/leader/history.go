@@ -130,16 +130,12 @@ func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresy
 		return r.Scores.History(ctx, req)
 	}
 	wanted := req.Statuses
-	req.Statuses = unsynced()
+	req.Statuses = scoresync.UnsyncedStatuses()
 	page, err := r.Scores.History(ctx, req)
 	page.Awards = slices.DeleteFunc(page.Awards, func(a scoresync.Award) bool {
 		return a.UserID != leader.UserID || len(wanted) > 0 && !slices.Contains(wanted, a.Status)
 	})
 	return page, err
-}
-
-func unsynced() []scoresync.Status {
-	return []scoresync.Status{scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed}
 }
 
 // checkAward refuses a leader whom OSM has refused the award's section, unless the

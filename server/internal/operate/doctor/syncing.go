@@ -51,7 +51,7 @@ func (d *doctor) checkAwards(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	unsynced, err := ledger.Awards(ctx, scoresync.Filter{Statuses: unsyncedStatuses()})
+	unsynced, err := ledger.Awards(ctx, scoresync.Filter{Statuses: scoresync.UnsyncedStatuses()})
 	if err != nil {
 		return err
 	}
@@ -114,9 +114,4 @@ func sectionNames(ctx context.Context, db *sql.DB) (map[int64]string, error) {
 		}
 	}
 	return names, nil
-}
-
-// unsyncedStatuses are those of the awards that are not in OSM and may yet be.
-func unsyncedStatuses() []scoresync.Status {
-	return []scoresync.Status{scoresync.StatusPending, scoresync.StatusAuthRevoked, scoresync.StatusConflict, scoresync.StatusFailed}
 }
