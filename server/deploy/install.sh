@@ -304,9 +304,10 @@ run_doctor() {
   do :; done
   printf '\n%s\n\n' "$report"
   systemctl is-active --quiet patrolsync || die "the server is not running: see journalctl -u patrolsync. If its port is taken, run this again with --port and another."
-  ((status == 0)) || die "mend what doctor says above, then run this again."
+  ((status == 0)) || die "mend what doctor says above, then run this again. To correct an answer that you gave: sudo nano $settings"
   if grep -qE '^warn +reachable ' <<<"$report"; then
     echo "The server is running, but this machine cannot open its address yet. Check the DNS name, and the ports or the tunnel."
+    echo "If you mistyped the address, correct PUBLIC_URL in $settings, and run this again."
   else
     echo "The server is running. Open $(setting PUBLIC_URL)/admin/ on a phone, and sign in."
   fi

@@ -59,7 +59,22 @@ func (r Routes) addCaretaker(ctx context.Context, by int64, leader leavers.Known
 }
 
 func (r Routes) dropCaretaker(ctx context.Context, by int64, leader leavers.Known) error {
+	if leader.UserID == by {
+		if err := r.checkSuccessor(ctx, by); err != nil {
+			return err
+		}
+	}
 	return r.Store.Drop(ctx, by, leader.UserID)
+}
+
+// checkSuccessor refuses if every other caretaker may have left the group, since only a command could then name another.
+func (r Routes) checkSuccessor(ctx context.Context, leaving int64) error {
+	known, err := r.Leaders.All(ctx)
+	others := slices.DeleteFunc(known, func(k leavers.Known) bool { return !k.Caretaker || k.Removed || k.UserID == leaving })
+	if len(others) == 0 || slices.ContainsFunc(others, func(k leavers.Known) bool { return k.Login != nil && len(k.Login.Sections) > 0 }) {
+		return err
+	}
+	return conflict("%s has not been seen lately, so you still look after the server. Ask them to sign in, then try again.", nameOf(others[0]))
 }
 
 func (r Routes) removeLeader(ctx context.Context, by int64, leader leavers.Known) error {

@@ -80,7 +80,7 @@ func explain(err error) error {
 	case errors.Is(err, care.ErrLast):
 		return conflict("Someone must look after the server. Add another leader first.")
 	case errors.Is(err, sdk.ErrGroupsConfigured):
-		return conflict("The groups are set by OSM_ALLOWED_GROUPS on the server's machine, so change them there.")
+		return conflict("The groups are set by OSM_ALLOWED_GROUPS on the server's computer, so change them there.")
 	}
 	return err
 }

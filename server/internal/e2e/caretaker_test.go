@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -238,5 +239,44 @@ func TestACaretakerIsRemindedOnceTheLastDownloadIsOverATermOld(t *testing.T) {
 		assert.False(t, other.Session().Care.BackupDue)
 		boss.Post(caretaker.Path+"/backup/saved", "").Want(204)
 		assert.False(t, boss.Session().Care.BackupDue)
+	})
+}
+
+func findingsOf(l servertest.Leader, topic string) []doctor.Finding {
+	findings := servertest.Decode[caretaker.Checks](l.Get(caretaker.Path + "/checks").Want(200)).Findings
+	return slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Topic != topic })
+}
+
+func TestTheChecksDoNotWaitForARemovedLeaderToSignIn(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		server := c.Start()
+		boss, leaver := server.SignIn(osmtest.Leader), server.SignIn(osmtest.OtherLeader)
+		c.OSM.Revoke(osmtest.OtherLeader)
+		leaver.Award(eagles, 5)
+		held := boss.AwaitStatuses("auth_revoked")[0]
+		assert.Len(t, findingsOf(boss, "logins"), 1)
+
+		boss.Do("DELETE", serverPath("leaders", leaver.UserID), "").Want(204)
+		assert.Empty(t, findingsOf(boss, "logins"))
+		awards := findingsOf(boss, "awards")
+		require.Len(t, awards, 1)
+		assert.Contains(t, awards[0].Advice, "undo")
+
+		boss.With("X-Idempotency-Key", "undo").Post("/api/admin/awards/"+held.ID+"/undo", "")
+		servertest.Await(t, "the advice to work", func() bool { return findingsOf(boss, "awards")[0].Level == doctor.OK })
+	})
+}
+
+func TestTheServerIsNotLeftToALeaderWhoHasGone(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		server := c.Start()
+		boss, other := server.SignIn(osmtest.Leader), server.SignIn(osmtest.OtherLeader)
+		boss.Do("PUT", serverPath("caretakers", other.UserID), "").Want(204)
+		_, err := testenv.Open(t, c.Settings["DATABASE_URL"]).Exec("DELETE FROM patrolsync_credentials WHERE user_id = $1", other.UserID)
+		require.NoError(t, err)
+		boss.Do("DELETE", serverPath("caretakers", boss.UserID), "").WantError(409, "conflict", "Other Leader")
+
+		server.SignIn(osmtest.OtherLeader)
+		boss.Do("DELETE", serverPath("caretakers", boss.UserID), "").Want(204)
 	})
 }

@@ -63,6 +63,7 @@ func TestADownloadBringsAGroupBackOnABlankMachine(t *testing.T) {
 	boss.Client = m.signIn()
 	session := boss.Session()
 	assert.True(t, session.Care.Caretaker)
+	assert.NotNil(t, overview(boss).DownloadedAt, "the file is itself a download")
 	assert.Contains(t, boss.Get(standingsPath).Want(200).Body, "Autumn")
 	boss.Sending("X-First-Attempt-Age", "600").Submit("reply lost", each(100, eagles)...).Want(202)
 	for _, award := range boss.AwaitStatuses("applied", "conflict", "conflict")[:2] {

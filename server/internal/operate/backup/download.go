@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/server/internal/operate"
+	"github.com/patrolsync/patrolsync/server/internal/operate/care"
 )
 
 // ErrNoRoom means that the database's disk has no room for the copies that a download needs.
@@ -45,11 +46,11 @@ func Download(ctx context.Context, live string, send func(file *os.File, size in
 	}
 	defer os.RemoveAll(work)
 	whole, clean := filepath.Join(work, "whole"), filepath.Join(work, "clean")
-	if err := copyAfter(ctx, live, "", whole); err != nil {
+	if err := copyAfter(ctx, live, whole, nil); err != nil {
 		return err
 	}
 	// A copy has only the rows that are left, and not the free space where the others were.
-	if err := copyAfter(ctx, whole, signOut+dropCodes, clean); err != nil {
+	if err := copyAfter(ctx, whole, clean, makeFitToLeave); err != nil {
 		return err
 	}
 	file, err := os.Open(clean)
@@ -64,15 +65,29 @@ func Download(ctx context.Context, live string, send func(file *os.File, size in
 	return send(file, info.Size())
 }
 
-// copyAfter runs statements on one SQLite file, and then writes a backup of it to another.
-func copyAfter(ctx context.Context, from, statements, to string) error {
+// makeFitToLeave also records the download in the copy, so that a server restored from it knows when the next is due.
+func makeFitToLeave(ctx context.Context, db *sql.DB) error {
+	if _, err := db.ExecContext(ctx, signOut+dropCodes); err != nil {
+		return fmt.Errorf("take the secrets out of the copy: %w", err)
+	}
+	caretakers, err := care.New(ctx, db)
+	if err != nil {
+		return err
+	}
+	return caretakers.Downloaded(ctx)
+}
+
+// copyAfter makes a change, if there is one, to one SQLite file, and then writes a backup of it to another.
+func copyAfter(ctx context.Context, from, to string, change func(context.Context, *sql.DB) error) error {
 	db, err := operate.OpenExisting(ctx, "sqlite:"+from)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	if _, err := db.ExecContext(ctx, statements); err != nil {
-		return fmt.Errorf("take the secrets out of the copy: %w", err)
+	if change != nil {
+		if err := change(ctx, db); err != nil {
+			return err
+		}
 	}
 	return Write(ctx, db, to)
 }

@@ -26,7 +26,7 @@ func (d *doctor) checkAddress() {
 		d.ok("address", "%s", address)
 	case strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback():
 		d.warn("address", "%s works on this machine only: set PUBLIC_URL to an https address for phones", address)
-		d.inPlainWords("The server's address works only on its own machine, so phones cannot open it.", "Unless you are only trying it out, put its https address in the setting PUBLIC_URL. "+inSettings)
+		d.inPlainWords("The server's address works only on its own computer, so phones cannot open it.", "Unless you are only trying it out, put its https address in the setting PUBLIC_URL. "+inSettings)
 	default:
 		d.warn("address", "%s is not https: sessions travel in the clear, and phones cannot open the app offline", address)
 	}

@@ -56,7 +56,7 @@ func (d *doctor) checkIntact(ctx context.Context, db *sql.DB) bool {
 	if _, sqlite := sqldb.SQLitePath(d.cfg.DatabaseURL); !sqlite || !d.failed("database", operate.CheckSQLite(ctx, db)) {
 		return true
 	}
-	d.inPlainWords("The server's data is damaged, as when an SD card is failing.", "Put your newest backup on a new card or disk, with install.sh --restore.")
+	d.inPlainWords("The server's data is damaged, as when an SD card is failing.", "Get a new card or disk, and restore your newest backup on it. \"Restoring\" in docs/group/looking-after.md has the steps.")
 	return false
 }
 
@@ -67,7 +67,7 @@ func (d *doctor) checkContents(ctx context.Context, db *sql.DB) {
 	}
 	d.failed("restore", d.checkMark(ctx, db))
 	if logins, err := sqlcreds.New(ctx, db); !d.failed("keys", err) {
-		d.failed("keys", d.checkKeys(ctx, logins))
+		d.failed("keys", d.checkKeys(ctx, db, logins))
 		d.failed("groups", d.checkGroups(ctx, db, logins))
 	}
 	d.failed("caretaker", d.reportCaretakers(ctx, db))

@@ -32,7 +32,10 @@ const (
 // words is a topic in plain words. One with no text for good is left out while all is well.
 type words struct{ good, bad, advice string }
 
-const inSettings = "The settings are in /etc/patrolsync.env on the server's machine. After changing one, run install.sh again."
+const (
+	inSettings  = "To change a setting, run \"sudo nano /etc/patrolsync.env\" on the server's computer, then run install.sh again."
+	askToSignIn = "Look under Leaders, below, for those who must sign in again, and ask them to. Their points are kept until then. If one has left, remove them."
+)
 
 var plainWords = map[string]words{
 	"settings": {"", "One of the server's settings looks misspelt, so it is being ignored.", "Correct the name that the details give. " + inSettings},
@@ -41,11 +44,11 @@ var plainWords = map[string]words{
 	"reachable": {"The server answers at its address.", "The server cannot open its own address, so phones and scoreboards may not reach it.",
 		"Open the app on a phone with Wi-Fi off. If that fails, check the broadband, the router or tunnel, and that the domain name has been renewed."},
 	"database": {"Points are being saved.", "The server cannot save points. Phones keep them meanwhile.",
-		"Download a backup now if you can. Then check whether the machine's disk is full or failing."},
+		"Download a backup now if you can. Then check whether the computer's disk is full or failing."},
 	"restore": {"", "The server has been put back to a backup, and has not finished checking it.", "Wait a minute, and check again."},
 	"keys": {"", "The server cannot use some leaders' saved logins as they are.",
 		"Ask the leaders to sign out and sign in again, or do what the details say."},
-	"logins":    {"", "Some leaders' logins to OSM have ended.", "Ask the leaders who are marked below to open the app and sign in. Their points are kept until then."},
+	"logins":    {"", "Some leaders' logins to OSM have ended.", askToSignIn},
 	"groups":    {"", "The server is set to allow none of the groups that use it.", "Correct OSM_ALLOWED_GROUPS. " + inSettings},
 	"caretaker": {"", "The server could not read who looks after it.", "Check again in a minute."},
 	"secret": {"OSM accepts this server.", "OSM refuses this server's client id and secret. Points are kept, but none are sent and nobody can sign in.",
@@ -55,7 +58,7 @@ var plainWords = map[string]words{
 	"awards": {"No points are stuck on their way to OSM.", "The server could not check whether points are reaching OSM.", "Check again in a minute."},
 	"redis":  {"", "Redis, which the server uses for speed, is not answering. No points are lost.", "Start Redis again, or correct REDIS_URL."},
 	"backups": {"The server keeps its own backup of each day.", "The server's own daily backups need attention.",
-		"Download a backup below. Then free some space on the machine's disk, or do what the details say."},
+		"Download a backup below. Then free some space on the computer's disk, or do what the details say."},
 	"heartbeat": {"An uptime service is told while all is well, and can email you when it is not.", "", ""},
 }
 

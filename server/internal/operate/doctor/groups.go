@@ -15,7 +15,9 @@ import (
 // reportAllowed says who may sign in, and returns their groups if it is not everyone.
 func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64, err error) {
 	if groups = d.cfg.Groups; len(groups) == 0 && !d.cfg.AnyGroup {
-		groups, err = adoptedGroups(ctx, db)
+		var admission sdk.Admission
+		admission, err = storedAdmission(ctx, db)
+		groups = admission.Groups
 	}
 	switch {
 	case err != nil:
@@ -29,13 +31,12 @@ func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64,
 	return groups, err
 }
 
-func adoptedGroups(ctx context.Context, db *sql.DB) ([]int64, error) {
+func storedAdmission(ctx context.Context, db *sql.DB) (sdk.Admission, error) {
 	stored, err := sdk.StoredGroups(ctx, db)
 	if err != nil {
-		return nil, err
+		return sdk.Admission{}, err
 	}
-	admission, err := stored.Admission(ctx)
-	return admission.Groups, err
+	return stored.Admission(ctx)
 }
 
 // reportCaretakers never warns, since a server that is run from a terminal needs none.

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"os"
 
@@ -15,7 +16,7 @@ type noClient struct{ osmclient.Client }
 // logins counts the stored logins by what opens them.
 type logins struct{ first, old, none, revoked int }
 
-func (d *doctor) checkKeys(ctx context.Context, store credentials.Store) error {
+func (d *doctor) checkKeys(ctx context.Context, db *sql.DB, store credentials.Store) error {
 	keys, err := d.cfg.Keys()
 	if errors.Is(err, os.ErrNotExist) {
 		return d.reportMissingKey(ctx, store)
@@ -23,12 +24,16 @@ func (d *doctor) checkKeys(ctx context.Context, store credentials.Store) error {
 	if err != nil {
 		return err
 	}
-	n, err := countLogins(ctx, store, keys)
+	admission, err := storedAdmission(ctx, db)
+	if err != nil {
+		return err
+	}
+	n, err := countLogins(ctx, store, keys, admission.RemovedUsers)
 	if err != nil {
 		return err
 	}
 	if n.revoked > 0 {
-		d.warn("logins", "%d revoked by OSM: those leaders must sign in again", n.revoked)
+		d.warn("logins", "%d revoked by OSM or ended by a restore: those leaders must sign in again", n.revoked)
 	}
 	if n.none > 0 {
 		d.fail("keys", "logins that no key opens: %d. List the missing key, or have those leaders sign in again", n.none)
@@ -55,7 +60,8 @@ func (d *doctor) reportMissingKey(ctx context.Context, store credentials.Store) 
 	return nil
 }
 
-func countLogins(ctx context.Context, store credentials.Store, keys [][]byte) (n logins, err error) {
+// countLogins leaves out the ended logins of removed leaders, who cannot sign in again.
+func countLogins(ctx context.Context, store credentials.Store, keys [][]byte, removed map[int64]string) (n logins, err error) {
 	withFirst, firstErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys[:1]})
 	withAll, allErr := credentials.New(credentials.Config{Store: store, OSM: noClient{}, Keys: keys})
 	if err := errors.Join(firstErr, allErr); err != nil {
@@ -67,9 +73,11 @@ func countLogins(ctx context.Context, store credentials.Store, keys [][]byte) (n
 		}
 		firstFails, firstErr := withFirst.NeedsSignIn(ctx, record.UserID)
 		allFail, allErr := withAll.NeedsSignIn(ctx, record.UserID)
+		_, isRemoved := removed[record.UserID]
 		switch err := errors.Join(firstErr, allErr); {
 		case err != nil:
 			return n, err
+		case isRemoved && allFail:
 		case record.Revoked:
 			n.revoked++
 		case allFail:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,16 +72,27 @@ func (d *doctor) checkAwards(ctx context.Context, db *sql.DB) error {
 		return nil
 	}
 	d.print(Warn, "awards", counts, len(pending), len(revoked), len(conflicts), len(failed))
-	names, err := sectionNames(ctx, db)
+	names, namesErr := sectionNames(ctx, db)
+	admission, admissionErr := storedAdmission(ctx, db)
+	var held, stranded []scoresync.Award
+	for _, award := range revoked {
+		if _, removed := admission.RemovedUsers[award.UserID]; removed {
+			stranded = append(stranded, award)
+		} else {
+			held = append(held, award)
+		}
+	}
 	d.advise(overdue, names, "overdue by an hour or more: check that the server is running and can reach OSM",
-		"waiting for over an hour to reach OSM", "Check that OSM's own site works, and that the server's machine is online. The points are kept, and go by themselves.")
-	d.advise(revoked, names, "held: the leader who gave them must sign in again",
-		"waiting for a leader to sign in", "Ask the leaders who are marked below to open the app and sign in.")
+		"waiting for over an hour to reach OSM", "Check that OSM's own site works, and that the server's computer is online. The points are kept, and go by themselves.")
+	d.advise(held, names, "held: the leader who gave them must sign in again",
+		"waiting for a leader to sign in", askToSignIn)
+	d.advise(stranded, names, "held for a leader who has been removed: another leader must undo them in History, and give them again",
+		"from a removed leader that cannot reach OSM", "Ask a leader of that section to open History, undo each award that says \"On the server\", and give those points again.")
 	d.advise(conflicts, names, "in conflict: a leader must answer the question in History",
 		"that may or may not be in OSM", "Ask a leader of that section to open the app, tap Check, and answer its question.")
 	d.advise(failed, names, "failed: a leader must try them again or discard them in History",
 		"that did not reach OSM", "Ask a leader of that section to open the app, tap Check, and try again or discard.")
-	return err
+	return errors.Join(namesErr, admissionErr)
 }
 
 // advise says, for each section that has some of the awards, what they need: first as a line of doctor's, then in plain words.
