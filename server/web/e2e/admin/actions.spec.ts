@@ -118,7 +118,7 @@ test("a failure that comes after its sheet has closed is still shown", async ({ 
   await phone.tap("Close");
   await expect(page.getByRole("dialog")).toBeHidden();
   release();
-  await expect(page.getByRole("alert")).toContainText("Your last change did not work");
+  await expect(page.getByRole("alert")).toContainText("No answer came to your last change");
 });
 
 test("two leaders choose colours at once, and both stand", async ({ phone, page, demo }) => {

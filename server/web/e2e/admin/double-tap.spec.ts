@@ -14,11 +14,11 @@ test("Points, its sheets, the dock and the tabs", async ({ thumb, phone, page, d
   await thumb.tap(page.getByRole("button", { name: /^Wolves/ }), "Award +10 to Wolves");
   await thumb.tap("Other amount or reason…", "Choose all", "Choose none", page.locator("label", { hasText: "Otters" }), "Take away", "Award −10 to Otters");
   await thumb.send();
-  await thumb.tap("Other amount or reason…", "Inspection: a box for each…", "Minus for Foxes");
+  await thumb.tap("Other amount or reason…", "Inspection: points for each patrol…", "Minus for Foxes");
   await page.getByRole("textbox", { name: "Eagles" }).fill("60");
   await page.getByRole("textbox", { name: "Hawks" }).fill("70");
   await expect.poll(async () => JSON.stringify(await dump(page))).toContain('"70"');
-  await thumb.tap("Close", "Other amount or reason…", "Inspection: a box for each…", "Start again", "Minus for Foxes");
+  await thumb.tap("Close", "Other amount or reason…", "Inspection: points for each patrol…", "Start again", "Minus for Foxes");
   await page.getByRole("textbox", { name: "Foxes" }).fill("7");
   await page.getByRole("textbox", { name: "Owls" }).fill("4");
   await thumb.tap("Award to 2 patrols");
@@ -60,7 +60,7 @@ test("History", async ({ thumb, phone, page, demo }) => {
   expect(downloads).toBe(1);
 
   await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.hawks, points: 1, note: "Knots" }] });
-  await thumb.tap("Knots", "Blank the note", "Standings", "End the term…", "Close", "End the term…");
+  await thumb.tap("Knots", "Remove the reason", "Standings", "End the term…", "Close", "End the term…");
   await page.getByLabel("Name").fill("Half term");
   await thumb.tap("Save the standings", "End the term…", page.locator("label", { hasText: "every total" }), "Save and reset", "Cancel", "Save and reset", "Yes, save and reset");
   await expect.poll(() => demo.totals()).toEqual({});
@@ -182,7 +182,7 @@ test("looking after the server", async ({ thumb, phone, page, otherPhone, demo }
   await page.getByLabel("Your name, and a number or an email").fill("Sam");
   const other = phone.button(/^Other Leader/);
   await thumb.tap("Save the contact", other, "Remove this leader", "Cancel", "Remove this leader", "Yes, remove this leader", other, "Let them back in");
-  await thumb.tap(other, "Let them look after the server too", other, "Take this page from them", "Yes, take this page from them");
+  await thumb.tap(other, "Let them look after the server too", other, "Stop them looking after the server", "Yes, stop them looking after the server");
   await thumb.tap(phone.button(/^Test Leader/), "Step down", "Yes, step down", "Close", other, "Hand over to them", "Yes, hand over to them");
   await thumb.find(page.getByRole("heading", { name: "You do not look after this server" }));
   expect(downloads).toBe(1);
@@ -194,7 +194,7 @@ test("another leader's awards, and signing in", async ({ thumb, phone, page, dem
   await thumb.tap("+5 Eagles");
   await thumb.send();
   await demo.signIn(page, ids.otherLeader);
-  await thumb.tap("Hide, and keep in Settings", "+1 Foxes", "Settings", "Discard them", "Cancel", "Discard them", "Yes, discard them", "Sign out", "Yes, sign out");
+  await thumb.tap("Hide this (it stays in Settings)", "+1 Foxes", "Settings", "Discard them", "Cancel", "Discard them", "Yes, discard them", "Sign out", "Yes, sign out");
 
   await thumb.tap("Paste a pass");
   await page.getByLabel("The pass’s address").fill("half a pass");

@@ -66,7 +66,7 @@ test("every screen fits at 320, 360 and 390 px, and with large text", async ({ p
   await inspect("teams");
   await phone.tap("Other amount or reason…", "Choose all");
   await inspect("award");
-  await phone.tap("Inspection: a box for each…", "Minus for Pirates");
+  await phone.tap("Inspection: points for each patrol…", "Minus for Pirates");
   await page.getByRole("textbox", { name: "Pirates" }).fill("1000");
   await inspect("inspection");
   await phone.tap("Close");

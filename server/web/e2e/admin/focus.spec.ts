@@ -8,7 +8,7 @@ test("the focus stays on an award whose note is blanked, and follows the steps o
   await leader("POST", `/sections/${ids.scouts}/scores`, { updates: [{ patrolId: ids.hawks, points: 1, note: "Knots" }] });
   await phone.open("History");
   await phone.button("Knots").press("Enter");
-  await phone.button("Blank the note").press("Enter");
+  await phone.button("Remove the reason").press("Enter");
   await expect(phone.button("Knots")).toBeHidden();
   await expect.soft(page.locator(".award:focus-within")).toContainText("Hawks");
 

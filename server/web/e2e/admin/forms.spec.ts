@@ -5,7 +5,7 @@ import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { addTeam, history, test, type Phone } from "./phone.ts";
 
-const openInspection = ["Other amount or reason…", "Inspection: a box for each…"];
+const openInspection = ["Other amount or reason…", "Inspection: points for each patrol…"];
 const box = (page: Page, name: string): Locator => page.getByRole("textbox", { name, exact: true });
 const about = (page: Page, patrol: string): Locator => page.getByRole("button", { name: new RegExp(`^${patrol}`) });
 
@@ -64,7 +64,7 @@ test("each section's forms keep their amounts and reason until they are awarded,
   await expect(page.getByText(/^Undone: Foxes/)).toBeVisible();
   await phone.tap("Other amount or reason…");
   await expectFields(page, single);
-  await phone.tap("Start again", "Inspection: a box for each…");
+  await phone.tap("Start again", "Inspection: points for each patrol…");
   await expectFields(page, scouts);
   await phone.tap("Award to 2 patrols", "Undo");
   await expect(page.getByText(/^Undone: Eagles/)).toBeVisible();
@@ -132,8 +132,8 @@ for (const [section, sectionId] of [["Scouts", ids.scouts], ["Game teams", 0]] a
     await phone.open("History");
     await phone.until(() => phone.button("Knots").count()).toBe(3);
     await phone.press(page.locator(".award", { hasText: "Eagles" }).getByRole("button", { name: "Knots" }));
-    await phone.tap("Blank the note");
-    await expect(page.getByText("The note is blank.")).toBeVisible();
+    await phone.tap("Remove the reason");
+    await expect(page.getByText("The reason is removed.")).toBeVisible();
     expect(Object.fromEntries((await history(leader, sectionId)).map(({ points, note }) => [points, note]))).toEqual({ 1: "", 2: "", 3: "Knots" });
   });
 }

@@ -17,7 +17,7 @@ test("a game starts from the patrols, and its places become their points with no
   await inspect(page, "game-start");
   await page.route("**/adhoc/patrols", loseReply, { times: 1 });
   await phone.tap("Start with 6 teams");
-  await expect(page.getByRole("alert")).toContainText("The game has not started.");
+  await expect(page.getByRole("alert")).toContainText("The game may not be ready.");
   await phone.tap("Start with 6 teams");
   await expect(phone.total("Wolves")).toHaveText("0");
   const teams = await teamsOf(leader);
@@ -34,7 +34,7 @@ test("a game starts from the patrols, and its places become their points with no
   await page.getByLabel("The winner gets").fill("ten");
   await expect(phone.button("Fill in the form…")).toBeDisabled();
   await page.getByLabel("The winner gets").fill("10");
-  await page.getByLabel("Less for each place").fill("3");
+  await page.getByLabel("Gap between places").fill("3");
   await expect(page.getByRole("list", { name: "Result" }).getByRole("listitem")).toHaveText(["1. Foxes, with 20+10", "1. Eagles, with 20+10", "3. Hawks, with 7+4", "4. Owls, with 0+1", "5. Otters, with −20"]);
   await expect(page.getByText(/^Left out/)).toContainText("Leaders");
   await inspect(page, "game-result");

@@ -203,7 +203,7 @@ test("a helper's phone learns what a leader has undone or reset, and remembers w
   await expect(page.getByRole("main")).toContainText(/Undo of Hawks\s\+5.*Owls\s\+1/);
   await inspect(page, "pass-ended");
   await phone.open("History");
-  await expect(lines).toHaveText([/^\+1Owls.*when the pass ended$/, /^\+5Hawks.*before your undo was known to arrive$/, /Foxes/, /Eagles.*Undone$/]);
+  await expect(lines).toHaveText([/^\+1Owls.*when the pass ended$/, /^\+5Hawks.*undo may not have arrived before the pass ended\. Tell a leader$/, /Foxes/, /Eagles.*Undone$/]);
   await inspect(page, "pass-ended-history");
 });
 
@@ -243,11 +243,11 @@ test("a leader takes over another's link, which keeps its address", async ({ pho
   await page.setViewportSize({ width: 360, height: 640 });
   await phone.open("Settings");
   const listed = page.getByRole("group", { name: "Parents" });
-  await expect(listed).toContainText("It uses Other Leader's login");
+  await expect(listed).toContainText("It depends on Other Leader's OSM login");
   await phone.tap("Take it over");
   await inspect(page, "take-over");
   await phone.tap("Yes, take it over");
-  await expect(listed).toContainText("It uses Test Leader's login");
+  await expect(listed).toContainText("It depends on Test Leader's OSM login");
   await expect(phone.button("Take it over")).toBeHidden();
   await page.goto(String(url));
   await expect(page.getByRole("heading", { name: "Scouts" })).toBeVisible();

@@ -4,7 +4,7 @@ import { expect, ids } from "../demo.ts";
 import { dump } from "./database.ts";
 import { history, test } from "./phone.ts";
 
-const openForm = ["Other amount or reason…", "Inspection: a box for each…"];
+const openForm = ["Other amount or reason…", "Inspection: points for each patrol…"];
 const box = (page: Page, name: string): Locator => page.getByRole("textbox", { name, exact: true });
 const offered = (page: Page): Locator => page.getByRole("group", { name: "Recently given" }).getByRole("button");
 

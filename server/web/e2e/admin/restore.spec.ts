@@ -74,7 +74,7 @@ test("a helper loses no tap while their pass waits, though they joined after the
   await helper.tap("Close");
   await helper.open("Settings");
   await helper.tap("Sign out", "Yes, sign out");
-  await expect(helper.page.getByRole("alert").last()).toContainText("You are still signed in");
+  await expect(helper.page.getByRole("alert").last()).toContainText("You may still be signed in");
   await expect(helper.page.locator("body")).not.toContainText("has ended");
   expect(await demo.totals()).toEqual({});
 

@@ -21,7 +21,7 @@ test("awarding, undoing and the history", async ({ phone, page, demo }) => {
   }
   await phone.tap("+5 Wolves", "Undo");
   await expect(phone.total("Wolves")).toHaveText("0");
-  await phone.tap("Other amount or reason…", "Inspection: a box for each…", "Minus for Otters");
+  await phone.tap("Other amount or reason…", "Inspection: points for each patrol…", "Minus for Otters");
   await inspect(page, "inspection");
   await phone.tap("Close");
 

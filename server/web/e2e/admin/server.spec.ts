@@ -4,7 +4,7 @@ import type { Page } from "@playwright/test";
 import type { Session } from "../../src/admin/data/types.ts";
 import { expect, ids } from "../demo.ts";
 import { inspect } from "./inspect.ts";
-import { test, type Phone } from "./phone.ts";
+import { loseReply, test, type Phone } from "./phone.ts";
 
 const contact = "Sam <b>Taylor</b>, sam.taylor.scout.leader@1st-example-scouts.example.org";
 
@@ -92,4 +92,26 @@ test("a leader is removed, let back in, and handed the server", async ({ phone, 
   await expect(page.getByText("If something is wrong, contact: Other Leader")).toBeVisible();
   await demo.signIn(otherPhone.page, ids.otherLeader);
   await openServer(otherPhone);
+});
+
+test("a change that worked, and took its own card away, is not called a failure when its reply is lost", async ({ phone, page, demo }) => {
+  await demo.leader(ids.otherLeader);
+  await openServer(phone);
+  await page.route(`**/server/caretakers/${ids.leader}`, loseReply);
+  await phone.press(phone.button(/^Other Leader/));
+  await phone.tap("Hand over to them", "Yes, hand over to them");
+  await expect(page.getByRole("heading", { name: "You do not look after this server" })).toBeVisible();
+  await expect(page.getByRole("alert")).toContainText("check whether it was made");
+});
+
+test("a saved contact gives way to another caretaker's", async ({ phone, page, demo }) => {
+  const other = await demo.leader(ids.otherLeader);
+  await (await demo.leader())("PUT", `/server/caretakers/${ids.otherLeader}`);
+  await openServer(phone);
+  const field = page.getByLabel("Your name, and a number or an email");
+  await field.fill("Sam ");
+  await phone.tap("Save the contact");
+  await expect(field).toHaveValue("Sam");
+  await other("PUT", "/server/contact", { contact: "Alex" });
+  await phone.until(() => field.inputValue(), 30_000).toBe("Alex");
 });

@@ -70,7 +70,7 @@ test("what a leader left behind is named, covers no patrol, and can be hidden or
   const card = page.locator(".card", { hasText: "1 unconfirmed award until Test Leader signs in" });
   await expect(card).toContainText(/Eagles\s\+5/);
   await expect(phone.button("+5 Wolves")).toBeInViewport({ ratio: 1 });
-  await phone.tap("Hide, and keep in Settings");
+  await phone.tap("Hide this (it stays in Settings)");
   await expect(card).toBeHidden();
   await phone.open("Settings");
   await phone.tap("Discard them", "Yes, discard them");

@@ -84,7 +84,7 @@ fresh("an inspection that version 1 kept is still in its form", async ({ page, d
   await page.goto(`${demo.url}/docs`);
   await restore(page, saved);
   await demo.signIn(page);
-  for (const name of ["Other amount or reason…", "Inspection: a box for each…"]) await page.getByRole("button", { name }).click();
+  for (const name of ["Other amount or reason…", "Inspection: points for each patrol…"]) await page.getByRole("button", { name }).click();
   await expect(page.getByRole("textbox", { name: "Owls" })).toHaveValue("7");
 });
 

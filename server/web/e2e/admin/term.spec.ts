@@ -171,8 +171,8 @@ test("a blanked note leaves every award of its form, on the server and the phone
   // The signal goes as soon as the server has answered.
   await otherPhone.page.route("**/awards?*", (route) => route.abort());
   await otherPhone.press(otherPhone.button(note).first());
-  await otherPhone.tap("Blank the note");
-  await expect(otherPhone.page.getByText("The note is blank.")).toBeVisible();
+  await otherPhone.tap("Remove the reason");
+  await expect(otherPhone.page.getByText("The reason is removed.")).toBeVisible();
   await expect(otherPhone.page.locator("body")).not.toContainText(note);
   expect(JSON.stringify([await dump(otherPhone.page), await history(await demo.leader())])).not.toContain(note);
 

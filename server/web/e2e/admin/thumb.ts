@@ -19,7 +19,7 @@ declare global {
 function installWitness(): void {
   const kindOf = (control: Element): string => {
     const name = control.matches(".about, .summary, .chip") ? `${control.localName}.${String(control.classList[0])}` : (control.getAttribute("aria-label") ?? control.textContent);
-    return name.replace(/Eagles|Foxes|Hawks|Otters|Owls|Wolves|Pirates|\b[A-Z]\w+day|\d+ patrols/g, "").replace(/[+−]?\d+/g, "N").trim();
+    return name.replace(/Eagles|Foxes|Hawks|Otters|Owls|Wolves|Pirates|\b[A-Z]\w+day|\d+ patrols|\d+ certificates?/g, "").replace(/[+−]?\d+/g, "N").trim();
   };
   const buttons = "a, button, label:has([type=checkbox], [type=radio])";
   window.witness = {

@@ -113,7 +113,7 @@ test("a leader whom OSM refuses is told so, and not that there are no awards", a
   await phone.press(phone.status);
   await phone.tap("Read OSM again now", "Close");
   await phone.open("History");
-  await expect(phone.status).toContainText("OSM refuses you this section");
+  await expect(phone.status).toContainText("No permission for this section");
   await expect(phone.link("Sign in")).toBeVisible();
   await expect(phone.page.getByRole("main")).toContainText("Could not get the history");
   await expect(phone.page.getByText("No awards yet")).toBeHidden();

@@ -53,7 +53,8 @@ test("undoing the older of two equal awards marks the older, offline and afterwa
   await page.reload();
   await expect(page.locator(".award")).toHaveText(lines("On this phone"));
   await context.setOffline(false);
-  await phone.until(() => demo.totals()).toEqual({ Eagles: 5 });
+  // A fast clock would make the undo older than its award.
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 5 });
   await expect(page.locator(".award")).toHaveText(lines("In OSM"));
 });
 

@@ -51,7 +51,7 @@ test("a leader hides the scores and reveals them, on a television that reloads o
 
   wifi.cut();
   await board.reload();
-  await expect(board.getByRole("status")).toContainText("Offline");
+  await expect(board.getByRole("status")).toContainText("Cannot reach the server");
   await expect.poll(() => rows(board)).toEqual(threeShown);
   // Another leader takes a step, and the phone follows.
   await leader.call("PATCH", display, { reveal: 3 });

@@ -63,7 +63,7 @@ test("the code, and then 2 to 12 patrols, fit at 720p, 4K and in portrait", asyn
   await leader.call("POST", `${path}/timer`, { command: "pause" });
   await expect(board.getByLabel("Paused")).toBeVisible();
   wifi.cut();
-  await expect(board.getByRole("status")).toContainText("Offline");
+  await expect(board.getByRole("status")).toContainText("Cannot reach the server");
   await expectToFit(board, "everything at once");
   expect((await new AxeBuilder({ page: board }).analyze()).violations).toEqual([]);
 });

@@ -47,7 +47,7 @@ test("shows the right time after a reconnect", async ({ board, leader, wifi }) =
     (await leader.call<{ timer: { remaining: number } }>("POST", `${path}/timer`, { command, duration })).timer.remaining;
   const whileCutOff = async <T>(act: () => Promise<T>) => {
     wifi.cut();
-    await expect(board.getByRole("status")).toContainText("Offline");
+    await expect(board.getByRole("status")).toContainText("Cannot reach the server");
     return act().finally(() => wifi.mend());
   };
 
@@ -112,7 +112,7 @@ test("keeps its code across a reload, and says when pairing is offline", async (
   await board.reload();
   await expect(board.locator(".code")).toHaveText(code);
   wifi.cut();
-  await expect(board.getByRole("status")).toContainText("Offline");
+  await expect(board.getByRole("status")).toContainText("Cannot reach the server");
   wifi.mend();
   await leader.pair(board, cubs);
   await expect.poll(() => rows(board)).toEqual(level);
@@ -125,10 +125,10 @@ test("keeps its scores offline and across a reload, says how old they are, and c
   await board.waitForFunction(() => navigator.serviceWorker.controller);
 
   wifi.cut();
-  await expect(board.getByRole("status")).toHaveText("Offline. Scores from under a minute ago.");
+  await expect(board.getByRole("status")).toHaveText("Cannot reach the server. Scores from under a minute ago.");
   await board.clock.setFixedTime(Date.now() + 12 * 60_000);
   await board.reload();
-  await expect(board.getByRole("status")).toHaveText("Offline. Scores from 12 minutes ago.");
+  await expect(board.getByRole("status")).toHaveText("Cannot reach the server. Scores from 12 minutes ago.");
   await expect.poll(() => rows(board)).toEqual(redAhead("7"));
   await expect.poll(() => board.evaluate(() => [...document.fonts].map((face) => `${face.family} ${face.status}`))).toEqual(["Lexend loaded", "Lexend loaded", "Twemoji unloaded"]);
 
@@ -158,7 +158,7 @@ test("opens what version 1 stored, and shrugs off what is damaged", async ({ boa
 
   await store(`{"version": 1, "tok`);
   await board.reload();
-  await expect(board.getByRole("heading", { name: "Offline" })).toBeVisible();
+  await expect(board.getByRole("heading", { name: "Cannot reach the server" })).toBeVisible();
   wifi.mend();
   await expect(board.getByText("Pair this scoreboard")).toBeVisible();
 });

@@ -16,6 +16,6 @@ test("works on plain http, with no service worker or wake lock", async ({ board,
   await expect.poll(() => board.locator("video").evaluate((video: HTMLVideoElement) => !video.paused && video.videoWidth > 0)).toBe(true);
 
   wifi.cut();
-  await expect(board.getByRole("status")).toContainText("Offline");
+  await expect(board.getByRole("status")).toContainText("Cannot reach the server");
   await expect(board.getByRole("listitem")).toHaveCount(3);
 });

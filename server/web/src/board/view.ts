@@ -27,7 +27,7 @@ const noScores = new Map([
 ]);
 
 export function explain({ code, message }: Failure): NonNullable<View["trouble"]> {
-  if (!code) return { title: "Offline", advice: "The server cannot be reached. This screen will keep trying." };
+  if (!code) return { title: "Cannot reach the server", advice: "This screen may have no internet, or the server may be down. It will keep trying." };
   return { title: noScores.get(code) ?? (code === "blocked" ? "A leader must sign in again" : "Waiting for the server"), advice: message };
 }
 

@@ -97,7 +97,7 @@ function Card({ board, listedAtMs, onOpen }: { board: Scoreboard; listedAtMs: nu
       </div>
       {board.unconfirmed && (
         <p class="note">
-          On hold since the server was restored from a backup. {manages ? "Confirm it, unless it had been unpaired." : "A leader of its own section must confirm it."}
+          On hold since the server was restored from a backup. {manages ? "Confirm it if it is still your board, or else unpair it under Edit." : "A leader of its own section must confirm it."}
         </p>
       )}
       {board.unconfirmed && manages && (

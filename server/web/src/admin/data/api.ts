@@ -40,7 +40,7 @@ const timeoutMs = 20_000;
 const longestRetryAfterMs = 300_000;
 
 export function intercepted(): Failure {
-  return new Failure("intercepted", "Something else answered in the server's place. This Wi-Fi may want you to log in.");
+  return new Failure("intercepted", "The server was not reached. This Wi-Fi may want you to log in first, or try mobile data.");
 }
 
 function parse(content: ArrayBuffer): Record<string, unknown> | undefined {

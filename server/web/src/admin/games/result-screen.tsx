@@ -78,7 +78,7 @@ function Result({ s, teams }: { s: ScreenProps["s"]; teams: Row[] }): VNode {
         {!byScore && (
           <div class="fields">
             <PlacesField label="The winner gets" text={first} onChange={(first) => choose({ first })} />
-            <PlacesField label="Less for each place" text={step} onChange={(step) => choose({ step })} />
+            <PlacesField label="Gap between places" text={step} onChange={(step) => choose({ step })} />
           </div>
         )}
         <ol class="places" aria-label="Result">

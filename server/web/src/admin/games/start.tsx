@@ -57,8 +57,8 @@ export function StartSheet({ s, teams, onClose }: { s: State; teams: Row[]; onCl
           </span>
         </label>
       )}
-      {teams.some(({ total }) => total !== 0) && <p class="card warn">Every team goes back to 0, and the last game&apos;s scores with it.</p>}
-      <Problem text={action.error && `The game has not started. ${action.error}`} />
+      {teams.some(({ total }) => total !== 0) && <p class="card warn">Every team goes back to 0, so the last game&apos;s scores will be lost.</p>}
+      <Problem text={action.error && `The game may not be ready. ${action.error}`} />
       <Button action={action} class="primary" disabled={patrols.length === 0}>
         Start with {count(patrols.length, "team")}
       </Button>

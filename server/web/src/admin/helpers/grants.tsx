@@ -67,7 +67,7 @@ function NewGrant({ s, sectionId, kind, onClose }: Props & { onClose: () => void
         <QRCode rows={made.qr ?? []} />
         <HandOver value={made.url ?? ""} message={`${kinds[kind].purpose} ${sectionName(s, sectionId)}: ${made.url ?? ""}`} />
         <small>
-          Have them scan this, or send them the address. {kind === "passes" && "It works on one phone. "}It is shown only now.
+          Have them scan this, or send them the address. {kind === "passes" && "It works on one phone. "}It cannot be shown again.
         </small>
         <button class="primary">Done</button>
       </Sheet>
@@ -124,10 +124,10 @@ function Grant({ grant, section }: { grant: Pass | Link; section?: string }): VN
           {/* A pass that waits may have been taken up since the backup. */}
           {"limit" in grant && (grant.redeemed ? "In use. " : !grant.waiting && "Not used yet. ")}
           {"limit" in grant && `Up to ${count(grant.limit, "point")}, until ${moment(grant.expiresAt)}. `}
-          Made {moment(grant.createdAt)}. It uses {grant.madeBy}&apos;s login.
+          Made {moment(grant.createdAt)}. It depends on {grant.madeBy}&apos;s OSM login.
         </small>
       </p>
-      {grant.waiting && !section && <p class="note">On hold since the server was restored from a backup. Confirm it, unless it had been ended.</p>}
+      {grant.waiting && !section && <p class="note">On hold since the server was restored from a backup. Confirm it if it should still work, or else end it.</p>}
       {grant.waiting && (
         <Button action={action} class="primary" onClick={() => action.run(() => change("/confirm"), `The ${noun} works again.`)}>
           Confirm the {noun}
@@ -150,7 +150,7 @@ function Grant({ grant, section }: { grant: Pass | Link; section?: string }): VN
 export const WaitingGrants = ({ s }: { s: State }): VNode => (
   <section class="card warn">
     <h2>Passes and links on hold</h2>
-    <p>The server was restored from a backup, which may hold some that a leader had since ended. Confirm each one that should still work, and end the rest.</p>
+    <p>The server was restored from a backup, so it cannot tell whether any of these were ended since. Confirm each one that should still work, and end the rest.</p>
     {waitingGrants(s).map((grant) => (
       <Grant key={grant.id} grant={grant} section={sectionName(s, grant.sectionId)} />
     ))}

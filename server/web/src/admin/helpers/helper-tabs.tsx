@@ -22,7 +22,7 @@ function placeOf({ status, undone, undoable }: Sent): Pick<Item, "icon" | "where
 
 /** An undo that is still on the phone when the pass ends has taken nothing back. */
 function afterTheEnd(item: Item, undoing: Set<string>, ids: string[]): Item {
-  const more = ids.some((id) => undoing.has(id)) ? "The pass ended before your undo was known to arrive" : undefined;
+  const more = ids.some((id) => undoing.has(id)) ? "Your undo may not have arrived before the pass ended. Tell a leader" : undefined;
   return { ...item, undo: undefined, more, burst: more ? undefined : item.burst, ...(item.icon === "phone" && { icon: "warning", where: "Still on this phone when the pass ended" }) };
 }
 
@@ -58,11 +58,11 @@ export function HelperSettings({ s, sectionId }: ScreenProps): VNode {
         <section class="card">
           <h2>Helping as {pass.name}</h2>
           <p>
-            {pass.madeBy} gave you this pass, for up to {count(pass.limit, "point")} at a time. {passEnded(s) ? "It has ended." : `It ends ${moment(pass.expiresAt)}.`}
+            {pass.madeBy} gave you this pass, for up to {count(pass.limit, "point")} at a time. {passEnded(s) ? "It has ended." : `It works until ${moment(pass.expiresAt)}.`}
           </p>
           <PastePass s={s} sectionId={sectionId} />
           <Confirm action={leave} text="Sign out" question={`You will need a new pass to come back.${holding(s)}`} onConfirm={() => leave.run(signOut)} />
-          <Problem text={leave.error && `You are still signed in. ${leave.error}`} />
+          <Problem text={leave.error && `You may still be signed in. ${leave.error}`} />
         </section>
       )}
     </>

@@ -29,7 +29,7 @@ function warningOf(s: State, token: string): string | undefined {
   const { account } = s;
   if (!account || isOwn(s, token)) return undefined;
   if (passEnded(s)) return holding(s).trim();
-  return (account.pass ? `Joining with another pass ends ${account.name}'s.` : `Joining signs ${account.name} out of this phone.`) + holding(s);
+  return (account.pass ? `Joining with another pass ends ${account.name}'s pass.` : `Joining signs ${account.name} out of this phone.`) + holding(s);
 }
 
 /** Redeems a pass, which ends the session that this browser had. */

@@ -37,13 +37,17 @@ function figuresOf(award: Award): [string, number][] {
   return award.status === "conflict" ? Object.entries(figures).filter((pair): pair is [string, number] => typeof pair[1] === "number") : [];
 }
 
+/** Says how to find the answer, which only the person who edited the total in OSM can know. */
+const hintFor = ({ reason, before, target }: Award): string | false =>
+  reason === "edited_in_osm" && typeof before === "number" && typeof target === "number" && `Ask whoever changed it. If they started from ${figure(target)}, the points were counted. If from ${figure(before)}, they were not.`;
+
 /** The questions that this tab has answered, which need no word when they go. */
 const answeredHere = new Set<string>();
 
 /** The awards that take one answer. */
 function Question({ first, awards }: { first: Award; awards: Award[] }): VNode {
   const action = useAction();
-  const [key, title, figures] = [questionKey(first), titleOf(first, awards), figuresOf(first)];
+  const [key, title, figures, hint] = [questionKey(first), titleOf(first, awards), figuresOf(first), hintFor(first)];
   useEffect(() => {
     const askedOf = state.account?.userId;
     return () => {
@@ -81,6 +85,7 @@ function Question({ first, awards }: { first: Award; awards: Award[] }): VNode {
           ))}
         </dl>
       )}
+      {hint && <small>{hint}</small>}
       <div class="buttons">
         {answersTo(first, sumOf(awards)).map((choice) => (
           <Button key={choice[0]} action={action} onClick={() => action.run(() => answer(choice))}>

@@ -25,10 +25,10 @@ function serverItem(award: Award, sectionId: number): Item {
   const checked = award.resolvedBy && ["applied", "discarded"].includes(award.status) && award.reason !== "undone" && `checked by ${award.resolvedBy}`;
   const waiting: [IconName, string] = ["server", `On the server. ${award.reason ? reasonOf(award) : ""}${nextTry(award.nextTryAt)}`];
   const places: Record<Award["status"], [IconName, string]> = {
-    applied: ["done", award.seenInOsm ? "Seen at this time" : sectionId === gameSection ? "Saved" : "In OSM"],
+    applied: ["done", award.seenInOsm ? "Noticed at this time" : sectionId === gameSection ? "Saved" : "In OSM"],
     pending: waiting,
     auth_revoked: waiting,
-    conflict: ["warning", "Needs checking, above"],
+    conflict: ["warning", "Answer the question at the top of this page"],
     failed: ["warning", `Not in OSM. ${reasonOf(award)}`],
     discarded: ["close", award.reason === "undone" ? "Taken back before it reached OSM" : "Discarded"],
   };
@@ -96,7 +96,7 @@ function Awards({ s, sectionId, period }: ScreenProps & { period: Period }): VNo
 
   return (
     <>
-      <Problem text={failure && at ? `${explain(failure)} This is the history at ${moment(at)}.` : undefined} />
+      <Problem text={failure && at ? `${explain(failure)} This is the history as it was at ${moment(at)}.` : undefined} />
       {page && <Chart s={s} sectionId={sectionId} period={period} page={page} />}
       {items.length > 0 && (
         <section class="card">

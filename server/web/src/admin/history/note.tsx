@@ -11,12 +11,12 @@ interface Props {
 function BlankSheet({ note, blank, onClose }: Props & { onClose: () => void }): VNode {
   const action = useAction();
   return (
-    <Sheet title="Blank this note?" onClose={onClose} onSubmit={() => action.run(blank, "The note is blank.")}>
+    <Sheet title="Remove this reason?" onClose={onClose} onSubmit={() => action.run(blank, "The reason is removed.")}>
       <p class="night">{note}</p>
-      <small>It goes from this award and any given with it, for every leader, and cannot be brought back. The points stay.</small>
+      <small>It is removed from this award and any given at the same time, for every leader, and cannot be brought back. The points stay.</small>
       <Problem text={action.error} />
       <Button action={action} class="danger">
-        Blank the note
+        Remove the reason
       </Button>
     </Sheet>
   );

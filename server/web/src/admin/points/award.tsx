@@ -46,7 +46,7 @@ export function AwardSheet({ sectionId, rows, first, onClose }: Props): VNode {
       <Kept form={form} />
       {rows.length > 1 && (
         <button type="button" onClick={inspect}>
-          Inspection: a box for each…
+          Inspection: points for each patrol…
         </button>
       )}
       <div class="chips" role="group" aria-label="Patrols">

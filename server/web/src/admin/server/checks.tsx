@@ -13,8 +13,8 @@ function Unblock({ onDone }: { onDone: () => void }): VNode {
       <Confirm
         action={action}
         text="Start sending again"
-        question="Has OSM's support said that the block is lifted? If not, this could make it permanent."
-        onConfirm={() => action.run(() => change("POST", "unblock").then(onDone), "The server is calling OSM again.")}
+        question="Has OSM's support said that the block is lifted? If not, sending could make the block permanent."
+        onConfirm={() => action.run(() => change("POST", "unblock").then(onDone), "The server is sending points to OSM again.")}
       />
       <Problem text={action.error} />
     </>

@@ -12,7 +12,7 @@ function standing({ removed, caretaker, needsLogin, sections }: Leader): string 
 }
 
 function removalQuestion({ name, links }: Leader): string {
-  const lost = links > 0 ? ` Their ${count(links, "link")} for parents will stop working, unless another leader takes over first, in Settings.` : "";
+  const lost = links > 0 ? ` They made ${count(links, "link")} for parents, which will stop working. To keep a link, first tap “Take it over” in Settings.` : "";
   return `${name} will be signed out and kept out, and their helpers' passes will end. Points still on their phone will not be sent. The history stays.${lost}`;
 }
 
@@ -20,6 +20,7 @@ function LeaderSheet({ leader, ownId, onClose }: { leader: Leader; ownId: number
   const action = useAction();
   const { userId, name } = leader;
   const own = userId === ownId;
+  const seenLately = leader.sections.length > 0;
   const act = (done: string, work: () => Promise<void>): void => action.run(() => work().then(onClose), done);
   const add = (): Promise<void> => change("PUT", `caretakers/${userId}`);
   const drop = (id: number): Promise<void> => change("DELETE", `caretakers/${id}`);
@@ -36,18 +37,19 @@ function LeaderSheet({ leader, ownId, onClose }: { leader: Leader; ownId: number
           Let them look after the server too
         </Button>
       )}
-      {!leader.removed && !own && (
+      {!leader.removed && !own && !seenLately && <small>You can hand over to them once they have signed in again.</small>}
+      {!leader.removed && !own && seenLately && (
         <Confirm
           action={action}
           text="Hand over to them"
-          question={`${name} will look after the server, and you no longer will. A contact that you gave goes too.`}
+          question={`${name} will look after the server, and you no longer will. If you filled in Contact, that is cleared.`}
           onConfirm={() => act(`${name} now looks after the server.`, () => add().then(() => drop(ownId)))}
         />
       )}
       {leader.caretaker && (
         <Confirm
           action={action}
-          text={own ? "Step down" : "Take this page from them"}
+          text={own ? "Step down" : "Stop them looking after the server"}
           question={own ? "You will no longer see this page, and can still award points." : `${name} will no longer look after the server, and can still award points.`}
           onConfirm={() => act(own ? "You no longer look after the server." : `${name} no longer looks after the server.`, () => drop(userId))}
         />
@@ -67,7 +69,7 @@ export function Leaders({ leaders, ownId }: { leaders: Leader[]; ownId: number }
     <section class="card">
       <div>
         <h2>Leaders</h2>
-        <small>A leader is listed once they have signed in. Choose one to share this page with, hand over to, or remove.</small>
+        <small>A leader is listed once they have signed in. Tap a name to let them look after the server, or to remove them.</small>
       </div>
       {leaders.map((leader) => (
         <button key={leader.userId} class="person line" aria-haspopup="dialog" onClick={() => setOpenId(leader.userId)}>
@@ -115,7 +117,7 @@ export function Groups({ server: { groups, groupsConfigured } }: { server: Serve
     <section class="card">
       <div>
         <h2>Groups that may sign in</h2>
-        <small>{groupsConfigured ? "OSM_ALLOWED_GROUPS sets these, on the server's machine." : "The leaders of any other group are turned away."}</small>
+        <small>{groupsConfigured ? "To change these, edit the setting OSM_ALLOWED_GROUPS on the server's computer." : "The leaders of any other group are turned away."}</small>
       </div>
       {groups.length === 0 && <p>Anyone with an OSM login may sign in.</p>}
       {groups.map((group) => (

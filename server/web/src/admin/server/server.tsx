@@ -1,6 +1,6 @@
 // The page of the leaders who look after the server. Nothing of it is kept on the phone.
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import type { ScreenProps, State } from "../data/state.ts";
 import { date } from "../data/words.ts";
 import { Button, useAction } from "../ui/action.tsx";
@@ -12,7 +12,7 @@ import { change, downloadBackup, serverPath, type Server } from "./server-api.ts
 import "./server.css";
 
 const whoLooksAfter = ({ account }: State): string =>
-  account?.care?.contact ? `If something is wrong, contact: ${account.care.contact}` : "Nobody looks after it from the app yet. Whoever set it up can name a leader, with the command “patrolsync caretaker”.";
+  account?.care?.contact ? `If something is wrong, contact: ${account.care.contact}` : "No leader looks after it yet. Whoever set it up can name one: the steps are in docs/group/looking-after.md, beside the installer.";
 
 /** Stands in Settings for every leader. */
 export const ServerCard = ({ s }: { s: State }): VNode => (
@@ -37,10 +37,10 @@ function Backup({ server: { canDownload, downloadedAt }, due }: { server: Server
       {canDownload ? (
         <>
           <p>
-            {downloadedAt ? `The last was downloaded on ${date(downloadedAt)}${due ? ", over a term ago" : ""}.` : "None has been downloaded yet."} If the server's machine dies, a backup brings back the history,
+            {downloadedAt ? `The last was downloaded on ${date(downloadedAt)}${due ? ", over a term ago" : ""}.` : "None has been downloaded yet."} If the server's computer dies, a backup brings back the history,
             standings and boards.
           </p>
-          <small>The file has leaders' names and notes, and no password, key or token. Keep it somewhere private, away from the server. To use it, run “install.sh --restore” followed by the file's name.</small>
+          <small>The file has leaders' names and the reasons for awards, and no password or key. Keep it somewhere private, away from the server. To use it, run “install.sh --restore” and the file's name on a new computer.</small>
           <Button action={action} class="primary" onClick={() => action.run(downloadBackup)}>
             Download a backup
           </Button>
@@ -56,6 +56,8 @@ function Backup({ server: { canDownload, downloadedAt }, due }: { server: Server
 function Contact({ saved }: { saved: string }): VNode {
   const action = useAction({ fields: ["contact"] });
   const [typed, setTyped] = useState<string>();
+  // Once what was typed is saved, the field follows the server again, since another caretaker may change it.
+  useEffect(() => setTyped((text) => (text?.trim() === saved ? undefined : text)), [saved]);
   const save = (): Promise<void> => change("PUT", "contact", { contact: typed ?? saved });
   return (
     <form
@@ -67,7 +69,7 @@ function Contact({ saved }: { saved: string }): VNode {
     >
       <div>
         <h2>Contact</h2>
-        <small>Leaders see this when something needs you. So can anyone whose sign-in fails.</small>
+        <small>Leaders are shown this when a problem needs you. So is anyone whose sign-in fails, who may be a stranger.</small>
       </div>
       <Field label="Your name, and a number or an email" problem={action.problemWith("contact")}>
         {(marks) => <input {...marks} autocomplete="off" value={typed ?? saved} onInput={(event) => setTyped(event.currentTarget.value)} />}

@@ -75,7 +75,7 @@ export function SettingsScreen({ s, sectionId }: ScreenProps): VNode {
             Sign out
           </Button>
         )}
-        <Problem text={leave.error && `You are still signed in. ${leave.error}`} />
+        <Problem text={leave.error && `You may still be signed in. ${leave.error}`} />
       </section>
     </>
   );

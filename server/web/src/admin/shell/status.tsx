@@ -42,9 +42,9 @@ interface Summary {
 }
 
 function whyCheck(s: State): string {
-  if (waitingGrants(s).length > 0) return "Passes or links wait too.";
+  if (waitingGrants(s).length > 0) return "Passes or links are on hold too.";
   const statuses = new Set(toCheck(s).map(({ status }) => status));
-  if (statuses.size !== 1) return "They need your answer.";
+  if (statuses.size !== 1) return "Tap Check to answer.";
   return statuses.has("failed") ? "The points are not in OSM." : "OSM may not have the points.";
 }
 
@@ -60,7 +60,7 @@ function summarise(s: State, account: Account): Summary {
         Yes
       </button>
     );
-    return { ...warning, title: `Are you ${account.name}?`, detail: s.linkFailure ? "If not, find some signal." : "Checking who is signed in…", button };
+    return { ...warning, title: `Are you ${account.name}?`, detail: s.linkFailure ? "If not, wait for signal." : "Checking who is signed in…", button };
   }
   if (passEnded(s)) return { ...warning, title: "Your pass has ended", detail: phone > 0 ? `${count(phone, "award")} not sent` : "Nothing is left to send." };
   if (passOnHold(s)) return { ...warning, title: "Your pass is on hold", detail: phone > 0 ? `${waiting}. Ask a leader.` : "Ask a leader. You can still award." };
@@ -84,8 +84,8 @@ function summarise(s: State, account: Account): Summary {
   }
   if (button && needsAttention === 0) return { ...warning, title: "Passes or links on hold", detail: "The server was restored.", button };
   if (button) return { ...warning, title: `${count(needsAttention, "award")} to check`, detail: whyCheck(s), button };
-  if (sectionRefusal(s) && !account.pass) return { ...warning, title: "OSM refuses you this section", detail: "Ask for permission, then sign in.", button: <SignInButton text="Sign in" /> };
-  if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "Each says why." };
+  if (sectionRefusal(s) && !account.pass) return { ...warning, title: "No permission for this section", detail: "Ask your OSM admin, then sign in.", button: <SignInButton text="Sign in" /> };
+  if (s.entries.length > 0) return { ...warning, title: "Some points were refused", detail: "The reasons are below." };
   const { fetchedAt, stale, patrols } = snapshotOf(s) ?? {};
   const others = patrols?.some((patrol) => patrol.hasPending);
   // A helper is not told what becomes of an award once the server has it.
@@ -136,7 +136,7 @@ function Details({ s, account, onClose }: { s: State; account: Account; onClose:
           </li>
         ))}
       </ol>
-      {!opensOffline && <small>This address is not https, so the app needs a connection to open. Once open, it works without one.</small>}
+      {!opensOffline && <small>At this address the app needs a connection to open, so keep this page open. You can then award without one.</small>}
       <Problem text={action.error} />
       {s.sectionId !== gameSection && !account.pass && <Button action={action}>Read OSM again now</Button>}
     </Sheet>

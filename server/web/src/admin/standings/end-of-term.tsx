@@ -70,7 +70,7 @@ function EndTermSheet({ s, sectionId, termName, onClose }: Props & { onClose: ()
           </div>
         </div>
       ) : reset ? (
-        <Confirm action={action} text="Save and reset" question="Every patrol goes to 0, in OSM too. Neither this nor any earlier award can then be undone." onConfirm={save} />
+        <Confirm action={action} text="Save and reset" question="Every patrol goes to 0, in OSM too. The reset cannot be undone, and nor can any award from before it." onConfirm={save} />
       ) : (
         <Button action={action} class="primary">
           Save the standings
@@ -90,7 +90,7 @@ export function EndOfTerm({ s, sectionId, termName }: Props): VNode {
           <h2>{ending ? `${ending.name} may not be saved` : "The end of term"}</h2>
           <small>
             {ending
-              ? `The try at ${moment(ending.firstTry.at)} had no answer. If it is listed below, it worked. Trying again cannot make it happen twice.`
+              ? `The server did not answer when you tried at ${moment(ending.firstTry.at)}. If it is listed below, it worked. Trying again cannot make it happen twice.`
               : "Save the standings, and take every total to 0 if you wish."}
           </small>
         </div>

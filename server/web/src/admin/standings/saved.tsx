@@ -80,7 +80,7 @@ export function Saved(props: Props): VNode {
         <div>
           <h2>{name}</h2>
           <small>
-            {date(savedAt)}. {automatic ? "Nobody ended this term, so these are its last totals seen." : `Saved${reset ? " and reset" : ""}${savedBy ? ` by ${savedBy}` : ""}.`} {sumOf(standings)}
+            {date(savedAt)}. {automatic ? "Nobody ended this term, so these are the last totals that the server saw." : `Saved${reset ? " and reset" : ""}${savedBy ? ` by ${savedBy}` : ""}.`} {sumOf(standings)}
           </small>
         </div>
         <ol class="places">

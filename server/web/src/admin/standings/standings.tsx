@@ -52,7 +52,7 @@ function SectionStandings({ s, sectionId }: ScreenProps): VNode {
 export const StandingsScreen = (props: ScreenProps): VNode =>
   props.sectionId === gameSection ? (
     <Empty icon="history" title="Game teams have no standings">
-      <p>Their scores are reset in Settings.</p>
+      <p>To start them again from 0, tap “Reset scores” in Settings.</p>
     </Empty>
   ) : (
     <SectionStandings {...props} />

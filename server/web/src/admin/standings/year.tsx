@@ -21,7 +21,7 @@ interface Props {
 
 const methods = [
   ["points", "By points", "Each point that a patrol won counts once, whether or not the totals were reset."],
-  ["places", "By places", "Every term counts the same. Its winner scores as many as there are patrols, and each place below one fewer."],
+  ["places", "By places", "Every term counts the same. With six patrols, a term's winner scores 6, the runner-up 5, and so on."],
 ] as const;
 
 /** Under a year, since a term seldom ends on the same date as it did the year before. */

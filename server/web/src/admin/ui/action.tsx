@@ -26,6 +26,10 @@ interface Options {
 
 const isAbout = ({ field }: Failure, name: string): boolean => [".", "["].some((next) => `${field ?? ""}.`.startsWith(name + next));
 
+/** With no answer the change may have been made, and that may be why its card has gone. */
+const lateNotice = ({ unreachable, message }: Failure): string =>
+  unreachable ? "No answer came to your last change, so check whether it was made." : `Your last change did not work. ${message}`;
+
 export function useAction({ fields = [], inTurn = false }: Options = {}): Action {
   const [busy, setBusy] = useState(false);
   const [failure, setFailure] = useState<Failure>();
@@ -43,12 +47,12 @@ export function useAction({ fields = [], inTurn = false }: Options = {}): Action
     } catch (error) {
       // A sheet can be closed, or a card can go, before its answer comes.
       if (own.mounted) setFailure(asFailure(error));
-      else notify(`Your last change did not work. ${asFailure(error).message}`);
+      else notify(lateNotice(asFailure(error)));
     }
     setBusy(--own.running > 0);
   }
 
-  const message = failure && failure === reconnectedSince ? "The connection is back. If that did not work, try again." : failure?.message;
+  const message = failure && failure === reconnectedSince ? "The connection is back. If your change is not shown, try again." : failure?.message;
   return {
     busy,
     blocked: busy && !inTurn,

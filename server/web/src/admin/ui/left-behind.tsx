@@ -59,7 +59,7 @@ export function LeftBehind({ s, hideable }: { s: State; hideable?: boolean }): V
         </p>
       )}
       <Stranded s={s} entries={entries.filter(byHelper)} />
-      {account && hideable && <button onClick={() => void updateAccount(account.userId, { hiddenEntry: newest.key }).catch(report)}>Hide, and keep in Settings</button>}
+      {account && hideable && <button onClick={() => void updateAccount(account.userId, { hiddenEntry: newest.key }).catch(report)}>Hide this (it stays in Settings)</button>}
       {account && entries.some(mayDiscard) && (
         <Confirm
           action={action}

@@ -66,7 +66,7 @@ function Pairing({ code, uri, trouble }: { code: string; uri: string; trouble?: 
         </p>
         <p class="code">{code}</p>
         <p class="status" role="status">
-          {trouble && `${trouble}. Pairing needs this screen to reach the server.`}
+          {trouble && `${trouble}. This screen keeps trying, and cannot be paired meanwhile.`}
         </p>
       </div>
     </main>
