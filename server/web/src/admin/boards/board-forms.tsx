@@ -109,7 +109,7 @@ export function BoardSheet(props: BoardSheetProps): VNode {
         <label class="check">
           <input type="checkbox" checked={edits.adapter ?? board.adapter} onChange={(event) => setEdits({ ...edits, adapter: event.currentTarget.checked })} />
           <span>
-            OSM Device Adapter board <small>Tick this only for a Raspberry Pi with an LED panel that runs the program of that name.</small>
+            OSM Device Adapter board <small>Tick this only for a Raspberry Pi with an LED panel that runs OSM Device Adapter’s program.</small>
           </span>
         </label>
       )}
