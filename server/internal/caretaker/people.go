@@ -20,7 +20,7 @@ func (r Routes) registerPeople(api huma.API) {
 	register(api, http.MethodPut, "/caretakers/{userId}", "addCaretaker", "Let a leader look after the server too",
 		httpapi.Errors{404: noLeader, 409: "`conflict`: the leader has been removed."}, r.aboutLeader("caretaker_added", r.addCaretaker))
 	register(api, http.MethodDelete, "/caretakers/{userId}", "dropCaretaker", "Stop a leader, or the caller, looking after the server",
-		httpapi.Errors{404: noLeader, 409: "`conflict`: nobody would be left."}, r.aboutLeader("caretaker_dropped", r.dropCaretaker))
+		httpapi.Errors{404: noLeader, 409: "`conflict`: nobody who has been seen lately would be left."}, r.aboutLeader("caretaker_dropped", r.dropCaretaker))
 	register(api, http.MethodDelete, "/leaders/{userId}", "removeLeader", "Keep a leader out, and end their sessions, passes and links",
 		httpapi.Errors{404: noLeader, 409: "`conflict`: the leader is the caller."}, r.aboutLeader("leader_removed", r.removeLeader))
 	register(api, http.MethodPut, "/leaders/{userId}", "readmitLeader", "Let a removed leader sign in again",

@@ -7548,7 +7548,7 @@ export interface operations {
                     "application/json": components["schemas"]["Error"];
                 };
             };
-            /** @description `conflict`: nobody would be left. */
+            /** @description `conflict`: nobody who has been seen lately would be left. */
             409: {
                 headers: {
                     [name: string]: unknown;
