@@ -57,18 +57,21 @@ func TestTargetsAreMetOrMissed(t *testing.T) {
 	require.Equal(t, rates{{"s", "a, b"}: 6000, {"s", "c"}: 2000}, before)
 
 	for want, goal := range map[string]target{
-		"| at least 2 | 3 | met |":            atLeast(2, "a, b", "c"),
-		"| at least 4 | 3 | **missed** |":     atLeast(4, "a, b", "c"),
-		"| at most 4 | 3 | met |":             {of: "a, b", to: "c", bound: 4, most: true},
-		"| at most 700 | 800 | **missed** |":  {of: "a, b", bound: 700, most: true, column: walColumn},
-		"| at least 1 | 0.5 | **missed** |":   noSlower("c"),
-		"| at least 1 |  | needs `-before` |": noSlower("a, b"),
+		"| at least 2 | 3 | met |":           atLeast(2, "a, b", "c"),
+		"| at least 4 | 3 | **missed** |":    atLeast(4, "a, b", "c"),
+		"| at most 4 | 3 | met |":            {of: "a, b", to: "c", bound: 4, most: true},
+		"| at most 700 | 800 | **missed** |": {of: "a, b", bound: 700, most: true, column: walColumn},
+		"| at least 1 | 0.5 | **missed** |":  noSlower("c"),
 	} {
 		var out bytes.Buffer
 		r.targets = []target{goal}
 		printTargets(&out, []result{r}, rates{{"s", "c"}: 4000})
 		require.Contains(t, out.String(), want)
 	}
+	var out bytes.Buffer
+	r.targets = []target{noSlower("a, b")}
+	printTargets(&out, []result{r}, nil)
+	require.NotContains(t, out.String(), earlierRun, "there was none")
 }
 
 func TestBadFlagsAreRefused(t *testing.T) {

@@ -75,7 +75,6 @@ func printTargets(out io.Writer, results []result, before rates) {
 			} else if t.to == earlierRun {
 				earlier, ok := before[[2]string{r.name, t.of}]
 				if !ok {
-					printRow(out, r.title, name, t.String(), "", "needs `-before`")
 					continue
 				}
 				got /= earlier
