@@ -110,8 +110,7 @@ export async function readOSM(): Promise<void> {
 export async function sendAllFor(sectionId: number, what: string): Promise<void> {
   await sendAll();
   const waiting = onPhone(state, sectionId).length;
-  const why = state.sendFailure;
-  if (waiting > 0) throw new Failure(why?.code ?? "waiting", `${what} would miss ${count(waiting, "award")} still on this phone. ${why?.message ?? ""}`);
+  if (waiting > 0) throw new Failure("waiting", `${what} would miss ${count(waiting, "award")} still on this phone. ${state.sendFailure?.message ?? ""}`);
 }
 
 /** Changes one setting. The rest are not sent, since the section's other leaders may be changing those. */

@@ -35,10 +35,10 @@ const Trouble = ({ finding, onMended }: { finding: Finding; onMended: () => void
 
 /** What `patrolsync doctor` says. The checks read the whole database, so they are made only when asked for. */
 export function Health(): VNode {
-  const [asked, setAsked] = useState({ times: 0, at: 0 });
+  const [asked, setAsked] = useState<{ times: number; over?: Checks }>({ times: 0 });
   const { data, at = 0, failure } = useRemote<Checks>(`${serverPath}/checks`, "findings", asked.times, false);
-  const again = (): void => setAsked({ times: asked.times + 1, at: Date.now() });
-  const checking = !failure && at <= asked.at;
+  const again = (): void => setAsked({ times: asked.times + 1, over: data });
+  const checking = !failure && data === asked.over;
   const troubles = data?.findings.filter(({ level }) => level !== "ok") ?? [];
   return (
     <section class="card">
@@ -61,7 +61,7 @@ export function Health(): VNode {
           )}
         </ul>
       )}
-      <button aria-busy={checking} onClick={again}>
+      <button aria-busy={checking && asked.times > 0} onClick={again}>
         Check again
       </button>
     </section>
