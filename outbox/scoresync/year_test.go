@@ -213,7 +213,7 @@ func TestATermThatWasResetInOSMOnItsLastNightKeepsItsResult(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inMemory(t, func(t *testing.T, w *world) {
-				w.cfg.SweepInterval = 24 * time.Hour
+				w.idleCheaply()
 				y := startYear(w)
 				y.submit(submission(leader, "first", update(eagles, 100), update(foxes, 90)))
 				for _, id := range tc.zeroed {

@@ -25,7 +25,11 @@ func TestEveryScenarioRuns(t *testing.T) {
 	targets := 0
 	for _, s := range scenarios(1) {
 		require.Contains(t, out.String(), "### "+s.title)
-		targets += len(s.targets)
+		for _, goal := range s.targets {
+			if goal.to != earlierRun {
+				targets++
+			}
+		}
 	}
 	require.Equal(t, targets, strings.Count(out.String(), "| at "))
 	for _, file := range []string{file, filepath.Join(docs, "images", "benchmarks.svg")} {

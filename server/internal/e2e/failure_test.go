@@ -52,7 +52,7 @@ func TestARevokedLeadersAwardsResumeAtSignIn(t *testing.T) {
 		leader, other := replica.SignIn(osmtest.Leader), replica.SignIn(osmtest.OtherLeader)
 		other.Watch()
 		c.OSM.Revoke(osmtest.Leader)
-		assert.Contains(t, receipt(leader.Award(eagles, 5), 202).Pending.Message, "after the next sign-in")
+		assert.Contains(t, receipt(leader.Award(eagles, 5), 202).Pending.Message, "when they sign in again")
 		other.Award(eagles, 1).Want(200)
 		leader.AwaitStatuses("auth_revoked", "applied")
 		assert.True(t, leader.Session().NeedsLogin)
