@@ -71,7 +71,7 @@ type Award struct {
 
 	// Seq orders the awards of a ledger. Ledger.Accept assigns it.
 	Seq int64
-	// Revision counts changes, for Ledger.Commit to compare.
+	// Revision rises with each change, for Ledger.Commit to compare.
 	Revision int64
 	// MessageID is the outbox message that wakes the worker for this award.
 	MessageID string

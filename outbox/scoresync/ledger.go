@@ -154,9 +154,10 @@ type Change struct {
 	RenameStandings map[string]string
 	// Notes replaces the notes of awards, by their ids. Their revisions stay.
 	Notes map[string]NoteChange
-	// Awards each replace the award of their ID whose Revision is one lower,
-	// but for its Undo and its Note.
-	Awards []Award
+	// Awards each replace the award of their ID whose Revision is lower by one
+	// plus SkippedRevisions, but for its Undo and its Note.
+	Awards           []Award
+	SkippedRevisions int64
 	// Undos sets the Undo of awards, by their ids. Each needs an award that has none, or
 	// one whose undo has the same ID and differs in whether it is Waiting.
 	// The award's Revision stays, so that a write in flight can still be closed.

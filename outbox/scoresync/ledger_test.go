@@ -92,6 +92,20 @@ func TestLedgerCommitsAllOrNothing(t *testing.T) {
 	})
 }
 
+// The two awards stand for one award that went through the same steps before a failover and after it.
+func TestAnAwardAsALostHistoryHadItReplacesNothing(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		r := w.start()
+		r.award(leader, eagles, 5)
+		r.award(leader, foxes, 5)
+		w.settlesAt(foxes, 5)
+		both := w.history()
+		stale := both[0]
+		stale.Status, stale.Revision = scoresync.StatusPending, both[1].Revision+1
+		require.ErrorIs(t, w.Ledger.Commit(t.Context(), scoresync.Change{Awards: []scoresync.Award{stale}}), scoresync.ErrStale)
+	})
+}
+
 func TestLedgerTakesOneUndoForAnAwardAndEndsItsWaitOnce(t *testing.T) {
 	eachBackend(t, func(t *testing.T, w *world) {
 		a := accept(t, w.Ledger, "a", 1)[0]

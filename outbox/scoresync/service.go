@@ -35,6 +35,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -138,8 +139,11 @@ func (s *Service) store(ctx context.Context, change Change) error {
 	if change.empty() {
 		return nil
 	}
+	// A ledger that has gone back in time must not reach a revision a second
+	// time, or a replica that read the award in the lost history could overwrite it.
+	change.SkippedRevisions = rand.Int64N(1 << 32)
 	for i := range change.Awards {
-		change.Awards[i].Revision++
+		change.Awards[i].Revision += 1 + change.SkippedRevisions
 	}
 	if change.Patrol == nil {
 		return s.cfg.Ledger.Commit(ctx, change)

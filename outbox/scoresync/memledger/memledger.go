@@ -240,7 +240,7 @@ func (l *Ledger) stale(change scoresync.Change) bool {
 		}
 	}
 	for _, a := range change.Awards {
-		if stored, ok := l.awards[a.ID]; !ok || stored.Revision != a.Revision-1 {
+		if stored, ok := l.awards[a.ID]; !ok || stored.Revision != a.Revision-1-change.SkippedRevisions {
 			return true
 		}
 	}

@@ -132,7 +132,7 @@ func (l *Ledger) Commit(ctx context.Context, change scoresync.Change) error {
 			}
 		}
 		for awards := range slices.Chunk(change.Awards, chunk) {
-			if err := replaceAwards(ctx, tx, awards); err != nil {
+			if err := replaceAwards(ctx, tx, awards, change.SkippedRevisions); err != nil {
 				return err
 			}
 		}
@@ -167,11 +167,11 @@ func replaceVersion(ctx context.Context, tx bun.Tx, row any, version int64) erro
 	return expect(1)(tx.NewUpdate().Model(row).WherePK().Where("version = ?", version-1).Exec(ctx))
 }
 
-func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award) error {
+func replaceAwards(ctx context.Context, tx bun.Tx, awards []scoresync.Award, skipped int64) error {
 	return expect(len(awards))(tx.NewUpdate().Model(newAwardRows(awards)).
 		ExcludeColumn("seq", "batch_id", "section_id", "patrol_id", "note", "created_at", "made_at", "undoable", "correction", "undoes", "helper_id", "resets", "seen_in_osm").
 		ExcludeColumn(undoColumnNames()...).
-		Bulk().Where("award.revision = _data.revision - 1").Exec(ctx))
+		Bulk().Where("award.revision = _data.revision - 1 - ?", skipped).Exec(ctx))
 }
 
 func setUndo(ctx context.Context, tx bun.Tx, awardID string, undo scoresync.Undo) error {
