@@ -28,6 +28,8 @@ type patrol struct {
 	// undoAsked has the awards that a leader has tried to undo, undoAccepted those
 	// for which one got a receipt, and reversed those that have left OSM's total again.
 	undoAsked, undoAccepted, reversed int64
+	// traceless has the awards that were both added and undone in a history that was lost.
+	traceless int64
 	// disturbed is set once a write has landed after its settle time. The total
 	// may then be wrong until the leaders answer, so it is checked only at the end.
 	// So it is once a reset has been committed, which the bits cannot describe.
@@ -131,6 +133,10 @@ func (s *sim) checkLedger() {
 			s.fail("award %s was accepted twice", a.Note)
 		}
 		seen[p] |= bit
+		if a.Undoes == "" && a.Resolution.Action == scoresync.ActionCounted {
+			// An answer that stalled across the restore is true of the lost history, which had the undo too.
+			p.reversed |= p.traceless & bit &^ p.bits
+		}
 		s.checkStatus(p, a)
 
 		// An undo that is resent after a restore waits for a moment before it becomes a conflict.

@@ -169,7 +169,7 @@ func (s *sim) restoreFrom(log []func(scoresync.Ledger)) {
 	}
 	for _, p := range s.patrols {
 		// An award that was both added and undone in the lost history has left no trace, and may be added anew.
-		p.reversed &= applied[p]
+		p.reversed, p.traceless = p.reversed&applied[p], p.reversed&^applied[p]
 		p.undoAccepted, p.undecided = 0, p.undecided || s.unannounced()
 	}
 }
