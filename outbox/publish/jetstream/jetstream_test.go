@@ -73,8 +73,8 @@ func (a admin) read(name string) (messages []publish.Message) {
 	var stream natsjs.Stream
 	a.retry(func(ctx context.Context) (err error) { stream, err = a.js.Stream(ctx, name); return err })
 	for seq := range stream.CachedInfo().State.LastSeq {
-		stored, err := stream.GetMsg(a.t.Context(), seq+1)
-		require.NoError(a.t, err)
+		var stored *natsjs.RawStreamMsg
+		a.retry(func(ctx context.Context) (err error) { stored, err = stream.GetMsg(ctx, seq+1); return err })
 		m := publish.Message{Body: stored.Data, Attributes: map[string]string{}}
 		for name := range stored.Header {
 			m.Attributes[name] = stored.Header.Get(name)
