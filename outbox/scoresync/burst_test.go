@@ -102,6 +102,7 @@ func TestABurstsFailedTapsOnAPatrolTakeOneAnswer(t *testing.T) {
 			require.NoError(t, err)
 		}
 		w.until("the retried taps are applied", func() bool { return w.count(scoresync.StatusApplied) == 2 })
+		require.EqualValues(t, 6, w.osm.Total(scouts, missing))
 		require.Equal(t, []int64{6}, w.totalsSent())
 		require.Equal(t, 2, w.count(scoresync.StatusDiscarded))
 		require.Equal(t, 1, w.count(scoresync.StatusFailed))

@@ -92,10 +92,8 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 	page := public.Get("/docs").Want(200).Body
 	assert.NotRegexp(t, `(src|href)="(\w+:)?//`, page, "the page must load nothing from another host")
 	assert.Contains(t, page, "Example of idempotency_key_reused")
-	type parameter struct{ Name string }
 	type operation struct {
 		OperationID string
-		Parameters  []parameter
 		Security    []map[string]any
 		Responses   map[string]any
 	}
@@ -103,12 +101,12 @@ func TestOpenAPIIsServedAndPrinted(t *testing.T) {
 		Paths map[string]map[string]operation
 	}](served).Paths
 	require.Contains(t, paths, "/api/admin/sections/{sectionId}/scores")
+	refuseAReusedKey := []string{"addUpStandings", "createLink", "createPass", "saveStandings", "submitAwards"}
 	for path, methods := range paths {
 		for method, op := range methods {
 			route := strings.ToUpper(method) + " " + path
 			assert.Contains(t, page, `id="`+op.OperationID+`"`)
-			keyed := slices.ContainsFunc(op.Parameters, func(p parameter) bool { return p.Name == "X-Idempotency-Key" })
-			assert.True(t, keyed || op.Responses["422"] == nil, "%s can get no 422, since it has no key to reuse", route)
+			assert.Equal(t, slices.Contains(refuseAReusedKey, op.OperationID), op.Responses["422"] != nil, route)
 			if strings.HasPrefix(path, "/api/admin/") && path != servertest.RedeemPath {
 				assert.Contains(t, op.Security[0], "session", route)
 				public.Do(strings.ToUpper(method), regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "1"), "").WantError(401, "unauthorized", "")

@@ -30,7 +30,8 @@ func TestSessions(t *testing.T) {
 		assert.Equal(t, 7*24*3600, cookie.MaxAge)
 
 		phone, laptop := first.SignIn(osmtest.Leader), second.SignIn(osmtest.Leader)
-		assert.Regexp(t, `^{"authenticated":true,"user":{"osmUserId":4101,"name":"Test Leader"},"csrfToken":"[^"]+","pendingWrites":0,"needsAttention":0,"needsLogin":false,`,
+		assert.Regexp(t, `^{"authenticated":true,"user":{"osmUserId":4101,"name":"Test Leader"},"csrfToken":"[^"]+","pendingWrites":0,"needsAttention":0,"needsLogin":false,`+
+			`"care":{"contact":"Test Leader","caretaker":true,"backupDue":false}}`,
 			phone.On(second).Get("/api/admin/session").Body)
 		phone.With("X-CSRF-Token", laptop.Session().CSRFToken).Post("/admin/logout", "").WantError(403, "csrf_invalid", "")
 		assert.Negative(t, phone.Post("/admin/logout", "").Want(204).Cookie("patrolsync_session").MaxAge)
