@@ -164,7 +164,8 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 		return outbox.Claim{}, errors.New("a claim needs a positive Limit, TTL and MaxAttempts")
 	}
 	began := time.Now()
-	for c := (&call{request: &req}); ; c = (&call{request: &req, tries: c.tries}) {
+	for tries := 0; ; {
+		c := &call{request: &req, tries: tries}
 		if err := s.submit(ctx, address{req.Topic, req.Subscription}, c); err != nil {
 			return outbox.Claim{}, fmt.Errorf("claim from %s: %w", req.Topic, err)
 		}
@@ -172,6 +173,7 @@ func (s *Store) Claim(ctx context.Context, req outbox.ClaimRequest) (outbox.Clai
 		if deadline, ok := ctx.Deadline(); !c.result.More || ok && time.Until(deadline) < time.Since(began) {
 			return c.result, nil
 		}
+		tries = c.tries
 	}
 }
 

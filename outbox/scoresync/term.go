@@ -140,7 +140,8 @@ func (s *Service) endTerm(ctx context.Context, state SectionState, now, ends tim
 		last.ID = s.cfg.NewID()
 		last.Key, change.Standings, next.Saved = last.ID, &last, totals
 	}
-	if next.Ended = nil; len(zeroed) == 0 {
+	next.Ended = nil
+	if len(zeroed) == 0 {
 		next.Ended = &EndedTerm{ID: was.Term.ID, Name: last.Name, Opening: was.Opening, Automatic: change.Standings != nil}
 	}
 	next.Gone = maps.Clone(was.Gone)
