@@ -34,6 +34,10 @@ OAPI_CODEGEN     := $(TOOLS)/oapi-codegen-v2.9.0/oapi-codegen
 APIDIFF          := $(TOOLS)/apidiff-v0.0.0-20261121134650-e1094eeca1b5/apidiff
 OASDIFF          := $(TOOLS)/oasdiff-v1.39.0/oasdiff
 
+# The linter finds a cached result by the files' contents, but the result names the files by their full paths.
+# In another checkout it cannot read them to see what is exempt, so each path that is checked out has its own cache.
+export GOLANGCI_LINT_CACHE := $(abspath $(TOOLS))/lint-cache$(CURDIR)
+
 .DEFAULT_GOAL := help
 .PHONY: bench-server bench-taps generate baselines bench web dist run-outbox-forwarder run-outbox-publisher simulate chaos help build run tools test test-installing test-sequential quick lint clean $(TESTS) $(LINTS)
 
