@@ -62,6 +62,8 @@ type Entry struct {
 	Status Status
 	// Attempts is how many attempts it has spent. A success spends none.
 	Attempts int
+	// Replays is how many times it has been replayed.
+	Replays int
 	// LastError is the text of its handler's last error, cut to 1 KiB.
 	LastError string
 	// ErrorCode is the code of that error, if it had one.

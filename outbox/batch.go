@@ -116,7 +116,7 @@ func (w *Worker) deliveries(b batch) []Delivery {
 		attempt := e.Attempts + 1
 		deliveries[i] = Delivery{
 			Message: e.Message, Attempt: attempt, LastAttempt: attempt >= w.cfg.MaxAttempts, EnqueuedAt: e.EnqueuedAt,
-			AnyOrder: !b.Ordered, Subscription: w.cfg.Subscription,
+			Replays: e.Replays, AnyOrder: !b.Ordered, Subscription: w.cfg.Subscription,
 		}
 	}
 	return deliveries

@@ -18,6 +18,8 @@ type Delivery struct {
 	Attempt int
 	// LastAttempt says that a plain error will make the message dead.
 	LastAttempt bool
+	// Replays is how many times an operator has replayed the message. It tells a replay from an accidental repeat.
+	Replays int
 	// EnqueuedAt is when the message was stored.
 	EnqueuedAt time.Time
 	// AnyOrder says that the worker is not [Config.Ordered], so the message may be

@@ -137,7 +137,7 @@ type Lease struct {
 	// Token is unique to this lease, and fences out its earlier holders.
 	Token string
 	// Entries are the messages in the order of delivery, those of a key together.
-	// A store need fill in only Message, Attempts and EnqueuedAt.
+	// A store need fill in only Message, Attempts, Replays and EnqueuedAt.
 	Entries []Entry
 }
 

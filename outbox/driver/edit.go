@@ -206,7 +206,7 @@ func (w *walk) act(ctx context.Context, t *change, found []delivery) (count int,
 		case outbox.ActionRetry:
 			r.key.PausedUntil = 0
 		case outbox.ActionReplay:
-			r.Attempts, r.Expiries = 0, 0
+			r.Attempts, r.Expiries, r.Replays = 0, 0, r.Replays+1
 		case outbox.ActionRedrive:
 			r.Attempts = 0
 		default:

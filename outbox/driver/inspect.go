@@ -62,7 +62,7 @@ func (r *reader) deliveries(ctx context.Context, records []Record) ([]delivery, 
 			row = new(firstRow(m, r.now))
 		}
 		e := outbox.Entry{
-			Message: m.Message, EnqueuedAt: m.EnqueuedAt, Status: row.Status, Attempts: row.Attempts, LastError: row.Error,
+			Message: m.Message, EnqueuedAt: m.EnqueuedAt, Status: row.Status, Attempts: row.Attempts, Replays: row.Replays, LastError: row.Error,
 			ErrorCode: row.Code, Reason: row.Reason, ClaimedBy: row.ClaimedBy, ChangedAt: timeOf(row.ChangedAt),
 		}
 		switch {

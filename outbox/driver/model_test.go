@@ -26,8 +26,8 @@ type message struct {
 // A delivery is a message's state in one subscription.
 type delivery struct {
 	*message
-	status             outbox.Status
-	attempts, expiries int
+	status                      outbox.Status
+	attempts, expiries, replays int
 	// A pending message may go along with another from available on, and by itself from due on.
 	available, due time.Time
 	changed        time.Time
@@ -182,6 +182,7 @@ func (s *subscription) checkBatch(t *rapid.T, req outbox.ClaimRequest, claim out
 		require.NotNil(t, d, "%s is not the subscription's", e.ID)
 		require.Equal(t, d.Payload, e.Payload)
 		require.Equal(t, d.attempts, e.Attempts, "the attempts of %v", d)
+		require.Equal(t, d.replays, e.Replays, "the replays of %v", d)
 		require.False(t, slices.Contains(l.batch, d), "%v is in the batch twice", d)
 		require.True(t, slices.Contains(s.line(d.Key, now), d), "%v may not go now", d)
 		require.NotNil(t, s.best(d, now), "%v lingers, and nothing of its key is due", d)
@@ -253,7 +254,7 @@ func (s *subscription) apply(action outbox.Action, selected []*delivery, now tim
 		case outbox.ActionRetry:
 			delete(s.pauses, d.Key)
 		case outbox.ActionReplay:
-			d.attempts, d.expiries = 0, 0
+			d.attempts, d.expiries, d.replays = 0, 0, d.replays+1
 		case outbox.ActionRedrive:
 			d.attempts = 0
 		default:

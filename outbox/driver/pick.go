@@ -338,7 +338,7 @@ func (p *picker) lease(c *call, batch []*row) outbox.Lease {
 	entries := slices.Grow(req.Room[:0], len(batch))[:len(batch)]
 	for i, r := range batch {
 		l.Seqs[i] = r.Seq
-		entries[i] = outbox.Entry{Message: r.record.Message, Attempts: r.Attempts, EnqueuedAt: r.record.EnqueuedAt}
+		entries[i] = outbox.Entry{Message: r.record.Message, Attempts: r.Attempts, Replays: r.Replays, EnqueuedAt: r.record.EnqueuedAt}
 		if r.Key != "" && (i == 0 || r.Key != batch[i-1].Key) {
 			l.Keys = append(l.Keys, keyName(r.Key))
 		}

@@ -66,9 +66,9 @@ type Row struct {
 	// DueAt is when its delay, backoff and linger end, and ChangedAt when it took its status.
 	DueAt, ChangedAt int64
 
-	Attempts, Expiries  int
-	Error, Code, Reason string
-	ClaimedBy           string
+	Attempts, Expiries, Replays int
+	Error, Code, Reason         string
+	ClaimedBy                   string
 }
 
 // Line is one of the three lists in which the rows of a key are indexed.

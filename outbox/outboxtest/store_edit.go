@@ -41,6 +41,7 @@ func editCases() []storeCase {
 		{"retry ends a key's pause", retryEndsPause},
 		{"a retry of all leaves what is scheduled", retryAllKeepsSchedule},
 		{"a replayed message takes its old place", replayInOrder},
+		{"replays are counted, and retries are not", countReplays},
 		{"an unknown action is refused", unknownAction},
 		{"an edit wakes the workers", editWakes},
 	}
@@ -151,6 +152,19 @@ func replayInOrder(f *fixture) {
 	f.finish(claim, unspent)
 	require.False(f.t, f.claim("k/1", "k/2", "k/3").Alone)
 	f.state("k/1", outbox.StatusClaimed, 0)
+}
+
+func countReplays(f *fixture) {
+	f.add("a")
+	for replays := range 3 {
+		for _, outcome := range []outbox.Outcome{unspent, ack} {
+			claim := f.claim("a")
+			require.Equal(f.t, replays, claim.Lease.Entries[0].Replays)
+			f.finish(claim, outcome)
+		}
+		require.Equal(f.t, replays, f.entry("a").Replays)
+		f.edit(outbox.ActionReplay, "a")
+	}
 }
 
 func unknownAction(f *fixture) {

@@ -29,12 +29,12 @@ func (t *tx) Save(ctx context.Context, c *driver.Cursor, changes driver.Changes)
 const saveRows = `
 	WITH gone AS (DELETE FROM outbox_waiting WHERE ctid = ANY (ARRAY(
 		SELECT (SELECT ctid FROM outbox_waiting WHERE subscription = @subscription AND seq = n) FROM unnest(@gone::bigint[]) n)) RETURNING 1)
-	INSERT INTO outbox_waiting (subscription, partition_key, seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by)
-	SELECT @subscription, coalesce(key, ''), seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, status, error, code, reason, claimed_by
+	INSERT INTO outbox_waiting (subscription, partition_key, seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, replays, status, error, code, reason, claimed_by)
+	SELECT @subscription, coalesce(key, ''), seq, rank, wake, due_at, changed_at, line, size, attempts, expiries, replays, status, error, code, reason, claimed_by
 	FROM (SELECT unnest(@keys::text[]) AS key, unnest(@seqs::bigint[]) AS seq, unnest(@ranks::bigint[]) AS rank,
 		unnest(@wakes::bigint[]) AS wake, unnest(@dues::bigint[]) AS due_at, unnest(@changes::bigint[]) AS changed_at,
 		unnest(@lines::integer[]) AS line, unnest(@sizes::integer[]) AS size, unnest(@attempts::integer[]) AS attempts,
-		unnest(@expiries::integer[]) AS expiries, unnest(@statuses::text[]) AS status, unnest(@errors::text[]) AS error,
+		unnest(@expiries::integer[]) AS expiries, unnest(@replays::integer[]) AS replays, unnest(@statuses::text[]) AS status, unnest(@errors::text[]) AS error,
 		unnest(@codes::text[]) AS code, unnest(@reasons::text[]) AS reason, unnest(@owners::text[]) AS claimed_by) r
 	WHERE (SELECT count(*) FROM gone) >= 0`
 
@@ -43,9 +43,9 @@ func (t *tx) saveRows(ctx context.Context, c *driver.Cursor, gone []int64, rows 
 		return nil
 	}
 	args := pgx.NamedArgs{"gone": numbers(gone)}
-	columnsOf(args, rows, []string{"seqs", "ranks", "wakes", "dues", "changes", "lines", "sizes", "attempts", "expiries"},
+	columnsOf(args, rows, []string{"seqs", "ranks", "wakes", "dues", "changes", "lines", "sizes", "attempts", "expiries", "replays"},
 		[]string{"keys", "statuses", "errors", "codes", "reasons", "owners"}, func(r *driver.Row, n []int64, s []string) ([]int64, []string) {
-			return append(n, r.Seq, -int64(r.Priority), r.Wake, r.DueAt, r.ChangedAt, int64(r.Line), int64(r.Size), int64(r.Attempts), int64(r.Expiries)),
+			return append(n, r.Seq, -int64(r.Priority), r.Wake, r.DueAt, r.ChangedAt, int64(r.Line), int64(r.Size), int64(r.Attempts), int64(r.Expiries), int64(r.Replays)),
 				append(s, r.Key, string(r.Status), r.Error, r.Code, r.Reason, r.ClaimedBy)
 		})
 	return t.query(ctx, c, saveRows, args, nil)

@@ -92,6 +92,7 @@ CREATE TABLE outbox_waiting (
     size          integer NOT NULL,
     attempts      integer NOT NULL,
     expiries      integer NOT NULL,
+    replays       integer NOT NULL,
     status        text COLLATE "C" NOT NULL,
     partition_key text COLLATE "C" NOT NULL,
     error         text,

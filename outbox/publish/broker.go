@@ -81,9 +81,10 @@ type Batch struct {
 type Message struct {
 	// ID is that of the outbox message, and is the same each time that it is sent.
 	ID string
-	// Subscription is the one that sends it. A broker that drops repeats must tell them by both
-	// ID and Subscription, or one subscription's copy would be taken for a repeat of another's.
+	// Subscription and Replays are those of the [outbox.Delivery]. A broker that drops repeats must tell them
+	// by these as well as ID, or it would drop a replay, or take one subscription's copy for a repeat of another's.
 	Subscription string
+	Replays      int
 	// Key is that of the outbox message, whether or not order is asked for.
 	Key string
 	// Body is the payload, byte for byte.

@@ -103,7 +103,9 @@ func (l *lane) publish(ctx context.Context, part []outbox.Delivery) error {
 		return l.judge(ctx, part, slices.Repeat(Results{err}, len(part)))
 	}
 	for _, d := range part {
-		batch.Messages = append(batch.Messages, Message{ID: valid(d.ID), Subscription: d.Subscription, Key: valid(d.Key), Body: d.Payload, Attributes: attributes(d)})
+		batch.Messages = append(batch.Messages, Message{
+			ID: valid(d.ID), Subscription: d.Subscription, Replays: d.Replays, Key: valid(d.Key), Body: d.Payload, Attributes: attributes(d),
+		})
 	}
 	start := time.Now()
 	err := l.tryBroker(ctx, batch)

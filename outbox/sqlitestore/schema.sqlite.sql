@@ -105,6 +105,7 @@ CREATE TABLE outbox_waiting (
     changed_at    INTEGER NOT NULL,
     attempts      INTEGER NOT NULL,
     expiries      INTEGER NOT NULL,
+    replays       INTEGER NOT NULL,
     error         TEXT,
     code          TEXT,
     reason        TEXT,

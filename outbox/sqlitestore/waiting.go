@@ -80,7 +80,7 @@ const (
 		INSERT INTO outbox_subscriptions (topic, name, seq, ahead, since, types, leases, memo) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
 		ON CONFLICT (topic, name) DO UPDATE SET seq = ?3, ahead = ?4, since = ?5, types = ?6, leases = ?7, memo = ?8 RETURNING id`
 	deleteRows  statement = "DELETE FROM outbox_waiting WHERE subscription = ? AND seq = ?"
-	insertRow   statement = "INSERT INTO outbox_waiting VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+	insertRow   statement = "INSERT INTO outbox_waiting VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 	replaceKey  statement = "INSERT OR REPLACE INTO outbox_keys VALUES (?, ?, ?, ?, ?)"
 	deleteKey   statement = "DELETE FROM outbox_keys WHERE subscription = ? AND name = ?"
 	insertLease statement = "INSERT INTO outbox_leases VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, '')"
@@ -104,7 +104,7 @@ func (t *tx) Save(ctx context.Context, c *driver.Cursor, changes driver.Changes)
 	}
 	for _, r := range changes.Rows {
 		exec(insertRow, r.Seq, r.Key, -int64(r.Priority), r.Size, string(r.Status), int(r.Line), r.Wake, r.DueAt, r.ChangedAt, r.Attempts, r.Expiries,
-			nullable(r.Error), nullable(r.Code), nullable(r.Reason), nullable(r.ClaimedBy))
+			r.Replays, nullable(r.Error), nullable(r.Code), nullable(r.Reason), nullable(r.ClaimedBy))
 	}
 	for _, k := range changes.Keys {
 		if k.Memo == "" {

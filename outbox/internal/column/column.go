@@ -14,14 +14,14 @@ import (
 )
 
 // RowColumns are the columns of outbox_waiting that [Row] scans.
-const RowColumns = `seq, partition_key, -rank, size, status, line, wake, due_at, changed_at, attempts, expiries,
+const RowColumns = `seq, partition_key, -rank, size, status, line, wake, due_at, changed_at, attempts, expiries, replays,
 	coalesce(error, ''), coalesce(code, ''), coalesce(reason, ''), coalesce(claimed_by, '')`
 
 // Row returns the targets for [RowColumns].
 func Row(r *driver.Row) []any {
 	return []any{
 		&r.Seq, &r.Key, &r.Priority, &r.Size, (*string)(&r.Status), (*int)(&r.Line), &r.Wake, &r.DueAt, &r.ChangedAt, &r.Attempts, &r.Expiries,
-		&r.Error, &r.Code, &r.Reason, &r.ClaimedBy,
+		&r.Replays, &r.Error, &r.Code, &r.Reason, &r.ClaimedBy,
 	}
 }
 

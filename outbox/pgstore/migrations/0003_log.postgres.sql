@@ -119,6 +119,7 @@ CREATE TABLE outbox_waiting (
     size          integer NOT NULL,
     attempts      integer NOT NULL,
     expiries      integer NOT NULL,
+    replays       integer NOT NULL,
     status        text COLLATE "C" NOT NULL,
     partition_key text COLLATE "C" NOT NULL,
     error         text,
@@ -152,7 +153,7 @@ SELECT m.seq, -m.priority::bigint,
     outbox_unix(CASE WHEN status = 'acked' THEN coalesce(acked_at, changed_at) ELSE changed_at END),
     s.id, (status IN ('pending', 'claimed') AND NOT timed)::integer,
     coalesce(octet_length(binary_payload), octet_length(payload::text)) + coalesce(octet_length(headers::text), 0),
-    attempt_count, expiry_count, replace(status, 'claimed', 'pending'), coalesce(partition_key, ''),
+    attempt_count, expiry_count, 0, replace(status, 'claimed', 'pending'), coalesce(partition_key, ''),
     last_error, last_error_code, CASE status WHEN 'dlq' THEN dlq_reason WHEN 'held' THEN hold_reason END, claimed_by
 FROM outbox_messages m JOIN outbox_subscriptions s USING (topic) JOIN outbox_cursors c ON c.subscription = s.id AND m.seq <= c.seq,
     LATERAL (SELECT status = 'pending' AND gate IN ('timed', 'linger') AND due_at IS NOT NULL) AS t (timed);

@@ -2,9 +2,9 @@
 //
 // A message's data is the body, and its headers are the attributes. Its
 // Nats-Msg-Id is the outbox message's id, percent-encoded, with "/" and its
-// subscription if that has a name. So a stream drops a message that is sent again
-// within its duplicate window, two minutes by default. A message is acked once the
-// stream has given it a sequence number.
+// subscription if that has a name, and with "#1" after its first replay, "#2" after its
+// second and so on. So a stream drops a retry within its duplicate window, two minutes by
+// default, and keeps a replay. A message is acked once the stream has given it a sequence number.
 //
 // A replicated stream remembers the id of a message that it had no room for. Such a
 // message waits until there is room and, on some servers, until the duplicate window has
@@ -201,6 +201,9 @@ func message(subject string, m publish.Message) *nats.Msg {
 		id := url.PathEscape(m.ID)
 		if m.Subscription != "" {
 			id += "/" + url.PathEscape(m.Subscription)
+		}
+		if m.Replays > 0 {
+			id += "#" + strconv.Itoa(m.Replays)
 		}
 		header.Set(natsjs.MsgIDHeader, id)
 	}

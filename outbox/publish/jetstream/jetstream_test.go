@@ -250,7 +250,7 @@ func TestAUserWhoMayPublishToOneSubject(t *testing.T) {
 	}, time.Minute, 10*time.Millisecond)
 }
 
-func TestOneSubscriptionsMessageIsNoRepeatOfAnothers(t *testing.T) {
+func TestNeitherAReplayNorAnotherSubscriptionsCopyIsARepeat(t *testing.T) {
 	t.Parallel()
 	url := testenv.OwnNATS(t).URL
 	a, store := newAdmin(t, url), memstore.New(memstore.Config{})
@@ -260,9 +260,11 @@ func TestOneSubscriptionsMessageIsNoRepeatOfAnothers(t *testing.T) {
 	for _, name := range []string{"", "billing", "mail"} {
 		cfg := outbox.Config{Topic: "t", Subscription: name, Handler: publisher}
 		outboxtest.Drain(t, store, cfg)
-		_, err := store.Subscription(name).Apply(t.Context(), "t", outbox.ActionReplay, outbox.Selection{All: true}, nil)
-		require.NoError(t, err)
-		outboxtest.Drain(t, store, cfg)
+		for range 2 {
+			_, err := store.Subscription(name).Apply(t.Context(), "t", outbox.ActionReplay, outbox.Selection{All: true}, nil)
+			require.NoError(t, err)
+			outboxtest.Drain(t, store, cfg)
+		}
 	}
-	require.Len(t, a.read("orders"), 3)
+	require.Len(t, a.read("orders"), 9)
 }

@@ -58,6 +58,7 @@ CREATE TABLE outbox_waiting (
     changed_at    INTEGER NOT NULL,
     attempts      INTEGER NOT NULL,
     expiries      INTEGER NOT NULL,
+    replays       INTEGER NOT NULL,
     error         TEXT,
     code          TEXT,
     reason        TEXT,
@@ -107,7 +108,7 @@ SELECT s.id, m.seq, coalesce(partition_key, ''), -priority,
     replace(status, 'claimed', 'pending'), status IN ('pending', 'claimed') AND NOT timed,
     CASE WHEN NOT timed THEN 0 WHEN gate = 'linger' THEN 1 ELSE max(due_at, 1) END,
     CASE WHEN NOT timed THEN changed_at WHEN gate = 'timed' AND claimed_by IS NULL THEN due_at + max(linger_micros, 0) ELSE due_at END,
-    changed_at, attempt_count, expiry_count, last_error, last_error_code,
+    changed_at, attempt_count, expiry_count, 0, last_error, last_error_code,
     CASE status WHEN 'dlq' THEN dlq_reason WHEN 'held' THEN hold_reason END, claimed_by
 FROM outbox_subscriptions s CROSS JOIN (
     SELECT *, status = 'pending' AND gate IN ('timed', 'linger') AND due_at IS NOT NULL AS timed FROM outbox_messages) m
