@@ -36,7 +36,7 @@ func NATSVersionInstalled(version string) bool { return natsVersion(version).fin
 func StartNATSCluster(ctx context.Context, out io.Writer, version string) (servers []*Server, err error) {
 	routes := make([]string, 3)
 	for i := range routes {
-		port, err := freePort()
+		port, err := ReservePort()
 		if err != nil {
 			return nil, err
 		}

@@ -57,7 +57,7 @@ func StartPostgresVersion(ctx context.Context, out io.Writer, major string) (_ *
 }
 
 func startPostgres(ctx context.Context, initdb string, settings []string) (*Server, error) {
-	port, err := freePort()
+	port, err := ReservePort()
 	if err != nil {
 		return nil, err
 	}

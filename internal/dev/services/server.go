@@ -7,12 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -164,20 +161,7 @@ func (s *Server) end(signal syscall.Signal) {
 // locate returns the program's path, installing it if need be, and a port for it.
 func (p program) locate(ctx context.Context, out io.Writer) (binary, port string, err error) {
 	if binary, err = p.ensure(ctx, out); err == nil {
-		port, err = freePort()
+		port, err = ReservePort()
 	}
 	return binary, port, err
-}
-
-// freePort returns a loopback port that nothing listens on. It is below those that the
-// system hands out, so that no other test is given it while the server is stopped.
-func freePort() (port string, err error) {
-	for range 100 {
-		port = strconv.Itoa(10_000 + rand.N(22_000))
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			return port, listener.Close()
-		}
-	}
-	return "", err
 }

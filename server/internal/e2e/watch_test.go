@@ -3,12 +3,10 @@ package e2e_test
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,23 +14,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/patrolsync/patrolsync/internal/dev/services"
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/e2e/servertest"
 )
 
-// freePort is for a server whose PUBLIC_URL must be known before it starts. A connection
-// to the port stays open, which keeps the system from giving it to anyone else meanwhile.
+// freePort is for a server whose PUBLIC_URL must be known before it starts.
 func freePort(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := services.ReservePort()
 	require.NoError(t, err)
-	defer l.Close()
-	client, err := net.Dial("tcp", l.Addr().String())
-	require.NoError(t, err)
-	held, err := l.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = client.Close(), held.Close() })
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	return port
 }
 
 // atOwnAddress gives the cluster a PUBLIC_URL that leads to its one replica, and returns it.
