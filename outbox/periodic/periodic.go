@@ -47,6 +47,8 @@ type Config struct {
 	Name string
 	// Cron is the minute, hour, day, month and weekday, as in "30 2 * * mon-fri", or a word such
 	// as "@daily". A sixth field in front is the second. If both the day and the weekday are given, either will do.
+	// The day "L" is the month's last, and "15W" is the working day nearest the 15th. The weekday "fri#2" is the
+	// month's second Friday, and "fri#L" is its last.
 	Cron string
 	// Zone is the time zone of Cron, such as "Europe/London". The default is UTC.
 	Zone string

@@ -31,7 +31,7 @@ func parse(expression, zone string) (schedule, error) {
 	if strings.HasPrefix(expression, "@") {
 		expression = strings.ToLower(expression)
 	}
-	const fields = cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom | cron.Descriptor
+	const fields = cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom | cron.Descriptor | cron.Extended
 	parsed, err := cron.MustNewParser(fields).Parse(expression)
 	if err != nil {
 		return schedule{}, fmt.Errorf("%q is not a cron expression: %w", expression, err)
