@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/patrolsync/patrolsync/outbox"
@@ -31,33 +32,34 @@ const (
 		UPDATE outbox_leases SET acked = acked || ',' || ?6
 		WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ?1 AND name = ?2) AND id = ?3 AND token = ?4 AND ended_at = 0
 			AND NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(acked || ',', ',' || value || ','))
-		RETURNING 1`
-	ackedOf statement = "SELECT '[' || substr(acked, 2) || ']' FROM outbox_leases WHERE subscription = ? AND id = ?"
+		RETURNING acked`
+	keptAcks statement = "SELECT acked FROM outbox_leases WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ? AND name = ?) AND id = ?"
+	ackedOf  statement = "SELECT '[' || substr(acked, 2) || ']' FROM outbox_leases WHERE subscription = ? AND id = ?"
 )
 
 // ackIn acks first. No other transaction can come between, so a worker that has lost its lease does not even call f.
+// If the ack is gone when f returns, SQLite has rolled back, of which database/sql knows nothing.
 func (s *Store) ackIn(ctx context.Context, ack driver.Ack, f func(*sql.Tx) error) error {
-	handled := false
-	err := log{s}.Transact(ctx, ack.Topic, ack.Subscription, driver.Deliver, func(ctx context.Context, in driver.Tx) error {
+	return log{s}.Transact(ctx, ack.Topic, ack.Subscription, driver.Deliver, func(ctx context.Context, in driver.Tx) error {
 		t, places := in.(*tx), numbers(ack.Places)
-		found, err := scanAll(ctx, t, itself[int], addAcks, ack.Topic, ack.Subscription, ack.Lease, ack.Token, places, strings.Trim(places, "[]"))
+		added, err := scanAll(ctx, t, itself[string], addAcks, ack.Topic, ack.Subscription, ack.Lease, ack.Token, places, strings.Trim(places, "[]"))
 		if err != nil {
 			return err
-		} else if len(found) == 0 {
+		} else if len(added) == 0 {
 			return driver.ErrFenced
 		}
-		err = f(t.in)
-		handled = err == nil
+		if err := f(t.in); err != nil {
+			return err
+		}
+		kept, err := scanAll(ctx, t, itself[string], keptAcks, ack.Topic, ack.Subscription, ack.Lease)
+		switch {
+		case err == nil && !slices.Equal(kept, added):
+			return errRolledBack
+		case ctx.Err() == nil && errors.Is(err, sql.ErrTxDone):
+			return driver.ErrTxEnded
+		}
 		return err
 	})
-	switch {
-	case err == nil || !handled:
-	case ctx.Err() == nil && errors.Is(err, sql.ErrTxDone):
-		return driver.ErrTxEnded
-	case strings.Contains(err.Error(), "no transaction is active"): // These are SQLite's words, whatever the driver.
-		return errRolledBack
-	}
-	return err
 }
 
 // errRolledBack is permanent, since a retry would repeat the writes that have committed.
