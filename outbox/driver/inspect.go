@@ -54,7 +54,7 @@ func (r *reader) deliveries(ctx context.Context, records []Record) ([]delivery, 
 		l, row := leases[m.Seq], rows[m.Seq]
 		switch {
 		case row != nil:
-		case l != nil:
+		case l != nil && m.Passed: // Otherwise the lease is newer than the cursor, or had an earlier message of this number.
 			row = &Row{Status: outbox.StatusAcked, ClaimedBy: l.Owner, ChangedAt: l.EndedAt}
 		case m.Passed || !r.Wants(m):
 			continue
