@@ -30,10 +30,11 @@ END $$;
 // tables in that Postgres schema, and then leaves the search path as it found it.
 func (f Format) Wrap(script, namespace string, upgrade bool) string {
 	if namespace != "" {
+		first := readCommitted
 		if !upgrade {
-			script = createSchema + script
+			first, script = "", createSchema+script
 		}
-		script = "SELECT set_config('patrolsync.search_path', current_setting('search_path'), true);\n" +
+		script = first + "SELECT set_config('patrolsync.search_path', current_setting('search_path'), true);\n" +
 			"SET LOCAL search_path = " + Quote(namespace) + ";\n\n" + script +
 			"\nSELECT set_config('search_path', current_setting('patrolsync.search_path'), true);\n"
 	}

@@ -51,6 +51,10 @@ const createVersions = `CREATE TABLE IF NOT EXISTS patrolsync_schema (
 );
 `
 
+// readCommitted must come before an upgrade's first query. At a stricter level, its steps
+// would not see the rows that commit while they wait for a table.
+const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;\n"
+
 // checkStart stops an upgrade that would alter the tables in one Postgres schema and add to them in
 // another, or that starts from the wrong version. Its arguments are the package's name and that version.
 const checkStart = `DO $$
@@ -96,7 +100,7 @@ func (s Schema) Script(d Dialect, from int) (string, error) {
 	case from == 0:
 		before = []string{createVersions}
 	case d == Postgres:
-		before, after = []string{fmt.Sprintf(checkStart, s.Name, from), refuseInherited(all), suspendDefaults}, []string{resumeDefaults}
+		before, after = []string{readCommitted, fmt.Sprintf(checkStart, s.Name, from), refuseInherited(all), suspendDefaults}, []string{resumeDefaults}
 	}
 	return strings.Join(slices.Concat(before, parts, after, []string{records}), "\n"), nil
 }

@@ -79,3 +79,23 @@ func TestPlainSQLCannotStoreJSONAsBinary(t *testing.T) {
 		require.ErrorContains(t, err, "and_not_json", name)
 	}
 }
+
+// At the stricter level the script would not see a message that commits while it waits for the tables.
+func TestAPrintedUpgradeLosesNothingAtRepeatableRead(t *testing.T) {
+	t.Parallel()
+	d := openFirstVersion(t, testenv.PostgresURL(t))
+	late := d.begin(insertion("late", "k"))
+	d.insertMany(1, "status", "'acked'")
+	strict, migrated := newPool(t, withSetting(t, d.url, "default_transaction_isolation", "repeatable read")), make(chan error, 1)
+	steps := script(t, 1, d.lines("SELECT current_schema()")[0])
+	go func() {
+		_, err := strict.Exec(t.Context(), steps)
+		migrated <- err
+	}()
+	require.Eventually(t, func() bool {
+		return d.count("SELECT count(*) FROM pg_locks WHERE relation = 'outbox_messages'::regclass AND NOT granted") > 0
+	}, patience, 10*time.Millisecond)
+	require.NoError(t, late.Commit())
+	require.NoError(t, receive(t, migrated))
+	require.Equal(t, []string{"late"}, d.restart().drain(request()))
+}
