@@ -38,7 +38,7 @@ func Run(ctx context.Context, cfg Config, log *slog.Logger, ready func(Addresses
 		fx.Supply(cfg, log, &opened),
 		fx.Provide(func() context.Context { return ctx }, newWatch),
 		storageModule, syncModule, accessModule, boardsModule, caretakerModule, httpModule,
-		fx.Invoke(addCleanup),
+		fx.Invoke(addCleanup, hideCodes),
 		fx.Populate(&s),
 	).Err()
 	if err != nil {

@@ -204,18 +204,3 @@ func (b *Board) PassTo(userID int64) {
 	}
 	b.PairedBy, b.UserID = b.Pairer(), userID
 }
-
-// Invitation lets one leader bring one section to a board as a guest.
-type Invitation struct {
-	// Seed gives the code only together with the server's key, so that a copy of the database opens nothing.
-	Seed string `json:"seed,omitempty"`
-	// StoredCode is set instead in an invitation that was stored before there were seeds.
-	StoredCode string    `json:"code,omitempty"`
-	From       int64     `json:"from"`
-	ExpiresAt  time.Time `json:"expiresAt"`
-	// AcceptedFor is the section that has used it. It is kept so that a repeated acceptance succeeds.
-	AcceptedFor int64 `json:"acceptedFor,omitempty"`
-}
-
-// Open reports whether the invitation has yet to be used.
-func (i Invitation) Open() bool { return i.Seed+i.StoredCode != "" && i.AcceptedFor == 0 }

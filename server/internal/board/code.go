@@ -1,10 +1,9 @@
 package board
 
 import (
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -13,33 +12,32 @@ const (
 	// alphabet is RFC 8628's: with no vowels a code spells no word, and it has no 0, O, 1 or I to confuse.
 	alphabet   = "BCDFGHJKLMNPQRSTVWXZ"
 	codeLength = 8
+	base       = uint64(len(alphabet))
+	codeCount  = base * base * base * base * base * base * base * base
 )
 
 // NewCode returns a code for a person to type, as XXXX-XXXX.
 func NewCode() string {
 	var random [8]byte
 	_, _ = rand.Read(random[:]) // It never fails.
-	return codeOf(random[:])
+	return codeOf(binary.BigEndian.Uint64(random[:]))
 }
 
-// Code returns the invitation's code under a key, or "" if there is no invitation.
-func (i Invitation) Code(key []byte) string {
-	if i.Seed == "" {
-		return i.StoredCode
-	}
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte("invitation\x00" + i.Seed))
-	return codeOf(mac.Sum(nil))
-}
-
-// codeOf spells 64 random bits. That is so many more than a code holds that all codes are as likely.
-func codeOf(random []byte) string {
-	const base = uint64(len(alphabet))
-	n, letters := binary.BigEndian.Uint64(random), make([]byte, codeLength)
+// codeOf spells n modulo codeCount. A random n is from so many more than that, that all codes are as likely.
+func codeOf(n uint64) string {
+	letters := make([]byte, codeLength)
 	for i := range letters {
 		letters[i], n = alphabet[n%base], n/base
 	}
 	return withDash(letters)
+}
+
+// numberOf is the inverse of codeOf.
+func numberOf(code string) (n uint64) {
+	for _, letter := range slices.Backward([]byte(strings.ReplaceAll(code, "-", ""))) {
+		n = n*base + uint64(strings.IndexByte(alphabet, letter))
+	}
+	return n
 }
 
 func withDash(letters []byte) string {

@@ -183,7 +183,7 @@ func (s *Store) save(ctx context.Context, b Board) (saved bool, err error) {
 		saved, err = sqldb.Changed(tx.ExecContext(ctx, `
 			UPDATE patrolsync_boards SET user_id = ?, name = ?, section_id = ?, nights = ?, timer = ?, extras = ?, invitation = nullif(?, ''), version = version + 1
 			WHERE id = ? AND version = ?`,
-			b.UserID, b.Name, b.SectionID, string(columns.nights), string(columns.timer), string(columns.extras), b.Invitation.Seed+b.Invitation.StoredCode, b.ID, b.Version))
+			b.UserID, b.Name, b.SectionID, string(columns.nights), string(columns.timer), string(columns.extras), b.Invitation.Seed+b.Invitation.ClearCode, b.ID, b.Version))
 		if !saved {
 			return err
 		}

@@ -23,6 +23,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sqlledger"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/board"
+	"github.com/patrolsync/patrolsync/server/internal/operate"
 	"github.com/patrolsync/patrolsync/server/internal/operate/care"
 	"github.com/patrolsync/patrolsync/server/internal/push"
 	"github.com/patrolsync/patrolsync/server/internal/scores"
@@ -122,11 +123,14 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 	}
 	// Access comes again, for a pass that one of the last requests made.
 	hadData, err := l.erase(ctx, userID, signin.ForgetSessions, scores.ForgetPasses, scores.ForgetLinks, l.forgetBoards, scores.ForgetGames, l.forgetRoles)
-	if err == nil {
-		err = scrub(ctx, l.db)
-	}
-	if err != nil || hadAccess || hadLogin || hadData {
+	if err != nil {
 		return err
+	}
+	if err := operate.Scrub(ctx, l.db); err != nil {
+		return fmt.Errorf("the leader is forgotten, but the database's file may still hold their name, so run this again: %w", err)
+	}
+	if hadAccess || hadLogin || hadData {
+		return nil
 	}
 	names, err := scoresync.LeaderNames(ctx, l.ledger)
 	if _, known := names[userID]; err == nil && !known {
@@ -218,25 +222,4 @@ func explainUnsynced(err error, userID int64, outcome string) error {
 	}
 	return fmt.Errorf("user %d has unsynced awards, so they were not forgotten:\n%s%s\n"+
 		"Wait for those that are pending. Any leader of the section can settle or undo the others in the app. Then run this again", userID, list.String(), outcome)
-}
-
-// scrub rewrites a SQLite file and empties its write-ahead log, both of which keep deleted
-// rows until their space is used again. Postgres's files are beyond a client's reach.
-func scrub(ctx context.Context, db *bun.DB) error {
-	if sqldb.IsPostgres(db) {
-		return nil
-	}
-	var busy bool
-	var frames, copied int
-	_, err := db.ExecContext(ctx, "VACUUM")
-	if err == nil {
-		err = db.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &frames, &copied)
-	}
-	if busy {
-		err = errors.New("another program is reading the database")
-	}
-	if err != nil {
-		return fmt.Errorf("the leader is forgotten, but the database's file may still hold their name, so run this again: %w", err)
-	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/uptrace/bun"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
@@ -71,4 +72,22 @@ func CheckSQLite(ctx context.Context, db *sql.DB) error {
 		return explain(err)
 	}
 	return fmt.Errorf("%w (%q). %s", ErrDamaged, verdict, RestoreAdvice)
+}
+
+// Scrub rewrites a SQLite file and empties its write-ahead log, both of which keep deleted
+// rows until their space is used again. Postgres's files are beyond a client's reach.
+func Scrub(ctx context.Context, db *bun.DB) error {
+	if sqldb.IsPostgres(db) {
+		return nil
+	}
+	var busy bool
+	var frames, copied int
+	_, err := db.ExecContext(ctx, "VACUUM")
+	if err == nil {
+		err = db.QueryRowContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)").Scan(&busy, &frames, &copied)
+	}
+	if busy {
+		return errors.New("another program is reading the database")
+	}
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -285,5 +286,39 @@ func TestOneLeadersSaveErasesNothingUnseenAndARepeatIsHarmless(t *testing.T) {
 		a.Post(hall.Path+"/timer", fmt.Sprintf(start, 600)).Want(http.StatusOK)
 		b.Post(hall.Path+"/timer", fmt.Sprintf(start, 60)).WantError(409, "changed", "timer")
 		assert.Equal(t, servertest.Decode[manage.TimerReply](first).Timer.EndsAtMs, a.Boards()[0].Timer.EndsAtMs)
+	})
+}
+
+func TestAnInvitationThatWasStoredInClearStillWorksAndIsClearNoLonger(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddUser(akela, "Akela", osmtest.Cubs)
+		replica := c.Start()
+		scouter := replica.SignIn(osmtest.OtherLeader)
+		const open, lapsed = "ZXWV-ZXWV", "BDWP-HQTK"
+		for range 2 {
+			scouter.Pair(osmtest.Scouts)
+		}
+		boards := scouter.Boards()
+		replica.Stop()
+		db := testenv.Open(t, c.Settings["DATABASE_URL"])
+		for i, old := range [][2]string{{open, "2999"}, {lapsed, "2020"}} {
+			extras := fmt.Sprintf(`{"invitation":{"code":%q,"from":%d,"expiresAt":"%s-01-01T00:00:00Z"}}`, old[0], scouter.UserID, old[1])
+			_, err := db.Exec("UPDATE patrolsync_boards SET extras = $1, invitation = $2 WHERE id = $3", extras, old[0], boards[i].ID)
+			require.NoError(t, err)
+		}
+		require.NoError(t, db.Close())
+
+		replica = c.Start()
+		assert.NotRegexp(t, open+"|"+lapsed, c.Stored())
+		assert.Equal(t, open, scouter.On(replica).Boards()[0].Invitation)
+		guest := replica.SignIn(akela)
+		join(guest, lapsed, osmtest.Cubs).Want(http.StatusBadRequest)
+		join(guest, open, osmtest.Cubs).Want(http.StatusOK)
+		replica.Stop()
+		if path, sqlite := strings.CutPrefix(c.Settings["DATABASE_URL"], "sqlite:"); sqlite {
+			file, err := os.ReadFile(path)
+			require.NoError(t, err)
+			assert.False(t, strings.Contains(string(file), open) || strings.Contains(string(file), lapsed), "the file's free space holds a code")
+		}
 	})
 }
