@@ -17,6 +17,7 @@ import (
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox"
 	"github.com/patrolsync/patrolsync/outbox/redislock"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/server/internal/operate/backup"
 	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
@@ -66,6 +67,8 @@ func (d Deployment) redirectURI() string { return d.address() + d.CallbackPath }
 type doctor struct {
 	report
 	cfg Deployment
+	// admission is nil until storedAdmission has read it.
+	admission *sdk.Admission
 }
 
 // Run prints a line for each finding, and returns an error if any is a failure

@@ -16,7 +16,7 @@ import (
 func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64, err error) {
 	if groups = d.cfg.Groups; len(groups) == 0 && !d.cfg.AnyGroup {
 		var admission sdk.Admission
-		admission, err = storedAdmission(ctx, db)
+		admission, err = d.storedAdmission(ctx, db)
 		groups = admission.Groups
 	}
 	switch {
@@ -31,12 +31,20 @@ func (d *doctor) reportAllowed(ctx context.Context, db *sql.DB) (groups []int64,
 	return groups, err
 }
 
-func storedAdmission(ctx context.Context, db *sql.DB) (sdk.Admission, error) {
+// storedAdmission reads who may sign in once, so that all the checks of a run agree.
+func (d *doctor) storedAdmission(ctx context.Context, db *sql.DB) (sdk.Admission, error) {
+	if d.admission != nil {
+		return *d.admission, nil
+	}
 	stored, err := sdk.StoredGroups(ctx, db)
 	if err != nil {
 		return sdk.Admission{}, err
 	}
-	return stored.Admission(ctx)
+	admission, err := stored.Admission(ctx)
+	if err == nil {
+		d.admission = &admission
+	}
+	return admission, err
 }
 
 // reportCaretakers never warns, since a server that is run from a terminal needs none.

@@ -24,7 +24,7 @@ func (d *doctor) checkKeys(ctx context.Context, db *sql.DB, store credentials.St
 	if err != nil {
 		return err
 	}
-	admission, err := storedAdmission(ctx, db)
+	admission, err := d.storedAdmission(ctx, db)
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (d *doctor) checkAwards(ctx context.Context, db *sql.DB) error {
 	}
 	d.print(Warn, "awards", counts, len(pending), len(revoked), len(conflicts), len(failed))
 	names, namesErr := sectionNames(ctx, db)
-	admission, admissionErr := storedAdmission(ctx, db)
+	admission, admissionErr := d.storedAdmission(ctx, db)
 	var held, stranded []scoresync.Award
 	for _, award := range revoked {
 		if _, removed := admission.RemovedUsers[award.UserID]; removed {
