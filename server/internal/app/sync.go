@@ -61,7 +61,7 @@ func holdAccess(db *bun.DB, sessions *signin.Sessions, boards *board.Store, even
 }
 
 // openSDK returns once a restored database is safe to use.
-func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP, redis inRedis, syncing scoresync.Config,
+func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP, redis inRedis, logins credentials.Store, syncing scoresync.Config,
 	onRestore afterRestore, m metrics.Metrics, log *slog.Logger,
 ) (*sdk.SDK, error) {
 	keys, err := cfg.Storage.Keys()
@@ -72,8 +72,9 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 	if err != nil {
 		return nil, err
 	}
+	keeper := &scores.WithheldKeeper{Store: logins}
 	s, err := sdk.Open(ctx, db, sdk.Config{
-		OSM: noting, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup,
+		OSM: noting, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup, Logins: credentials.Config{Store: keeper},
 		SkipMigration: true, AcceptOnly: cfg.Sync.Concurrency == 0, KeepHistory: cfg.Sync.HistoryRetention, OnRestore: onRestore,
 		Guard: ratelimit.Config{
 			Cache: redis.budgets, Observer: m.Guard(),
@@ -85,6 +86,7 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 	if err != nil {
 		return nil, err
 	}
+	keeper.Groups = s.Groups
 	m.Block(s.Guard)
 	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", s.Logins.CountActive)
 	return s, nil

@@ -3,6 +3,7 @@ package caretaker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,7 +49,7 @@ func (r Routes) overview(ctx context.Context, _ *struct{}) (*httpapi.Body[Server
 	if err != nil {
 		return nil, err
 	}
-	known, err := r.Leaders.All(ctx)
+	known, err := r.known(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +68,21 @@ func (r Routes) overview(ctx context.Context, _ *struct{}) (*httpapi.Body[Server
 	}
 	slices.SortStableFunc(server.Leaders, func(a, b ServerLeader) int { return cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })
 	return httpapi.Reply(server), nil
+}
+
+// known returns every leader, with only their sections in the groups that are allowed now.
+func (r Routes) known(ctx context.Context) ([]leavers.Known, error) {
+	all, err := r.Leaders.All(ctx)
+	for _, k := range all {
+		if k.Login == nil || k.Removed {
+			continue
+		}
+		var err error
+		if k.Login.Sections, err = r.SDK.Groups.Allowed(ctx, k.UserID, k.Login.Sections); err != nil && !errors.Is(err, sdk.ErrOtherGroup) && !errors.Is(err, sdk.ErrRemoved) {
+			return nil, err
+		}
+	}
+	return all, err
 }
 
 func nameOf(k leavers.Known) string { return cmp.Or(k.Name, fmt.Sprint("Leader ", k.UserID)) }

@@ -69,7 +69,7 @@ func (r Routes) dropCaretaker(ctx context.Context, by int64, leader leavers.Know
 
 // checkSuccessor refuses if every other caretaker may have left the group, since only a command could then name another.
 func (r Routes) checkSuccessor(ctx context.Context, leaving int64) error {
-	known, err := r.Leaders.All(ctx)
+	known, err := r.known(ctx)
 	others := slices.DeleteFunc(known, func(k leavers.Known) bool { return !k.Caretaker || k.Removed || k.UserID == leaving })
 	if len(others) == 0 || slices.ContainsFunc(others, func(k leavers.Known) bool { return k.Login != nil && len(k.Login.Sections) > 0 }) {
 		return err

@@ -280,3 +280,49 @@ func TestTheServerIsNotLeftToALeaderWhoHasGone(t *testing.T) {
 		boss.Do("DELETE", serverPath("caretakers", boss.UserID), "").Want(204)
 	})
 }
+
+func TestALeaderOfTwoGroupsLosesTheRemovedOneAtOnceAndGetsItBackWithItsLinks(t *testing.T) {
+	servertest.EachDatabase(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddSection(osmclient.Section{ID: 7001, Name: "Explorers", GroupID: 2002, GroupName: "2nd Elsewhere"})
+		c.OSM.AddUser(4104, "In Both", 7001, osmtest.Scouts)
+		a := newAging(t, c)
+		server := a.start("OSM_ALLOWED_GROUPS=")
+		boss, scouter := server.SignIn(4104), server.SignIn(osmtest.OtherLeader)
+		link := boss.MakeLink(osmtest.Scouts)
+		award := receipt(boss.Award(eagles, 5), 200).AwardIDs[0]
+		boss.Do("PUT", serverPath("caretakers", scouter.UserID), "").Want(204)
+		paths := servertest.Decode[struct{ Paths map[string]map[string]any }](server.Public.Get("/openapi.json").Want(200)).Paths
+		fill := strings.NewReplacer("{sectionId}", "9001", "{awardId}", award, "{patrolId}", "501", "{standingsId}", "x")
+		isShutOut := func() {
+			for path, methods := range paths {
+				if !strings.Contains(path, "{sectionId}") && !strings.Contains(path, "{awardId}") {
+					continue
+				}
+				for method := range methods {
+					body := map[string]string{"scores": `{"updates": [{"patrolId": 501, "points": 1}]}`, "resolve": `{"action": "retry"}`}[filepath.Base(path)]
+					assert.Equal(t, 403, boss.With("X-Idempotency-Key", "k").Do(strings.ToUpper(method), fill.Replace(path), body).Status, "%s %s", method, path)
+				}
+			}
+			servertest.Await(t, "the link to stop", func() bool { return link.Get(servertest.PatrolsPath).Status == 401 })
+			link.Get(servertest.PatrolsPath).WantError(401, "unauthorized", "suspended")
+			assert.Equal(t, []string{"Explorers"}, overview(boss).Leaders[0].Sections)
+			boss.Do("DELETE", serverPath("caretakers", boss.UserID), "").WantError(409, "conflict", "Other Leader")
+		}
+
+		boss.Do("DELETE", serverPath("groups", 1001), "").Want(204)
+		isShutOut()
+		a.ageProfiles(time.Hour)
+		isShutOut()
+		server.SignIn(4104)
+		isShutOut()
+
+		boss.Do("PUT", serverPath("groups", 1001), "").Want(204)
+		link.Scores()
+		boss.Award(eagles, 1).Want(200)
+		assert.EqualValues(t, 6, c.Total(eagles))
+
+		c.OSM.SetRight(4104, osmtest.Scouts, osmtest.Hidden)
+		a.ageProfiles(time.Hour)
+		boss.Get(servertest.AwardsPath).Want(403)
+	})
+}

@@ -31,6 +31,13 @@ func (l Leader) Listed(sectionID int64) osmclient.Section {
 	return section
 }
 
+// Lists reports whether the section is the caller's, refused or not. The library does not know
+// which groups are allowed, so its own check of a section is not enough.
+func (l Leader) Lists(sectionID int64) bool {
+	_, has := FindSection(l.Account, sectionID)
+	return has || l.IsRefused(sectionID)
+}
+
 // IsRefused reports whether the section is one of Refused.
 func (l Leader) IsRefused(sectionID int64) bool {
 	return slices.ContainsFunc(l.Refused, func(s osmclient.Section) bool { return s.ID == sectionID })

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,7 +23,7 @@ const (
 )
 
 // SignedIn returns a part of api whose operations need a session and, unless
-// they are GETs, its CSRF token.
+// they are GETs, its CSRF token. A sectionId in the path must be the caller's.
 func (s *Auth) SignedIn(api huma.API) huma.API {
 	schemes := api.OpenAPI().Components.SecuritySchemes
 	schemes["session"] = &huma.SecurityScheme{Type: "apiKey", In: "cookie", Name: sessionCookie, Description: "The session cookie, from `/admin/login`."}
@@ -37,7 +38,12 @@ func (s *Auth) SignedIn(api huma.API) huma.API {
 			refusal.Write(w)
 			return
 		}
-		next(huma.WithContext(ctx, scores.WithLeader(ctx.Context(), leader)))
+		if id, err := strconv.ParseInt(r.PathValue("sectionId"), 10, 64); err == nil && !leader.Lists(id) {
+			httpapi.AsError(r.Context(), Forbidden()).Write(w)
+			return
+		}
+		ctx = huma.WithContext(ctx, scores.WithLeader(ctx.Context(), leader))
+		next(ctx)
 	})
 	return group
 }
