@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/patrolsync/patrolsync/internal/sqldb"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/kv"
 )
 
@@ -20,8 +21,8 @@ const (
 	quarantineLockTTL = 15 * time.Second
 	// checkEvery is how often a running server looks for a restore, and moves the trail on.
 	checkEvery = 30 * time.Second
-	// lastStepTimeout bounds the step that a stopping server takes.
-	lastStepTimeout = 5 * time.Second
+	// stepTimeout bounds a step that a write to OSM, a request or a stop waits for.
+	stepTimeout = 5 * time.Second
 )
 
 //go:embed migrations
@@ -154,22 +155,39 @@ func (r *restores) watch(ctx context.Context) {
 				r.log.WarnContext(ctx, "could not check for a restore", "event", "restore_check_failed", "error", err)
 			}
 		case <-ctx.Done():
-			r.lastStep(ctx)
+			r.step(context.WithoutCancel(ctx))
 			return
 		}
 	}
 }
 
-// lastStep leaves a SQLite file's trail ahead of every copy that was taken while the server ran.
-func (r *restores) lastStep(ctx context.Context) {
+// step leaves a SQLite file's trail ahead of every copy that has been taken so far.
+func (r *restores) step(ctx context.Context) {
 	if r.trail.file == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastStepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if seen, err := r.trail.look(ctx); err == nil && seen.sign == "" {
-		_ = r.trail.advance(ctx, seen) // The step before it then stands.
+		_ = r.trail.advance(ctx, seen) // The step before it then stands, and check logs a lasting failure.
 	}
+}
+
+// OutdateCopies makes sure that a copy of a SQLite database which was taken before now is noticed
+// if it is put back, even if the program is killed next. The SDK does this before each write to OSM,
+// and every 30 s. Call it after a change that a restore must not undo unseen, such as ending access.
+func (s *SDK) OutdateCopies(ctx context.Context) { s.restores.step(context.WithoutCancel(ctx)) }
+
+// stepping is a client that takes a step before each write. A copy of the database
+// then either holds the write as open, or is noticed when it is put back.
+type stepping struct {
+	allowedOnly
+	restores *restores
+}
+
+func (c stepping) SetPoints(ctx context.Context, auth osmclient.Auth, sectionID, patrolID, total int64) (osmclient.Meta, error) {
+	c.restores.step(ctx)
+	return c.allowedOnly.SetPoints(ctx, auth, sectionID, patrolID, total)
 }
 
 func (s *SDK) quarantine(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/keyed"
 	"github.com/patrolsync/patrolsync/internal/migrate"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/outbox/kv"
@@ -26,7 +27,7 @@ const (
 )
 
 // trail shows a restore that nobody marked, by comparing what the database says of
-// itself with what is known outside it. Only one goroutine uses it at a time.
+// itself with what is known outside it. It is safe for concurrent use.
 type trail struct {
 	db       *sql.DB
 	values   kv.Store
@@ -34,6 +35,8 @@ type trail struct {
 	postgres bool
 	// file is the path of a SQLite database, unless that is in memory.
 	file string
+	// turn lets one look or advance run at a time. Unlike with a mutex, the wait for it ends with its context.
+	turn keyed.Mutex[struct{}]
 	// step is the highest that this process has seen.
 	step int64
 }
@@ -67,6 +70,11 @@ func newTrail(ctx context.Context, db *sql.DB, values kv.Store, now func() time.
 // look reads the steps outside the database first. Each is recorded only after the
 // database has it, so another process that advances meanwhile gives no false sign.
 func (t *trail) look(ctx context.Context) (s sighting, err error) {
+	unlock, err := t.turn.Lock(ctx, struct{}{})
+	if err != nil {
+		return s, err
+	}
+	defer unlock()
 	outside := t.step
 	for _, step := range t.stepFiles() {
 		outside = max(outside, step)
@@ -100,6 +108,11 @@ func (t *trail) look(ctx context.Context) (s sighting, err error) {
 
 // advance takes a step from what was seen, unless another process has since.
 func (t *trail) advance(ctx context.Context, seen sighting) error {
+	unlock, err := t.turn.Lock(ctx, struct{}{})
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	// Following the clock puts the step ahead of those that other replicas remember.
 	next := position{Home: seen.highest.Home, Step: max(seen.highest.Step+1, t.now().UnixMicro())}
 	value, err := json.Marshal(next)

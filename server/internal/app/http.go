@@ -17,6 +17,7 @@ import (
 
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/scoresync"
+	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
 	"github.com/patrolsync/patrolsync/outbox/sqlstore"
 	"github.com/patrolsync/patrolsync/ratelimit"
 	"github.com/patrolsync/patrolsync/server/internal/caretaker"
@@ -56,12 +57,12 @@ func listen(cfg Config, opened *closers) (l listeners, addresses Addresses, err 
 	return l, Addresses{PublicURL: cmp.Or(cfg.HTTP.PublicURL, local), Listen: l.public.Addr(), Ops: l.ops.Addr()}, nil
 }
 
-func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, caretakers caretaker.Routes,
+func newAuth(cfg Config, addresses Addresses, client *osmclient.HTTP, s *sdk.SDK, caretakers caretaker.Routes,
 	access scores.Access, passes scores.Passes, store *signin.Sessions, events *push.Bus, log *slog.Logger,
 ) *signin.Auth {
 	return signin.NewAuth(signin.AuthConfig{
 		PublicURL: addresses.PublicURL, AuthCodeURL: client.AuthCodeURL, SignIn: caretakers.SignIn, Contact: caretakers.Contact,
-		Access: access, Passes: passes, Sessions: store,
+		Access: access, Passes: passes, Sessions: store, OnLastingChange: s.OutdateCopies,
 		Limits: cfg.HTTP.RequestLimits, Proxies: cfg.HTTP.Proxies, Logger: log,
 		OnSession: func(userID int64) { events.Publish(push.Event{Kind: push.SessionChanged, UserID: userID}) },
 	})

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -266,4 +267,46 @@ func TestABoardThatWasUnpairedAfterABackupGetsNoScoresFromItsRestore(t *testing.
 		assert.Len(t, hall.On(replica).Scores().Patrols, 6)
 		stolen.On(replica).Get(servertest.PatrolsPath).Want(403)
 	})
+}
+
+func TestAFolderThatIsCopiedBackOverAServerJustKilledIsNoticed(t *testing.T) {
+	for name, change := range map[string]func(servertest.Leader, servertest.Board){
+		"after an award":     func(l servertest.Leader, _ servertest.Board) { l.Award(eagles, 5).Want(200) },
+		"after an unpairing": func(l servertest.Leader, b servertest.Board) { l.Do("DELETE", b.Path, "").Want(204) },
+		"after a sign-out":   func(l servertest.Leader, _ servertest.Board) { l.Post("/admin/logout", "").Want(204) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := servertest.New(t, servertest.SQLite)
+			live, _ := strings.CutPrefix(c.Settings["DATABASE_URL"], "sqlite:")
+			replica := c.StartProcess()
+			scouter := replica.SignIn(osmtest.Leader)
+			hall := scouter.Pair(osmtest.Scouts)
+			replica.Kill()
+			replica = c.StartProcess()
+			require.Empty(t, c.Logs.Find("event", "restore_noticed"), "a kill is no restore")
+
+			// With the write lock held, the files stand still.
+			db, copied := testenv.Open(t, c.Settings["DATABASE_URL"]), map[string][]byte{}
+			tx, err := db.Begin()
+			require.NoError(t, err)
+			_, err = tx.Exec("UPDATE patrolsync_values SET value = value WHERE false")
+			require.NoError(t, err)
+			paths, err := filepath.Glob(live + "*")
+			require.NoError(t, err)
+			for _, path := range paths {
+				// Closing a file in this process would drop that lock.
+				copied[path], err = exec.Command("cat", path).Output()
+				require.True(t, err == nil || strings.Contains(path, "-step-"), err) // That one is empty, and comes and goes.
+			}
+			require.NoError(t, errors.Join(tx.Rollback(), db.Close()))
+
+			change(scouter.On(replica), hall)
+			replica.Kill()
+			for path, content := range copied {
+				require.NoError(t, os.WriteFile(path, content, 0o600))
+			}
+			hall.On(c.Start()).Get(servertest.PatrolsPath).WantError(403, "not_confirmed", "")
+		})
+	}
 }

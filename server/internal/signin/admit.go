@@ -44,8 +44,16 @@ func (s *Auth) SignedIn(api huma.API) huma.API {
 		}
 		ctx = huma.WithContext(ctx, scores.WithLeader(ctx.Context(), leader))
 		next(ctx)
+		if mayHaveMadeLastingChange(ctx.Operation(), ctx.Status()) {
+			s.cfg.OnLastingChange(r.Context())
+		}
 	})
 	return group
+}
+
+func mayHaveMadeLastingChange(op *huma.Operation, status int) bool {
+	refused := status >= http.StatusBadRequest && status < http.StatusInternalServerError
+	return !refused && (needsFreshProfile(op, op.Method == http.MethodGet) || op.OperationID == "logout")
 }
 
 // document adds to an operation's OpenAPI description what admit requires and how it refuses.

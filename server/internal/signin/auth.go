@@ -34,6 +34,8 @@ type AuthConfig struct {
 	Sessions *Sessions
 	// OnSession is called after a user has signed in or out.
 	OnSession func(userID int64)
+	// OnLastingChange is called before the reply to a sign-out, or to any change that outlasts the evening.
+	OnLastingChange func(context.Context)
 	// Limits turns on the limits on request rates.
 	Limits  bool
 	Proxies httpapi.Proxies
