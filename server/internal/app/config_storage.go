@@ -59,10 +59,9 @@ func (s *Storage) check(p *cli.Problems) {
 	}
 	s.checkBackupDir(p)
 	if s.RedisURL != "" {
-		options, err := rueidis.ParseURL(strings.TrimRight(s.RedisURL, "/"))
+		options, err := cli.ParseRedisURL(s.RedisURL, "redis://user:password@host:6379/0")
 		if err != nil {
-			// The error can quote the URL, with its password.
-			p.Add("REDIS_URL", "must be like redis://user:password@host:6379/0, or rediss:// for TLS")
+			p.Add("REDIS_URL", "%v", err)
 		}
 		s.Redis = &options
 	}

@@ -109,3 +109,18 @@ func TestKeyFileIsMadeOnceAndNeverReplaced(t *testing.T) {
 	_, err = storage.Keys()
 	require.ErrorContains(t, err, "is damaged")
 }
+
+func TestARedisURLThatAsksForTLSIsNeverUsedInTheClear(t *testing.T) {
+	for url, refused := range map[string]bool{
+		"redis://:hunter2@127.0.0.1:1?ssl=true":            true,
+		"redis://:hunter2@127.0.0.1:1?TLS_ca=ca.pem":       true,
+		"redis://:hunter2@127.0.0.1:1?ssl=false":           false,
+		"rediss://:hunter2@127.0.0.1:1?ssl_cert_reqs=none": false,
+	} {
+		if _, err := parse(map[string]string{"REDIS_URL": url}); refused {
+			assert.ErrorContains(t, err, "REDIS_URL has a parameter for TLS", url)
+		} else {
+			assert.NoError(t, err, url)
+		}
+	}
+}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2"
-	"github.com/redis/rueidis"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -20,6 +19,7 @@ import (
 	"github.com/patrolsync/patrolsync/outbox/publish"
 	"github.com/patrolsync/patrolsync/outbox/publish/gcppubsub"
 	"github.com/patrolsync/patrolsync/outbox/publish/redisstream"
+	"github.com/patrolsync/patrolsync/server/internal/platform/cli"
 )
 
 type broker interface {
@@ -82,20 +82,13 @@ func redisTarget(u *url.URL) (target, error) {
 	if stream == "" {
 		return target{}, errors.New("needs a stream, as in redis://host:port?stream=events")
 	}
-	for name := range query {
-		// The client ignores what it does not know, and would send the password in the clear.
-		if name = strings.ToLower(name); strings.HasPrefix(name, "tls") || strings.HasPrefix(name, "ssl") {
-			return target{}, errors.New("has a parameter for TLS, which Redis does not take: start it with rediss://")
-		}
-	}
 	maxLen, err := strconv.ParseUint(cmp.Or(query.Get("maxlen"), "0"), 10, 63)
 	if err != nil {
 		return target{}, errors.New("has a maxlen that is not a whole number")
 	}
-	u.Path = strings.TrimRight(u.Path, "/")
-	options, err := rueidis.ParseURL(u.String())
+	options, err := cli.ParseRedisURL(u.String(), "redis://user:password@host:6379/0?stream=events")
 	if err != nil {
-		return target{}, errors.New("must be like redis://user:password@host:6379/0?stream=events, or rediss:// for TLS")
+		return target{}, err
 	}
 	return target{destination: stream, connect: func(context.Context, *slog.Logger) (broker, func(), error) {
 		client, err := redisstream.NewClient(options)
