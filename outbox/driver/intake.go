@@ -113,11 +113,25 @@ func (t *change) forgetDeleted(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rows, err := t.needRows(ctx, seqs)
-	for _, r := range rows {
-		r.gone = true
-	}
 	t.moved, t.more = true, t.more || len(seqs) > 0
+	rows, err := t.needRows(ctx, seqs)
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	seqs = seqs[:0]
+	for _, r := range rows {
+		r.gone, seqs = true, append(seqs, r.Seq)
+	}
+	// If somebody has set the sequence back, a new message may have such a number, and the old row has hidden it.
+	found, err := t.tx.Find(ctx, &t.Cursor, Filter{Seqs: seqs})
+	if err != nil {
+		return err
+	}
+	found = slices.DeleteFunc(found, func(m Record) bool { return !t.Wants(&m) })
+	for i := range found {
+		delete(t.rows, found[i].Seq)
+	}
+	_, err = t.holdRecords(ctx, found, true)
 	return err
 }
 

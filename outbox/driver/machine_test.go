@@ -229,7 +229,7 @@ func (m *machine) restore(t *rapid.T) {
 	for len(m.producers) > 0 {
 		m.commitOne(t, 0)
 	}
-	_, err := m.db.ExecContext(m.ctx, "UPDATE outbox_origin SET home = 'elsewhere'")
+	_, err := m.db.ExecContext(m.ctx, "WITH moved AS (UPDATE outbox_origin SET home = 'elsewhere') UPDATE outbox_cursors SET saved_at = $1", m.now)
 	require.NoError(t, err)
 	// The first write locks out producers, so it must come before the next one begins.
 	require.NoError(t, m.admin(m.subscription(t)).PauseKey(m.ctx, m.topic, "a", 0))

@@ -48,9 +48,10 @@
 //
 // An xid means nothing in another cluster. When the function outbox_check sees that the cluster or
 // the table has changed, it briefly locks out producers and begins a new era, with the last seq
-// as its floor. Each cursor first takes the old era's late messages. From then on, no message up
-// to the floor counts as late. If the sequence of seq is behind its table, outbox_check moves the
-// sequence on, and renumbers the messages that were inserted meanwhile.
+// as its floor. Each cursor first takes the old era's late messages. From then on, no copied message
+// up to the floor counts as late. If the sequence of seq is behind its table, outbox_check moves the
+// sequence on, and renumbers the messages that were inserted meanwhile. If it was set back and
+// has caught up before that check, those messages are late, and are found as any other.
 //
 // After a failover that loses commits, the ids of leases are used again. The token that fences
 // out a lease's earlier holder is therefore random.

@@ -27,7 +27,9 @@ const (
 		CASE WHEN ` + size + ` <= inline THEN coalesce(binary_payload, json_send(payload)) END,
 		CASE WHEN headers IS NOT NULL AND ` + size + ` <= inline THEN json_send(headers) END`
 
-	passed = `outbox_passed(m.seq, m.xid, @seq, @floor, @snapshot::pg_snapshot)`
+	// copied holds if m's xid may be another cluster's.
+	copied = `coalesce(m.created_at <= (SELECT moved_at FROM outbox_origin WHERE one), true)`
+	passed = `outbox_passed(m.seq, m.xid, ` + copied + `, @seq, @floor, @snapshot::pg_snapshot)`
 
 	// fresh holds if the cursor wants m and has no row for it.
 	fresh = `created_at >= @since::timestamptz AND (@types::text[] = '{}' OR event_type = ANY (@types::text[]))
@@ -39,12 +41,13 @@ const (
 	late = `(SELECT x, x FROM pg_snapshot_xip(@snapshot::pg_snapshot) x
 			WHERE @last::xid8 IS NOT NULL OR x NOT IN (SELECT pg_snapshot_xip(pg_current_snapshot())) UNION ALL
 			SELECT pg_snapshot_xmax(@snapshot::pg_snapshot), coalesce(@last::xid8, pg_snapshot_xmax(pg_current_snapshot()))) AS unseen (low, high),
-		LATERAL (SELECT * FROM outbox_messages m WHERE topic = @topic AND xid <= high AND seq > @floor AND seq <= @top
+		LATERAL (SELECT * FROM outbox_messages m WHERE topic = @topic AND xid <= high AND seq <= @top
 			AND (xid, seq) > (greatest(low, @xid::xid8), CASE WHEN @xid::xid8 >= low THEN @after::bigint ELSE 0 END)
 			ORDER BY xid, seq) m`
 
 	// unread holds for what the cursor has yet to read. The first condition lets an index start at the first such.
-	unread = `m.seq >= (SELECT coalesce(min(seq), @seq::bigint + 1) FROM ` + late + `) AND NOT ` + passed + ` AND ` + fresh
+	// It stops at the floor, or each count after a restore would visit every copied row.
+	unread = `m.seq >= (SELECT coalesce(min(seq), @seq::bigint + 1) FROM ` + late + ` WHERE seq > @floor) AND NOT ` + passed + ` AND ` + fresh
 
 	highestXID = "18446744073709551615"
 )
@@ -60,7 +63,7 @@ const read = `
 		WHERE topic = @topic AND priority > 0 AND seq > @scout AND ` + fresh + ` ORDER BY seq NULLS FIRST LIMIT @urgent)
 		UNION ALL
 		(SELECT xid::text, -1, m.* FROM ` + late + `
-		WHERE coalesce(pg_visible_in_snapshot(xid, @until::pg_snapshot), true) AND ` + fresh + ` LIMIT @chunk)
+		WHERE (seq > @floor OR NOT ` + copied + `) AND coalesce(pg_visible_in_snapshot(xid, @until::pg_snapshot), true) AND ` + fresh + ` LIMIT @chunk)
 	) m
 	UNION ALL
 	SELECT 'snapshot', coalesce(through, @head), 0, pg_current_snapshot()::text, '', '', '', '', 0, 0, now(), now(), now(), NULL, NULL FROM reach`

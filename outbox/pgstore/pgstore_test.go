@@ -80,7 +80,7 @@ func (d database) advance(by time.Duration) {
 	d.t.Helper()
 	*d.skew += by
 	d.store.SetSkew(*d.skew)
-	d.exec(strings.ReplaceAll("ALTER TABLE outbox_messages ALTER created_at X, ALTER occurred_at X, ALTER available_at X",
+	d.exec(strings.ReplaceAll("ALTER TABLE outbox_messages ALTER created_at X, ALTER occurred_at X, ALTER available_at X; ALTER TABLE outbox_cursors ALTER saved_at X",
 		"X", fmt.Sprintf("SET DEFAULT statement_timestamp() + interval '%f seconds'", d.skew.Seconds())))
 }
 

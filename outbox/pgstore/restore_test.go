@@ -192,6 +192,21 @@ func TestASequenceThatCatchesUpBeforeTheFirstClaimIsNoticed(t *testing.T) {
 	require.Equal(t, []string{"k 1", "k 2", "k 3", "k 4", "k 5"}, d.drain(ordered()))
 }
 
+// The first insert fails on the number of the message that is kept, and the others take the free numbers after it.
+func TestASequenceThatCatchesUpPastAnOldMessageIsNoticed(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.PostgresDatabase(t, ""))
+	d.enqueue(message("dead"))
+	d.finish(d.claim(ordered()), dead)
+	d.moveOn(ordered())
+	d.exec("DELETE FROM outbox_messages WHERE id <> 'dead'")
+	d = d.copyRows(t)
+	d.exec("UPDATE outbox_cursors SET snapshot = '4000000000:4000000000:'")
+	require.Error(t, d.store.Enqueue(t.Context(), message("refused")))
+	d.insertMany(5, "id, partition_key", "'k ' || n, 'k'")
+	require.Equal(t, []string{"k 1", "k 2", "k 3", "k 4", "k 5"}, d.drain(ordered()))
+}
+
 func TestASequenceBehindItsTableLosesAndReordersNothing(t *testing.T) {
 	t.Parallel()
 	const behind = "SELECT setval('outbox_messages_seq_seq', 1, false)"
@@ -226,6 +241,48 @@ func TestASequenceBehindItsTableLosesAndReordersNothing(t *testing.T) {
 			d.requirePending(0)
 			d.enqueue(message("last"))
 			require.Equal(t, []string{"last"}, d.drain(named("new")))
+		})
+	}
+}
+
+// The workers are stopped, so by their next claim the sequence is no longer behind.
+func TestNumbersThatAreUsedAgainLoseNoMessage(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func(t *testing.T) database{
+		"new": func(t *testing.T) database { return open(t, testenv.PostgresURL(t)) },
+		"upgraded": func(t *testing.T) database {
+			old := openFirstVersion(t, testenv.PostgresURL(t))
+			old.insertMany(2, "status", "'acked'")
+			return open(t, old.url)
+		},
+		"restored": func(t *testing.T) database {
+			d, url := open(t, testenv.PostgresDatabase(t, "")), testenv.PostgresDatabase(t, "")
+			d.moveOn(ordered())
+			restore(t, tool(t, "", "pg_dump", d.url), url)
+			return open(t, url)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := start(t)
+			d.moveOn(ordered())
+			d.enqueue(keyed("dead", "k"))
+			d.finish(d.claim(ordered()), dead)
+			d.exec("DELETE FROM outbox_messages; ALTER TABLE outbox_messages ALTER seq RESTART")
+			d.insertMany(8, "id, partition_key", "'k ' || n, 'k'")
+			got := d.drain(ordered())
+			require.Len(t, got, 8)
+			requireInOrder(t, got)
+
+			// These numbers have no rows, and the leases that once had them have ended.
+			d.exec("DELETE FROM outbox_messages")
+			require.Empty(t, d.drain(ordered()))
+			d.exec("SELECT setval('outbox_messages_seq_seq', 1, false)")
+			d.insertMany(9, "id, partition_key", "'k ' || n, 'k'")
+			_, err := d.store.Cleanup(t.Context(), "t", outbox.Retention{Acked: time.Microsecond})
+			require.NoError(t, err)
+			require.Equal(t, 9, d.count("SELECT count(*) FROM outbox_deliveries WHERE status = 'pending'"))
+			require.Len(t, d.drain(ordered()), 9)
 		})
 	}
 }

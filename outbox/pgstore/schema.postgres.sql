@@ -45,7 +45,7 @@ CREATE TABLE outbox_cursors (
     seq          bigint NOT NULL,
     ahead        bigint NOT NULL,
     since        timestamptz NOT NULL,
-    -- No message up to floor is late. Above it, one is late if snapshot cannot see it.
+    -- No copied message up to floor is late. Any other is late if snapshot cannot see it.
     floor        bigint NOT NULL,
     snapshot     pg_snapshot NOT NULL,
     -- How far the late messages have been read, while there are too many for one claim.
@@ -55,6 +55,8 @@ CREATE TABLE outbox_cursors (
     types        text[] NOT NULL,
     leases       bigint[] NOT NULL,
     memo         text NOT NULL,
+    -- Every message up to seq and ahead was stored before this, unless its number was used again.
+    saved_at     timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (subscription, revision)
 );
 
@@ -130,17 +132,19 @@ CREATE TABLE outbox_deletions (
 
 -- Where the messages are. A transaction's id means nothing in another cluster, so a restore begins a new era, with a floor above all that came before.
 CREATE TABLE outbox_origin (
-    one   boolean PRIMARY KEY DEFAULT true CHECK (one),
-    era   integer NOT NULL,
-    floor bigint NOT NULL,
-    home  text NOT NULL
+    one      boolean PRIMARY KEY DEFAULT true CHECK (one),
+    era      integer NOT NULL,
+    floor    bigint NOT NULL,
+    home     text NOT NULL,
+    -- A message that was stored later is no copy, even if a sequence that was set back has put it below the floor.
+    moved_at timestamptz NOT NULL DEFAULT '-infinity'
 );
 INSERT INTO outbox_origin SELECT true, 1, coalesce(pg_sequence_last_value('outbox_messages_seq_seq'), 0),
     system_identifier || '/' || 'outbox_messages'::regclass::oid FROM pg_control_system();
 
 -- outbox_passed says whether a cursor has passed a message.
-CREATE FUNCTION outbox_passed(seq bigint, xid xid8, cursor_seq bigint, floor bigint, snapshot pg_snapshot) RETURNS boolean LANGUAGE sql IMMUTABLE
-AS 'SELECT seq <= cursor_seq AND (seq <= floor OR pg_visible_in_snapshot(xid, snapshot))';
+CREATE FUNCTION outbox_passed(seq bigint, xid xid8, copied boolean, cursor_seq bigint, floor bigint, snapshot pg_snapshot) RETURNS boolean LANGUAGE sql IMMUTABLE
+AS 'SELECT seq <= cursor_seq AND (xid IS NULL OR seq <= floor AND copied OR pg_visible_in_snapshot(xid, snapshot))';
 
 -- outbox_used is the highest seq that a message, a cursor or the floor has.
 CREATE FUNCTION outbox_used() RETURNS bigint LANGUAGE sql AS '
@@ -172,21 +176,23 @@ BEGIN
     IF v_top = v_last AND v_origin.home = v_home THEN
         RETURN v_origin;
     END IF;
-    -- If the sequence has caught up again, the sign is a topic's first message that is newer than the cursor which passed it.
+    -- If the sequence has caught up again, the sign is a message near its topic's start that is newer than the cursor which passed it.
     UPDATE outbox_messages m SET seq = v_top + seq FROM (
         SELECT topic, max(at) AS at FROM (
             SELECT topic, created_at FROM outbox_messages WHERE seq > v_last UNION ALL
-            SELECT s.topic, CASE WHEN greatest(c.seq, ahead) > v_last THEN saved ELSE greatest(saved, created_at - interval '1 second') END
-            FROM outbox_cursors c JOIN outbox_subscriptions s ON s.id = subscription, to_timestamp((memo::json ->> 'clock')::bigint / 1e6) AS saved,
-                LATERAL (SELECT seq, created_at FROM outbox_messages WHERE topic = s.topic ORDER BY seq LIMIT 1) oldest
-            WHERE greatest(c.seq, ahead) > v_last OR oldest.seq <= c.seq AND created_at > saved) AS copied (topic, at) GROUP BY topic) copy
+            SELECT s.topic, CASE WHEN greatest(c.seq, ahead) > v_last THEN saved_at ELSE greatest(saved_at, newer - interval '1 second') END
+            FROM outbox_cursors c JOIN outbox_subscriptions s ON s.id = subscription, LATERAL (
+                SELECT min(created_at) AS newer FROM (SELECT seq, created_at FROM outbox_messages WHERE topic = s.topic ORDER BY seq LIMIT 10000) first
+                WHERE seq <= c.seq AND created_at > saved_at) sign
+            WHERE greatest(c.seq, ahead) > v_last OR newer IS NOT NULL) AS copied (topic, at) GROUP BY topic) copy
     WHERE m.topic = copy.topic AND seq <= v_last AND created_at > copy.at;
     IF FOUND OR v_top > v_last THEN
         v_last := setval('outbox_messages_seq_seq', v_top + v_last);
     END IF;
     PERFORM setval('outbox_subscriptions_id_seq', greatest(max(id), nextval('outbox_subscriptions_id_seq'))) FROM outbox_subscriptions;
-    INSERT INTO outbox_origin SELECT true, greatest(v_origin.era, max(era), 0) + 1, v_last, v_home FROM outbox_cursors
-    ON CONFLICT (one) DO UPDATE SET era = excluded.era, floor = excluded.floor, home = excluded.home RETURNING * INTO v_origin;
+    INSERT INTO outbox_origin SELECT true, greatest(v_origin.era, max(era), 0) + 1, v_last, v_home,
+        CASE WHEN v_origin.home = v_home THEN v_origin.moved_at ELSE greatest(clock_timestamp(), max(saved_at)) END FROM outbox_cursors
+    ON CONFLICT (one) DO UPDATE SET era = excluded.era, floor = excluded.floor, home = excluded.home, moved_at = excluded.moved_at RETURNING * INTO v_origin;
     RETURN v_origin;
 END $$;
 
@@ -295,13 +301,14 @@ FROM outbox_messages m
 LEFT JOIN (outbox_subscriptions s CROSS JOIN LATERAL (
     SELECT * FROM outbox_cursors WHERE subscription = s.id ORDER BY revision DESC LIMIT 1) c) ON s.topic = m.topic
 LEFT JOIN outbox_waiting w ON w.subscription = s.id AND w.seq = m.seq
+CROSS JOIN LATERAL (SELECT outbox_passed(m.seq, m.xid, m.created_at <= (SELECT moved_at FROM outbox_origin), c.seq, c.floor, c.snapshot)) AS p (passed)
 LEFT JOIN LATERAL (
     SELECT owner, ended_at FROM outbox_leases
     WHERE w.status = 'pending' AND subscription = s.id AND id = ANY (c.leases) AND m.seq = ANY (seqs)
     UNION ALL
     SELECT owner, ended_at FROM outbox_leases
-    WHERE w.seq IS NULL AND subscription = s.id AND reach > 0 AND m.seq = ANY (seqs) AND reach = (
+    WHERE w.seq IS NULL AND passed AND subscription = s.id AND reach > 0 AND m.seq = ANY (seqs) AND reach = (
         SELECT reach FROM outbox_leases WHERE subscription = s.id AND reach > 0 AND reach >= m.seq ORDER BY reach LIMIT 1)
     LIMIT 1) l ON true
 WHERE CASE WHEN w.seq IS NOT NULL THEN w.status <> 'discarded' WHEN l.ended_at IS NOT NULL OR s.id IS NULL THEN true
-    ELSE NOT outbox_passed(m.seq, m.xid, c.seq, c.floor, c.snapshot) AND m.created_at >= c.since AND (c.types = '{}' OR m.event_type = ANY (c.types)) END;
+    ELSE NOT passed AND m.created_at >= c.since AND (c.types = '{}' OR m.event_type = ANY (c.types)) END;
