@@ -9,13 +9,13 @@ import (
 // A leader who sets a total to zero in OSM has already taken its awards off. To undo one of
 // those would take it off twice, and only a run, which has just read OSM, can be sure to see that.
 
-// answer returns the Resolution that an undo's opposite award starts with. A
-// leader who has agreed to a negative total has answered ReasonBelowZero in advance.
-func (u Undo) answer() Resolution {
-	if !u.BelowZero {
-		return Resolution{}
+// agreeBelowZero records on an opposite award whether a leader has agreed to a negative total.
+// That is kept apart from its Resolution, which an answer about any other failure replaces.
+func (c *Change) agreeBelowZero(oppositeID string, agreed bool) {
+	if c.Undos == nil {
+		c.Undos = map[string]Undo{}
 	}
-	return Resolution{Action: ActionRetry, UserID: u.UserID, UserName: u.UserName}
+	c.Undos[oppositeID] = Undo{BelowZero: agreed}
 }
 
 // askBelowZero fails the opposites in a sum whose awards may have been taken off in OSM already, and returns
@@ -24,7 +24,7 @@ func (u Undo) answer() Resolution {
 func (r *run) askBelowZero(ctx context.Context, sum []*Award, negative bool) error {
 	var asked []*Award
 	for _, a := range sum {
-		if a.Undoes == "" || a.Resolution.Action != "" {
+		if a.Undoes == "" || a.Undo.BelowZero {
 			continue
 		}
 		edits, err := r.editsAfter(ctx, a.Undoes)

@@ -2,6 +2,7 @@ package scoresync_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -65,5 +66,70 @@ func TestAnUndoAsksIfTheTotalWasZeroedBeforeItsAwardWasCountedByHand(t *testing.
 		receipt := r.undo(leader, award)
 		require.EqualValues(t, 5, w.osm.Total(scouts, eagles))
 		require.Equal(t, scoresync.ReasonBelowZero, receipt.Wait.Reason)
+	})
+}
+
+func TestOnlyARetryOfTheQuestionAgreesToANegativeTotal(t *testing.T) {
+	for name, retry := range map[string]func(r *replica, id string) error{
+		"one": func(r *replica, id string) error {
+			_, err := r.Resolve(r.w.t.Context(), id, scoresync.Resolution{Action: scoresync.ActionRetry, UserID: leader})
+			return err
+		},
+		"all": func(r *replica, _ string) error {
+			_, err := r.RetryFailed(r.w.t.Context(), leader, scouts)
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachBackend(t, func(t *testing.T, w *world) {
+				r := w.start()
+				award := r.award(leader, eagles, 20).Awards[0]
+				w.settlesAt(eagles, 20)
+				failsWith := func(want scoresync.Reason) {
+					t.Helper()
+					w.until("the undo has an outcome", func() bool { return w.count(scoresync.StatusPending) == 0 })
+					history := w.history()
+					require.Equal(t, want, history[slices.IndexFunc(history, func(a scoresync.Award) bool { return a.Undoes != "" })].Reason)
+				}
+				w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
+				id := r.undo(leader, award).BatchID
+				failsWith(scoresync.ReasonRefused)
+
+				w.osm.SetTotal(scouts, eagles, 0)
+				require.NoError(t, retry(r, id))
+				failsWith(scoresync.ReasonBelowZero)
+
+				w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
+				require.NoError(t, retry(r, id))
+				failsWith(scoresync.ReasonRefused)
+				require.NoError(t, retry(r, id))
+				w.settlesAt(eagles, -20) // The leader is not asked twice.
+			})
+		})
+	}
+}
+
+func TestAnUndoThatWasDiscardedLosesItsAgreementToANegativeTotal(t *testing.T) {
+	eachBackend(t, func(t *testing.T, w *world) {
+		r := w.start()
+		award := r.award(leader, eagles, 20).Awards[0]
+		w.settlesAt(eagles, 20)
+		w.osm.SetTotal(scouts, eagles, 0)
+		w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
+		agreed := scoresync.UndoRequest{AwardID: award.ID, UserID: leader, BelowZero: true}
+		failsAndIsDiscarded := func(req scoresync.UndoRequest, want scoresync.Reason) {
+			t.Helper()
+			receipt, err := r.Undo(t.Context(), req)
+			require.NoError(t, err)
+			w.until("the undo has an outcome", func() bool { return w.count(scoresync.StatusPending) == 0 })
+			opposite, err := r.Resolve(t.Context(), receipt.BatchID, scoresync.Resolution{Action: scoresync.ActionDiscard, UserID: leader})
+			require.NoError(t, err)
+			require.Equal(t, want, opposite.Reason)
+		}
+		failsAndIsDiscarded(agreed, scoresync.ReasonRefused)
+		failsAndIsDiscarded(scoresync.UndoRequest{AwardID: award.ID, UserID: leader}, scoresync.ReasonBelowZero)
+		_, err := r.Undo(t.Context(), agreed)
+		require.NoError(t, err)
+		w.settlesAt(eagles, -20)
 	})
 }

@@ -326,6 +326,9 @@ func (s *Service) settle(ctx context.Context, awards []Award, answer Resolution,
 	for i := range awards {
 		awards[i].Resolution = answer
 		if answer.Action == ActionRetry {
+			if awards[i].Reason == ReasonBelowZero {
+				change.agreeBelowZero(awards[i].ID, true)
+			}
 			awards[i].moveTo(StatusPending, "")
 			change.Messages = append(change.Messages, s.attachMessage(&awards[i]))
 		}

@@ -34,7 +34,8 @@ type Undo struct {
 	UserName string
 	// MadeAt is when the leader asked, and FirstAttemptAt when their client first sent that.
 	MadeAt, FirstAttemptAt time.Time
-	// BelowZero is that of the UndoRequest.
+	// BelowZero is that of the UndoRequest. An opposite award, which has no undo, uses this
+	// field alone: it is set if the request had it, or once ReasonBelowZero is answered with ActionRetry.
 	BelowZero bool
 	// Waiting is true until the award has been discarded or its opposite made.
 	Waiting bool
@@ -184,7 +185,7 @@ func (s *Service) reviewUndo(ctx context.Context, receipt *Receipt) error {
 // renewUndo makes the receipt's discarded opposite award owed again, as the award of the leader who now asks.
 func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) error {
 	opposite := receipt.Awards[0]
-	opposite.UserID, opposite.UserName, opposite.Resolution = undo.UserID, undo.UserName, undo.answer()
+	opposite.UserID, opposite.UserName, opposite.Resolution = undo.UserID, undo.UserName, Resolution{}
 	if err := s.owe(ctx, &opposite, *receipt.Undone, undo); err != nil {
 		return err
 	}
@@ -193,6 +194,7 @@ func (s *Service) renewUndo(ctx context.Context, receipt *Receipt, undo Undo) er
 		return err
 	}
 	change := Change{Term: term}
+	change.agreeBelowZero(opposite.ID, undo.BelowZero)
 	if opposite.Status.Owed() {
 		change.Messages = append(change.Messages, s.attachMessage(&opposite))
 	}
@@ -297,7 +299,7 @@ func oppositeOf(award Award, undo Undo) Award {
 	return Award{
 		ID: undo.ID, SectionID: award.SectionID, PatrolID: award.PatrolID, PatrolName: award.PatrolName,
 		Points: -award.Points, Note: undoNote(award.Points, award.Note), UserID: undo.UserID, UserName: undo.UserName,
-		MadeAt: undo.MadeAt, Undoes: award.ID, Burst: award.Burst, Resolution: undo.answer(),
+		MadeAt: undo.MadeAt, Undoes: award.ID, Burst: award.Burst, Undo: Undo{BelowZero: undo.BelowZero},
 	}
 }
 
