@@ -1,6 +1,7 @@
 package scoresync_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -83,7 +84,9 @@ type diary struct {
 	steps   []scoresync.Step
 	// setAt is when the total was last edited or reset.
 	setAt time.Time
-	log   []string
+	// watched has the targets of the writes that OSM never confirmed.
+	watched []int64
+	log     []string
 }
 
 func (d *diary) total() int64 {
@@ -107,7 +110,18 @@ func (d *diary) added(points int64, at time.Time) {
 
 func (d *diary) set(total int64) {
 	d.setAt = time.Now()
-	d.added(total-d.total(), d.setAt)
+	if total != d.total() {
+		d.added(total-d.total(), d.setAt)
+	}
+}
+
+// unwatched returns the first total, from this one up, that is no watched
+// write's target. An edit to such a target cannot be told from that write landing late.
+func (d *diary) unwatched(total int64) int64 {
+	for slices.Contains(d.watched, total) {
+		total++
+	}
+	return total
 }
 
 func (d *diary) give(age time.Duration) scoresync.Award {
@@ -130,7 +144,8 @@ func (d *diary) pause() {
 
 // doubt loses the reply to an award, and has the total edited before the write is checked.
 func (d *diary) doubt(answer scoresync.Action) {
-	edited := d.total() + 100 + d.random.Int64N(50)
+	d.watched = append(d.watched, d.total()+30)
+	edited := d.unwatched(d.total() + 100 + d.random.Int64N(50))
 	d.w.breakWrite(osmtest.Fault{Effect: osmtest.LostRequest})
 	award := d.awardAged(30, 0)
 	if answer == scoresync.ActionCounted {
@@ -154,6 +169,7 @@ func (d *diary) goBack(answer scoresync.Action) {
 	d.give(0)
 	d.pause()
 	old, lost := d.total(), d.give(0).Points
+	d.watched = append(d.watched, old)
 	d.pause()
 	d.w.osm.LandWrites()
 	d.look()
@@ -173,7 +189,7 @@ func (d *diary) act() {
 		{"award", func() { d.give(0) }},
 		{"late award", func() { d.give(time.Duration(1+d.random.Int64N(200))*7*time.Hour + time.Millisecond) }},
 		{"edit", func() {
-			d.set(d.total() - 50 - d.random.Int64N(50))
+			d.set(d.unwatched(d.total() - 50 - d.random.Int64N(50)))
 			w.osm.SetTotal(scouts, eagles, d.total())
 			d.look()
 		}},
@@ -217,9 +233,11 @@ func (d *diary) want(period scoresync.Period) []int64 {
 	return totals
 }
 
+var seriesSeeds = flag.Uint64("series-seeds", 25, "how many random histories to check the series of")
+
 func TestEveryPointOfASeriesIsATotalThatTheLedgerHad(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(25) {
+	for seed := range *seriesSeeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inMemory(t, func(t *testing.T, w *world) {
 				w.idleCheaply()
