@@ -3,6 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { asFailure, onAnswer, type Failure } from "../data/api.ts";
 import { notify, toast } from "../data/state.ts";
+import { acting } from "./acting.ts";
 import { Problem } from "./parts.tsx";
 
 export interface Action {
@@ -64,6 +65,7 @@ export function useAction({ fields = [], inTurn = false }: Options = {}): Action
       setBusy(true);
       setFailure(undefined);
       own.queue = own.queue.then(() => perform(work, done));
+      acting(own.queue);
     },
   };
 }

@@ -4,6 +4,7 @@ import { asFailure, type Failure } from "../data/api.ts";
 import { newSignIn, noticeSignIn } from "../data/sign-in.ts";
 import { notify, state } from "../data/state.ts";
 import type { Section } from "../data/types.ts";
+import { acting, userIsActing } from "./acting.ts";
 import { catchBack } from "./back.ts";
 
 const icons = {
@@ -34,19 +35,31 @@ interface SheetProps {
   children: ComponentChildren;
 }
 
-/** A modal form, which rises from the bottom of a phone. It belongs to whoever opened it, and is never sent as anyone else. */
+/**
+ * A modal form, which rises from the bottom of a phone. It belongs to whoever opened it, and is never sent as anyone else.
+ * If it leaves the screen without their doing, as when another leader deletes what it is about, a notice says so.
+ */
 export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
   const owner = useRef(state.account?.userId).current;
+  const latest = useRef({ title, onClose });
+  useLayoutEffect(() => void (latest.current = { title, onClose }));
   useLayoutEffect(() => {
-    const [element, opener] = [dialog.current, document.activeElement];
+    const [element, opener, screen] = [dialog.current, document.activeElement, location.hash];
     element?.showModal();
     catchBack();
     return () => {
+      const takenAway = element?.open && !userIsActing() && location.hash === screen;
       element?.close();
       if (opener instanceof HTMLElement) opener.focus();
-      if (state.account && state.account.userId !== owner) notify(`${state.account.name} has signed in on this phone, so the open form was closed.`);
+      if (!state.account) return;
+      if (state.account.userId !== owner) notify(`${state.account.name} has signed in on this phone, so the open form was closed.`);
+      else if (takenAway && state.offeredPass === undefined) {
+        notify(`The form “${latest.current.title}” has closed, because what it was for has just changed or gone.`);
+        // Otherwise it would open by itself if its subject came back.
+        latest.current.onClose();
+      }
     };
   }, [owner]);
 
@@ -54,12 +67,14 @@ export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode
     event.preventDefault();
     // Someone may have signed in from another tab.
     if (newSignIn()) await noticeSignIn().catch(asFailure);
-    if (dialog.current?.open && state.account?.userId === owner) onSubmit();
+    if (!dialog.current?.open || state.account?.userId !== owner) return;
+    acting();
+    onSubmit();
   }
 
   // A sheet that has gone still gets its close event, which must not close the one that took its place.
   return (
-    <dialog ref={dialog} aria-labelledby={heading} onClose={({ currentTarget }) => currentTarget.isConnected && onClose()}>
+    <dialog ref={dialog} aria-labelledby={heading} onClickCapture={() => acting()} onClose={({ currentTarget }) => currentTarget.isConnected && onClose()}>
       <form onSubmit={(event) => void submit(event)}>
         <div class="line title">
           <h2 id={heading}>{title}</h2>
