@@ -2,6 +2,7 @@ import type { Page } from "@playwright/test";
 import config from "../../playwright.config.ts";
 import type { Link, Pass } from "../../src/admin/data/types.ts";
 import { expect, ids, type Leader } from "../demo.ts";
+import { dump } from "./database.ts";
 import { inspect } from "./inspect.ts";
 import { history, loseReply, loseRequest, Phone, submitURL, test } from "./phone.ts";
 
@@ -205,6 +206,46 @@ test("a helper's phone learns what a leader has undone or reset, and remembers w
   await phone.open("History");
   await expect(lines).toHaveText([/^\+1Owls.*when the pass ended$/, /^\+5Hawks.*undo may not have arrived before the pass ended\. Tell a leader$/, /Foxes/, /Eagles.*Undone$/]);
   await inspect(page, "pass-ended-history");
+});
+
+/** Joins as a helper, awards with each reason, and opens History. */
+async function giveReasons(page: Page, leader: Leader, ...reasons: string[]): Promise<{ phone: Phone; pass: Pass }> {
+  const pass = await makePass(leader, "Sam");
+  const phone = await newPhone(page);
+  await page.goto(String(pass.url));
+  await phone.tap("Join on this phone");
+  for (const [i, reason] of reasons.entries()) {
+    await phone.press(phone.button(/^Eagles/));
+    await page.getByLabel("Reason (optional)").fill(reason);
+    await phone.award("Award +10 to Eagles");
+    await phone.until(() => history(leader)).toHaveLength(i + 1);
+  }
+  await phone.open("History");
+  await expect(page.locator(".award")).toHaveText(reasons.map((reason) => new RegExp(`${reason}.*Sent`)).reverse());
+  return { phone, pass };
+}
+
+test("a helper's phone forgets its reasons when the pass ends, since it would not hear of their removal", async ({ page, demo }) => {
+  const leader = await demo.leader();
+  const { phone, pass } = await giveReasons(page, leader, "Kind to Alex");
+  await leader("DELETE", `/passes/${pass.id}`);
+  await phone.until(() => phone.status.textContent()).toContain("Your pass has ended");
+  await expect(page.locator(".award")).toHaveText([/^\+10Eagles \d/]);
+  expect(JSON.stringify(await dump(page))).not.toContain("Alex");
+});
+
+test("a helper's phone forgets a reason once its award is too old to hear of", async ({ page, context, demo }) => {
+  const { phone } = await giveReasons(page, await demo.leader(), "Kind to Alex");
+  await phone.open("Points");
+  await context.setOffline(true);
+  await phone.tap("+1 Owls");
+  await phone.button("+1 Owls").evaluate((button: HTMLElement) => {
+    for (let i = 1; i < 100; i++) button.click();
+  });
+  await expect(phone.total("Owls")).toHaveText("100");
+  await context.setOffline(false);
+  await phone.until(async () => [await phone.status.textContent(), await demo.totals()]).toEqual([expect.stringContaining("All sent"), { Eagles: 10, Owls: 100 }]);
+  expect(JSON.stringify(await dump(page))).not.toContain("Alex");
 });
 
 test("what is unsent when a pass ends is shown, and is never sent as the next helper's", async ({ page, demo }) => {

@@ -11,6 +11,7 @@ import { stamp } from "./age.ts";
 import { accountIn, inDoubt, snapshotIn } from "./copies.ts";
 import { read, write, type Account, type Transaction } from "./db.ts";
 import { randomId } from "./pack.ts";
+import { withoutReasons } from "./reasons.ts";
 
 /** What the server's callback leaves in its cookie. */
 export interface SignIn {
@@ -92,12 +93,15 @@ async function accountFor(tx: Transaction, session: Session): Promise<Account> {
 export const adoptHelper = (session: Session): Promise<unknown> =>
   write(async (tx) => save(tx, { ...(await accountFor(tx, session)), signIn: randomId(), unconfirmed: undefined }));
 
-/** Stores that a pass has ended, if that is what a request failed with, so that the app knows with no signal too. `asked` is the account that made it. */
+/**
+ * Stores that a pass has ended, if that is what a request failed with, so that the app knows with no signal too. `asked` is the
+ * account that made it. The reasons that the helper gave go too, since the phone would no longer hear if a leader removed one.
+ */
 export async function noteEndOfPass(asked: Account | undefined, error: unknown): Promise<void> {
-  if (!asked?.pass || asked.pass.ended || !(error instanceof Failure) || !error.signedOut) return;
+  if (!asked?.pass || !(error instanceof Failure) || !error.signedOut) return;
   await write(async (tx) => {
     const now = await accountIn(tx);
-    if (now?.pass && now.signIn === asked.signIn) await save(tx, { ...now, pass: { ...now.pass, ended: true } });
+    if (now?.pass && now.signIn === asked.signIn) await save(tx, { ...withoutReasons(now, () => true), pass: { ...now.pass, ended: true } });
   });
 }
 

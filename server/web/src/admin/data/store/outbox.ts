@@ -104,8 +104,11 @@ function accept(attempt: Attempt, receipt: Receipt): Promise<void> {
     const { pending, awardIds } = receipt;
     account.reasons = reasonsAfter(account.reasons ?? [], entry, awardIds);
     account.accepted = acceptedAfter(account.accepted, entry, awardIds);
-    if (account.pass) account.sent = sentAfter(account.sent ?? [], entry, awardIds);
-    else if (pending) Object.assign(account, { pending, pendingWrites: account.pendingWrites + pending.count });
+    if (account.pass) {
+      const sent = (account.sent = sentAfter(account.sent ?? [], entry, awardIds));
+      // A helper hears only of their latest awards, so the removal of an older reason would go unnoticed.
+      account.reasons = account.reasons.filter((reason) => sent.some(({ awardId }) => reason.awardIds.includes(awardId)));
+    } else if (pending) Object.assign(account, { pending, pendingWrites: account.pendingWrites + pending.count });
     await tx.objectStore("account").put(account, "current");
   });
 }

@@ -2,7 +2,7 @@
 // They are part of the account, so the next person on a shared phone sees none.
 import type { Award } from "../types.ts";
 import { writeFor } from "./copies.ts";
-import type { Account, Entry, Reason } from "./db.ts";
+import type { Account, Draft, Entry, Reason } from "./db.ts";
 import { cleanNote } from "./pack.ts";
 
 const mostReasons = 12;
@@ -22,16 +22,23 @@ export function reasonsAfter(before: Reason[], { sectionId, changes }: Entry, aw
   return reasons.slice(0, mostReasons);
 }
 
-/** Stops offering the reasons that any of these awards had, and has no longer. */
-export async function forgetBlankedReasons({ userId, reasons }: Account, awards: Award[]): Promise<void> {
+/** Returns the account without any copy of the reasons that certain awards had. */
+export function withoutReasons(account: Account, blank: (awardId: string) => boolean): Account {
+  const gone = account.reasons?.filter(({ awardIds }) => awardIds.some(blank)) ?? [];
+  // A form that was undone has kept its reason.
+  const cleared = (draft: Draft): Draft => (gone.some(({ note }) => sameReason(note, cleanNote(draft.fields.note))) ? { ...draft, fields: { ...draft.fields, note: "" } } : draft);
+  return {
+    ...account,
+    reasons: account.reasons?.filter((reason) => !gone.includes(reason)),
+    drafts: account.drafts && Object.fromEntries(Object.entries(account.drafts).map(([key, draft]) => [key, cleared(draft)])),
+    sent: account.sent?.map((award) => (blank(award.awardId) ? { ...award, note: "" } : award)),
+  };
+}
+
+/** Forgets the reasons that any of these awards had, and has no longer. */
+export async function forgetBlankedReasons({ userId, reasons }: Account, awards: Pick<Award, "id" | "note">[]): Promise<void> {
   const blank = new Set(awards.filter(({ note }) => !note).map(({ id }) => id));
-  const stands = ({ awardIds }: Reason): boolean => !awardIds.some((id) => blank.has(id));
-  if (reasons?.every(stands) ?? true) return;
-  await writeFor(userId, (tx, account) => {
-    // A form that was undone has kept its reason.
-    for (const { fields } of Object.values(account.drafts ?? {})) {
-      if (account.reasons?.some((reason) => !stands(reason) && sameReason(reason.note, cleanNote(fields.note)))) fields.note = "";
-    }
-    return tx.objectStore("account").put({ ...account, reasons: account.reasons?.filter(stands) }, "current");
-  });
+  const isBlank = (id: string): boolean => blank.has(id);
+  if (!reasons?.some(({ awardIds }) => awardIds.some(isBlank))) return;
+  await writeFor(userId, (tx, account) => tx.objectStore("account").put(withoutReasons(account, isBlank), "current"));
 }
