@@ -10,8 +10,7 @@ export async function inspect(page: Page, name: string): Promise<void> {
     await page.emulateMedia({ colorScheme });
     if (folder) await page.screenshot({ path: `${folder}/${name}-${colorScheme}.png` });
     const axe = new AxeBuilder({ page }).setLegacyMode();
-    // The app's links to "#screen" are routes, which axe takes for skip links once they are scrolled out of sight.
-    const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe.disableRules("skip-link")).analyze();
+    const { violations } = await (colorScheme === "dark" ? axe.withRules("color-contrast") : axe).analyze();
     expect.soft(violations.map(({ id, nodes }) => `${name}, ${colorScheme}: ${id} ${nodes[0]?.html ?? ""}`)).toEqual([]);
   }
   // A scoreboard sizes its text to its screen, and has tests of its own for that.

@@ -22,7 +22,7 @@ test("in WebKit: award, reload with the server frozen, sync, undo, export, and h
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 6, Owls: -1 });
   await shows(".summary b").toEqual(["All in OSM"]);
 
-  await webkit.click('a[href="#history"]');
+  await webkit.click('a[href="#/history"]');
   await tap("Undo −1 Owls");
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 5, Foxes: 6 });
   await webkit.click('a[href*=".csv"]');

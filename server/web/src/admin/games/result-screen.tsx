@@ -28,7 +28,7 @@ function ResultSheet({ s, sectionId, result, onAward, onClose }: SheetProps): VN
     chooseSection(sectionId);
     form.award(changes);
     onAward();
-    location.hash = "points";
+    location.hash = "/points";
   }
   return <InspectionSheet title={`Points for ${sectionName(s, sectionId)}`} rows={patrolsIn(s, sectionId)} form={{ ...form, award }} onClose={onClose} />;
 }

@@ -42,7 +42,7 @@ export function StartSheet({ s, teams, onClose }: { s: State; teams: Row[]; onCl
     await keepGame(s, { sectionId, playsFor, given: undefined });
     await reader.run();
     onClose();
-    location.hash = "points";
+    location.hash = "/points";
   }
 
   return (

@@ -135,7 +135,7 @@ export function Check({ s }: { s: State }): VNode {
   if (needsAttention === 0) {
     return (
       <Empty icon="done" title="Nothing to check">
-        <a class="button primary" href="#points">
+        <a class="button primary" href="#/points">
           Back to awarding
         </a>
       </Empty>

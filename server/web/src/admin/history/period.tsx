@@ -61,7 +61,7 @@ export function PeriodPicker({ sectionId, choice, onChange }: { sectionId: numbe
           <option value="dates">Dates…</option>
         </select>
         {sectionId !== gameSection && (
-          <a class="button" href="#standings">
+          <a class="button" href="#/standings">
             Standings
           </a>
         )}

@@ -75,7 +75,7 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
       <Empty icon="warning" title="OSM gave you no sections">
         <p>{s.account.sectionsMessage}</p>
         <SignInButton text="Sign in again" />
-        <a class="button" href="#settings">
+        <a class="button" href="#/settings">
           Make game teams meanwhile
         </a>
       </Empty>
@@ -85,7 +85,7 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
     return sectionId === gameSection ? (
       <Empty icon="points" title="No game teams yet">
         <p>Start a game between your patrols, or make up teams. Their points are private to you, and never go to OSM.</p>
-        <a class="button primary" href="#settings">
+        <a class="button primary" href="#/settings">
           Make teams
         </a>
       </Empty>
@@ -104,7 +104,7 @@ export function Points({ s, sectionId }: ScreenProps): VNode {
         ))}
       </ul>
       {sectionId === gameSection && Boolean(s.account?.sections?.length) && !s.account?.pass && (
-        <a class="button" href="#result">
+        <a class="button" href="#/result">
           Give the result to patrols…
         </a>
       )}

@@ -22,7 +22,7 @@ export const ServerCard = ({ s }: { s: State }): VNode => (
       <small>{whoLooksAfter(s)}</small>
     </div>
     {s.account?.care?.caretaker && (
-      <a class="button" href="#server">
+      <a class="button" href="#/server">
         Look after the server
       </a>
     )}

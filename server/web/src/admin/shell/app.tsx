@@ -65,7 +65,8 @@ export function App(): VNode | null {
     addEventListener("hashchange", () => setHash(location.hash));
   }, []);
   const [tabs, screens] = s.account?.pass ? [helperTabs, helperTabs] : [leaderTabs, leaderScreens];
-  const { id, title, Screen } = screens.find((screen) => `#${screen.id}` === hash) ?? screens[0];
+  // The slash marks a link as a route and not a place in the page. An address that was saved without it works too.
+  const { id, title, Screen } = screens.find((screen) => screen.id === hash.replace(/^#\/?/, "")) ?? screens[0];
   useEffect(() => void (document.title = `${title} · patrolsync`), [title]);
   const page = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => page.current?.scrollTo(0, 0), [id]);
@@ -94,7 +95,7 @@ export function App(): VNode | null {
       </div>
       <nav aria-label="Screens">
         {tabs.map((screen) => (
-          <a key={screen.id} href={`#${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>
+          <a key={screen.id} href={`#/${screen.id}`} aria-current={screen.id === id ? "page" : undefined}>
             <Icon name={screen.id} />
             {screen.title}
           </a>

@@ -70,7 +70,7 @@ function summarise(s: State, account: Account): Summary {
     return { ...warning, title, detail: any ? `${waiting} for you` : "You can still award points", button: <SignInButton text="Sign in" /> };
   }
   const checks = needsAttention + waitingGrants(s).length;
-  const button = checks > 0 ? <a class="button primary" href="#check">{`Check ${checks}`}</a> : undefined;
+  const button = checks > 0 ? <a class="button primary" href="#/check">{`Check ${checks}`}</a> : undefined;
   // Beside a button, a narrow phone has room for one sentence.
   const tell = (why: string, more: string): string => (button && why ? why : why + more);
   if (s.storageFailure) return { ...warning, title: brief(s.storageFailure), detail: "Free some space, then open the app again." };
@@ -93,7 +93,7 @@ function summarise(s: State, account: Account): Summary {
     const detail = others ? "Some points are waiting for OSM." : stale || s.scoresFailure ? "Totals may be out of date." : "Nothing is left on this phone.";
     return { tone: "good", icon: "done", title: "All sent", detail };
   }
-  const reminder = account.care?.backupDue ? <a class="button" href="#server">Back up</a> : undefined;
+  const reminder = account.care?.backupDue ? <a class="button" href="#/server">Back up</a> : undefined;
   if (s.sectionId === gameSection) return { tone: "good", icon: "done", title: "All saved", detail: "Game points never go to OSM." };
   if (!fetchedAt) return { tone: "good", icon: "done", title: "Nothing waiting", detail: "No totals from OSM yet." };
   if (stale || s.scoresFailure || s.unrefreshed === fetchedAt) return { ...warning, title: "Totals may be out of date", detail: `OSM was last read ${moment(fetchedAt)}.` };

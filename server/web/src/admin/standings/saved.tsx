@@ -47,7 +47,7 @@ function RevealSheet({ sectionId, standings, onClose }: SheetProps): VNode {
   async function begin(): Promise<void> {
     await command<{ revealed: number }>(sectionPath(sectionId, "display"), { method: "PATCH", body: { standingsId: standings.id }, expect: "revealed" });
     rereadBoards();
-    location.hash = "boards";
+    location.hash = "/boards";
   }
   return (
     <Sheet title={`Reveal ${standings.name}`} onClose={onClose} onSubmit={() => action.run(begin)}>
