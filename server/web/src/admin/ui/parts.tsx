@@ -56,7 +56,7 @@ export function Sheet({ title, onClose, onSubmit, children }: SheetProps): VNode
       if (!state.account) return;
       if (state.account.userId !== owner) notify(`${state.account.name} has signed in on this phone, so the open form was closed.`);
       else if (takenAway && state.offeredPass === undefined) {
-        notify(`The form “${latest.current.title}” has closed, because what it was for has just changed or gone.`);
+        notify(`The form “${latest.current.title}” has closed: what it was for has changed or gone.`);
         // Otherwise it would open by itself if its subject came back.
         latest.current.onClose();
       }
