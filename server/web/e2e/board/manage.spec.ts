@@ -1,5 +1,6 @@
 // The leaders' app's Boards screen.
 import type { APIRequestContext, Page } from "@playwright/test";
+import { inspect } from "../admin/inspect.ts";
 import { gate, test } from "../admin/phone.ts";
 import { expect, ids, type Leader } from "../demo.ts";
 
@@ -148,6 +149,15 @@ test("the timer takes minutes and seconds, keeps a slow link's commands in order
   await phone.tap("Reset");
   await expect(page.getByRole("timer")).toBeHidden();
   await expect.poll(timer).toEqual({ state: "idle", remaining: 0 });
+});
+
+test("the longest timer can be read with large text", async ({ phone, page, request, demo }) => {
+  const leader = await demo.leader();
+  await leader("POST", `${await pair(request, leader, ids.scouts)}/timer`, { command: "start", duration: 86_400 });
+  await phone.open("Boards");
+  await phone.tap("Pause");
+  await expect(page.getByRole("timer")).toContainText("Paused");
+  await inspect(page, "boards-timer");
 });
 
 test("the timer is right after late replies, and after a reload with no signal", async ({ phone, page, context, request, demo }) => {
