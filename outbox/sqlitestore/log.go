@@ -16,7 +16,7 @@ type statement string
 // frequent are the statements that are prepared once.
 var frequent = []statement{
 	insertMessage, lock, state, openLeases, readNext, readUrgent, findBySeq, rowsBySeq, timers, openLine, otherLine, keyByName, queue,
-	saveCursor, deleteRows, insertRow, replaceKey, deleteKey, insertLease, changeLease, deleteLease, addAcks, keptAcks, ackedOf,
+	saveCursor, deleteRows, insertRow, replaceKey, deleteKey, insertLease, changeLease, deleteLease, addAcks, ackedOf,
 }
 
 // log is the [driver.Log] of a store. SQLite has one writer at a time, so messages commit in the order of seq.

@@ -26,9 +26,7 @@ func (l log) Renew(ctx context.Context, topic, subscription string, id int64, to
 		case <-ctx.Done():
 			return false, ctx.Err()
 		}
-		renewed, err := affected(l.db.ExecContext(ctx, `
-			UPDATE outbox_leases SET expires_at = ?5
-			WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ?1 AND name = ?2) AND id = ?3 AND token = ?4 AND ended_at = 0`,
+		renewed, err := affected(l.db.ExecContext(ctx, "UPDATE outbox_leases SET expires_at = ?5"+ofLease+" AND token = ?4 AND ended_at = 0",
 			topic, subscription, id, token, l.now().UnixMicro()+micros.Of(ttl)))
 		return renewed > 0, err
 	}, func(context.Context) (bool, error) {

@@ -28,13 +28,12 @@ func (s *Store) BatchTx(f func(ctx context.Context, tx *sql.Tx, batch []outbox.D
 }
 
 const (
-	addAcks statement = `
-		UPDATE outbox_leases SET acked = acked || ',' || ?6
-		WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ?1 AND name = ?2) AND id = ?3 AND token = ?4 AND ended_at = 0
-			AND NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(acked || ',', ',' || value || ','))
-		RETURNING acked`
-	keptAcks statement = "SELECT acked FROM outbox_leases WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ? AND name = ?) AND id = ?"
-	ackedOf  statement = "SELECT '[' || substr(acked, 2) || ']' FROM outbox_leases WHERE subscription = ? AND id = ?"
+	ackList = "'[' || substr(acked, 2) || ']'"
+	ofLease = " WHERE subscription = (SELECT id FROM outbox_subscriptions WHERE topic = ?1 AND name = ?2) AND id = ?3"
+
+	ackedOf statement = "SELECT " + ackList + " FROM outbox_leases" + ofLease
+	addAcks statement = "UPDATE outbox_leases SET acked = acked || ',' || ?6" + ofLease + ` AND token = ?4 AND ended_at = 0
+		AND NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(acked || ',', ',' || value || ',')) RETURNING ` + ackList
 )
 
 // ackIn acks first. No other transaction can come between, so a worker that has lost its lease does not even call f.
@@ -51,7 +50,7 @@ func (s *Store) ackIn(ctx context.Context, ack driver.Ack, f func(*sql.Tx) error
 		if err := f(t.in); err != nil {
 			return err
 		}
-		kept, err := scanAll(ctx, t, itself[string], keptAcks, ack.Topic, ack.Subscription, ack.Lease)
+		kept, err := scanAll(ctx, t, itself[string], ackedOf, ack.Topic, ack.Subscription, ack.Lease)
 		switch {
 		case err == nil && !slices.Equal(kept, added):
 			return errRolledBack
@@ -67,7 +66,7 @@ var errRolledBack = outbox.Permanent(errors.New(
 	"the handler ignored an error after which SQLite rolled back its transaction, so any later write has committed by itself"))
 
 func (t *tx) Acked(ctx context.Context, c *driver.Cursor, l *driver.Lease, leaving []int64) (places []int64, err error) {
-	err = t.each(ctx, ackedOf, []any{c.ID, l.ID}, func(rows *sql.Rows) error { return rows.Scan((*column.Numbers)(&places)) })
+	err = t.each(ctx, ackedOf, []any{t.topic, c.Name, l.ID}, func(rows *sql.Rows) error { return rows.Scan((*column.Numbers)(&places)) })
 	if err == nil && leaving != nil {
 		err = t.exec(ctx, "UPDATE outbox_leases SET acked = acked || ',' || ?3 WHERE subscription = ?1 AND id = ?2", c.ID, l.ID, strings.Trim(numbers(leaving), "[]"))
 	}
