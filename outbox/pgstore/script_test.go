@@ -84,7 +84,7 @@ func TestPlainSQLCannotStoreJSONAsBinary(t *testing.T) {
 func TestAPrintedUpgradeLosesNothingAtRepeatableRead(t *testing.T) {
 	t.Parallel()
 	d := openFirstVersion(t, testenv.PostgresURL(t))
-	late := d.begin(insertion("late", "k"))
+	late := d.begin(insertion("late", "k") + "LOCK patrolsync_schema") // The script waits for this table with no time limit.
 	d.insertMany(1, "status", "'acked'")
 	strict, migrated := newPool(t, withSetting(t, d.url, "default_transaction_isolation", "repeatable read")), make(chan error, 1)
 	steps := script(t, 1, d.lines("SELECT current_schema()")[0])
@@ -93,7 +93,7 @@ func TestAPrintedUpgradeLosesNothingAtRepeatableRead(t *testing.T) {
 		migrated <- err
 	}()
 	require.Eventually(t, func() bool {
-		return d.count("SELECT count(*) FROM pg_locks WHERE relation = 'outbox_messages'::regclass AND NOT granted") > 0
+		return d.count("SELECT count(*) FROM pg_locks WHERE relation = 'patrolsync_schema'::regclass AND NOT granted") > 0
 	}, patience, 10*time.Millisecond)
 	require.NoError(t, late.Commit())
 	require.NoError(t, receive(t, migrated))
