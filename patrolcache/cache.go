@@ -32,6 +32,9 @@ type Config struct {
 	Locker      outbox.Locker
 	OSM         *ratelimit.Guard
 	Credentials *credentials.Manager
+	// Allows, if it is set, can keep a user out of a section that their profile lists.
+	// [Cache.Read] does not ask it, so that awards which were accepted can still be written.
+	Allows func(ctx context.Context, userID int64, section osmclient.Section) (bool, error)
 
 	// TTL is how long a snapshot is fresh. It is 2, 3 and 6 times as long when
 	// the reader is under the guard's caution, warning and critical levels.
@@ -115,9 +118,23 @@ type Patrol struct {
 // predate its writes. It may be nil.
 type Versions func(context.Context) (map[int64]int64, error)
 
-// Authorize returns the user's stored profile if it lists the section, and
-// otherwise ErrNoAccess. It uses neither OSM nor the Store.
+// Authorize returns the user's stored profile if it lists the section and [Config.Allows]
+// agrees, and otherwise ErrNoAccess. It uses neither OSM nor the Store.
 func (c *Cache) Authorize(ctx context.Context, userID, sectionID int64) (credentials.Account, error) {
+	account, err := c.listing(ctx, userID, sectionID)
+	if err != nil || c.cfg.Allows == nil {
+		return account, err
+	}
+	section, _ := account.Section(sectionID)
+	allowed, err := c.cfg.Allows(ctx, userID, section)
+	if err == nil && !allowed {
+		err = ErrNoAccess
+	}
+	return account, err
+}
+
+// listing returns the user's stored profile if it lists the section.
+func (c *Cache) listing(ctx context.Context, userID, sectionID int64) (credentials.Account, error) {
 	account, err := c.cfg.Credentials.Account(ctx, userID)
 	if errors.Is(err, credentials.ErrNotFound) {
 		return account, ErrNoAccess

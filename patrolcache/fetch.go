@@ -23,7 +23,7 @@ type Reading struct {
 // as its snapshot. It is for a caller that is about to write, so unlike a
 // snapshot its totals are never older ones.
 func (c *Cache) Read(ctx context.Context, userID, sectionID int64, versions Versions) (Reading, error) {
-	account, err := c.Authorize(ctx, userID, sectionID)
+	account, err := c.listing(ctx, userID, sectionID)
 	if err != nil {
 		return Reading{}, err
 	}

@@ -138,6 +138,22 @@ func (g *Groups) Allowed(ctx context.Context, userID int64, stored []osmclient.S
 	return allowed, nil
 }
 
+// sectionRule is the rule of patrolcache.Config.Allows.
+type sectionRule = func(ctx context.Context, userID int64, section osmclient.Section) (bool, error)
+
+// and returns a rule that allows what both the groups and own do. Own may be nil.
+func (g *Groups) and(own sectionRule) sectionRule {
+	return func(ctx context.Context, userID int64, section osmclient.Section) (bool, error) {
+		switch _, err := g.Allowed(ctx, userID, []osmclient.Section{section}); {
+		case errors.Is(err, ErrOtherGroup), errors.Is(err, ErrRemoved):
+			return false, nil
+		case err != nil || own == nil:
+			return err == nil, err
+		}
+		return own(ctx, userID, section)
+	}
+}
+
 func (g *Groups) configured() bool { return g.open || len(g.listed) > 0 }
 
 // admit is Allowed for a profile that OSM has just given, which may bring groups to adopt.

@@ -1,8 +1,10 @@
 package sdk_test
 
 import (
+	"context"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,7 +12,9 @@ import (
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
+	"github.com/patrolsync/patrolsync/outbox/scoresync"
 	"github.com/patrolsync/patrolsync/outbox/scoresync/sdk"
+	"github.com/patrolsync/patrolsync/patrolcache"
 )
 
 const stranger, cubLeader, inBoth, noSections, explorers = 4103, 4104, 4105, 4106, 7001
@@ -71,6 +75,44 @@ func TestARemovedUserIsKeptOutWhateverTheGroups(t *testing.T) {
 
 		require.NoError(t, a.Groups.RemoveGroup(t.Context(), 1001, "1st Example"))
 		require.ErrorIs(t, r.signIn(a, stranger), sdk.ErrOtherGroup, "a server with no group left is still not a stranger's")
+	})
+}
+
+func TestARemovalClosesASectionAtOnceAndAcceptedAwardsStillSync(t *testing.T) {
+	for name, remove := range map[string]func(context.Context, *sdk.Groups) error{
+		"a user":  func(ctx context.Context, g *sdk.Groups) error { return g.RemoveUser(ctx, osmtest.Leader, "Gone") },
+		"a group": func(ctx context.Context, g *sdk.Groups) error { return g.RemoveGroup(ctx, 1001, "1st Example") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, r *rig) {
+				ctx, s := t.Context(), r.open()
+				r.award(s)
+				require.NoError(t, remove(ctx, s.Groups))
+				_, err := s.Scores.Submit(ctx, scoresync.Submission{
+					UserID: osmtest.Leader, SectionID: osmtest.Scouts, Key: "late", Updates: []scoresync.Update{{PatrolID: osmtest.Eagles, Points: 1}},
+				})
+				require.ErrorIs(t, err, patrolcache.ErrNoAccess)
+				_, err = s.Scores.Scores(ctx, patrolcache.Request{UserID: osmtest.Leader, SectionID: osmtest.Scouts})
+				require.ErrorIs(t, err, patrolcache.ErrNoAccess)
+				r.run(s)
+				time.Sleep(time.Minute)
+				assert.EqualValues(t, 5, r.Total(osmtest.Scouts, osmtest.Eagles))
+			})
+		})
+	}
+}
+
+func TestAProgramsOwnRuleOnSectionsIsKept(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *rig) {
+		r.cfg.Cache.Allows = func(_ context.Context, userID int64, _ osmclient.Section) (bool, error) {
+			return userID == osmtest.Leader, nil
+		}
+		s := r.open()
+		for userID, want := range map[int64]error{osmtest.Leader: nil, osmtest.OtherLeader: patrolcache.ErrNoAccess} {
+			require.NoError(t, r.signIn(s, userID))
+			_, err := s.Cache.Authorize(t.Context(), userID, osmtest.Scouts)
+			require.ErrorIs(t, err, want)
+		}
 	})
 }
 

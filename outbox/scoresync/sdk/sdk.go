@@ -155,7 +155,7 @@ func (s *SDK) join(c Config) (err error) {
 	if s.Logins, err = credentials.New(c.Logins); err != nil {
 		return err
 	}
-	c.Cache.OSM, c.Cache.Credentials = s.Guard, s.Logins
+	c.Cache.OSM, c.Cache.Credentials, c.Cache.Allows = s.Guard, s.Logins, s.Groups.and(c.Cache.Allows)
 	if s.Cache, err = patrolcache.New(c.Cache); err != nil {
 		return err
 	}

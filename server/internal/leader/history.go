@@ -138,16 +138,21 @@ func (r Routes) page(ctx context.Context, req scoresync.HistoryRequest) (scoresy
 	return page, err
 }
 
-// checkAward refuses an award in a section that is not the caller's. In one that OSM has refused
-// them, it allows only their own that is not applied. It leaves game teams and wrong ids to the library.
+// checkAward refuses a leader whom OSM has refused the award's section, unless the
+// award is their own and not applied. It leaves any other refusal to the library.
 func (r Routes) checkAward(ctx context.Context, in OneAward) error {
 	leader := scores.LeaderOf(ctx)
-	award, err := r.Scores.OSM.Award(ctx, in.AwardID)
-	if err != nil && !errors.Is(err, scoresync.ErrNotFound) {
-		return explain(err)
+	if len(leader.Refused) == 0 {
+		return nil
 	}
-	sectionID, ownUnsynced := scores.ScopeIn(award.SectionID).SectionID, award.UserID == leader.UserID && award.Status != scoresync.StatusApplied
-	if !leader.Lists(sectionID) || leader.IsRefused(sectionID) && !ownUnsynced {
+	award, err := r.Scores.OSM.Award(ctx, in.AwardID)
+	if errors.Is(err, scoresync.ErrNotFound) {
+		return nil
+	}
+	if err != nil || award.UserID == leader.UserID && award.Status != scoresync.StatusApplied {
+		return err
+	}
+	if leader.IsRefused(award.SectionID) {
 		return signin.Forbidden()
 	}
 	return nil

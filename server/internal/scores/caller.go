@@ -31,8 +31,7 @@ func (l Leader) Listed(sectionID int64) osmclient.Section {
 	return section
 }
 
-// Lists reports whether the section is the caller's, refused or not. The library does not know
-// which groups are allowed, so its own check of a section is not enough.
+// Lists reports whether the section is the caller's, refused or not.
 func (l Leader) Lists(sectionID int64) bool {
 	_, has := FindSection(l.Account, sectionID)
 	return has || l.IsRefused(sectionID)
