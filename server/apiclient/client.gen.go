@@ -1175,7 +1175,10 @@ type NotRefreshed struct {
 
 // OwnAward defines model for OwnAward.
 type OwnAward struct {
-	ID     string         `json:"id"`
+	ID string `json:"id"`
+
+	// Note Empty if it had none, or once a leader has removed it.
+	Note   string         `json:"note"`
 	Status OwnAwardStatus `json:"status"`
 
 	// Undoable Whether to offer Undo.

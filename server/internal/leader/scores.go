@@ -30,12 +30,13 @@ type Scores struct {
 type OwnAward struct {
 	ID       string           `json:"id"`
 	Status   scoresync.Status `json:"status" enum:"pending,applied,auth_revoked,conflict,failed,discarded"`
+	Note     string           `json:"note" doc:"Empty if it had none, or once a leader has removed it."`
 	Undone   bool             `json:"undone" doc:"Whether the helper or a leader has undone it."`
 	Undoable bool             `json:"undoable" doc:"Whether to offer Undo."`
 }
 
 func toOwnAward(a scoresync.Award) OwnAward {
-	return OwnAward{ID: a.ID, Status: a.Status, Undone: a.Undo.ID != "", Undoable: a.CanUndo()}
+	return OwnAward{ID: a.ID, Status: a.Status, Note: a.Note, Undone: a.Undo.ID != "", Undoable: a.CanUndo()}
 }
 
 // NotRefreshed says why a refresh did not read OSM.

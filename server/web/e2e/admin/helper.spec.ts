@@ -225,6 +225,19 @@ async function giveReasons(page: Page, leader: Leader, ...reasons: string[]): Pr
   return { phone, pass };
 }
 
+test("a reason that a leader removes leaves the helper's phone once that is online", async ({ page, context, demo }) => {
+  const leader = await demo.leader();
+  const { phone } = await giveReasons(page, leader, "Kind to Alex", "Knots");
+  await context.setOffline(true);
+  await leader("DELETE", `/awards/${String((await history(leader)).find(({ note }) => note.includes("Alex"))?.id)}/note`);
+  await context.setOffline(false);
+  await phone.until(async () => JSON.stringify(await dump(page))).not.toContain("Alex");
+  await expect(page.locator(".award")).toHaveText([/^\+10Eagles Knots/, /^\+10Eagles \d/]);
+  await phone.open("Points");
+  await phone.press(phone.button(/^Eagles/));
+  await expect(page.getByRole("group", { name: "Recently given" }).getByRole("button")).toHaveText(["Knots"]);
+});
+
 test("a helper's phone forgets its reasons when the pass ends, since it would not hear of their removal", async ({ page, demo }) => {
   const leader = await demo.leader();
   const { phone, pass } = await giveReasons(page, leader, "Kind to Alex");

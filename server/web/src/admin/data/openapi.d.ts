@@ -1507,6 +1507,8 @@ export interface components {
         };
         OwnAward: {
             id: string;
+            /** @description Empty if it had none, or once a leader has removed it. */
+            note: string;
             /** @enum {string} */
             status: "pending" | "applied" | "auth_revoked" | "conflict" | "failed" | "discarded";
             /** @description Whether to offer Undo. */

@@ -46,7 +46,8 @@ export const sender: Job = new Job(async () => {
   }
 });
 
-async function readSection({ userId, pass }: Account, sectionId: number): Promise<void> {
+async function readSection(account: Account, sectionId: number): Promise<void> {
+  const { userId, pass } = account;
   async function fetchScores(): Promise<Scores> {
     const scores = await request<Scores>(sectionPath(sectionId, "scores"), { expect: "patrols" }).catch(async (error: unknown) => {
       if (asFailure(error).code === "forbidden") await forgetSection(userId, sectionId);
@@ -54,7 +55,7 @@ async function readSection({ userId, pass }: Account, sectionId: number): Promis
     });
     // A helper may not ask for the settings, and gets them with the scores.
     if (scores.settings) await saveSettings(userId, sectionId, scores.settings);
-    if (scores.ownAwards) await saveOwnAwards(userId, scores.ownAwards);
+    if (scores.ownAwards) await Promise.all([saveOwnAwards(userId, scores.ownAwards), forgetBlankedReasons(account, scores.ownAwards)]);
     return scores;
   }
   const [overtaken] = await Promise.all([

@@ -51,7 +51,7 @@ export interface Entry extends Origin {
 }
 
 /** An award of a helper's that the server has taken. A helper cannot read the history, so their phone keeps these, with what it last heard of each. */
-export interface Sent extends Change, Partial<OwnAward> {
+export interface Sent extends Change, Partial<Omit<OwnAward, "note">> {
   /** Its id on the phone, and on the server. */
   id: string;
   awardId: string;
