@@ -60,6 +60,7 @@ CREATE TABLE outbox_cursors (
     PRIMARY KEY (subscription, revision)
 );
 
+-- The columns that a finish changes come before seqs, since the WAL leaves out a row's unchanged end.
 CREATE TABLE outbox_leases (
     id           bigint,
     reach        bigint NOT NULL,
@@ -67,10 +68,10 @@ CREATE TABLE outbox_leases (
     expires_at   bigint NOT NULL,
     ended_at     bigint NOT NULL,
     subscription integer,
+    memo         text NOT NULL,
     token        text NOT NULL,
     owner        text NOT NULL,
     seqs         bigint[] NOT NULL,
-    memo         text NOT NULL,
     PRIMARY KEY (subscription, id)
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE outbox_leases ALTER seqs SET STORAGE EXTERNAL, ALTER memo SET STORAGE EXTERNAL;

@@ -94,10 +94,10 @@ CREATE TABLE outbox_leases (
     expires_at   bigint NOT NULL,
     ended_at     bigint NOT NULL,
     subscription integer,
+    memo         text NOT NULL,
     token        text NOT NULL,
     owner        text NOT NULL,
     seqs         bigint[] NOT NULL,
-    memo         text NOT NULL,
     PRIMARY KEY (subscription, id)
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE outbox_leases ALTER seqs SET STORAGE EXTERNAL, ALTER memo SET STORAGE EXTERNAL;
@@ -160,7 +160,7 @@ SELECT m.seq, -m.priority::bigint,
 FROM outbox_messages m JOIN outbox_subscriptions s USING (topic) JOIN outbox_cursors c ON c.subscription = s.id AND m.seq <= c.seq,
     LATERAL (SELECT status = 'pending' AND gate IN ('timed', 'linger') AND due_at IS NOT NULL) AS t (timed);
 
-INSERT INTO outbox_leases
+INSERT INTO outbox_leases (id, reach, claimed_at, expires_at, ended_at, subscription, token, owner, seqs, memo)
 SELECT row_number() OVER (), 0, outbox_unix(max(changed_at)), outbox_unix(l.expires_at), 0, s.id, l.token, coalesce(max(claimed_by), ''),
     array_agg(seq ORDER BY seq), json_build_object('keys', json_agg(DISTINCT partition_key) FILTER (WHERE partition_key <> ''), 'rows', count(*),
         'ttl', 30000000, 'max_attempts', l.max_attempts, 'alone', l.alone)::text
