@@ -4,10 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/multitracer"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
@@ -57,7 +60,10 @@ func onSQLite(t *testing.T) *backend {
 
 func onPostgres(t *testing.T) *backend {
 	url := testenv.PostgresURL(t)
-	pool, err := pgxpool.New(t.Context(), url)
+	cfg, err := pgxpool.ParseConfig(url)
+	require.NoError(t, err)
+	cfg.ConnConfig.Tracer = &multitracer.Tracer{BatchTracers: []pgx.BatchTracer{noIdleLimit{}}}
+	pool, err := pgxpool.NewWithConfig(t.Context(), cfg)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
 	require.NoError(t, pgstore.Migrate(t.Context(), pool, pgstore.Config{}))
@@ -65,6 +71,21 @@ func onPostgres(t *testing.T) *backend {
 	require.NoError(t, err)
 	return &backend{Log: store.Log(), db: testenv.Open(t, url), postgres: true}
 }
+
+// noIdleLimit lifts the store's limit on a pause within a transaction, so that a test may take its time between two statements.
+type noIdleLimit struct{}
+
+func (noIdleLimit) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	for _, q := range data.Batch.QueuedQueries {
+		if strings.Contains(q.SQL, "'idle_in_transaction_session_timeout', $1") {
+			q.Arguments[0] = "0"
+		}
+	}
+	return ctx
+}
+
+func (noIdleLimit) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+func (noIdleLimit) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
 
 func (b *backend) Transact(ctx context.Context, topic, name string, access driver.Access, f func(context.Context, driver.Tx) error) error {
 	if b.gate != nil {

@@ -114,13 +114,15 @@ func (t *change) forgetDeleted(ctx context.Context) error {
 		return err
 	}
 	t.moved, t.more = true, t.more || len(seqs) > 0
-	rows, err := t.needRows(ctx, seqs)
-	if err != nil || len(rows) == 0 {
+	if _, err := t.needRows(ctx, seqs); err != nil {
 		return err
 	}
-	seqs = seqs[:0]
-	for _, r := range rows {
-		r.gone, seqs = true, append(seqs, r.Seq)
+	// It goes by the rows in hand, which include those that this transaction has made and has yet to store.
+	if seqs = slices.DeleteFunc(seqs, func(seq int64) bool { return t.rows[seq] == nil }); len(seqs) == 0 {
+		return nil
+	}
+	for _, seq := range seqs {
+		t.rows[seq].gone = true
 	}
 	// If somebody has set the sequence back, a new message may have such a number, and the old row has hidden it.
 	found, err := t.tx.Find(ctx, &t.Cursor, Filter{Seqs: seqs})

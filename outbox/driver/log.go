@@ -179,6 +179,8 @@ type Filter struct {
 	Status outbox.Status
 	// Unread selects the unread messages.
 	Unread bool
+	// AsRead narrows Unread to those after the cursor's Seq that had committed by its Mark. A Log with no Mark can ignore it.
+	AsRead bool
 	// After and Before bound the seq, and are themselves left out.
 	After, Before int64
 	// Newest reverses the order.

@@ -109,9 +109,10 @@ func (p *picker) outruns(k *key) bool {
 }
 
 // scout sets aside the next unread messages of a key, so that an urgent one can bring its elders along.
+// One that has committed since the window was read may have a late elder, so it is left for the next read, which finds both.
 func (p *picker) scout(ctx context.Context, k *key, limit int) error {
 	last := max(p.Ahead, p.Scout)
-	found, err := p.tx.Find(ctx, &p.Cursor, Filter{Key: k.stored.Name, Unread: true, After: max(p.Seq, k.Scouted), Before: last + 1, Limit: limit})
+	found, err := p.tx.Find(ctx, &p.Cursor, Filter{Key: k.stored.Name, Unread: true, AsRead: true, After: max(p.Seq, k.Scouted), Before: last + 1, Limit: limit})
 	if err != nil {
 		return err
 	}

@@ -130,7 +130,7 @@ func (s *Store) join(ctx context.Context, at address, g *group, c *call) error {
 // lead gathers the calls only once it holds the subscription, which gives those that are nearly ready time to join.
 func (s *Store) lead(ctx context.Context, at address, g *group, own *call) {
 	var calls []*call
-	err := s.change(ctx, at, Deliver, func(ctx context.Context, t *change) error {
+	err := s.deliver(ctx, at, func(ctx context.Context, t *change) error {
 		calls = g.takeAll()
 		var claims, finishes []*call
 		for _, c := range calls {
@@ -156,6 +156,22 @@ func (s *Store) lead(ctx context.Context, at address, g *group, own *call) {
 		}
 		close(c.done)
 	}
+}
+
+// deliver runs f in a worker's transaction. One that may create the subscription waits for the topic's operators,
+// since a cleanup or a discard that has not seen it would delete messages that it goes on to claim.
+func (s *Store) deliver(ctx context.Context, at address, f func(context.Context, *change) error) error {
+	var exists bool
+	err := s.change(ctx, at, Deliver, func(ctx context.Context, t *change) error {
+		if exists = t.exists(); !exists {
+			return nil
+		}
+		return f(ctx, t)
+	})
+	if err != nil || exists {
+		return err
+	}
+	return s.change(ctx, at, Operate, f)
 }
 
 // Claim implements [outbox.Store].

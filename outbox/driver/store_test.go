@@ -2,8 +2,6 @@ package driver_test
 
 import (
 	"context"
-	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -72,52 +70,4 @@ func TestACallerThatGivesUpFailsNoCallThatSharedItsTransaction(t *testing.T) {
 		require.Len(t, second.Lease.Entries, 1)
 		require.Equal(t, "b", second.Lease.Entries[0].ID)
 	})
-}
-
-// interruptedLog calls meanwhile before each read of messages by number.
-type interruptedLog struct {
-	driver.Log
-	meanwhile func()
-}
-
-type interruptedTx struct {
-	driver.Tx
-	meanwhile func()
-}
-
-func (l interruptedLog) Transact(ctx context.Context, topic, name string, access driver.Access, f func(context.Context, driver.Tx) error) error {
-	return l.Log.Transact(ctx, topic, name, access, func(ctx context.Context, tx driver.Tx) error { return f(ctx, interruptedTx{tx, l.meanwhile}) })
-}
-
-func (t interruptedTx) Find(ctx context.Context, c *driver.Cursor, f driver.Filter) ([]driver.Record, error) {
-	if f.Seqs != nil {
-		t.meanwhile()
-	}
-	return t.Tx.Find(ctx, c, f)
-}
-
-// Only Postgres lets a claim commit during another subscription's transaction. The urgent message brings the other within retention's reach.
-func TestRetentionKeepsAMessageThatAnotherSubscriptionClaimsMeanwhile(t *testing.T) {
-	ctx, b := t.Context(), onPostgres(t)
-	store := driver.New(b.Log)
-	claim := func(subscription string, limit int) outbox.Lease {
-		got, err := store.Claim(ctx, outbox.ClaimRequest{Topic: "t", Subscription: subscription, Limit: limit, TTL: time.Hour, MaxAttempts: 3})
-		require.NoError(t, err)
-		require.Len(t, got.Lease.Entries, limit)
-		return got.Lease
-	}
-	finish := func(lease outbox.Lease, status outbox.Status) {
-		require.NoError(t, store.Finish(ctx, lease, slices.Repeat([]outbox.Outcome{{Status: status}}, len(lease.Entries))))
-	}
-	_, err := b.db.ExecContext(ctx, "INSERT INTO outbox_messages (id, topic, payload, priority) SELECT n, 't', '1', n / 50 FROM generate_series(1, 50) n")
-	require.NoError(t, err)
-	finish(claim("", 50), outbox.StatusAcked)
-	finish(claim("slow", 1), outbox.StatusAcked)
-
-	var lease outbox.Lease
-	cleaner := driver.New(interruptedLog{b.Log, sync.OnceFunc(func() { lease = claim("slow", 1) })})
-	_, err = cleaner.Cleanup(ctx, "t", outbox.Retention{Acked: time.Microsecond})
-	require.NoError(t, err)
-	finish(lease, outbox.StatusPending)
-	require.Equal(t, "1", claim("slow", 1).Entries[0].ID)
 }

@@ -48,6 +48,8 @@ const (
 	// unread holds for what the cursor has yet to read. The first condition lets an index start at the first such.
 	// It stops at the floor, or each count after a restore would visit every copied row.
 	unread = `m.seq >= (SELECT coalesce(min(seq), @seq::bigint + 1) FROM ` + late + ` WHERE seq > @floor) AND NOT ` + passed + ` AND ` + fresh
+	// unreadAsRead holds for what the cursor would have passed if it stood at @high.
+	unreadAsRead = `m.seq > @seq AND outbox_passed(m.seq, m.xid, ` + copied + `, @high, @floor, @snapshot::pg_snapshot) AND ` + fresh
 
 	highestXID = "18446744073709551615"
 )
@@ -144,7 +146,9 @@ func messagesOf(f driver.Filter) string {
 	if f.Type != "" {
 		where = append(where, "event_type = @type AND event_type <> ''")
 	}
-	if f.Unread {
+	if f.AsRead {
+		where = append(where, unreadAsRead)
+	} else if f.Unread {
 		where = append(where, unread)
 	}
 	if f.Key != "" || f.Type != "" || f.Status != "" {
