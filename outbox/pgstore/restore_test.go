@@ -323,3 +323,37 @@ func TestTheCheckLocksNothingOnItsCallersWord(t *testing.T) {
 	d.begin(insertion("open", "k"))
 	require.Equal(t, 1, d.count("SELECT era FROM outbox_check(1000000)"))
 }
+
+// youngerCopy restores a dump into a new cluster, whose transactions have yet to reach the ids of d's.
+func (d database) youngerCopy(t *testing.T) string {
+	t.Helper()
+	url := testenv.OwnPostgres(t, "fsync=off", "autovacuum=off").URL
+	restore(t, tool(t, "", "pg_dump", d.url), url)
+	return url
+}
+
+func TestARestoreOnAClockThatIsBehindRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.OwnPostgres(t, "fsync=off").URL)
+	d.spendXIDs("2000")
+	d.moveOn(ordered())
+	d.insertMany(1, "id, created_at", "'ahead', now() + '1 hour'")
+	d = open(t, d.youngerCopy(t))
+	require.Equal(t, []string{"ahead"}, d.drain(ordered()))
+	d.spendXIDs("2100")
+	require.Empty(t, d.drain(ordered()))
+}
+
+func TestAnUrgentMessageIsFoundWithoutReadingTheCopiedRows(t *testing.T) {
+	t.Parallel()
+	d := open(t, testenv.OwnPostgres(t, "fsync=off").URL)
+	d.spendXIDs("2000")
+	d.insertMany(30_000, "priority", "0")
+	d.drain(inBulk())
+	d = openCounted(t, d.youngerCopy(t))
+	require.Empty(t, d.drain(ordered()))
+	d.fill(50, "id, partition_key, priority", "'new ' || n, CASE WHEN n > 48 THEN 'k' END, n / 50")
+	var lease outbox.Lease
+	require.Less(t, d.pages(func() { lease = d.claim(ordered()) })[0], 180, "the copies' ids alone have 150 pages")
+	require.Equal(t, []string{"new 49", "new 50"}, ids(lease.Entries[:2]))
+}

@@ -191,8 +191,11 @@ BEGIN
         v_last := setval('outbox_messages_seq_seq', v_top + v_last);
     END IF;
     PERFORM setval('outbox_subscriptions_id_seq', greatest(max(id), nextval('outbox_subscriptions_id_seq'))) FROM outbox_subscriptions;
+    -- The clock that stamped the copies may have been ahead of this one.
     INSERT INTO outbox_origin SELECT true, greatest(v_origin.era, max(era), 0) + 1, v_last, v_home,
-        CASE WHEN v_origin.home = v_home THEN v_origin.moved_at ELSE greatest(clock_timestamp(), max(saved_at)) END FROM outbox_cursors
+        CASE WHEN v_origin.home = v_home THEN v_origin.moved_at
+            ELSE greatest(clock_timestamp(), max(saved_at), (SELECT max(created_at) FROM outbox_messages WHERE seq > v_top - 100000)) END
+    FROM outbox_cursors
     ON CONFLICT (one) DO UPDATE SET era = excluded.era, floor = excluded.floor, home = excluded.home, moved_at = excluded.moved_at RETURNING * INTO v_origin;
     RETURN v_origin;
 END $$;
