@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/patrolsync/patrolsync/internal/kv/sqlkv"
 	"github.com/patrolsync/patrolsync/internal/sqldb"
 	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/outbox/kv"
@@ -21,8 +22,6 @@ const (
 	quarantineLockTTL = 15 * time.Second
 	// checkEvery is how often a running server looks for a restore, and moves the trail on.
 	checkEvery = 30 * time.Second
-	// stepTimeout bounds a step that a write to OSM, a request or a stop waits for.
-	stepTimeout = 5 * time.Second
 )
 
 //go:embed migrations
@@ -155,28 +154,31 @@ func (r *restores) watch(ctx context.Context) {
 				r.log.WarnContext(ctx, "could not check for a restore", "event", "restore_check_failed", "error", err)
 			}
 		case <-ctx.Done():
-			r.step(context.WithoutCancel(ctx))
+			r.trail.outdateCopies(context.WithoutCancel(ctx))
 			return
 		}
-	}
-}
-
-// step leaves a SQLite file's trail ahead of every copy that has been taken so far.
-func (r *restores) step(ctx context.Context) {
-	if r.trail.file == "" {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	if seen, err := r.trail.look(ctx); err == nil && seen.sign == "" {
-		_ = r.trail.advance(ctx, seen) // The step before it then stands, and check logs a lasting failure.
 	}
 }
 
 // OutdateCopies makes sure that a copy of a SQLite database which was taken before now is noticed
 // if it is put back, even if the program is killed next. The SDK does this before each write to OSM,
 // and every 30 s. Call it after a change that a restore must not undo unseen, such as ending access.
-func (s *SDK) OutdateCopies(ctx context.Context) { s.restores.step(context.WithoutCancel(ctx)) }
+func (s *SDK) OutdateCopies(ctx context.Context) {
+	s.restores.trail.outdateCopies(context.WithoutCancel(ctx))
+}
+
+// OutdateCopies is [SDK.OutdateCopies] for a tool that changes a migrated database without opening the SDK.
+func OutdateCopies(ctx context.Context, db *sql.DB) {
+	ctx = context.WithoutCancel(ctx)
+	values, err := sqlkv.New(ctx, db)
+	if err != nil {
+		return
+	}
+	// With no clock the step is the smallest, so a tool that is run on an old copy does not put it ahead of the one in use.
+	if t, err := newTrail(ctx, db, values, func() time.Time { return time.Time{} }); err == nil {
+		t.outdateCopies(ctx)
+	}
+}
 
 // stepping is a client that takes a step before each write. A copy of the database
 // then either holds the write as open, or is noticed when it is put back.
@@ -186,7 +188,7 @@ type stepping struct {
 }
 
 func (c stepping) SetPoints(ctx context.Context, auth osmclient.Auth, sectionID, patrolID, total int64) (osmclient.Meta, error) {
-	c.restores.step(ctx)
+	c.restores.trail.outdateCopies(ctx)
 	return c.allowedOnly.SetPoints(ctx, auth, sectionID, patrolID, total)
 }
 

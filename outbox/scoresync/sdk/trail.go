@@ -22,6 +22,8 @@ const (
 	// stepInfix joins a SQLite file's name and its step, to name an empty file beside it.
 	// With the step in the name, copying an old folder over the new one leaves it in place.
 	stepInfix = "-step-"
+	// stepTimeout bounds a step that a write to OSM, a request or a stop waits for.
+	stepTimeout = 5 * time.Second
 	// postgresHome changes with pg_restore, which makes every table anew.
 	postgresHome = "SELECT system_identifier || '/' || 'patrolsync_restore'::regclass::oid FROM pg_control_system()"
 )
@@ -136,6 +138,18 @@ func (t *trail) advance(ctx context.Context, seen sighting) error {
 		}
 	}
 	return err
+}
+
+// outdateCopies leaves a SQLite file's trail ahead of every copy that has been taken so far.
+func (t *trail) outdateCopies(ctx context.Context) {
+	if t.file == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if seen, err := t.look(ctx); err == nil && seen.sign == "" {
+		_ = t.advance(ctx, seen) // The step before it then stands, and a server's regular check logs a lasting failure.
+	}
 }
 
 // stepFiles returns the steps that are recorded beside a SQLite file, by path.

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -109,6 +111,23 @@ func TestAForgottenLeadersNameLeavesTheSQLiteFilesToo(t *testing.T) {
 
 		server.Stop()
 		link.On(c.Start()).Scores() // The rewritten file is not taken for a restored one.
+	})
+}
+
+func TestACopyThatIsPutBackAfterForgetIsNoticed(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddUser(leaverID, leaverName, osmtest.Scouts)
+		server := c.StartProcess()
+		link := server.SignIn(leaverID).MakeLink(osmtest.Scouts)
+		server.Stop()
+		path := strings.TrimPrefix(c.Settings["DATABASE_URL"], "sqlite:")
+		copied, err := os.ReadFile(path)
+		require.NoError(t, err)
+
+		out, err := servertest.Command(t, c.Settings, "forget", "--end-links", strconv.Itoa(leaverID)).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		require.NoError(t, os.WriteFile(path, copied, 0o600))
+		link.On(c.Start()).Get(servertest.PatrolsPath).WantError(401, "unauthorized", "restored")
 	})
 }
 

@@ -101,6 +101,7 @@ func (l Leavers) Forget(ctx context.Context, userID int64, endLinks bool) error 
 			return err
 		}
 	}
+	defer sdk.OutdateCopies(ctx, l.db.DB)
 	// The bus outlasts ctx, so that the running servers also hear of what an interrupted run has erased.
 	var announcing sync.WaitGroup
 	defer announcing.Wait()
