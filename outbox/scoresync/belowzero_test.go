@@ -70,11 +70,12 @@ func TestAnUndoAsksIfTheTotalWasZeroedBeforeItsAwardWasCountedByHand(t *testing.
 }
 
 func TestOnlyARetryOfTheQuestionAgreesToANegativeTotal(t *testing.T) {
+	retryOne := func(r *replica, id string) error {
+		_, err := r.Resolve(r.w.t.Context(), id, scoresync.Resolution{Action: scoresync.ActionRetry, UserID: leader})
+		return err
+	}
 	for name, retry := range map[string]func(r *replica, id string) error{
-		"one": func(r *replica, id string) error {
-			_, err := r.Resolve(r.w.t.Context(), id, scoresync.Resolution{Action: scoresync.ActionRetry, UserID: leader})
-			return err
-		},
+		"one": retryOne,
 		"all": func(r *replica, _ string) error {
 			_, err := r.RetryFailed(r.w.t.Context(), leader, scouts)
 			return err
@@ -98,9 +99,13 @@ func TestOnlyARetryOfTheQuestionAgreesToANegativeTotal(t *testing.T) {
 				w.osm.SetTotal(scouts, eagles, 0)
 				require.NoError(t, retry(r, id))
 				failsWith(scoresync.ReasonBelowZero)
+				count, err := r.RetryFailed(t.Context(), leader, scouts)
+				require.NoError(t, err)
+				require.Zero(t, count, "to try everything again does not answer the question")
+				failsWith(scoresync.ReasonBelowZero)
 
 				w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
-				require.NoError(t, retry(r, id))
+				require.NoError(t, retryOne(r, id))
 				failsWith(scoresync.ReasonRefused)
 				require.NoError(t, retry(r, id))
 				w.settlesAt(eagles, -20) // The leader is not asked twice.

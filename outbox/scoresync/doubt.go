@@ -177,8 +177,8 @@ func (s *Service) Resolve(ctx context.Context, awardID string, answer Resolution
 	}
 }
 
-// RetryFailed tries all of a section's failed awards again, as if the leader
-// had answered ActionRetry for each, and returns how many there were.
+// RetryFailed tries a section's failed awards again, as if the leader had answered ActionRetry for each, and returns
+// how many it tried. It leaves those with ReasonBelowZero, since a leader who has not seen that question cannot answer it.
 func (s *Service) RetryFailed(ctx context.Context, userID, sectionID int64) (int, error) {
 	account, err := s.cfg.Cache.Authorize(ctx, userID, sectionID)
 	if err != nil {
@@ -188,6 +188,7 @@ func (s *Service) RetryFailed(ctx context.Context, userID, sectionID int64) (int
 	for {
 		failed, err := s.oldestFirst(ctx, Filter{SectionIDs: []int64{sectionID}, Statuses: []Status{StatusFailed}})
 		if err == nil {
+			failed = pick.Where(failed, func(a Award) bool { return a.Reason != ReasonBelowZero })
 			err = s.settleFailures(ctx, failed, answer)
 		}
 		if err == nil {

@@ -2719,6 +2719,8 @@ type ClientInterface interface {
 
 	// RetryFailedAwards Try all of a section's failed awards again
 	//
+	// It leaves those with the reason `below_zero`, which each need an answer of their own.
+	//
 	// Corresponds with POST /api/admin/sections/{sectionId}/retry-failed (the `RetryFailedAwards` operationId).
 	RetryFailedAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error)
 
@@ -3796,6 +3798,8 @@ func (c *Client) RefreshScores(ctx context.Context, sectionID int64, reqEditors 
 }
 
 // RetryFailedAwards Try all of a section's failed awards again
+//
+// It leaves those with the reason `below_zero`, which each need an answer of their own.
 //
 // Corresponds with POST /api/admin/sections/{sectionId}/retry-failed (the `RetryFailedAwards` operationId).
 func (c *Client) RetryFailedAwards(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -8161,6 +8165,8 @@ type ClientWithResponsesInterface interface {
 	RefreshScoresWithResponse(ctx context.Context, sectionID int64, reqEditors ...RequestEditorFn) (*RefreshScoresResponse, error)
 
 	// RetryFailedAwardsWithResponse Try all of a section's failed awards again
+	//
+	// It leaves those with the reason `below_zero`, which each need an answer of their own.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -15099,6 +15105,8 @@ func (c *ClientWithResponses) RefreshScoresWithResponse(ctx context.Context, sec
 }
 
 // RetryFailedAwardsWithResponse Try all of a section's failed awards again
+//
+// It leaves those with the reason `below_zero`, which each need an answer of their own.
 //
 // Returns a wrapper object for the known response body format(s).
 //

@@ -42,7 +42,9 @@ func (r Routes) registerResolve(api huma.API) {
 	}, r.resolve)
 	huma.Register(api, huma.Operation{
 		OperationID: "retryFailedAwards", Method: http.MethodPost, Path: "/sections/{sectionId}/retry-failed", Tags: []string{"History"},
-		Summary: "Try all of a section's failed awards again", Responses: httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
+		Summary:     "Try all of a section's failed awards again",
+		Description: "It leaves those with the reason `below_zero`, which each need an answer of their own.",
+		Responses:   httpapi.Errors{400: docInvalid, 403: docForbidden}.Responses(api),
 	}, inScope(r.retryFailed))
 }
 

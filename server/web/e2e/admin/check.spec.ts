@@ -76,6 +76,18 @@ test("failed awards are tried again all at once, or discarded", async ({ phone, 
   await expect(phone.button("Try all again")).toBeHidden();
 });
 
+test("undos that may take points off twice cannot be tried all at once", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, [ids.eagles, 20], [ids.foxes, 30]);
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 20, Foxes: 30 });
+  const awards = await history(leader);
+  for (const patrol of [ids.eagles, ids.foxes]) await demo.setTotal(patrol, 0);
+  for (const { id } of awards) await leader("POST", `/awards/${id}/undo`);
+  await phone.open("Check 2");
+  await expect(page.getByText("may have taken the award off already")).toHaveCount(2);
+  await expect(phone.button("Try all again")).toBeHidden();
+});
+
 test("a refusal names its section, stays until dismissed, and stops nothing else", async ({ phone, page, demo }) => {
   await page.route(submitURL, writes((route) => route.fulfill({ status: 403, json: { error: "forbidden", message: "OSM does not let this leader change it." } })));
   await phone.award("+5 Foxes");

@@ -516,7 +516,10 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Try all of a section's failed awards again */
+        /**
+         * Try all of a section's failed awards again
+         * @description It leaves those with the reason `below_zero`, which each need an answer of their own.
+         */
         post: operations["retryFailedAwards"];
         delete?: never;
         options?: never;

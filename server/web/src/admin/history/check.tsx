@@ -118,7 +118,8 @@ function TryAll({ sectionId, failed }: { sectionId: number; failed: Award[] }): 
 
 export function Questions({ s, sectionId }: ScreenProps): VNode {
   const awards = toCheck(s, sectionId);
-  const failed = awards.filter(({ status }) => status === "failed");
+  // To try an undo that may take points off twice is to agree to that, so each needs an answer of its own.
+  const failed = awards.filter(({ status, reason }) => status === "failed" && reason !== "below_zero");
   return (
     <>
       {byQuestion(failed).length > 1 && <TryAll sectionId={sectionId} failed={failed} />}
