@@ -288,7 +288,7 @@ func TestALeaderOfTwoGroupsLosesTheRemovedOneAtOnceAndGetsItBackWithItsLinks(t *
 		a := newAging(t, c)
 		server := a.start("OSM_ALLOWED_GROUPS=")
 		boss, scouter := server.SignIn(4104), server.SignIn(osmtest.OtherLeader)
-		link := boss.MakeLink(osmtest.Scouts)
+		link, hall := boss.MakeLink(osmtest.Scouts), scouter.Pair(osmtest.Scouts)
 		award := receipt(boss.Award(eagles, 5), 200).AwardIDs[0]
 		boss.Do("PUT", serverPath("caretakers", scouter.UserID), "").Want(204)
 		paths := servertest.Decode[struct{ Paths map[string]map[string]any }](server.Public.Get("/openapi.json").Want(200)).Paths
@@ -305,6 +305,9 @@ func TestALeaderOfTwoGroupsLosesTheRemovedOneAtOnceAndGetsItBackWithItsLinks(t *
 			}
 			servertest.Await(t, "the link to stop", func() bool { return link.Get(servertest.PatrolsPath).Status == 401 })
 			link.Get(servertest.PatrolsPath).WantError(401, "unauthorized", "suspended")
+			servertest.Await(t, "the board to stop", func() bool { return hall.Get(servertest.PatrolsPath).Status != 200 })
+			hall.Get(servertest.PatrolsPath).WantError(400, "section_not_found", "not allowed")
+			boss.Do("PATCH", hall.Path, `{"sectionId": 7001}`).Want(403)
 			assert.Equal(t, []string{"Explorers"}, overview(boss).Leaders[0].Sections)
 			boss.Do("DELETE", serverPath("caretakers", boss.UserID), "").WantError(409, "conflict", "Other Leader")
 		}
@@ -318,6 +321,7 @@ func TestALeaderOfTwoGroupsLosesTheRemovedOneAtOnceAndGetsItBackWithItsLinks(t *
 
 		boss.Do("PUT", serverPath("groups", 1001), "").Want(204)
 		link.Scores()
+		servertest.Await(t, "the board to start", func() bool { return hall.Get(servertest.PatrolsPath).Status == 200 })
 		boss.Award(eagles, 1).Want(200)
 		assert.EqualValues(t, 6, c.Total(eagles))
 

@@ -106,6 +106,16 @@ func (a Access) IsRefused(ctx context.Context, userID, sectionID int64) bool {
 	return a.Cache.HasRefused(ctx, userID, sectionID)
 }
 
+// Suspended reports whether any of the users has a section in OSM, and is kept from it because its group is not allowed.
+func (a Access) Suspended(ctx context.Context, sectionID int64, userIDs ...int64) (bool, error) {
+	for _, userID := range userIDs {
+		if right, err := a.rightTo(ctx, userID, sectionID); err != nil || right == rightSuspended {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // Leading returns those of the users who may use a section now.
 func (a Access) Leading(ctx context.Context, sectionID int64, userIDs ...int64) (leaders []int64, err error) {
 	for _, userID := range userIDs {

@@ -106,7 +106,7 @@ func (s *Devices) Register(mux *http.ServeMux, api huma.API) {
 			"or, if that fails, of any other leader of the section, and leaves each login's last 10 requests for awards.",
 		Parameters: []*huma.Param{{Name: "If-None-Match", In: "header", Description: "The ETag of an earlier reply.", Schema: text}},
 	}, httpapi.Errors{
-		400: "`section_not_configured`: no section is chosen. `section_not_found`: no leader with a login has it, and there are no scores to fall back on.",
+		400: "`section_not_configured`: no section is chosen. `section_not_found`: its group is not allowed, or no leader with a login has it and there are no scores to fall back on.",
 		403: "`blocked`: no leader of the section has a live login, and there are no scores to fall back on. `not_confirmed`: no manager has confirmed the board since the server was restored from a backup.",
 		409: "`not_in_term`: the section is between terms.",
 		429: "`rate_limited`: the board asks too often, or OSM is limiting its leaders and there are no scores to fall back on.",

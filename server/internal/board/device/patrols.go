@@ -24,7 +24,10 @@ import (
 // askWhileHidden is when a board with no socket is told to ask again, so that it keeps up with a reveal.
 const askWhileHidden = 10 * time.Second
 
-var errUnconfirmed = errors.New("no manager has confirmed the board since the restore")
+var (
+	errUnconfirmed = errors.New("no manager has confirmed the board since the restore")
+	errOtherGroup  = errors.New("the section's group is not allowed")
+)
 
 // BoardScores is what a board shows. Its times are whole seconds in UTC.
 type BoardScores struct {
@@ -238,6 +241,8 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, errUnconfirmed):
 		return httpapi.Errorf(http.StatusForbidden, "not_confirmed", "The server was restored from a backup, so a leader must confirm this board in the app, under Boards.")
+	case errors.Is(err, errOtherGroup):
+		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "This section's group is not allowed on this server. Its scores come back if the group is let in again.")
 	case errors.Is(err, patrolcache.ErrNoAccess):
 		return httpapi.Errorf(http.StatusBadRequest, "section_not_found", "No leader who has signed in has this board's section in OSM. One of its leaders must sign in, or the board must be paired again.")
 	case errors.Is(err, patrolcache.ErrNotInTerm):

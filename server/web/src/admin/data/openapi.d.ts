@@ -8305,7 +8305,7 @@ export interface operations {
                 };
                 content?: never;
             };
-            /** @description `section_not_configured`: no section is chosen. `section_not_found`: no leader with a login has it, and there are no scores to fall back on. */
+            /** @description `section_not_configured`: no section is chosen. `section_not_found`: its group is not allowed, or no leader with a login has it and there are no scores to fall back on. */
             400: {
                 headers: {
                     [name: string]: unknown;
