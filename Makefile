@@ -19,7 +19,7 @@ RACEFLAGS := -race -gcflags=modernc.org/sqlite/lib=-race=false
 # These slow tests do one thing at a time, in code that other tests run concurrently, so the race detector
 # has nothing to find in them. With RACE=1 they run apart, without it. Each is the start of a test's name.
 SEQUENTIAL_TESTS := \
-	TestSeeds TestTheSimulationCatches TestRequestsAreLimitedForEachUser \
+	TestSeeds TestTheSimulationCatches TestInterleaving TestRequestsAreLimitedForEachUser \
 	TestCostDoesNotGrow TestPagesForEachMessageStayFlat TestALongTrickleStaysFlat \
 	TestAnUrgentMessageIsFoundWithoutReading TestABulkLoadCostsClaimsNothing TestDeletingManyRowsByHandIsLinear TestCleanupStopsAtTheFirstChunk \
 	TestFridaysPointsFlow TestAWriteIsWatchedUntil TestAWriteThatCannotBeDecided TestAwardsFailAfterFourteenDays TestRetriesBackOffThenFail \

@@ -62,7 +62,7 @@ func onPostgres(t *testing.T) *backend {
 	url := testenv.PostgresURL(t)
 	cfg, err := pgxpool.ParseConfig(url)
 	require.NoError(t, err)
-	cfg.ConnConfig.Tracer = &multitracer.Tracer{BatchTracers: []pgx.BatchTracer{noIdleLimit{}}}
+	cfg.ConnConfig.Tracer = &multitracer.Tracer{QueryTracers: []pgx.QueryTracer{roundTrips{}}, BatchTracers: []pgx.BatchTracer{noIdleLimit{}, roundTrips{}}}
 	pool, err := pgxpool.NewWithConfig(t.Context(), cfg)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
@@ -86,6 +86,24 @@ func (noIdleLimit) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.Tr
 
 func (noIdleLimit) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
 func (noIdleLimit) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
+
+// roundTrips calls the function that a context has under this key, before each round trip to Postgres.
+type roundTrips struct{}
+
+func (r roundTrips) TraceQueryStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceQueryStartData) context.Context {
+	if before, ok := ctx.Value(r).(func(statement string)); ok {
+		before(data.SQL)
+	}
+	return ctx
+}
+
+func (r roundTrips) TraceBatchStart(ctx context.Context, conn *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	return r.TraceQueryStart(ctx, conn, pgx.TraceQueryStartData{SQL: data.Batch.QueuedQueries[data.Batch.Len()-1].SQL})
+}
+
+func (roundTrips) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData)     {}
+func (roundTrips) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+func (roundTrips) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
 
 func (b *backend) Transact(ctx context.Context, topic, name string, access driver.Access, f func(context.Context, driver.Tx) error) error {
 	if b.gate != nil {
