@@ -54,7 +54,7 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 
 	token := rand.Text()
-	cloud, err := startCloud(out, token)
+	cloud, err := startCloud(log.New(out, "", 0), token)
 	if err != nil {
 		return err
 	}
@@ -81,13 +81,13 @@ func run(ctx context.Context, out io.Writer) error {
 }
 
 // startCloud starts a receiver behind an uplink that drops the first three requests.
-func startCloud(out io.Writer, token string) (*httptest.Server, error) {
+func startCloud(out *log.Logger, token string) (*httptest.Server, error) {
 	receiver, err := forward.NewReceiver(forward.ReceiverConfig{
 		Deduper: dedupe.New(memdedupe.New(nil), dedupe.Config{}),
 		Token:   token,
 		Apply: func(_ context.Context, e forward.Event) error {
-			_, err := fmt.Fprintf(out, "%s: %s\n", e.Tenant, e.Payload)
-			return err
+			out.Printf("%s: %s", e.Tenant, e.Payload)
+			return nil
 		},
 	})
 	if err != nil {
@@ -96,7 +96,7 @@ func startCloud(out io.Writer, token string) (*httptest.Server, error) {
 	var requests atomic.Int32
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if requests.Add(1) <= 3 {
-			fmt.Fprintln(out, "the uplink is down")
+			out.Println("the uplink is down")
 			panic(http.ErrAbortHandler)
 		}
 		receiver.ServeHTTP(w, r)
