@@ -12,10 +12,7 @@ import (
 // agreeBelowZero records on an opposite award whether a leader has agreed to a negative total.
 // That is kept apart from its Resolution, which an answer about any other failure replaces.
 func (c *Change) agreeBelowZero(oppositeID string, agreed bool) {
-	if c.Undos == nil {
-		c.Undos = map[string]Undo{}
-	}
-	c.Undos[oppositeID] = Undo{BelowZero: agreed}
+	c.setUndo(oppositeID, Undo{BelowZero: agreed})
 }
 
 // askBelowZero fails the opposites in a sum whose awards may have been taken off in OSM already, and returns

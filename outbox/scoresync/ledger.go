@@ -177,6 +177,13 @@ type Change struct {
 // NoteChange replaces a note that is still From.
 type NoteChange struct{ From, To string }
 
+func (c *Change) setUndo(awardID string, undo Undo) {
+	if c.Undos == nil {
+		c.Undos = map[string]Undo{}
+	}
+	c.Undos[awardID] = undo
+}
+
 func (c Change) empty() bool {
 	return c.Patrol == nil && c.Term == nil && c.Start == nil && c.Standings == nil && len(c.Patrols)+len(c.Notes)+len(c.DeleteStandings)+len(c.RenameStandings) == 0 &&
 		c.Forget == 0 && c.Batch == nil && c.RestoredAt.IsZero() && len(c.Awards)+len(c.Undos)+len(c.Messages) == 0

@@ -169,11 +169,8 @@ func (s *Service) noteGap(ctx context.Context, state SectionState, change *Chang
 	for _, a := range awards {
 		if a.Status == StatusDiscarded && a.Undo.ID != "" && !a.Undo.Waiting {
 			// The undo took the award to be in no total, and must wait for the answer after all.
-			if change.Undos == nil {
-				change.Undos = map[string]Undo{}
-			}
 			a.Undo.Waiting = true
-			change.Undos[a.ID] = a.Undo
+			change.setUndo(a.ID, a.Undo)
 		}
 		s.quarantine(&a)
 		a.Before, a.Seen = &from, new(patrol.LastTotal)

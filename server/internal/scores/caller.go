@@ -26,15 +26,19 @@ type Leader struct {
 
 // Listed returns a section of the caller's profile, refused or not, or else the zero value.
 func (l Leader) Listed(sectionID int64) osmclient.Section {
-	l.Sections = slices.Concat(l.Sections, l.Refused)
-	section, _ := FindSection(l.Account, sectionID)
+	section, _ := l.find(sectionID)
 	return section
 }
 
 // Lists reports whether the section is the caller's, refused or not.
 func (l Leader) Lists(sectionID int64) bool {
-	_, has := FindSection(l.Account, sectionID)
-	return has || l.IsRefused(sectionID)
+	_, listed := l.find(sectionID)
+	return listed
+}
+
+func (l Leader) find(sectionID int64) (osmclient.Section, bool) {
+	l.Sections = slices.Concat(l.Sections, l.Refused)
+	return FindSection(l.Account, sectionID)
 }
 
 // IsRefused reports whether the section is one of Refused.
