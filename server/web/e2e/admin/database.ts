@@ -27,6 +27,29 @@ export function dump(page: Page): Promise<Dump> {
   });
 }
 
+/** Makes every use of the database wait, as a slow phone does, until the function that it returns is called. */
+export async function hold(page: Page): Promise<() => Promise<void>> {
+  const state = await page.evaluateHandle(
+    () =>
+      new Promise<{ held: boolean }>((resolve) => {
+        const request = indexedDB.open("patrolsync");
+        request.onsuccess = () => {
+          const db = request.result;
+          const store = db.transaction([...db.objectStoreNames], "readwrite").objectStore("account");
+          const state = { held: true };
+          // A transaction lasts as long as it has a request.
+          const again = (): void => {
+            if (state.held) store.count().onsuccess = again;
+            else db.close();
+          };
+          again();
+          resolve(state);
+        };
+      }),
+  );
+  return () => state.evaluate((state) => void (state.held = false));
+}
+
 export function restore(page: Page, saved: Dump): Promise<void> {
   return page.evaluate(
     (json) =>

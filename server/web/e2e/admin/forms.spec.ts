@@ -2,7 +2,7 @@
 import type { Locator, Page } from "@playwright/test";
 import { settleMs } from "../../src/admin/data/pace.ts";
 import { expect, ids } from "../demo.ts";
-import { dump } from "./database.ts";
+import { dump, hold } from "./database.ts";
 import { addTeam, history, test, type Phone } from "./phone.ts";
 
 const openInspection = ["Other amount or reason…", "Inspection: points for each patrol…"];
@@ -24,7 +24,7 @@ async function close(phone: Phone): Promise<void> {
 }
 
 test("a tap on a message dismisses it, and reaches nothing under it", async ({ phone, page, demo }) => {
-  await page.clock.pauseAt(Date.now() + 10_000);
+  await phone.pause();
   await phone.tap("+5 Wolves", "Undo");
   const message = page.getByText(/^Undone: Wolves/);
   await expect(message).toBeVisible();
@@ -37,8 +37,7 @@ test("a tap on a message dismisses it, and reaches nothing under it", async ({ p
   await page.mouse.click(x + 30, y + 20);
   await expect(message).toBeHidden();
   await page.mouse.click(x + 30, y + 20);
-  await page.clock.runFor(settleMs);
-  await page.mouse.click(x + 30, y + 20);
+  await phone.tap("+5 Foxes");
   await phone.endsAt(demo, { Foxes: 5 });
 });
 
@@ -57,7 +56,7 @@ test("each section's forms keep their amounts and reason until they are awarded,
   await close(phone);
   await page.reload();
 
-  await page.clock.pauseAt(Date.now() + 10_000);
+  await phone.pause();
   await phone.press(about(page, "Foxes"));
   await expectFields(page, single);
   await phone.tap("Award +25 to Foxes", "Undo");
@@ -79,6 +78,22 @@ test("each section's forms keep their amounts and reason until they are awarded,
   await phone.choose("Cubs");
   await phone.tap(...openInspection);
   await expectFields(page, cubs);
+});
+
+test("a form opens as it was left, however slow the phone's storage is", async ({ phone, page, demo }) => {
+  await phone.tap(...openInspection);
+  await fill(page, { Owls: "4" });
+  await close(phone);
+  const release = await hold(page);
+  await phone.tap(...openInspection);
+  await fill(page, { Eagles: "8" });
+  await phone.tap("Close", ...openInspection);
+  await expectFields(page, { Owls: "4", Eagles: "8" });
+  await phone.tap("Award to 2 patrols", ...openInspection);
+  await expectFields(page, { Owls: "", Eagles: "" });
+  await phone.tap("Close");
+  await release();
+  await phone.endsAt(demo, { Eagles: 8, Owls: 4 });
 });
 
 test("Back closes a form and leaves its screen, and otherwise goes to the screen before", async ({ phone, page }) => {
@@ -139,7 +154,7 @@ for (const [section, sectionId] of [["Scouts", ids.scouts], ["Game teams", 0]] a
 }
 
 test("a held Enter awards once, and Undo is one key away", async ({ phone, page, demo }) => {
-  await page.clock.pauseAt(Date.now() + 10_000);
+  await phone.pause();
   await phone.button("+5 Eagles").focus();
   for (let i = 0; i < 10; i++) await page.keyboard.down("Enter");
   await page.keyboard.up("Enter");

@@ -14,13 +14,26 @@ const lastsMs = 4 * 3600_000;
 
 const isFresh = ({ at }: Draft): boolean => Math.abs(Date.now() - at) < lastsMs;
 
+/** The changes that are still on their way to storage, oldest first. A form that opens meanwhile must see them. */
+let storing: { userId: number; key: string; draft?: Draft }[] = [];
+
+function draftOf(userId: number, key: string): Draft | undefined {
+  const latest = storing.filter((change) => change.userId === userId && change.key === key).pop();
+  const draft = latest ? latest.draft : state.account?.drafts?.[key];
+  return draft && isFresh(draft) ? draft : undefined;
+}
+
 /** Stores a form's fields, or with none forgets them. */
 function keep(userId: number, key: string, fields?: Draft["fields"]): void {
-  writeFor(userId, (tx, account) => {
+  const change = { userId, key, draft: fields && { at: Date.now(), fields } };
+  storing.push(change);
+  void writeFor(userId, (tx, account) => {
     const drafts = Object.fromEntries(Object.entries(account.drafts ?? {}).filter(([other, draft]) => other !== key && isFresh(draft)));
-    if (fields) drafts[key] = { at: Date.now(), fields };
+    if (change.draft) drafts[key] = change.draft;
     return tx.objectStore("account").put({ ...account, drafts }, "current");
-  }).catch(asFailure);
+  })
+    .catch(asFailure)
+    .then(() => (storing = storing.filter((other) => other !== change)));
 }
 
 export interface Form<T> {
@@ -36,8 +49,8 @@ export interface Form<T> {
 export function useForm<T extends Draft["fields"]>(sectionId: number, name: string, blank: T, resume = (kept: T): T => kept): Form<T> {
   const key = `${sectionId} ${name}`;
   const [{ userId, kept }] = useState(() => {
-    const draft = state.account?.drafts?.[key];
-    return { userId: state.account?.userId ?? 0, kept: draft && isFresh(draft) ? draft : undefined };
+    const userId = state.account?.userId ?? 0;
+    return { userId, kept: draftOf(userId, key) };
   });
   const [fields, setFields] = useState(kept ? resume({ ...blank, ...kept.fields }) : blank);
   return {
