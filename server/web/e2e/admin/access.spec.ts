@@ -63,7 +63,7 @@ test("a change that finds the login ended offers Sign in at once", async ({ phon
   await phone.tap("Make a pass");
   await page.getByLabel("Name").fill("Sam");
   // The server answers so only once the profile is a minute old, and announces nothing.
-  await page.clock.pauseAt(Date.now() + 60_000);
+  await phone.pause();
   await expect.poll(() => phone.quiet).toBe(true);
   await page.route("**/passes", async (route) => {
     if (route.request().method() === "GET") return route.fallback();

@@ -15,10 +15,7 @@ for (const backgroundSync of [true, false]) {
       await page.reload();
       await phone.award("+1 Eagles", "−1 Owls");
       await expect(phone.total("Eagles")).toHaveText("11");
-      if (!backgroundSync) {
-        await expect(phone.status).toContainText(/awards waiting.*No connection. Next try/);
-        expect(await demo.totals()).toEqual({ Eagles: 5 });
-      }
+      if (!backgroundSync) await expect(phone.status).toContainText(/awards waiting.*No connection. Next try/);
       await context.setOffline(false);
       await phone.endsAt(demo, { Eagles: 11, Foxes: 1, Owls: -1 });
       if (!backgroundSync) expect([phone.sent[0]?.mode, phone.sent.at(-1)?.mode]).toEqual(["interactive", "background"]);

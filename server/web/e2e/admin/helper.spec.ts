@@ -60,7 +60,7 @@ test("a leader makes a pass, and the helper joins, awards within its limit and u
   await context.setOffline(true);
   await helper.page.reload();
   await expect(helper.total("Eagles")).toBeVisible();
-  await helper.page.clock.pauseAt(Date.now() + 60_000);
+  await helper.pause();
   for (const name of ["+5 Eagles", "+5 Eagles", "+5 Eagles", "+1 Foxes"]) {
     await helper.tap(name);
     await helper.page.clock.runFor(200);
@@ -185,8 +185,9 @@ test("a helper's phone learns what a leader has undone or reset, and remembers w
   await expect(lines).toHaveText([/Foxes.*can no longer be undone$/, /Eagles.*Undone$/]);
 
   await phone.open("Points");
-  await phone.award("+5 Hawks");
-  await phone.until(() => demo.totals()).toEqual({ Hawks: 5 });
+  // If the clock jumped before this tap was sent, its age would put it before the reset.
+  await phone.tap("+5 Hawks");
+  await expect.poll(() => demo.totals()).toEqual({ Hawks: 5 });
   await expect(phone.status).toContainText("All sent");
   await context.setOffline(true);
   await phone.open("History");

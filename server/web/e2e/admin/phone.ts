@@ -37,10 +37,20 @@ export class Phone {
     return this.inFlight.size === 0;
   }
 
-  /** Taps a control, once the app no longer takes that for half of a double tap. */
+  /** Stops the page's clock. Playwright stops it only at a time to come, which a slow machine can miss. */
+  async pause(): Promise<void> {
+    await expect(async () => this.page.clock.pauseAt(await this.page.evaluate(() => Date.now() + 1000))).toPass();
+  }
+
+  /** Taps a control, once the app no longer takes that for half of a double tap. A reply can move it, and start that wait again, until the tap lands. */
   async press(control: Locator): Promise<void> {
-    if ((await control.getAttribute("data-settling")) !== null) await this.page.clock.fastForward(settleMs);
-    await control.click();
+    const settling = control.and(this.page.locator("[data-settling]"));
+    await this.page.addLocatorHandler(settling, () => this.page.clock.fastForward(settleMs), { noWaitAfter: true });
+    try {
+      await control.click();
+    } finally {
+      await this.page.removeLocatorHandler(settling);
+    }
   }
 
   /** Taps buttons such as "+5 Eagles". */

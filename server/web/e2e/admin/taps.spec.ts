@@ -9,7 +9,7 @@ test.describe("on two replicas", () => {
   test.beforeEach(({ page }) => page.clock.install());
 
   test("a board shows each tap before OSM has it, and a burst is one write and one line", async ({ hall: { phone, leader, shown }, page, demo }) => {
-    await page.clock.pauseAt(Date.now() + 1000);
+    await phone.pause();
     for (const [name, patrol, total] of [["+5 Eagles", "Eagles", "5"], ["+1 Eagles", "Eagles", "6"], ["+5 Foxes", "Foxes", "5"], ["Undo", "Foxes", "0"], ["+5 Eagles", "Eagles", "11"]] as const) {
       await phone.tap(name);
       await expect(shown(patrol)).toHaveText(total);
@@ -30,7 +30,7 @@ test.describe("on two replicas", () => {
 test("taps that outrun the connection share a request, and their line is undone as one", async ({ phone, page, demo }) => {
   const [answered, answer] = gate();
   await page.route(submitURL, writes((route) => answered.then(() => route.continue())));
-  await page.clock.pauseAt(Date.now() + 1000);
+  await phone.pause();
   await phone.tap("+5 Eagles");
   await expect.poll(() => phone.sent).toHaveLength(1);
   await phone.tap("+5 Eagles", "+1 Foxes", "+1 Eagles", "+5 Hawks", "Undo");

@@ -114,7 +114,7 @@ export const test = base.extend<{ thumb: Thumb }>({
   thumb: async ({ phone, page }, use) => {
     await page.addInitScript(installWitness);
     await page.evaluate(installWitness);
-    await page.clock.pauseAt(Date.now() + 10_000);
+    await phone.pause();
     const thumb = new Thumb(phone);
     await use(thumb);
     if (test.info().errors.length === 0) expect(thumb.missed, "buttons that the test has not tapped").toEqual([]);

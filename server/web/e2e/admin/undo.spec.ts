@@ -6,7 +6,7 @@ const listURL = "**/awards?limit=100*";
 
 test("Undo names the last action and takes back only that, and again the one before", async ({ phone, page, demo }) => {
   const place = await phone.button("Other amount or reason…").boundingBox();
-  await page.clock.pauseAt(Date.now() + 60_000);
+  await phone.pause();
   for (const name of ["+5 Eagles", "+5 Foxes", "+5 Hawks", "+5 Otters", "−1 Owls"]) {
     await phone.tap(name);
     await expect(phone.button("Undo")).toHaveAccessibleDescription(name);

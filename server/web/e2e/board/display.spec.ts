@@ -32,7 +32,7 @@ test("a leader hides the scores and reveals them, on a television that reloads o
   await parent.screenshot({ path: info.outputPath("parent-hidden.png") });
 
   // The clock stands still, so the second tap is within a double tap however slow the machine is.
-  await phones.clock.pauseAt(await phone.page.evaluate(() => Date.now() + 10_000));
+  await phone.pause();
   await phone.tap("Reveal last place");
   const next = await phone.button("Reveal 4th place").boundingBox();
   await phone.page.mouse.click(Number(next?.x) + 20, Number(next?.y) + 20);
