@@ -12,6 +12,7 @@ for (const backgroundSync of [true, false]) {
       await phone.installed();
       await context.setOffline(true);
       await phone.tap("+5 Eagles", "+1 Foxes");
+      await expect(phone.total("Foxes")).toHaveText("1");
       await page.reload();
       await phone.award("+1 Eagles", "−1 Owls");
       await expect(phone.total("Eagles")).toHaveText("11");

@@ -60,8 +60,9 @@ test("undoing the older of two equal awards marks the older, offline and afterwa
 
 test("an award can be undone on the phone, whether or not the server has it", async ({ phone, page, demo }) => {
   await page.route(submitURL, loseReply);
-  await phone.award("+1 Foxes", "+5 Eagles");
+  await phone.tap("+1 Foxes");
   await expect.poll(() => demo.totals()).toEqual({ Foxes: 1 });
+  await phone.award("+5 Eagles");
   await page.route("**/api/**", (route) => route.abort());
   await phone.award("+5 Hawks", "+1 Owls");
   await phone.open("History");
