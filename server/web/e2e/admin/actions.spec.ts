@@ -138,7 +138,8 @@ test("a tap for a deleted team goes with it, or says so if another phone deleted
   const [, vikings] = [await addTeam(leader, "Pirates"), await addTeam(leader, "Vikings")];
   await phone.choose("Game teams");
   await page.route(submitURL, loseRequest);
-  await phone.award("+5 Pirates", "+1 Vikings");
+  await phone.attempt("+5 Pirates");
+  await phone.award("+1 Vikings");
   await phone.open("Settings");
   await phone.tap("Pirates red", "Delete", "Yes, delete");
   await expect(phone.status).toContainText("1 award waiting");

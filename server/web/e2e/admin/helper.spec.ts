@@ -270,7 +270,7 @@ test("what is unsent when a pass ends is shown, and is never sent as the next he
   expect(await page.evaluate(() => isSecureContext)).toBe(false);
   await phone.tap("Join on this phone");
   await page.route(submitURL, loseRequest);
-  await phone.award("+5 Eagles");
+  await phone.attempt("+5 Eagles");
   await leader("DELETE", `/passes/${sam.id}`);
   await page.unrouteAll();
 

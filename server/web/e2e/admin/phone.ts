@@ -65,6 +65,13 @@ export class Phone {
     await this.until(() => this.button("Undo").count(), undoMs).toBe(0);
   }
 
+  /** Awards, and waits until the phone has tried to send that, which slow storage can delay beyond the time for Undo. */
+  async attempt(name: string): Promise<void> {
+    const before = this.sent.length;
+    await this.award(name);
+    await expect.poll(() => this.sent.length).toBeGreaterThan(before);
+  }
+
   /** Polls while the page's clock runs fast. It runs normally during a request, which would otherwise time out. */
   until<T>(look: () => Promise<T> | T, stepMs = 1000): ReturnType<typeof expect.poll<T>> {
     return expect.poll(

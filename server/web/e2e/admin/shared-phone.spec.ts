@@ -65,7 +65,7 @@ test("an award is never sent under another leader's cookie", async ({ phone, pag
 
 test("what a leader left behind is named, covers no patrol, and can be hidden or discarded", async ({ phone, page, demo }) => {
   await page.route(submitURL, loseRequest);
-  await phone.award("+5 Eagles");
+  await phone.attempt("+5 Eagles");
   await demo.signIn(page, ids.otherLeader);
   const card = page.locator(".card", { hasText: "1 unconfirmed award until Test Leader signs in" });
   await expect(card).toContainText(/Eagles\s\+5/);

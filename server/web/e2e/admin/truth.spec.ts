@@ -36,7 +36,7 @@ test("a reveal waits for the phone's taps, and does not begin without them", asy
 test("a reveal asks first if an award needs an answer, or the phone holds another leader's", async ({ phone, page, demo }) => {
   await makeConflict(demo, await demo.leader());
   await page.route(submitURL, loseRequest);
-  await phone.award("+5 Foxes");
+  await phone.attempt("+5 Foxes");
   await demo.signIn(page, ids.otherLeader);
   await phone.choose("Scouts");
   await expect(phone.link("Check 1")).toBeVisible();
@@ -99,7 +99,7 @@ test("an undo asks before it takes a total that was zeroed in OSM below zero, wh
 
 test("after a change of leader, each award left behind says whose it is and whether OSM may have it", async ({ phone, page, demo }) => {
   await page.route(submitURL, loseReply);
-  await phone.award("+5 Eagles");
+  await phone.attempt("+5 Eagles");
   await phone.award("+1 Foxes");
   await expect.poll(() => demo.totals()).toEqual({ Eagles: 5 });
   await demo.signIn(page, ids.otherLeader);
