@@ -102,6 +102,26 @@ func TestARemovalClosesASectionAtOnceAndAcceptedAwardsStillSync(t *testing.T) {
 	}
 }
 
+func TestASectionOfARemovedGroupStaysStoredWhileOSMListsIt(t *testing.T) {
+	r := withNeighbours(t, testenv.SQLiteURL(t))
+	s, ctx := r.open(), t.Context()
+	check := func(stored, usable int) {
+		t.Helper()
+		require.NoError(t, r.signIn(s, inBoth))
+		account, err := s.Logins.Account(ctx, inBoth)
+		require.NoError(t, err)
+		assert.Len(t, account.Sections, stored)
+		account, err = s.Account(ctx, inBoth)
+		require.NoError(t, err)
+		assert.Len(t, account.Sections, usable)
+	}
+	check(2, 2)
+	require.NoError(t, s.Groups.RemoveGroup(ctx, 2002, "Neighbours"))
+	check(2, 1)
+	r.SetRight(inBoth, explorers, osmtest.Hidden)
+	check(1, 1)
+}
+
 func TestAProgramsOwnRuleOnSectionsIsKept(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *rig) {
 		r.cfg.Cache.Allows = func(_ context.Context, userID int64, _ osmclient.Section) (bool, error) {

@@ -147,7 +147,7 @@ func (c *Config) fillShared(values kv.Store) {
 
 // join builds each part on those before it.
 func (s *SDK) join(c Config) (err error) {
-	c.Guard.Client = stepping{allowedOnly{c.OSM, s.Groups}, s.restores}
+	c.Guard.Client = stepping{allowedOnly{c.OSM, s.Groups, c.Logins.Store}, s.restores}
 	if s.Guard, err = ratelimit.New(c.Guard); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
@@ -25,10 +26,13 @@ func (s *SDK) SignIn(ctx context.Context, code, verifier string) (osmclient.Prof
 	if profile.UserID == 0 {
 		return profile, ErrOtherGroup
 	}
-	if _, err := s.Groups.Allowed(ctx, profile.UserID, profile.Sections); err != nil {
+	allowed, err := s.Groups.Allowed(ctx, profile.UserID, profile.Sections)
+	if err != nil {
 		return osmclient.Profile{}, err
 	}
-	return profile, s.Logins.SignIn(ctx, token, profile)
+	err = s.Logins.SignIn(ctx, token, profile)
+	profile.Sections = allowed
+	return profile, err
 }
 
 // Account returns a signed-in leader with the sections that they may use now. Call it
@@ -54,10 +58,14 @@ func (s *SDK) Account(ctx context.Context, userID int64) (credentials.Account, e
 }
 
 // allowedOnly is a client whose profiles lack the sections of groups that are not
-// allowed. It sits below the guard, so that nothing about them is stored.
+// allowed. It sits below the guard, so that nothing new about them is stored.
+//
+// A section that is stored already stays, and [Groups.Allowed] keeps the leader from it. To drop
+// it would look as if they had lost it in OSM, and end for good whatever rests on their having it.
 type allowedOnly struct {
 	osmclient.Client
 	groups *Groups
+	logins credentials.Store
 }
 
 func (c allowedOnly) Profile(ctx context.Context, auth osmclient.Auth) (osmclient.Profile, osmclient.Meta, error) {
@@ -72,8 +80,18 @@ func (c allowedOnly) Profile(ctx context.Context, auth osmclient.Auth) (osmclien
 	if auth.UserID == 0 && len(profile.Sections) == 0 {
 		c.groups.log.InfoContext(ctx, "turned away a user of another group", "event", "group_refused", "group_ids", groupsOf(listed))
 		// Without the stranger's id, not even their budget at OSM is kept.
-		profile = osmclient.Profile{}
+		return osmclient.Profile{}, meta, nil
 	}
+	stored, err := c.logins.Get(ctx, profile.UserID)
+	if err != nil && !errors.Is(err, credentials.ErrNotFound) {
+		return osmclient.Profile{}, meta, err
+	}
+	admitted := profile.Sections
+	profile.Sections = keep(listed, func(s osmclient.Section) bool {
+		// Allowed could not keep anyone from a section with no group.
+		_, known := stored.Section(s.ID)
+		return known && s.GroupID != 0 || slices.ContainsFunc(admitted, func(a osmclient.Section) bool { return a.ID == s.ID })
+	})
 	return profile, meta, nil
 }
 

@@ -72,9 +72,8 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 	if err != nil {
 		return nil, err
 	}
-	keeper := &scores.WithheldKeeper{Store: logins}
 	s, err := sdk.Open(ctx, db, sdk.Config{
-		OSM: noting, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup, Logins: credentials.Config{Store: keeper},
+		OSM: noting, Keys: keys, Groups: cfg.OSM.Groups, AnyGroup: cfg.OSM.AnyGroup, Logins: credentials.Config{Store: logins},
 		SkipMigration: true, AcceptOnly: cfg.Sync.Concurrency == 0, KeepHistory: cfg.Sync.HistoryRetention, OnRestore: onRestore,
 		Guard: ratelimit.Config{
 			Cache: redis.budgets, Observer: m.Guard(),
@@ -86,7 +85,6 @@ func openSDK(ctx context.Context, cfg Config, db *sql.DB, client *osmclient.HTTP
 	if err != nil {
 		return nil, err
 	}
-	keeper.Groups = s.Groups
 	m.Block(s.Guard)
 	m.Read("user_credentials_active", "Stored OSM logins that are not revoked.", s.Logins.CountActive)
 	return s, nil
