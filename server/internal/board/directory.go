@@ -59,21 +59,25 @@ func (d *Directory) Roster(ctx context.Context) (Roster, error) {
 	})
 }
 
-// CanRead reports whether any leader of a section has a login that OSM has not ended.
-func (d *Directory) CanRead(ctx context.Context, r Roster, sectionID int64) (bool, error) {
+// WhyUnreadable tells a leader why no login can read a section. It returns "" if one can.
+func (d *Directory) WhyUnreadable(ctx context.Context, r Roster, sectionID int64) (string, error) {
 	for _, userID := range r.Listed[sectionID] {
 		ended, err := d.rights.Logins.NeedsSignIn(ctx, userID)
 		if err != nil {
-			return false, err
+			return "", err
 		}
 		if ended {
 			continue
 		}
 		if leaders, err := d.rights.Leading(ctx, sectionID, userID); err != nil || len(leaders) > 0 {
-			return err == nil, err
+			return "", err
 		}
 	}
-	return false, nil
+	suspended, err := d.rights.Suspended(ctx, sectionID, r.Listed[sectionID]...)
+	if suspended {
+		return r.SectionNames[sectionID] + " is in a group that is not allowed on this server, so the board cannot show it.", nil
+	}
+	return r.SignInAdvice(sectionID), err
 }
 
 // SignInAdvice says who can mend a section that no login can read.

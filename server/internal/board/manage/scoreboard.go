@@ -82,12 +82,12 @@ func (r Routes) describe(ctx context.Context, b board.Board, a access) (Scoreboa
 		if !slices.ContainsFunc(b.Targets(), func(t board.Target) bool { return t.SectionID == id }) {
 			continue
 		}
-		live, err := r.Leaders.CanRead(ctx, a.roster, id)
+		notice, err := r.Leaders.WhyUnreadable(ctx, a.roster, id)
 		if err != nil {
 			return out, err
 		}
-		if !live {
-			out.Notices = append(out.Notices, a.roster.SignInAdvice(id))
+		if notice != "" {
+			out.Notices = append(out.Notices, notice)
 		}
 	}
 	return out, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/patrolsync/patrolsync/internal/dev/testenv"
+	"github.com/patrolsync/patrolsync/osmclient"
 	"github.com/patrolsync/patrolsync/osmclient/osmtest"
 	"github.com/patrolsync/patrolsync/server/internal/board"
 	"github.com/patrolsync/patrolsync/server/internal/board/manage"
@@ -218,6 +219,20 @@ func TestNoBoardReadsOSMForAGroupThatIsNotAllowed(t *testing.T) {
 		c.OSM.ResetCalls()
 		hall.On(closed).Get(path).WantError(http.StatusBadRequest, "section_not_found", "")
 		assert.Zero(t, c.OSM.Count())
+	})
+}
+
+func TestABoardsNoticeSaysThatAGroupIsNotAllowed(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		c.OSM.AddSection(osmclient.Section{ID: 7001, Name: "Explorers", GroupID: 2002})
+		c.OSM.AddUser(osmtest.Leader, "In Both", 7001)
+		days := atNoon(c)
+		both := c.Start("OSM_ALLOWED_GROUPS=1001,2002")
+		leader := both.SignIn(osmtest.Leader)
+		change(leader, leader.Pair(osmtest.Scouts), `{"addNights": [%s]}`, on(days[1], 7001)).Want(http.StatusOK)
+		both.Stop()
+		boards := c.Start("OSM_ALLOWED_GROUPS=1001").SignIn(osmtest.Leader).Boards()
+		assert.Equal(t, []string{"Explorers is in a group that is not allowed on this server, so the board cannot show it."}, boards[0].Notices)
 	})
 }
 
