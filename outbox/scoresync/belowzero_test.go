@@ -42,7 +42,7 @@ func TestAnUndoAsksBeforeItTakesALoweredTotalBelowZero(t *testing.T) {
 					w.until("the undo fails", func() bool { return w.count(scoresync.StatusFailed) == 1 })
 					require.Equal(t, scoresync.ReasonBelowZero, w.history()[0].Reason)
 					require.Equal(t, tc.edit+tc.later, w.osm.Total(scouts, eagles))
-					_, err = r.Resolve(t.Context(), receipt.BatchID, scoresync.Resolution{Action: scoresync.ActionRetry, UserID: leader})
+					_, err = r.Resolve(t.Context(), receipt.BatchID, scoresync.Resolution{Action: scoresync.ActionRetry, Reason: scoresync.ReasonBelowZero, UserID: leader})
 					require.NoError(t, err)
 				}
 				w.settlesAt(eagles, tc.total)
@@ -70,12 +70,12 @@ func TestAnUndoAsksIfTheTotalWasZeroedBeforeItsAwardWasCountedByHand(t *testing.
 }
 
 func TestOnlyARetryOfTheQuestionAgreesToANegativeTotal(t *testing.T) {
-	retryOne := func(r *replica, id string) error {
-		_, err := r.Resolve(r.w.t.Context(), id, scoresync.Resolution{Action: scoresync.ActionRetry, UserID: leader})
+	retryOne := func(r *replica, id string, seen scoresync.Reason) error {
+		_, err := r.Resolve(r.w.t.Context(), id, scoresync.Resolution{Action: scoresync.ActionRetry, Reason: seen, UserID: leader})
 		return err
 	}
 	for name, retry := range map[string]func(r *replica, id string) error{
-		"one": retryOne,
+		"one": func(r *replica, id string) error { return retryOne(r, id, "") },
 		"all": func(r *replica, _ string) error {
 			_, err := r.RetryFailed(r.w.t.Context(), leader, scouts)
 			return err
@@ -102,10 +102,12 @@ func TestOnlyARetryOfTheQuestionAgreesToANegativeTotal(t *testing.T) {
 				count, err := r.RetryFailed(t.Context(), leader, scouts)
 				require.NoError(t, err)
 				require.Zero(t, count, "to try everything again does not answer the question")
+				require.ErrorIs(t, retryOne(r, id, scoresync.ReasonRefused), scoresync.ErrAlreadyResolved, "nor does an answer to the failure before")
+				require.ErrorContains(t, retryOne(r, id, ""), "must be below_zero")
 				failsWith(scoresync.ReasonBelowZero)
 
 				w.breakWrite(osmtest.Fault{Effect: osmtest.BadRequest})
-				require.NoError(t, retryOne(r, id))
+				require.NoError(t, retryOne(r, id, scoresync.ReasonBelowZero))
 				failsWith(scoresync.ReasonRefused)
 				require.NoError(t, retry(r, id))
 				w.settlesAt(eagles, -20) // The leader is not asked twice.

@@ -134,7 +134,10 @@ type Resolution struct {
 	// WriteID is that of the conflict which the leader was looking at. It is
 	// empty for a failure.
 	WriteID string
-	UserID  int64
+	// Reason is that of the failure which the leader was looking at, so that their answer is
+	// not taken for a later one. A retry of ReasonBelowZero must give it. It is not stored.
+	Reason Reason
+	UserID int64
 	// UserName is filled in by Resolve.
 	UserName string
 }
@@ -284,8 +287,13 @@ func (s *Service) resolveFailure(ctx context.Context, award Award, answer Resolu
 	if answer.WriteID != "" {
 		return award.repeated(answer)
 	}
-	if answer.Action == ActionCounted {
+	switch {
+	case answer.Action == ActionCounted:
 		return invalid("action", "must be retry or discard for a failed award")
+	case answer.Reason != "" && answer.Reason != award.Reason:
+		return ErrAlreadyResolved
+	case answer.Reason == "" && answer.Action == ActionRetry && award.Reason == ReasonBelowZero:
+		return invalid("reason", "must be below_zero, to agree to a negative total")
 	}
 	awards, err := s.failedWith(ctx, award)
 	if err != nil {
@@ -324,6 +332,7 @@ func (s *Service) discardMessages(ctx context.Context, ids ...string) {
 // enqueues new messages, in the same transaction.
 func (s *Service) settle(ctx context.Context, awards []Award, answer Resolution, amended ...Award) error {
 	var change Change
+	answer.Reason = ""
 	for i := range awards {
 		awards[i].Resolution = answer
 		if answer.Action == ActionRetry {

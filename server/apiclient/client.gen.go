@@ -1353,6 +1353,9 @@ type Resolution struct {
 	// Action counted or retry for a conflict; retry or discard for a failure.
 	Action ResolutionAction `json:"action"`
 
+	// Reason The reason of the failure that is answered. The answer is stale if it has changed. To retry below_zero, this is required.
+	Reason *string `json:"reason,omitempty"`
+
 	// WriteID The conflict's writeId. Leave it out for a failure.
 	WriteID *string `json:"writeId,omitempty"`
 }

@@ -167,7 +167,7 @@ func (s *sim) mend() {
 			s.undoAward(a)
 			continue
 		}
-		answer := scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: a.WriteID, UserID: s.anyLeaderOf(a.SectionID)}
+		answer := scoresync.Resolution{Action: scoresync.ActionRetry, WriteID: a.WriteID, Reason: a.Reason, UserID: s.anyLeaderOf(a.SectionID)}
 		switch {
 		case a.Correction: // They always put the points back, so that the total must end right.
 		case a.Status == scoresync.StatusConflict && s.counted(a):

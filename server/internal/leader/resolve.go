@@ -18,6 +18,7 @@ import (
 type Resolution struct {
 	Action  scoresync.Action `json:"action" enum:"counted,retry,discard" doc:"counted or retry for a conflict; retry or discard for a failure."`
 	WriteID string           `json:"writeId,omitempty" doc:"The conflict's writeId. Leave it out for a failure."`
+	Reason  scoresync.Reason `json:"reason,omitempty" doc:"The reason of the failure that is answered. The answer is stale if it has changed. To retry below_zero, this is required."`
 }
 
 // Retried is the result of trying a section's failed awards again.
@@ -53,7 +54,7 @@ func (r Routes) resolve(ctx context.Context, in *resolveInput) (*httpapi.Body[Aw
 		return nil, err
 	}
 	award, err := r.Scores.OSM.Resolve(ctx, in.AwardID, scoresync.Resolution{
-		Action: in.Body.Action, WriteID: in.Body.WriteID, UserID: scores.LeaderOf(ctx).UserID,
+		Action: in.Body.Action, WriteID: in.Body.WriteID, Reason: in.Body.Reason, UserID: scores.LeaderOf(ctx).UserID,
 	})
 	if errors.Is(err, scoresync.ErrAlreadyResolved) {
 		return nil, httpapi.Errorf(http.StatusConflict, "already_resolved", "%s", whoAnswered(award))

@@ -99,7 +99,7 @@ func (l Leader) Undo(awardID string) Reply { return l.Post("/api/admin/awards/"+
 
 // Resolve answers a conflict or a failure.
 func (l Leader) Resolve(award leader.Award, action string) Reply {
-	return l.Post("/api/admin/awards/"+award.ID+"/resolve", fmt.Sprintf(`{"action": %q, "writeId": %q}`, action, award.WriteID))
+	return l.Post("/api/admin/awards/"+award.ID+"/resolve", fmt.Sprintf(`{"action": %q, "writeId": %q, "reason": %q}`, action, award.WriteID, award.Reason))
 }
 
 // Session returns the session.

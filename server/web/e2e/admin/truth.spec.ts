@@ -97,6 +97,25 @@ test("an undo asks before it takes a total that was zeroed in OSM below zero, wh
   await expect.poll(() => demo.totals()).toEqual({ Foxes: -30 });
 });
 
+test("Try again agrees to a negative total only on the card that asks about one", async ({ phone, page, demo }) => {
+  const leader = await demo.leader();
+  await submit(leader, ids.scouts, [ids.eagles, 20]);
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: 20 });
+  await demo.setTotal(ids.eagles, 0);
+  await leader("POST", `/awards/${String((await history(leader))[0]?.id)}/undo`);
+  // The phone is behind: it has this undo's failure before, which another leader has since tried again.
+  await page.route("**/awards?status=*", async (route) => route.fulfill({ contentType: "application/json", body: (await (await route.fetch()).text()).replaceAll("below_zero", "refused") }));
+  await page.reload();
+  await phone.open("Check 1");
+  await phone.tap("Try again");
+  await expect(page.getByRole("alert")).toContainText("your answer was not used. The award has changed since you saw it.");
+  expect(await demo.totals()).toEqual({});
+
+  await page.unrouteAll({ behavior: "wait" });
+  await phone.tap("Try again");
+  await expect.poll(() => demo.totals()).toEqual({ Eagles: -20 });
+});
+
 test("after a change of leader, each award left behind says whose it is and whether OSM may have it", async ({ phone, page, demo }) => {
   await page.route(submitURL, loseReply);
   await phone.attempt("+5 Eagles");

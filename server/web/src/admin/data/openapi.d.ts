@@ -1661,6 +1661,8 @@ export interface components {
              * @enum {string}
              */
             action: "counted" | "retry" | "discard";
+            /** @description The reason of the failure that is answered. The answer is stale if it has changed. To retry below_zero, this is required. */
+            reason?: string;
             /** @description The conflict's writeId. Leave it out for a failure. */
             writeId?: string;
         };

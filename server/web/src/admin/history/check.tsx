@@ -59,7 +59,7 @@ function Question({ first, awards }: { first: Award; awards: Award[] }): VNode {
   async function answer([choice, , done]: Answer): Promise<string | undefined> {
     answeredHere.add(key);
     try {
-      await command<Award>(`/api/admin/awards/${first.id}/resolve`, { body: { action: choice, writeId: first.writeId }, expect: "status" });
+      await command<Award>(`/api/admin/awards/${first.id}/resolve`, { body: { action: choice, writeId: first.writeId, reason: first.reason }, expect: "status" });
     } catch (error) {
       if (!(error instanceof Failure) || error.code !== "already_resolved") throw error;
       // The card is about to go, and would take the message with it.
