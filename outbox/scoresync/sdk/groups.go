@@ -39,6 +39,8 @@ type adopted struct {
 	// A removed group stays in Groups, so that a server with none left does not go to a stranger.
 	RemovedGroups map[int64]string `json:"removedGroups,omitempty"`
 	RemovedUsers  map[int64]string `json:"removedUsers,omitempty"`
+	// Listed is the last [Config.Groups] of a server that has adopted none.
+	Listed []int64 `json:"listed,omitempty"`
 }
 
 func (a adopted) empty() bool { return len(a.Groups)+len(a.Sections) == 0 }
@@ -76,15 +78,23 @@ func (a adopted) after(sections []osmclient.Section) adopted {
 
 // openGroups adopts the groups that are already in a database which has adopted none,
 // so that closing it locks nobody out and leaves no stranger to be the first.
+// A group that the last list kept out stays out, unless that list fitted nobody.
 func openGroups(ctx context.Context, cfg Config, values kv.Store) (*Groups, error) {
 	g := &Groups{open: cfg.AnyGroup, listed: slices.Clone(cfg.Groups), values: values, log: cfg.Logger.With("component", "groups")}
-	if g.configured() {
-		return g, nil
+	stored, err := g.load(ctx)
+	if err != nil || !stored.empty() {
+		return g, err
 	}
-	if stored, err := g.load(ctx); err != nil || !stored.empty() {
+	if g.configured() {
+		if !slices.Equal(stored.Listed, g.listed) {
+			err = g.edit(ctx, func(a *adopted) { a.Listed = g.listed })
+		}
 		return g, err
 	}
 	inUse, err := sectionsInUse(ctx, cfg.Logins.Store, cfg.Scores.Ledger)
+	if served := keep(inUse, servedUnder(stored.Listed)); len(groupsOf(served)) > 0 {
+		inUse = served
+	}
 	if err == nil && len(inUse) > 0 {
 		_, err = g.adopt(ctx, func(a adopted) adopted { return a.with(inUse) })
 	}
@@ -127,8 +137,7 @@ func (g *Groups) Allowed(ctx context.Context, userID int64, stored []osmclient.S
 	case g.open:
 		return stored, nil
 	case len(g.listed) > 0:
-		// A section that was stored with no group serves until its profile is next read.
-		allowed = keep(stored, func(s osmclient.Section) bool { return s.GroupID == 0 || slices.Contains(g.listed, s.GroupID) })
+		allowed = keep(stored, servedUnder(g.listed))
 	default:
 		allowed = keep(stored, current.allows)
 	}
@@ -136,6 +145,11 @@ func (g *Groups) Allowed(ctx context.Context, userID int64, stored []osmclient.S
 		return nil, ErrOtherGroup
 	}
 	return allowed, nil
+}
+
+// servedUnder returns the rule of a list of groups. A section that was stored with no group serves until its profile is next read.
+func servedUnder(listed []int64) func(osmclient.Section) bool {
+	return func(s osmclient.Section) bool { return s.GroupID == 0 || slices.Contains(listed, s.GroupID) }
 }
 
 // sectionRule is the rule of patrolcache.Config.Allows.

@@ -102,6 +102,25 @@ func TestARemovalClosesASectionAtOnceAndAcceptedAwardsStillSync(t *testing.T) {
 	}
 }
 
+func TestDroppingTheListAdoptsNoGroupThatItKeptOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		listed   int64
+		stranger error
+	}{"a list that fitted": {1001, sdk.ErrOtherGroup}, "a mistyped list": {5, nil}} {
+		t.Run(name, func(t *testing.T) {
+			r := withNeighbours(t, testenv.SQLiteURL(t))
+			r.cfg.AnyGroup = true
+			require.NoError(t, r.signIn(r.open(), inBoth))
+			r.cfg.AnyGroup, r.cfg.Groups = false, []int64{c.listed}
+			r.open()
+			r.cfg.Groups = nil
+			s := r.open()
+			require.ErrorIs(t, r.signIn(s, stranger), c.stranger)
+			require.NoError(t, r.signIn(s, cubLeader))
+		})
+	}
+}
+
 func TestASectionOfARemovedGroupStaysStoredWhileOSMListsIt(t *testing.T) {
 	r := withNeighbours(t, testenv.SQLiteURL(t))
 	s, ctx := r.open(), t.Context()
