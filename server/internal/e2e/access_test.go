@@ -144,7 +144,7 @@ func TestByDefaultOnlyTheFirstLeadersGroupComesIn(t *testing.T) {
 }
 
 func TestAMistypedGroupSuspendsPassesAndLinksButDeletesNone(t *testing.T) {
-	servertest.Once(t, func(_ *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		right := c.Start("OSM_ALLOWED_GROUPS=1001")
 		scouter := right.SignIn(osmtest.Leader)
 		link, helper := scouter.MakeLink(osmtest.Scouts), right.Redeem(scouter.MakePass(osmtest.Scouts, sam))
@@ -156,6 +156,11 @@ func TestAMistypedGroupSuspendsPassesAndLinksButDeletesNone(t *testing.T) {
 
 		link.Get(servertest.PatrolsPath).Want(200)
 		helper.Award(eagles, 1).Want(200)
+
+		// After weeks, only the suspended link needs its maker's login.
+		c.Set("OSM_ALLOWED_GROUPS=9001")
+		newAging(t, c).pass(right, 60*day).Stop()
+		link.On(c.Start("OSM_ALLOWED_GROUPS=1001")).Get(servertest.PatrolsPath).Want(200)
 	})
 }
 

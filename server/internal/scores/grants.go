@@ -134,10 +134,10 @@ func (s *Grants[T]) End(ctx context.Context, item T) error {
 	return err
 }
 
-// MadeBy reports whether a leader has made any, and so whether their login is needed.
+// MadeBy reports whether a leader has made any that work or are suspended, and so whether their login is needed.
 func (s *Grants[T]) MadeBy(ctx context.Context, userID int64) (bool, error) {
-	items, _, err := s.read(ctx, "user_id = ?", userID)
-	return len(items) > 0, err
+	items, suspended, err := s.read(ctx, "user_id = ?", userID)
+	return len(items) > 0 || suspended, err
 }
 
 // DeleteEnded deletes those that have expired, or whose makers have lost their sections.
