@@ -118,13 +118,13 @@ func (s *Devices) readAs(ctx context.Context, req patrolcache.Request) (r readin
 }
 
 // lastKnown returns the totals that were last read, with the awards that are waiting, or cause if there are none.
-// It returns none of a group that is not allowed.
+// It returns none of a group that is not allowed, nor of a section that is in no leader's profile, since only a profile names its group.
 func (s *Devices) lastKnown(ctx context.Context, sectionID int64, roster board.Roster, cause error) (r reading, err error) {
 	if suspended, err := s.cfg.Access.Suspended(ctx, sectionID, roster.Listed[sectionID]...); suspended || err != nil {
 		return r, cmp.Or(err, errOtherGroup)
 	}
 	snapshot, ok := s.cfg.Access.Cache.Peek(ctx, sectionID)
-	if !ok {
+	if !ok || len(roster.Listed[sectionID]) == 0 {
 		return r, cause
 	}
 	r = reading{sectionName: roster.SectionNames[sectionID], level: ratelimit.LevelNone, notice: roster.SignInAdvice(sectionID)}

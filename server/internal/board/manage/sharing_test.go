@@ -222,6 +222,18 @@ func TestNoBoardReadsOSMForAGroupThatIsNotAllowed(t *testing.T) {
 	})
 }
 
+func TestABoardShowsNoOldTotalsOfASectionThatNoLeaderHas(t *testing.T) {
+	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+		first := c.Start()
+		hall := first.SignIn(osmtest.Leader).Pair(osmtest.Scouts)
+		hall.Scores()
+		c.OSM.SetRight(osmtest.Leader, osmtest.Scouts, osmtest.Hidden)
+		first.SignIn(osmtest.Leader)
+		first.Stop()
+		hall.On(c.Start("OSM_ALLOWED_GROUPS=5")).Get(path).WantError(http.StatusBadRequest, "section_not_found", "")
+	})
+}
+
 func TestABoardsNoticeSaysThatAGroupIsNotAllowed(t *testing.T) {
 	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
 		c.OSM.AddSection(osmclient.Section{ID: 7001, Name: "Explorers", GroupID: 2002})
