@@ -223,7 +223,7 @@ func TestNoBoardReadsOSMForAGroupThatIsNotAllowed(t *testing.T) {
 }
 
 func TestABoardShowsNoOldTotalsOfASectionThatNoLeaderHas(t *testing.T) {
-	servertest.Once(t, func(t *testing.T, c *servertest.Cluster) {
+	servertest.Once(t, func(_ *testing.T, c *servertest.Cluster) {
 		first := c.Start()
 		hall := first.SignIn(osmtest.Leader).Pair(osmtest.Scouts)
 		hall.Scores()

@@ -104,13 +104,20 @@ test("Try again agrees to a negative total only on the card that asks about one"
   await demo.setTotal(ids.eagles, 0);
   await leader("POST", `/awards/${String((await history(leader))[0]?.id)}/undo`);
   // The phone is behind: it has this undo's failure before, which another leader has since tried again.
-  await page.route("**/awards?status=*", async (route) => route.fulfill({ contentType: "application/json", body: (await (await route.fetch()).text()).replaceAll("below_zero", "refused") }));
+  const question = "may have taken the award off already";
+  let behind = true;
+  page.on("request", (request) => (behind &&= !request.url().endsWith("/resolve")));
+  await page.route("**/awards?status=*", async (route) => {
+    const body = await (await route.fetch()).text();
+    await route.fulfill({ contentType: "application/json", body: behind ? body.replace("below_zero", "refused").replace(question, "") : body });
+  });
   await page.reload();
   await phone.open("Check 1");
   await phone.tap("Try again");
   await expect(page.getByRole("alert")).toContainText("your answer was not used. The award has changed since you saw it.");
   expect(await demo.totals()).toEqual({});
 
+  await expect(page.getByRole("main")).toContainText(question);
   await page.unrouteAll({ behavior: "wait" });
   await phone.tap("Try again");
   await expect.poll(() => demo.totals()).toEqual({ Eagles: -20 });

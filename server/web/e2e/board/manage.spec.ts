@@ -73,6 +73,8 @@ test("a board is paired, scheduled and unpaired, though each first reply is lost
 });
 
 test("a save keeps another leader's night, and says what it would have replaced", async ({ phone, page, request, demo }) => {
+  // Neither night is today, when it could change what the board shows.
+  const [first, second] = new Date().getDay() < 3 ? (["Thursday", "Friday"] as const) : (["Monday", "Tuesday"] as const);
   const other = await demo.leader(ids.otherLeader);
   const path = await pair(request, other, ids.scouts);
   await other("PATCH", path, { sectionId: 0 });
@@ -80,19 +82,20 @@ test("a save keeps another leader's night, and says what it would have replaced"
   await phone.tap("Edit Hall", "Add a meeting night");
   await expect(page.getByLabel("At other times").locator("option:checked")).toHaveText("Other Leader’s game teams");
   await page.getByLabel("Name").fill("Den");
-  await other("PATCH", path, { name: "Hut", addNights: [night("mon", ids.scouts)] });
+  await page.getByRole("combobox", { name: "Day" }).selectOption(first);
+  await other("PATCH", path, { name: "Hut", addNights: [night(first.slice(0, 3).toLowerCase(), ids.scouts)] });
 
   await phone.tap("Save");
   await expect(page.getByRole("dialog").getByRole("alert")).toContainText("it is called Hut and shows Other Leader’s game teams");
-  await expect(page.getByRole("group", { name: "Monday" }), "the form gains their night").toHaveCount(2);
-  const monday = page.getByRole("group", { name: "Monday" }).last();
-  await monday.getByLabel("From").fill("19:00");
+  await expect(page.getByRole("group", { name: first }), "the form gains their night").toHaveCount(2);
+  const mine = page.getByRole("group", { name: first }).last();
+  await mine.getByLabel("From").fill("19:00");
   await phone.tap("Save");
-  await expect(monday.getByRole("alert")).toHaveText("Monday 19:00–20:00 overlaps Monday 18:30–20:00, which is for Scouts. Choose another time.");
-  await monday.getByRole("combobox", { name: "Day" }).selectOption("Tuesday");
+  await expect(mine.getByRole("alert")).toHaveText(`${first} 19:00–20:00 overlaps ${first} 18:30–20:00, which is for Scouts. Choose another time.`);
+  await mine.getByRole("combobox", { name: "Day" }).selectOption(second);
   await phone.tap("Save");
   const card = page.getByRole("region", { name: "Den" });
-  await expect(card).toContainText("Monday 18:30–20:00: ScoutsTuesday 19:00–20:00: Scouts");
+  await expect(card).toContainText(`${first} 18:30–20:00: Scouts${second} 19:00–20:00: Scouts`);
   await expect(card).toContainText("shows Other Leader’s game teams");
 
   await phone.tap("Show now…");
