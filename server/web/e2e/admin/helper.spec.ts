@@ -21,7 +21,7 @@ async function makePass(leader: Leader, name: string): Promise<Pass> {
   return (await (await leader("POST", `/sections/${ids.scouts}/passes`, { name, hours: 3 })).json()) as Pass;
 }
 
-test("a leader makes a pass, and the helper joins, awards within its limit and undoes", async ({ phone, page, browser, demo }) => {
+test("a leader makes a pass, and the helper joins, awards within its limit and undoes", async ({ phone, page, browser, request, demo }) => {
   await phone.open("Settings");
   await phone.tap("Make a pass");
   await page.getByLabel("Name").fill("Sam");
@@ -44,11 +44,11 @@ test("a leader makes a pass, and the helper joins, awards within its limit and u
   const refused: string[] = [];
   helper.page.on("response", (reply) => reply.status() === 403 && refused.push(reply.url()));
   await helper.page.goto(url);
-  await helper.page.route("**/redeem", loseReply);
+  // Another client makes the request, so that the reply's cookie is lost with it.
+  await helper.page.route("**/redeem", (route) => request.fetch(route.request(), { failOnStatusCode: true }).then(() => route.abort()));
   await helper.tap("Join on this phone");
   await expect(helper.page.getByRole("alert")).toBeVisible();
   await helper.page.unrouteAll();
-  await context.clearCookies();
   await helper.page.reload();
   await helper.tap("Join on this phone");
   await expect(helper.total("Eagles")).toBeVisible();
