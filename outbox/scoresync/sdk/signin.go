@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/patrolsync/patrolsync/credentials"
 	"github.com/patrolsync/patrolsync/osmclient"
@@ -86,11 +85,11 @@ func (c allowedOnly) Profile(ctx context.Context, auth osmclient.Auth) (osmclien
 	if err != nil && !errors.Is(err, credentials.ErrNotFound) {
 		return osmclient.Profile{}, meta, err
 	}
-	admitted := profile.Sections
 	profile.Sections = keep(listed, func(s osmclient.Section) bool {
-		// Allowed could not keep anyone from a section with no group.
+		_, admitted := profile.Section(s.ID)
 		_, known := stored.Section(s.ID)
-		return known && s.GroupID != 0 || slices.ContainsFunc(admitted, func(a osmclient.Section) bool { return a.ID == s.ID })
+		// Allowed could not keep anyone from a section with no group.
+		return admitted || known && s.GroupID != 0
 	})
 	return profile, meta, nil
 }
