@@ -22,8 +22,8 @@ type Config struct {
 	Keys [][]byte
 
 	// Groups are the ids of the groups in OSM whose leaders may sign in. The default
-	// is the groups that the database already knows, or else those of the first
-	// leader to sign in.
+	// is the groups that the database already knows, less any that an earlier list
+	// kept out, or else those of the first leader to sign in.
 	Groups []int64
 	// AnyGroup lets every user of OSM sign in. Groups must then be empty.
 	AnyGroup bool
