@@ -1,6 +1,7 @@
 // Whatever happens in an evening, the fake OSM ends at exactly the sum.
 import type { Route } from "@playwright/test";
 import { expect } from "../demo.ts";
+import { dump } from "./database.ts";
 import { gate, loseReply, loseRequest, Phone, submitURL, test, writes } from "./phone.ts";
 
 for (const backgroundSync of [true, false]) {
@@ -11,12 +12,20 @@ for (const backgroundSync of [true, false]) {
       await phone.endsAt(demo, { Eagles: 5 });
       await phone.installed();
       await context.setOffline(true);
+      // Offline mode can let a request through during a reload.
+      await page.route(submitURL, loseRequest);
       await phone.tap("+5 Eagles", "+1 Foxes");
       await expect(phone.total("Foxes")).toHaveText("1");
       await page.reload();
       await phone.award("+1 Eagles", "−1 Owls");
       await expect(phone.total("Eagles")).toHaveText("11");
-      if (!backgroundSync) await expect(phone.status).toContainText(/awards waiting.*No connection. Next try/);
+      if (!backgroundSync) {
+        await expect(phone.status).toContainText(/awards waiting.*No connection. Next try/);
+        expect(await demo.totals()).toEqual({ Eagles: 5 });
+        // A tap goes in the background only once a send has failed since it was made.
+        await phone.until(async () => (await dump(page)).stores["client-outbox"]?.values).not.toContainEqual(expect.objectContaining({ queued: false }));
+      }
+      await page.unrouteAll();
       await context.setOffline(false);
       await phone.endsAt(demo, { Eagles: 11, Foxes: 1, Owls: -1 });
       if (!backgroundSync) expect([phone.sent[0]?.mode, phone.sent.at(-1)?.mode]).toEqual(["interactive", "background"]);
